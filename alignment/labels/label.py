@@ -10,6 +10,8 @@ from alignment.labels.scale import Scale, Value
 ADJUDICATION = "samepage.adjudication"
 MODEL_LABELLED = "samepage.model_labelled"
 
+MODEL_RATER = "model-labelled"  # A spreadsheet has no metadata, so this rater's name says the same.
+
 
 @dataclass(frozen=True, slots=True)
 class Label:
@@ -27,7 +29,7 @@ class Label:
 
     @property
     def is_model_labelled(self) -> bool:
-        return MODEL_LABELLED in self.metadata
+        return MODEL_LABELLED in self.metadata or self.rater == MODEL_RATER
 
 
 def rater_key(rater: str) -> str:
