@@ -95,7 +95,7 @@ def write_file(judge: JudgeFile) -> str:
         inference_params=_without_secrets(definition.inference_params),
         options=_without_secrets(definition.options),
     )
-    scale = {each.name: getattr(question.scale, each.name) for each in fields(Scale)}
+    scale = {each.name: getattr(question.scale, each.name) for each in fields(Scale) if each.compare}
     document = {
         "samepage": FORMAT,
         "question": question.text,

@@ -38,9 +38,9 @@ def run_judge(
 ) -> Iterator[tuple[int, Answer]]:
     """Yield each reading's place and its answer, as they arrive. Raises if the model cannot be used at all.
 
-    A value is one of the scale's or, with no scale, of the judge's value type. `progress` hears of a model's
-    download. `heartbeat` is called while waiting, and may raise to stop the calls. So does the cap
-    of a running `Meter`, once the calls in flight have been yielded.
+    A value is one of the scale's or, with an open scale or none, of the judge's value type. `progress` hears
+    of a model's download. `heartbeat` is called while waiting, and may raise to stop the calls. So does the
+    cap of a running `Meter`, once the calls in flight have been yielded.
     """
     if not readings:
         return
@@ -76,7 +76,7 @@ def _run_remote(
     require_allowed_address(definition)
     is_plain = is_plain_call(definition)
     call = (prepare_plain_call if is_plain else prepare_call)(definition)
-    read = scale.read if scale else _typed_reader(definition.value_type)
+    read = _reader(scale, definition.value_type)
     usual = OLLAMA_CONCURRENCY if definition.model.startswith("ollama:/") else CONCURRENCY
     concurrency = min(int(_setting("SAMEPAGE_CONCURRENCY", usual)) or 1, len(readings))
     timeout = _setting("SAMEPAGE_MODEL_TIMEOUT", TIMEOUT_SECONDS)
@@ -138,14 +138,17 @@ def _with_use(said: Answer, exchanges: Sequence[Exchange]) -> Answer:
     )
 
 
-def _typed_reader(value_type: Any) -> Callable[[object], Any]:
+def _reader(scale: Scale | None, value_type: Any) -> Callable[[object], Any]:
     adapter = TypeAdapter(value_type)
 
-    def read(value: object) -> Any:
+    def read(answer: object) -> Any:
+        if scale and (value := scale.read(answer)) is not None:
+            return value
         try:
-            return adapter.validate_python(value)
+            typed = adapter.validate_python(answer)
         except ValidationError:
             return None
+        return scale.read_verdict(typed) if scale else typed
 
     return read
 

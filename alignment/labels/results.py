@@ -96,7 +96,7 @@ def is_pass_fail(scale: Scale) -> bool:
 
 
 def score_of(answer: Any, scale: Scale, rationale: str = "") -> Score:
-    if (value := scale.read(answer)) is None:
+    if (value := scale.read_verdict(answer)) is None:
         return Score(error=f"The answer {answer!r:.80} is not one of: {scale.allowed}.", rationale=rationale)
     failed = scale.is_negative(value)
     number = None

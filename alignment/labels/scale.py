@@ -2,8 +2,9 @@
 
 import math
 import re
+from bisect import bisect
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property, lru_cache
 
@@ -34,7 +35,8 @@ class Scale:
     """`values` is pass then fail, categories as listed, grades from lowest to highest, or empty for a number.
 
     `negatives` are the values that count as a failure; it is empty where nobody has said which do.
-    `names` optionally gives each value a caption.
+    `names` optionally gives each value a caption. A scale `is_open` where the judge was never told it: raters
+    keep to it, but a verdict may lie off it, and then agrees with no label.
     """
 
     kind: Kind
@@ -43,6 +45,7 @@ class Scale:
     names: tuple[str, ...] = ()
     low: float | None = None
     high: float | None = None
+    is_open: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.kind is Kind.NUMBER:
@@ -126,16 +129,47 @@ class Scale:
             return None
         return None if self.high is not None and number > self.high else number
 
+    def read_verdict(self, answer: object) -> Value | None:
+        """Like `read`, but an open scale also takes any answer that `rank` can place."""
+        if (value := self.read(answer)) is not None or not (self.is_open and isinstance(answer, Value)):
+            return value
+        if self.kind in (Kind.PASS_FAIL, Kind.CATEGORIES):
+            return answer if spelling(answer) else None
+        if (number := as_number(answer)) is None or self.kind is Kind.NUMBER:
+            return number
+        if len(self._numbered) < len(self.values):
+            return None
+        return int(number) if number.is_integer() else number
+
     def is_negative(self, value: Value) -> bool:
-        return value in self.negatives
+        return self.is_negative_at(self.rank(value)) if self.is_open else value in self.negatives
+
+    def is_negative_at(self, rank: float) -> bool:
+        """Off the scale, a grade goes with the nearest one, and any other answer is not a pass."""
+        if not self.negatives:
+            return False
+        if self.kind is Kind.GRADES:
+            rank = min(max(round(rank), 0), len(self.values) - 1)
+        return rank == len(self.values) or self.values[int(rank)] in self.negatives
 
     def rank(self, value: Value) -> float:
-        """Where a value of the scale stands: its place in `values`, or the number itself."""
-        return float(value) if self.kind is Kind.NUMBER else self.values.index(value)
+        """Where a value stands: its place in `values`, or the number itself.
+
+        Off the scale, a grade keeps its distance from the others, and other answers share one further place.
+        """
+        if self.kind is Kind.NUMBER:
+            return float(value)
+        if value in self.values:
+            return self.values.index(value)
+        if self.kind is not Kind.GRADES:
+            return len(self.values)
+        after = bisect(self._numbered, (float(value),), 1, len(self.values) - 1)
+        (low, low_place), (high, high_place) = self._numbered[after - 1 : after + 1]
+        return low_place + (high_place - low_place) * (float(value) - low) / (high - low)
 
     def caption(self, value: Value) -> str:
-        """A value of the scale as people read it."""
-        if self.names:
+        """A value as people read it."""
+        if self.names and value in self.values:
             return self.names[self.values.index(value)]
         if isinstance(value, bool):
             return "Yes" if value else "No"
@@ -148,6 +182,12 @@ class Scale:
         limits = (("from", self.low), ("up to", self.high))
         number = ["a number", *(f"{word} {limit:g}" for word, limit in limits if limit is not None)]
         return ", ".join(map(str, self.values)) or " ".join(number)
+
+    @cached_property
+    def _numbered(self) -> list[tuple[float, int]]:
+        """The values that are numbers, the lowest first, each with its place."""
+        numbers = enumerate(map(as_number, self.values))
+        return sorted((number, place) for place, number in numbers if number is not None)
 
     @cached_property
     def _by_spelling(self) -> dict[str, Value]:

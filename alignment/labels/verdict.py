@@ -40,7 +40,7 @@ def verdict_notes(trace: Listing, judge: str) -> list[Note]:
 
 
 def verdict_of(note: Note, scale: Scale) -> Verdict | None:
-    """None where the answer is off the scale."""
-    if (value := scale.read(note.value)) is None:
+    """None where the answer is no verdict on this scale."""
+    if (value := scale.read_verdict(note.value)) is None:
         return None
     return Verdict(value, note.rationale, tuple(json.loads(note.metadata.get(PROBABILITIES, "[]"))))

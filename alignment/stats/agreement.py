@@ -16,6 +16,7 @@ from alignment.stats.rows import are_negative, is_ordered, ranks, sorted_rows
 class Agreement:
     """`confusion` has a row for each of the experts' answers and a column for each of the judge's.
 
+    Verdicts off an open scale share one further column, if there are any.
     It, `recall` and `precision` follow the scale's order, and are empty for a number. `baseline` is the
     accuracy of always giving the experts' commonest answer. `false_pass` is the share that the judge passed
     of the traces that the experts failed, and `false_fail` the reverse; both are of no traces where the scale
@@ -47,20 +48,22 @@ def measure(
     kappa = kappa_spread(scale, experts, judge, codes)
     failed, judge_failed = are_negative(scale, experts), are_negative(scale, judge)
     passed = ~failed & bool(scale.negatives)
+    columns = np.where(np.isin(judge, places), judge, len(places)).astype(int)
+    width = max(len(places), columns.max(initial=0) + 1)
+    widest = np.ptp([*places, *judge]) if places else np.inf
     return Agreement(
         n=len(codes),
         accuracy=coded_rate(matches, codes).estimate,
         kappa=kappa.estimate((-1, 1)) if kappa else None,
         baseline=_baseline(experts, codes),
         confusion=tuple(
-            tuple(np.bincount(judge[experts == place].astype(int), minlength=len(places)).tolist())
-            for place in places
+            tuple(np.bincount(columns[experts == place], minlength=width).tolist()) for place in places
         ),
         false_pass=coded_rate(~judge_failed[failed], codes[failed]),
         false_fail=coded_rate(judge_failed[passed], codes[passed]),
         recall=tuple(coded_rate(matches[experts == place], codes[experts == place]) for place in places),
         precision=tuple(coded_rate(matches[judge == place], codes[judge == place]) for place in places),
-        mean_error=mean_error(experts, judge, codes, max(places, default=np.inf)) if ordered else None,
+        mean_error=mean_error(experts, judge, codes, widest) if ordered else None,
         rank_correlation=rank_correlation(experts, judge, codes) if ordered else None,
     )
 

@@ -20,7 +20,8 @@ def ranks(scale: Scale, values: Sequence[Value]) -> Floats:
     rank = {}
     for value in set(values):
         is_number = isinstance(value, int | float) and math.isfinite(value)
-        if not (is_number if scale.kind is Kind.NUMBER else value in scale.values):
+        is_placed = value in scale.values or (scale.is_open and scale.read_verdict(value) == value)
+        if not (is_number if scale.kind is Kind.NUMBER else is_placed):
             raise SamepageError(f"The value {value!r} is not on the scale.")
         rank[value] = scale.rank(value)
     return np.array([rank[value] for value in values], dtype=float)
@@ -39,7 +40,7 @@ def by_group(groups: Codes, *columns: Floats) -> tuple[Codes, Floats]:
 
 
 def are_negative(scale: Scale, places: Floats) -> NDArray[np.bool_]:
-    return np.isin(places, [scale.rank(value) for value in scale.negatives])
+    return np.isin(places, [place for place in np.unique(places) if scale.is_negative_at(place)])
 
 
 def mid_ranks(values: Floats) -> Floats:

@@ -45,7 +45,9 @@ def tie_range(
     """The other arguments are those of `compare`. None without ties, or where the gain is undefined."""
     if not ties:
         return None
-    ties = sorted(ties, key=lambda tie: (tie.group, tie.original, tie.aligned, sorted(tie.options)))
+    ties = sorted(
+        ties, key=lambda t: (t.group, scale.rank(t.original), scale.rank(t.aligned), sorted(t.options))
+    )
     # Ties with fewer options repeat their last, to fill one table.
     width = max(len(tie.options) for tie in ties)
     options = [(sorted(tie.options) + [max(tie.options)] * width)[:width] for tie in ties]

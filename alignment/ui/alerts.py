@@ -78,7 +78,9 @@ def _show_trace(store: Store, judge: JudgeState, trace_id: str, key: str) -> Non
     ]
     if said:  # A label that changes from here on is no longer blind.
         note_opening(store, judge, trace)
-    if (found := verdict_note(judge, trace)) and (value := judge.scale.read(found[0].value)) is not None:
+    if (found := verdict_note(judge, trace)) and (
+        value := judge.scale.read_verdict(found[0].value)
+    ) is not None:
         said.insert(0, (f"Version {found[1]}", value, found[0].rationale))
     for who, answer, why in said:
         st.markdown(f"**{plain(who)}: {plain(judge.scale.caption(answer))}.** {plain(why)}")

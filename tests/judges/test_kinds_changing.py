@@ -1,6 +1,8 @@
 """Changing a judge's model or scale, and moving it as a file."""
 
 import json
+import re
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -21,17 +23,29 @@ from alignment.labels.case import Case, Step
 from alignment.labels.scale import Scale
 from alignment.store import index
 from alignment.store.connection import connect
+from alignment.ui.review import sections
 from alignment.workflows.judging.changing import change_model, give_scale
-from alignment.workflows.judging.judges import FreeText, draft_builtin, draft_judge, evidence_for, find_judge
+from alignment.workflows.judging.judges import (
+    FreeText,
+    draft_builtin,
+    draft_judge,
+    edit_question,
+    evidence_for,
+    find_judge,
+)
 from alignment.workflows.judging.lineage import taught_to
 from alignment.workflows.judging.moving import export_judge, import_judge
 from alignment.workflows.judging.scoring import score, stored_verdicts
+from alignment.workflows.review.figures import figures_of
+from alignment.workflows.review.review import review_alignment, review_verdicts
 from alignment.workflows.standing import standing
 from alignment.workflows.teaching.adopting import adopt
 from alignment.workflows.teaching.aligning import align
 from tests.support import scenario
 from tests.support.kinds import MODEL, add, register, turn
+from tests.support.model_server import verdict
 from tests.support.scenario import JUDGE, RULE
+from tests.support.traces import add_traces
 
 
 def off_limits(store, name=JUDGE):
@@ -165,6 +179,67 @@ def test_an_int_judge_may_give_grades_that_no_rater_has_used_yet(store, said, va
     register(store, make_judge("grade", f"Rate {{{{ outputs }}}} {said}.", MODEL, feedback_value_type=int))
     add(store, turn(store, 1, "A", [("grade", 2)]), turn(store, 2, "B", [("grade", 3)]))
     assert find_judge(store, "grade").scale.values == values
+
+
+@pytest.mark.parametrize(
+    ("value_type", "said", "labels", "beyond", "malformed", "counted"),
+    [
+        (int, "", (2, 4), 5, 4.5, 12),
+        (int, "", (2, 4), 0, "good", 12),
+        (str, "", ("yes", "no"), "partly", "", 12),
+        (int, "from 1 to 4", (2, 4), 5, 4.5, 8),
+    ],
+)
+def test_a_verdict_that_no_rater_gave_is_wrong_unless_the_judge_was_told_the_scale(
+    store, model, value_type, said, labels, beyond, malformed, counted
+):
+    register(
+        store, make_judge("grade", f"Rate {{{{ outputs }}}} {said}.", MODEL, feedback_value_type=value_type)
+    )
+    answers = [*labels * 4, *[beyond] * 4, malformed]
+    add_traces(
+        store,
+        [
+            {"inputs": f"Q{n}", "outputs": f"reply-{n}-", "labels": [("grade", "rater_1", labels[n % 2], "")]}
+            for n in range(len(answers))
+        ],
+    )
+    model.answer = lambda request: verdict(answers[int(re.search(r"reply-(\d+)-", request.user)[1])])
+    judge = find_judge(store, "grade")
+    edit_question(store, judge, replace(judge.question, guidance="Saving it must not close the scale."))
+    assert len(score(store, "grade").errors) == len(answers) - counted
+    assert score(store, "grade").reused == counted
+    figures = figures_of(review_verdicts(store, find_judge(store, "grade")))
+    [agreement] = figures.judges
+    assert (agreement.n, agreement.accuracy.value) == (counted, pytest.approx(8 / counted))
+    [matrix] = sections.mistakes(figures).charts
+    assert sum(len(pick.rows) for pick in matrix.picks.values() if "else" in pick.title) == counted - 8
+    assert set(matrix.picks) <= set(matrix.figure.data[0].customdata)
+
+
+def test_aligning_counts_grades_that_no_rater_gave_for_both_judges(store, model):
+    register(store, make_judge("grade", "Rate {{ outputs }}.", MODEL, feedback_value_type=int))
+    grades = [1, 2, 3, 4] * 12
+    rows = (
+        {"inputs": f"Q{n}", "outputs": f"worth-{grade}", "labels": [("grade", "rater_1", grade, "Why.")]}
+        for n, grade in enumerate(grades)
+    )
+    add_traces(store, rows)
+
+    def answer(request):
+        if scenario.asks_for_guidelines(request):
+            return verdict([])
+        grade = int(re.search(r"worth-(\d)", request.user)[1])
+        return verdict(grade + 3 if "5 to 2" not in request.system else grade if grade > 1 else 0)
+
+    model.answer = answer
+    alignment = align(store, "grade")
+    figures = figures_of(review_alignment(store, find_judge(store, "grade"), alignment.run_id))
+    original, aligned = figures.judges
+    assert not alignment.errors and original.n == aligned.n == len(alignment.rows)
+    assert original.mean_error.value == pytest.approx(3)
+    assert aligned.accuracy.value == pytest.approx(sum(row.value > 1 for row in alignment.rows) / aligned.n)
+    assert len(sections.mistakes(figures).charts) == 2
 
 
 @pytest.mark.parametrize(("said", "high"), [("from 0.0 to 1.0", 1), ("in 2 to 3 sentences", None)])

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -88,3 +90,22 @@ def test_typed_scales():
 def test_bad_scales_name_the_cause(listed, negatives, cause):
     with pytest.raises(SamepageError, match=cause):
         scale_from_text(Kind.CATEGORIES, listed, negatives)
+
+
+@pytest.mark.parametrize(
+    ("scale", "answer", "rank", "is_negative"),
+    [
+        (GRADES, "7", 6, False),
+        (GRADES, 0, -1, True),
+        (Scale.grades(["1", "2", "6"]), 3, 1.25, False),
+        (Scale.grades([3, 2, 1]), 4, -1, True),
+        (YES_NO, "partly", 2, True),
+        (Scale.categories(["red", "green"]), "blue", 2, False),
+        (Scale.number(0, 1), 1.5, 1.5, False),
+    ],
+)
+def test_an_open_scale_places_a_verdict_that_no_rater_can_give(scale, answer, rank, is_negative):
+    opened = replace(scale, is_open=True)
+    assert scale.read_verdict(answer) is None and opened.read(answer) is None
+    value = opened.read_verdict(answer)
+    assert (opened.rank(value), opened.is_negative(value)) == (rank, is_negative)

@@ -41,6 +41,9 @@ def _conversion(judged: Sequence[Judged], scale: Scale) -> str | None:
     if scale.kind is Kind.NUMBER:
         shift = float(np.median(wanted - said))
         return f"{'add' if shift > 0 else 'subtract'} {abs(shift):.2g}, within the scale" if shift else None
-    matched = {int(rank): round(float(np.median(wanted[said == rank]))) for rank in np.unique(said)}
-    steps = [f"{scale.values[old]} to {scale.values[new]}" for old, new in matched.items() if old != new]
+    matched = {
+        answer: scale.values[round(float(np.median(wanted[said == scale.rank(answer)])))]
+        for answer in sorted({case.answer.value for case in judged}, key=scale.rank)
+    }
+    steps = [f"{old} to {new}" for old, new in matched.items() if old != new]
     return f"change it once: {', '.join(steps)}" if steps else None

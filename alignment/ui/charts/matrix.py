@@ -20,9 +20,9 @@ def confusion_chart(
 
     The cells are bars, because Streamlit reports no clicks on a heatmap.
     """
-    size = len(scale.values)
-    cells = list(product(range(size), repeat=2))
-    names = [escaped(scale.caption(value), 18) for value in scale.values]
+    size, width = len(counts), len(counts[0])
+    cells = list(product(range(size), range(width)))
+    names = [*(escaped(scale.caption(value), 18) for value in scale.values), "Other"][:width]
 
     def shade(label: int, verdict: int) -> str:
         red, green, blue = hex_to_rgb(colour if label == verdict else palette.NEUTRAL)
@@ -36,7 +36,7 @@ def confusion_chart(
         base=[label - _CELL / 2 for label, _ in shown],
         width=1 - (1 - _CELL) / 2,
         marker={"color": [shade(*cell) for cell in shown], "cornerradius": 6},
-        customdata=[label * size + verdict for label, verdict in shown],
+        customdata=[label * width + verdict for label, verdict in shown],
         hovertext=[f"Labelled {names[label]}, judged {names[verdict]}" for label, verdict in shown],
         hoverinfo="text",
         unselected={"marker": {"opacity": 0.6}},
@@ -50,12 +50,12 @@ def confusion_chart(
         mode="text",
         hoverinfo="skip",
     )
-    axis = {"tickvals": list(range(size)), "ticktext": names, "showgrid": False, "zeroline": False}
+    axis = {"tickvals": list(range(width)), "ticktext": names, "showgrid": False, "zeroline": False}
     layout = {
         "height": min(160 + 50 * size, 900),
         "barmode": "overlay",
         "showlegend": False,
-        "xaxis": {**axis, "title": escaped(titles[1]), "range": [-0.5, size - 0.5]},
+        "xaxis": {**axis, "title": escaped(titles[1]), "range": [-0.5, width - 0.5]},
         "yaxis": {**axis, "title": escaped(titles[0]), "range": [size - 0.5, -0.5], "ticksuffix": " "},
     }
     return go.Figure([bars, numbers], layout)

@@ -210,12 +210,14 @@ def _matrix(figures: Figures, place: int) -> Chart:
     if not scale.values:
         pairs = [(float(label), float(verdict)) for label, verdict in cells]
         return Chart(name, scatter_chart(pairs, titles, colour))
-    picks = {
-        int(scale.rank(label) * len(scale.values) + scale.rank(verdict)): Pick(
-            f"Labelled “{scale.caption(label)}”, and {name} said “{scale.caption(verdict)}”", rows
-        )
-        for (label, verdict), rows in cells.items()
-    }
+    picks: dict[int, Pick] = {}
+    for (label, answer), rows in cells.items():
+        column, said = len(scale.values), "something else"
+        if answer in scale.values:
+            column, said = scale.values.index(answer), f"“{scale.caption(answer)}”"
+        cell = scale.values.index(label) * len(judge.confusion[0]) + column
+        earlier = picks[cell].rows if cell in picks else ()
+        picks[cell] = Pick(f"Labelled “{scale.caption(label)}”, and {name} said {said}", [*earlier, *rows])
     return Chart(
         name, confusion_chart(scale, judge.confusion, titles, colour), picks=dict(sorted(picks.items()))
     )

@@ -87,6 +87,9 @@ def find_judge(store: Store, name: str) -> JudgeState:
         scale = question.scale
     elif not (scale := fixed or _scale_in_use(store, name, live)):  # type: ignore[assignment]
         raise _why_no_scale(store, name, live)
+    stated = live and _stated_range(live.definition, ())
+    is_told = fixed or (stated and (stated.kind, stated.allowed) == (scale.kind, scale.allowed))
+    scale = replace(scale, is_open=not is_told)
     implied = implied_question(name, scale, live.definition if live else None)
     if question is None or not question.version:
         question = replace(implied, text=(question and question.text) or implied.text)
