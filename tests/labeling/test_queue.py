@@ -13,7 +13,7 @@ from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
 from alignment.labels.case import Part
 from alignment.labels.label import MODEL_LABELLED
-from alignment.labels.provenance import ORIGIN, Origin
+from alignment.labels.provenance import ORIGIN, SESSION, Origin
 from alignment.labels.session import WEEK_MS, SessionPlan, TraceChoice
 from alignment.labels.sides import Side, place_in_order, side_of
 from alignment.labels.teach_order import BATCH, POOL
@@ -21,7 +21,7 @@ from alignment.store import index, registry
 from alignment.store.connection import connect
 from alignment.store.traces import load_listing
 from alignment.ui.card.messages import reply_to
-from alignment.workflows.desk import queue
+from alignment.workflows.desk import dealing, queue, tickets
 from alignment.workflows.desk.dealing import desk_for
 from alignment.workflows.desk.labeling import requeue, save_label
 from alignment.workflows.desk.queue import Assignment, deal
@@ -32,7 +32,7 @@ from alignment.workflows.desk.sessions import (
     sessions_of,
     start_session,
 )
-from alignment.workflows.desk.sheets import ticket_for
+from alignment.workflows.desk.tickets import Asked, ticket_for
 from alignment.workflows.judging.judges import create_judge, draft_judge, find_judge
 from tests.support.desk import add_judge, add_numbered, stored_labels
 from tests.support.traces import add_traces
@@ -268,11 +268,11 @@ def test_a_malformed_message_or_a_ticket_of_ones_own_making_reaches_nothing(stor
     reply = reply_to(rater.desk, good | {"entries": [], "reopen": foreign})
     assert "failed" in reply and "secret" not in str(reply)
 
-    own = rater.entry()["trace"]
+    own, asked = rater.entry()["trace"], Asked(judge.name, None, None)
     bad = [
-        rater.entry("no", trace=foreign, ticket=ticket_for("rater_1", judge.name, foreign, None, None)),
-        rater.entry(ticket=ticket_for("rater_1", "no_such_judge", own, None, None)),
-        rater.entry(ticket=ticket_for("rater_1", judge.name, own, "not_my_session", None)),
+        rater.entry("no", trace=foreign, ticket=ticket_for(store, "rater_1", foreign, asked)),
+        rater.entry(ticket=ticket_for(store, "rater_1", own, asked._replace(judge="no_such_judge"))),
+        rater.entry(ticket=ticket_for(store, "rater_1", own, asked._replace(session_id="not_mine"))),
         rater.entry(judge.name, kind="expectation", text="yes"),
         rater.entry(kind="adjudication"),
         rater.entry(["yes"]),
@@ -280,6 +280,38 @@ def test_a_malformed_message_or_a_ticket_of_ones_own_making_reaches_nothing(stor
     ]
     assert all(rater.send(*bad).values()) and not stored_labels(store, judge)
     assert [note.value for note in load_listing(elsewhere, foreign).notes] == ["yes"]
+
+
+def test_only_a_dealt_trace_takes_a_label_and_a_restart_loses_none(store, monkeypatch):
+    judge = add_judge(store)
+    add_numbered(store, 6, tags={"ward": "a"})
+    [outside] = add_traces(store, [{"inputs": "secret", "outputs": "secret"}])
+    plan = SessionPlan("Ward", (judge.name,), ("rater_1",), 6, traces=TraceChoice(tags={"ward": "a"}))
+    session = start_session(store, plan)
+    rater = Rater(store, "rater_1", judge, session)
+
+    # All that goes into a ticket is known to the browser, but for the experiment's key.
+    elsewhere = connect(store.uri, f"other-{uuid.uuid4().hex[:8]}", create=True)
+    made_up = [
+        rater.entry(
+            trace=outside, ticket=ticket_for(elsewhere, "rater_1", outside, Asked(judge.name, at, None))
+        )
+        for at in (session.id, None)
+    ]
+    assert all(rater.send(*made_up, rater.entry(trace=outside)).values())
+    reply = reply_to(
+        rater.desk, {"id": "m", "entries": [], "have": [outside], "skipped": [], "reopen": outside}
+    )
+    assert "secret" not in str(reply) and not stored_labels(store, judge)
+
+    waiting = rater.entry()
+    close_session(store, "Ward")
+    # The next process made a key of its own, before it could see the first one's.
+    monkeypatch.setattr(dealing, "_desks", {})
+    monkeypatch.setattr(tickets, "_keys", {store: ["another key"]})
+    assert Rater(store, "rater_1", judge).send(waiting) == {waiting["id"]: None}
+    [label] = stored_labels(store, judge)
+    assert (label.trace_id, label.metadata[SESSION]) == (waiting["trace"], session.id)
 
 
 def test_dealing_reads_few_spans_and_calls_no_paid_model(store, model, monkeypatch):

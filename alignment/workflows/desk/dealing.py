@@ -21,6 +21,7 @@ from alignment.workflows.desk.outbox import Entry, Outbox, judge_asked, trouble_
 from alignment.workflows.desk.queue import Assignment, Deal, deal
 from alignment.workflows.desk.sessions import list_sessions
 from alignment.workflows.desk.sheets import Sheet, sheets_for
+from alignment.workflows.desk.tickets import prepare_tickets
 from alignment.workflows.judging.judges import find_judge
 
 AHEAD = 120  # Traces in hand, where the experiment has plenty.
@@ -90,6 +91,7 @@ class Desk:
 
     def open(self, assignment: Assignment) -> None:
         """When the screen is opened. It returns with traces in hand, unless none can be found quickly."""
+        prepare_tickets(assignment.store)
         with _lock:
             self.assignment, self._in_browser = assignment, ()
             self._heard_at = self._read_at = time.monotonic()

@@ -17,7 +17,7 @@ from alignment.labels.scale import Value
 from alignment.workflows.desk import labeling
 from alignment.workflows.desk.queue import Assignment
 from alignment.workflows.desk.sessions import list_sessions
-from alignment.workflows.desk.sheets import ticket_for
+from alignment.workflows.desk.tickets import Asked, read_keys, redeemed
 from alignment.workflows.judging.judges import JudgeState, find_judge, judge_names
 
 _log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ Token = Annotated[str, Field(min_length=1, max_length=256, pattern=r"^[\w:/.=-]+
 
 
 class Entry(BaseModel):
-    """One thing that a rater did. It names neither rater nor judge: `ticket` must match the server's own."""
+    """One thing that a rater did. It names neither rater nor judge: its `ticket` came with the trace."""
 
     model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False)
 
@@ -113,25 +113,22 @@ def _save(assignment: Assignment, entry: Entry) -> None:
 def judge_asked(assignment: Assignment, entry: Entry) -> str | None:
     """Which of this screen's judges the entry is for."""
     found = _match(assignment, entry, _asked(assignment))
-    return found[0] if found else None
+    return found.judge if found else None
 
 
 def _redeem(assignment: Assignment, entry: Entry) -> tuple[JudgeState, str | None, Origin | None]:
-    if not (found := _match(assignment, entry, chain(_asked(assignment), _asked_before(assignment)))):
-        raise SamepageError("Its question is no longer asked in this experiment.")
+    if not (found := _match(assignment, entry, _asked(assignment))):
+        read_keys(assignment.store)
+        found = _match(assignment, entry, chain(_asked(assignment), _asked_before(assignment)))
+    if not found:
+        raise SamepageError("This trace was not handed to you, or its question is no longer asked.")
     name, session_id, origin = found
     own = {judge.name: judge for judge in assignment.judges}
     return own.get(name) or find_judge(assignment.store, name), session_id, origin
 
 
-def _match(
-    assignment: Assignment, entry: Entry, asked: Iterable[tuple[str, str | None]]
-) -> tuple[str, str | None, Origin | None] | None:
-    for name, session_id in asked:
-        for origin in (*Origin, None):
-            if entry.ticket == ticket_for(assignment.rater, name, entry.trace, session_id, origin):
-                return name, session_id, origin
-    return None
+def _match(assignment: Assignment, entry: Entry, asked: Iterable[tuple[str, str | None]]) -> Asked | None:
+    return redeemed(assignment.store, assignment.rater, entry.trace, entry.ticket, asked)
 
 
 def _asked(assignment: Assignment) -> list[tuple[str, str | None]]:

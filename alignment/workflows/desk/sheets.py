@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 
 from alignment.errors import SamepageError
 from alignment.labels.case import Case, Part
-from alignment.labels.digest import digest
 from alignment.labels.flags import FlagKind, answers_by, is_flag, notes_by
-from alignment.labels.label import rater_key
 from alignment.labels.messages import plain_text
 from alignment.labels.provenance import Origin
 from alignment.labels.queue import Pick
@@ -18,6 +16,7 @@ from alignment.store.traces import load_cases, load_conversation, load_listing
 from alignment.workflows.desk.labeling import EXPECTATIONS, answered_traces
 from alignment.workflows.desk.queue import Assignment
 from alignment.workflows.desk.queue_cases import recent_cases
+from alignment.workflows.desk.tickets import Asked, ticket_for
 
 _EARLIER_TURNS = 10
 _PREVIEW_CHARS = 160
@@ -53,11 +52,6 @@ class OwnAnswer:
     ticket: str
     preview: str
     history: Sequence[Note]
-
-
-def ticket_for(rater: str, judge: str, trace_id: str, session_id: str | None, origin: Origin | None) -> str:
-    """It lets a restarted app tell what an answer was for, without showing the rater the trace's side."""
-    return digest("ticket", rater_key(rater), judge, trace_id, session_id, origin)
 
 
 def sheets_for(
@@ -130,7 +124,9 @@ def preview_of(case: Case) -> str:
 
 
 def _ticket(assignment: Assignment, judge: str, trace_id: str, origin: Origin | None) -> str:
-    return ticket_for(assignment.rater, judge, trace_id, assignment.session_id, origin)
+    return ticket_for(
+        assignment.store, assignment.rater, trace_id, Asked(judge, assignment.session_id, origin)
+    )
 
 
 def _shown(reads: Collection[Part], trace: Listing, turns: Sequence[str]) -> Sequence[str]:
