@@ -1,14 +1,15 @@
-"""Keeps strangers out, in front of Streamlit, when people sign in by invite or through a proxy."""
+"""Keeps strangers out, in front of Streamlit, however people sign in."""
 
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from urllib.parse import quote
 
+import streamlit as st
 from mlflow.exceptions import MlflowException
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import HTTPConnection
-from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
@@ -24,7 +25,17 @@ _REVOKED_WITHIN_SECONDS = 5
 _REFUSALS = {
     SignIn.INVITE: "Open your personal link to sign in. If it has expired, ask for a new one.",
     SignIn.PROXY: "You are not signed in, or your account has no access here.",
+    SignIn.OIDC: 'You are not signed in. <a href="auth/login">Sign in</a>',
 }
+_WRONG_ACCOUNT = (
+    "This account has no access here, or its email address is not verified. "
+    '<a href="auth/logout">Use another account</a>'
+)
+_OIDC_ROUTES = ("auth/login", "auth/logout", "oauth2callback")
+_PAGE = """<!doctype html><html lang="en"><title>Samepage</title>
+<meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">
+<main style="font: 1.2rem system-ui; max-width: 36rem; margin: 20vh auto; padding: 1rem">
+<h1>Samepage</h1><p>{}</p></main></html>"""
 
 
 @cache
@@ -39,12 +50,10 @@ class Door:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         access = current_access()
-        if (
-            scope["type"] == "lifespan"
-            or access.sign_in not in _REFUSALS
-            or scope["path"] == "/_stcore/health"
-        ):
+        if scope["type"] == "lifespan" or access.sign_in is SignIn.NONE or _route(scope) == "_stcore/health":
             return await self.app(scope, receive, send)
+        if access.sign_in is SignIn.OIDC and scope["type"] == "http" and _route(scope) in _OIDC_ROUTES:
+            return await self._sign_in_or_out(scope, receive, send)
         connection = HTTPConnection(scope)
         offered = connection.query_params.get(invites.PARAMETER) if access.sign_in is SignIn.INVITE else None
         try:
@@ -54,7 +63,9 @@ class Door:
                 "The MLflow store is not answering. Try again shortly.", 503, scope, receive, send
             )
         if not name or not access.person(name):
-            return await _refuse(_REFUSALS[access.sign_in], 403, scope, receive, send)
+            is_wrong_account = access.sign_in is SignIn.OIDC and name is not None
+            refusal = _WRONG_ACCOUNT if is_wrong_account else _REFUSALS[access.sign_in]
+            return await _refuse(refusal, 403, scope, receive, send)
         if offered and scope["type"] == "http":
             return await _keep_in_cookie(connection, offered)(scope, receive, send)
 
@@ -72,9 +83,24 @@ class Door:
         scope = {**scope, "headers": [*headers, (PERSON_HEADER.encode(), quote(name).encode())]}
         return await self.app(scope, receive_while_invited, send)
 
+    async def _sign_in_or_out(self, scope: Scope, receive: Receive, send: Send) -> None:
+        from alignment.ui.oidc import login_url
+
+        is_first_step = _route(scope) == "auth/login" and not scope["query_string"]
+        await (RedirectResponse(login_url(), 303) if is_first_step else self.app)(scope, receive, send)
+
+
+def _route(scope: Scope) -> str:
+    base = st.get_option("server.baseUrlPath").strip("/")
+    return str(scope["path"]).removeprefix(f"/{base}/" if base else "/")
+
 
 def _name_of(connection: HTTPConnection, offered: str | None) -> str | None:
     access = current_access()
+    if access.sign_in is SignIn.OIDC:
+        from alignment.ui.oidc import verified_email
+
+        return verified_email(connection.cookies)
     if access.sign_in is SignIn.PROXY:
         # With two, one may be the browser's own, which the proxy failed to remove.
         names = connection.headers.getlist(access.proxy_header)
@@ -105,5 +131,5 @@ def _cookie_name() -> str:
 
 
 async def _refuse(message: str, status: int, scope: Scope, receive: Receive, send: Send) -> None:
-    refusal = PlainTextResponse(message, status) if scope["type"] == "http" else WebSocketClose(1008)
+    refusal = HTMLResponse(_PAGE.format(message), status) if scope["type"] == "http" else WebSocketClose(1008)
     await refusal(scope, receive, send)

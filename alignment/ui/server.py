@@ -11,7 +11,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.middleware import Middleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from alignment.access import current_access
+from alignment.access import SignIn, current_access
 from alignment.errors import explain
 from alignment.ui.card import show_unsaved
 from alignment.ui.door import Door
@@ -48,6 +48,10 @@ MIDDLEWARE = [Middleware(_SecurityHeaders), Middleware(Door)]
 @asynccontextmanager
 async def lifespan(_: st.App) -> AsyncIterator[None]:
     current_access().check(st.get_option("server.address"))  # `streamlit run` gets here without `serve`.
+    if current_access().sign_in is SignIn.OIDC:
+        from alignment.ui.oidc import check_settings
+
+        check_settings()
     # Every screen needs it. Loading it before the first session also keeps threads from racing its imports.
     import_module("mlflow.genai")
     if platform.libc_ver()[0] == "glibc":

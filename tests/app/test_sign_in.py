@@ -83,14 +83,23 @@ def test_unsafe_settings_do_not_start(flags, cause, store_uri, monkeypatch):
     assert cause in result.stderr
 
 
-def test_a_stranger_gets_nothing_even_on_loopback(by_invite, team):
-    expired = invites.invite(team, "rater_expired", by_invite.address, days=1e-9)
-    claims = {"X-Forwarded-Email": "Owner", "X-Samepage-Person": "Owner"}
-    for path in [*PAGES, "_stcore/upload_file/a/b", "media/a", "?invite=guess", expired.rpartition("/")[2]]:
-        assert requests.get(f"{by_invite.address}/{path}", headers=claims, timeout=30).status_code == 403
+def assert_shut_out(server, *paths, cookies=None):
+    claims = {"X-Forwarded-Email": "Owner", "X-Samepage-Person": "owner@example.com"}
     upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
     upgrade["Sec-WebSocket-Key"] = "AAAAAAAAAAAAAAAAAAAAAA=="
-    assert requests.get(f"{by_invite.address}/_stcore/stream", headers=upgrade, timeout=30).status_code == 403
+    asked = [("GET", path, claims) for path in [*PAGES, "media/a", "_stcore/metrics", *paths]]
+    asked += [("PUT", "_stcore/upload_file/a/b", claims), ("GET", "_stcore/stream", upgrade)]
+    for method, path, headers in asked:
+        reply = requests.request(
+            method, f"{server.address}/{path}", headers=headers, cookies=cookies, timeout=30
+        )
+        # Streamlit has a 403 of its own for an upload without its token.
+        assert reply.status_code == 403 and (headers is upgrade or "<h1>Samepage" in reply.text), path
+
+
+def test_a_stranger_gets_nothing_even_on_loopback(by_invite, team):
+    expired = invites.invite(team, "rater_expired", by_invite.address, days=1e-9)
+    assert_shut_out(by_invite, "?invite=guess", expired.rpartition("/")[2], "auth/login")
 
 
 @pytest.mark.parametrize("is_owner", [True, False])
@@ -213,13 +222,8 @@ def test_oidc_admits_owners_and_experts_and_no_other_account(team, tmp_path_fact
             server_metadata_url = "{provider.issuer}/.well-known/openid-configuration"
         """)
         with server:
-            # Here a stranger does reach Streamlit, and only app.py stands before the screens.
-            with browser.new_context() as context:
-                page = context.new_page()
-                for name in sorted(PAGES):
-                    page.goto(f"{server.address}/{name}")
-                    expect(page.get_by_role("button", name="Sign in", include_hidden=True)).to_be_attached()
-                    expect(page.locator("h1")).to_have_text("Samepage")
+            assert_shut_out(server)
+            assert_shut_out(server, cookies={"_streamlit_user": "unsigned"})
             for email, is_verified, sees in [
                 ("owner@example.com", True, "Readiness"),
                 ("rater_2@example.com", True, "All saved"),
@@ -230,6 +234,10 @@ def test_oidc_admits_owners_and_experts_and_no_other_account(team, tmp_path_fact
                 with browser.new_context() as context:
                     page = context.new_page()
                     page.goto(server.address)
-                    page.get_by_role("button", name="Sign in").click(timeout=60_000)
+                    page.get_by_role("link", name="Sign in").click()
                     expect(page.get_by_text(sees).first).to_be_visible()
                     expect(navigation(page).filter(has_text="Judges")).to_have_count(int(sees == "Readiness"))
+                    if "no access" in sees:
+                        assert_shut_out(server, cookies={c["name"]: c["value"] for c in context.cookies()})
+                    page.get_by_text(re.compile("Sign out|Use another account")).click()
+                    expect(page.get_by_role("link", name="Sign in")).to_be_visible()
