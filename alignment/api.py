@@ -1,6 +1,7 @@
 """The documented Python API. Each name is also an attribute of `alignment`."""
 
 from alignment.errors import SamepageError
+from alignment.files.roles import Role, Use
 from alignment.judges.usage import Cap, CapReached
 from alignment.labels.scale import Scale
 from alignment.labels.session import SessionPlan, TraceChoice
@@ -56,12 +57,14 @@ __all__ = [
     "Cap",
     "CapReached",
     "Edit",
+    "Role",
     "SamepageError",
     "Scale",
     "SessionPlan",
     "Store",
     "TraceChoice",
     "Traces",
+    "Use",
     "add_to_dataset",
     "adjudicate",
     "adopt",
