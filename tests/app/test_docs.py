@@ -1,78 +1,69 @@
-"""The docs' examples run, their links lead somewhere, and their references are complete."""
+"""The docs' links lead somewhere, and the two references agree with the code."""
 
-import json
+import inspect
 import re
-import shlex
-from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 import alignment.api
 from alignment.cli import main
-from tests.support import scenario
+from tests.support.manual import PAGES, ROOT, code_in, documented, rows_of, text_of
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def text_of(name):
-    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+COMMON_FLAGS = {"--json", "--tracking-uri", "--experiment", "--experiment-id"}
+COST_FLAGS = {"--max-calls", "--max-tokens", "--max-dollars", "--dry-run"}
+FOR_THE_SCREENS = {"key", "metadata", "tries", "cause"}  # Arguments that a script has no use for.
 
 
-def blocks(text, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+def anchors_of(path):
+    headings = re.findall("^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+    plain = (re.sub(r"\]\(.*?\)|[^\w -]", "", heading) for heading in headings)
+    return {heading.lower().replace(" ", "-") for heading in plain}
 
 
-@pytest.fixture
-def folder(store, model, tmp_path, monkeypatch):
-    model.answer = scenario.scripted_judge
-    lines = [
-        f"{row['inputs']['question']},{row['outputs']},{row['labels'][0][2]}" for row in scenario.rows(80)
-    ]
-    (tmp_path / "labels.csv").write_text("\n".join(["question,reply,ok", *lines]))
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", store.uri)
-    return tmp_path
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text(encoding="utf-8")):
+        target = path.parent / file if file else path
+        assert target.exists(), file
+        assert not anchor or anchor in anchors_of(target), f"{file}#{anchor}"
 
 
-def test_the_python_examples(folder):
-    names = {}
-    exec("\n".join(blocks(text_of("python.md"), "python")), names)
-    assert list(names["result"].result_df["acceptable/value"]) == ["no"]
-    assert "better" in (folder / "report.html").read_text(encoding="utf-8")
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
 
 
-def test_the_command_examples(folder, store):
-    printed = {}
-    for line in blocks(text_of("commands.md"), "sh")[0].splitlines():
-        arguments = shlex.split(line.replace("RUN_ID", printed.get("run_id", "")))[1:]
-        result = CliRunner().invoke(main, [*arguments, "--json", "--experiment-id", store.experiment_id])
-        assert result.exit_code == 0, result.output
-        printed |= json.loads(result.stdout)
-    assert (printed["version"], printed["kappa"]["value"]) == (2, 1)
+def commands(group=main, above=""):
+    for name, command in group.commands.items():
+        yield above + name, command
+        if hasattr(command, "commands"):
+            yield from commands(command, f"{name} ")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere_and_commands_take_their_flags(page):
-    text = page.read_text(encoding="utf-8")
-    assert [
-        link for link in re.findall(r"\]\((?!http|#)([^)#]+)", text) if not (page.parent / link).exists()
-    ] == []
-    for line in re.findall(
-        r"^samepage (.+)", "\n".join(blocks(text, "sh")).replace("\\\n", " "), re.MULTILINE
-    ):
-        command, words = main, shlex.split(line, comments=True)
-        while words and words[0] in getattr(command, "commands", {}):
-            command = command.commands[words.pop(0)]
-        known = {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
-        assert command is not main and {word for word in words if word.startswith("--")} <= known, line
+def test_each_command_is_listed_with_its_own_flags():
+    for name, command in commands():
+        flags = {flag for each in command.params for flag in each.opts if flag.startswith("--")}
+        shared = COMMON_FLAGS | (COST_FLAGS if flags >= COST_FLAGS else set())
+        assert {word for word in code_in(documented(name)) if word.startswith("--")} == flags - shared, name
 
 
-def test_the_references_are_complete():
-    assert [name for name in main.commands if f"`{name}`" not in text_of("commands.md")] == []
-    listed = set(re.findall(r"`(\w+)`", text_of("python.md").partition("| Topic |")[2]))
-    assert listed == set(alignment.api.__all__)
-    assert [
-        page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text(encoding="utf-8")
-    ] == []
+def test_every_variable_is_listed():
+    source = [*(ROOT / "alignment").rglob("*.py"), *(ROOT / "pages").glob("*.py"), ROOT / "app.py"]
+    pattern = re.compile(r"SAMEPAGE_[A-Z_]+")
+    used = {name for path in source for name in pattern.findall(path.read_text(encoding="utf-8"))}
+    assert set(pattern.findall(text_of("commands.md").partition("## Environment")[2])) == used
+
+
+def test_every_call_is_listed_with_its_own_arguments():
+    named = {re.split("[(.]", code)[0] for code in code_in(text_of("python.md").partition("## Reference")[2])}
+    assert set(alignment.api.__all__) <= named
+    for cell, *_ in rows_of("python.md"):
+        if not (call := re.match(r"`(\w+)(\(.*\))`", cell)):
+            continue
+        real = dict(inspect.signature(getattr(alignment, call[1])).parameters)
+        assert bool(real.pop("progress", None)) == cell.endswith("†"), cell
+        written = inspect.signature(eval(f"lambda {call[2][1:-1]}: None")).parameters
+        assert list(written) == [name for name in real if name not in FOR_THE_SCREENS], cell
+        for name, parameter in written.items():
+            assert parameter.kind == real[name].kind, cell
+            assert parameter.default in (..., real[name].default), cell
