@@ -1,12 +1,12 @@
 """The experiment's traces without their text, kept current with what this process writes.
 
-With a `max_age` of 0 every answer is read from the store, whole. A screen gets what is known: quick reads
+With a `max_age` of 0 every answer is read from the store. A screen gets what is known: quick reads
 find labels, and a sweep finds the rest. Until that ends, `sweep_of(store).is_behind`, and screens say so.
 """
 
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, fields
 from functools import partial
 
@@ -14,13 +14,13 @@ from alignment.labels.case import Case
 from alignment.labels.digest import digest
 from alignment.labels.messages import reply_text
 from alignment.labels.records import ANSWERED_TAG, Content, Listing, TraceRecord
-from alignment.store import disk
+from alignment.store import database, disk
 from alignment.store.cache import cached
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
 from alignment.store.known import Known, known_of
-from alignment.store.sweep import pages, sweep_of
-from alignment.store.traces import load_traces
+from alignment.store.sweep import PAGE, pages, sweep_of
+from alignment.store.traces import listing_of, load_traces, search
 
 _FILTERABLE_NAME = re.compile(r"[\w .-]+")
 # A name's filter also finds the traces that have only verdicts. With this many, a screen does without it.
@@ -51,7 +51,25 @@ def listings(store: Store, feedback_name: str | None = None) -> list[Listing]:
 
 def labelled(store: Store, name: str) -> list[Listing]:
     """`listings`, less the traces that have only verdicts under this name."""
-    return _about(store, name).labelled(name)
+    if not _can_ask_database(store):
+        return _about(store, name).labelled(name)
+    return _read_only(
+        store, ("noted", name), partial(database.noted, store, name), lambda k: k.labelled(name)
+    )
+
+
+def answered(store: Store, or_noted: str) -> list[Listing]:
+    """The traces with people's feedback or a flag, or with anything but a verdict under `or_noted`."""
+    if not _can_ask_database(store):
+        return so_far(store).answered(or_noted)
+    find = partial(database.answered, store, or_noted)
+    return _read_only(store, ("answered", or_noted), find, lambda known: known.answered(or_noted))
+
+
+def with_expectations(store: Store) -> list[Listing]:
+    if not _can_ask_database(store):
+        return so_far(store).with_expectations()
+    return _read_only(store, "expecting", partial(database.with_expectations, store), Known.with_expectations)
 
 
 def whole(store: Store) -> Known:
@@ -124,6 +142,28 @@ def content_of(case: Case) -> Content:
 
 def _learned_of(store: Store) -> _Learned:
     return _learned.setdefault(store, _Learned())
+
+
+def _can_ask_database(store: Store) -> bool:
+    return not store.max_age and database.is_direct(store)
+
+
+def _read_only(
+    store: Store, key: Hashable, find: Callable[[], list[str]], choose: Callable[[Known], list[Listing]]
+) -> list[Listing]:
+    """Read the traces that `find` names, and those chosen before, which may have lost their notes since."""
+    known = known_of(store)
+
+    def read() -> None:
+        began = time.monotonic()
+        wanted = list({*find(), *(trace.trace_id for trace in choose(known))})
+        for start in range(0, len(wanted), PAGE):
+            these = f"request_id IN ({', '.join(map(repr, wanted[start : start + PAGE]))})"
+            known.take([listing_of(trace.info) for trace in search(store, these)], began)
+        known.drop_unread(began, among=wanted)
+
+    cached(store, key, read)
+    return choose(known)
 
 
 def _read(store: Store, name: str | None) -> None:

@@ -59,13 +59,14 @@ class Known:
             if known or (trace.time_ms and (is_answer(note) or EVALUATION_TAG not in trace.tags)):
                 self._put(_with_note(known or trace, note))
 
-    def drop_unread(self, began: float, name: str | None = None) -> None:
-        """After a whole read of all traces, or of those with this feedback: what it did not meet is gone."""
+    def drop_unread(self, began: float, name: str | None = None, among: Iterable[str] | None = None) -> None:
+        """After a read of all traces, of those with this feedback, or of `among`: what it missed is gone."""
         with self._lock:
             written = self._written_since(began)
-            among = self._traces if name is None else self._named[name]
+            if among is None:
+                among = self._traces if name is None else self._named[name]
             for trace_id in [each for each in among if self._read_at.get(each, 0) < began]:
-                if trace_id in written:
+                if trace_id in written or trace_id not in self._traces:
                     continue
                 if name is None:
                     self._unlist(self._traces.pop(trace_id))

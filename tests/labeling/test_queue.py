@@ -317,8 +317,8 @@ def test_only_a_dealt_trace_takes_a_label_and_a_restart_loses_none(store, monkey
 def test_dealing_reads_few_spans_and_calls_no_paid_model(store, model, monkeypatch):
     judge = create_judge(store, draft_judge("helpful", "Helpful?", model="openai:/paid"))
     add_numbered(store, 4 * POOL)
-    read, load = set(), store.tracing.batch_get_traces
-    monkeypatch.setattr(store.tracing, "batch_get_traces", lambda wanted: read.update(wanted) or load(wanted))
+    read, load = set(), store.tracing.store.batch_get_traces
+    monkeypatch.setattr(store.tracing.store, "batch_get_traces", lambda t, *_: read.update(t) or load(t))
     assert len(dealt(store, judge, count=40)) == 40
     assert 2 * POOL * 0.8 < len(read) < 3 * POOL
     assert not model.requests

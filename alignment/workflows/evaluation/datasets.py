@@ -42,7 +42,7 @@ def load_dataset(store: Store, name: str) -> Dataset:
 def sync_dataset(store: Store, name: str, *, session: str | None = None, preview: bool = False) -> Merge:
     """Merge in the expectations that people wrote in a labeling session or, with none named, anywhere."""
     store = store if preview else store.fresh()  # A screen previews without reading every trace.
-    traces, within = index.so_far(store).with_expectations(), None
+    traces, within = index.with_expectations(store), None
     if session:
         if not (within := next((each for each in list_sessions(store) if each.plan.name == session), None)):
             raise SamepageError(f"There is no labeling session called '{session}'.")

@@ -88,7 +88,7 @@ def checklist(judge: JudgeState, evidence: Evidence) -> list[Check]:
 
 
 def strays_of(store: Store, judge: JudgeState) -> list[Strays]:
-    traces = index.so_far(store).answered(or_noted=judge.name)
+    traces = index.answered(store, or_noted=judge.name)
     return find_strays(traces, judge.question, registry.live_versions(store).keys())
 
 
