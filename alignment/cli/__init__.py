@@ -1,5 +1,6 @@
 """The `samepage` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import gc
 import os
 
 import click
@@ -23,6 +24,9 @@ from alignment.cli import (
 @click.version_option(package_name="samepage")
 def main() -> None:
     """Label traces, align MLflow judges with your experts, and measure how well they agree."""
+    # Loading MLflow makes a million objects that live to the end. At Python's defaults, searching them for
+    # garbage again and again takes a third of a short command's time.
+    gc.set_threshold(100_000)
     # MLflow's own default keeps trying a dead server for four minutes.
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
