@@ -11,7 +11,7 @@ from alignment.ui.sign_in import require_person, show_person
 
 
 def main() -> None:
-    st.set_page_config(page_icon="⚖️", layout="wide")  # A Material icon would be fetched from the web.
+    screens.set_up_page()
     person = require_person()
     # A page that is not in a person's navigation cannot be reached by its address either.
     page = st.navigation(screens.navigation(person), expanded=True)

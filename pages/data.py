@@ -1,16 +1,18 @@
 """Data: bring traces and labels in from a file, and take them out."""
 
-from datetime import datetime
 from functools import partial
 
 import streamlit as st
 
+from alignment.demo import EXPERIMENT as DEMO
 from alignment.files.reading import EXTENSIONS
 from alignment.files.table import Table
+from alignment.stats.wording import moment
 from alignment.store.imports import past_imports
 from alignment.store.traces import has_traces
 from alignment.ui import screens
 from alignment.ui.data.importing import forget_upload, review_upload
+from alignment.ui.experiments import offer_new_experiment
 from alignment.ui.jobs import show_job
 from alignment.ui.session import current_store
 from alignment.ui.text import plain
@@ -56,7 +58,7 @@ def show_past_imports() -> None:
     if imports := past_imports(store)[:IMPORTS_LISTED]:
         st.subheader("Earlier imports", anchor=False)
     for past in imports:
-        when = datetime.fromtimestamp(past.record.time_ms / 1000).strftime("%d %b %Y, %H:%M")
+        when = moment(past.record.time_ms)
         added = things(past.traces, past.labels, past.verdicts)
         state = added if past.record.is_finished else "Not finished: import the file again to finish it"
         with st.container(border=True, horizontal=True, vertical_alignment="center"):
@@ -78,6 +80,10 @@ def show_import() -> None:
         st.success(plain(own_job.result.summary), icon=":material/check_circle:")
         if isinstance(own_job.result, Imported):
             show_next_step(own_job.result)
+    if store.experiment_name == DEMO:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.info("This is the demo. Give your own traces an experiment of their own.")
+            offer_new_experiment(store)
     upload = st.file_uploader(
         "Add a spreadsheet or export with requests and replies, and with labels if you have them.",
         type=EXTENSIONS,

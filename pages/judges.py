@@ -21,8 +21,10 @@ from alignment.workflows.judging.judges import (
     FreeText,
     JudgeState,
     edit_question,
+    find_judge,
     judge_names,
 )
+from alignment.workflows.standing import standing
 
 store = current_store()
 
@@ -69,14 +71,16 @@ def show_judge(judge: JudgeState) -> None:
         show_model_change(store, judge)
     for caution in model_cautions(store, definition):
         st.warning(plain(caution))
+    now = standing(store, judge.name)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        screens.link(now.next_step.screen, now.next_step.title)
+        st.markdown(plain(now.summary), width="stretch")
     left, right = st.columns(2, gap="large")
     with left:
         show_question(judge)
     with right:
         show_versions(judge)
-        with st.container(horizontal=True):
-            screens.link("label", "Label traces")
-            trying = st.button("Try it on a trace")
+        trying = st.button("Try it on a trace")
     show_trial(store, judge.name, judge if trying else None)
     if definition.model and not definition.native:
         with st.expander("Change the model"):
@@ -89,7 +93,7 @@ def show_judge(judge: JudgeState) -> None:
             show_export(store, judge)
 
 
-def show_new(suggested_name: str) -> None:
+def show_new(waiting: JudgeState | None) -> None:
     starts = ["A question", "A built-in", "A file"]
     start = st.segmented_control("Start from", starts, default=starts[0])
     if start == starts[1]:
@@ -97,7 +101,7 @@ def show_new(suggested_name: str) -> None:
     elif start == starts[2]:
         show_import(store)
     else:
-        show_new_judge_form(store, suggested_name)
+        show_new_judge_form(store, waiting)
 
 
 if registry.live_versions(store):
@@ -116,9 +120,13 @@ if registry.live_versions(store):
                 st.code(registry.live_versions(store)[name].definition.instructions, None, wrap_lines=True)
                 show_scale_offer(store, name)
         with new:
-            show_new("")
+            show_new(None)
         st.stop()
 else:
     st.title("Judges", anchor=False)
 st.subheader("A judge starts from one question about a reply.", anchor=False)
-show_new(choice("judge") or next(iter(judge_names(store)), ""))
+unregistered = None
+if name := choice("judge") or next(iter(judge_names(store)), ""):
+    with suppress(SamepageError):  # It may have no labels, or only free text.
+        unregistered = find_judge(store, name)
+show_new(unregistered)

@@ -43,6 +43,18 @@ SCREENS = {
 }
 
 
+# Streamlit's own margins would take a quarter of a projector's 1280 by 720.
+_MARGINS = """<style>
+@media (min-width: 48rem) { [data-testid="stMainBlockContainer"] { padding: 3.75rem 2.5rem 4rem; } }
+</style>"""
+
+
+def set_up_page() -> None:
+    # A Material icon would be fetched from the web.
+    st.set_page_config(page_icon="⚖️", layout="wide", initial_sidebar_state=230)
+    st.html(_MARGINS)
+
+
 def navigation(person: Person) -> dict[str, list[st.Page]]:
     # The default page has no address of its own, and links to Label need one.
     start = [] if person.is_owner else [st.Page(_start_labeling, default=True, visibility="hidden")]

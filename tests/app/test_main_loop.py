@@ -8,7 +8,9 @@ import pytest
 from playwright.sync_api import expect
 
 from alignment.store import registry
+from alignment.store.connection import connect
 from alignment.store.traces import load_cases
+from alignment.workflows.judging.judges import evidence_for, find_judge
 from tests.support import scenario
 from tests.support.desk import LabelScreen
 from tests.support.scenario import JUDGE, RULE
@@ -89,11 +91,37 @@ def test_a_judge_on_its_own_address_is_tried_and_created_in_the_form(page, app, 
     assert not registry.live_versions(store)
 
     page.get_by_role("button", name="Create the judge").click()
-    expect(page.get_by_text("Label some traces next")).to_be_visible()
+    expect(page.get_by_text("more labels before it can be aligned")).to_be_visible()
     assert registry.live_versions(store)["polite"].definition.inference_params == {"api_base": model.address}
     page.goto(app.url(store))
     expect(page.get_by_text("Is it *polite* ![x](")).to_be_visible()
     expect(page.get_by_test_id("stMain").locator("img")).to_have_count(0)
+
+
+def test_a_spreadsheet_goes_into_a_new_experiment_and_its_labels_fit_the_new_judge(page, app, store):
+    page.goto(app.url(store))
+    page.get_by_role("button", name="New experiment").click()
+    page.get_by_role("textbox", name="Its name").fill(name := f"{store.experiment_name} too")
+    page.get_by_role("button", name="Create", exact=True).click()
+    expect(page.get_by_test_id("stSidebar")).to_contain_text("too")
+    page.get_by_role("button", name="Import a file").click()
+    sheet = b'question,answer,label,ward\nWhy?,Because.,"good, mostly",A\nHow?,So.,poor,B\n'
+    page.locator("input[type=file]").set_input_files(
+        {"name": "a.csv", "mimeType": "text/csv", "buffer": sheet}
+    )
+    expect(page.get_by_text("It leaves out 1 column: ward.")).to_be_visible()
+    page.get_by_role("button", name="Import", exact=True).click()
+    page.get_by_role("button", name="Create the judge").click()
+    page.get_by_role("textbox", name="Question").fill("How good is it?")
+    page.get_by_role("combobox", name="Model").click()
+    page.get_by_role("option", name="OpenAI", exact=True).click()
+    expect(page.get_by_text("The key comes from")).to_be_visible()
+    page.get_by_role("textbox", name="Model name").fill("scripted")
+    page.get_by_role("button", name="Create the judge").click()
+    expect(page.get_by_text("What the judge is told")).to_be_visible()
+    own = connect(store.uri, name)
+    [judge] = (find_judge(own, each) for each in registry.live_versions(own))
+    assert {item.value for item in evidence_for(own, judge).labelled} == {"good, mostly", "poor"}
 
 
 def test_cancelling_an_alignment_says_so(page, app, store, app_model):

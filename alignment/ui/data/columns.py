@@ -110,9 +110,8 @@ def respellings(key: str) -> Respellings:
 def choose_values(answers: Answers, key: str) -> None:
     """Each spelling with what it will be stored as. A change is kept for `respellings`."""
     scale, spellings = answers.scale, list(answers.spellings.values())
-    takes = f" takes {plain(scale.allowed)}" if scale else ""
-    source = "" if answers.is_settled or not scale else ", going by the answers"
-    st.markdown(f"**{plain(answers.judge)}**{takes}{source}.")
+    whose = "The answers" if answers.is_settled else "The answers found"
+    st.markdown(f"{whose} for **{plain(answers.judge)}**" + (f": {plain(scale.allowed)}." if scale else ""))
     if len(spellings) > 2 * MAX_VALUES or (scale and not scale.values):
         # Numbers stand for themselves, so only what needs a decision is listed.
         spellings = [each for each in spellings if not isinstance(each.value, int | float)][:MAX_VALUES]

@@ -18,6 +18,7 @@ from alignment.labels.label import ADJUDICATION
 from alignment.labels.records import HUMAN
 from alignment.stats.wording import counted
 from alignment.store.connection import Store
+from alignment.store.traces import has_traces
 from alignment.ui.data.columns import CAPTIONS, choose_uses, choose_values, respellings
 from alignment.ui.session import current_rater
 from alignment.ui.text import plain
@@ -30,6 +31,7 @@ from alignment.workflows.judging.judges import judge_names
 T = TypeVar("T")
 
 _KEPT = "import_kept"
+_COLUMNS_NAMED = 4
 
 
 def review_upload(store: Store, upload: UploadedFile, start: Callable[[Table, Choices], None]) -> None:
@@ -66,15 +68,24 @@ def review_upload(store: Store, upload: UploadedFile, start: Callable[[Table, Ch
         lead = "Everything in this file is here already." if is_empty else f"This file will add **{adds}**."
         with st.container(border=True, horizontal=True, vertical_alignment="center"):
             said = [lead, *map(plain, remarks(counts["replaced"], plan.skipped))]
-            st.markdown(
-                " ".join(said if is_empty else [*said, "Check it below; nothing is saved yet."]),
-                width="stretch",
-            )
+            if not is_empty:
+                said += [*_left_out(table, choices), "Check it below; nothing is saved yet."]
+            st.markdown(" ".join(said), width="stretch")
             st.button("Import", type="primary", disabled=is_empty, on_click=start, args=(table, choices))
 
 
 def forget_upload() -> None:
     st.session_state.pop(_KEPT, None)
+
+
+def _left_out(table: Table, choices: Choices) -> list[str]:
+    """A column that was not recognised may be the one with the labels."""
+    used = {use.column for use in choices.uses}
+    if not used or not (unused := [column for column in table.columns if column not in used]):
+        return []
+    named = ", ".join(f"**{plain(column[:40])}**" for column in unused[:_COLUMNS_NAMED])
+    more = f" and {len(unused) - _COLUMNS_NAMED:,} more" * (len(unused) > _COLUMNS_NAMED)
+    return [f"It leaves out {counted(len(unused), 'column')}: {named}{more}."]
 
 
 def _kept(name: str, depends_on: object, work: Callable[[], T]) -> T:
@@ -101,9 +112,10 @@ def _open(upload: UploadedFile) -> tuple[Table, str]:
 def _choose(store: Store, table: Table, key: str) -> Choices:
     judges = _kept("judges", key, lambda: judge_names(store))
     st.subheader("What each column is", anchor=False)
-    st.caption("Several columns of labels for one judge count as several raters.")
     uses = choose_uses(table, _kept("proposal", key, lambda: mapping.propose(table, judges)), judges, key)
-    rater = None
+    rater, judged = None, [use.of for use in uses if use.role is Role.LABEL]
+    if len(set(judged)) < len(judged):
+        st.caption("Several columns of labels for one judge count as several raters.")
     if _lacks_rater(table, uses):
         rater = st.text_input(
             "Who gave these labels?",
@@ -112,7 +124,7 @@ def _choose(store: Store, table: Table, key: str) -> Choices:
             placeholder="A name. If blank, the column's name is used.",
             width=420,
         ).strip()
-    existing = st.checkbox(
+    existing = _kept("has_traces", key, lambda: has_traces(store)) and st.checkbox(
         "These traces are already in the experiment: only add the labels",
         key=f"{key}/existing",
         help="Each row is matched to the trace with the same request and reply.",

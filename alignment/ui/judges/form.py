@@ -42,7 +42,9 @@ PARTS = {
 KINDS = {Kind.PASS_FAIL: "Pass or fail", Kind.CATEGORIES: "Categories", Kind.GRADES: "Grades"}
 
 
-def show_new_judge_form(store: Store, suggested_name: str) -> None:
+def show_new_judge_form(store: Store, waiting: JudgeState | None) -> None:
+    """`waiting` has labels but no judge. The form starts from its name and scale, so that they count."""
+    suggested_name = waiting.name if waiting else ""
     left, right = st.columns(2, gap="large")
     with left:
         name = st.text_input("Name", suggested_name, placeholder="helpful", help="Labels are saved under it.")
@@ -55,9 +57,14 @@ def show_new_judge_form(store: Store, suggested_name: str) -> None:
         guidance = st.text_area("Guidance for your experts (optional)", max_chars=MAX_GUIDANCE_CHARS)
     with right:
         reads = st.pills(
-            "It reads", PARTS, selection_mode="multi", default=list(PARTS)[:2], format_func=PARTS.__getitem__
+            "It reads",
+            PARTS,
+            selection_mode="multi",
+            default=list(PARTS)[:2],
+            format_func=PARTS.__getitem__,
+            wrap=True,
         )
-        scale = scale_input("new")
+        scale = scale_input("new", waiting.scale if waiting else None)
         model, address = model_input("new")
 
     def draft() -> JudgeState:
@@ -67,6 +74,11 @@ def show_new_judge_form(store: Store, suggested_name: str) -> None:
             name, question, reads=reads, scale=scale, model=model, address=address, guidance=guidance
         )
 
+    if waiting and isinstance(scale, Scale):
+        if name.strip() != waiting.name:
+            st.warning(f"Your labels are for **{plain(waiting.name)}**, and count only under that name.")
+        elif not (waiting.scale.values and None not in map(scale.read, waiting.scale.values)):
+            st.warning(f"Your labels say {plain(waiting.scale.allowed)}. Any off this scale will not count.")
     _offer_creation(store, "new", draft)
 
 
@@ -100,7 +112,7 @@ def _offer_creation(store: Store, key: str, draft: Callable[[], JudgeState]) -> 
     try:
         if create:
             name = create_judge(store, draft()).name
-            announce(name, f"Created **{plain(name)}**. Label some traces next.")
+            announce(name, f"Created **{plain(name)}**.")
         show_trial(store, key, draft() if trying else None)
     except SamepageError as error:
         st.error(plain(error))
@@ -173,25 +185,36 @@ def _trial(store: Store, judge: JudgeState) -> Callable[[Progress], Trial]:
     return work
 
 
-def scale_input(key: str) -> Scale | SamepageError:
-    kind = (
-        st.segmented_control(
-            "Its scale", KINDS, default=Kind.PASS_FAIL, format_func=KINDS.__getitem__, key=f"kind_{key}"
-        )
-        or Kind.PASS_FAIL
+def scale_input(key: str, start: Scale | None = None) -> Scale | SamepageError:
+    if start is None or start.kind not in KINDS:
+        start = Scale.pass_fail()
+    given = {start.kind: ", ".join(map(str, start.values))}
+    key = f"{key}_{given}"
+    kind = st.segmented_control(
+        "Its scale",
+        KINDS,
+        default=start.kind,
+        required=True,
+        format_func=KINDS.__getitem__,
+        key=f"kind_{key}",
     )
     listed = ""
     if kind is Kind.CATEGORIES:
         listed = st.text_input(
             "Categories, between commas",
+            given.get(kind, ""),
             placeholder="answered, partly answered, refused",
             key=f"categories_{key}",
         )
     elif kind is Kind.GRADES:
         listed = st.text_input(
-            "Grades from lowest to highest, between commas", "1, 2, 3, 4, 5", key=f"grades_{key}"
+            "Grades from lowest to highest, between commas",
+            given.get(kind, "1, 2, 3, 4, 5"),
+            key=f"grades_{key}",
         )
     try:
-        return negatives_input(scale_from_text(kind, listed), f"negatives_{key}_{kind}_{listed}")
+        # An answer may itself hold a comma, so a list that was left alone is not read again.
+        scale = start if listed == given.get(kind) else scale_from_text(kind, listed)
+        return negatives_input(scale, f"negatives_{key}_{kind}_{listed}")
     except SamepageError as error:
         return error
