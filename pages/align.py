@@ -29,9 +29,9 @@ store, judge = current_store(), judge_header("Align")
 evidence = evidence_for(store, judge)
 if blocking := [check for check in checklist(judge, evidence) if check.status is Status.BLOCKS]:
     st.subheader(plain(f"Not ready to align. {blocking[0].finding} {blocking[0].advice}"), anchor=False)
-    screens.link("readiness", "See what is missing")
+    screens.link(*(("readiness", "See what is missing") if judge.live else ("judges", "Create the judge")))
     st.stop()
-live = judge.require_live()
+live, records = judge.require_live(), alignment_records(store, judge.name)
 
 
 def offer_alignment(options: Options) -> None:
@@ -43,7 +43,7 @@ def offer_alignment(options: Options) -> None:
         options.cap,
         lambda: forecast_alignment(store, judge.name, **models),
         lambda progress: align(store, judge.name, **models, cap=options.cap, progress=progress),
-        primary=True,
+        primary=not (records and records[0].is_finished),
     )
     named = (
         describe_model(live.definition),
@@ -71,7 +71,6 @@ with st.container(border=True):
         if not (is_running := show_job(find_job(job_key(store, judge.name)))):
             offer_alignment(options)
 
-records = alignment_records(store, judge.name)
 if is_running and records and records[0].status == "RUNNING":
     records = records[1:]
 with st.container():

@@ -6,6 +6,7 @@ import streamlit as st
 
 from alignment.labels.readiness import Check, Status
 from alignment.labels.strays import Strays
+from alignment.stats.wording import counted
 from alignment.ui import screens
 from alignment.ui.charts.readiness import balance_chart, counts_chart
 from alignment.ui.charts.style import show
@@ -42,6 +43,8 @@ def show_check(check: Check, strays: Strays | None = None) -> None:
         )
         if check.key == "unscored":
             st.button("Run the judge", on_click=start_scoring, disabled=is_busy)
+        elif check.key == "ties" and check.advice:
+            screens.link("team", "Settle them", primary=False, tab="Disagreements")
         elif strays and strays.can_be_copied:
             key, copy = f"copy_{strays.cause}_{strays.name}", partial(start_copying, strays)
             st.button(f"Copy to {plain(judge.name)}", key=key, on_click=copy, disabled=is_busy)
@@ -55,7 +58,9 @@ if evidence.is_model_labelled:
 with st.container(horizontal=True):
     if found.ready:
         screens.link("align", "Go to Align")
-    screens.link("label", "Label traces", primary=not found.ready)
+    elif not judge.live:
+        screens.link("judges", "Create the judge")
+    screens.link("label", "Label traces", primary=bool(judge.live) and not found.ready)
 
 if evidence.teach or evidence.held_out:
     left, right = st.columns(2, gap="large")
@@ -71,18 +76,23 @@ if evidence.teach or evidence.held_out:
         show(balance_chart(evidence), "The share of each answer on the teach and held-out sides", "balance")
 
 is_busy = show_job(find_job(job_key))
-with st.container(border=True):
-    for check in sorted(found.checks, key=lambda check: list(Status).index(check.status), reverse=True):
-        show_check(check)
-    if not found.strays:
-        show_check(
-            Check("strays", "No labels are ignored", Status.MET, "None has a wrong name, source or value.")
-        )
-    if evidence.withheld:
-        st.caption(f"{len(evidence.withheld):,} teach traces repeat a held-out request, and are not taught.")
-
+met = [check for check in found.checks if check.status is Status.MET]
+if unmet := [check for check in found.checks if check not in met]:
+    with st.container(border=True):
+        for check in sorted(unmet, key=lambda check: check.status is not Status.BLOCKS):
+            show_check(check)
 if found.strays:
     st.subheader("Labels that would be ignored", anchor=False)
     with st.container(border=True):
         for strays in found.strays:
             show_check(describe(strays), strays)
+else:
+    met.append(
+        Check("strays", "No labels are ignored", Status.MET, "None has a wrong name, source or value.")
+    )
+if met:
+    with st.expander(f"{counted(len(met), 'check')} passed", expanded=not found.problems):
+        for check in met:
+            show_check(check)
+if evidence.withheld:
+    st.caption(f"{len(evidence.withheld):,} teach traces repeat a held-out request, and are not taught.")

@@ -24,7 +24,8 @@ def headline(raters: list[Tally], differences: list[Disagreement]) -> str:
         if people
         else "Nobody has labelled yet.",
         by_model and f"Model-labelled: {by_model:,}.",
-        unsettled and f"To settle: {counted(len(unsettled), 'disagreement')}, with {counted(ties, 'tie')}.",
+        unsettled and f"To settle: {counted(len(unsettled), 'disagreement')}.",
+        0 < ties < len(unsettled) and f"Tied: {ties:,}.",
     ]
     return " ".join(map(str, filter(None, sentences)))
 
@@ -34,10 +35,13 @@ traces = answered_traces(store, judge.name)
 raters, differences = tallies(traces, judge.question), disagreements(traces, judge.question)
 st.subheader(headline(raters, differences), anchor=False)
 
+first_tab = "Raters" if raters else "Sessions and links"
+if st.query_params.get("tab") == "Disagreements":
+    first_tab = "Disagreements"
 counts, disputes, sessions, *invites = st.tabs(
     ["Raters", "Disagreements", "Sessions and links"]
     + ["Invites"] * (current_access().sign_in is SignIn.INVITE),
-    default="Raters" if raters else "Sessions and links",
+    default=first_tab,
     key="team_tab",
     on_change="rerun",
 )
@@ -47,7 +51,7 @@ if counts.open:
             show_raters(raters, judge.scale)
         else:
             st.info("Start a session to give each expert a link, or label some traces yourself.")
-            screens.link("label", "Label")
+            screens.link("label", "Label traces")
 if disputes.open:
     with disputes:
         show_disagreements(store, judge, differences)

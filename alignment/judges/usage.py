@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 from alignment.errors import SamepageError
+from alignment.judges.models import OWN_ADDRESS
 from alignment.stats.wording import counted
 
 CHARS_A_TOKEN = 4
@@ -54,7 +55,8 @@ class Usage:
     def __str__(self) -> str:
         if not self.calls:
             return "no model calls"
-        unknown = f"cost unknown (no price for {', '.join(self.unpriced)})"
+        names = (model.removeprefix(f"{OWN_ADDRESS}:/") for model in self.unpriced)
+        unknown = f"cost unknown (no price for {', '.join(names)})"
         cost = unknown if self.dollars is None else money(self.dollars)
         return f"{counted(self.calls, 'call')}, {counted(self.tokens, 'token')}, {cost}"
 

@@ -19,7 +19,7 @@ SHOWN = 8
 _FINDINGS = {
     Finding.BETTER: ":green-badge[Better]",
     Finding.WORSE: ":red-badge[Worse]",
-    Finding.INCONCLUSIVE: ":orange-badge[Inconclusive]",
+    Finding.INCONCLUSIVE: ":orange-badge[Not yet clear]",
 }
 _UNFINISHED = {
     "FAILED": (":red-badge[Failed]", ""),

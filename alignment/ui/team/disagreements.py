@@ -36,7 +36,7 @@ def show_disagreements(store: Store, judge: JudgeState, found: Sequence[Disagree
     position.markdown(f"**{place + 1:,} of {len(shown):,}**")
 
     chosen = shown[place]
-    st.subheader(plain(judge.question.text), anchor=False)
+    position.markdown(f"*{plain(judge.question.text)}*", width="stretch")
     _show_answers(judge, chosen)
     reading, settling = st.columns([2, 1], gap="medium")
     with reading:

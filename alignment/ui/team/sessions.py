@@ -71,10 +71,11 @@ def _show_handed(store: Store) -> None:
 
 def _start_session(store: Store, judge: JudgeState, started: int) -> None:
     with st.form(f"session_{judge.name}_{started}", border=False, enter_to_submit=False):
-        who, which = st.columns(2, gap="large")
+        who, how_many = st.columns(2, gap="large")
         with who:
+            raters = st.text_area("Raters, one a line", help="Each gets a link to their own traces.")
             name = st.text_input("Name", f"{judge.name}, {date.today()}", max_chars=sessions.MAX_NAME_CHARS)
-            raters = st.text_area("Raters, one a line")
+        with how_many:
             judges = st.multiselect(
                 "Judges whose questions are asked", sorted({*judge_names(store), judge.name}), judge.name
             )
@@ -89,19 +90,16 @@ def _start_session(store: Store, judge: JudgeState, started: int) -> None:
                 help="These traces show how well the raters agree with each other.",
             )
             weekly = st.checkbox("Refill every week")
-        with which:
-            first, last = st.columns(2)
-            days = first.date_input("Only traces since", None), last.date_input("Until", None)
-            last_days = st.number_input("Only traces of the last … days", 1, value=None)
-            text = st.text_input("Only traces that mention")
-            tags = st.text_input("Only traces tagged", placeholder="region=eu, plan=free")
-            run_id = st.text_input("Only the traces of this run id")
-            narrow = st.text_input(
-                "Only traces that match an MLflow filter", placeholder="trace.status = 'OK'"
-            )
-            st.caption(
-                "Leave these blank for a fair sample. Only a fair sample can estimate the app’s pass rate."
-            )
+        with st.expander("Only some of the traces"):
+            st.caption("Leave these blank for a fair sample, which alone can estimate the app’s pass rate.")
+            first, last, recent = st.columns(3)
+            days = first.date_input("Since", None), last.date_input("Until", None)
+            last_days = recent.number_input("Of the last … days", 1, value=None)
+            left, right = st.columns(2)
+            text = left.text_input("That mention")
+            tags = right.text_input("Tagged", placeholder="region=eu, plan=free")
+            run_id = left.text_input("Of this run id")
+            narrow = right.text_input("That match an MLflow filter", placeholder="trace.status = 'OK'")
         if st.form_submit_button("Start the session", type="primary"):
             try:
                 traces = TraceChoice(
