@@ -57,7 +57,7 @@ STOPWATCH = """([text, charts]) => {
 TABS = {
     "Slices": ("No slice is clearly worse", ".st-key-slices_0_0 .point"),
     "All figures": ("Every figure, on", None),
-    "Good enough?": ("Failures that the judge passes", ".st-key-good_enough_0 .point"),
+    "Good enough?": ("Failures that the judge passes", None),
     "Raters": ("By custom, an alpha", None),
     "Fine print": ("What these figures rest on", None),
     "Mistakes": (" and broke ", ".st-key-mistakes_1 .point"),
@@ -65,7 +65,7 @@ TABS = {
 STEPS = {
     "2 · What it learned": ("No alignment made this judge", None),
     "3 · Agenda": ("The guidance is unclear", None),
-    "4 · Decision": ("Nothing has been recorded yet", None),
+    "4 · Decision": ("No trace has been ruled on", None),
     "1 · Finding": ("Since the last meeting", ".st-key-overview_0 .point"),
 }
 

@@ -29,12 +29,10 @@ def show_lobby() -> None:
     """Today's figures, which a meeting would fix, and the meetings so far."""
     with st.container(horizontal=True, vertical_alignment="center"):
         if st.button("Start the meeting", type="primary", icon=":material/play_arrow:"):
-            with st.spinner("Fixing today's figures"):
+            with st.spinner("Storing today's figures"):
                 open_meeting(meetings.start_meeting(store, judge.name).id)
             st.rerun()
-        st.caption(
-            "A meeting keeps the figures of its day, so its link shows the same ever after.", width="stretch"
-        )
+        st.caption("Four steps for a projector. A meeting keeps the figures of its day.", width="stretch")
         if earlier := {record.run_id: record for record in meetings.meeting_records(store, judge.name)}:
             st.selectbox(
                 "Earlier meetings",

@@ -73,7 +73,7 @@ def agreement(
     if figures.counted:
         lines += [caveats.baseline_sentence(figures), wording.raters_sentence(figures.raters)]
         lines += [caveats.tolerance_sentence(figures)] if figures.scale.negatives else []
-        lines += [wording.alt_test_sentence(review.subject, test)] if test else []
+        lines += [caveats.stand_in_sentence(figures, test)] if test else []
     return Output(data, "\n  ".join([figures.headline, *lines, *notes]))
 
 

@@ -103,5 +103,5 @@ def test_a_meetings_trace_becomes_a_test_case_and_the_page_keeps_its_styles(page
     page.goto(app.url(store, "meeting", meeting=start_meeting(store, judge.name).id, step=3))
     page.get_by_role("button", name="Add to a dataset").click()
     expect(page.get_by_text("Added to “test-cases” as a known failure.")).to_be_visible()
-    expect(page.locator(".r-cards")).not_to_have_css("display", "block")
+    expect(page.locator(".stTabs")).not_to_have_css("scroll-margin-top", "0px")
     assert [record.trace_id for record in alignment.load_dataset(store, "test-cases").records] == [trace_id]

@@ -4,8 +4,10 @@ import json
 import uuid
 
 import pytest
+from click.testing import CliRunner
 
 import alignment
+from alignment.cli import main
 from alignment.errors import SamepageError
 from alignment.labels.provenance import ORIGIN, Origin
 from alignment.labels.readiness import Status
@@ -185,3 +187,13 @@ def test_the_tolerable_rate_is_met_missed_or_not_yet_known(store, samepage):
             alignment.agreement(store, JUDGE)
         )
     assert "between 0 and 1" in samepage("tolerate", JUDGE, 10, status=1)
+
+
+def test_the_command_says_when_standing_in_for_raters_who_differ_means_little(store):
+    answers = [("yes", "no"), ("no", "yes"), ("yes", "yes"), ("no", "no")] * 10
+    labels = [[(JUDGE, f"rater_{n}", value, "") for n, value in enumerate(pair)] for pair in answers]
+    ids = add_traces(store, [{"inputs": n, "outputs": "Hi", "labels": each} for n, each in enumerate(labels)])
+    record_verdicts(store, {t: pair[0] for t, pair in zip(ids, answers, strict=True)}, "copycat")
+    where = ["--tracking-uri", store.uri, "--experiment-id", store.experiment_id]
+    printed = CliRunner().invoke(main, ["agreement", JUDGE, *where]).stdout
+    assert "can stand in for a rater" in printed and "the raters hardly agree" in printed

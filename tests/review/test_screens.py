@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from streamlit.testing.v1 import AppTest
 
 from alignment.store import registry
+from alignment.store.traces import load_cases
 from alignment.workflows.review import meetings
 from alignment.workflows.review.agenda import is_fixed
 from alignment.workflows.review.minutes import Act, minutes_of
@@ -106,12 +107,33 @@ def test_a_meeting_goes_by_keyboard_from_the_finding_to_a_decision(page, app, st
     page.keyboard.press("ArrowRight")
     expect(page.get_by_text(f"Refunds need a manager. Trace {mistakes[1].trace_id}")).to_be_visible()
     page.get_by_role("button", name="Adopt").click()
+    page.get_by_role("button", name="Undo the adoption").click()
     page.get_by_role("button", name="Roll back").click()
     expect(page.get_by_text("Rolled back as version 3")).to_be_visible()
     assert registry.live_versions(store)[JUDGE].definition.digest == found.original.digest
     assert [minute.act for minute in minutes_of(record)] == [Act.JUDGE_WRONG]
     page.reload()
     expect(page.get_by_text("Rolled back as version 3")).to_be_visible()
+
+
+def test_the_next_trace_shows_before_the_server_answers_and_a_lost_click_is_undone(page, app, store, model):
+    aligned(store, model, 40)
+    meeting = meetings.start_meeting(store, JUDGE)
+    ids = [row.trace_id for row in meeting.briefing.agenda.teach_mistakes[:2]]
+    first, second = (load_cases(store, ids)[each].inputs["question"] for each in ids)
+    page.goto(app.url(store, "meeting", judge=JUDGE, meeting=meeting.id, step=3))
+    request = page.get_by_role("group", name="Request")
+    expect(request).to_contain_text(first)
+    assert seen_trace_ids(store, JUDGE) == {ids[0]}  # What is only sent ahead has not been seen.
+
+    page.evaluate("() => { window.send = WebSocket.prototype.send; WebSocket.prototype.send = () => {} }")
+    page.keyboard.press("n")
+    expect(request).to_contain_text(second)
+    expect(page.get_by_text(re.compile(r"^1 of \d+$"))).to_be_visible()
+    page.evaluate("() => { WebSocket.prototype.send = window.send }")
+    page.get_by_role("button", name="The judge is wrong").click()
+    expect(page.get_by_role("textbox", name="Why")).to_be_visible()
+    expect(request).to_contain_text(first)  # The form is about the trace on the screen.
 
 
 @pytest.mark.parametrize("can_act", [True, False])

@@ -11,7 +11,7 @@ from alignment.ui import palette
 from alignment.ui.charts.style import GRID, escaped
 
 _WHISKER = {"type": "data", "thickness": 2, "width": 5}
-_ROOM_FOR_TEXT = 0.38
+_VALUE_PIXELS, _LETTER_PIXELS = 56, 7
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,10 @@ def bar_chart(marks: Sequence[Mark], *, as_percent: bool, height: int) -> go.Fig
             "showlegend": len(series) > 1,
             "legend": {"itemclick": False, "itemdoubleclick": False},
             "annotations": texts,
+            # In pixels, so that the text after a full bar fits however narrow the chart is.
+            "margin": {"r": _VALUE_PIXELS + _LETTER_PIXELS * max(len(f"n = {mark.n:,}") for mark in marks)},
             "xaxis": {
-                "range": [lowest - 0.01, 1 + _ROOM_FOR_TEXT * (1 - lowest)],
+                "range": [lowest - 0.01, 1.01],
                 "tickvals": ticks,
                 "tickformat": ".0%" if as_percent else "~g",
                 "showgrid": True,

@@ -35,7 +35,7 @@ def styled(figure: go.Figure) -> go.Figure:
         font=font,
         hoverlabel={"font": font},
         legend={"font": font, "orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
-        margin={"l": 8, "r": 8, "t": 36, "b": 8},
+        margin={"l": 8, "r": 8, "t": 36, "b": 8} | figure.layout.margin.to_plotly_json(),
         paper_bgcolor=CLEAR,
         plot_bgcolor=CLEAR,
         xaxis=axis,

@@ -36,12 +36,13 @@ def answers_html(review: Review, row: Row, flags: Sequence[Flag], *, with_verdic
     answer = ("Tied" if row.labels else "No label") if row.value is None else scale.caption(row.value)
     cards = [_card(title, answer, reasons, palette.EXPERTS)]
     verdicts = (row.original, row.aligned) if review.is_paired else (row.aligned,)
-    for name, verdict, colour in zip(review.names, verdicts, colours(review), strict=False):
-        if not with_verdicts:
-            cards.append(
-                _card(name, "Hidden", paragraph("So that you can settle it blind.", "r-soft"), colour)
-            )
-        elif verdict:
+    if not with_verdicts and review.names:
+        why = paragraph("So that you can settle it blind.", "r-soft")
+        cards.append(_card("Verdicts", "Hidden", why, palette.NEUTRAL))
+    for name, verdict, colour in zip(
+        review.names, verdicts if with_verdicts else (), colours(review), strict=False
+    ):
+        if verdict:
             cards.append(_card(name, scale.caption(verdict.value), paragraph(verdict.rationale), colour))
         else:
             why = row.error or "It has not been run on this trace."
@@ -57,6 +58,6 @@ def minute_line(minute: Minute, *, with_text: bool = True, with_trace: bool = Tr
 
 
 def _card(title: str, answer: str, body: str, colour: str) -> str:
-    head = paragraph(title, "r-soft") + paragraph(answer, "r-answer")
+    head = f'<div class="r-head">{paragraph(title, "r-soft")}{paragraph(answer, "r-answer")}</div>'
     said = f'<div class="r-said" tabindex="0">{body}</div>'
     return f'<div class="r-card" style="--r-colour:{colour}">{head}{said}</div>'

@@ -1,12 +1,13 @@
 """The decision on a candidate: what was decided so far, and the form that decides."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import streamlit as st
 
 from alignment.errors import SamepageError
 from alignment.store.connection import Store
+from alignment.ui import screens
 from alignment.ui.align.held_text import show_held_text
 from alignment.ui.review.answers import minute_line
 from alignment.ui.session import choose, current_rater
@@ -47,29 +48,42 @@ def show_decision(store: Store, judge: JudgeState, run_id: str, *, can_act: bool
     is_adopted = adopting.adopted_version(record) is not None
     if problem := adopting.why_not_adoptable(alignment, judge.live):
         st.caption("Another version has replaced it since." if is_adopted else plain(problem))
+    elif can_act and is_adopted:
+        _offer_next_steps(store, run_id)
     elif can_act:
         show_held_text(store, judge.name, run_id)
-        _decide(store, run_id, is_adopted, needs_a_reason=adopting.needs_a_reason(alignment))
+        _decide(store, run_id, needs_a_reason=adopting.needs_a_reason(alignment))
     elif not minutes:
         st.info("No decision has been made yet.")
 
 
-def _decide(store: Store, run_id: str, is_adopted: bool, *, needs_a_reason: bool) -> None:
-    acts: dict[str, Callable[..., object]] = {"Roll back": adopting.roll_back}
-    if not is_adopted:
-        acts = {
-            "Adopt": adopting.adopt,
-            "Reject": partial(adopting.decline, act=Act.REJECT),
-            "Label more": partial(adopting.decline, act=Act.LABEL_MORE),
-        }
-    hint = "Needed to adopt a judge that measured worse" if needs_a_reason and not is_adopted else "Optional"
+def _decide(store: Store, run_id: str, *, needs_a_reason: bool) -> None:
+    acts: dict[str, Callable[..., object]] = {
+        "Adopt": adopting.adopt,
+        "Reject": partial(adopting.decline, act=Act.REJECT),
+        "Label more": partial(adopting.decline, act=Act.LABEL_MORE),
+    }
+    hint = "Needed to adopt a judge that measured worse" if needs_a_reason else "Optional"
+    _ask(store, run_id, acts, "Reject" if needs_a_reason else "Adopt", hint)
+
+
+def _offer_next_steps(store: Store, run_id: str) -> None:
+    with st.container(horizontal=True):
+        screens.link("evaluate", "Test a release with it", primary=False)
+        screens.link("monitor", "Monitor live traffic with it", primary=False)
+        with st.popover("Undo the adoption", icon=":material/undo:"), st.container(width=480):
+            _ask(store, run_id, {"Roll back": adopting.roll_back}, "Roll back", "Optional")
+
+
+def _ask(
+    store: Store, run_id: str, acts: Mapping[str, Callable[..., object]], leading: str, hint: str
+) -> None:
     with (
-        st.form(f"decide_{run_id}_{is_adopted}", enter_to_submit=False, border=False),
+        st.form(f"decide_{run_id}_{leading}", enter_to_submit=False, border=False),
         st.container(horizontal=True, vertical_alignment="bottom"),
     ):
         why = st.text_input("Reason for the decision", placeholder=hint, max_chars=MAX_MINUTE_CHARS)
         by = ask_author()
-        leading = "Reject" if needs_a_reason else "Adopt"
         pressed = [
             act
             for title, act in acts.items()

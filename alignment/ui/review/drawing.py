@@ -27,14 +27,16 @@ def show_html(html: str) -> None:
 
 
 def show_finding(figures: Figures) -> None:
-    st.subheader(plain(f"{figures.headline} {effort_sentence(figures) or ''}"), anchor=False)
+    """The answer in large type, and the statistic that it rests on beneath it."""
+    answer, cut, evidence = figures.headline.partition(": kappa ")
+    st.subheader(plain(answer + "." * bool(cut)), anchor=False)
+    if cut:
+        show_html(paragraph(f"Kappa {evidence} {effort_sentence(figures) or ''}", "r-evidence"))
 
 
 def show_subject(figures: Figures) -> None:
     badge = " :violet-badge[Model-labelled]" if figures.is_model_labelled else ""
-    others = ", ".join(figures.review.other_sources)
-    also = f"  \n:gray[Also stored under this name: {plain(others)}]" if others else ""
-    st.markdown(f"{plain(figures.review.question.text)}{badge}{also}", width="stretch")
+    st.markdown(plain(figures.review.question.text) + badge, width="stretch")
 
 
 def show_overview(figures: Figures, *, most_charts: int = 2) -> None:

@@ -9,6 +9,7 @@ from alignment.stats.wording import counted
 from alignment.store.connection import Store
 from alignment.ui.review.blocks import Pick, Section, bullets, paragraph
 from alignment.workflows.teaching.alignments import Row, load_alignment
+from alignment.workflows.teaching.prompts import read_prompt
 
 _REASONS_SHOWN = 5
 
@@ -17,13 +18,13 @@ def learned(store: Store, run_id: str | None) -> Section:
     if run_id is None:
         return Section("No alignment made this judge, so it has learned nothing from the labels.")
     alignment = load_alignment(store, run_id)
-    taught, scale = {row.trace_id: row for row in alignment.teach_rows}, alignment.question.scale
+    prompt, scale = read_prompt(store, alignment.judge, run_id), alignment.question.scale
     items, picks = [], []
-    for place, guideline in enumerate(alignment.guidelines, 1):
-        rows = [taught[each] for each in guideline.trace_ids if each in taught]
+    for place, guideline in enumerate(prompt.guidelines if alignment.changed else (), 1):
+        rows = prompt.rows_behind(guideline)
         items.append(f"<li><p><b>{escape(guideline.text)}</b></p>{_labels_behind(rows, scale)}</li>")
         picks.append(Pick(f"Behind guideline {place}", rows))
-    picks.append(Pick("Its examples", [taught[each] for each in alignment.example_ids if each in taught]))
+    picks.append(Pick("Its examples", [prompt.rows[e] for e in alignment.example_ids if e in prompt.rows]))
     detail = f"<ol>{''.join(items)}</ol>" if items else ""
     old, new = alignment.original.instructions, alignment.candidate.instructions
     if old == new:

@@ -92,7 +92,7 @@ def _agenda(room: Room) -> None:
         "Flags": agenda.flagged,
         "Raters disagree": agenda.disputed,
         "The judge's mistakes": agenda.teach_mistakes,
-        "Its held-out mistakes": agenda.held_out_mistakes,
+        "Held-out mistakes": agenda.held_out_mistakes,
     }
     views = [title for title, rows in lists.items() if rows] + ["Matrix", "Slices"] * bool(
         room.figures.counted
@@ -101,7 +101,7 @@ def _agenda(room: Room) -> None:
         st.subheader("Nothing to discuss: no flags, no disagreements and no mistakes.", anchor=False)
         return
     # Held-out verdicts are opened only on purpose.
-    first = next(view for view in (*views, None) if view != "Its held-out mistakes")
+    first = next(view for view in (*views, None) if view != "Held-out mistakes")
     view = st.pills(
         "Agenda",
         views,
@@ -146,9 +146,9 @@ def _decision(room: Room) -> None:
         if room.can_act:
             meeting_forms.action_form(room.store, room.meeting)
     with minutes:
-        st.subheader("Minutes", anchor=False)
+        st.subheader("Minutes of the agenda", anchor=False)
         lines = [minute_line(each) for each in minutes_of(room.meeting.record) if each.act is not Act.ACTION]
-        show_html(bullets(lines) or paragraph("Nothing has been recorded yet.", "r-soft"))
+        show_html(bullets(lines) or paragraph("No trace has been ruled on.", "r-soft"))
     with st.expander("Is it good enough, and what do the figures rest on?"):
         if figures.counted:
             show_html(sections.good_enough(figures, briefing.pass_rate).detail)

@@ -25,7 +25,7 @@ from alignment.workflows.review.review import Review
 from alignment.workflows.teaching.alignments import Row
 
 _KEPT = 32
-_TOP_HEIGHT = 290
+_TOP_HEIGHT = 270
 _MOST_PAIRS = 30
 
 
@@ -44,7 +44,7 @@ def overview(figures: Figures) -> Section:
     note = "0 is guessing and 1 is perfect. Whiskers are 95% intervals."
     if (raters := figures.raters).n:
         kappas.append(Mark(labels_title(figures), raters.alpha, raters.n, palette.EXPERTS))
-        note += f" “{labels_title(figures)}” is the raters' alpha among themselves."
+        note += f" “{labels_title(figures)}” is how well the raters agree with each other (alpha)."
     charts = []
     if kappas:
         figure = bar_chart(kappas, as_percent=False, height=_TOP_HEIGHT)
@@ -95,26 +95,24 @@ def all_figures(figures: Figures) -> Section:
 
 @lru_cache(_KEPT)
 def good_enough(figures: Figures, pass_rate: AppPassRate | None) -> Section:
-    name, test = figures.review.subject, figures.alt_test()
+    test = figures.alt_test()
     stand_in = (
-        wording.alt_test_sentence(name, test)
+        caveats.stand_in_sentence(figures, test)
         if test
         else f"To tell whether it can stand in for a rater, one must share {MIN_TRACES} traces with others."
     )
-    if test and test.passed and figures.raters.too_low:
-        stand_in += " That says little, since the raters hardly agree with each other."
-    detail = bullets([stand_in, *([caveats.pass_rate_sentence(pass_rate)] if pass_rate else [])])
+    detail = bullets([*([caveats.pass_rate_sentence(pass_rate)] if pass_rate else []), stand_in])
     contests = (
         [c.rater, share(c.advantage), "Yes" if c.won else "No"] for c in (test.contests if test else ())
     )
     detail += table(["Rater", "The judge did at least as well", "It could replace them"], contests)
     charts = []
-    if figures.scale.negatives:
+    # Without a limit to draw, this would only repeat the overview.
+    if figures.scale.negatives and (limit := figures.review.tolerable):
         marks = [Mark(n, j.false_pass.estimate, j.false_pass.n, colour) for n, j, colour in _judges(figures)]
         figure = bar_chart(marks, as_percent=True, height=90 + 55 * len(marks))
-        if limit := figures.review.tolerable:
-            figure.add_vline(limit, line={"color": palette.NEGATIVE, "dash": "dash"})
-            figure.add_annotation(x=limit, y=1, yref="paper", yanchor="bottom", text="Limit", showarrow=False)
+        figure.add_vline(limit, line={"color": palette.NEGATIVE, "dash": "dash"})
+        figure.add_annotation(x=limit, y=1, yref="paper", yanchor="bottom", text="Limit", showarrow=False)
         charts.append(Chart("False passes: failures that the judge lets through", figure))
     return Section(caveats.tolerance_sentence(figures), charts, detail)
 
@@ -170,7 +168,7 @@ def versions(history: tuple[Measured, ...]) -> Section:
     chart = Chart("Kappa of each judge", line_chart(marks, [each.is_version for each in history]))
     rows = ([each.title, f"{each.n:,}", percent(each.accuracy), number(each.kappa)] for each in history)
     lead = "Every judge of this name, on the labelled traces that none of them was taught."
-    return Section(lead, [chart], table(["Judge", "n", "Agreement", "Kappa"], rows))
+    return Section(lead, [chart] * (len(history) > 1), table(["Judge", "n", "Agreement", "Kappa"], rows))
 
 
 @lru_cache(_KEPT)

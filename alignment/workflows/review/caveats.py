@@ -1,6 +1,7 @@
 """What a reader must know before trusting a review's figures, in sentences."""
 
 from alignment.stats import wording
+from alignment.stats.alt_test import AltTest
 from alignment.stats.raters import TENTATIVE_ALPHA
 from alignment.stats.tolerance import Standing, standing
 from alignment.stats.wording import counted, number, percent, share
@@ -21,8 +22,8 @@ def alerts(figures: Figures, *, name_tags: bool = True) -> list[str]:
         found.append(_revised_sentence(len(review.revised), revised))
     if figures.raters.too_low:
         found.append(
-            f"The raters disagree too much for a judge to match them: alpha is below {TENTATIVE_ALPHA}. "
-            "Improve the guidance first."
+            f"The raters often disagree with each other (alpha is below {TENTATIVE_ALPHA}), so the labels "
+            "are a weak yardstick. Improve the guidance first."
         )
     for cut in figures.cuts if review.is_paired else ():
         for part in figures.slices[cut.title]:
@@ -78,6 +79,12 @@ def tolerance_sentence(figures: Figures) -> str:
     if tolerable is None:
         return f"{passed} No tolerable rate is set."
     return f"The limit of {100 * tolerable:g}% is {_STANDINGS[standing(false_pass, tolerable)]}. {passed}"
+
+
+def stand_in_sentence(figures: Figures, test: AltTest) -> str:
+    is_hollow = test.passed and figures.raters.too_low
+    caveat = " That says little, since the raters hardly agree with each other." * is_hollow
+    return wording.alt_test_sentence(figures.review.subject, test) + caveat
 
 
 def length_sentence(figures: Figures) -> str:

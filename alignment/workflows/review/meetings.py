@@ -124,12 +124,12 @@ def changes(store: Store, judge: JudgeState, labelled: int) -> tuple[str, ...]:
     if not (earlier := meeting_records(store, judge.name)):
         return (f"This is the first meeting, with {counted(labelled, 'labelled trace')}.",)
     last = load_meeting(store, judge.name, earlier[0].run_id).briefing
-    found = [
-        f"Since {moment(last.time_ms)}: {labelled - last.labelled:+,} labelled traces, now {labelled:,}."
-    ]
+    found = [f"It was on {moment(last.time_ms)}."]
+    if labelled != last.labelled:
+        found.append(f"{labelled - last.labelled:+,} labelled traces, now {labelled:,}.")
     if (then := figures_of(last.review)).counted:
         measured = f"{number(then.judges[-1].kappa)} on {counted(len(then.counted), 'trace')}"
-        found.append(f"Kappa then was {measured} ({last.review.names[-1]}).")
+        found.append(f"{last.review.subject} then had kappa {measured}.")
     if judge.live and judge.live.number != last.live_version:
         found.append(f"Version {judge.live.number} went live.")
     if judge.question.version != last.review.question.version:
