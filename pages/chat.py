@@ -22,6 +22,7 @@ from alignment.workflows.user_app.chat import MAX_MESSAGE_CHARS, Chat, Turn, cha
 
 _REDRAW_SECONDS = 0.1
 _LINES_UNFOLDED = 10_000
+_PERSON, _APP = ":material/person:", ":material/smart_toy:"  # Streamlit's own are red, like an error.
 
 
 @dataclass
@@ -56,8 +57,11 @@ def ask(judge: JudgeState, key: str) -> Value | None:
 
 
 def show_rating(turn: Turn, judges: list[JudgeState]) -> None:
-    saved = state.setdefault("chat_saved", set())
-    with st.expander("Rate this reply"), st.form(f"rate_{turn.trace_id}", border=False):
+    """Saving folds the form away, so that the news shows above the message box."""
+    saved, key = state.setdefault("chat_saved", set()), f"rating_{turn.trace_id}"
+    if state.pop(f"fold_{key}", False):
+        state[key] = False
+    with st.expander("Rate this reply", key=key, on_change="rerun"), st.form(f"form_{key}", border=False):
         given = {judge.name: ask(judge, f"answer_{turn.trace_id}_{judge.name}") for judge in judges}
         why = st.text_input("Why?", max_chars=MAX_TEXT_CHARS) if judges else ""
         better = st.text_area("What should it have said?", max_chars=MAX_TEXT_CHARS)
@@ -66,9 +70,12 @@ def show_rating(turn: Turn, judges: list[JudgeState]) -> None:
                 chat.rate(
                     turn, {name: value for name, value in given.items() if value is not None}, why, better
                 )
-                saved.add(turn.trace_id)
             except SamepageError as error:
                 st.error(plain(error))
+            else:
+                saved.add(turn.trace_id)
+                state[f"fold_{key}"] = True
+                st.rerun()
     if turn.trace_id in saved:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(":green[:material/check:] Your rating is saved.")
@@ -97,8 +104,8 @@ if call and not call.job.is_running:
     call = state["chat_call"] = None
 judges = chat_judges(store)
 for turn in list(chat.turns):
-    st.chat_message("user").html(html(turn.asked))
-    with st.chat_message("assistant"):
+    st.chat_message("user", avatar=_PERSON).html(html(turn.asked))
+    with st.chat_message("assistant", avatar=_APP):
         st.html(html(turn.reply, markdown=True))
         show_rating(turn, judges)
 if failure:
@@ -110,8 +117,8 @@ st.chat_input(
 )
 
 if call:
-    st.chat_message("user").html(html(call.text))
-    reply = st.chat_message("assistant").empty()
+    st.chat_message("user", avatar=_PERSON).html(html(call.text))
+    reply = st.chat_message("assistant", avatar=_APP).empty()
     while not call.job.wait(_REDRAW_SECONDS):
         reply.html(html("".join(call.pieces) or "…"))
     st.rerun()

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import mlflow
 import pytest
 from playwright.sync_api import expect
 from streamlit.testing.v1 import AppTest
@@ -32,6 +33,14 @@ def test_each_turn_is_a_trace_of_one_conversation(store, app, inputs):
     traces = load_conversation(store, chat.conversation)
     assert [trace.info.trace_id for trace in traces] == turns
     assert traces[1].data.spans[0].inputs == inputs
+
+
+def test_an_app_that_names_its_own_conversation_cannot_move_a_chat_to_the_held_out_side(store):
+    chat = Chat(
+        store, open_app(lambda text: mlflow.update_current_trace(session_id="own") or "Hi"), "rater_1"
+    )
+    turn = chat.say("Hi")
+    assert [trace.info.trace_id for trace in load_conversation(store, chat.conversation)] == [turn.trace_id]
 
 
 def test_a_failed_call_is_left_out_of_the_talk(store, model):
@@ -83,7 +92,8 @@ def test_an_expert_talks_rates_and_keeps_a_message_that_failed(page, store, tmp_
         page.get_by_text("No", exact=True).click()
         page.get_by_label("What should it have said?").fill("Good morning.")
         page.get_by_role("button", name="Save").click()
-        expect(page.get_by_text("Your rating is saved.")).to_be_visible()
+        expect(page.get_by_text("Your rating is saved.")).to_be_in_viewport()
+        expect(page.get_by_role("button", name="Save")).to_be_hidden()
 
         box.fill("Now break")
         box.press("Enter")

@@ -147,6 +147,8 @@ def call_app(
             error = described(raised)
             span.record_exception(raised)
         seconds = time.perf_counter() - start
+        if conversation:  # The app may have named its own, which would put the trace on either side.
+            mlflow.update_current_trace(session_id=conversation)
     if on_text and not heard and not error:
         on_text(reply_text(outputs))
     return Reply(span.trace_id, outputs, error, seconds)
