@@ -1,46 +1,114 @@
 """How often monitoring's three tests cry wolf, and how soon they notice a real change.
 
-python -m benchmarks.alarms
+python -m benchmarks.alarms [SEED]
+
+It fails if a setting has over one false alarm in 90 days, or misses a drop that `CLAIMED` says it catches.
 """
 
-import numpy as np
+import sys
+from bisect import bisect_left
+from dataclasses import dataclass
 
-from alignment.stats.alarm import DROP, FALSE_ALARM_DAYS, Alarm
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+from scipy.stats import binom
+
+from alignment.stats.alarm import BLOCK, DROP, WITHIN, Alarm, verdicts_to_catch
 from alignment.stats.drift import AFTER_A_FALL, CLEARED, ROUTINE_LOOK, chance_of_rise
 from alignment.workflows.monitoring.causes import LABELS_COMPARED, SPOT_CHECKS_A_DAY
 
-RATES = np.array([0.95, 0.9, 0.85, 0.8, 0.7, 0.5])
-VERDICTS_A_DAY = (20, 100, 500)
-WITHIN = 300
+FALSE_ALARM_DAYS = 90
+RATES = (0.95, 0.9, 0.85, 0.8, 0.7, 0.5)
+STEADY_RUNS = {20: 4000, 100: 2000, 500: 1000}  # By verdicts a day.
+DROP_RUNS = 4000
 HELD_OUT = 100
+LONG, SHORT = 2000, 300  # Steady verdicts before the drop.
+# For those, by verdicts a day: the lowest pass rate from which nine drops in ten are caught in time.
+CLAIMED = {LONG: {20: 0.5, 100: 0.85, 500: 0.9}, SHORT: {20: 0.8, 100: 0.95, 500: 0.95}}
 
 
-def start(random, runs):
-    """Each run's true pass rate, and its alarm, which starts from the judge's verdicts on held-out traces."""
-    rates = np.repeat(RATES, runs)
-    return rates, Alarm(random.binomial(HELD_OUT, rates), HELD_OUT)
+def start(random, rate, runs):
+    """Each run's alarm starts from the judge's verdicts on held-out traces."""
+    latest = np.zeros((runs, len(Alarm().latest)), np.int16)
+    return Alarm(random.binomial(HELD_OUT, rate, (runs, 1)), HELD_OUT, latest)
 
 
-def false_alarms(random, a_day, runs):
-    """The mean number in 90 days, and the share of runs with at most one."""
-    (rates, alarm), count = start(random, runs), 0
-    for _ in range(FALSE_ALARM_DAYS * a_day):
-        was_ringing, alarm = alarm.is_ringing, alarm.after(random.random(len(rates)) < rates, a_day)
+def step(random, alarm, rate, a_day):
+    return alarm.after_block(random.binomial(BLOCK, rate, alarm.passes.shape).astype(np.int16), a_day)
+
+
+def false_alarms(random, rate, a_day):
+    """For each run, in 90 days."""
+    alarm, count = start(random, rate, STEADY_RUNS[a_day]), 0
+    for _ in range(FALSE_ALARM_DAYS * a_day // BLOCK):
+        was_ringing, alarm = alarm.is_ringing, step(random, alarm, rate, a_day)
         count += alarm.is_ringing > was_ringing
-    count = count.reshape(len(RATES), runs)
-    return count.mean(axis=1), (count <= 1).mean(axis=1)
+    return count
 
 
-def caught(random, a_day, steady, runs):
-    """The share of runs that ring within 300 verdicts of a drop. Those ringing before it are left out."""
-    rates, alarm = start(random, runs)
-    for _ in range(steady):
-        alarm = alarm.after(random.random(len(rates)) < rates, a_day)
-    quiet, rang = ~alarm.is_ringing, False
-    for _ in range(WITHIN):
-        alarm = alarm.after(random.random(len(rates)) < rates - DROP, a_day)
-        rang |= alarm.is_ringing
-    return (rang & quiet).reshape(len(RATES), runs).sum(axis=1) / quiet.reshape(len(RATES), runs).sum(axis=1)
+def delays(random, rate, a_day, steady, runs, most):
+    """The verdicts from a drop to the alarm, or just over `most`. Runs that were ringing are left out."""
+    alarm = start(random, rate, runs)
+    for _ in range(steady // BLOCK):
+        alarm = step(random, alarm, rate, a_day)
+    was_quiet, has_rung, waited = ~alarm.is_ringing, False, BLOCK
+    for _ in range(most // BLOCK):
+        alarm = step(random, alarm, rate - DROP, a_day)
+        has_rung |= alarm.is_ringing
+        waited += BLOCK * ~has_rung
+    return waited[was_quiet]
+
+
+@dataclass(frozen=True)
+class KnownCusum:
+    """A CUSUM that knows the pass rate, as a Markov chain (Brook and Evans).
+
+    A pass takes its height `down`, a fail `up`, and it rings at `top`.
+    """
+
+    rate: float
+    down: int
+    up: int
+    top: int
+
+    @classmethod
+    def spending_one_alarm(cls, rate, verdicts, down=20):
+        up = round(down * np.log((1 - rate + DROP) / (1 - rate)) / np.log(rate / (rate - DROP)))
+        top = bisect_left(
+            range(100 * down), verdicts, 1, key=lambda top: cls(rate, down, up, top).run_length()
+        )
+        return cls(rate, down, up, top)
+
+    def moves(self, rate):
+        heights = np.arange(self.top)
+        passing = np.full(self.top, rate), (heights, np.maximum(heights - self.down, 0))
+        failing = sparse.eye_array(self.top, k=min(self.up, self.top)) * (1 - rate)
+        return sparse.csr_array(passing, (self.top, self.top)) + failing
+
+    def run_length(self):
+        return spsolve((sparse.eye_array(self.top) - self.moves(self.rate)).tocsc(), np.ones(self.top))[0]
+
+    def caught(self):
+        def after(chances, rate, verdicts):
+            moves = self.moves(rate).T
+            for _ in range(verdicts):
+                chances = moves @ chances
+            return chances
+
+        quiet = after(np.eye(1, self.top)[0], self.rate, LONG)
+        return 1 - after(quiet / quiet.sum(), self.rate - DROP, WITHIN).sum()
+
+
+def any_test(rate, verdicts):
+    """A bound for every test. One false alarm in all leaves 300 verdicts their share of it, on average.
+
+    At that level nothing beats Neyman and Pearson's test, which is even told when the drop would begin.
+    """
+    level = WITHIN / verdicts
+    edge = binom.ppf(level, WITHIN, rate)
+    at_edge = (level - binom.cdf(edge - 1, WITHIN, rate)) / binom.pmf(edge, WITHIN, rate)
+    return binom.cdf(edge - 1, WITHIN, rate - DROP) + at_edge * binom.pmf(edge, WITHIN, rate - DROP)
 
 
 def incidents(chances):
@@ -90,26 +158,46 @@ def expert_checks(random, runs, stricter):
     return np.minimum(tabled_chance(*now[:2], *before[:2]), tabled_chance(*now[2:], *before[2:]))
 
 
-def main():
-    random = np.random.default_rng(0)
-    print("| Verdicts a day | Pass rate | False alarms | At most one | Caught, after 2,000 | After 300 |")
-    for a_day in VERDICTS_A_DAY:
-        columns = (
-            *false_alarms(random, a_day, 400),
-            *(caught(random, a_day, steady, 1000) for steady in (2000, 300)),
-        )
-        for rate, mean, *shares in zip(RATES, *columns, strict=True):
-            print(f"| {a_day} | {rate:.0%} | {mean:.2f} | {' | '.join(f'{each:.0%}' for each in shares)} |")
+def measure_setting(random, rate, a_day, other_alerts):
+    """Print its row, and say whether it met what is claimed."""
+    false, verdicts = false_alarms(random, rate, a_day), FALSE_ALARM_DAYS * a_day
+    waits = {LONG: delays(random, rate, a_day, LONG, DROP_RUNS, 1000)}
+    waits[SHORT] = delays(random, rate, a_day, SHORT, DROP_RUNS, WITHIN)
+    caught = {steady: (each <= WITHIN).mean() for steady, each in waits.items()}
+    ceilings = KnownCusum.spending_one_alarm(rate, verdicts).caught(), any_test(rate, verdicts)
+    cells = (
+        a_day,
+        f"{rate:.0%}",
+        f"{false.mean():.2f} ± {false.std() / len(false) ** 0.5:.2f}",
+        *(f"{share:.1%}" for share in ((false <= 1).mean(), *caught.values(), *ceilings)),
+        f"{np.quantile(waits[LONG], 0.9):.0f}",
+        f"{verdicts_to_catch(rate, a_day, HELD_OUT + LONG):.0f}",
+    )
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+    is_quick = all(caught[steady] >= 0.9 for steady in CLAIMED if rate >= CLAIMED[steady][a_day])
+    return is_quick and false.mean() + other_alerts <= 1
 
+
+def main(seed=0):
+    random = np.random.default_rng(int(seed))
     steady, drifted = judge_checks(random, 500, 0), judge_checks(random, 500, DROP)
-    print(f"Judge: {incidents(steady).mean():.2f} false alerts in 90 days.")
+    of_judge, of_experts = incidents(steady).mean(), incidents(expert_checks(random, 500, 0)).mean()
+    print(f"Judge: {of_judge:.2f} false alerts in 90 days.")
     print(f"  Blamed for a ten-point fall: {(drifted[0] < AFTER_A_FALL).mean():.0%} when it is the cause,")
     print(f"  {(steady < AFTER_A_FALL).mean():.1%} when it is not.")
-    print(f"Experts: {incidents(expert_checks(random, 500, 0)).mean():.2f} false alerts in 90 days.")
+    print(f"Experts: {of_experts:.2f} false alerts in 90 days.")
     for stricter in (0.1, 0.3):
         found = incidents(expert_checks(random, 500, stricter)[:30]) > 0
         print(f"  {stricter * 100:.0f} points stricter: noticed within 30 days in {found.mean():.0%}.")
 
+    print(
+        "| A day | Pass rate | False alarms | At most one | Caught after 2,000 | After 300 | Known CUSUM "
+        "| Any test | Verdicts for nine in ten | Forecast |"
+    )
+    settings = [(rate, a_day) for a_day in STEADY_RUNS for rate in RATES]
+    if missed := [each for each in settings if not measure_setting(random, *each, of_judge + of_experts)]:
+        sys.exit(f"A target was missed at these pass rates and verdicts a day: {missed}")
+
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

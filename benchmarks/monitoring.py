@@ -13,7 +13,7 @@ from alignment.workflows.monitoring.trend import trend
 from tests.support.live import GOOD, JUDGE, add_judge, traffic
 from tests.support.model_server import ModelServer
 
-RECENT, OLDER = 500, 5000
+RECENT, OLDER, TURNS = 500, 5000, 5
 
 
 def milliseconds(work):
@@ -26,19 +26,24 @@ def milliseconds(work):
     return f"{1000 * min(times):.0f} ms"
 
 
+def measure(store, model, reads):
+    add_judge(store, model, reads=reads)
+    for n in range(RECENT // TURNS):
+        traffic(store, [GOOD] * TURNS, 10, conversation=f"recent-{n}")
+    alignment.start_monitor(store, JUDGE, 0.1)
+    alignment.check_monitor(store, JUDGE)
+    for older in (0, OLDER):
+        traffic(store, [GOOD] * older, 24 * 60)
+        one_pass = milliseconds(lambda: alignment.check_monitor(store, JUDGE))
+        chart = milliseconds(lambda: trend(store, monitors(store)[JUDGE]))
+        print(f"{reads}, {older:,} older traces: a pass takes {one_pass}, and the chart's figures {chart}.")
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder, ModelServer() as model:
         os.environ.update(SAMEPAGE_HOME=folder, OPENAI_API_BASE=model.address, OPENAI_API_KEY=model.key)
-        store = alignment.connect(f"sqlite:///{folder}/mlflow.db", "monitored", create=True)
-        add_judge(store, model)
-        traffic(store, [GOOD] * RECENT)
-        alignment.start_monitor(store, JUDGE, 0.1)
-        alignment.check_monitor(store, JUDGE)
-        for older in (0, OLDER):
-            traffic(store, [GOOD] * older, 24 * 60)
-            one_pass = milliseconds(lambda: alignment.check_monitor(store, JUDGE))
-            chart = milliseconds(lambda: trend(store, monitors(store)[JUDGE]))
-            print(f"{older:,} older traces: a pass takes {one_pass}, and the chart's figures {chart}.")
+        for part in ("reply", "conversation"):
+            measure(alignment.connect(f"sqlite:///{folder}/mlflow.db", part, create=True), model, {part})
 
 
 if __name__ == "__main__":

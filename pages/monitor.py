@@ -14,10 +14,11 @@ from alignment.ui.session import current_store, judge_header
 from alignment.ui.text import plain
 from alignment.workflows.jobs import find_job, start_job
 from alignment.workflows.monitoring import settings
-from alignment.workflows.monitoring.alerts import TITLES, closed_alerts, open_alerts
+from alignment.workflows.monitoring.alerts import TITLES, Cause, closed_alerts, open_alerts
+from alignment.workflows.monitoring.outlook import outlook
 from alignment.workflows.monitoring.passes import check_monitor
 from alignment.workflows.monitoring.state import state_of
-from alignment.workflows.monitoring.trend import Trend, cost_sentence, trend
+from alignment.workflows.monitoring.trend import Trend, is_unattended, trend
 
 PERIODS = {"2 days": 2, "30 days": 30, "90 days": 90}
 
@@ -29,19 +30,26 @@ running = monitor if monitor and monitor.sample_rate else None
 
 
 def check_now() -> None:
-    start_job(job_key, lambda progress: check_monitor(store, judge.name, progress=progress))
+    start_job(job_key, lambda progress: check_monitor(store, judge.name, progress=progress, by_hand=True))
 
 
-def headline(found: Trend) -> str:
+def show_headline(found: Trend) -> None:
+    latest, detail = found.latest, ""
     if not running:
-        return f"{judge.name} is not watching live traffic."
-    if not (latest := found.latest) or not latest.judged.n:
-        return "No live trace has a verdict yet."
-    verdicts = counted(latest.judged.n, "verdict")
-    if not judge.scale.negatives:
-        return f"It gave {verdicts} in its latest day. No answer on its scale fails, so it has no pass rate."
-    said = f"The judge passes {percent(latest.judged.estimate)} of live traffic, over its latest {verdicts}."
-    return f"{said} Corrected for its errors: {percent(latest.corrected)}." if latest.corrected else said
+        answer = f"{judge.name} is not watching live traffic."
+    elif not (latest and latest.judged.n):
+        answer = "No live trace has a verdict yet."
+    elif not judge.scale.negatives:
+        answer = f"The judge gave {counted(latest.judged.n, 'verdict')} in its latest day."
+        detail = "No answer on its scale fails, so it has no pass rate."
+    else:
+        answer = f"The judge passes {percent(latest.judged.estimate)} of live traffic."
+        detail = f"That is over {counted(latest.judged.n, 'verdict')}, in the day up to {latest.time:%d %b}."
+        if latest.corrected:
+            detail += f" Corrected for the judge’s errors, it is {percent(latest.corrected)}."
+    st.subheader(plain(answer), anchor=False)
+    if detail:
+        st.markdown(detail)
 
 
 def show_trend(found: Trend) -> None:
@@ -55,19 +63,28 @@ def show_trend(found: Trend) -> None:
             )
         elif found.baseline.is_model_labelled:
             st.caption("The correction rests on model-labelled traces.")
-    errors = counted(sum(point.errors for point in found.points), "trace")
-    st.markdown(f"**The wait for a verdict.** {errors} could not be scored; none counts as a fail.")
-    show(lag_chart(found), "Minutes from the end of a trace to its verdict", "lag")
+    if errors := sum(point.errors for point in found.points):
+        st.markdown(f"{counted(errors, 'trace')} could not be scored. An error never counts as a fail.")
+    st.markdown("**How long a trace waits for its verdict**")
+    show(lag_chart(found), "The time from the end of a trace to its verdict", "lag")
+
+
+def show_check(question: str, cause: Cause, evidence: str, otherwise: str) -> None:
+    badge = ":green-badge[No change found]" if evidence else ":gray-badge[Not checked yet]"
+    has_changed = any(alert.cause is cause for alert in alerts)
+    st.markdown(f"**{question}** {':red-badge[Changed]' if has_changed else badge}")
+    st.markdown(plain(evidence) or otherwise)
 
 
 def show_checks(watched: settings.Monitor) -> None:
     state = state_of(watched)
     own, experts = st.columns(2, border=True)
-    own.markdown("**Is the judge steady?**")
-    own.markdown(plain(state.watch.judge_evidence) or "It will be run again each day on its held-out labels.")
+    with own:
+        otherwise = "Each day it is asked again about its held-out labelled traces, once it has some."
+        show_check("Is the judge steady?", Cause.JUDGE, state.watch.judge_evidence, otherwise)
     with experts:
-        st.markdown("**Do the experts still agree with it?**")
-        st.markdown(plain(state.watch.experts_evidence) or "A few live traces a day go to the Label screen.")
+        otherwise = "A few live traces a day go to the Label screen, to find out."
+        show_check("Do the experts still agree?", Cause.STANDARD, state.watch.experts_evidence, otherwise)
         if state.waiting:
             label = f"Label {counted(state.waiting, 'live trace')}"
             screens.link("label", label, primary=False, judge=judge.name)
@@ -76,14 +93,13 @@ def show_checks(watched: settings.Monitor) -> None:
 def show_settings() -> None:
     if problem := settings.why_not_monitorable(judge):
         st.info(plain(problem))
-    outside = (
-        0
-        if running or not settings.platform_for(store, judge.require_live().definition)
-        else scheduled_rates(store)[judge.name]
-    )
-    if outside:
+    is_elsewhere = not running and settings.platform_for(store, judge.require_live().definition)
+    if outside := scheduled_rates(store)[judge.name] if is_elsewhere else 0:
         st.markdown("It was started in MLflow. Start it here too, for the chart and the alerts.")
-    now = 100 * (running.sample_rate if running else outside or 0.1)
+    ahead = outlook(store, judge)
+    # The suggestion moves with the traffic, and a new default would clear what was typed.
+    suggested = st.session_state.setdefault(f"rate_{store.experiment_id}_{judge.name}", ahead.suggested_rate)
+    now = 100.0 * (running.sample_rate if running else outside or suggested)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         rate = st.number_input("Traffic to score (%)", 0.0, 100.0, now, 5.0, "%g", width=200) / 100
         action, kind = ("Change", "secondary") if running else ("Start monitoring", "primary")
@@ -97,38 +113,40 @@ def show_settings() -> None:
             else:
                 check_now()
                 st.rerun()
-        if running:
-            st.button("Check now", on_click=check_now)
         if running or outside:
             st.button("Stop", on_click=settings.stop_monitor, args=(store, judge.name))
     if not problem:
-        st.markdown(plain(cost_sentence(store, judge, rate)))
+        st.markdown(plain(f"{ahead.cost_sentence(rate)} {ahead.delay_sentence(rate)}"))
     if running:
-        checked_ms = state_of(running).checked_ms
-        last = f"Last checked: {moment(checked_ms) if checked_ms else 'never'}."
-        work = (
-            f"Scoring is done by {running.platform}. For the chart and alerts"
-            if running.platform
-            else "For scoring and alerts"
-        )
-        st.markdown(f"{last} {work}, keep this running:")
-        st.code(running.command, language=None)
+        st.caption(f"Scoring is done by {running.platform or 'the command `samepage monitor`'}.")
 
 
 days = PERIODS[st.session_state.get("period") or "30 days"]
 found = trend(store, monitor, days) if monitor else Trend([], None, None)
-st.subheader(plain(headline(found)), anchor=False)
+alerts = open_alerts(store, judge.name)
+show_headline(found)
 show_job(find_job(job_key))
-for alert in open_alerts(store, judge.name):
+if running and is_unattended(running):
+    st.warning("Nothing is repeating the check, so no alert can come. Keep this command running:")
+    st.code(running.command(store), language=None)
+for alert in alerts:
     show_alert(store, judge, alert)
+if not running:
+    with st.container(border=True):
+        show_settings()
 if monitor:
-    st.segmented_control("Period", PERIODS, default="30 days", key="period", label_visibility="collapsed")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.segmented_control("Period", PERIODS, default="30 days", key="period", label_visibility="collapsed")
+        if running:
+            st.button("Check now", on_click=check_now, icon=":material/refresh:")
+        if checked_ms := state_of(monitor).checked_ms:
+            st.markdown(f"Last checked: {moment(checked_ms)}")
 if found.points:
     show_trend(found)
 if running:
     show_checks(running)
-with st.container(border=True):
-    show_settings()
+    with st.container(border=True):
+        show_settings()
 if earlier := closed_alerts(store, judge.name, most=10):
     with st.expander("Earlier alerts"):
         for alert in earlier:

@@ -1,6 +1,7 @@
 """`samepage monitor`."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from time import sleep, strftime
 from typing import TYPE_CHECKING
@@ -42,41 +43,43 @@ def monitor(
 ) -> Output:
     """Score a sample of live traffic with JUDGE. The status is 3 while an alert is open."""
     from alignment.workflows.judging.judges import find_judge
-    from alignment.workflows.monitoring import alerts, passes, settings, trend
+    from alignment.workflows.monitoring import alerts, passes, settings
+    from alignment.workflows.monitoring.outlook import outlook
 
     if stop or accept:
         if accept:
             settings.accept(store, judge, accept)
         if stop:
             settings.stop_monitor(store, judge)
-        return _output(passes.Checked(0, 0, 0, alerts.open_alerts(store, judge)), "Done.")
+        done = settings.STOPPED if stop else "The alert is closed. The next pass takes a new baseline."
+        return _output(passes.Checked(0, 0, 0, alerts.open_alerts(store, judge)), done)
     alerts.webhook()
     known = settings.monitors(store).get(judge)
     if sample_rate is None:
         if not (known and known.sample_rate):
-            raise SamepageError(
-                f"'{judge}' is not being monitored. Start it with --sample-rate, such as 0.1."
-            )
+            rate = outlook(store, find_judge(store, judge)).suggested_rate
+            raise SamepageError(f"'{judge}' is not being monitored. Start it with --sample-rate {rate:g}")
         sample_rate, here = known.sample_rate, here or known.insists_on_here
     started = settings.start_monitor(store, judge, sample_rate, here=here)
-    cost = trend.cost_sentence(store, find_judge(store, judge), sample_rate)
-    click.echo(f"{sample_rate * 100:g}% is scored by {started.platform or 'this command'}. {cost}", err=True)
-    tries: Counter[str] = Counter()
-    last = passes.check_monitor(store, judge, progress=progress, tries=tries)
-    return _output(last if once else _keep_watching(store, judge, every, last, tries))
+    ahead = outlook(store, find_judge(store, judge))
+    who = f"{sample_rate * 100:g}% of the traffic is scored by {started.platform or 'this command'}."
+    click.echo(
+        f"{who} {ahead.cost_sentence(sample_rate)} {ahead.delay_sentence(sample_rate)}".strip(), err=True
+    )
+    if once:
+        return _output(passes.check_monitor(store, judge, progress=progress))
+    return _output(_keep_watching(store, judge, every, progress))
 
 
-def _keep_watching(store: "Store", judge: str, every: int, last: "Checked", tries: Counter[str]) -> "Checked":
+def _keep_watching(store: "Store", judge: str, every: int, progress: Progress) -> "Checked":
     """Until it is interrupted, or stopped from elsewhere. A store or model that is down does not end it."""
     from alignment.workflows.monitoring import alerts, passes
 
-    scored, news = last.scored, _output(last).text
-    try:
+    last, scored, tries = passes.Checked(0, 0, 0, []), 0, Counter[str]()
+    with suppress(KeyboardInterrupt):
         while True:
-            click.echo(f"{strftime('%H:%M:%S')} {news}", err=True)
-            sleep(every)
             try:
-                last = passes.check_monitor(store, judge, progress=silent, tries=tries)
+                last = passes.check_monitor(store, judge, progress=progress, tries=tries)
                 scored, news = scored + last.scored, _output(last).text
             except passes.Stopped:
                 break
@@ -84,8 +87,11 @@ def _keep_watching(store: "Store", judge: str, every: int, last: "Checked", trie
                 if (message := explain(error)) is None:
                     raise
                 news = message
-    except KeyboardInterrupt:
-        pass
+            if progress is not silent:  # Only the first pass shows a bar, whose line ends here.
+                click.echo(err=True)
+                progress = silent
+            click.echo(f"{strftime('%H:%M:%S')} {news}", err=True)
+            sleep(every)
     return replace(last, scored=scored, alerts=alerts.open_alerts(store, judge))
 
 

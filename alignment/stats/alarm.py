@@ -1,76 +1,116 @@
 """Telling a fall in the pass rate from chance, however often one looks."""
 
-from typing import Any, NamedTuple
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 DROP = 0.10
-FALSE_ALARM_DAYS = 90
-_FALSE_ALARMS = 0.8  # Aimed at in that many days. Sums overshoot a threshold, so fewer come.
-_LOWEST_THRESHOLD = 4
-_RISE_MARGIN = 3  # A false rise would throw a good baseline away, so it takes 20 times the evidence.
-_COLLAPSE_MARGIN = 5  # What a test pays for choosing the size of the fall after seeing it.
-_LONGEST_RUN = 3  # Times the baseline. A longer run could add little, so it joins the baseline.
+WITHIN = 300  # The verdicts in which a drop should be caught.
+BLOCK = 10  # It looks once in this many verdicts.
+
+# How many verdicts ago a fall may have begun. They lie thickest where one can just be caught in time.
+_AGES = BLOCK * np.array([1, 3, 6, 9, 12, 15, 18, 21, 24, 27, 30, 40, 60, 100])
+# The threshold at this many verdicts a day or fewer, and its growth with their logarithm. Simulation set them
+# to give under 0.9 false alarms in 90 days, which leaves room for those of the judge's and experts' tests.
+_FEWEST_A_DAY, _LOWEST_THRESHOLD, _GROWTH = 20, 3.87, 0.98
+_COLLAPSE_MARGIN = 4  # What a test pays for choosing the size of the fall after seeing it.
+_RISE_MARGIN = 5  # A false rise would throw a good baseline away, so it takes far more evidence.
+_HEAD_START = 3.25  # What other ages and earlier looks add to the true age's evidence, by simulation.
+_Z90 = 1.2816
 
 
-class Alarm(NamedTuple):
-    """Page's CUSUM test for Bernoulli data, on a baseline that it learns as it goes.
+@dataclass(frozen=True)
+class Alarm:
+    """A Shiryaev-Roberts test over a window, on a baseline that it learns as it goes.
 
-    Each pair counts passes and verdicts: all so far, the latest run that looks like a fall, the latest that
-    looks like a rise, and the run that last made it ring. While it rings, the first pair is the baseline
-    alone and the second looks for recovery. Fields are numbers, or arrays with one for each simulated run.
+    `passes` of `n` are all its verdicts, or while it rings those before the fall, which had `rang_passes` of
+    `rang_n`. `latest[k]` counts the passes in the last k + 1 blocks, as far as the `fresh` verdicts since it
+    last turned reach. `waiting` fill no block yet. A simulation gives each field a row for each run.
     """
 
     passes: Any = 0.0
     n: Any = 0.0
-    fall_passes: Any = 0.0
-    fall_n: Any = 0.0
-    rise_passes: Any = 0.0
-    rise_n: Any = 0.0
-    rang_passes: Any = 0.0
-    rang_n: Any = 0.0
+    latest: Any = (0,) * (_AGES[-1] // BLOCK)
+    fresh: Any = 0
+    rang_passes: Any = 0
+    rang_n: Any = 0
     is_ringing: Any = False
+    waiting: tuple[bool, ...] = ()
 
-    def after(self, passed: Any, verdicts_a_day: float) -> "Alarm":
-        """One more verdict. More traffic gives chance more tries, so the threshold grows with it."""
+    def hear(self, verdicts: Sequence[bool], verdicts_a_day: float) -> "Alarm":
+        """One run, in Python's own numbers, which can be stored."""
+        alarm, heard = replace(self, waiting=()), (*self.waiting, *verdicts)
+        whole = len(heard) - len(heard) % BLOCK
+        for start in range(0, whole, BLOCK):
+            alarm = alarm.after_block(sum(heard[start : start + BLOCK]), verdicts_a_day)
+        plain = {name: np.squeeze(each).tolist() for name, each in vars(alarm).items()}
+        return replace(Alarm(**plain), latest=tuple(plain["latest"]), waiting=heard[whole:])
+
+    def after_block(self, passed: Any, verdicts_a_day: float) -> "Alarm":
+        """It rings when the likelihood ratios of a fall, summed over its ages, pass the threshold."""
         quiet = np.logical_not(self.is_ringing)
-        passes, n = self.passes + passed * quiet, self.n + quiet
-        fall_passes, fall_n = self.fall_passes + passed, self.fall_n + 1
-        rise_passes, rise_n = self.rise_passes + passed, self.rise_n + 1
-        usual_passes, usual_n = passes - fall_passes * quiet, n - fall_n * quiet
+        passes, n, fresh = self.passes + passed * quiet, self.n + BLOCK * quiet, self.fresh + BLOCK
+        latest = np.roll(self.latest, 1, axis=-1)
+        latest[..., 0] = 0
+        latest = latest + passed
 
-        fall, loss = _evidence(usual_passes, usual_n, fall_passes, fall_n)
-        fall = np.where(quiet, fall, -fall)
-        earlier_n = (n - rise_n) * quiet
-        rise, _ = _evidence(
-            earlier_n - (passes - rise_passes) * quiet, earlier_n, rise_n - rise_passes, rise_n
-        )
-        # By Wald's approximation, steady traffic reaches a threshold h once in exp(h) / loss verdicts.
-        chances = FALSE_ALARM_DAYS * verdicts_a_day * loss / _FALSE_ALARMS
-        threshold = np.maximum(np.log1p(chances), _LOWEST_THRESHOLD)
+        # For each age: the verdicts since then, and the baseline before them.
+        is_heard = fresh >= _AGES
+        run = latest[..., _AGES // BLOCK - 1] * is_heard, _AGES * is_heard
+        usual = passes - run[0] * quiet, n - run[1] * quiet
+        drop, loss = _evidence(*usual, *run)
+        change = _evidence_of_any_change(*usual, *run)
+        is_lower = run[0] * usual[1] < usual[0] * run[1]
+        ratios = np.exp(np.minimum(np.maximum(drop, change * is_lower - _COLLAPSE_MARGIN), 100)) * is_heard
+
+        threshold = _threshold(verdicts_a_day)
+        rings = quiet & (ratios.sum(axis=-1, keepdims=True) > math.exp(threshold))
+        has_risen = quiet & ~rings & _at_any_age(change * ~is_lower > threshold + _RISE_MARGIN)
         # A short baseline caps the evidence. Recovery is still to be found, so it asks for half the cap.
-        reachable = np.minimum(threshold, usual_n * loss / 2)
+        recovers = ~quiet & _at_any_age(-drop > np.minimum(threshold, usual[1] * loss / 2))
 
-        collapse = _evidence_of_any_fall(usual_passes, usual_n, fall_passes, fall_n) - _COLLAPSE_MARGIN
-        turns = np.where(quiet, np.maximum(fall, collapse) > threshold, fall > reachable)
-        rings, has_risen = turns & quiet, rise > threshold + _RISE_MARGIN
-        falling = (fall > 0) & (fall_n <= _LONGEST_RUN * usual_n) & ~turns & ~has_risen
-        rising = (rise > 0) & (rise_n <= _LONGEST_RUN * earlier_n) & ~turns & ~has_risen
+        likeliest = ratios.argmax(axis=-1, keepdims=True)
+        fall_passes, fall_n = np.take_along_axis(run[0], likeliest, -1), _AGES[likeliest]
         return Alarm(
-            np.where(rings, usual_passes, passes * ~has_risen),
-            np.where(rings, usual_n, n * ~has_risen),
-            fall_passes * falling,
-            fall_n * falling,
-            rise_passes * rising,
-            rise_n * rising,
+            (passes - fall_passes * rings) * ~has_risen,
+            (n - fall_n * rings) * ~has_risen,
+            latest,
+            fresh * ~(rings | recovers | has_risen),
             np.where(rings, fall_passes, self.rang_passes),
             np.where(rings, fall_n, self.rang_n),
-            self.is_ringing ^ turns,
+            self.is_ringing ^ (rings | recovers),
         )
 
-    def as_numbers(self) -> "Alarm":
-        """One run's fields as Python's own numbers, which can be stored."""
-        return Alarm(*(np.asarray(field).item() for field in self))
+
+def verdicts_to_catch(pass_rate: float, verdicts_a_day: float, baseline: float) -> float:
+    """Within how many verdicts of a drop it rings nine times in ten. Infinite if the `baseline` is too short.
+
+    The evidence for the drop's true age is about normal. This finds where its lowest tenth is enough.
+    """
+    lower, for_pass, for_fail = _weights(pass_rate)
+    gain = lower * for_pass + (1 - lower) * for_fail
+    spread = _Z90 * (for_fail - for_pass) * math.sqrt(lower * (1 - lower))
+    needed = _threshold(verdicts_a_day) - _HEAD_START
+    worth = float((spread + math.sqrt(spread**2 + 4 * gain * needed)) / (2 * gain)) ** 2
+    return BLOCK + worth * baseline / (baseline - worth) if worth < baseline else math.inf
+
+
+def _threshold(verdicts_a_day: float) -> float:
+    """More traffic gives chance more tries, so it grows with traffic."""
+    return _LOWEST_THRESHOLD + _GROWTH * math.log(max(verdicts_a_day / _FEWEST_A_DAY, 1))
+
+
+def _at_any_age(holds: Any) -> Any:
+    return holds.any(axis=-1, keepdims=True)
+
+
+def _weights(usual: Any) -> tuple[Any, Any, Any]:
+    """The rate after a drop, and the log likelihood ratios of a pass and of a fail."""
+    lower = np.maximum(usual - DROP, usual / 2)
+    return lower, np.log(lower / usual), np.log((1 - lower) / (1 - usual))
 
 
 def _evidence(usual_passes: Any, usual_n: Any, passes: Any, n: Any) -> tuple[Any, Any]:
@@ -79,19 +119,18 @@ def _evidence(usual_passes: Any, usual_n: Any, passes: Any, n: Any) -> tuple[Any
     The baseline is an estimate too. Profiling it out shrinks the ratio by its share of all the verdicts.
     """
     usual = (usual_passes + 1) / (usual_n + 2)
-    lower = np.maximum(usual - DROP, usual / 2)
-    for_pass, for_fail = np.log(lower / usual), np.log((1 - lower) / (1 - usual))
+    _, for_pass, for_fail = _weights(usual)
     ratio = passes * for_pass + (n - passes) * for_fail
-    return ratio * usual_n / (usual_n + n), -(usual * for_pass + (1 - usual) * for_fail)
+    return ratio * usual_n / np.maximum(usual_n + n, 1), -(usual * for_pass + (1 - usual) * for_fail)
 
 
-def _evidence_of_any_fall(usual_passes: Any, usual_n: Any, passes: Any, n: Any) -> Any:
-    """The same ratio for the fall that was seen. It finds a large one much sooner."""
-    from scipy.special import xlogy
+def _evidence_of_any_change(usual_passes: Any, usual_n: Any, passes: Any, n: Any) -> Any:
+    """The same ratio for the change that was seen. It finds a large one much sooner."""
+
+    def x_log_x(count: Any) -> Any:
+        return count * np.log(np.maximum(count, 1e-9))
 
     def fit(hits: Any, total: Any) -> Any:
-        misses = np.maximum(total - hits, 0)  # A baseline's counts need not be whole, and so may be rounded.
-        return xlogy(hits, np.abs(hits)) + xlogy(misses, misses) - xlogy(total, np.abs(total))
+        return x_log_x(hits) + x_log_x(total - hits) - x_log_x(total)
 
-    ratio = fit(usual_passes, usual_n) + fit(passes, n) - fit(usual_passes + passes, usual_n + n)
-    return ratio * (passes * usual_n < usual_passes * n)
+    return fit(usual_passes, usual_n) + fit(passes, n) - fit(usual_passes + passes, usual_n + n)

@@ -1,4 +1,4 @@
-"""Taking turns at changing an experiment's judges, since MLflow's registry cannot refuse a second writer."""
+"""Taking turns at changing an experiment's judges or alerts, since MLflow cannot refuse a second writer."""
 
 import random
 import socket
@@ -17,16 +17,17 @@ from alignment.labels.digest import digest
 from alignment.store import runs
 from alignment.store.connection import Store
 
-_KIND = "turn"
+JUDGES, ALERTS = "turn", "alert_turn"  # The kinds of run. Each is a queue of its own.
+_WORK = {JUDGES: "changing a judge", ALERTS: "raising an alert"}
 _PATIENCE_SECONDS = 120
 
 
 @contextmanager
-def turn(store: Store) -> Iterator[None]:
+def turn(store: Store, kind: str = JUDGES) -> Iterator[None]:
     """On one machine a file lock decides. Between machines, each posts a run and goes on if it is alone."""
-    path = Path(tempfile.gettempdir()) / f"samepage-{digest(store.uri, store.experiment_id)}.lock"
+    path = Path(tempfile.gettempdir()) / f"samepage-{digest(store.uri, store.experiment_id, kind)}.lock"
     with FileLock(path):
-        claim = _claim(store.fresh(), digest(socket.gethostname(), uuid.getnode(), path))
+        claim = _claim(store.fresh(), kind, digest(socket.gethostname(), uuid.getnode(), path))
         try:
             with runs.beating(store, claim):
                 yield
@@ -34,7 +35,7 @@ def turn(store: Store) -> Iterator[None]:
             _withdraw(store, claim)
 
 
-def _claim(store: Store, lock: str) -> runs.Record:
+def _claim(store: Store, kind: str, lock: str) -> runs.Record:
     start = time.monotonic()
     # Silence is timed here, because two machines' clocks may differ.
     first_seen: dict[tuple[str, str | None], float] = {}
@@ -48,17 +49,17 @@ def _claim(store: Store, lock: str) -> runs.Record:
         return False
 
     def is_taken(mine: runs.Record | None = None) -> bool:
-        others = (each for each in runs.find(store, _KIND) if not mine or each.run_id != mine.run_id)
+        others = (each for each in runs.find(store, kind) if not mine or each.run_id != mine.run_id)
         return bool([each for each in others if is_alive(each)])
 
     while time.monotonic() - start < _PATIENCE_SECONDS:
         if not is_taken():
-            claim = runs.start(store, _KIND, lock, "Samepage is changing a judge")
+            claim = runs.start(store, kind, lock, f"Samepage is {_WORK[kind]}")
             if not is_taken(claim):
                 return claim
             _withdraw(store, claim)
         time.sleep(random.uniform(0.1, 0.6))
-    raise SamepageError("Someone else is changing a judge of this experiment. Try again in a moment.")
+    raise SamepageError(f"Someone else is {_WORK[kind]} of this experiment. Try again in a moment.")
 
 
 def _withdraw(store: Store, claim: runs.Record) -> None:

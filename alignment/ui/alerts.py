@@ -24,14 +24,14 @@ _ADVICE = {
     Cause.APP: "Read the traces that failed, and keep the telling ones as test cases.",
     Cause.JUDGE: "Its model may have changed. Pin a dated model, or align the judge again.",
     Cause.STANDARD: "The experts may have changed their minds, or met new kinds of requests. Align again.",
-    Cause.STALLED: "No other alert can be trusted until they do.",
+    Cause.STALLED: "Until verdicts arrive again, a change in the app would go unnoticed.",
 }
 
 
 def show_notices(store: Store) -> None:
     notices = [(alert.judge, alert.text) for alert in open_alerts(store)]
     notices += [
-        (each.judge, f"Nothing has checked {each.judge} for over a day. Keep this running: {each.command}")
+        (each.judge, f"Nothing has checked {each.judge} for over a day, so no alert can come.")
         for each in overdue(store)
     ]
     for place, (judge, text) in enumerate(notices):
@@ -43,23 +43,29 @@ def show_notices(store: Store) -> None:
 def show_alert(store: Store, judge: JudgeState, alert: Alert) -> None:
     incident, key = alert.incident, alert.record.run_id
     with st.container(border=True):
-        since = f":gray[since {moment(alert.record.time_ms)}]"
-        st.markdown(f":red[:material/notifications_active:] **{TITLES[alert.cause]}** {since}")
-        st.markdown(plain(f"{incident.evidence} {incident.detail} {_ADVICE[alert.cause]}"))
+        st.error(
+            f"**{TITLES[alert.cause]}** ({moment(alert.record.time_ms)})",
+            icon=":material/notifications_active:",
+        )
+        st.markdown(plain(f"{incident.evidence} {incident.detail}"))
+        st.markdown(_ADVICE[alert.cause])
         with st.container(horizontal=True, vertical_alignment="center"):
             is_shown = incident.trace_ids and st.toggle(
                 f"Show {counted(len(incident.trace_ids), 'trace')}", key=f"traces_{key}"
             )
             if alert.cause is not Cause.STALLED:
                 if st.button("Send them to the experts", icon=":material/edit_note:", key=f"send_{key}"):
-                    sent = counted(send_to_experts(store, judge, incident.trace_ids), "trace")
-                    st.toast(f"{sent} will come first on Label. Unlabelled held-out ones keep their place.")
-                st.button(
-                    "Accept as the new normal",
-                    key=f"accept_{key}",
-                    on_click=accept,
-                    args=(store, judge.name, alert.cause),
+                    st.session_state[f"sent_{key}"] = send_to_experts(store, judge, incident.trace_ids)
+                if st.button("Accept as the new normal", key=f"accept_{key}"):
+                    accept(store, judge.name, alert.cause)
+                    st.rerun()
+        if (sent := st.session_state.get(f"sent_{key}")) is not None:
+            with st.container(horizontal=True, vertical_alignment="center"):
+                rest = " The others are held out, and keep their random place." * (
+                    sent < len(incident.trace_ids)
                 )
+                st.markdown(f"{counted(sent, 'trace')} will come first on the Label screen.{rest}")
+                screens.link("label", "Label them", primary=False, key=f"label_{key}", judge=judge.name)
         if is_shown:
             place = st.pagination(len(incident.trace_ids), key=f"place_{key}")
             _show_trace(store, judge, incident.trace_ids[place - 1], key)

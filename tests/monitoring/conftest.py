@@ -1,7 +1,11 @@
+import uuid
+from contextlib import nullcontext
+
 import pytest
 
+from alignment.store import turns
 from alignment.workflows.desk import sessions
-from alignment.workflows.monitoring import alerts, passes, sample, settings, trend
+from alignment.workflows.monitoring import alerts, outlook, passes, sample, settings, trend
 from tests.support.model_server import ModelServer, Raw
 
 
@@ -19,9 +23,17 @@ class Clock:
 def clock(monkeypatch):
     """Monitoring's own time, which a test can move on."""
     clock = Clock()
-    for module in (alerts, passes, sample, settings, trend):
+    for module in (alerts, outlook, passes, sample, settings, trend):
         monkeypatch.setattr(module, "now_ms", clock)
     return clock
+
+
+@pytest.fixture
+def no_shared_locks(monkeypatch):
+    """Each pass runs as if on a machine of its own."""
+    for module in (passes, turns):
+        monkeypatch.setattr(module, "FileLock", nullcontext)
+    monkeypatch.setattr(turns.socket, "gethostname", lambda: uuid.uuid4().hex)
 
 
 @pytest.fixture

@@ -9,8 +9,9 @@ from alignment.store.traces import load_listing
 from alignment.workflows.desk.queue import Assignment, deal
 from alignment.workflows.monitoring import causes
 from alignment.workflows.monitoring.settings import accept, monitors
+from alignment.workflows.monitoring.state import baseline_of
 from alignment.workflows.monitoring.trend import trend
-from tests.support.live import CURT, GOOD, JUDGE, RUDE, failing, released, traffic
+from tests.support.live import CURT, GOOD, JUDGE, RUDE, add_judge, failing, released, traffic
 from tests.support.model_server import Raw
 
 
@@ -97,6 +98,16 @@ def test_stricter_experts_show_in_the_live_sample(store, judge, monkeypatch, fai
     assert check(store) == []
     assert len(label_live_sample(store, judge, replies, fails)) == 24
     assert check(store) == alerts
+
+
+def test_a_fixed_set_that_began_small_grows_with_the_labels(store, model, clock):
+    add_judge(store, model)
+    start_monitor(store, JUDGE, 1)
+    check(store)
+    for more, size in ((2, 2), (1, 2), (3, 6)):
+        traffic(store, [GOOD] * more, 30 * 24 * 60, side=Side.HELD_OUT, labelled=True)
+        clock.skip(25)
+        assert check(store) == [] and baseline_of(monitors(store)[JUDGE], 1).flips.rate.n == size
 
 
 def test_the_corrected_rate_allows_for_what_the_judge_misses(store, model, judge, clock):

@@ -1,5 +1,8 @@
 import json
+import re
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
 
 import mlflow
 import pytest
@@ -14,9 +17,11 @@ from alignment.labels.verdict import verdict_notes
 from alignment.store import live
 from alignment.store.traces import load_listing
 from alignment.workflows.judging.changing import change_model
-from alignment.workflows.monitoring import settings
+from alignment.workflows.monitoring import passes, settings
+from alignment.workflows.monitoring.outlook import Outlook, Traffic, outlook
 from alignment.workflows.monitoring.sample import is_sampled
-from alignment.workflows.monitoring.trend import daily_cost, overdue, trend
+from alignment.workflows.monitoring.state import state_of
+from alignment.workflows.monitoring.trend import is_unattended, overdue, trend
 from tests.support.live import GOOD, JUDGE, RUDE, add_judge, failing, traffic
 from tests.support.model_server import refusal, verdict
 
@@ -55,6 +60,84 @@ def test_an_unfinished_trace_waits(store, model, clock):
     start_monitor(store, JUDGE, 1)
     found = check_monitor(store, JUDGE)
     assert (found.scored, found.errors) == (0, 0)
+
+
+def test_traces_that_are_stored_late_are_counted_once_and_heard(store, model, clock):
+    add_judge(store, model)
+    start_monitor(store, JUDGE, 1)
+    traffic(store, [GOOD] * 20, 30)
+    check_monitor(store, JUDGE, by_hand=True)
+    assert is_unattended(settings.monitors(store)[JUDGE])
+    clock.skip(5)
+    check_monitor(store, JUDGE)
+    assert not is_unattended(settings.monitors(store)[JUDGE])
+    traffic(store, [RUDE] * 10, 29)
+    for _ in range(3):
+        clock.skip(20)
+        assert [alert.cause for alert in check_monitor(store, JUDGE).alerts] == ["app"]
+        latest = trend(store, settings.monitors(store)[JUDGE]).latest
+        assert (latest.judged.count, latest.judged.n, len(model.requests)) == (20, 30, 30)
+    assert state_of(settings.monitors(store)[JUDGE]).watch.fall_alarm.fresh == 0
+
+
+def test_a_higher_rate_does_not_go_back_over_earlier_days(store, model, clock):
+    add_judge(store, model)
+    traffic(store, [GOOD] * 5)
+    for rate in (1e-9, 1e-9, 1, 1):
+        start_monitor(store, JUDGE, rate)
+        assert check_monitor(store, JUDGE).scored == 0
+        clock.skip(10)
+
+
+def test_a_pass_over_conversations_reads_no_old_traces(store, model, monkeypatch):
+    add_judge(store, model, reads={"conversation"})
+    traffic(store, [GOOD] * 30, 24 * 60, conversation="old")
+    start_monitor(store, JUDGE, 1)
+    check_monitor(store, JUDGE)
+    traffic(store, [GOOD], 24 * 60, conversation="new")
+    traffic(store, [RUDE], 10, conversation="new")
+    read, search = [], type(store.tracing).search_traces
+
+    def counting(*arguments, **options):
+        read.extend(page := search(*arguments, **options))
+        return page
+
+    monkeypatch.setattr(type(store.tracing), "search_traces", counting)
+    assert check_monitor(store, JUDGE).scored == 1 and GOOD in model.requests[0].user
+    assert {trace.info.trace_metadata["mlflow.trace.session"] for trace in read} == {"new"}
+
+
+def test_traffic_that_the_judge_cannot_read_is_an_alert_in_the_end(store, model, monkeypatch):
+    monkeypatch.setattr(passes, "_FEWEST_UNREADABLE", 8)
+    add_judge(store, model)
+    start_monitor(store, JUDGE, 1)
+    traffic(store, [None] * 7)
+    assert check_monitor(store, JUDGE).alerts == []
+    traffic(store, [None])
+    [alert] = check_monitor(store, JUDGE).alerts
+    assert "8 traces in a row lack what the judge reads" in alert.text and not model.requests
+
+
+def test_two_machines_raise_and_post_one_alert(store, model, webhook, no_shared_locks):
+    add_judge(store, model)
+    start_monitor(store, JUDGE, 1)
+    traffic(store, [GOOD])
+    both = Barrier(2, timeout=60)
+    model.answer, webhook.delay = lambda request: (both.wait(), refusal(401, "Wrong key."))[1], 0.3
+    with ThreadPoolExecutor() as machines:
+        made = [machines.submit(check_monitor, store, JUDGE) for _ in range(2)]
+    assert all("Wrong key" in str(each.exception()) for each in made)
+    assert len(open_alerts(store)) == len(webhook.requests) == 1
+
+
+def test_stopping_in_mid_pass_leaves_no_alert_open(store, model):
+    add_judge(store, model)
+    start_monitor(store, JUDGE, 1)
+    traffic(store, [GOOD])
+    model.answer = lambda request: settings.stop_monitor(store, JUDGE) or refusal(401, "Wrong key.")
+    with pytest.raises(SamepageError, match="Wrong key"):
+        check_monitor(store, JUDGE)
+    assert not open_alerts(store)
 
 
 def test_a_conversation_is_scored_once_it_has_been_quiet(store, model, clock):
@@ -96,14 +179,15 @@ def test_the_command_outlives_a_model_that_is_down_and_ends_when_stopped(store, 
     add_judge(store, model)
 
     def go_down():
-        traffic(store, [GOOD] * 2)
+        traffic(store, [GOOD])
         model.answer = lambda request: refusal(401, "Wrong key.")
 
     def come_back():
         assert [alert.cause for alert in open_alerts(store)] == ["stalled"]
         model.answer = failing(RUDE)
 
-    between = iter([go_down, come_back, lambda: settings.stop_monitor(store, JUDGE)])
+    go_down()
+    between = iter([come_back, go_down, come_back, lambda: settings.stop_monitor(store, JUDGE)])
     monkeypatch.setattr("alignment.cli.monitoring.sleep", lambda seconds: next(between)())
     found = samepage("monitor", JUDGE, "--sample-rate", 1)
     assert (found["scored"], found["alerts"]) == (2, [])
@@ -121,8 +205,18 @@ def test_a_new_version_starts_a_new_line(store, model):
     for point in trend(store, settings.monitors(store)[JUDGE]).points:
         counts[point.version] += point.judged.n
     assert counts == {1: 3, 2: 2}
-    a_day, usage = daily_cost(store, settings.find_judge(store, JUDGE), 0.4)
-    assert (a_day, usage.calls) == (5, 2) and 0 < usage.dollars < 0.01
+    assert outlook(store, settings.find_judge(store, JUDGE)).cost_sentence(0.4) == (
+        "With about 5 traces a day, each day takes up to 2 model calls and costs under $0.01."
+    )
+
+
+def test_the_suggested_rate_keeps_the_promise_of_300_verdicts(store, model):
+    judge, alone = add_judge(store, model), Traffic(1000, (1,) * 50, 100)
+    for pass_rate, rate in ((0.95, 0.1), (0.85, 0.1), (0.8, 0.05), (0.6, 0.02)):
+        ahead = Outlook(judge, alone, 100, pass_rate, 100)
+        assert ahead.suggested_rate == rate
+        assert int(re.search(r"about (\d+) verdicts", ahead.delay_sentence(rate))[1]) <= 300
+    assert Traffic(1000, (2,) * 25, 100).heard(0.5) == 375  # Three in four of 500 conversations.
 
 
 def test_what_cannot_be_monitored_is_refused(store, model, samepage, monkeypatch):
@@ -135,6 +229,7 @@ def test_what_cannot_be_monitored_is_refused(store, model, samepage, monkeypatch
     monkeypatch.setattr(settings, "MAX_MONITORED", 1)
     start_monitor(store, JUDGE, 0.1)
     assert start_monitor(store, JUDGE, 0.2).sample_rate == 0.2
+    assert "nothing to accept" in samepage("monitor", JUDGE, "--accept", "judge", status=1)
     with pytest.raises(SamepageError, match="Stop one first"):
         start_monitor(store, "other", 0.1)
 

@@ -1,5 +1,3 @@
-import re
-
 from playwright.sync_api import expect
 
 from alignment import load_dataset
@@ -11,11 +9,13 @@ def test_from_starting_a_monitor_to_a_test_case(page, app, store):
     traffic(store, [GOOD] * 20 + [RUDE] * 30)
     page.goto(app.url(store, "monitor", judge=JUDGE))
     expect(page.get_by_text("is not watching live traffic")).to_be_visible()
+    expect(page.get_by_text("A ten-point drop from 66% is caught nine times in ten")).to_be_visible()
     page.get_by_role("spinbutton").fill("100")
     page.keyboard.press("Enter")
-    expect(page.get_by_text("At about 50 traces a day, expect up to 250 calls")).to_be_visible()
+    expect(page.get_by_text("about 50 traces a day, each day takes up to 80 model calls")).to_be_visible()
     page.get_by_role("button", name="Start monitoring").click()
-    expect(page.get_by_text(re.compile(r"The judge passes 40% .* Corrected for its errors"))).to_be_visible()
+    expect(page.get_by_text("The judge passes 40%")).to_be_visible()
+    expect(page.get_by_text(f"samepage monitor {JUDGE} --experiment {store.experiment_name}")).to_be_visible()
 
     page.goto(app.url(store))
     expect(page.get_by_role("alert")).to_contain_text("The app or its traffic changed")

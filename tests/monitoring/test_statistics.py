@@ -3,10 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from alignment.stats.alarm import Alarm
+from alignment.stats.alarm import Alarm, verdicts_to_catch
 from alignment.stats.drift import Errors, Share, chance_of_rise, corrected
 from alignment.stats.estimate import Rate
 from alignment.workflows.monitoring.sample import is_sampled
+from benchmarks import alarms
 
 
 def errors(false_pass, failed, false_fail, passed):
@@ -16,12 +17,12 @@ def errors(false_pass, failed, false_fail, passed):
 
 
 def hear(alarm, verdicts):
-    """The alarm, and whether it rang after each verdict."""
+    """The alarm, and whether it rang after each ten verdicts."""
     rang = []
-    for passed in verdicts:
-        alarm = alarm.after(passed, 100)
-        rang.append(bool(alarm.is_ringing))
-    return alarm.as_numbers(), rang
+    for start in range(0, len(verdicts), 10):
+        alarm = alarm.hear(verdicts[start : start + 10], 100)
+        rang.append(alarm.is_ringing)
+    return alarm, rang
 
 
 def passing(tenths, count):
@@ -55,7 +56,7 @@ def test_a_drop_rings_once_until_it_ends():
     alarm, rang = hear(Alarm(), passing(9, 1000))
     assert not any(rang)
     alarm, rang = hear(alarm, passing(8, 1000))
-    assert rang.index(True) < 300 and all(rang[rang.index(True) :])
+    assert rang.index(True) < 30 and all(rang[rang.index(True) :])
     assert alarm.passes / alarm.n == pytest.approx(0.9, abs=0.01)
     assert not hear(alarm, passing(9, 400))[0].is_ringing
 
@@ -66,7 +67,7 @@ def test_a_collapse_rings_at_once():
 
 def test_a_better_app_becomes_the_baseline_so_that_its_own_fall_rings():
     _, rang = hear(Alarm(), passing(6, 2000) + passing(9, 1000) + passing(8, 300))
-    assert not any(rang[:3000]) and rang[-1]
+    assert not any(rang[:300]) and rang[-1]
 
 
 def test_a_short_baseline_asks_for_more_evidence():
@@ -75,9 +76,33 @@ def test_a_short_baseline_asks_for_more_evidence():
 
 
 @given(st.lists(st.tuples(st.booleans(), st.integers(1, 40)), max_size=8))
-def test_the_alarms_counts_stay_counts(runs):
-    alarm, _ = hear(Alarm(), [passed for passed, count in runs for _ in range(count)])
-    assert all(0 <= passes <= n for passes, n in zip(alarm[:8:2], alarm[1:8:2], strict=True))
+def test_the_alarm_keeps_true_counts_however_its_verdicts_are_batched(runs):
+    alarm = Alarm()
+    for passed, count in runs:
+        alarm = alarm.hear([passed] * count, 100)
+    assert alarm == Alarm().hear([passed for passed, count in runs for _ in range(count)], 100)
+    assert 0 <= alarm.passes <= alarm.n and 0 <= alarm.rang_passes <= alarm.rang_n
+
+
+@pytest.mark.parametrize(("rate", "a_day"), [(0.95, 500), (0.8, 100), (0.6, 20)])
+def test_the_forecast_delay_is_the_one_that_nine_simulated_runs_in_ten_keep(rate, a_day):
+    delays = alarms.delays(np.random.default_rng(0), rate, a_day, steady=900, runs=500, most=600)
+    assert verdicts_to_catch(rate, a_day, 1000) == pytest.approx(np.quantile(delays, 0.9), rel=0.15)
+
+
+def test_the_ceilings_chain_agrees_with_a_simulated_cusum():
+    cusum, random = alarms.KnownCusum.spending_one_alarm(0.7, 1800), np.random.default_rng(0)
+    height, rang = np.zeros(2000), np.zeros(2000)
+    for _ in range(3600):
+        height = np.maximum(height + np.where(random.random(2000) < 0.7, -cusum.down, cusum.up), 0)
+        rang += height >= cusum.top
+        height[height >= cusum.top] = 0
+    assert rang.mean() == pytest.approx(2, abs=0.12)
+    peak = height
+    for _ in range(300):
+        height = np.maximum(height + np.where(random.random(2000) < 0.6, -cusum.down, cusum.up), 0)
+        peak = np.maximum(peak, height)
+    assert (peak >= cusum.top).mean() == pytest.approx(cusum.caught(), abs=0.015)
 
 
 def test_a_higher_rate_keeps_the_lower_rates_sample():

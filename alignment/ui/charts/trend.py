@@ -12,7 +12,8 @@ from alignment.ui import palette
 from alignment.workflows.monitoring.trend import Point, Trend
 
 _SERIES = (("As the judge says", palette.ALIGNED), ("Corrected for its errors", palette.EXPERTS))
-_MANY_POINTS = 8  # With more, whiskers crowd, and bands show the intervals.
+_FEWEST_FOR_A_BAND = 3
+_UNITS = (("Hours", 3600), ("Minutes", 60), ("Seconds", 1))
 
 
 def rate_chart(trend: Trend) -> go.Figure:
@@ -37,25 +38,28 @@ def rate_chart(trend: Trend) -> go.Figure:
         shares = trend.baseline.judged, trend.baseline.labelled
         for who, share, (_, colour) in zip(("judge", "labels"), shares, _SERIES, strict=True):
             if share.rate.n:
-                name = f"Offline, by the {who} (n = {share.rate.n:,})"
+                name = f"Before release: {who} (n = {share.rate.n:,})"
                 figure.add_hline(
                     share.value, line={"color": colour, "dash": "dot"}, name=name, showlegend=True
                 )
                 lows.append(share.value)
-    yaxis = {"tickformat": ".0%", "range": [max(min(lows, default=0) - 0.05, -0.02), 1.02], "zeroline": False}
+    lowest = max(min(lows, default=0) - 0.05, -0.02)
+    yaxis = {"title": "Pass rate", "tickformat": ".0%", "range": [lowest, 1.02], "zeroline": False}
     return figure.update_layout(height=400, yaxis=yaxis, xaxis=_time_axis(trend), showlegend=True)
 
 
 def lag_chart(trend: Trend) -> go.Figure:
-    waits = [(point.time, point.lag_seconds / 60) for point in trend.points if point.lag_seconds is not None]
+    waits = [(point.time, point.lag_seconds) for point in trend.points if point.lag_seconds is not None]
+    longest = max((seconds for _, seconds in waits), default=0)
+    unit, size = next((each for each in _UNITS if longest >= 2 * each[1]), _UNITS[-1])
     line = go.Scatter(
         x=[time for time, _ in waits],
-        y=[minutes for _, minutes in waits],
+        y=[seconds / size for _, seconds in waits],
         mode="lines+markers",
         line={"color": palette.NEUTRAL},
-        hovertemplate="%{y:.1f} minutes<extra></extra>",
+        hovertemplate=f"%{{y:.1f}} {unit.lower()}<extra></extra>",
     )
-    yaxis = {"rangemode": "tozero", "title": "Minutes", "zeroline": False}
+    yaxis = {"rangemode": "tozero", "title": unit, "zeroline": False}
     return go.Figure(line, {"height": 180, "yaxis": yaxis, "xaxis": _time_axis(trend)})
 
 
@@ -71,7 +75,7 @@ def _time_axis(trend: Trend) -> dict[str, object]:
 
 def _add_line(figure: go.Figure, known: Sequence[tuple[Point, Estimate]], name: str, colour: str) -> None:
     times, estimates = [point.time for point, _ in known], [estimate for _, estimate in known]
-    has_band = len(known) > _MANY_POINTS
+    has_band = len(known) >= _FEWEST_FOR_A_BAND
     width = 6 if colour == palette.ALIGNED else 2  # Where the two agree, both still show.
     is_first = all(line.name != name for line in figure.data)
     if has_band:

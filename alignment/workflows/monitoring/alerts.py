@@ -12,6 +12,7 @@ from alignment.errors import SamepageError
 from alignment.store import runs
 from alignment.store.connection import Store
 from alignment.store.runs import Record
+from alignment.store.turns import ALERTS, turn
 from alignment.workflows.desk.sessions import now_ms
 
 WEBHOOK_VARIABLE = "SAMEPAGE_WEBHOOK"
@@ -97,7 +98,9 @@ def is_open(store: Store, name: str, cause: Cause) -> bool:
 def raise_alert(store: Store, name: str, incident: Incident) -> None:
     """Nothing happens while an alert with this cause is open: it is still the same incident."""
     if not is_open(store, name, incident.cause):
-        runs.save(store, _KIND, name, f"{TITLES[incident.cause]}: {name}", incident)
+        with turn(store, ALERTS):  # A pass on another machine may have found the same.
+            if not is_open(store.fresh(), name, incident.cause):
+                runs.save(store, _KIND, name, f"{TITLES[incident.cause]}: {name}", incident)
 
 
 def close_alerts(store: Store, name: str, ending: str, *causes: Cause) -> None:
@@ -115,15 +118,19 @@ def webhook() -> str | None:
 
 def send_alerts(store: Store, name: str) -> None:
     """Post the open alerts that the webhook has not taken. One that it refuses waits for the next pass."""
-    if not (address := webhook()):
+    if not ((address := webhook()) and _unsent(store, name)):
         return
-    for alert in open_alerts(store, name):
-        if "sent" not in alert.record.tags:
+    with turn(store, ALERTS):
+        for alert in _unsent(store.fresh(), name):
             body = {**alert.summary, "experiment": store.experiment_name, "url": _link(store, name)}
             if problem := _post(address, body):
                 _log.warning("The webhook did not take an alert (%s). The next pass tries again.", problem)
             else:
                 runs.update(store, alert.record, {"sent": str(now_ms())})
+
+
+def _unsent(store: Store, name: str) -> list[Alert]:
+    return [alert for alert in open_alerts(store, name) if "sent" not in alert.record.tags]
 
 
 def _post(address: str, body: dict[str, object]) -> str | None:

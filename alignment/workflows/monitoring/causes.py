@@ -60,10 +60,12 @@ class Comparison:
     incident: Incident
 
 
-def measure_baseline(store: Store, judge: JudgeState, progress: Progress) -> tuple[Baseline, FixedSet] | None:
-    """None where no held-out trace has a label. The judge runs twice, which gives its noise floor."""
+def measure_baseline(
+    store: Store, judge: JudgeState, fewest: int, progress: Progress
+) -> tuple[Baseline, FixedSet] | None:
+    """None short of the `fewest` held-out labels. The judge runs twice, which gives its noise floor."""
     evidence, taught = evidence_for(store, judge), taught_to(store, judge.require_live().definition)
-    if all(taught.covers(item.trace) for item in evidence.held_out):
+    if sum(not taught.covers(item.trace) for item in evidence.held_out) < fewest:
         return None
     said = measure_noise(store, judge.name, repeats=2, progress=progress).verdicts
     items = [item for item in evidence.held_out if item.trace_id in said]
@@ -87,8 +89,8 @@ def rerun_judge(
     is_changed = {each: value != fixed.verdicts[each] for each, value in sorted(said.items())}
     changed = Share.of(list(is_changed.values()), [fixed.groups[each] for each in is_changed])
     evidence = (
-        f"On its fixed set of labelled traces, the judge changed its verdict on {share(changed.rate)}. "
-        f"Its noise floor is {share(baseline.flips.rate)}."
+        f"Asked again about its labelled traces, the judge changed its verdict on {share(changed.rate)}. "
+        f"At the start, chance alone changed {share(baseline.flips.rate)}."
     )
     trace_ids = tuple(filter(is_changed.get, is_changed))[:TRACES_AN_ALERT]
     return Comparison(changed.chance_given(baseline.flips), Incident(Cause.JUDGE, evidence, trace_ids))

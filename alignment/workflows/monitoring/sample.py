@@ -15,14 +15,13 @@ from alignment.progress import Progress
 from alignment.stats.drift import Share
 from alignment.store import live
 from alignment.store.connection import Store
-from alignment.store.tallies import Tally
+from alignment.store.tallies import HOUR_MS, Tally
 from alignment.store.units import units
 from alignment.workflows.desk.sessions import now_ms
 from alignment.workflows.judging.judges import JudgeState
-from alignment.workflows.judging.scoring import cannot_read, score_traces
+from alignment.workflows.judging.scoring import cannot_read, score_traces, stored_verdicts
 from alignment.workflows.monitoring.settings import Monitor
 
-HOUR_MS = 3_600_000
 QUIET_MS = 5 * 60_000
 MAX_TRIES = 3
 
@@ -39,12 +38,17 @@ class Seen:
     version: int
     passed: bool | None = None
     lag_ms: int = 0
+    judged_ms: int = 0
     error: str | None = None
     is_due: bool = True
 
     @property
     def group(self) -> str:
         return self.trace.conversation or self.trace.trace_id
+
+    @property
+    def hour(self) -> int:
+        return self.time_ms - self.time_ms % HOUR_MS
 
 
 def is_sampled(identity: str, sample_rate: float) -> bool:
@@ -57,12 +61,10 @@ def look(
 ) -> tuple[list[Seen], int]:
     """The window's sample, oldest first, and how many verdicts were new. `tries` counts each one's errors."""
     progress("Reading traces", 0, 0)
-    ready, number = _ready(store, judge, since_ms), judge.require_live().number
-    if not monitor.platform:
-        ready = {unit: each for unit, each in ready.items() if is_sampled(unit, monitor.sample_rate)}
+    ready = _ready(store, judge, since_ms, 1 if monitor.platform else monitor.sample_rate)
     traces: Sequence[Listing] = [trace for trace, _ in ready.values()]
     if Part.CONVERSATION in judge.reads:
-        traces = units(store, traces, judge.reads)
+        traces = conversations = units(store, traces, judge.reads)
     seen = [
         _as_stored(judge, trace, last.time_ms, ended_ms, scheduled_only=bool(monitor.platform))
         for trace, (last, ended_ms) in zip(traces, ready.values(), strict=True)
@@ -70,9 +72,12 @@ def look(
     if monitor.platform:
         return seen, 0
 
-    # A conversation that has grown needs a new verdict, which `score_traces` can tell.
-    lacking = [s.trace for s in seen if s.passed is None or Part.CONVERSATION in judge.reads]
-    records = {record.trace_id: record for record in units(store, lacking, judge.reads)}
+    if Part.CONVERSATION in judge.reads:  # One that has grown needs a new verdict.
+        current = stored_verdicts(judge, conversations)
+        lacking = [each for each in conversations if each.trace_id not in current]
+    else:
+        lacking = units(store, (each.trace for each in seen if each.passed is None), judge.reads)
+    records, number = {record.trace_id: record for record in lacking}, judge.require_live().number
     asked = [r for r in records.values() if tries[r.trace_id] < MAX_TRIES and not cannot_read(judge, r)]
     scored = score_traces(store, judge, asked, progress)
     tries.update(scored.errors.keys())
@@ -81,11 +86,10 @@ def look(
     for place, (each, (_, ended_ms)) in enumerate(zip(seen, ready.values(), strict=True)):
         trace_id = each.trace.trace_id
         if verdict := scored.verdicts.get(trace_id):
-            lag_ms = each.lag_ms if each.lag_ms > 0 else now_ms() - ended_ms
-            seen[place] = Seen(
-                each.trace, each.time_ms, number, not judge.scale.is_negative(verdict.value), lag_ms
-            )
-        elif each.passed is None:
+            passed, now = not judge.scale.is_negative(verdict.value), now_ms()
+            lag_ms = each.lag_ms if each.lag_ms > 0 else now - ended_ms
+            seen[place] = Seen(each.trace, each.time_ms, number, passed, lag_ms, now)
+        elif each.passed is None and trace_id in records:
             unreadable = cannot_read(judge, records[trace_id])
             error = unreadable or scored.errors.get(trace_id, f"The judge failed {MAX_TRIES} times.")
             seen[place] = Seen(each.trace, each.time_ms, number, error=error, is_due=not unreadable)
@@ -113,7 +117,7 @@ def tallies_of(seen: Iterable[Seen]) -> list[Tally]:
     hours = defaultdict(list)
     for each in seen:
         if each.passed is not None or each.error:
-            hours[each.time_ms - each.time_ms % HOUR_MS, each.version].append(each)
+            hours[each.hour, each.version].append(each)
     tallies = []
     for (hour, version), found in hours.items():
         scored = [each for each in found if each.passed is not None]
@@ -124,10 +128,26 @@ def tallies_of(seen: Iterable[Seen]) -> list[Tally]:
     return tallies
 
 
-def _ready(store: Store, judge: JudgeState, since_ms: int) -> dict[str, tuple[Listing, int]]:
+def came_late(seen: Iterable[Seen], counted: Iterable[Tally]) -> list[Seen]:
+    """The verdicts that their hours' tallies lack, which are the newest of each hour."""
+    left, late = Counter({(t.time_ms, t.version): round(t.scored) for t in counted}), []
+    for each in sorted((each for each in seen if each.passed is not None), key=lambda each: each.judged_ms):
+        left[each.hour, each.version] -= 1
+        if left[each.hour, each.version] < 0:
+            late.append(each)
+    return sorted(late, key=lambda each: each.time_ms)
+
+
+def _ready(store: Store, judge: JudgeState, since_ms: int, rate: float) -> dict[str, tuple[Listing, int]]:
     """By the id that is sampled, oldest first: each finished trace, or a quiet conversation's last turn."""
-    found = sorted(live.traffic(store, since_ms), key=lambda each: (each[0].time_ms, each[0].trace_id))
-    if Part.CONVERSATION not in judge.reads:
+    is_whole = Part.CONVERSATION in judge.reads
+    sampled = (
+        (trace, ended)
+        for trace, ended in live.traffic(store, since_ms)
+        if is_sampled((is_whole and trace.conversation) or trace.trace_id, rate)
+    )
+    found = sorted(sampled, key=lambda each: (each[0].time_ms, each[0].trace_id))
+    if not is_whole:
         return {trace.trace_id: (trace, ended) for trace, ended in found if ended is not None}
     last = {trace.conversation: (trace, ended) for trace, ended in found if trace.conversation}
     quiet_since = now_ms() - QUIET_MS
@@ -139,7 +159,7 @@ def _as_stored(judge: JudgeState, trace: Listing, time_ms: int, ended_ms: int, s
     found = verdict_note(judge, trace, scheduled_only=scheduled_only)
     if found and (verdict := verdict_of(found[0], judge.scale)):
         passed = not judge.scale.is_negative(verdict.value)
-        return Seen(trace, time_ms, found[1], passed, found[0].time_ms - ended_ms)
+        return Seen(trace, time_ms, found[1], passed, found[0].time_ms - ended_ms, found[0].time_ms)
     errors = (n.error for n in trace.notes if n.name == judge.name and n.source_type == LLM_JUDGE)
     error = "The answer is not on the scale." if found else next(filter(None, errors), None)
     return Seen(trace, time_ms, judge.require_live().number, error=error)

@@ -11,9 +11,17 @@ from alignment.store.connection import Store
 from alignment.store.runs import Record
 from alignment.workflows.desk.sessions import now_ms
 from alignment.workflows.judging.judges import JudgeState, check_runnable, find_judge
-from alignment.workflows.monitoring.alerts import Cause, Incident, close_alerts, raise_alert, send_alerts
+from alignment.workflows.monitoring.alerts import (
+    Cause,
+    Incident,
+    close_alerts,
+    is_open,
+    raise_alert,
+    send_alerts,
+)
 
 MAX_MONITORED = 20  # Databricks allows no more in one experiment.
+STOPPED = "Monitoring was stopped."
 _KIND = "monitor"
 
 
@@ -43,9 +51,8 @@ class Monitor:
     def insists_on_here(self) -> bool:
         return bool(self.record.tags["here"])
 
-    @property
-    def command(self) -> str:
-        return f"samepage monitor {shlex.quote(self.judge)}"
+    def command(self, store: Store) -> str:
+        return shlex.join(["samepage", "monitor", self.judge, "--experiment", store.experiment_name])
 
     def accepted_ms(self, cause: Cause) -> int:
         return int(self.record.tags.get(f"accepted.{cause}", 0))
@@ -94,7 +101,7 @@ def stop_monitor(store: Store, name: str) -> None:
         live.schedule(store, name, 0)
     if monitor:
         runs.update(store, monitor.record, {"rate": "0"})
-    close_alerts(store, name, "Monitoring was stopped.", *Cause)
+    close_alerts(store, name, STOPPED, *Cause)
 
 
 def accept(store: Store, name: str, cause: Cause | str) -> None:
@@ -102,6 +109,8 @@ def accept(store: Store, name: str, cause: Cause | str) -> None:
     store, cause = store.read_once(), Cause(cause)
     if cause is Cause.STALLED or not (monitor := monitors(store).get(name)):
         raise SamepageError("Only a change in the app, the judge or the standard can be accepted.")
+    if not is_open(store, name, cause):
+        raise SamepageError(f"'{name}' has no open alert about the {cause}, so there is nothing to accept.")
     runs.update(store, monitor.record, {f"accepted.{cause}": str(now_ms())})
     close_alerts(store, name, "It was accepted as the new normal.", cause)
 
@@ -120,7 +129,7 @@ def follow_version(store: Store, name: str) -> None:
         live.schedule(store, name, rate)
         _save(store, name, rate, platform, here=False)
     elif scheduled and not platform:
-        command = _save(store, name, rate, None, here=False).command
+        command = _save(store, name, rate, None, here=False).command(store)
         live.schedule(store, name, 0)
         evidence = (
             f"Version {version.number} cannot be run by {live.platform_of(store)}. "

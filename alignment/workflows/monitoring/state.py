@@ -14,14 +14,13 @@ from alignment.workflows.monitoring.settings import Monitor
 
 @dataclass
 class Watch:
-    """One version under watch. `alarm` has heard the verdicts on traces from before `heard_ms`."""
+    """One version under watch. `fall_alarm` has heard the verdicts on traces from before `heard_ms`."""
 
     digest: str = ""
     version: int = 0
     began_ms: int = 0
-    alarm: Alarm = field(default_factory=Alarm)
+    fall_alarm: Alarm = field(default_factory=Alarm)
     heard_ms: int = 0
-    heard: int = 0
     failing: tuple[str, ...] = ()
     fixed_set: str | None = None
     rerun_ms: int = 0
@@ -31,18 +30,38 @@ class Watch:
 
 
 @dataclass
+class Stretch:
+    """The time since `since_ms`, in which the version, the sample rate and the scorer stayed as in `setup`.
+
+    It brought the alarm `verdicts` in `counted_ms`, both of which fade. Its last days are read again at
+    `look_back_ms`, for traces and verdicts that came late.
+    """
+
+    setup: str = ""
+    since_ms: int = 0
+    verdicts: float = 0
+    counted_ms: float = 0
+    look_back_ms: int = 0
+    look_back_hours: int = 1
+
+
+@dataclass
 class State:
     """Hours before `settled_ms` are stored as metrics. Later ones may yet gain verdicts, and are `recent`.
 
-    `missed` counts the settled traces since the last verdict, and `waiting` the unlabelled spot checks.
+    Of the settled traces since the last verdict, `missed` were due one and `unreadable` were not. `waiting`
+    counts the unlabelled spot checks. `commanded_ms` is the last pass that was not made from the screen.
     """
 
     checked_ms: int = 0
+    commanded_ms: int = 0
     settled_ms: int = 0
     recent: list[Tally] = field(default_factory=list)
     missed: int = 0
+    unreadable: int = 0
     waiting: int = 0
     watch: Watch = field(default_factory=Watch)
+    stretch: Stretch = field(default_factory=Stretch)
 
 
 _STATE, _BASELINE = TypeAdapter(State), TypeAdapter(Baseline)

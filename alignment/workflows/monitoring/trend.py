@@ -1,36 +1,22 @@
-"""The pass rate over time, and what monitoring is likely to cost."""
+"""The pass rate over time, and the monitors that nothing keeps up to date."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
-from statistics import fmean
 
-from alignment.judges.usage import Usage
-from alignment.labels.case import Part
 from alignment.labels.session import DAY_MS
-from alignment.optimizers.case_text import parts_of
-from alignment.optimizers.forecast import foresee_verdicts
 from alignment.stats.drift import corrected
 from alignment.stats.estimate import Estimate, Rate, share_estimate
-from alignment.store import live
-from alignment.store.cache import cached
 from alignment.store.connection import Store
-from alignment.store.tallies import Tally, load_tallies
-from alignment.store.traces import load_readings
+from alignment.store.tallies import HOUR_MS, Tally, load_tallies
 from alignment.workflows.desk.sessions import now_ms
-from alignment.workflows.judging.judges import JudgeState
-from alignment.workflows.judging.noise import MAX_TRACES
 from alignment.workflows.monitoring.causes import Baseline
-from alignment.workflows.monitoring.sample import HOUR_MS
 from alignment.workflows.monitoring.settings import Monitor, monitors
 from alignment.workflows.monitoring.state import baseline_of, state_of
 
 OVERDUE_MS = DAY_MS + 2 * HOUR_MS  # A daily `--once` is on time.
 _HOURLY_UP_TO_MS = 2 * DAY_MS
-_TRACES_COUNTED = 500
-_TRACES_MEASURED = 10
 
 
 @dataclass(frozen=True)
@@ -83,34 +69,9 @@ def overdue(store: Store) -> list[Monitor]:
     ]
 
 
-def daily_cost(store: Store, judge: JudgeState, sample_rate: float) -> tuple[int, Usage]:
-    """The traces or conversations in a day like the last, and the use of their sample and the fixed set."""
-    definition, monitor = judge.require_live().definition, monitors(store).get(judge.name)
-    a_day, chars = cached(store, ("traffic", judge.reads), lambda: _traffic(store, judge.reads))
-    fixed = MAX_TRACES
-    if monitor and (watch := state_of(monitor).watch).digest == definition.digest:
-        baseline = baseline_of(monitor, watch.version)
-        fixed = baseline.flips.rate.n if baseline else 0
-    calls = foresee_verdicts(definition, round(a_day * sample_rate) + fixed, chars)
-    return a_day, Usage.of(definition.model, calls.count, calls.input_tokens, calls.output_tokens)
-
-
-def cost_sentence(store: Store, judge: JudgeState, sample_rate: float) -> str:
-    a_day, usage = daily_cost(store, judge, sample_rate)
-    noun = "conversations" if Part.CONVERSATION in judge.reads else "traces"
-    return f"At about {a_day:,} {noun} a day, expect up to {usage} a day, with the daily check of the judge."
-
-
-def _traffic(store: Store, reads: frozenset[Part]) -> tuple[int, int]:
-    """A busy day is reckoned from its newest traces. The second number is the mean length of what is read."""
-    now = now_ms()
-    newest = [trace for trace, _ in islice(live.traffic(store, now - DAY_MS), _TRACES_COUNTED)]
-    covered_ms = max(now - newest[-1].time_ms, HOUR_MS // 60) if len(newest) == _TRACES_COUNTED else DAY_MS
-    if Part.CONVERSATION in reads:
-        newest = list({trace.conversation: trace for trace in newest if trace.conversation}.values())
-    readings = load_readings(store, [trace.trace_id for trace in newest[:_TRACES_MEASURED]], reads)
-    lengths = [sum(map(len, parts_of(reading, reads).values())) for reading in readings]
-    return round(len(newest) * DAY_MS / covered_ms), round(fmean(lengths or [0]))
+def is_unattended(monitor: Monitor) -> bool:
+    """Whether no command has made a pass of late. A pass from the screen is not repeated by anything."""
+    return state_of(monitor).commanded_ms < max(monitor.started_ms, now_ms() - OVERDUE_MS)
 
 
 def _pooled(monitor: Monitor, time: datetime, tallies: Sequence[Tally]) -> Point:
