@@ -18,7 +18,7 @@ from alignment.optimizers.forecast import foresee
 from alignment.optimizers.guidelines import learn_guidelines
 from alignment.optimizers.guidelines.drafts import Judged
 from alignment.optimizers.guidelines.leaning import leaning_rule
-from alignment.optimizers.guidelines.writing import read_guidelines
+from alignment.optimizers.guidelines.replies import Written, read_guidelines
 from alignment.optimizers.learned import guidelines_in, room_for_learning, with_learned
 from alignment.optimizers.lesson import Guideline, Shown
 from tests.support import faults
@@ -95,6 +95,30 @@ def test_a_guideline_that_helps_only_on_the_labels_that_it_was_drawn_from_is_dro
     assert "did not help" in lesson.summary
 
 
+@pytest.mark.parametrize("is_luck", [False, True])
+def test_one_mended_verdict_is_enough_only_for_a_guideline_that_mends_its_own_case_too(is_luck):
+    examples = faults.examples(2, faults=["REFUND"]) + faults.examples(30, faults=["RUDE"], start=2)
+    examples += faults.examples(1, faults=["REFUND"], start=41)
+    sources = []
+
+    def ask(definition, scale, readings, stage):
+        if scale is None:
+            material = readings[0].case.inputs["messages"][1]["content"]
+            [(number, reply)] = re.findall(
+                r"Case (\d+) .the judge was wrong.\n.*\nReply: (Reply \d+)", material
+            )
+            sources.append(reply)
+            return [Answer(verdict([f"{rule('REFUND')} [{number}]"]))]
+
+        def fails(reply):
+            knows = rule("REFUND") in definition.instructions and not (is_luck and sources[-1] in reply)
+            return "RUDE" in reply or ("REFUND" in reply and knows)
+
+        return [Answer("no" if fails(reading.case.outputs) else "yes") for reading in readings]
+
+    assert texts(learn(examples, ask=ask)) == (set() if is_luck else {rule("REFUND")})
+
+
 def test_a_judge_that_guidelines_only_unsettle_is_mostly_left_alone():
     """Its verdicts are coin flips that change with the prompt."""
 
@@ -117,7 +141,7 @@ def test_a_lenient_judge_is_corrected_even_if_the_model_writes_nothing(model):
 
     model.answer = writing([], judge)
     [guideline] = learn(faults.examples(30, faults=["REFUND"])).guidelines
-    assert "more lenient than the experts" in guideline.text
+    assert "too quick to answer yes" in guideline.text
 
     model.answer = writing(["[1]", "[2]"], judge)
     lesson = learn(faults.examples(30, faults=["REFUND"]))
@@ -130,9 +154,11 @@ def test_a_lenient_judge_is_corrected_even_if_the_model_writes_nothing(model):
     [
         (Scale.grades([1, 2, 3, 4, 5]), [3, 4, 5, 5, 1], [2, 3, 4, 4, 1], "3 to 2, 4 to 3, 5 to 4."),
         (Scale.number(0, 1), [0.1, 0.3, 0.5], [0.3, 0.5, 0.7], "add 0.2,"),
-        (Scale.pass_fail("no", "yes"), ["yes"] * 3, ["no"] * 3, "stricter than the experts"),
+        (Scale.pass_fail("no", "yes"), ["no"] * 3, ["yes"] * 3, "too quick to answer no."),
         (Scale.grades([1, 2, 3]), [1, 1, 1, 3, 3], [2, 2, 2, 2, 2], None),
-        (Scale.categories(["a", "b"]), ["a"] * 5, ["b"] * 5, None),
+        (Scale.categories(["a", "b", "c"]), ["a"] * 5, ["b", "c", "c", "c", "a"], "answer c or b."),
+        (Scale.categories(["a", "b"]), ["a"] * 5 + ["b"] * 2, ["b"] * 5 + ["a"] * 2, None),
+        (Scale.pass_fail(), ["yes"], ["yes"], None),
     ],
 )
 def test_only_mistakes_that_go_one_way_make_a_leaning(scale, said, wanted, advice):
@@ -227,6 +253,7 @@ def test_a_server_without_schemas_is_asked_without_one(model):
         ('{"result": [{"guideline": "Be kind."}, {"id": "2", "text": "Be brief."}]}', 2),
         ('{"result": ["Be kind.", "Be brief.", "Be cut sh', 2),
         ("The guidelines:\n\n1. Be kind.\n2) Be brief.\n\nGood luck.", 2),
+        ('{"result": ["Be kind.", {"verdict": "very good", "when": "it is cut sh', 1),
         ('{"result": []}', 0),
         ("I cannot help with that.", None),
         ('{"result": "yes", "rationale": "It is fine."}', None),
@@ -235,7 +262,21 @@ def test_a_server_without_schemas_is_asked_without_one(model):
     ],
 )
 def test_guidelines_are_read_however_the_model_lists_them(reply, found):
-    assert read_guidelines(reply) == (None if found is None else ["Be kind.", "Be brief."][:found])
+    wanted = [Written("Be kind."), Written("Be brief.")]
+    assert read_guidelines(reply) == (None if found is None else wanted[:found])
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        {"verdict": "no", "when": "the reply is rude", "cases": [2, 5], "replaces": [1]},
+        {"verdict": "no", "when": "When The reply is rude.", "cases": "2 and 5", "replaces": ["E1"]},
+        {"guideline": "Answer no when the reply is rude. [2, 5]", "replaces": 1},
+        "**Answer no** when the reply is rude (cases 2, 5, E1).",
+    ],
+)
+def test_a_guideline_is_read_with_its_cases_and_what_it_replaces(item):
+    assert read_guidelines(verdict([item])) == [Written("Answer no when the reply is rude.", {2, 5}, {1})]
 
 
 def test_a_judge_that_guidelines_break_is_a_failure(model):

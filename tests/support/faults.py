@@ -26,8 +26,12 @@ JUDGE = Definition("acceptable", instructions_for(QUESTION, READS), "openai:/scr
 _WORDS = ("order", "parcel", "account", "help", "please", "today", "return", "card", "store", "thanks")
 
 
+def condition(fault):
+    return f"a reply has {fault} in it, however polite and accurate the rest may be"
+
+
 def rule(fault):
-    return f"Answer no whenever a reply has {fault} in it, however polite and accurate the rest may be."
+    return f"Answer no when {condition(fault)}."
 
 
 def examples(count, chars=120, faults=FAULTS, noise=0.0, start=0):
@@ -66,16 +70,20 @@ def scripted(request, cites=True):
     if asks_for_guidelines(request):
         cases = re.findall(r"^Case (\d+) \(the judge was wrong\)\n.*\n(.*)", request.user, re.MULTILINE)
         sources = {fault: [int(n) for n, text in cases if fault in text] for fault in shown}
-        return verdict([f"{rule(fault)} {numbers}" for fault, numbers in sources.items() if numbers])
-    if "guideline_text" in request.user:
-        return json.dumps(
-            {"guidelines": [{"guideline_text": rule(f), "source_trace_ids": [0]} for f in shown]}
+        return verdict(
+            [{"verdict": "no", "when": condition(f), "cases": ns} for f, ns in sources.items() if ns]
         )
-    rules = " ".join(map(rule, shown))
+    return reflection(request, [rule(fault) for fault in shown])
+
+
+def reflection(request, rules):
+    """These rules, in the form that MemAlign, SIMBA or GEPA asks for."""
+    if "guideline_text" in request.user:
+        return json.dumps({"guidelines": [{"guideline_text": r, "source_trace_ids": [0]} for r in rules]})
     if "module_advice" in request.user:
-        advice = json.dumps({"self": rules})
+        advice = json.dumps({"self": " ".join(rules)})
         return f"[[ ## discussion ## ]]\nSee the faults.\n[[ ## module_advice ## ]]\n{advice}"
-    rewrite = f"You get {{{{ inputs }}}} and {{{{ outputs }}}}. {QUESTION} {rules}"
+    rewrite = f"You get {{{{ inputs }}}} and {{{{ outputs }}}}. {QUESTION} {' '.join(rules)}"
     return (
         json.dumps({"new_instruction": rewrite}) if "new_instruction" in request.user else f"```{rewrite}```"
     )

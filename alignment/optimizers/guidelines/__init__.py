@@ -112,7 +112,7 @@ def _learn(
             # Examples mislead weak models, so only the first draft has them.
             examples = () if place else _contrast(studied, learned)
             if rules:
-                kept = check(Draft(original, learned.room, rules, examples), scale, checked_on, ask)
+                kept = check(Draft(original, learned.room, rules, examples), scale, studied, checked_on, ask)
         studied = checked_on
         if kept:
             rules, shown = [*learned.rules, *kept.draft.rules], learned.examples or kept.draft.examples

@@ -27,8 +27,10 @@ _PROBES = 6
 _SPOT_CHECKS = 3
 _MOST_ERRORS = 0.2
 # The share of resamples in which kappa must rise; no change counts as half. A weak model's verdicts move with
-# any change to its prompt, and will sometimes gain by luck. A draft that breaks one at most needs less.
+# any change to its prompt, and will sometimes gain by luck. A rule for a rare case mends only one or two,
+# so less will do where a draft breaks one at most, and also mends the mistakes that it was drawn from.
 _CONFIDENCE, _CONFIDENCE_IF_GENTLE = 0.9, 0.75
+_SOURCES_TRIED = 4
 _RESAMPLES = 200
 _STAGE = "Checking guidelines on the teach side"
 _CITE = Guideline(
@@ -44,8 +46,10 @@ class Kept:
     answers: dict[str, Answer]
 
 
-def check(draft: Draft, scale: Scale, judged: Sequence[Judged], ask: Ask) -> Kept | None:
-    """None where no part of the draft is likely to raise kappa."""
+def check(
+    draft: Draft, scale: Scale, studied: Sequence[Judged], judged: Sequence[Judged], ask: Ask
+) -> Kept | None:
+    """None where no part of the draft, drawn from `studied`, is likely to raise kappa on `judged`."""
     candidate = _marked(draft) if len(draft.rules) > 1 else draft.definition
     cases = [case for case in judged if not is_shown(case.example.reading, candidate)][:CASES_CHECKED]
     answers = _try(candidate, scale, cases, ask)
@@ -64,8 +68,20 @@ def check(draft: Draft, scale: Scale, judged: Sequence[Judged], ask: Ask) -> Kep
         answers |= _confirmed(pruned.definition, scale, changed, credited, answers, ask)
     after = [answers[case.trace_id].value for case in cases]
     broken = sum(case.gain(scale, answers[case.trace_id]) < 0 for case in cases)
-    needed = _CONFIDENCE if broken > 1 else _CONFIDENCE_IF_GENTLE
-    return Kept(pruned, answers) if _confidence(scale, cases, after) >= needed else None
+    confidence = _confidence(scale, cases, after)
+    is_gentle = broken <= 1 and confidence >= _CONFIDENCE_IF_GENTLE
+    if confidence >= _CONFIDENCE or (is_gentle and _mends_its_sources(pruned, scale, studied, ask)):
+        return Kept(pruned, answers)
+    return None
+
+
+def _mends_its_sources(draft: Draft, scale: Scale, studied: Sequence[Judged], ask: Ask) -> bool:
+    """Half of them at least, and without the examples, which may be those very cases."""
+    cited = {trace_id for rule in draft.rules for trace_id in rule.trace_ids}
+    mistakes = [c for c in studied if c.is_mistake and c.trace_id in cited][:_SOURCES_TRIED]
+    answers = _verdicts(replace(draft, examples=()).definition, scale, mistakes, ask) if mistakes else {}
+    mended = sum(not answers[c.trace_id].error and c.gain(scale, answers[c.trace_id]) > 0 for c in mistakes)
+    return mended >= max(len(mistakes) / 2, 1)
 
 
 def _try(candidate: Definition, scale: Scale, cases: Sequence[Judged], ask: Ask) -> dict[str, Answer]:

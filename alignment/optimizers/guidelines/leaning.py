@@ -1,5 +1,6 @@
-"""A guideline for a judge that is simply too strict or too lenient. It is counted out, not written."""
+"""A guideline for a judge that is too strict, too lenient or fond of one answer. It is counted out."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,22 +17,33 @@ _LEAST_RATIO = 3
 
 def leaning_rule(judged: Sequence[Judged], scale: Scale) -> Rule | None:
     """None unless most of the judge's mistakes go one way."""
-    height = scale.rank if is_ordered(scale) else lambda value: float(not scale.is_negative(value))
-    above = [case for case in judged if height(case.answer.value) > height(case.example.value)]
-    below = [case for case in judged if height(case.answer.value) < height(case.example.value)]
-    fewer, most = sorted((above, below), key=len)
-    if len(most) < max(len(fewer) + _LEAST_EXCESS, len(fewer) * _LEAST_RATIO):
-        return None
+    mistakes = [case for case in judged if case.is_mistake]
     if not is_ordered(scale):
-        wanted = [case.example.value for case in most]
-        way = "more lenient" if most is above else "stricter"
-        text = f"{way} than the experts. In a borderline case, answer {max(wanted, key=wanted.count)}."
-    elif conversion := _conversion(judged, scale):
-        way = "higher" if most is above else "lower"
-        text = f"{way} than the experts. Form your own answer first, then {conversion}."
-    else:
+        return _overused_answer(mistakes)
+    above = [case for case in mistakes if scale.rank(case.answer.value) > scale.rank(case.example.value)]
+    below = [case for case in mistakes if scale.rank(case.answer.value) < scale.rank(case.example.value)]
+    fewer, most = sorted((above, below), key=len)
+    if not (_outweighs(len(most), len(fewer)) and (conversion := _conversion(judged, scale))):
         return None
-    return Rule(OPENING + text, tuple(case.trace_id for case in most))
+    way = "higher" if most is above else "lower"
+    text = f"{OPENING}{way} than the experts. Form your own answer first, then {conversion}."
+    return Rule(text, tuple(case.trace_id for case in most))
+
+
+def _overused_answer(mistakes: Sequence[Judged]) -> Rule | None:
+    said = Counter(case.answer.value for case in mistakes)
+    said.subtract(missed := Counter(case.example.value for case in mistakes))
+    overused = max(said, key=said.__getitem__, default=None)
+    cases = [case for case in mistakes if case.answer.value == overused]
+    if not _outweighs(len(cases), missed[overused]):
+        return None
+    instead = " or ".join(str(value) for value, _ in Counter(c.example.value for c in cases).most_common(2))
+    text = f"{OPENING}too quick to answer {overused}. In a borderline case, answer {instead}."
+    return Rule(text, tuple(case.trace_id for case in cases))
+
+
+def _outweighs(one_way: int, other_way: int) -> bool:
+    return one_way >= max(other_way + _LEAST_EXCESS, other_way * _LEAST_RATIO)
 
 
 def _conversion(judged: Sequence[Judged], scale: Scale) -> str | None:
