@@ -15,6 +15,7 @@ from alignment.workflows.judging.judges import create_judge, draft_builtin, find
 from alignment.workflows.judging.moving import export_judge
 from alignment.workflows.teaching.adopting import adopt
 from alignment.workflows.teaching.aligning import align
+from tests.support import faults
 from tests.support.kinds import MODEL, add, answering, register, turn
 from tests.support.scenario import RULE
 
@@ -33,8 +34,11 @@ ANSWERS = {
 
 @pytest.fixture(scope="module")
 def world(store_uri):
+    return labelled_world(connect(store_uri, "every kind", create=True))
+
+
+def labelled_world(store):
     """One-turn conversations labelled for every judge, and the id of a refund that is not labelled."""
-    store = connect(store_uri, "every kind", create=True)
 
     def on(side):
         return (n for n in count() if side_of_group(f"conversation:c{n}") is side)
@@ -44,6 +48,11 @@ def world(store_uri):
         labels = [(name, answers[place % 2]) for name, answers in ANSWERS.items()]
         turns.append(turn(store, n, "A refund." if place % 2 else "Here is how.", labels, f"c{n}"))
     return store, add(store, *turns, turn(store, 999, "A refund.", conversation="new"))[-1]
+
+
+def create_builtin(store, builtin):
+    guidelines = ["Be {{ kind }}."] * BUILTINS[builtin].takes_guidelines
+    create_judge(store, draft_builtin(builtin, MODEL, guidelines=guidelines))
 
 
 def go_round(world, model, name, tmp_path, monkeypatch):
@@ -79,10 +88,35 @@ def go_round(world, model, name, tmp_path, monkeypatch):
     assert type(ran["judge"]) is type(reloaded) and ran["judge"].instructions == reloaded.instructions
 
 
+@pytest.mark.parametrize(
+    ("builtin", "optimizer"),
+    [("RetrievalRelevance", "gepa"), ("ToolCallCorrectness", "memalign"), ("UserFrustration", "memalign")],
+)
+def test_mlflows_optimizers_teach_builtins_too(store, model, builtin, optimizer):
+    pytest.importorskip("dspy")
+    entry = BUILTINS[builtin]
+    labelled_world(store)
+    create_builtin(store, builtin)
+    judging = answering(*ANSWERS[entry.name])
+
+    def answer(request):
+        if request.path.endswith("/embeddings"):
+            return faults.scripted(request)
+        return faults.reflection(request, [RULE]) if request.body["model"] == "writer" else judging(request)
+
+    model.answer = answer
+    found = align(
+        store, entry.name, optimizer=optimizer, reflection_model="openai:/writer", embedding_model="openai:/e"
+    )
+    assert RULE in found.candidate.instructions
+    assert found.candidate.reads == found.original.reads
+    assert [row.aligned.value for row in found.rows] == [row.value for row in found.rows]
+
+
 @pytest.mark.parametrize("builtin", BUILTINS)
 def test_a_builtin_learns_and_runs_in_plain_mlflow(world, model, builtin, tmp_path, monkeypatch):
     store, entry = world[0], BUILTINS[builtin]
-    create_judge(store, draft_builtin(builtin, MODEL, guidelines=["Be {{ kind }}."] * entry.takes_guidelines))
+    create_builtin(store, builtin)
     assert type(get_scorer(name=entry.name, experiment_id=store.experiment_id)).__name__ == builtin
     go_round(world, model, entry.name, tmp_path, monkeypatch)
 
