@@ -14,6 +14,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from statistics import fmean
 
 from sklearn.neighbors import NearestNeighbors
 
@@ -30,14 +31,14 @@ from alignment.optimizers.catalog import Settings, choose, learn, on_model
 from alignment.optimizers.learned import with_learned
 from alignment.optimizers.lesson import Example
 from alignment.progress import silent
-from alignment.stats.comparison import compare
+from alignment.stats.comparison import Comparison, compare
 from alignment.stats.wording import number
 from benchmarks.tasks import Row, load_task
 
 # MemAlign as MLflow runs it: the nearest examples are looked up for each verdict. Samepage does not offer it.
 RETRIEVING = "memalign-retrieving"
 COLUMNS = (
-    "Task | Optimizer | n | Original kappa | Gain (95% interval) | Calls | Tokens | Model seconds | "
+    "Task | Optimizer | n | Original kappa | Gain (99% interval) | Calls | Tokens | Model seconds | "
     "Tokens a verdict | Outcome"
 )
 
@@ -49,6 +50,20 @@ class Trial:
     scale: Scale
     teach: Sequence[Example]
     held_out: Sequence[Example]
+
+
+@dataclass(frozen=True)
+class Result:
+    """Both judges' held-out verdicts, and each call of the aligning with its seconds."""
+
+    before: Sequence[Answer]
+    after: Sequence[Answer]
+    calls: Sequence[tuple[Answer, float]]
+    outcome: str
+
+    @property
+    def tokens_to_align(self) -> int:
+        return sum(answer.input_tokens + answer.output_tokens for answer, _ in self.calls)
 
 
 class Replies:
@@ -79,8 +94,7 @@ class Replies:
         return [self.used[key][0] for key in keys]
 
 
-def run(trial: Trial, name: str, options: argparse.Namespace, cache: sqlite3.Connection) -> str:
-    """One row of the table. Its calls, tokens and seconds leave out the held-out side."""
+def run(trial: Trial, name: str, options: argparse.Namespace, cache: sqlite3.Connection) -> Result:
     aligning, measuring = Replies(cache), Replies(cache)
     readings = [example.reading for example in trial.held_out]
     before = measuring(trial.judge, trial.scale, readings, "")
@@ -88,15 +102,17 @@ def run(trial: Trial, name: str, options: argparse.Namespace, cache: sqlite3.Con
     settings = choose(trial.judge, optimizer, options.reflection_model, options.embedding_model)
     try:
         if name == RETRIEVING:
-            after, outcome = (
-                _retrieving(trial, settings, aligning, measuring),
-                "Examples looked up each time.",
-            )
+            after = _retrieving(trial, settings, aligning, measuring)
+            outcome = "Examples looked up each time."
         else:
             lesson = learn(trial.judge, settings, trial.scale, trial.teach, aligning, silent)
             after, outcome = measuring(lesson.definition, trial.scale, readings, ""), lesson.summary
     except SamepageError as error:
         after, outcome = before, f"Failed: {error}"
+    return Result(before, after, list(aligning.used.values()), outcome)
+
+
+def compared(trial: Trial, before: Sequence[Answer], after: Sequence[Answer]) -> Comparison:
     rows = [
         (example.value, old.value, new.value, example.group)
         for example, old, new in zip(trial.held_out, before, after, strict=True)
@@ -104,21 +120,43 @@ def run(trial: Trial, name: str, options: argparse.Namespace, cache: sqlite3.Con
     ]
     if not rows:
         raise SystemExit(f"No held-out verdict came back. {before[0].error or after[0].error}")
-    found = compare(trial.scale, *zip(*rows, strict=True))
-    used = aligning.used.values()
+    return compare(trial.scale, *zip(*rows, strict=True))
+
+
+def table_row(trial: Trial, name: str, result: Result) -> str:
+    found = compared(trial, result.before, result.after)
+    is_same = all(old.value == new.value for old, new in zip(result.before, result.after, strict=True))
     cells = (
         trial.name,
         name,
-        len(rows),
+        found.aligned.n,
         number(found.original.kappa),
-        "unchanged" if after == before else number(found.kappa_gain),
-        len(used),
-        f"{sum(answer.input_tokens + answer.output_tokens for answer, _ in used):,}",
-        f"{sum(seconds for _, seconds in used):.0f}",
-        round(sum(answer.input_tokens for answer in after) / len(after)),
-        outcome,
+        "unchanged" if is_same else number(found.kappa_gain),
+        len(result.calls),
+        f"{result.tokens_to_align:,}",
+        f"{sum(seconds for _, seconds in result.calls):.0f}",
+        f"{prompt_tokens(result.before):.0f} to {prompt_tokens(result.after):.0f}",
+        result.outcome,
     )
     return f"| {' | '.join(map(str, cells))} |"
+
+
+def against_the_aims(trial: Trial, results: dict[str, Result]) -> Iterator[str]:
+    """`guidelines` is to be no worse than MemAlign, on half its prompt and half of GEPA's tokens."""
+    if not (ours := results.get("guidelines")):
+        return
+    for name in results.keys() & {"memalign", RETRIEVING}:
+        found = compared(trial, results[name].after, ours.after)
+        size = prompt_tokens(ours.after) / prompt_tokens(results[name].after)
+        lead = f"kappa {number(found.kappa_gain)}, {found.finding}"
+        yield f"{trial.name}, against {name}: {lead}; {size:.2f} of its tokens a verdict."
+    if gepa := results.get("gepa"):
+        share = ours.tokens_to_align / gepa.tokens_to_align
+        yield f"{trial.name}, against gepa: {share:.2f} of its tokens to align."
+
+
+def prompt_tokens(answers: Sequence[Answer]) -> float:
+    return fmean(answer.input_tokens for answer in answers)
 
 
 def _retrieving(trial: Trial, settings: Settings, aligning: Replies, measuring: Replies) -> list[Answer]:
@@ -207,9 +245,14 @@ def main() -> None:
     cache = sqlite3.connect(options.cache, isolation_level=None)
     cache.execute("CREATE TABLE IF NOT EXISTS replies (key PRIMARY KEY, answer, seconds)")
     print(f"| {COLUMNS} |\n{'|---' * (COLUMNS.count('|') + 1)}|")
+    aims: list[str] = []
     for trial in (scripted_trials if options.scripted else real_trials)(options):
+        results = {}
         for name in options.optimizers:
-            print(run(trial, name, options, cache), flush=True)
+            results[name] = run(trial, name, options, cache)
+            print(table_row(trial, name, results[name]), flush=True)
+        aims += against_the_aims(trial, results)
+    print("", *aims, sep="\n")
 
 
 if __name__ == "__main__":
