@@ -14,11 +14,13 @@ from alignment.files.thresholds import read_thresholds
 from alignment.labels.case import Case, Passage, Step, ToolCall
 from alignment.labels.dataset import Dataset, Example, RecordKind, as_lines, merge
 from alignment.labels.facts import states
+from alignment.labels.results import Row, Score
 from alignment.labels.stages import diagnose
 from alignment.stats.change import flip_floor, mean_change, p95
 from alignment.stats.comparison import finding_of
 from alignment.stats.estimate import Rate
 from alignment.workflows.evaluation.checks import read_check
+from alignment.workflows.evaluation.comparing import _why_no_steps
 from alignment.workflows.evaluation.gate import Hurdle
 
 texts = st.text(max_size=6)
@@ -237,3 +239,13 @@ def test_the_interval_of_a_change_holds_the_truth(n, up, down):
     draws = np.random.default_rng(0).choice([1.0, -1.0, 0.0], (300, n), p=[up, down, 1 - up - down])
     found = [mean_change(list(draw), list(map(str, range(n)))) for draw in draws]
     assert np.mean([each.low <= up - down <= each.high for each in found]) >= 0.93
+
+
+def test_categories_with_no_order_are_counted_and_not_ranked():
+    def row(**score):
+        return Row("tr-1", "", {}, "", "", {"topic": Score(**score)})
+
+    pairs = [(row(text="billing"), row(text=now)) for now in ("billing", "returns")]
+    failed = [(row(text="billing"), row(error="Down."))]
+    assert "no order; 1 of 2 changed" in _why_no_steps("topic", pairs + failed)
+    assert "No record has an answer" in _why_no_steps("topic", failed)

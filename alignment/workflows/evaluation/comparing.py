@@ -162,6 +162,17 @@ def _like_with_like(pairs: list[Pair], value: Callable[[Row], float | None]) -> 
     return matched
 
 
+def _why_no_steps(name: str, pairs: list[Pair]) -> str:
+    """Categories have no order until someone says which of them fail, so only their changes are counted."""
+    scores = [[row.scores.get(name) for row in pair] for pair in pairs]
+    if not (answers := [(a.text, b.text) for a, b in scores if a and b and not (a.error or b.error)]):
+        return f"No record has an answer from '{name}' in both runs."
+    return (
+        f"The answers of '{name}' have no order; {sum(a != b for a, b in answers):,} of {len(answers):,} "
+        "changed. To rank them, say which fail: on the Judges screen, or with a scorer's pass_if."
+    )
+
+
 def _change(
     store: Store,
     before: Evaluation,
@@ -181,7 +192,7 @@ def _change(
         versions = f"version {old.version} and version {new.version}" if old.version and new.version else ""
         problem = problem or f"They were scored by {versions or 'different versions'} of '{name}'."
     if not steps:
-        problem = problem or f"No record has an answer from '{name}' that can be ranked in both runs."
+        problem = problem or _why_no_steps(name, pairs)
     noise = measured_noise(store, name, new.digest) if new.kind is ScorerKind.JUDGE else None
     floor = flip_floor(noise.flips, len(steps)) if noise else None
     groups = [pair[0].group for pair, _ in steps]
