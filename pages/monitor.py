@@ -118,7 +118,7 @@ def show_settings() -> None:
     if not problem:
         st.markdown(plain(f"{ahead.cost_sentence(rate)} {ahead.delay_sentence(rate)}"))
     if running:
-        st.caption(f"Scoring is done by {running.platform or 'the command `samepage monitor`'}.")
+        st.markdown(f"Scoring is done by {running.platform or 'the command `samepage monitor`'}.")
 
 
 days = PERIODS[st.session_state.get("period") or "30 days"]
@@ -127,7 +127,7 @@ alerts = open_alerts(store, judge.name)
 show_headline(found)
 show_job(find_job(job_key))
 if running and is_unattended(running):
-    st.warning("Nothing is repeating the check, so no alert can come. Keep this command running:")
+    st.warning("Nothing is repeating the check, so no new alert can come. Keep this command running:")
     st.code(running.command(store), language=None)
 for alert in alerts:
     show_alert(store, judge, alert)

@@ -31,7 +31,7 @@ _ADVICE = {
 def show_notices(store: Store) -> None:
     notices = [(alert.judge, alert.text) for alert in open_alerts(store)]
     notices += [
-        (each.judge, f"Nothing has checked {each.judge} for over a day, so no alert can come.")
+        (each.judge, f"Nothing has checked {each.judge} for over a day, so no new alert can come.")
         for each in overdue(store)
     ]
     for place, (judge, text) in enumerate(notices):
