@@ -65,14 +65,14 @@ with st.container(horizontal=True):
 if evidence.teach or evidence.held_out:
     left, right = st.columns(2, gap="large")
     with left:
-        st.markdown("**How many.** Half of all traces teach the judge; the other half only measure it.")
+        st.markdown("**How many.** Half teach the judge; the other half only measure it.")
         show(
             counts_chart(evidence),
             "Labelled traces on the teach and held-out sides, against the goal",
             "counts",
         )
     with right:
-        st.markdown("**Which answers.** A judge learns most from a mix of passes and failures.")
+        st.markdown("**Which answers.** A judge needs both passes and failures.")
         show(balance_chart(evidence), "The share of each answer on the teach and held-out sides", "balance")
 
 is_busy = show_job(find_job(job_key))

@@ -77,6 +77,12 @@ def agreement_sentence(name: str, agreement: Agreement, is_model_labelled: bool)
     )
 
 
+def answer_and_evidence(headline: str) -> tuple[str, str]:
+    """A headline in two parts, so that a screen can lead with the one in plain words."""
+    answer, cut, evidence = headline.partition(": kappa ")
+    return (f"{answer}.", f"Kappa {evidence}") if cut else (headline, "")
+
+
 def raters_sentence(reliability: Reliability) -> str:
     if not reliability.n:
         return "No trace has two raters, so their agreement with each other is not known."

@@ -7,7 +7,7 @@ from alignment.labels.evidence import Evidence
 from alignment.labels.readiness import GOOD_TEACH, MIN_TEACH
 from alignment.stats.agreement import Agreement
 from alignment.stats.comparison import Finding
-from alignment.stats.wording import counted
+from alignment.stats.wording import answer_and_evidence, counted
 from alignment.store import registry
 from alignment.store.connection import Store
 from alignment.workflows.jobs import find_job
@@ -92,7 +92,7 @@ def _next_step(
         and not why_not_adoptable(last, judge.live)
         and not last_decision(finished_record(store, last.run_id))
     ):
-        return last.headline, Step("agreement", "Review and decide")
+        return answer_and_evidence(last.headline)[0], Step("agreement", "Review and decide")
     if (new := teach - len(last.teach_rows)) >= LABELS_WORTH_ALIGNING_AGAIN:
         return f"It has {counted(new, 'new teach label')} since it was last aligned.", Step(
             "align", "Align again"

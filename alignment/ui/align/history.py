@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import streamlit as st
 
 from alignment.stats.comparison import Finding
-from alignment.stats.wording import counted, moment
+from alignment.stats.wording import answer_and_evidence, counted, moment
 from alignment.store.connection import Store
 from alignment.store.runs import Record
 from alignment.ui import screens
@@ -59,5 +59,6 @@ def _describe(store: Store, record: Record) -> str:
         badges += f" :blue-badge[Adopted as version {number}]"
     if alignment.errors:
         badges += f" :red-badge[{counted(len(alignment.errors), 'error')}, left out]"
-    detail = f"  \n{plain(f'{alignment.summary} {alignment.seen_sentence}')}" * alignment.changed
-    return f"{badges} {about}  \n**{plain(alignment.headline)}**{detail}"
+    answer, evidence = answer_and_evidence(alignment.headline)
+    detail = f"  \n:gray[{plain(f'{alignment.summary} {alignment.seen_sentence}')}]" * alignment.changed
+    return f"{badges} {about}  \n**{plain(answer)}** {plain(evidence)}{detail}"

@@ -22,6 +22,7 @@ _JS = TRACE_JS + _read("outbox.js", "hand.js", "draw.js", "mine.js", "card.js")
 _PAGE_CSS = """<style>
 [data-testid="stMainBlockContainer"] { padding: 2.6rem 1.25rem 0; }
 [data-testid="stMainBlockContainer"] h1 { padding: 0 0 0.3rem; }
+[data-testid="stMain"] [data-testid="stSelectbox"] label { opacity: 0; }
 [data-testid="stMain"] [data-stale="true"]:has(.stBidiComponent) { opacity: 1; }
 </style>"""
 

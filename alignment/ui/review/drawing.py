@@ -5,7 +5,7 @@ from functools import partial
 
 import streamlit as st
 
-from alignment.stats.wording import counted
+from alignment.stats.wording import answer_and_evidence, counted
 from alignment.ui.charts.style import show
 from alignment.ui.review import REVIEW_CSS
 from alignment.ui.review.blocks import Chart, Pick, Section, paragraph
@@ -27,11 +27,10 @@ def show_html(html: str) -> None:
 
 
 def show_finding(figures: Figures) -> None:
-    """The answer in large type, and the statistic that it rests on beneath it."""
-    answer, cut, evidence = figures.headline.partition(": kappa ")
-    st.subheader(plain(answer + "." * bool(cut)), anchor=False)
-    if cut:
-        show_html(paragraph(f"Kappa {evidence} {effort_sentence(figures) or ''}", "r-evidence"))
+    answer, evidence = answer_and_evidence(figures.headline)
+    st.subheader(plain(answer), anchor=False)
+    if evidence:
+        show_html(paragraph(f"{evidence} {effort_sentence(figures) or ''}", "r-evidence"))
 
 
 def show_subject(figures: Figures) -> None:

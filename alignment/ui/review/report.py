@@ -45,7 +45,7 @@ def report_html(
         *map(paragraph, () if figures_only else briefing.review.remarks),
         _charts(sections.overview(figures).charts),
     ]
-    if found := alerts(figures, name_tags=not figures_only):
+    if found := alerts(figures, may_quote=not figures_only):
         parts.append(f'<div class="r-alerts">{bullets(found)}</div>')
     records = [finished_record(store, run_id)] if (run_id := briefing.review.run_id) else []
     minutes = [

@@ -1,5 +1,7 @@
 """What a reader must know before trusting a review's figures, in sentences."""
 
+from textwrap import shorten
+
 from alignment.stats import wording
 from alignment.stats.alt_test import AltTest
 from alignment.stats.raters import TENTATIVE_ALPHA
@@ -8,16 +10,17 @@ from alignment.stats.wording import counted, number, percent, share
 from alignment.workflows.review.figures import Figures
 from alignment.workflows.review.pass_rate import AppPassRate, was_drawn
 
+_ERROR_CHARS = 200
 _STANDINGS = {Standing.MET: "met", Standing.MISSED: "missed", Standing.NOT_YET_KNOWN: "not yet known"}
 
 
-def alerts(figures: Figures, *, name_tags: bool = True) -> list[str]:
-    """What the headline alone would hide."""
+def alerts(figures: Figures, *, may_quote: bool = True) -> list[str]:
+    """What the headline alone would hide. Tags and errors can quote a trace."""
     review, found = figures.review, []
     if figures.missing and (figures.counted or figures.tied):
-        found.append(
-            f"Left out for a missing or failed verdict: {counted(figures.missing, 'labelled trace')}."
-        )
+        left_out = f"Left out for a missing or failed verdict: {counted(figures.missing, 'labelled trace')}."
+        error = next((row.error for row in review.rows if row.error), "") if may_quote else ""
+        found.append(f"{left_out} {shorten(error, _ERROR_CHARS, placeholder='…')}".strip())
     if revised := figures.revised:
         found.append(_revised_sentence(len(review.revised), revised))
     if figures.raters.too_low:
@@ -28,7 +31,7 @@ def alerts(figures: Figures, *, name_tags: bool = True) -> list[str]:
     for cut in figures.cuts if review.is_paired else ():
         for part in figures.slices[cut.title]:
             if part.lost:
-                where = "one tag" if cut.is_tag and not name_tags else f"“{part.title}” ({cut.title})"
+                where = "one tag" if cut.is_tag and not may_quote else f"“{part.title}” ({cut.title})"
                 found.append(f"{review.subject} is clearly worse on {where}, n = {len(part.rows):,}.")
     if figures.counted and figures.length_bias.rewards_length:
         found.append(length_sentence(figures))
