@@ -1,0 +1,73 @@
+"""Retake the tour's pictures from a running demo, once both of its judges are aligned.
+
+SAMEPAGE_HOME=$(mktemp -d) samepage demo   # then press "Align the judge" for `resolved`
+python -m docs.take_screenshots [http://localhost:8501]
+
+It starts a meeting and an evaluation there. It saves no label and adopts nothing.
+"""
+
+import io
+import sys
+from pathlib import Path
+
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+from tests.support.browsers import launch_browser
+
+IMAGES = Path(__file__).parent / "images"
+WIDTH, HEIGHT = 1280, 720
+_DRAWN = """() => document.querySelector("[data-test-script-state=notRunning]")
+    && ![...document.querySelectorAll("[data-testid=stSkeleton]")].some((each) => each.checkVisibility())"""
+
+
+def save(page, name, shows, height=HEIGHT):
+    page.set_viewport_size({"width": WIDTH, "height": height})
+    page.locator(shows).filter(visible=True).first.wait_for()
+    page.wait_for_function(_DRAWN)
+    page.mouse.move(WIDTH - 1, HEIGHT - 1)
+    page.wait_for_timeout(2000)
+    picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
+    page.set_viewport_size({"width": WIDTH, "height": HEIGHT})
+    picture.quantize(256, Image.Quantize.MEDIANCUT).save(IMAGES / f"{name}.png", optimize=True)
+
+
+def take_tour(page, address):
+    def go_to(screen):
+        page.get_by_test_id("stSidebarNav").get_by_role("link", name=screen).click()
+
+    page.goto(address)
+    save(page, "home", "text=Review and decide")
+    page.goto(f"{address}/label?judge=grounded&rater=owner")
+    save(page, "label", ".t-reply")
+    go_to("Readiness")
+    save(page, "readiness", ".st-key-balance .point")
+    go_to("Align")
+    save(page, "align", "text=See agreement")
+    page.goto(f"{address}/agreement?judge=resolved&rater=owner")
+    save(page, "agreement", ".st-key-overview_1 .point", height=880)
+
+    page.goto(f"{address}/meeting?judge=grounded")
+    page.get_by_role("button", name="Start the meeting").click()
+    page.wait_for_url("**step=1**")
+    page.keyboard.press("ArrowRight")
+    page.keyboard.press("ArrowRight")
+    page.get_by_text("Held-out mistakes").click()
+    page.get_by_text("Held out", exact=True).wait_for()
+    save(page, "meeting", ".r-reader .t-reply")
+
+    go_to("Evaluate")
+    start, compare = page.get_by_text("Evaluate both versions"), page.get_by_role("tab", name="Compare")
+    start.or_(compare).wait_for()
+    if start.is_visible():
+        start.click()
+    compare.click()
+    save(page, "evaluate", ".js-plotly-plot")
+
+
+if __name__ == "__main__":
+    with sync_playwright() as playwright:
+        size = {"width": WIDTH, "height": HEIGHT}
+        window = launch_browser(playwright).new_page(viewport=size, device_scale_factor=1.5)
+        window.set_default_timeout(180_000)
+        take_tour(window, sys.argv[1] if sys.argv[1:] else "http://localhost:8501")
