@@ -60,6 +60,15 @@ def delays(random, rate, a_day, steady, runs, most):
     return waited[was_quiet]
 
 
+def repeated(random, rate, a_day, runs):
+    """The share of runs in which one drop, lasting 3,000 verdicts, rings more than once."""
+    alarm, count = start(random, rate, runs), 0
+    for block in range(-LONG // BLOCK, 3000 // BLOCK):
+        was_ringing, alarm = alarm.is_ringing, step(random, alarm, rate - DROP * (block >= 0), a_day)
+        count += (alarm.is_ringing > was_ringing) * (block >= 0)
+    return (count > 1).mean()
+
+
 @dataclass(frozen=True)
 class KnownCusum:
     """A CUSUM that knows the pass rate, as a Markov chain (Brook and Evans).
@@ -189,6 +198,8 @@ def main(seed=0):
     for stricter in (0.1, 0.3):
         found = incidents(expert_checks(random, 500, stricter)[:30]) > 0
         print(f"  {stricter * 100:.0f} points stricter: noticed within 30 days in {found.mean():.0%}.")
+
+    print(f"One drop rings twice or more in {repeated(random, 0.8, 100, 2000):.1%} of runs.")
 
     print(
         "| A day | Pass rate | False alarms | At most one | Caught after 2,000 | After 300 | Known CUSUM "

@@ -18,6 +18,8 @@ _AGES = BLOCK * np.array([1, 3, 6, 9, 12, 15, 18, 21, 24, 27, 30, 40, 60, 100])
 _FEWEST_A_DAY, _LOWEST_THRESHOLD, _GROWTH = 20, 3.87, 0.98
 _COLLAPSE_MARGIN = 4  # What a test pays for choosing the size of the fall after seeing it.
 _RISE_MARGIN = 5  # A false rise would throw a good baseline away, so it takes far more evidence.
+# What ends an alarm: evidence from all the verdicts since, or from the latest, which get many more tries.
+_NEVER_FELL, _RECOVERED = 3.5, 8
 _HEAD_START = 3.25  # What other ages and earlier looks add to the true age's evidence, by simulation.
 _Z90 = 1.2816
 
@@ -69,8 +71,10 @@ class Alarm:
         threshold = _threshold(verdicts_a_day)
         rings = quiet & (ratios.sum(axis=-1, keepdims=True) > math.exp(threshold))
         has_risen = quiet & ~rings & _at_any_age(change * ~is_lower > threshold + _RISE_MARGIN)
+        is_oldest = run[1] == run[1].max(axis=-1, keepdims=True)
         # A short baseline caps the evidence. Recovery is still to be found, so it asks for half the cap.
-        recovers = ~quiet & _at_any_age(-drop > np.minimum(threshold, usual[1] * loss / 2))
+        needed = np.minimum(np.where(is_oldest, _NEVER_FELL, _RECOVERED), usual[1] * loss / 2)
+        recovers = ~quiet & _at_any_age(-drop > needed)
 
         likeliest = ratios.argmax(axis=-1, keepdims=True)
         fall_passes, fall_n = np.take_along_axis(run[0], likeliest, -1), _AGES[likeliest]

@@ -61,6 +61,10 @@ def test_a_drop_rings_once_until_it_ends():
     assert not hear(alarm, passing(9, 400))[0].is_ringing
 
 
+def test_a_lasting_drop_is_seldom_taken_for_two():
+    assert alarms.repeated(np.random.default_rng(0), 0.7, 20, runs=200) < 0.08
+
+
 def test_a_collapse_rings_at_once():
     assert hear(Alarm(90, 100), [False] * 10)[0].is_ringing
 
