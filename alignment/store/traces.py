@@ -1,8 +1,9 @@
 """Reading traces from the store, with no cache."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from mlflow.entities import Assessment, Trace, TraceInfo
 
@@ -17,7 +18,7 @@ from alignment.store.connection import Store
 SESSION_KEY = "mlflow.trace.session"
 _VERSION_KEYS = ("app_version", "app.version", "version", "mlflow.modelId")
 _PAGE = 500
-_FEW_CONVERSATIONS = 10  # For more, one pass over the experiment takes the place of a search for each.
+_TRACES_A_SEARCH = 25  # Listing this many takes about as long as searching for one conversation.
 
 
 def search(
@@ -66,12 +67,22 @@ def load_listing(store: Store, trace_id: str) -> Listing:
     return listing_of(info)
 
 
+def list_turns(store: Store, conversations: Collection[str]) -> list[Listing]:
+    """It lists the experiment only while that beats a search for each, so old traces do not slow it."""
+    found: Iterable[Trace] = (
+        trace for each in conversations for trace in search(store, f"metadata.`{SESSION_KEY}` = '{each}'")
+    )
+    most = _TRACES_A_SEARCH * len(conversations)
+    if set("".join(conversations)) & set("'\"\\"):  # MLflow's filters cannot escape a quote.
+        found = search(store)
+    elif most >= _PAGE and len(newest := list(islice(search(store), most))) < most:
+        found = newest
+    return [listing_of(trace.info) for trace in found if _conversation_of(trace) in conversations]
+
+
 def load_conversation(store: Store, conversation: str) -> list[Trace]:
     """The turns of a conversation, the first one first."""
-    # MLflow's filters cannot escape a quote, so an id that holds one is matched here.
-    narrow = None if set(conversation) & set("'\"\\") else f"metadata.`{SESSION_KEY}` = '{conversation}'"
-    turns = [t.info.trace_id for t in search(store, narrow) if _conversation_of(t) == conversation]
-    return sorted(load_traces(store, turns), key=_in_order)
+    return _load_conversations(store, {conversation})[conversation]
 
 
 def load_readings(store: Store, trace_ids: Sequence[str], reads: Collection[Part]) -> list[Reading]:
@@ -83,9 +94,7 @@ def load_readings(store: Store, trace_ids: Sequence[str], reads: Collection[Part
 
 
 def _load_conversations(store: Store, wanted: set[str]) -> dict[str, list[Trace]]:
-    if len(wanted) <= _FEW_CONVERSATIONS:
-        return {each: load_conversation(store, each) for each in wanted}
-    turns = [trace.info.trace_id for trace in search(store) if _conversation_of(trace) in wanted]
+    turns = [trace.trace_id for trace in list_turns(store, wanted)]
     sessions = defaultdict(list)
     for turn in sorted(load_traces(store, turns), key=_in_order):
         sessions[_conversation_of(turn)].append(turn)

@@ -9,6 +9,7 @@ from alignment.labels.conversation import whole_content, whole_conversation
 from alignment.labels.records import Content, Listing, TraceRecord
 from alignment.store import index
 from alignment.store.connection import Store
+from alignment.store.traces import list_turns
 
 
 def units(store: Store, traces: Iterable[Listing], reads: Collection[Part]) -> list[TraceRecord]:
@@ -16,7 +17,8 @@ def units(store: Store, traces: Iterable[Listing], reads: Collection[Part]) -> l
     if Part.CONVERSATION not in reads:
         return index.records(store, traces)
     traces = list(traces)
-    listed = index.so_far(store).turns({trace.conversation for trace in traces if trace.conversation})
+    wanted = {trace.conversation for trace in traces if trace.conversation}
+    listed = index.so_far(store).turns(wanted) if store.max_age else list_turns(store, wanted)
     # Where a trace comes twice the given one wins, since it may be newer than the cached list.
     known = {trace.trace_id: trace for trace in (*listed, *traces)}
     turns = defaultdict(list)
