@@ -68,13 +68,13 @@ with st.container(border=True):
     with st.expander("Options: optimizer, models and cap", icon=":material/settings:", key="align_options"):
         options = options_input(judge)
     with top:
-        if not (is_running := show_job(find_job(job_key(store, judge.name)))):
+        if not (is_running := show_job(job := find_job(job_key(store, judge.name)))):
             offer_alignment(options)
 
 if is_running and records and records[0].status == "RUNNING":
     records = records[1:]
 with st.container():
-    if records:
+    if records and not (job and job.error and records[0].status == "FAILED"):  # Its error is shown above.
         show_alignment(store, records[0], is_newest=True)
     judging = replace(live.definition, model=options.model or live.definition.model)
     for caution in model_cautions(store, judging):

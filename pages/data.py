@@ -82,7 +82,7 @@ def show_import() -> None:
             show_next_step(own_job.result)
     if store.experiment_name == DEMO:
         with st.container(horizontal=True, vertical_alignment="center"):
-            st.info("This is the demo. Give your own traces an experiment of their own.")
+            st.info("This is the demo. Start a new experiment for your own traces.")
             offer_new_experiment(store)
     upload = st.file_uploader(
         "Add a spreadsheet or export with requests and replies, and with labels if you have them.",

@@ -24,7 +24,7 @@ class Provider:
 
 
 PROVIDERS = {
-    "local": Provider("Embedded (no key, runs here)", "google/flan-t5-base"),
+    "local": Provider("Embedded (no key)", "google/flan-t5-base"),
     "openai": Provider("OpenAI", "gpt-4.1-mini", "OPENAI_API_KEY"),
     "anthropic": Provider("Anthropic", "claude-haiku-4-5", "ANTHROPIC_API_KEY"),
     "ollama": Provider("Ollama", "llama3.2"),

@@ -83,15 +83,18 @@ def test_raters_agreement_needs_no_verdicts_and_readiness_warns_of_it(store, sam
     assert checks["raters"] is Status.ADVISED
 
 
+def test_a_judge_with_no_verdicts_that_cannot_be_run_fails(store, model, samepage):
+    scenario.set_up(store, model, 2)
+    model.answer = lambda request: refusal(401, "Wrong key")
+    assert "could not be run" in samepage("agreement", JUDGE, status=1)
+
+
 def test_a_registered_judge_scores_only_what_is_missing(store, model, samepage):
     first, *_ = scenario.set_up(store, model, 10)
     assert samepage("agreement", JUDGE, "--no-score")["missing"] == 10
     assert not model.requests
-    model.answer = lambda request: refusal(401, "Wrong key")
-    assert "could not be run" in samepage("agreement", JUDGE, status=1)
 
     record_verdicts(store, {first: "yes"}, "earlier")
-    model.requests.clear()
     found = samepage("agreement", JUDGE)
     assert (found["source"], found["n"], model.requests) == ("earlier", 1, [])
     assert "Version 1 has no verdicts yet" in found["notes"][0]

@@ -32,7 +32,10 @@ def _show_session(store: Store, session: LabelingSession) -> None:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.subheader(plain(plan.name), anchor=False)
             st.button(
-                "Close", key=f"close_{session.id}", on_click=sessions.close_session, args=(store, plan.name)
+                "Close the session",
+                key=f"close_{session.id}",
+                on_click=sessions.close_session,
+                args=(store, plan.name),
             )
         st.markdown(f"{plain(plan.summary)} Send each rater their link; it also serves in later sessions.")
         for rater, done in sessions.session_counts(store, session).items():
@@ -73,7 +76,7 @@ def _start_session(store: Store, judge: JudgeState, started: int) -> None:
     with st.form(f"session_{judge.name}_{started}", border=False, enter_to_submit=False):
         who, how_many = st.columns(2, gap="large")
         with who:
-            raters = st.text_area("Raters, one a line", help="Each gets a link to their own traces.")
+            raters = st.text_area("Raters, one a line", placeholder="rater_1\nrater_2")
             name = st.text_input("Name", f"{judge.name}, {date.today()}", max_chars=sessions.MAX_NAME_CHARS)
         with how_many:
             judges = st.multiselect(
