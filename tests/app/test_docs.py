@@ -11,7 +11,7 @@ from tests.support.manual import PAGES, ROOT, code_in, documented, rows_of, text
 
 COMMON_FLAGS = {"--json", "--tracking-uri", "--experiment", "--experiment-id"}
 COST_FLAGS = {"--max-calls", "--max-tokens", "--max-dollars", "--dry-run"}
-FOR_THE_SCREENS = {"key", "metadata", "tries", "cause"}  # Arguments that a script has no use for.
+FOR_THE_SCREENS = {"key", "metadata", "tries", "cause", "by_hand"}  # A script has no use for them.
 
 
 def anchors_of(path):
