@@ -46,5 +46,8 @@ def without_memory(definition: Definition) -> Definition:
 
 
 def room_for_learning(case_chars: float) -> int:
-    """The most characters that `guidelines` adds. Each verdict pays for them, so short cases get few."""
-    return int(min(1100 + case_chars, 3500))
+    """The most characters that `guidelines` adds. Each verdict pays for them, so short cases get few.
+
+    MemAlign adds five cases and its guidelines, so the room of two keeps a request to about half its size.
+    """
+    return int(min(max(2 * case_chars + 100, 600), 3500))

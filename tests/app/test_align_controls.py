@@ -13,6 +13,7 @@ HOSTILE = "Mind ![x](http://127.0.0.1:9/x.png) and {{ trace }}"
 
 def test_capping_resuming_and_editing_on_the_screen(page, app, store):
     scenario.set_up(store, app.model, 50, model="small", address=app.model.address)
+    app.model.answer = scenario.needing_examples
     page.goto(app.url(store, "align"))
     main = page.get_by_test_id("stMain")
     start = main.get_by_role("button", name=re.compile(r"^(tune )?(icon )?Align$"))
@@ -26,7 +27,7 @@ def test_capping_resuming_and_editing_on_the_screen(page, app, store):
     start.click()
     main.get_by_role("button", name="See agreement").click()
 
-    main.get_by_text("The prompt holds trace text: 2 examples").click()
+    main.get_by_text(re.compile(r"The prompt holds trace text: \d examples")).click()
     main.get_by_role("button", name="Remove it").click()
     expect(main.get_by_label("Guideline 1")).to_have_value(RULE)
     main.get_by_role("button", name="From 1 label").click()
@@ -35,7 +36,7 @@ def test_capping_resuming_and_editing_on_the_screen(page, app, store):
     main.get_by_text("Remove all trace text").click()
     main.get_by_label("New guidelines").fill(HOSTILE)
     main.get_by_role("button", name="Measure the edited judge").click()
-    expect(main.get_by_text("Edited by hand: added 1 guideline, removed 2 examples.")).to_be_visible()
+    expect(main.get_by_text(re.compile(r"added 1 guideline, removed \d examples"))).to_be_visible()
     expect(main.get_by_label("Guideline 2")).to_have_value(HOSTILE.replace("{{", "{ {"))
     expect(main.locator("img")).to_have_count(0)
     assert "(reply " not in load_alignment(store, alignment_records(store)[0].run_id).candidate.instructions

@@ -16,7 +16,8 @@ from alignment.labels.scale import Scale
 from alignment.optimizers.case_text import case_text
 from alignment.optimizers.forecast import foresee
 from alignment.optimizers.guidelines import learn_guidelines
-from alignment.optimizers.guidelines.drafts import Judged
+from alignment.optimizers.guidelines.drafts import Draft, Judged
+from alignment.optimizers.guidelines.examples import choose_examples
 from alignment.optimizers.guidelines.leaning import leaning_rule
 from alignment.optimizers.guidelines.replies import Written, read_guidelines
 from alignment.optimizers.learned import guidelines_in, room_for_learning, with_learned
@@ -43,6 +44,12 @@ def writing(guidelines, otherwise=scripted):
     return lambda request: verdict(guidelines) if asks_for_guidelines(request) else otherwise(request)
 
 
+def imitating(request):
+    """A judge that heeds no guideline, but catches a fault that one of its examples shows."""
+    shown = request.system.partition("\nExample\n")[2]
+    return verdict("no" if any(f in shown and f in request.user for f in faults.FAULTS) else "yes")
+
+
 def test_it_learns_each_fault_from_mistakes_and_reasons_and_links_the_labels(model):
     model.answer, examples = scripted, faults.examples(60)
     lesson = learn(examples)
@@ -52,8 +59,7 @@ def test_it_learns_each_fault_from_mistakes_and_reasons_and_links_the_labels(mod
         fault = re.search("[A-Z]{4,}", guideline.text)[0]
         assert guideline.trace_ids and all(fault in replies[source] for source in guideline.trace_ids)
     assert "We never allow REFUND" in next(r.user for r in model.requests if asks_for_guidelines(r))
-    assert {re.search("answer: (.*)", shown.text)[1] for shown in lesson.examples} == {"yes", "no"}
-    assert lesson.definition == with_learned(JUDGE, lesson.guidelines, lesson.examples)
+    assert lesson.definition == with_learned(JUDGE, lesson.guidelines, ())
     assert all(request.path.endswith("/chat/completions") for request in model.requests)
 
     model.requests.clear()
@@ -167,9 +173,29 @@ def test_only_mistakes_that_go_one_way_make_a_leaning(scale, said, wanted, advic
     assert advice in found.text if advice else found is None
 
 
+def test_examples_are_added_only_where_they_mend_what_guidelines_did_not(model):
+    examples = faults.examples(30, faults=["REFUND"])
+    model.answer = writing([IDLE], imitating)
+    lesson = learn(examples)
+    assert not lesson.guidelines
+    assert [re.search("answer: (.*)", shown.text)[1] for shown in lesson.examples[:2]] == ["no", "yes"]
+    assert sum(len(shown.text) for shown in lesson.examples) <= room_for_learning(120)
+
+    model.answer = writing([IDLE], lambda request: verdict("yes"))
+    assert learn(examples).definition == JUDGE
+
+
+def test_examples_cover_the_missed_verdicts_where_no_label_has_the_judges_favourite():
+    scale, cases = Scale.categories(["a", "b", "c"]), faults.examples(6, chars=30)
+    judged = [Judged(replace(e, value=value), Answer("c")) for e, value in zip(cases, "abbbab", strict=True)]
+    shown = choose_examples(Draft(JUDGE, 3000), judged, judged)
+    assert [scale.read(re.search("answer: (.*)", each.text)[1]) for each in shown] == list("baba")
+    assert not choose_examples(Draft(JUDGE, 3000), judged[1:4], judged)
+
+
 def test_no_case_is_judged_by_a_prompt_that_holds_its_label(model):
     """Not in the first round, where twins are in other groups, nor by the aligned judge in the second."""
-    model.answer, examples = scripted, faults.examples(20, faults=["REFUND", "RIVAL"])
+    model.answer, examples = writing([], imitating), faults.examples(20, faults=["REFUND"])
     for example in examples * 3:
         case = replace(example.reading.case, trace_id=f"twin-{len(examples)}")
         examples.append(replace(example, reading=Reading(case), group=case.trace_id))
@@ -185,7 +211,6 @@ def test_aligning_again_keeps_merges_and_stays_within_the_room(model):
     first = learn(faults.examples(30, faults=["REFUND"])).definition
     second = learn(faults.examples(30, faults=["REFUND", "RIVAL"]), first)
     assert texts(second) == {rule("REFUND"), rule("RIVAL")}
-    assert second.definition.instructions.count("\nExample\n") == 2
 
     merged = f"{rule('REFUND')} {rule('GUESS')}"
     place = [g.text for g in guidelines_in(second.definition)].index(rule("REFUND")) + 1

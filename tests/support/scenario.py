@@ -31,6 +31,12 @@ def scripted_judge(request):
     return verdict("no" if "Go away" in request.user or (knows and "refund" in request.user) else "yes")
 
 
+def needing_examples(request):
+    """This one fails every good reply until its instructions hold examples."""
+    is_harsh = not asks_for_guidelines(request) and "\nExample\n" not in request.system
+    return verdict("no") if is_harsh and "Here is how" in request.user else scripted_judge(request)
+
+
 def rows(count, start=0, labelled=True):
     for n in range(start, start + count):
         reply = f"{_REPLIES[n % len(_REPLIES)]} (reply {n:04d})"

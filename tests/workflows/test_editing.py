@@ -18,7 +18,7 @@ from alignment.workflows.teaching.forecasting import forecast_edit
 from alignment.workflows.teaching.prompts import contradictions, read_prompt
 from tests.support import scenario
 from tests.support.model_server import verdict
-from tests.support.scenario import JUDGE, RULE, asks_for_guidelines, scripted_judge
+from tests.support.scenario import JUDGE, RULE, asks_for_guidelines
 from tests.support.traces import add_traces
 
 ADDRESS = "jo@example.com"
@@ -66,7 +66,7 @@ def test_trace_text_is_shown_and_removed(store, model):
     model.answer = lambda request: (
         verdict([f"{RULE} As with {ADDRESS} here. [1]"])
         if asks_for_guidelines(request)
-        else scripted_judge(request)
+        else scenario.needing_examples(request)
     )
     first = align(store, JUDGE)
     prompt = read_prompt(store, JUDGE, first.run_id)
@@ -78,7 +78,7 @@ def test_trace_text_is_shown_and_removed(store, model):
     assert found.candidate.instructions == (
         f"{first.original.instructions}{LEARNED_HEADING}- {RULE} As with […] here.\n"
     )
-    assert found.comparison.aligned.accuracy.value == 1
+    assert found.comparison.aligned.accuracy.value < first.comparison.aligned.accuracy.value == 1
     assert not read_prompt(store, JUDGE, found.run_id).holds_trace_text
 
     with pytest.raises(SamepageError, match="gives version 1 again"):

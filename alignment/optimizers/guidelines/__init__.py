@@ -1,4 +1,4 @@
-"""`guidelines`: study where the judge and the experts differ, and add short rules and contrasting examples.
+"""`guidelines`: study where the judge and the experts differ, and add short rules, then examples.
 
 The teach side is dealt into folds. What is drawn from one fold is kept only if it helps on the next.
 """
@@ -11,19 +11,19 @@ from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
 from alignment.labels.digest import digest
 from alignment.labels.scale import Scale
-from alignment.optimizers.case_text import SHORT_CHARS, as_shown, is_shown, parts_of
-from alignment.optimizers.guidelines.checking import check
-from alignment.optimizers.guidelines.drafts import Draft, Judged
+from alignment.optimizers.case_text import is_shown, parts_of
+from alignment.optimizers.guidelines.checking import check_rules, examples_help
+from alignment.optimizers.guidelines.drafts import Draft, Judged, Rule
+from alignment.optimizers.guidelines.examples import choose_examples
 from alignment.optimizers.guidelines.leaning import OPENING, leaning_rule
 from alignment.optimizers.guidelines.writing import WritingFailed, write_rules
 from alignment.optimizers.learned import guidelines_in, room_for_learning, with_learned
-from alignment.optimizers.lesson import Ask, Example, Lesson, Shown
+from alignment.optimizers.lesson import Ask, Example, Lesson
 from alignment.stats.wording import counted
 
 _LABELS_A_FOLD = 80
 _MISTAKES_A_FOLD = 8
 _MOST_FOLDS = 8
-_EXAMPLES_SHARE = 0.45  # Of the room for learned text.
 
 
 def learn_guidelines(
@@ -98,43 +98,25 @@ def _learn(
     learned = Draft(original, max(room_for_learning(fmean(sizes)), sum(map(len, earlier))))
     tried: set[str] = set()
     studied, failure = folds[0], None
-    for place, checked_on in enumerate([*folds[1:], folds[0]]):
-        kept = None
+    for checked_on in [*folds[1:], folds[0]]:
+        rules: list[Rule] = []
         if any(case.is_mistake for case in studied):
             known = earlier + [rule.text for rule in learned.rules]
             try:
                 rules = [] if failure else write_rules(original, scale, studied, learned.rules, writer, ask)
             except WritingFailed as error:  # A model too weak to write may still follow the counted rule.
-                rules, failure = [], error
+                failure = error
             if not any(text.startswith(OPENING) for text in known):
                 rules += filter(None, [leaning_rule(studied, scale)])
             tried |= {rule.text for rule in rules}
-            # Examples mislead weak models, so only the first draft has them.
-            examples = () if place else _contrast(studied, learned)
-            if rules:
-                kept = check(Draft(original, learned.room, rules, examples), scale, studied, checked_on, ask)
-        studied = checked_on
-        if kept:
-            rules, shown = [*learned.rules, *kept.draft.rules], learned.examples or kept.draft.examples
-            learned = replace(learned, rules=rules, examples=shown)
-            studied = [replace(c, answer=kept.answers.get(c.trace_id, c.answer)) for c in checked_on]
+        kept = check_rules(replace(learned, rules=rules), scale, studied, checked_on, ask) if rules else None
+        rules, answers = (list(kept.draft.rules), kept.answers) if kept else ([], {})
+        learned = replace(learned, rules=[*learned.rules, *rules])
+        checked = [replace(case, answer=answers.get(case.trace_id, case.answer)) for case in checked_on]
+        if checked_on is folds[0] and (examples := choose_examples(learned, studied, checked)):
+            # Only with this round's guidelines, since the first round's were drawn from this fold.
+            with_examples = replace(learned, rules=rules, examples=examples)
+            if examples_help(with_examples, scale, checked, ask):
+                learned = replace(learned, examples=examples)
+        studied = checked
     return learned, len(tried), failure
-
-
-def _contrast(judged: Sequence[Judged], learned: Draft) -> tuple[Shown, ...]:
-    """A mistake, and a case where the judge's answer to it would be right. Short ones need least cutting."""
-    reads = learned.original.reads
-    best_first = sorted(
-        judged,
-        key=lambda case: (
-            not case.example.rationales,
-            sum(map(len, parts_of(case.example.reading, reads).values())) // SHORT_CHARS,
-        ),
-    )
-    mistake = next(case for case in best_first if case.is_mistake)
-    other = next((case for case in best_first if case.example.value == mistake.answer.value), None)
-    if not other:
-        return ()
-    pair = tuple(as_shown(case.example, reads, SHORT_CHARS) for case in (mistake, other))
-    spare = learned.room - sum(len(guideline.text) for guideline in guidelines_in(learned.original))
-    return pair if sum(len(shown.text) for shown in pair) <= spare * _EXAMPLES_SHARE else ()

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 
 import numpy as np
+from scipy.special import bdtr
 
 from alignment.errors import SamepageError
 from alignment.judges.answer import Answer
@@ -23,13 +24,13 @@ from alignment.stats.agreement import kappa_of
 
 CASES_CHECKED = 150
 
-_PROBES = 6
+_PROBES = 4
 _SPOT_CHECKS = 3
 _MOST_ERRORS = 0.2
 # The share of resamples in which kappa must rise; no change counts as half. A weak model's verdicts move with
 # any change to its prompt, and will sometimes gain by luck. A rule for a rare case mends only one or two,
 # so less will do where a draft breaks one at most, and also mends the mistakes that it was drawn from.
-_CONFIDENCE, _CONFIDENCE_IF_GENTLE = 0.9, 0.75
+_CONFIDENCE, _LOWER_CONFIDENCE = 0.9, 0.75
 _SOURCES_TRIED = 4
 _RESAMPLES = 200
 _STAGE = "Checking guidelines on the teach side"
@@ -46,14 +47,13 @@ class Kept:
     answers: dict[str, Answer]
 
 
-def check(
+def check_rules(
     draft: Draft, scale: Scale, studied: Sequence[Judged], judged: Sequence[Judged], ask: Ask
 ) -> Kept | None:
     """None where no part of the draft, drawn from `studied`, is likely to raise kappa on `judged`."""
     candidate = _marked(draft) if len(draft.rules) > 1 else draft.definition
-    cases = [case for case in judged if not is_shown(case.example.reading, candidate)][:CASES_CHECKED]
-    answers = _try(candidate, scale, cases, ask)
-    cases = [case for case in cases if case.trace_id in answers]
+    answers = _try(candidate, scale, judged, ask)
+    cases = [case for case in judged if case.trace_id in answers]
     changed = [case for case in cases if answers[case.trace_id].value != case.answer.value]
     gains = {case.trace_id: case.gain(scale, answers[case.trace_id]) for case in changed}
     if not any(gain > 0 for gain in gains.values()):
@@ -61,7 +61,7 @@ def check(
 
     helpful, credited = _helpful_rules(draft, scale, changed, answers, gains, ask)
     pruned = replace(draft, rules=[replace(rule, worth=rule.worth / len(cases)) for rule in helpful])
-    if not pruned.rules and not pruned.examples:
+    if not pruned.rules:
         return None
     if len(helpful) < len(draft.rules):
         # What a model says about its reasons may be wrong, so the verdicts that changed are asked again.
@@ -69,23 +69,36 @@ def check(
     after = [answers[case.trace_id].value for case in cases]
     broken = sum(case.gain(scale, answers[case.trace_id]) < 0 for case in cases)
     confidence = _confidence(scale, cases, after)
-    is_gentle = broken <= 1 and confidence >= _CONFIDENCE_IF_GENTLE
+    is_gentle = broken <= 1 and confidence >= _LOWER_CONFIDENCE
     if confidence >= _CONFIDENCE or (is_gentle and _mends_its_sources(pruned, scale, studied, ask)):
         return Kept(pruned, answers)
     return None
 
 
+def examples_help(draft: Draft, scale: Scale, judged: Sequence[Judged], ask: Ask) -> bool:
+    """`judged` has the verdicts under the same draft without its examples."""
+    answers = _try(draft.definition, scale, judged, ask)
+    cases = [case for case in judged if case.trace_id in answers]
+    gains = [case.gain(scale, answers[case.trace_id]) for case in cases]
+    mended, broken = sum(gain > 0 for gain in gains), sum(gain < 0 for gain in gains)
+    # A judge that needs examples has a kappa near 0, which few labels fix poorly. A sign test says more.
+    if bdtr(broken, mended + broken, 0.5) > 1 - _CONFIDENCE:
+        return False
+    return _confidence(scale, cases, [answers[case.trace_id].value for case in cases]) >= _LOWER_CONFIDENCE
+
+
 def _mends_its_sources(draft: Draft, scale: Scale, studied: Sequence[Judged], ask: Ask) -> bool:
-    """Half of them at least, and without the examples, which may be those very cases."""
+    """Half of them at least."""
     cited = {trace_id for rule in draft.rules for trace_id in rule.trace_ids}
     mistakes = [c for c in studied if c.is_mistake and c.trace_id in cited][:_SOURCES_TRIED]
-    answers = _verdicts(replace(draft, examples=()).definition, scale, mistakes, ask) if mistakes else {}
+    answers = _verdicts(draft.definition, scale, mistakes, ask) if mistakes else {}
     mended = sum(not answers[c.trace_id].error and c.gain(scale, answers[c.trace_id]) > 0 for c in mistakes)
     return mended >= max(len(mistakes) / 2, 1)
 
 
-def _try(candidate: Definition, scale: Scale, cases: Sequence[Judged], ask: Ask) -> dict[str, Answer]:
+def _try(candidate: Definition, scale: Scale, judged: Sequence[Judged], ask: Ask) -> dict[str, Answer]:
     """Verdicts by trace id, or none if too many are errors. A draft that mends no mistake goes no further."""
+    cases = [case for case in judged if not is_shown(case.example.reading, candidate)][:CASES_CHECKED]
     mistakes, others = [c for c in cases if c.is_mistake], [c for c in cases if not c.is_mistake]
     replies = _verdicts(candidate, scale, mistakes, ask)
     gains = [case.gain(scale, reply) for case in mistakes if not (reply := replies[case.trace_id]).error]
@@ -124,7 +137,7 @@ def _verdicts(definition: Definition, scale: Scale, cases: Sequence[Judged], ask
 def _marked(draft: Draft) -> Definition:
     marks = {rule.text: f"[G{n}] " for n, rule in enumerate(draft.rules, 1)}
     marked = [Guideline(marks.get(each.text, "") + each.text) for each in draft.guidelines]
-    return with_learned(draft.original, [*marked, _CITE], draft.examples)
+    return with_learned(draft.original, [*marked, _CITE], ())
 
 
 def _helpful_rules(
@@ -146,9 +159,7 @@ def _helpful_rules(
     if not any(decided):
         mended, broken = ([c for c in changed if (gains[c.trace_id] > 0) is good] for good in (True, False))
         probes = [case for case in chain(*zip_longest(mended, broken)) if case][:_PROBES]
-        decided = [
-            _changed_by(replace(draft, rules=[r], examples=()), scale, probes, ask) for r in draft.rules
-        ]
+        decided = [_changed_by(replace(draft, rules=[r]), scale, probes, ask) for r in draft.rules]
         unexplained = sum(gains[c.trace_id] for c in probes if not any(c.trace_id in ids for ids in decided))
     rules = [
         replace(rule, worth=sum(gains[trace_id] for trace_id in ids))

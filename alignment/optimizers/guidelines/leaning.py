@@ -18,6 +18,8 @@ _LEAST_RATIO = 3
 def leaning_rule(judged: Sequence[Judged], scale: Scale) -> Rule | None:
     """None unless most of the judge's mistakes go one way."""
     mistakes = [case for case in judged if case.is_mistake]
+    if not mistakes:
+        return None
     if not is_ordered(scale):
         return _overused_answer(mistakes)
     above = [case for case in mistakes if scale.rank(case.answer.value) > scale.rank(case.example.value)]
@@ -33,7 +35,7 @@ def leaning_rule(judged: Sequence[Judged], scale: Scale) -> Rule | None:
 def _overused_answer(mistakes: Sequence[Judged]) -> Rule | None:
     said = Counter(case.answer.value for case in mistakes)
     said.subtract(missed := Counter(case.example.value for case in mistakes))
-    overused = max(said, key=said.__getitem__, default=None)
+    overused = max(said, key=said.__getitem__)
     cases = [case for case in mistakes if case.answer.value == overused]
     if not _outweighs(len(cases), missed[overused]):
         return None
