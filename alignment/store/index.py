@@ -170,10 +170,12 @@ def _read(store: Store, name: str | None) -> None:
     """Read every trace, or all with this feedback."""
 
     def scan() -> None:
-        if not _read_filtered(store, name, _SLOWER_THAN_NO_FILTER):
+        if name is None:
             start = time.monotonic()
             _take(store, None)
             known_of(store).drop_unread(start)
+        elif not _read_filtered(store, name, _SLOWER_THAN_NO_FILTER):
+            _read(store, None)  # A job that reads once may have done so.
 
     cached(store, ("listings", name), scan)
 
@@ -189,10 +191,10 @@ def _about(store: Store, name: str) -> Known:
     return known
 
 
-def _read_filtered(store: Store, name: str | None, crowd: int) -> bool:
+def _read_filtered(store: Store, name: str, crowd: int) -> bool:
     """Whether it got all traces with this feedback. It gives up if a crowd of them has no answer."""
     known, start = known_of(store), time.monotonic()
-    if not name or not _FILTERABLE_NAME.fullmatch(name) or known.count_unanswered(name) > crowd:
+    if not _FILTERABLE_NAME.fullmatch(name) or known.count_unanswered(name) > crowd:
         return False
     for page, began in pages(store, f"feedback.`{name}` IS NOT NULL"):
         known.take(page, began)

@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
 from mlflow.entities import Assessment, Trace, TraceInfo
+from mlflow.exceptions import MlflowTracingException
 
 from alignment.errors import SamepageError
 from alignment.judges.answer import Reading
 from alignment.labels.case import Case, Part
 from alignment.labels.records import ANSWERED_TAG, EVALUATION_TAG, HUMAN, Listing, Note
-from alignment.store import databricks
+from alignment.store import database, databricks
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
 
@@ -51,7 +53,16 @@ def _is_answered(info: TraceInfo) -> bool:
 def load_traces(store: Store, trace_ids: Sequence[str]) -> Iterator[Trace]:
     """Whole traces, in any order. One that was deleted is left out."""
     for start in range(0, len(trace_ids), _PAGE):
-        yield from store.tracing.batch_get_traces(list(trace_ids[start : start + _PAGE]))
+        yield from _load_batch(store, list(trace_ids[start : start + _PAGE]))
+
+
+def _load_batch(store: Store, trace_ids: list[str]) -> list[Trace]:
+    """MLflow's client first asks where each trace's spans are, which takes three queries a trace."""
+    if database.is_direct(store):
+        with suppress(MlflowTracingException):  # Some are in artifacts, which only the client reads.
+            found: list[Trace] = store.tracing.store.batch_get_traces(trace_ids)
+            return found
+    return store.tracing.batch_get_traces(trace_ids)
 
 
 def load_cases(store: Store, trace_ids: Sequence[str]) -> dict[str, Case]:

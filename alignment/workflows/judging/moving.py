@@ -71,7 +71,7 @@ def import_judge(
     if definition.has_learned and not (taught.inputs or taught.groups):
         # Nothing says which labels it learned from, so it may have been any that are here now.
         names = {definition.name, found.definition.name}
-        traces = {trace.trace_id: trace for each in names for trace in index.listings(store, each)}
+        traces = {trace.trace_id: trace for each in names for trace in index.labelled(store, each)}
         records = units(store, traces.values(), definition.reads)
         labelled = (
             item for each in names for item in gather(records, replace(question, judge=each), ()).labelled
