@@ -25,7 +25,7 @@ from tests.support.scenario import JUDGE
 
 SIZES, LABELLED, ROUNDS = (10_000, 100_000), 500, 3
 SCREENS = ("home", "label", "team", "readiness", "align", "agreement", "meeting", "judges", "data")
-SCREENS += ("datasets", "evaluate", "monitor")
+SCREENS += ("datasets", "evaluate", "monitor", "chat")
 
 
 def open_screen(socket, store, name):
@@ -81,7 +81,8 @@ def main(folder):
             shutil.rmtree(folder / str(size) / "cache", ignore_errors=True)
             if not any(record.is_finished for record in alignment_records(store)):
                 align(store, JUDGE)
-        apps = {size: AppServer(store.uri, folder / str(size)) for size, store in stores.items()}
+        chat = "--app", f"scripted@{model.address}"  # Chat is offered only with an app to talk to.
+        apps = {size: AppServer(store.uri, folder / str(size), *chat) for size, store in stores.items()}
         tabs, first = {}, []
         for size, app in reversed(apps.items()):
             tabs[size] = stack.enter_context(tab(stack.enter_context(app))), stores[size]
