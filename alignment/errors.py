@@ -2,6 +2,8 @@
 
 import re
 
+OUR_FAULT = "Something went wrong in Samepage. The server's log has the details."
+
 _CREDENTIALS = re.compile(r"//[^/@\s]+@")
 
 

@@ -1,12 +1,12 @@
 """Writing the demo into the embedded store, and no other."""
 
 import json
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib.resources import files
 from typing import Any
 
+from alignment.clock import now_ms
 from alignment.demo import EXPERIMENT
 from alignment.labels.case import Case, Part, Passage, ToolCall
 from alignment.labels.label import MODEL_LABELLED
@@ -75,9 +75,9 @@ def _traces(store: Store) -> Iterator[NewTrace]:
     folder = files(__package__)
     articles = json.loads((folder / "articles.json").read_bytes())
     rows = [json.loads(line) for line in (folder / "traces.jsonl").read_bytes().splitlines()]
-    now_ms = time.time_ns() // 1_000_000
+    now = now_ms()
     for age, row in enumerate(reversed(rows), 1):
-        yield replace(_trace(store, row, articles), time_ms=now_ms - age * _HOURS_APART * 3_600_000)
+        yield replace(_trace(store, row, articles), time_ms=now - age * _HOURS_APART * 3_600_000)
 
 
 def _trace(store: Store, row: dict[str, Any], articles: dict[str, str]) -> NewTrace:

@@ -1,6 +1,5 @@
 """Writing traces that were not recorded by an app: imported ones and the demo's."""
 
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -9,6 +8,7 @@ from typing import Any
 from mlflow.entities import Span, Trace, TraceInfo, TraceLocation, TraceState
 from mlflow.tracing.constant import SpansLocation, TraceTagKey
 
+from alignment.clock import now_ms
 from alignment.labels.case import Case
 from alignment.labels.digest import digest
 from alignment.labels.records import ANSWERED_TAG, HUMAN, Listing, Note
@@ -49,7 +49,7 @@ def write_traces(store: Store, traces: Iterable[NewTrace], progress: Progress = 
     """Store what is missing of these traces and their notes. It is safe to repeat."""
     total = len(traces) if isinstance(traces, Sized) else 0
     # One millisecond apart, so that the store lists them in the order given.
-    start_ms = time.time_ns() // 1_000_000 - total
+    start_ms = now_ms() - total
     waiting = iter(traces)
     done = 0
     try:
@@ -118,7 +118,7 @@ def _tags_of(new: NewTrace) -> Mapping[str, str]:
 
 def _timed(notes: list[Note]) -> list[Note]:
     """Notes are ordered by time, so those without one are set a millisecond apart."""
-    first_ms = time.time_ns() // 1_000_000 - len(notes)
+    first_ms = now_ms() - len(notes)
     return [note if note.time_ms else replace(note, time_ms=first_ms + n) for n, note in enumerate(notes)]
 
 

@@ -1,6 +1,5 @@
 """Writing labels, expectations and verdicts to traces."""
 
-import time
 import uuid
 from contextlib import suppress
 from dataclasses import replace
@@ -8,6 +7,7 @@ from dataclasses import replace
 from mlflow.entities import Assessment, AssessmentError, AssessmentSource, Expectation, Feedback
 from mlflow.exceptions import MlflowException
 
+from alignment.clock import now_ms
 from alignment.labels.digest import digest
 from alignment.labels.records import ANSWERED_TAG, Listing, Note
 from alignment.store.connection import Store
@@ -27,7 +27,7 @@ def write_note(store: Store, trace: Listing, note: Note, *, is_tagged: bool = Fa
     if not note.time_ms:
         # Notes are ordered by time, so two in one millisecond must still differ.
         newest = max((other.time_ms for other in trace.notes if other.name == note.name), default=0)
-        note = replace(note, time_ms=max(time.time_ns() // 1_000_000, newest + 1))
+        note = replace(note, time_ms=max(now_ms(), newest + 1))
     try:
         stored = note_of(store.tracing.log_assessment(trace.trace_id, assessment_of(note)))
     except MlflowException:

@@ -14,6 +14,7 @@ from mlflow.entities import Metric, Run, RunTag
 from mlflow.exceptions import MlflowException
 from pydantic import TypeAdapter
 
+from alignment.clock import now_ms
 from alignment.errors import Cancelled, SamepageError
 from alignment.store.cache import cached, forget
 from alignment.store.connection import Store
@@ -95,7 +96,7 @@ def beating(store: Store, record: Record) -> Iterator[None]:
     def beat() -> None:
         while not stop.wait(_BEAT_SECONDS):
             with suppress(MlflowException):  # The job itself finds out that the store is away.
-                store.client.set_tag(record.run_id, _PREFIX + ALIVE, str(time.time_ns() // 1_000_000))
+                store.client.set_tag(record.run_id, _PREFIX + ALIVE, str(now_ms()))
 
     _beating.add(record.run_id)
     threading.Thread(target=beat, daemon=True).start()

@@ -12,7 +12,7 @@ from starlette.middleware import Middleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from alignment.access import SignIn, current_access
-from alignment.errors import explain
+from alignment.errors import OUR_FAULT, explain
 from alignment.ui.card import show_unsaved
 from alignment.ui.door import Door
 from alignment.ui.sign_in import current_person
@@ -62,10 +62,7 @@ async def lifespan(_: st.App) -> AsyncIterator[None]:
 
 def show_error(error: Exception) -> bool:
     """Streamlit has already written the traceback to the server's log."""
-    message = (
-        explain(error)
-        or "Something went wrong in Samepage. Your labels are safe; the server's log has the details."
-    )
+    message = explain(error) or f"{OUR_FAULT} Your labels are safe."
     if not ((person := current_person()) and person.is_owner):
         message = trouble_with(error)
     st.error(plain(message), icon=":material/error:")

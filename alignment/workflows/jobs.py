@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from alignment.errors import Cancelled, explain
+from alignment.errors import OUR_FAULT, Cancelled, explain
 from alignment.progress import Progress
 
 _log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ class Job:
         except Exception as error:  # noqa: BLE001  Nobody is there to catch it; the screen shows it.
             if (message := explain(error)) is None:
                 _log.exception("A background job failed")
-            self.error = message or "Something went wrong in Samepage. The server's log has the details."
+            self.error = message or OUR_FAULT
         finally:
             self._ended.set()
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 import mlflow
 import pytest
 
+from alignment.clock import now_ms
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
 from alignment.labels.case import Part
@@ -27,7 +28,6 @@ from alignment.workflows.desk.labeling import requeue, save_label
 from alignment.workflows.desk.queue import Assignment, deal
 from alignment.workflows.desk.sessions import (
     close_session,
-    now_ms,
     session_counts,
     sessions_of,
     start_session,

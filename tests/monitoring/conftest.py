@@ -3,8 +3,8 @@ from contextlib import nullcontext
 
 import pytest
 
+from alignment.clock import now_ms
 from alignment.store import turns
-from alignment.workflows.desk import sessions
 from alignment.workflows.monitoring import alerts, outlook, passes, sample, settings, trend
 from tests.support.model_server import ModelServer, Raw
 
@@ -13,7 +13,7 @@ class Clock:
     ahead_ms = 0
 
     def __call__(self):
-        return sessions.now_ms() + self.ahead_ms
+        return now_ms() + self.ahead_ms
 
     def skip(self, hours):
         self.ahead_ms += round(hours * 3_600_000)

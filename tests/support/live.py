@@ -2,12 +2,12 @@
 
 import itertools
 
+from alignment.clock import now_ms
 from alignment.labels.case import Case
 from alignment.labels.records import HUMAN, Note
 from alignment.labels.sides import Side, conversation_group, side_of_group
 from alignment.store.new_traces import NewTrace, trace_id_for, write_traces
 from alignment.store.notes import note_id
-from alignment.workflows.desk.sessions import now_ms
 from alignment.workflows.judging.judges import create_judge, draft_judge
 from tests.support.model_server import verdict
 

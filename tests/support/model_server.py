@@ -71,7 +71,25 @@ class ModelServer(ThreadingHTTPServer):
         """Clients hang up on purpose in tests of timeouts and cancelling."""
 
 
-class _Handler(BaseHTTPRequestHandler):
+class Replier(BaseHTTPRequestHandler):
+    def send_reply(self, reply):
+        body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
+        self.send_response(reply.status)
+        for name, value in {
+            "Content-Type": "application/json",
+            "Content-Length": len(body),
+            **reply.headers,
+        }.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+class _Handler(Replier):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -84,21 +102,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.requests.append(request)
         time.sleep(self.server.delay)
         reply = self.server.answer(request)
-        if not isinstance(reply, Raw):
-            reply = Raw(200, completion(request, reply))
-        body = json.dumps(reply.body).encode()
-        self.send_response(reply.status)
-        for name, value in {
-            "Content-Type": "application/json",
-            "Content-Length": len(body),
-            **reply.headers,
-        }.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
+        self.send_reply(reply if isinstance(reply, Raw) else Raw(200, completion(request, reply)))
 
 
 def completion(request, text):

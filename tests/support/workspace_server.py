@@ -9,7 +9,7 @@ import threading
 import time
 import uuid
 from base64 import urlsafe_b64decode
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from google.protobuf.json_format import MessageToDict
@@ -17,7 +17,7 @@ from mlflow.entities import TraceData
 
 from alignment.labels.case import Case
 from alignment.store.spans import spans_of
-from tests.support.model_server import Raw, Request, completion, verdict
+from tests.support.model_server import Raw, Replier, Request, completion, verdict
 
 PAGE = 3  # Of every list but that of traces.
 TRACE_PAGE = 25
@@ -406,7 +406,7 @@ class WorkspaceServer(ThreadingHTTPServer):
         self.queues[queue]["items"] = sorted({*self.queues[queue].get("items", ()), *added})
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(Replier):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -429,19 +429,9 @@ class _Handler(BaseHTTPRequestHandler):
                 self.close_connection = True
                 return
             said = said if isinstance(said, Raw) else Raw(200, said or {})
-            content = said.body if isinstance(said.body, bytes) else json.dumps(said.body).encode()
-        self.send_response(said.status)
-        for name, value in {
-            "Content-Type": "application/json",
-            "Content-Length": len(content),
-            **said.headers,
-        }.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(content)
+            # Encoded here, since the body may share state that the lock guards.
+            if not isinstance(said.body, bytes):
+                said = Raw(said.status, json.dumps(said.body).encode(), said.headers)
+        self.send_reply(said)
 
     do_POST = do_PUT = do_PATCH = do_DELETE = do_HEAD = do_GET
-
-    def log_message(self, *_):
-        pass

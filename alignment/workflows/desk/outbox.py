@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from alignment.errors import SamepageError, explain
+from alignment.errors import OUR_FAULT, SamepageError, explain
 from alignment.labels.provenance import Origin
 from alignment.labels.scale import Value
 from alignment.workflows.desk import labeling
@@ -90,7 +90,7 @@ def trouble_with(error: Exception) -> str:
         _log.warning("%s", cause)
         return "The store is not answering."
     _log.error("The labeling desk failed", exc_info=error)
-    return "Something went wrong in Samepage. The server's log has the details."
+    return OUR_FAULT
 
 
 def _save(assignment: Assignment, entry: Entry) -> None:

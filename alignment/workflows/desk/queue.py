@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain, islice
 
+from alignment.clock import now_ms
 from alignment.labels.case import Part
 from alignment.labels.digest import digest
 from alignment.labels.flags import notes_by
@@ -25,7 +26,7 @@ from alignment.store.units import units
 from alignment.workflows.desk.labeling import answered_traces
 from alignment.workflows.desk.queue_cases import recent_cases
 from alignment.workflows.desk.queue_teach import teach_order
-from alignment.workflows.desk.sessions import chosen_among, mentions, now_ms, store_filter
+from alignment.workflows.desk.sessions import chosen_among, mentions, store_filter
 from alignment.workflows.judging.judges import JudgeState
 
 _CHUNK = 250

@@ -1,7 +1,6 @@
 """Starting, finding and closing labeling sessions. Each is a run."""
 
 import re
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -10,6 +9,7 @@ from urllib.parse import urlencode
 
 from mlflow.exceptions import MlflowException
 
+from alignment.clock import now_ms
 from alignment.errors import SamepageError
 from alignment.labels.case import Case, Part
 from alignment.labels.label import rater_key
@@ -33,10 +33,6 @@ MAX_NAME_CHARS = 100
 
 _KIND = "session"
 _CLOSED = "closed"
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def start_session(store: Store, plan: SessionPlan) -> LabelingSession:

@@ -8,12 +8,12 @@ from urllib.parse import urlencode, urlsplit
 
 import requests
 
+from alignment.clock import now_ms
 from alignment.errors import SamepageError
 from alignment.store import runs
 from alignment.store.connection import Store
 from alignment.store.runs import Record
 from alignment.store.turns import ALERTS, turn
-from alignment.workflows.desk.sessions import now_ms
 
 WEBHOOK_VARIABLE = "SAMEPAGE_WEBHOOK"
 _KIND = "alert"

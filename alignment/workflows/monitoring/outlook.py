@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from statistics import fmean
 
+from alignment.clock import now_ms
 from alignment.judges.usage import Usage, money
 from alignment.labels.case import Part
 from alignment.labels.session import DAY_MS
@@ -17,7 +18,6 @@ from alignment.store import live
 from alignment.store.cache import cached
 from alignment.store.connection import Store
 from alignment.store.traces import load_readings
-from alignment.workflows.desk.sessions import now_ms
 from alignment.workflows.judging.judges import JudgeState, evidence_for
 from alignment.workflows.judging.noise import MAX_TRACES
 from alignment.workflows.monitoring.settings import monitors

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from alignment.clock import now_ms
 from alignment.errors import Cancelled, SamepageError
 from alignment.labels.digest import digest
 from alignment.labels.session import DAY_MS, WEEK_MS
@@ -20,7 +21,6 @@ from alignment.stats.wording import counted, percent
 from alignment.store import runs
 from alignment.store.connection import Store
 from alignment.store.tallies import HOUR_MS, Tally, load_tallies, save_tallies
-from alignment.workflows.desk.sessions import now_ms
 from alignment.workflows.judging.judges import JudgeState, find_judge
 from alignment.workflows.monitoring import alerts, causes
 from alignment.workflows.monitoring.alerts import Alert, Cause, Incident

@@ -7,6 +7,7 @@ from statistics import median
 
 from mlflow.tracing.constant import AssessmentMetadataKey
 
+from alignment.clock import now_ms
 from alignment.labels.case import Part
 from alignment.labels.digest import digest
 from alignment.labels.records import LLM_JUDGE, Listing, Note
@@ -17,7 +18,6 @@ from alignment.store import live
 from alignment.store.connection import Store
 from alignment.store.tallies import HOUR_MS, Tally
 from alignment.store.units import units
-from alignment.workflows.desk.sessions import now_ms
 from alignment.workflows.judging.judges import JudgeState
 from alignment.workflows.judging.scoring import cannot_read, score_traces, stored_verdicts
 from alignment.workflows.monitoring.settings import Monitor

@@ -3,13 +3,13 @@
 import shlex
 from dataclasses import dataclass
 
+from alignment.clock import now_ms
 from alignment.errors import SamepageError
 from alignment.judges.definition import VARIABLE, Definition
 from alignment.labels.case import Part
 from alignment.store import live, registry, runs
 from alignment.store.connection import Store
 from alignment.store.runs import Record
-from alignment.workflows.desk.sessions import now_ms
 from alignment.workflows.judging.judges import JudgeState, check_runnable, find_judge
 from alignment.workflows.monitoring.alerts import (
     Cause,

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from alignment.clock import now_ms
 from alignment.labels.session import DAY_MS
 from alignment.stats.drift import corrected
 from alignment.stats.estimate import Estimate, Rate, share_estimate
 from alignment.store.connection import Store
 from alignment.store.tallies import HOUR_MS, Tally, load_tallies
-from alignment.workflows.desk.sessions import now_ms
 from alignment.workflows.monitoring.causes import Baseline
 from alignment.workflows.monitoring.settings import Monitor, monitors
 from alignment.workflows.monitoring.state import baseline_of, state_of

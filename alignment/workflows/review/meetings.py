@@ -1,8 +1,8 @@
 """Meetings. One is stored when it starts, so that its link shows the same figures ever after."""
 
-import time
 from dataclasses import dataclass
 
+from alignment.clock import now_ms
 from alignment.errors import SamepageError
 from alignment.stats.wording import counted, moment, number
 from alignment.store import runs
@@ -88,7 +88,7 @@ def lesson_of(store: Store, judge: JudgeState, review: Review) -> str | None:
 def brief(store: Store, judge: JudgeState, review: Review) -> Briefing:
     labelled = len(evidence_for(store, judge).labelled)
     return Briefing(
-        time_ms=time.time_ns() // 1_000_000,
+        time_ms=now_ms(),
         review=review,
         agenda=draw_up_agenda(store, judge, review),
         pass_rate=app_pass_rate(store, judge, review.source),
