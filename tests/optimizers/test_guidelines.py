@@ -185,12 +185,35 @@ def test_examples_are_added_only_where_they_mend_what_guidelines_did_not(model):
     assert learn(examples).definition == JUDGE
 
 
+def test_no_example_is_added_for_mistakes_that_an_earlier_round_mended(model):
+    """The examples would help the original judge, and the last fold never saw the first round's guideline."""
+
+    def either_helps(request):
+        return imitating(request) if "\nExample\n" in request.system else scripted(request)
+
+    model.answer = either_helps
+    lesson = learn(faults.examples(60, faults=["REFUND"]))
+    assert texts(lesson) == {rule("REFUND")} and not lesson.examples
+
+
+def test_a_large_fold_is_checked_in_full_only_while_the_gain_is_in_doubt(model):
+    def agreements_checked(faults_missed):
+        model.requests.clear()
+        good, faulty = (faults.examples(320, faults=["REFUND"])[start::2] for start in (0, 1))
+        assert texts(learn(good[:150] + faulty[:faults_missed])) == {rule("REFUND")}
+        checks = [r for r in model.requests if rule("REFUND") in r.system and faults.is_verdict(r)]
+        return len({r.user for r in checks if "REFUND" not in r.user})
+
+    model.answer = scripted
+    assert (agreements_checked(60), agreements_checked(8)) == (30, 75)
+
+
 def test_examples_cover_the_missed_verdicts_where_no_label_has_the_judges_favourite():
     scale, cases = Scale.categories(["a", "b", "c"]), faults.examples(6, chars=30)
     judged = [Judged(replace(e, value=value), Answer("c")) for e, value in zip(cases, "abbbab", strict=True)]
-    shown = choose_examples(Draft(JUDGE, 3000), judged, judged)
+    shown = choose_examples(Draft(JUDGE, 3000), judged, wrong=1)
     assert [scale.read(re.search("answer: (.*)", each.text)[1]) for each in shown] == list("baba")
-    assert not choose_examples(Draft(JUDGE, 3000), judged[1:4], judged)
+    assert not choose_examples(Draft(JUDGE, 3000), judged[1:4], wrong=1)
 
 
 def test_no_case_is_judged_by_a_prompt_that_holds_its_label(model):

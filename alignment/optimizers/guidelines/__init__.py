@@ -98,6 +98,7 @@ def _learn(
     learned = Draft(original, max(room_for_learning(fmean(sizes)), sum(map(len, earlier))))
     tried: set[str] = set()
     studied, failure = folds[0], None
+    wrong = _share_wrong([case for fold in folds for case in fold])
     for checked_on in [*folds[1:], folds[0]]:
         rules: list[Rule] = []
         if any(case.is_mistake for case in studied):
@@ -113,10 +114,16 @@ def _learn(
         rules, answers = (list(kept.draft.rules), kept.answers) if kept else ([], {})
         learned = replace(learned, rules=[*learned.rules, *rules])
         checked = [replace(case, answer=answers.get(case.trace_id, case.answer)) for case in checked_on]
-        if checked_on is folds[0] and (examples := choose_examples(learned, studied, checked)):
+        # Each fold sees only its own round's guidelines, so what all of them leave is reckoned.
+        wrong -= _share_wrong(checked_on) - _share_wrong(checked)
+        if checked_on is folds[0] and (examples := choose_examples(learned, studied, wrong)):
             # Only with this round's guidelines, since the first round's were drawn from this fold.
             with_examples = replace(learned, rules=rules, examples=examples)
             if examples_help(with_examples, scale, checked, ask):
                 learned = replace(learned, examples=examples)
         studied = checked
     return learned, len(tried), failure
+
+
+def _share_wrong(cases: Sequence[Judged]) -> float:
+    return fmean(case.is_mistake for case in cases)

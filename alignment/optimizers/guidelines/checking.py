@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 
 import numpy as np
-from scipy.special import bdtr
+from scipy.special import bdtr, betaincinv
 
 from alignment.errors import SamepageError
 from alignment.judges.answer import Answer
@@ -24,6 +24,7 @@ from alignment.stats.agreement import kappa_of
 
 CASES_CHECKED = 150
 
+_AGREEMENTS_SAMPLED = 30
 _PROBES = 4
 _SPOT_CHECKS = 3
 _MOST_ERRORS = 0.2
@@ -104,12 +105,29 @@ def _try(candidate: Definition, scale: Scale, judged: Sequence[Judged], ask: Ask
     gains = [case.gain(scale, reply) for case in mistakes if not (reply := replies[case.trace_id]).error]
     if not mistakes or (gains and max(gains) <= 0):
         return {}
-    replies |= _verdicts(candidate, scale, others, ask)
+    sampled, rest = others[:_AGREEMENTS_SAMPLED], others[_AGREEMENTS_SAMPLED:]
+    replies |= _verdicts(candidate, scale, sampled, ask)
+    if rest and not _is_clear_gain(scale, mistakes, sampled, len(rest), replies):
+        replies |= _verdicts(candidate, scale, rest, ask)
     answers = {trace_id: reply for trace_id, reply in replies.items() if not reply.error}
     if not answers:
         cause = next(iter(replies.values())).error
         raise SamepageError(f"The judge failed on every trace once it had guidelines. {cause}")
-    return answers if len(answers) >= len(cases) * (1 - _MOST_ERRORS) else {}
+    return answers if len(answers) >= len(replies) * (1 - _MOST_ERRORS) else {}
+
+
+def _is_clear_gain(
+    scale: Scale, mistakes: Sequence[Judged], sampled: Sequence[Judged], rest: int, replies: dict[str, Answer]
+) -> bool:
+    """Whether the other agreements, breaking as often as the sample allows, would undo half at most."""
+    gains = [
+        c.gain(scale, replies[c.trace_id]) for c in (*mistakes, *sampled) if not replies[c.trace_id].error
+    ]
+    broken = sum(replies[case.trace_id].value != case.answer.value for case in sampled)
+    if broken == len(sampled):
+        return False
+    highest_rate = betaincinv(broken + 1, len(sampled) - broken, _CONFIDENCE)
+    return bool(highest_rate * rest <= np.sign(gains).sum() / 2)
 
 
 def _confirmed(

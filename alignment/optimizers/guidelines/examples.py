@@ -16,9 +16,8 @@ _MISTAKES_THAT_OUTWEIGH_RULES = 1 / 3  # Then examples may take some room from t
 _SHARE_TAKEN = 0.8
 
 
-def choose_examples(learned: Draft, studied: Sequence[Judged], checked: Sequence[Judged]) -> list[Shown]:
-    """From `studied`, if `checked` still has many mistakes: each verdict in turn, the most missed first."""
-    wrong = sum(case.is_mistake for case in checked) / len(checked)
+def choose_examples(learned: Draft, studied: Sequence[Judged], wrong: float) -> list[Shown]:
+    """Each verdict in turn, the most missed first. `wrong` is the share of mistakes that guidelines leave."""
     if wrong < _MANY_MISTAKES:
         return []
     spare = learned.room - sum(len(guideline.text) for guideline in learned.guidelines)
