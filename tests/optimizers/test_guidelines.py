@@ -16,7 +16,7 @@ from alignment.labels.scale import Scale
 from alignment.optimizers.case_text import case_text
 from alignment.optimizers.forecast import foresee
 from alignment.optimizers.guidelines import learn_guidelines
-from alignment.optimizers.guidelines.drafts import Draft, Judged
+from alignment.optimizers.guidelines.drafts import Draft, Judged, Rule
 from alignment.optimizers.guidelines.examples import choose_examples
 from alignment.optimizers.guidelines.leaning import leaning_rule
 from alignment.optimizers.guidelines.replies import Written, read_guidelines
@@ -191,9 +191,36 @@ def test_no_example_is_added_for_mistakes_that_an_earlier_round_mended(model):
     def either_helps(request):
         return imitating(request) if "\nExample\n" in request.system else scripted(request)
 
-    model.answer = either_helps
-    lesson = learn(faults.examples(60, faults=["REFUND"]))
+    model.answer = writing([rule("REFUND")], either_helps)
+    lesson = learn(faults.examples(60, faults=["REFUND"] * 7 + ["RIVAL"] * 2))
     assert texts(lesson) == {rule("REFUND")} and not lesson.examples
+
+
+def test_guidelines_stand_where_the_model_has_no_room_for_examples(model):
+    def small(request):
+        return refusal(400, "Too long.") if "\nExample\n" in request.system else scripted(request)
+
+    model.answer = writing([rule("REFUND")], small)
+    assert texts(learn(faults.examples(60, faults=["REFUND", "RIVAL"]))) == {rule("REFUND")}
+    assert any("\nExample\n" in request.system for request in model.requests)
+
+
+def test_rounds_that_each_fit_do_not_together_push_out_a_guideline_that_works(model):
+    def padded(fault, chars):
+        return f"{rule(fault)} {'And so on. ' * 20}"[:chars].strip()
+
+    written = iter([padded("RIVAL", 150), padded("GUESS", 150)])
+    model.answer = lambda r: verdict([next(written)]) if asks_for_guidelines(r) else scripted(r)
+    earlier = with_learned(JUDGE, [Guideline(padded(fault, 200)) for fault in ("DOSAGE", "REFUND")], ())
+    lesson = learn(faults.examples(140, faults=["REFUND"] * 5 + ["RIVAL", "GUESS"]), earlier)
+    assert {padded("REFUND", 200), padded("RIVAL", 150)} <= texts(lesson)
+
+
+def test_examples_take_their_room_from_the_weakest_new_guideline():
+    earlier = with_learned(JUDGE, [Guideline("e" * 100)], ())
+    draft = Draft(earlier, 600, [Rule("w" * 150, worth=0.1), Rule("s" * 150, worth=0.2)])
+    left = draft.with_examples([Shown("x" * 300, "tr-1")]).guidelines
+    assert [guideline.text[0] for guideline in left] == ["s", "e"]
 
 
 def test_a_large_fold_is_checked_in_full_only_while_the_gain_is_in_doubt(model):

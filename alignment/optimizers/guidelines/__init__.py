@@ -110,17 +110,20 @@ def _learn(
             if not any(text.startswith(OPENING) for text in known):
                 rules += filter(None, [leaning_rule(studied, scale)])
             tried |= {rule.text for rule in rules}
-        kept = check_rules(replace(learned, rules=rules), scale, studied, checked_on, ask) if rules else None
+        draft = learned.next_round(rules)
+        kept = check_rules(draft, scale, studied, checked_on, ask) if draft.rules else None
         rules, answers = (list(kept.draft.rules), kept.answers) if kept else ([], {})
         learned = replace(learned, rules=[*learned.rules, *rules])
         checked = [replace(case, answer=answers.get(case.trace_id, case.answer)) for case in checked_on]
         # Each fold sees only its own round's guidelines, so what all of them leave is reckoned.
         wrong -= _share_wrong(checked_on) - _share_wrong(checked)
         if checked_on is folds[0] and (examples := choose_examples(learned, studied, wrong)):
+            whole = learned.with_examples(examples)
             # Only with this round's guidelines, since the first round's were drawn from this fold.
-            with_examples = replace(learned, rules=rules, examples=examples)
-            if examples_help(with_examples, scale, checked, ask):
-                learned = replace(learned, examples=examples)
+            if examples_help(
+                replace(whole, rules=[r for r in whole.rules if r in rules]), scale, checked, ask
+            ):
+                learned = whole
         studied = checked
     return learned, len(tried), failure
 

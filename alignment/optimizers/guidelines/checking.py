@@ -40,6 +40,10 @@ _CITE = Guideline(
 )
 
 
+class _AllFailed(SamepageError):
+    """No verdict came back under a draft."""
+
+
 @dataclass(frozen=True)
 class Kept:
     """What is left of a draft, and the verdicts under it by trace id."""
@@ -78,7 +82,10 @@ def check_rules(
 
 def examples_help(draft: Draft, scale: Scale, judged: Sequence[Judged], ask: Ask) -> bool:
     """`judged` has the verdicts under the same draft without its examples."""
-    answers = _try(draft.definition, scale, judged, ask)
+    try:
+        answers = _try(draft.definition, scale, judged, ask)
+    except _AllFailed:  # They may not fit a small context, and the guidelines stand without them.
+        return False
     cases = [case for case in judged if case.trace_id in answers]
     gains = [case.gain(scale, answers[case.trace_id]) for case in cases]
     mended, broken = sum(gain > 0 for gain in gains), sum(gain < 0 for gain in gains)
@@ -112,7 +119,7 @@ def _try(candidate: Definition, scale: Scale, judged: Sequence[Judged], ask: Ask
     answers = {trace_id: reply for trace_id, reply in replies.items() if not reply.error}
     if not answers:
         cause = next(iter(replies.values())).error
-        raise SamepageError(f"The judge failed on every trace once it had guidelines. {cause}")
+        raise _AllFailed(f"The judge failed on every trace once it had guidelines. {cause}")
     return answers if len(answers) >= len(replies) * (1 - _MOST_ERRORS) else {}
 
 

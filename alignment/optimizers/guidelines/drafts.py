@@ -1,7 +1,7 @@
 """Verdicts beside their labels, and the guidelines drawn from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from alignment.judges.answer import Answer
 from alignment.judges.definition import Definition
@@ -67,3 +67,16 @@ class Draft:
     @property
     def definition(self) -> Definition:
         return with_learned(self.original, self.guidelines, self.examples)
+
+    def next_round(self, rules: Sequence[Rule]) -> "Draft":
+        """Those of `rules` that fit beside this draft's, alone. Its check then sees what they push out."""
+        alone = Draft(self.original, self.room - sum(len(rule.text) for rule in self.rules), rules)
+        fitting = {guideline.text for guideline in alone.guidelines}
+        return replace(alone, rules=[rule for rule in rules if rule.text in fitting])
+
+    def with_examples(self, examples: Sequence[Shown]) -> "Draft":
+        """The weakest new rules give way to them. Earlier guidelines do not."""
+        draft = replace(self, rules=sorted(self.rules, key=lambda rule: -rule.worth))
+        while draft.rules and replace(draft, examples=examples).guidelines != draft.guidelines:
+            draft = replace(draft, rules=draft.rules[:-1])
+        return replace(draft, examples=examples)
