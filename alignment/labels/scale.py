@@ -130,11 +130,19 @@ class Scale:
         return None if self.high is not None and number > self.high else number
 
     def read_verdict(self, answer: object) -> Value | None:
-        """Like `read`, but an open scale also takes any answer that `rank` can place."""
+        """Like `read`, but an open scale also takes another number, or another word where none is a failure.
+
+        Where answers pass or fail, an unknown word does neither, so it must be an error.
+        """
         if (value := self.read(answer)) is not None or not (self.is_open and isinstance(answer, Value)):
             return value
+        if (
+            isinstance(answer, str)
+            and (value := self.read(answer.strip().strip("*\"'").rstrip(".!"))) is not None
+        ):
+            return value
         if self.kind in (Kind.PASS_FAIL, Kind.CATEGORIES):
-            return answer if spelling(answer) else None
+            return answer if spelling(answer) and not self.negatives else None
         if (number := as_number(answer)) is None or self.kind is Kind.NUMBER:
             return number
         if len(self._numbered) < len(self.values):
@@ -145,12 +153,12 @@ class Scale:
         return self.is_negative_at(self.rank(value)) if self.is_open else value in self.negatives
 
     def is_negative_at(self, rank: float) -> bool:
-        """Off the scale, a grade goes with the nearest one, and any other answer is not a pass."""
+        """Off the scale, a grade goes with the nearest one."""
         if not self.negatives:
             return False
         if self.kind is Kind.GRADES:
             rank = min(max(round(rank), 0), len(self.values) - 1)
-        return rank == len(self.values) or self.values[int(rank)] in self.negatives
+        return self.values[int(rank)] in self.negatives
 
     def rank(self, value: Value) -> float:
         """Where a value stands: its place in `values`, or the number itself.

@@ -186,7 +186,8 @@ def test_an_int_judge_may_give_grades_that_no_rater_has_used_yet(store, said, va
     [
         (int, "", (2, 4), 5, 4.5, 12),
         (int, "", (2, 4), 0, "good", 12),
-        (str, "", ("yes", "no"), "partly", "", 12),
+        (str, "", ("red", "green"), "blue", "", 12),
+        (str, "", ("yes", "no"), "Unable to evaluate", "", 8),
         (int, "from 1 to 4", (2, 4), 5, 4.5, 8),
     ],
 )

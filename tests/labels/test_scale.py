@@ -99,7 +99,6 @@ def test_bad_scales_name_the_cause(listed, negatives, cause):
         (GRADES, 0, -1, True),
         (Scale.grades(["1", "2", "6"]), 3, 1.25, False),
         (Scale.grades([3, 2, 1]), 4, -1, True),
-        (YES_NO, "partly", 2, True),
         (Scale.categories(["red", "green"]), "blue", 2, False),
         (Scale.number(0, 1), 1.5, 1.5, False),
     ],
@@ -109,3 +108,9 @@ def test_an_open_scale_places_a_verdict_that_no_rater_can_give(scale, answer, ra
     assert scale.read_verdict(answer) is None and opened.read(answer) is None
     value = opened.read_verdict(answer)
     assert (opened.rank(value), opened.is_negative(value)) == (rank, is_negative)
+
+
+@pytest.mark.parametrize("scale", [YES_NO, Scale.categories(["yes", "no", "rude"], ["rude"])])
+def test_a_word_that_neither_passes_nor_fails_is_no_verdict(scale):
+    read = replace(scale, is_open=True).read_verdict
+    assert list(map(read, ["Yes.", "**No**", "Unable to evaluate"])) == ["yes", "no", None]
