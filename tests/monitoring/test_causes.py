@@ -1,15 +1,18 @@
 """Each cause gives its own alert, and no other."""
 
+import json
+
 import pytest
 
 from alignment import check_monitor, open_alerts, save_label, start_monitor
 from alignment.labels.provenance import Origin
 from alignment.labels.sides import Side
+from alignment.store import runs
 from alignment.store.traces import load_listing
 from alignment.workflows.desk.queue import Assignment, deal
 from alignment.workflows.monitoring import causes
 from alignment.workflows.monitoring.settings import accept, monitors
-from alignment.workflows.monitoring.state import baseline_of
+from alignment.workflows.monitoring.state import baseline_of, state_of
 from alignment.workflows.monitoring.trend import trend
 from tests.support.live import CURT, GOOD, JUDGE, RUDE, add_judge, failing, released, traffic
 from tests.support.model_server import Raw
@@ -65,6 +68,22 @@ def test_a_worse_app_is_one_incident_though_experts_now_fail_far_more(
     accept(store, JUDGE, "app")
     traffic(store, [RUDE] * 5, -0.01, now=clock())
     assert check(store) == []
+
+
+def test_an_alarm_that_version_0_1_0_left_ringing_keeps_its_alert_and_baseline(store, judge, clock):
+    traffic(store, [GOOD, CURT, RUDE] * 15, 50)
+    traffic(store, [RUDE] * 36, 30)
+    assert check(store) == ["app"]
+    record = monitors(store)[JUDGE].record
+    stored = json.loads(record.tags["state"])
+    del stored["watch"]["fall_alarm"], stored["stretch"]
+    stored["watch"]["alarm"] = [50.0, 73.0, 0.0, 0.0, 0.0, 0.0, 0.0, 21.0, True]
+    runs.update(store, record, {"state": json.dumps(stored)})
+    traffic(store, [RUDE] * 20, -0.01, now=clock())
+    clock.skip(3)
+    assert check(store) == ["app"]
+    alarm = state_of(monitors(store)[JUDGE]).watch.fall_alarm
+    assert (alarm.passes, alarm.n, alarm.rang_n, alarm.is_ringing) == (50, 73, 21, True)
 
 
 def test_a_judge_that_turns_strict_is_not_taken_for_a_worse_app(store, model, judge, clock):

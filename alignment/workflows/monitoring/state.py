@@ -1,5 +1,6 @@
 """What one pass leaves for the next, and for the screens. It is a tag of the monitor's run."""
 
+import json
 from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter
@@ -68,7 +69,11 @@ _STATE, _BASELINE = TypeAdapter(State), TypeAdapter(Baseline)
 
 
 def state_of(monitor: Monitor) -> State:
-    return _STATE.validate_json(monitor.record.tags.get("state", "{}"))
+    stored = json.loads(monitor.record.tags.get("state", "{}"))
+    if "alarm" in (watch := stored.get("watch", {})):  # Version 0.1.0 stored a list. Its counts carry over.
+        passes, n, *_, rang_passes, rang_n, is_ringing = watch["alarm"]
+        watch["fall_alarm"] = Alarm(passes, n, rang_passes=rang_passes, rang_n=rang_n, is_ringing=is_ringing)
+    return _STATE.validate_python(stored)
 
 
 def save_state(store: Store, monitor: Monitor, state: State) -> None:
