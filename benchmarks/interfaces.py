@@ -283,6 +283,7 @@ def main(folder, large, only, scratch):
     if unknown := set(only) - {*COMMANDS, *functions, "commands", "calls"}:
         raise SystemExit(f"There is no command or call named {', '.join(sorted(unknown))}.")
     multiprocessing.set_forkserver_preload(LOADED)
+    os.environ["PYTHONWARNINGS"] = "ignore::RuntimeWarning:runpy"  # This module is loaded ahead on purpose.
     work, fields = scratch / "work", {}
     os.environ |= {"SAMEPAGE_HOME": str(work), "PYTHONPATH": str(Path(__file__).parents[1])}
     os.environ |= {"MLFLOW_TRACKING_URI": f"sqlite:///{work}/mlflow.db", "MLFLOW_EXPERIMENT_NAME": NAME}
