@@ -1,7 +1,7 @@
 """Start an alignment, follow it, and stay in charge of what it costs and what it teaches."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import streamlit as st
 
@@ -10,9 +10,9 @@ from alignment.labels.readiness import Status
 from alignment.stats.wording import counted
 from alignment.ui import screens
 from alignment.ui.align.history import show_alignment, show_earlier
-from alignment.ui.align.options import Options, offer_run, options_input
-from alignment.ui.align.prompt import show_contradictions, show_editor
-from alignment.ui.align.studies import show_contest, show_curve
+from alignment.ui.align.options import Options, fold_showing, offer_run, options_input
+from alignment.ui.align.prompt import EDITOR_FOLD, show_contradictions, show_editor
+from alignment.ui.align.studies import CONTEST_FOLD, CURVE_FOLD, show_contest, show_curve
 from alignment.ui.jobs import show_job
 from alignment.ui.session import current_store, judge_header
 from alignment.ui.text import plain
@@ -63,41 +63,38 @@ st.subheader(
     f"and measure the result on {len(evidence.held_out):,} that it never sees.",
     anchor=False,
 )
+if "edit" in st.query_params:
+    st.session_state[EDITOR_FOLD] = True
+job = find_job(job_key(store, judge.name))
 with st.container(border=True):
     top = st.container()
     with st.expander("Options: optimizer, models and cap", icon=":material/settings:", key="align_options"):
         options = options_input(judge)
     with top:
-        if not (is_running := show_job(job := find_job(job_key(store, judge.name)))):
+        if fold_showing(job) or not show_job(job):
             offer_alignment(options)
+        judging = replace(live.definition, model=options.model or live.definition.model)
+        if cautions := model_cautions(store, judging):
+            st.warning(plain(" ".join(cautions)), icon=":material/warning:")
 
-if is_running and records and records[0].status == "RUNNING":
+if job and job.is_running and records and records[0].status == "RUNNING":
     records = records[1:]
 with st.container():
-    if records and not (job and job.error and records[0].status == "FAILED"):  # Its error is shown above.
+    if records and (records[0].is_finished or not (job and (job.error or job.was_cancelled))):  # Said above.
         show_alignment(store, records[0], is_newest=True)
-    judging = replace(live.definition, model=options.model or live.definition.model)
-    for caution in model_cautions(store, judging):
-        st.warning(plain(caution), icon=":material/warning:")
 
-folds = {
-    "edit_note": ("Read and edit the guidelines", partial(show_editor, store, judge, options.cap)),
-    "compare_arrows": ("Try several optimizers and models", partial(show_contest, store, judge, options)),
-    "trending_up": ("Are more labels still helping?", partial(show_curve, store, judge, options)),
-}
-if found := contradictions_in(judge, evidence):
-    folds = {
-        "warning": (contradictions_sentence(found), partial(show_contradictions, store, judge, found))
-    } | folds
-if records[1:]:
-    folds["history"] = (
-        counted(len(records) - 1, "earlier alignment"),
-        partial(show_earlier, store, records[1:]),
-    )
-if "edit" in st.query_params:
-    st.session_state["fold_edit_note"] = True
-for icon, (title, draw) in folds.items():
-    fold = st.expander(title, icon=f":material/{icon}:", key=f"fold_{icon}", on_change="rerun")
+
+def show_fold(key: str, icon: str, title: str, draw: Callable[..., None], *arguments: object) -> None:
+    fold = st.expander(title, icon=f":material/{icon}:", key=key, on_change="rerun")
     if fold.open:
         with fold:
-            draw()
+            draw(store, *arguments)
+
+
+if found := contradictions_in(judge, evidence):
+    show_fold("fold_clashes", "warning", contradictions_sentence(found), show_contradictions, judge, found)
+show_fold(EDITOR_FOLD, "edit_note", "Read and edit the guidelines", show_editor, judge, options.cap)
+show_fold(CONTEST_FOLD, "compare_arrows", "Try several optimizers and models", show_contest, judge, options)
+show_fold(CURVE_FOLD, "trending_up", "Are more labels still helping?", show_curve, judge, options)
+if earlier := records[1:]:
+    show_fold("fold_earlier", "history", counted(len(earlier), "earlier alignment"), show_earlier, earlier)

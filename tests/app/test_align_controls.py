@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from alignment.workflows.teaching.alignments import alignment_records, load_alignment
 from tests.support import scenario
+from tests.support.model_server import refusal
 from tests.support.scenario import JUDGE, RULE
 
 HOSTILE = "Mind ![x](http://127.0.0.1:9/x.png) and {{ trace }}"
@@ -24,17 +25,21 @@ def test_capping_resuming_and_editing_on_the_screen(page, app, store):
     expect(main.get_by_text("The cap of 60 calls will likely stop it first.")).to_be_visible()
     start.click()
     expect(main.get_by_role("alert").get_by_text("Stopped at the cap of 60 calls")).to_be_visible()
+    expect(main.get_by_text("Stopped at the cap")).to_have_count(1)
     start.click()
     main.get_by_role("button", name="See agreement").click()
 
     main.get_by_text(re.compile(r"The prompt holds trace text: \d examples")).click()
     main.get_by_role("button", name="Remove it").click()
     expect(main.get_by_label("Guideline 1")).to_have_value(RULE)
-    main.get_by_role("button", name="From 1 label").click()
+    main.get_by_text("Show its 1 label").click()
     expect(page.get_by_text(re.compile(r"by rater_1: Because of reason"))).to_be_visible()
-    page.keyboard.press("Escape")
     main.get_by_text("Remove all trace text").click()
     main.get_by_label("New guidelines").fill(HOSTILE)
+    app.model.answer = lambda request: refusal(401, "No such key.")
+    main.get_by_role("button", name="Measure the edited judge").click()
+    expect(main.locator(".st-key-fold_editor").get_by_role("alert")).to_be_in_viewport()
+    app.model.answer = scenario.needing_examples
     main.get_by_role("button", name="Measure the edited judge").click()
     expect(main.get_by_text(re.compile(r"added 1 guideline, removed \d examples"))).to_be_visible()
     expect(main.get_by_label("Guideline 2")).to_have_value(HOSTILE.replace("{{", "{ {"))

@@ -10,8 +10,9 @@ from alignment.judges.usage import NO_CAP, Cap, Usage
 from alignment.optimizers.catalog import OPTIMIZERS, optimizers_for
 from alignment.progress import Progress
 from alignment.store.connection import Store
+from alignment.ui.jobs import show_job
 from alignment.ui.text import plain
-from alignment.workflows.jobs import find_job, start_job
+from alignment.workflows.jobs import Job, find_job, start_job
 from alignment.workflows.judging.judges import JudgeState
 from alignment.workflows.teaching.aligning import job_key
 from alignment.workflows.teaching.forecasting import forecast_sentence
@@ -35,17 +36,17 @@ def options_input(judge: JudgeState) -> Options:
     with left:
         captions = [OPTIMIZERS[name] for name in usable]
         optimizer = st.radio("Optimizer", usable, captions=captions, key=f"optimizer_{judge.name}")
+    if definition.is_embedded:
+        return Options(optimizer, cap=_cap_input())
     with right:
-        if definition.is_embedded:
-            return Options(optimizer, cap=_cap_input())
         model = model_name_input(judge, "Model that judges", "The judge's own")
         writer = model_name_input(judge, "Model that writes the guidelines", "The one that judges")
         embedder = embedder_input(judge, "Embedding model") if optimizer == "memalign" else None
-        return Options(optimizer, writer, embedder, model, _cap_input())
+    return Options(optimizer, writer, embedder, model, _cap_input())
 
 
 def embedder_input(judge: JudgeState, label: str) -> str | None:
-    return model_name_input(judge, label, "openai:/text-embedding-3-small")
+    return model_name_input(judge, label, "Such as openai:/text-embedding-3-small")
 
 
 def model_name_input(judge: JudgeState, label: str, placeholder: str) -> str | None:
@@ -78,10 +79,13 @@ def offer_run(
     work: Callable[[Progress], object],
     *,
     primary: bool = False,
+    fold: str | None = None,
 ) -> None:
-    """One job runs for a judge at a time."""
+    """One job runs for a judge at a time. `fold` is the key of the expander that holds the button."""
     key = job_key(store, judge.name)
     is_busy = bool((job := find_job(key)) and job.is_running)
+    if fold and fold_showing(job) == fold and show_job(job):
+        return
     try:
         said, problem = forecast_sentence(forecast(), cap), None
     except SamepageError as error:
@@ -95,5 +99,11 @@ def offer_run(
     if is_pressed and problem:
         st.error(problem, icon=":material/error:")
     elif is_pressed:
-        start_job(key, work)
+        st.session_state["started_in"] = fold, start_job(key, work)
         st.rerun()
+
+
+def fold_showing(job: Job | None) -> str | None:
+    """A job's progress and error show where it was started, unless that fold has been closed."""
+    fold, started = st.session_state.get("started_in", (None, None))
+    return fold if fold and job is started and st.session_state.get(fold) else None

@@ -21,6 +21,7 @@ from alignment.workflows.teaching.editing import MAX_GUIDELINE_CHARS, Edit, edit
 from alignment.workflows.teaching.forecasting import forecast_edit
 from alignment.workflows.teaching.prompts import Prompt, read_prompt
 
+EDITOR_FOLD = "fold_editor"
 _TRACES_SHOWN = 12
 
 
@@ -51,6 +52,7 @@ def show_editor(store: Store, judge: JudgeState, cap: Cap) -> None:
         cap,
         lambda: forecast_edit(store, judge.name, edit, run_id=run_id),
         lambda progress: edit_prompt(store, judge.name, edit, run_id=run_id, cap=cap, progress=progress),
+        fold=EDITOR_FOLD,
     )
 
 
@@ -97,12 +99,14 @@ def _guidelines_input(store: Store, judge: JudgeState, prompt: Prompt) -> tuple[
                 key=f"guideline_{key}",
                 persist_state="session",
             )
-            with st.popover(f"From {counted(len(rows), 'label')}", disabled=not rows, key=f"from_{key}"):
-                _show_rows(store, judge, rows[:_TRACES_SHOWN], key)
+            is_traced = rows and st.toggle(f"Show its {counted(len(rows), 'label')}", key=f"from_{key}")
             if st.checkbox("Drop", key=f"drop_{key}", persist_state="session"):
                 drop.append(number)
             elif " ".join(text.split()) != guideline.text:
                 reword[number] = text
+        if is_traced:  # Not in a popover, which would cover the dialog with the trace.
+            with st.container(border=True):
+                _show_rows(store, judge, rows[:_TRACES_SHOWN], key)
     return reword, drop
 
 

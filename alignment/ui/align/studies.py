@@ -17,6 +17,8 @@ from alignment.workflows.teaching.contest import Contest, Entry, last_contest, t
 from alignment.workflows.teaching.curve import Curve, last_curve, learning_curve
 from alignment.workflows.teaching.forecasting import forecast_curve, forecast_several
 
+CONTEST_FOLD, CURVE_FOLD = "fold_contest", "fold_curve"
+
 
 def show_contest(store: Store, judge: JudgeState, options: Options) -> None:
     if contest := last_contest(store, judge.name):
@@ -41,7 +43,7 @@ def show_contest(store: Store, judge: JudgeState, options: Options) -> None:
     with right:
         typed = st.text_input(
             "Models to try beside the judge's own, between commas",
-            placeholder="openai:/gpt-4.1-nano",
+            placeholder="Such as openai:/gpt-4.1-nano",
             help=MODEL_HELP,
             key=f"models_{judge.name}",
             persist_state="session",
@@ -59,12 +61,13 @@ def show_contest(store: Store, judge: JudgeState, options: Options) -> None:
         options.cap,
         lambda: forecast_several(store, judge.name, **chosen),
         lambda progress: try_several(store, judge.name, **chosen, cap=options.cap, progress=progress),
+        fold=CONTEST_FOLD,
     )
 
 
 def show_curve(store: Store, judge: JudgeState, options: Options) -> None:
     if curve := last_curve(store, judge.name):
-        st.markdown(f"#### {plain(curve.sentence)}", anchors=False)
+        _show_finding(curve.sentence)
         show(curve_chart(curve.points), "Kappa against the number of labels taught", "curve")
         st.caption(f"With {plain(curve.optimizer)}. {_basis(curve)}")
     else:
@@ -81,12 +84,20 @@ def show_curve(store: Store, judge: JudgeState, options: Options) -> None:
         options.cap,
         lambda: forecast_curve(store, judge.name, **chosen),
         lambda progress: learning_curve(store, judge.name, **chosen, cap=options.cap, progress=progress),
+        fold=CURVE_FOLD,
     )
+
+
+def _show_finding(sentence: str) -> None:
+    answer, _, evidence = sentence.removesuffix(".").partition(": ")
+    st.markdown(f"#### {plain(answer)}.", anchors=False)
+    if evidence:
+        st.markdown(plain(f"{evidence[0].upper()}{evidence[1:]}."))
 
 
 def _show_result(contest: Contest) -> None:
     entries = contest.entries
-    st.markdown(f"#### {plain(contest.sentence)}", anchors=False)
+    _show_finding(contest.sentence)
     left, right = st.columns(2, gap="large")
     with left:
         if all(entry.dollars is not None for entry in entries if not entry.error):
@@ -119,8 +130,8 @@ def _table_row(place: int, entry: Entry, has_won: bool) -> dict[str, str]:
         "Kappa": number(entry.kappa),
         "Agreement": percent(entry.accuracy),
         "n": f"{entry.n:,}",
-        "1,000 verdicts": entry.cost_text,
-        "A verdict": entry.time_text,
+        "Cost of 1,000 verdicts": entry.cost_text,
+        "Time a verdict": entry.time_text,
     }
     name = f"**{place}** {plain(entry.title)}" + " :blue-badge[Winner]" * has_won
     return {"Judge": name} | {title: "" if entry.error else plain(text) for title, text in cells.items()}

@@ -53,7 +53,8 @@ def curve_chart(points: Sequence[Point]) -> go.Figure:
         hoverinfo="text",
     )
     figure = go.Figure(line, _layout("Labels taught", [point.kappa for point in points]))
-    return figure.update_xaxes(tickvals=[point.labels for point in points])
+    sizes = [point.labels for point in points]
+    return figure.update_xaxes(tickvals=sizes, range=[-0.04 * max(sizes), 1.04 * max(sizes)])
 
 
 def _layout(x_title: str, kappas: Sequence[Estimate | None]) -> dict[str, object]:
