@@ -69,8 +69,8 @@ def show_judge(judge: JudgeState) -> None:
     if not definition.model:
         st.warning("This judge names no model, so it cannot run. Choose where your traces may be sent.")
         show_model_change(store, judge)
-    for caution in model_cautions(store, definition):
-        st.warning(plain(caution))
+    if cautions := model_cautions(store, definition):
+        st.warning(plain(" ".join(cautions)))
     now = standing(store, judge.name)
     with st.container(horizontal=True, vertical_alignment="center"):
         screens.link(now.next_step.screen, now.next_step.title)

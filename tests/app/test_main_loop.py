@@ -105,7 +105,7 @@ def test_a_spreadsheet_goes_into_a_new_experiment_and_its_labels_fit_the_new_jud
     page.get_by_role("button", name="Create", exact=True).click()
     expect(page.get_by_test_id("stSidebar")).to_contain_text("too")
     page.get_by_role("button", name="Import a file").click()
-    sheet = b'question,answer,label,ward\nWhy?,Because.,"good, mostly",A\nHow?,So.,poor,B\n'
+    sheet = b'question,answer,context,label,ward\nWhy?,Because.,P,"good, mostly",A\nHow?,So.,Q,poor,B\n'
     page.locator("input[type=file]").set_input_files(
         {"name": "a.csv", "mimeType": "text/csv", "buffer": sheet}
     )
@@ -113,6 +113,7 @@ def test_a_spreadsheet_goes_into_a_new_experiment_and_its_labels_fit_the_new_jud
     page.get_by_role("button", name="Import", exact=True).click()
     page.get_by_role("button", name="Create the judge").click()
     page.get_by_role("textbox", name="Question").fill("How good is it?")
+    expect(page.get_by_text("Your traces hold retrieved passages.")).to_be_visible()
     page.get_by_role("combobox", name="Model").click()
     page.get_by_role("option", name="OpenAI", exact=True).click()
     expect(page.get_by_text("The key comes from")).to_be_visible()

@@ -5,7 +5,7 @@ import streamlit as st
 from alignment.errors import SamepageError
 from alignment.store.connection import Store
 from alignment.ui.align.held_text import show_held_text
-from alignment.ui.judges.form import announce, model_input, scale_input
+from alignment.ui.judges.form import announce, model_input, named, scale_input
 from alignment.ui.text import plain
 from alignment.workflows.judging.changing import change_model, give_scale
 from alignment.workflows.judging.judges import MAX_QUESTION_CHARS, JudgeState
@@ -22,7 +22,7 @@ def show_model_change(store: Store, judge: JudgeState) -> None:
     model, address = model_input(f"change_{judge.name}", embedded=not is_builtin)
     if st.button("Use this model"):
         try:
-            version = change_model(store, judge.name, model, address)
+            version = change_model(store, judge.name, named(model), address)
         except SamepageError as error:
             st.error(plain(error))
         else:

@@ -3,6 +3,7 @@
 import os
 import random
 from collections.abc import Callable
+from itertools import islice
 
 import streamlit as st
 
@@ -13,7 +14,10 @@ from alignment.labels.case import Part
 from alignment.labels.scale import Kind, Scale
 from alignment.labels.typed_scale import scale_from_text, with_negatives
 from alignment.progress import Progress
+from alignment.store.cache import cached
+from alignment.store.cases import case_of
 from alignment.store.connection import Store
+from alignment.store.traces import search
 from alignment.ui.databricks import endpoint_input
 from alignment.ui.jobs import show_job
 from alignment.ui.session import choose, current_store
@@ -64,6 +68,8 @@ def show_new_judge_form(store: Store, waiting: JudgeState | None) -> None:
             format_func=PARTS.__getitem__,
             wrap=True,
         )
+        if {Part.PASSAGES, Part.TRACE, Part.CONVERSATION}.isdisjoint(reads) and _has_passages(store):
+            st.markdown("Your traces hold **retrieved passages**. Choose them if the question is about them.")
         scale = scale_input("new", waiting.scale if waiting else None)
         model, address = model_input("new")
 
@@ -71,7 +77,7 @@ def show_new_judge_form(store: Store, waiting: JudgeState | None) -> None:
         if isinstance(scale, SamepageError):
             raise scale
         return draft_judge(
-            name, question, reads=reads, scale=scale, model=model, address=address, guidance=guidance
+            name, question, reads=reads, scale=scale, model=named(model), address=address, guidance=guidance
         )
 
     if waiting and isinstance(scale, Scale):
@@ -80,6 +86,13 @@ def show_new_judge_form(store: Store, waiting: JudgeState | None) -> None:
         elif not (waiting.scale.values and None not in map(scale.read, waiting.scale.values)):
             st.warning(f"Your labels say {plain(waiting.scale.allowed)}. Any off this scale will not count.")
     _offer_creation(store, "new", draft)
+
+
+def _has_passages(store: Store) -> bool:
+    def load() -> bool:
+        return any(case_of(trace).passages for trace in islice(search(store, spans=True, page_size=5), 5))
+
+    return cached(store, "has passages", load)
 
 
 def show_builtin_form(store: Store) -> None:
@@ -101,7 +114,9 @@ def show_builtin_form(store: Store) -> None:
     _offer_creation(
         store,
         "builtin",
-        lambda: draft_builtin(chosen, model, name=name, address=address, guidelines=guidelines.splitlines()),
+        lambda: draft_builtin(
+            chosen, named(model), name=name, address=address, guidelines=guidelines.splitlines()
+        ),
     )
 
 
@@ -140,7 +155,8 @@ def model_input(key: str, *, embedded: bool = True) -> tuple[str, str | None]:
         if chosen == "databricks":
             name = endpoint_input(field)
         else:
-            name = st.text_input("Model name", preset, placeholder=provider.example, key=field)
+            hint = provider.example if " " in provider.example else f"Such as {provider.example}"
+            name = st.text_input("Model name", preset, placeholder=hint, key=field)
     address = None
     if chosen == OWN_ADDRESS:
         address = st.text_input("Address", placeholder="http://localhost:8000/v1", key=f"address_{key}")
@@ -151,6 +167,13 @@ def model_input(key: str, *, embedded: bool = True) -> tuple[str, str | None]:
     return f"{chosen}:/{name.strip().removeprefix(f'{chosen}:/')}", address
 
 
+def named(model: str) -> str:
+    """What `model_input` gave, unless its name was left blank."""
+    if model.endswith(":/"):
+        raise SamepageError("Type the model's name.")
+    return model
+
+
 def negatives_input(scale: Scale, key: str) -> Scale:
     if scale.kind is Kind.NUMBER:
         return scale
@@ -158,9 +181,9 @@ def negatives_input(scale: Scale, key: str) -> Scale:
     if scale.kind is Kind.PASS_FAIL:
         failed = st.selectbox(label, scale.values[::-1], format_func=scale.caption, key=key)
         return with_negatives(scale, [failed])
-    return with_negatives(
-        scale, st.multiselect(label, scale.values, scale.negatives, format_func=scale.caption, key=key)
-    )
+    empty = "None chosen, so there is no pass rate"
+    chosen = st.multiselect(label, scale.values, scale.negatives, scale.caption, key, placeholder=empty)
+    return with_negatives(scale, chosen)
 
 
 def show_trial(store: Store, key: str, judge: JudgeState | None) -> None:
