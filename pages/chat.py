@@ -5,14 +5,17 @@ from dataclasses import dataclass, field
 import streamlit as st
 
 from alignment.errors import SamepageError
-from alignment.labels.case import Part
+from alignment.labels.case import Case, Part
 from alignment.labels.scale import Value
+from alignment.store.index import content_of
+from alignment.store.traces import load_cases
 from alignment.ui.evaluation.add_to_dataset import add_button
 from alignment.ui.rater import require_rater
 from alignment.ui.session import current_store
 from alignment.ui.sign_in import require_person
 from alignment.ui.text import plain
 from alignment.ui.trace_view import TRACE_CSS
+from alignment.ui.trace_view.layout import evidence_html
 from alignment.ui.trace_view.text import text_html
 from alignment.workflows.desk.labeling import MAX_TEXT_CHARS
 from alignment.workflows.jobs import Job, start_job
@@ -56,12 +59,33 @@ def ask(judge: JudgeState, key: str) -> Value | None:
     )
 
 
+def recorded(turn: Turn) -> Case | None:
+    cases: dict[str, Case] = state.setdefault("chat_cases", {})
+    if turn.trace_id not in cases:
+        cases |= load_cases(store, [turn.trace_id])
+    return cases.get(turn.trace_id)
+
+
+def show_evidence(turn: Turn, judges: list[JudgeState]) -> list[JudgeState]:
+    """The passages and tool calls that the questions are about. Gives the judges that have theirs."""
+    wanted = {part for judge in judges for part in judge.reads} & {Part.PASSAGES, Part.TOOLS, Part.TRACE}
+    if not (wanted and (case := recorded(turn))):
+        return judges
+    content = content_of(case)
+    present = {Part.PASSAGES: content.passages, Part.TOOLS: content.has_tools}
+    absent = {part for part, found in present.items() if not found}
+    if evidence := wanted - absent and evidence_html(case, wanted - absent):
+        st.html(evidence)
+    return [judge for judge in judges if Part.CONVERSATION in judge.reads or absent.isdisjoint(judge.reads)]
+
+
 def show_rating(turn: Turn, judges: list[JudgeState]) -> None:
     """Saving folds the form away, so that the news shows above the message box."""
     saved, key = state.setdefault("chat_saved", set()), f"rating_{turn.trace_id}"
     if state.pop(f"fold_{key}", False):
         state[key] = False
     with st.expander("Rate this reply", key=key, on_change="rerun"), st.form(f"form_{key}", border=False):
+        judges = show_evidence(turn, judges)
         given = {judge.name: ask(judge, f"answer_{turn.trace_id}_{judge.name}") for judge in judges}
         why = st.text_input("Why?", max_chars=MAX_TEXT_CHARS) if judges else ""
         better = st.text_area("What should it have said?", max_chars=MAX_TEXT_CHARS)
@@ -94,7 +118,7 @@ if is_new or state.get("chat_with") != (store, rater, name):
     state.update(chat=Chat(store, open_app(name), rater), chat_with=(store, rater, name), chat_call=None)
 chat: Chat = state["chat"]
 st.markdown("Ask what your users would ask. Then rate the reply, or write the one that it should have given.")
-st.html(f"<style>{TRACE_CSS} .trace {{ --t-ink: currentColor; }}</style>")
+st.html(f"<style>{TRACE_CSS} .trace {{ --t-ink: currentColor; font-family: inherit; }}</style>")
 
 call: Call | None = state["chat_call"]
 failure = None
@@ -109,7 +133,7 @@ for turn in list(chat.turns):
         st.html(html(turn.reply, markdown=True))
         show_rating(turn, judges)
 if failure:
-    st.error(plain(f"{failure} Your message is back in the box below."), icon=":material/error:")
+    st.error(f"{plain(failure)}  \nYour message is back in the box below.", icon=":material/error:")
 if not call and "chat_kept" in state:
     state["chat_text"] = state.pop("chat_kept")
 st.chat_input(

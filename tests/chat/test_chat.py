@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from streamlit.testing.v1 import AppTest
 
 from alignment import SamepageError, find_judge, load_dataset, sync_dataset
+from alignment.labels.case import Part
 from alignment.labels.provenance import ORIGIN
 from alignment.store.traces import load_conversation
 from alignment.workflows.judging.judges import evidence_for
@@ -78,6 +79,7 @@ def test_a_better_reply_fills_a_dataset_before_there_is_a_judge(store):
 
 def test_an_expert_talks_rates_and_keeps_a_message_that_failed(page, store, tmp_path):
     judge, go = add_judge(store), tmp_path / "go"
+    add_judge(store, "grounded", "Is it in the passages?", reads=[Part.REPLY, Part.PASSAGES])
     app = f"{Path(__file__).with_name('apps.py')}:reply"
     with AppServer(store.uri, tmp_path, "--app", app, env={"CHAT_GO": str(go)}) as server:
         page.goto(server.url(store, "chat", rater="rater_1"))
@@ -90,6 +92,7 @@ def test_an_expert_talks_rates_and_keeps_a_message_that_failed(page, store, tmp_
 
         page.get_by_text("Rate this reply").click()
         page.get_by_text("No", exact=True).click()
+        expect(page.get_by_text("Is it in the passages?")).to_have_count(0)
         page.get_by_label("What should it have said?").fill("Good morning.")
         page.get_by_role("button", name="Save").click()
         expect(page.get_by_text("Your rating is saved.")).to_be_in_viewport()
@@ -102,6 +105,10 @@ def test_an_expert_talks_rates_and_keeps_a_message_that_failed(page, store, tmp_
         box.fill("Again")
         box.press("Enter")
         expect(page.get_by_text("that makes 3.")).to_be_visible()
+        expect(page.get_by_text("Rate this reply")).to_have_count(2)
+        page.get_by_text("Rate this reply").last.click()
+        expect(page.get_by_text("Returns take <b>30</b> days.")).to_be_visible()
+        expect(page.get_by_text("Is it in the passages?")).to_be_visible()
     [item] = evidence_for(store, judge).teach
     assert (item.value, item.trace.expectations) == ("no", {"expected_response": "Good morning."})
 

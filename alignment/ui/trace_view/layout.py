@@ -55,6 +55,12 @@ def trace_html(case: Case, reads: Collection[Part], earlier: Sequence[Case] = ()
     return html.encode(errors="replace").decode()  # Half of a surrogate pair cannot be sent or saved.
 
 
+def evidence_html(case: Case, reads: Collection[Part]) -> str:
+    """What a reply rests on, for a screen that shows the request and the reply itself."""
+    body = _evidence(exchange_of(case), reads)
+    return body and f'<div class="trace">{body}</div>'.encode(errors="replace").decode()
+
+
 def _section(title: str, body: str, kind: str, note: str = "") -> str:
     aside = f' <span class="t-note">{note}</span>' if note else ""
     heading = f'<div class="t-title">{title}{aside}</div>'
