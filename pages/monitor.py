@@ -44,7 +44,7 @@ def show_headline(found: Trend) -> None:
         detail = "No answer on its scale fails, so it has no pass rate."
     else:
         answer = f"The judge passes {percent(latest.judged.estimate)} of live traffic."
-        detail = f"That is over {counted(latest.judged.n, 'verdict')}, in the day up to {latest.time:%d %b}."
+        detail = f"That rests on {counted(latest.judged.n, 'verdict')} in the day up to {latest.time:%d %b}."
         if latest.corrected:
             detail += f" Corrected for the judge’s errors, it is {percent(latest.corrected)}."
     st.subheader(plain(answer), anchor=False)
@@ -80,7 +80,7 @@ def show_checks(watched: settings.Monitor) -> None:
     state = state_of(watched)
     own, experts = st.columns(2, border=True)
     with own:
-        otherwise = "Each day it is asked again about its held-out labelled traces, once it has some."
+        otherwise = "Each day it is asked again about its held-out labelled traces, if it has any."
         show_check("Is the judge steady?", Cause.JUDGE, state.watch.judge_evidence, otherwise)
     with experts:
         otherwise = "A few live traces a day go to the Label screen, to find out."
@@ -103,34 +103,38 @@ def show_settings() -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         rate = st.number_input("Traffic to score (%)", 0.0, 100.0, now, 5.0, "%g", width=200) / 100
         action, kind = ("Change", "secondary") if running else ("Start monitoring", "primary")
-        if st.button(action, type=kind, disabled=bool(problem)):  # type: ignore[arg-type]
-            try:
-                settings.start_monitor(
-                    store, judge.name, rate, here=bool(monitor and monitor.insists_on_here)
-                )
-            except SamepageError as error:
-                st.error(plain(error))
-            else:
-                check_now()
-                st.rerun()
+        is_pressed = st.button(action, type=kind, disabled=bool(problem))  # type: ignore[arg-type]
         if running or outside:
             st.button("Stop", on_click=settings.stop_monitor, args=(store, judge.name))
-    if not problem:
+    if not rate:
+        st.error("Score more than 0% of the traffic.")
+    elif is_pressed:
+        try:
+            settings.start_monitor(store, judge.name, rate, here=bool(monitor and monitor.insists_on_here))
+        except SamepageError as error:
+            st.error(plain(error))
+        else:
+            check_now()
+            st.rerun()
+    if rate and not problem:
         st.markdown(plain(f"{ahead.cost_sentence(rate)} {ahead.delay_sentence(rate)}"))
     if running:
-        st.markdown(f"Scoring is done by {running.platform or 'the command `samepage monitor`'}.")
+        scorer = running.platform or "the command `samepage monitor`"
+        st.markdown(f"Now {100 * running.sample_rate:g}% of the traffic is scored, by {scorer}.")
 
 
 days = PERIODS[st.session_state.get("period") or "30 days"]
 found = trend(store, monitor, days) if monitor else Trend([], None, None)
 alerts = open_alerts(store, judge.name)
 show_headline(found)
-show_job(find_job(job_key))
+job = find_job(job_key)
+if not (job and job.error and any(job.error == alert.incident.detail for alert in alerts)):  # Said once.
+    show_job(job)
+for alert in alerts:
+    show_alert(store, judge, alert)
 if running and is_unattended(running):
     st.warning("Nothing is repeating the check, so no new alert can come. Keep this command running:")
     st.code(running.command(store), language=None)
-for alert in alerts:
-    show_alert(store, judge, alert)
 if not running:
     with st.container(border=True):
         show_settings()

@@ -35,8 +35,9 @@ def show_notices(store: Store) -> None:
         for each in overdue(store)
     ]
     for place, (judge, text) in enumerate(notices):
-        with st.container(horizontal=True, vertical_alignment="center"):
-            st.error(plain(text), icon=":material/notifications_active:")
+        said, action = st.columns([5, 1], vertical_alignment="center")
+        said.error(plain(text), icon=":material/notifications_active:")
+        with action:
             screens.link("monitor", "Look into it", primary=False, key=f"alert_{place}", judge=judge)
 
 
@@ -87,7 +88,7 @@ def _show_trace(store: Store, judge: JudgeState, trace_id: str, key: str) -> Non
     if (found := verdict_note(judge, trace)) and (
         value := judge.scale.read_verdict(found[0].value)
     ) is not None:
-        said.insert(0, (f"Version {found[1]}", value, found[0].rationale))
+        said.insert(0, (f"The judge (version {found[1]})", value, found[0].rationale))
     for who, answer, why in said:
         st.markdown(f"**{plain(who)}: {plain(judge.scale.caption(answer))}.** {plain(why)}")
     show_trace(case, judge.reads, key=f"trace_{key}", earlier=earlier)

@@ -15,6 +15,7 @@ def test_from_starting_a_monitor_to_a_test_case(page, app, store):
     expect(page.get_by_text("about 50 traces a day, each day takes up to 80 model calls")).to_be_visible()
     page.get_by_role("button", name="Start monitoring").click()
     expect(page.get_by_text("The judge passes 40%")).to_be_visible()
+    expect(page.get_by_text("Now 100% of the traffic is scored")).to_be_visible()
     expect(page.get_by_text(f"samepage monitor {JUDGE} --experiment {store.experiment_name}")).to_be_visible()
 
     page.goto(app.url(store))
