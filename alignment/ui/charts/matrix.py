@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import product
+from textwrap import wrap
 
 import plotly.graph_objects as go
 from plotly.colors import hex_to_rgb
@@ -22,7 +23,7 @@ def confusion_chart(
     """
     size, width = len(counts), len(counts[0])
     cells = list(product(range(size), range(width)))
-    names = [*(escaped(scale.caption(value), 18) for value in scale.values), "Other"][:width]
+    names = [*(_name(scale.caption(value), size) for value in scale.values), "Other"][:width]
 
     def shade(label: int, verdict: int) -> str:
         red, green, blue = hex_to_rgb(colour if label == verdict else palette.NEUTRAL)
@@ -59,6 +60,14 @@ def confusion_chart(
         "yaxis": {**axis, "title": escaped(titles[0]), "range": [size - 0.5, -0.5], "ticksuffix": " "},
     }
     return go.Figure([bars, numbers], layout)
+
+
+def _name(answer: str, answers: int) -> str:
+    """On two lines where there is room, since long answers often differ only at the end."""
+    if len(answer) <= 18 or answers > 4:
+        return escaped(answer, 18)
+    first, *rest = wrap(answer, 18)
+    return f"{escaped(first)}<br>{escaped(' '.join(rest), 18)}"
 
 
 def scatter_chart(pairs: Sequence[tuple[float, float]], titles: tuple[str, str], colour: str) -> go.Figure:
