@@ -101,7 +101,7 @@ def _require_embedder(definition: Definition, model: str | None) -> None:
     if not model:
         raise SamepageError(
             "memalign sends the teach traces to an embedding model, and Samepage will not pick one for you. "
-            "Name it with --embedding-model, such as openai:/text-embedding-3-small."
+            "Name an embedding model (--embedding-model), such as openai:/text-embedding-3-small."
         )
     embedder = on_model(definition, model)
     if embedder.model.partition(":/")[0] not in EMBEDDING_PROVIDERS:

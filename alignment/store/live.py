@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from mlflow.entities import TraceState
 
 from alignment.labels.provenance import CHAT_TAG
-from alignment.labels.records import EVALUATION_TAG, Listing
+from alignment.labels.records import EVALUATION_TAG, IMPORT_KEY, Listing
 from alignment.store.connection import Store
 from alignment.store.traces import listing_of, search
 
@@ -18,7 +18,7 @@ def traffic(store: Store, since_ms: int) -> Iterator[tuple[Listing, int | None]]
     """Each trace that users caused, the newest first, and when it ended. None means that it has not."""
     for trace in search(store, f"trace.timestamp_ms >= {since_ms}"):
         info = trace.info
-        if not info.tags.keys() & {CHAT_TAG, EVALUATION_TAG}:
+        if not info.tags.keys() & {CHAT_TAG, EVALUATION_TAG, IMPORT_KEY}:
             ended_ms = info.request_time + (info.execution_duration or 0)
             yield listing_of(info), None if info.state == TraceState.IN_PROGRESS else ended_ms
 

@@ -12,7 +12,7 @@ from mlflow.entities import TraceInfo, TraceLocation, TraceState
 from alignment import SamepageError, check_monitor, create_judge, draft_judge, open_alerts, start_monitor
 from alignment.cli import main
 from alignment.labels.provenance import CHAT_TAG
-from alignment.labels.records import EVALUATION_TAG
+from alignment.labels.records import EVALUATION_TAG, IMPORT_KEY
 from alignment.labels.verdict import verdict_notes
 from alignment.store import live
 from alignment.store.traces import load_listing
@@ -33,7 +33,7 @@ def judged(store, trace_ids):
 def test_the_first_pass_samples_the_last_hour_and_the_second_scores_nothing(store, model, samepage, clock):
     add_judge(store, model)
     left_out = traffic(store, [GOOD] * 6, 65)
-    for tag in (CHAT_TAG, EVALUATION_TAG):
+    for tag in (CHAT_TAG, EVALUATION_TAG, IMPORT_KEY):
         left_out |= traffic(store, [GOOD] * 6, tags={tag: "x"})
     recent = traffic(store, [GOOD, RUDE] * 10, 55)
     sample = {each for each in recent if is_sampled(each, 0.5)}

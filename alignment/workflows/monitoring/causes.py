@@ -76,7 +76,8 @@ def measure_baseline(
     judged = [not judge.scale.is_negative(fixed.verdicts[item.trace_id]) for item, _ in blind]
     groups = [item.group for item, _ in blind]
     shares = Share.of(judged, groups), Share.of(experts, groups)
-    return Baseline(*shares, Errors.of(experts, judged, groups), flips, evidence.is_model_labelled), fixed
+    is_model_labelled = any(label.is_model_labelled for item, _ in blind for label in item.labels)
+    return Baseline(*shares, Errors.of(experts, judged, groups), flips, is_model_labelled), fixed
 
 
 def rerun_judge(

@@ -90,7 +90,11 @@ def check_monitor(
         except Cancelled:
             raise
         except SamepageError as error:
-            alerts.raise_alert(store, name, Incident(Cause.STALLED, "A pass failed.", detail=str(error)))
+            alerts.raise_alert(
+                store,
+                name,
+                Incident(Cause.STALLED, "Samepage could not score the latest traces.", detail=str(error)),
+            )
             raise
         finally:
             if not monitors(store.fresh())[
@@ -334,5 +338,5 @@ def _fall(watch: Watch, was_checked: bool) -> Incident:
         if was_checked
         else "With no labelled traces to run it on, a drift of the judge could not be ruled out."
     )
-    fall = f"The pass rate fell to {now} over {alarm.rang_n:,} verdicts, from {before} over {alarm.n:,.0f}."
+    fall = f"The pass rate fell to {now} in {alarm.rang_n:,} verdicts, from {before} in {alarm.n:,.0f}."
     return Incident(Cause.APP, f"{fall} {judge}", watch.failing)
