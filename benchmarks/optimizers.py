@@ -37,6 +37,7 @@ from benchmarks.tasks import Row, load_task
 
 # MemAlign as MLflow runs it: the nearest examples are looked up for each verdict. Samepage does not offer it.
 RETRIEVING = "memalign-retrieving"
+FAILED = "Failed: "
 COLUMNS = (
     "Task | Optimizer | n | Original kappa | Gain (99% interval) | Calls | Tokens | Model seconds | "
     "Tokens a verdict | Outcome"
@@ -108,7 +109,7 @@ def run(trial: Trial, name: str, options: argparse.Namespace, cache: sqlite3.Con
             lesson = learn(trial.judge, settings, trial.scale, trial.teach, aligning, silent)
             after, outcome = measuring(lesson.definition, trial.scale, readings, ""), lesson.summary
     except SamepageError as error:
-        after, outcome = before, f"Failed: {error}"
+        after, outcome = before, f"{FAILED}{error}"
     return Result(before, after, list(aligning.used.values()), outcome)
 
 
@@ -143,6 +144,7 @@ def table_row(trial: Trial, name: str, result: Result) -> str:
 
 def against_the_aims(trial: Trial, results: dict[str, Result]) -> Iterator[str]:
     """`guidelines` is to be no worse than MemAlign, on half its prompt and half of GEPA's tokens."""
+    results = {name: each for name, each in results.items() if not each.outcome.startswith(FAILED)}
     if not (ours := results.get("guidelines")):
         return
     for name in results.keys() & {"memalign", RETRIEVING}:
