@@ -42,6 +42,10 @@ def parts_of(reading: Reading, reads: frozenset[Part]) -> dict[str, str]:
     return {title: " ".join(text.split()) for title, text in parts.items() if isinstance(text, str) and text}
 
 
+def chars_read(reading: Reading, reads: frozenset[Part]) -> int:
+    return sum(map(len, parts_of(reading, reads).values()))
+
+
 def as_shown(example: Example, reads: frozenset[Part], chars: int) -> Shown:
     reasons = cut(" ".join(example.rationales), chars // 2)
     lines = [case_text(example.reading, reads, chars), f"The right answer: {example.value}"]

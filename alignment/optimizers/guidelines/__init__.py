@@ -11,7 +11,7 @@ from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
 from alignment.labels.digest import digest
 from alignment.labels.scale import Scale
-from alignment.optimizers.case_text import is_shown, parts_of
+from alignment.optimizers.case_text import chars_read, is_shown
 from alignment.optimizers.guidelines.checking import check_rules, examples_help
 from alignment.optimizers.guidelines.drafts import Draft, Judged, Rule
 from alignment.optimizers.guidelines.examples import choose_examples
@@ -93,13 +93,14 @@ def _learn(
     original: Definition, scale: Scale, folds: list[list[Judged]], ask: Ask, writer: Definition
 ) -> tuple[Draft, int, WritingFailed | None]:
     """All that passed its check, how many guidelines were tried, and why the writing stopped, if it did."""
-    sizes = [sum(map(len, parts_of(case.example.reading, original.reads).values())) for case in folds[0]]
+    sizes = [chars_read(case.example.reading, original.reads) for case in folds[0]]
     earlier = [guideline.text for guideline in guidelines_in(original)]
     learned = Draft(original, max(room_for_learning(fmean(sizes)), sum(map(len, earlier))))
     tried: set[str] = set()
-    studied, failure = folds[0], None
+    checked, failure = folds[0], None
     wrong = _share_wrong([case for fold in folds for case in fold])
     for checked_on in [*folds[1:], folds[0]]:
+        studied = checked
         rules: list[Rule] = []
         if any(case.is_mistake for case in studied):
             known = earlier + [rule.text for rule in learned.rules]
@@ -117,14 +118,11 @@ def _learn(
         checked = [replace(case, answer=answers.get(case.trace_id, case.answer)) for case in checked_on]
         # Each fold sees only its own round's guidelines, so what all of them leave is reckoned.
         wrong -= _share_wrong(checked_on) - _share_wrong(checked)
-        if checked_on is folds[0] and (examples := choose_examples(learned, studied, wrong)):
-            whole = learned.with_examples(examples)
-            # Only with this round's guidelines, since the first round's were drawn from this fold.
-            if examples_help(
-                replace(whole, rules=[r for r in whole.rules if r in rules]), scale, checked, ask
-            ):
-                learned = whole
-        studied = checked
+    if examples := choose_examples(learned, studied, wrong):
+        whole = learned.with_examples(examples)
+        # Only with the last round's guidelines, since the first round's were drawn from the fold it checked.
+        if examples_help(replace(whole, rules=[r for r in whole.rules if r in rules]), scale, checked, ask):
+            learned = whole
     return learned, len(tried), failure
 
 

@@ -7,7 +7,7 @@ says which one decided. If it does not say, each is tried alone on a few of the 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, zip_longest
+from itertools import chain
 
 import numpy as np
 from scipy.special import bdtr, betaincinv
@@ -17,7 +17,7 @@ from alignment.judges.answer import Answer
 from alignment.judges.definition import Definition
 from alignment.labels.scale import Scale, Value
 from alignment.optimizers.case_text import is_shown
-from alignment.optimizers.guidelines.drafts import Draft, Judged, Rule
+from alignment.optimizers.guidelines.drafts import Draft, Judged, Rule, in_turn
 from alignment.optimizers.learned import with_learned
 from alignment.optimizers.lesson import Ask, Guideline
 from alignment.stats.agreement import kappa_of
@@ -183,7 +183,7 @@ def _helpful_rules(
     unexplained = 0.0
     if not any(decided):
         mended, broken = ([c for c in changed if (gains[c.trace_id] > 0) is good] for good in (True, False))
-        probes = [case for case in chain(*zip_longest(mended, broken)) if case][:_PROBES]
+        probes = in_turn([mended, broken])[:_PROBES]
         decided = [_changed_by(replace(draft, rules=[r]), scale, probes, ask) for r in draft.rules]
         unexplained = sum(gains[c.trace_id] for c in probes if not any(c.trace_id in ids for ids in decided))
     rules = [

@@ -1,7 +1,8 @@
 """Verdicts beside their labels, and the guidelines drawn from them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, zip_longest
 
 from alignment.judges.answer import Answer
 from alignment.judges.definition import Definition
@@ -31,6 +32,11 @@ class Judged:
 
     def gain(self, scale: Scale, new: Answer) -> float:
         return self.miss(scale, self.answer.value) - self.miss(scale, new.value)
+
+
+def in_turn(kinds: Iterable[Sequence[Judged]]) -> list[Judged]:
+    """The first of each kind, then the second of each, and so on."""
+    return [case for case in chain(*zip_longest(*kinds)) if case]
 
 
 @dataclass(frozen=True)

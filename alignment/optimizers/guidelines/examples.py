@@ -2,10 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain, zip_longest
 
-from alignment.optimizers.case_text import SHORT_CHARS, as_shown, parts_of
-from alignment.optimizers.guidelines.drafts import Draft, Judged
+from alignment.optimizers.case_text import SHORT_CHARS, as_shown, chars_read
+from alignment.optimizers.guidelines.drafts import Draft, Judged, in_turn
 from alignment.optimizers.learned import guidelines_in
 from alignment.optimizers.lesson import Shown
 
@@ -26,17 +25,16 @@ def choose_examples(learned: Draft, studied: Sequence[Judged], wrong: float) -> 
         spare = max(spare, round((learned.room - earlier) * _SHARE_TAKEN))
 
     reads = learned.original.reads
-
-    def length(case: Judged) -> int:
-        return sum(map(len, parts_of(case.example.reading, reads).values()))
-
-    best_first = sorted(studied, key=lambda c: (not c.is_mistake, not c.example.rationales, length(c)))
+    best_first = sorted(
+        studied,
+        key=lambda c: (not c.is_mistake, not c.example.rationales, chars_read(c.example.reading, reads)),
+    )
     missed = Counter(case.example.value for case in studied if case.is_mistake)
     overused = Counter(case.answer.value for case in studied if case.is_mistake)
     verdicts = dict.fromkeys(value for value, _ in (*missed.most_common(), *overused.most_common()))
     by_verdict = [[case for case in best_first if case.example.value == value] for value in verdicts]
     chosen, shown_verdicts = [], set()
-    for case in [case for case in chain(*zip_longest(*by_verdict)) if case][:MOST_EXAMPLES]:
+    for case in in_turn(by_verdict)[:MOST_EXAMPLES]:
         shown = as_shown(case.example, reads, SHORT_CHARS)
         if (spare := spare - len(shown.text)) < 0:
             break

@@ -2,14 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain, zip_longest
 
 from alignment.errors import SamepageError
 from alignment.judges.definition import LEARNED_HEADING, VARIABLE, Definition, as_plain_text
 from alignment.judges.plain_calls import chat_on, request
 from alignment.labels.scale import Scale
 from alignment.optimizers.case_text import case_text, cut
-from alignment.optimizers.guidelines.drafts import Judged, Rule
+from alignment.optimizers.guidelines.drafts import Judged, Rule, in_turn
 from alignment.optimizers.guidelines.replies import Written, read_guidelines, reply_format
 from alignment.optimizers.learned import guidelines_in
 from alignment.optimizers.lesson import Ask
@@ -89,8 +88,8 @@ def _worth_studying(judged: Sequence[Judged], scale: Scale, mistakes: int, agree
     kinds: dict[object, list[Judged]] = defaultdict(list)
     for case in sorted(judged, key=lambda c: (not c.example.rationales, -c.miss(scale, c.answer.value))):
         kinds[case.example.value, case.answer.value].append(case)
-    in_turn = [case for case in chain(*zip_longest(*kinds.values())) if case]
-    wrong, right = [c for c in in_turn if c.is_mistake], [c for c in in_turn if not c.is_mistake]
+    mixed = in_turn(kinds.values())
+    wrong, right = [c for c in mixed if c.is_mistake], [c for c in mixed if not c.is_mistake]
     # Side by side, cases with one verdict show what they share.
     return sorted(wrong[:mistakes] + right[:agreements], key=lambda case: scale.rank(case.example.value))
 

@@ -10,7 +10,7 @@ from alignment.clock import now_ms
 from alignment.judges.usage import Usage, money
 from alignment.labels.case import Part
 from alignment.labels.session import DAY_MS
-from alignment.optimizers.case_text import parts_of
+from alignment.optimizers.case_text import chars_read
 from alignment.optimizers.forecast import foresee_verdicts
 from alignment.stats.alarm import DROP, WITHIN, verdicts_to_catch
 from alignment.stats.wording import counted
@@ -134,7 +134,7 @@ def _traffic(store: Store, reads: frozenset[Part]) -> Traffic:
         newest = list({trace.conversation: trace for trace in newest if trace.conversation}.values())
     turns = Counter(trace.conversation or trace.trace_id for trace in newest)
     readings = load_readings(store, [trace.trace_id for trace in newest[:_TRACES_MEASURED]], reads)
-    lengths = [sum(map(len, parts_of(reading, reads).values())) for reading in readings]
+    lengths = [chars_read(reading, reads) for reading in readings]
     return Traffic(
         round(len(newest) * DAY_MS / covered_ms), tuple(turns.values()), round(fmean(lengths or [0]))
     )

@@ -10,7 +10,7 @@ from alignment.judges.restating import restated
 from alignment.judges.usage import CHARS_A_TOKEN, NOTHING, Cap, Usage
 from alignment.labels.case import Part
 from alignment.labels.evidence import Labelled
-from alignment.optimizers.case_text import parts_of
+from alignment.optimizers.case_text import chars_read
 from alignment.optimizers.forecast import Calls, foresee, foresee_verdicts
 from alignment.store import runs
 from alignment.store.connection import Store
@@ -166,7 +166,7 @@ def _case_size(store: Store, trace_ids: tuple[str, ...], reads: frozenset[Part])
     """The mean number of characters that the judge reads, and of passages."""
     if not (readings := load_readings(store, trace_ids, reads)):
         return 0, 1
-    chars = fmean(sum(map(len, parts_of(reading, reads).values())) for reading in readings)
+    chars = fmean(chars_read(reading, reads) for reading in readings)
     return round(chars), max(fmean(len(reading.case.passages or ()) for reading in readings), 1)
 
 
