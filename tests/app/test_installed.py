@@ -28,9 +28,11 @@ def installed(tmp_path_factory):
     with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
         wheel.extractall(folder / "site-packages")
     env = {"PYTHONPATH": str(folder / "site-packages"), "HF_HOME": str(folder / "hub"), "HF_HUB_OFFLINE": "1"}
-    with AppServer(
-        None, folder, env=env, command=(sys.executable, "-P", "-m", "alignment", "serve")
-    ) as server:
+    server = AppServer(None, folder, env=env, command=(sys.executable, "-P", "-m", "alignment", "serve"))
+    # MLflow copies the active store into the environment, where an earlier file's tests may have left it.
+    named = ("MLFLOW_TRACKING_", "MLFLOW_EXPERIMENT_")
+    server.env = {name: value for name, value in server.env.items() if not name.startswith(named)}
+    with server:
         yield server
 
 
