@@ -32,7 +32,7 @@ KINDS = {"alert", "alignment", "contest", "curve", "evaluation", "import", "invi
 KINDS |= {"noise", "question", "scoring", "session", "taught", "tolerance"}
 
 
-@pytest.fixture(scope="module", params=["0.1.0"])
+@pytest.fixture(scope="module", params=["0.1.0", "0.2.0"])
 def released(request, tmp_path_factory):
     from click.testing import CliRunner
     from mlflow.db import commands
