@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -34,6 +35,7 @@ DEFAULT_READS = frozenset({Part.REQUEST, Part.REPLY})
 MAX_QUESTION_CHARS = 1000
 MAX_GUIDANCE_CHARS = 20_000
 _NAME = re.compile(r"\w[\w -]{0,99}")
+_JOINERS = "\N{ZERO WIDTH NON-JOINER}\N{ZERO WIDTH JOINER}"  # Persian and Sinhala spell words with them.
 _RANGE = re.compile(
     r"(?<![\w.-])(\d+)(?:\.0)?(?: ?\([^()]{0,80}\))? ?(?:to|and|-|–) ?(\d+)(?:\.0)?(?!\w|[.-]\d)"
 )
@@ -72,14 +74,26 @@ class JudgeState:
         return self.live
 
 
+JudgeOrName = JudgeState | str
+
+
+def name_of(judge: JudgeOrName) -> str:
+    """Return the judge's name, given the judge or the name itself."""
+    return judge.name if isinstance(judge, JudgeState) else judge
+
+
 def judge_names(store: Store) -> list[str]:
     """Registered judges, and names that only have a question or imported labels so far."""
     names = {*registry.live_versions(store), *saved_questions(store), *imported_names(store)}
     return sorted(names, key=str.casefold)
 
 
-def find_judge(store: Store, name: str) -> JudgeState:
-    """The question is the one saved here, else it follows from the judge, MLflow's schema or the labels."""
+def find_judge(store: Store, name: JudgeOrName) -> JudgeState:
+    """Read the judge as it stands now.
+
+    The question is the one saved here, else it follows from the judge, MLflow's schema or the labels.
+    """
+    name = name_of(name)
     live = registry.live_versions(store).get(name)
     fixed = scale_of(live.definition) if live else None
     question = saved_questions(store).get(name) or schema_question(store, name)
@@ -189,7 +203,9 @@ def check_runnable(definition: Definition, scale: Scale) -> None:
 
 
 def checked_name(name: str) -> str:
-    if not _NAME.fullmatch(name):
+    # To `re`, the vowel signs of Hindi, Thai and many other scripts are not letters.
+    rest = ("a" if unicodedata.category(each)[0] == "M" or each in _JOINERS else each for each in name[1:101])
+    if not _NAME.fullmatch(name[:1] + "".join(rest)):
         raise SamepageError("A judge's name takes up to 100 letters, digits, spaces, '_' and '-'.")
     return name
 
