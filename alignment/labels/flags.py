@@ -17,7 +17,7 @@ class FlagKind(StrEnum):
     WITHDRAWN = "withdrawn"  # It only overrides the note that was taken back.
     ASK_AGAIN = "ask_again"
     SPOT_CHECK = "spot_check"  # Monitoring drew this live trace for the experts.
-    FROM_ALERT = "from_alert"
+    FROM_ALERT = "from_alert"  # Written up to 0.2.0. An alert now sends a list.
     VERDICT_OPENED = "verdict_opened"
     JUDGE_WRONG = "judge_wrong"  # A meeting's note, for the next alignment.
 

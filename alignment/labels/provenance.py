@@ -25,6 +25,7 @@ class Origin(StrEnum):
     SPOT_CHECK = "spot_check"  # Drawn at random, but from recent traffic alone.
     ALERT = "alert"
     CHAT = "chat"
+    SETTLE = "settle"  # Drawn by chance, but mostly from where two judges differ.
 
 
 def seconds_taken(metadata: Mapping[str, str]) -> float | None:

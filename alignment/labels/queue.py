@@ -17,11 +17,15 @@ from alignment.labels.sides import place_in_order
 
 @dataclass(frozen=True, slots=True)
 class Pick:
-    """A trace, and the judges whose questions are asked. Answering again keeps the first `origin`."""
+    """A trace, and the judges whose questions are asked. Answering again keeps the first `origin`.
+
+    One that `is_listed` comes from a list that was sent to the experts, and is no part of a session.
+    """
 
     trace: Listing
     judges: tuple[str, ...]
     origin: Origin | None = None
+    is_listed: bool = False
 
     @property
     def trace_id(self) -> str:
@@ -92,6 +96,12 @@ def sort_into_lanes(
                 lane.append(Pick(trace, tuple(each.judge for each in asked), origin))
                 break
     return lanes
+
+
+def awaits_answer(trace: Listing, question: Question, rater: str | None = None) -> bool:
+    """Whether nobody has answered, or the rater is asked again: any rater, if none is named."""
+    standing = _Standing(trace, question)
+    return not standing.answers or any(map(standing.asks_again, [rater] if rater else standing.answers))
 
 
 def counts_for(trace: Listing, judge: str, rater: str, session: LabelingSession | None, now_ms: int) -> bool:

@@ -23,7 +23,6 @@ from alignment.store.connection import connect
 from alignment.store.traces import load_listing
 from alignment.ui.card.messages import reply_to
 from alignment.workflows.desk import dealing, queue, tickets
-from alignment.workflows.desk.dealing import desk_for
 from alignment.workflows.desk.labeling import requeue, save_label
 from alignment.workflows.desk.queue import Assignment, deal
 from alignment.workflows.desk.sessions import (
@@ -34,43 +33,8 @@ from alignment.workflows.desk.sessions import (
 )
 from alignment.workflows.desk.tickets import Asked, ticket_for
 from alignment.workflows.judging.judges import create_judge, draft_judge, find_judge
-from tests.support.desk import add_judge, add_numbered, stored_labels
+from tests.support.desk import Rater, add_judge, add_numbered, stored_labels
 from tests.support.traces import add_traces
-
-
-class Rater:
-    def __init__(self, store, name, judges, session=None):
-        assignment = Assignment(store, name, judges if isinstance(judges, tuple) else (judges,), session)
-        self.desk, self.cards = desk_for(assignment), {}
-        self.desk.open(assignment)
-        self.send()
-
-    def send(self, *entries):
-        """Until every entry has its outcome and the dealing is over. Returns the outcomes."""
-        outcomes, deadline = {}, time.monotonic() + 60
-        while time.monotonic() < deadline:
-            waiting = [entry for entry in entries if entry["id"] not in outcomes]
-            reply = reply_to(
-                self.desk, {"id": "m", "entries": waiting, "have": list(self.cards), "skipped": []}
-            )
-            outcomes |= reply["outcomes"]
-            known = self.cards | {card["trace"]: card for card in reply["cards"]}
-            self.cards = {trace_id: known[trace_id] for trace_id in reply["order"]}
-            assert not reply["saveTrouble"] and not reply["dealTrouble"]
-            if not waiting and not reply["dealing"]:
-                return outcomes
-            time.sleep(0.01)
-        raise TimeoutError
-
-    def entry(self, value="yes", **changes):
-        card = next(iter(self.cards.values()))
-        ticket = card["asks"][0]["ticket"]
-        fields = {"id": uuid.uuid4().hex, "trace": card["trace"], "ticket": ticket, "kind": "label"}
-        return {**fields, "value": value, **changes}
-
-    def label_all(self):
-        while self.cards:
-            self.send(self.entry())
 
 
 def dealt(store, judge, rater="rater_1", session=None, count=1000):

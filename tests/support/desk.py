@@ -1,9 +1,15 @@
 """Judges and traces to label, and the Label screen as a rater uses it."""
 
+import time
+import uuid
+
 from playwright.sync_api import expect
 
 from alignment.labels.label import current_labels
 from alignment.store import index
+from alignment.ui.card.messages import reply_to
+from alignment.workflows.desk.dealing import desk_for
+from alignment.workflows.desk.queue import Assignment
 from alignment.workflows.judging.judges import create_judge, draft_judge
 from tests.support.traces import add_traces
 
@@ -23,6 +29,43 @@ def stored_labels(store, judge):
     """Every label that stands, read anew from the store."""
     traces = index.listings(store.fresh(), judge.name)
     return [label for trace in traces for label in current_labels(trace, judge.name, judge.scale)]
+
+
+class Rater:
+    """Stands in for a browser: it exchanges the card's messages with the server."""
+
+    def __init__(self, store, name, judges, session=None):
+        assignment = Assignment(store, name, judges if isinstance(judges, tuple) else (judges,), session)
+        self.desk, self.cards = desk_for(assignment), {}
+        self.desk.open(assignment)
+        self.send()
+
+    def send(self, *entries):
+        """Until every entry has its outcome and the dealing is over. Returns the outcomes."""
+        outcomes, deadline = {}, time.monotonic() + 60
+        while time.monotonic() < deadline:
+            waiting = [entry for entry in entries if entry["id"] not in outcomes]
+            reply = reply_to(
+                self.desk, {"id": "m", "entries": waiting, "have": list(self.cards), "skipped": []}
+            )
+            outcomes |= reply["outcomes"]
+            known = self.cards | {card["trace"]: card for card in reply["cards"]}
+            self.cards = {trace_id: known[trace_id] for trace_id in reply["order"]}
+            assert not reply["saveTrouble"] and not reply["dealTrouble"]
+            if not waiting and not reply["dealing"]:
+                return outcomes
+            time.sleep(0.01)
+        raise TimeoutError
+
+    def entry(self, value="yes", **changes):
+        card = next(iter(self.cards.values()))
+        ticket = card["asks"][0]["ticket"]
+        fields = {"id": uuid.uuid4().hex, "trace": card["trace"], "ticket": ticket, "kind": "label"}
+        return {**fields, "value": value, **changes}
+
+    def label_all(self):
+        while self.cards:
+            self.send(self.entry())
 
 
 # Notes each press of a digit with the trace that was last drawn, before the card hears of it.

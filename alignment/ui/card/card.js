@@ -171,7 +171,7 @@ class Card {
 
   /* Make `answer` the rater's answer, or withdraw theirs if it is null. */
   #record(card, ask, answer, seconds = 0) {
-    const counts = () => Number(card.asks.some((each) => each.answer));
+    const counts = () => Number(!card.extra && card.asks.some((each) => each.answer));
     const counted = counts();
     ask.answer = answer;
     this.#hand.count(counts() - counted);

@@ -31,7 +31,8 @@ function drawTop(ui, hand) {
   const target = session ? goal : Math.max(goal, hand.done);
   ui.meter.max = target;
   ui.meter.value = hand.done;
-  setText(ui.count, `${hand.done.toLocaleString()} of ${target.toLocaleString()}${session?.weekly ? " this week" : ""}`);
+  const count = `${hand.done.toLocaleString()} of ${target.toLocaleString()}${session?.weekly ? " this week" : ""}`;
+  setText(ui.count, hand.cards[0]?.extra ? `${count} · this one is extra` : count);
 
   const waiting = hand.outbox.waiting().length;
   const refused = hand.outbox.refused();

@@ -3,7 +3,7 @@
 const GAP_MS = 250; // Between messages. Each one costs the page a redraw, which must not crowd out the keys.
 const RETRY_MS = 1500;
 const LATE_MS = 3000;
-const HEARTBEAT_MS = 20_000;
+const HEARTBEAT_MS = 8000;
 const AWAY_MS = 600_000;
 
 class Hand {
@@ -113,7 +113,8 @@ class Hand {
   }
 
   #take(data) {
-    this.server = data;
+    // A card may outlast the app that knew its question.
+    this.server = { ...data, questions: { ...this.server?.questions, ...data.questions } };
     const known = new Map([...data.cards, ...this.cards].map((card) => [card.trace, card]));
     const kept = this.cards.filter((card, place) => place === 0 || card.own);
     const gone = new Set([...this.#unsent.passed, ...this.skipped, ...kept.map((card) => card.trace)]);
@@ -128,10 +129,10 @@ class Hand {
     else this.#shelf.delete("");
   }
 
-  // An idle card falls silent after a while, which frees its traces for the other raters.
+  // An idle card falls silent after a while, which frees its traces for the other raters. An empty one waits for more.
   #sendIn(delay, isHeartbeat = false) {
     clearTimeout(this.#timer);
-    if (isHeartbeat && !this.#isDirty && performance.now() - this.#activeAt > AWAY_MS) return;
+    if (isHeartbeat && this.cards.length && !this.#isDirty && performance.now() - this.#activeAt > AWAY_MS) return;
     this.#timer = setTimeout(() => this.#send(), Math.max(delay, this.#sentAt + GAP_MS - performance.now()));
   }
 

@@ -60,8 +60,9 @@ def reply_to(desk: Desk, raw: object) -> Json:
 
 def _state(desk: Desk, have: set[str]) -> Json:
     # Read before the hand: a deal that ends in between must not look like an empty queue.
-    assignment, is_dealing = desk.assignment, desk.is_dealing
+    is_dealing = desk.is_dealing
     hand, cards, size = dict(desk.hand), [], 0
+    assignment = desk.assignment  # After the hand, whose questions it must have.
     for sheet in hand.values():
         if sheet.trace_id not in have and size < _REPLY_CHARS:
             cards.append(_card(assignment, sheet))
@@ -70,7 +71,7 @@ def _state(desk: Desk, have: set[str]) -> Json:
     return {
         "scope": assignment.scope,
         "key": assignment.key,
-        "questions": {judge.name: _question(judge.question) for judge in assignment.judges},
+        "questions": {name: _question(judge.question) for name, judge in assignment.asked.items()},
         "session": session and {"weekly": session.plan.weekly, "open": session.is_open},
         "limits": {"entries": MAX_ENTRIES, "skipped": MAX_SKIPPED, "text": MAX_TEXT_CHARS},
         "order": list(hand),
@@ -90,14 +91,13 @@ def _asked_for(assignment: Assignment, message: Message) -> Json:
     if message.mine is None:
         return {}
     answers, total = own_answers(assignment, message.mine, MINE_PAGE)
-    scales = {judge.name: judge.scale for judge in assignment.judges}
     rows = [
         {
             "trace": each.trace_id,
             "question": each.judge,
             "ticket": each.ticket,
             "preview": each.preview,
-            "history": [_answer(note, scales[each.judge]) for note in each.history],
+            "history": [_answer(note, assignment.asked[each.judge].scale) for note in each.history],
         }
         for each in answers
     ]
@@ -132,17 +132,18 @@ def _question(question: Question) -> Json:
 
 
 def _card(assignment: Assignment, sheet: Sheet) -> Json:
-    scales = {judge.name: judge.scale for judge in assignment.judges}
+    judges = [ask.judge for ask in sheet.asks]
     return {
         "trace": sheet.trace_id,
-        "html": trace_html(sheet.case, assignment.reads, sheet.earlier),
+        "html": trace_html(sheet.case, assignment.parts_read(judges), sheet.earlier),
+        "extra": not assignment.counts(judges[0], None if sheet.is_listed else assignment.session_id),
         "preview": preview_of(sheet.case),
         "expectations": dict(sheet.expectations),
         "asks": [
             {
                 "question": ask.judge,
                 "ticket": ask.ticket,
-                "answer": ask.answer and _answer(ask.answer, scales[ask.judge]),
+                "answer": ask.answer and _answer(ask.answer, assignment.asked[ask.judge].scale),
                 "discuss": ask.discuss,
             }
             for ask in sheet.asks

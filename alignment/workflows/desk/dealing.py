@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import wait
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 from alignment.labels.label import rater_key
 from alignment.labels.provenance import Origin
@@ -17,7 +18,8 @@ from alignment.labels.teach_order import BATCH
 from alignment.store import index
 from alignment.store.connection import Store
 from alignment.workflows.desk.labeling import answered_traces
-from alignment.workflows.desk.outbox import Entry, Outbox, judge_asked, trouble_with
+from alignment.workflows.desk.lists import TraceList, open_lists
+from alignment.workflows.desk.outbox import Entry, Outbox, asked_here, trouble_with
 from alignment.workflows.desk.queue import Assignment, Deal, deal
 from alignment.workflows.desk.sessions import list_sessions
 from alignment.workflows.desk.sheets import Sheet, sheets_for
@@ -50,6 +52,14 @@ def desk_for(assignment: Assignment) -> "Desk":
         return _desks[key]
 
 
+class _Heard(NamedTuple):
+    """What an entry said of one question on one trace. It `counts` if that is towards the goal."""
+
+    has_answer: bool
+    counts: bool
+    entry_id: str
+
+
 class Desk:
     def __init__(self, assignment: Assignment) -> None:
         self.assignment = assignment
@@ -58,8 +68,8 @@ class Desk:
         self.skipped: set[str] = set()
         self.trouble: str | None = None
         self._done: set[str] = set()
-        # Whether each (trace, judge) has an answer, and which entry said so, until a deal has seen it.
-        self._heard: dict[tuple[str, str], tuple[bool, str]] = {}
+        self._heard: dict[tuple[str, str], _Heard] = {}  # By trace and judge, until a deal has seen it.
+        self._lists: list[TraceList] = []
         self._unsaved: set[str] = set()
         self._in_browser: Sequence[str] = ()
         self._passed_at: deque[float] = deque(maxlen=MAX_AHEAD)
@@ -81,8 +91,8 @@ class Desk:
     def done(self) -> int:
         """The traces that count towards the goal, saved or not."""
         with _lock:
-            answered = {trace for (trace, _), (has_answer, _) in self._heard.items() if has_answer}
-            return len(self._done - {trace for trace, _ in self._heard} | answered)
+            heard = [(trace, said.has_answer) for (trace, _), said in self._heard.items() if said.counts]
+            return len(self._done - {trace for trace, _ in heard} | {trace for trace, has in heard if has})
 
     @property
     def goal(self) -> int:
@@ -92,15 +102,18 @@ class Desk:
     def open(self, assignment: Assignment) -> None:
         """When the screen is opened. It returns with traces in hand, unless none can be found quickly."""
         prepare_tickets(assignment.store)
+        lists = open_lists(assignment.store)
         with _lock:
-            self.assignment, self._in_browser = assignment, ()
+            self.assignment, self._in_browser = replace(assignment, listed=self.assignment.listed), ()
+            if lists != self._lists:
+                self._lists, self.hand, self._changes = lists, {}, self._changes + 1
             self._heard_at = self._read_at = time.monotonic()
             dealer = self._start_dealing()
         if not self.hand:
             dealer.join(_OPENING_AFTER_SECONDS)
         if self._dealt_at is None and not self.hand and not self.trouble:
             opening = deal(assignment, BATCH, self._holders(), opening=True)
-            sheets = sheets_for(assignment, opening.picks, opening.turns)
+            sheets = self._sheets(assignment, opening)
             with _lock:
                 if self._dealt_at is None:
                     self._take(opening, sheets, set())
@@ -113,9 +126,10 @@ class Desk:
             new = [entry for entry in entries if entry.id not in self._unsaved]
             self._unsaved = {entry.id for entry in entries}
             for entry in new:
-                judge = judge_asked(self.assignment, entry)
-                if judge and entry.kind in ("label", "cant_tell", "withdraw"):
-                    self._heard[entry.trace, judge] = (entry.kind != "withdraw", entry.id)
+                asked = asked_here(self.assignment, entry)
+                if asked and entry.kind in ("label", "cant_tell", "withdraw"):
+                    counts = self.assignment.counts(asked.judge, asked.session_id)
+                    self._heard[entry.trace, asked.judge] = _Heard(entry.kind != "withdraw", counts, entry.id)
             self._changes += any(entry.kind == "withdraw" for entry in new) + len(self.skipped - set(skipped))
             self.skipped = set(skipped)
             held, self.hand = len(self.hand), self._unanswered(self.hand.values())
@@ -127,7 +141,7 @@ class Desk:
         wait(saving, _SAVE_PATIENCE_SECONDS)
 
     def _unanswered(self, sheets: Iterable[Sheet]) -> dict[str, Sheet]:
-        answered = {key for key, (has_answer, _) in self._heard.items() if has_answer}
+        answered = {key for key, said in self._heard.items() if said.has_answer}
         left = {}
         for sheet in sheets:
             asks = tuple(ask for ask in sheet.asks if (sheet.trace_id, ask.judge) not in answered)
@@ -166,24 +180,33 @@ class Desk:
     def _deal_once(self, assignment: Assignment, *, opening: bool) -> bool:
         """Whether it found any traces."""
         with _turn_to_deal(assignment.store):
+            lists = open_lists(assignment.store)
             with _lock:
+                if lists != self._lists:  # Only the trace on screen comes before a new list.
+                    self.hand = {key: self.hand[key] for key in self._in_browser[:1] if key in self.hand}
+                self._lists, self._changes = lists, self._changes + (lists != self._lists)
                 changes, holders = self._changes, self._holders()
-                seen = {key: said for key, said in self._heard.items() if said[1] not in self._unsaved}
+                seen = {key: said for key, said in self._heard.items() if said.entry_id not in self._unsaved}
                 unseen = {trace_id for trace_id, _ in self._heard.keys() - seen.keys()}
                 kept = {*unseen, *self._in_view(), *self._in_browser[:1]}
                 for trace_id in kept:
                     holders[trace_id].add(rater_key(assignment.rater))
                 pace = sum(at > time.monotonic() - _PACE_SECONDS for at in self._passed_at) / _PACE_SECONDS
-            is_open = assignment.session is None or assignment.session.is_open
-            count = min(AHEAD + int(pace * _RESERVE_SECONDS), MAX_AHEAD) if is_open else 0
+            count = min(AHEAD + int(pace * _RESERVE_SECONDS), MAX_AHEAD)
             dealt = deal(assignment, count, holders, self.skipped, kept, opening=opening)
-            sheets = sheets_for(assignment, dealt.picks, dealt.turns)
+            sheets = self._sheets(assignment, dealt)
             with _lock:
                 self._changes -= changes
                 self._take(dealt, sheets, kept | {trace_id for trace_id, _ in seen})
                 self._done, self._dealt_at = dealt.done, time.monotonic()
                 self._heard = {key: said for key, said in self._heard.items() if seen.get(key) != said}
         return bool(sheets)
+
+    def _sheets(self, assignment: Assignment, dealt: Deal) -> list[Sheet]:
+        with _lock:  # A judge stays when its list is closed, since an answer to it can still be changed.
+            listed = tuple({judge.name: judge for judge in (*self.assignment.listed, *dealt.listed)}.values())
+            self.assignment = replace(self.assignment, listed=listed)
+        return sheets_for(replace(assignment, listed=listed), dealt.picks, dealt.turns)
 
     def _reread_assignment(self) -> None:
         """The owner may have edited the guidance, or closed the session."""
@@ -197,8 +220,9 @@ class Desk:
 
     def _take(self, dealt: Deal, sheets: Sequence[Sheet], kept: set[str]) -> None:
         """`kept` are the traces that the deal knew this rater to have."""
-        # Opening deals do not take turns, so another rater may have just got the same teach trace.
-        lost = self._holders().keys() & {p.trace_id for p in dealt.picks if p.origin is Origin.TEACH_ORDER}
+        # Opening deals do not take turns, so another rater may have just got the same trace.
+        for_one = {p.trace_id for p in dealt.picks if p.origin is Origin.TEACH_ORDER or p.is_listed}
+        lost = self._holders().keys() & for_one
         self._changes += len(lost)
         # Each trace that the rater has come to since the deal began takes the place of one that was dealt.
         reached = {*self._in_view(), *(trace_id for trace_id, _ in self._heard)} - kept - dealt.done
@@ -213,14 +237,17 @@ class Desk:
         """The other raters who hold each trace, or whose answer to it may not be stored yet."""
         holders: defaultdict[str, set[str]] = defaultdict(set)
         mine, names = self.assignment, {judge.name for judge in self.assignment.judges}
+        listed = {trace_id for sent in self._lists for trace_id in sent.trace_ids}
         with _lock:
             for desk in _desks.values():
                 other, rater = desk.assignment, rater_key(desk.assignment.rater)
                 is_rival = other.store == mine.store and rater != rater_key(mine.rater) and not desk.is_idle
-                if is_rival and any(judge.name in names for judge in other.judges):
-                    answered = (trace for (trace, _), (has_answer, _) in desk._heard.items() if has_answer)
+                if is_rival:
+                    shares_judge = any(judge.name in names for judge in other.judges)
+                    answered = (trace for (trace, _), said in desk._heard.items() if said.has_answer)
                     for trace_id in (*desk.hand, *desk._in_browser, *answered):
-                        holders[trace_id].add(rater)
+                        if shares_judge or trace_id in listed:
+                            holders[trace_id].add(rater)
         return holders
 
 

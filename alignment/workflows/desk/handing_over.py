@@ -11,7 +11,7 @@ from alignment.progress import Progress, silent
 from alignment.store.connection import Store
 from alignment.store.questions import schema_id
 from alignment.store.review_queues import fill_queue
-from alignment.workflows.desk.queue import Assignment, deal
+from alignment.workflows.desk.queue import Assignment, deal_own
 from alignment.workflows.desk.sessions import close_session, list_sessions
 from alignment.workflows.judging.judges import JudgeState, find_judge
 
@@ -75,7 +75,9 @@ def _shares(
         progress("Choosing traces", sum(map(len, shares.values())), plan.target * len(shares))
         rater = waiting.pop(0)
         share = shares[rater]
-        dealt = deal(Assignment(store, rater, judges, session), plan.target - len(share), holders, kept=share)
+        dealt = deal_own(
+            Assignment(store, rater, judges, session), plan.target - len(share), holders, kept=share
+        )
         for pick in dealt.picks:
             share.append(pick.trace_id)
             holders[pick.trace_id].add(rater_key(rater))

@@ -149,7 +149,7 @@ def requeue(
 ) -> None:
     """Ask these traces' raters again, blind. Each label counts until its rater answers anew.
 
-    Monitoring's kinds of flag ask for a first answer.
+    A spot check asks for a first answer.
     """
     for trace_id in trace_ids:
         note = _flag(judge, kind, "samepage", "", None)

@@ -110,10 +110,9 @@ def _save(assignment: Assignment, entry: Entry) -> None:
             labeling.save_expectation(*where, str(entry.value), entry.text, key=entry.id)
 
 
-def judge_asked(assignment: Assignment, entry: Entry) -> str | None:
-    """Which of this screen's judges the entry is for."""
-    found = _match(assignment, entry, _asked(assignment))
-    return found.judge if found else None
+def asked_here(assignment: Assignment, entry: Entry) -> Asked | None:
+    """Which of this screen's questions the entry answers."""
+    return _match(assignment, entry, _asked(assignment))
 
 
 def _redeem(assignment: Assignment, entry: Entry) -> tuple[JudgeState, str | None, Origin | None]:
@@ -123,8 +122,7 @@ def _redeem(assignment: Assignment, entry: Entry) -> tuple[JudgeState, str | Non
     if not found:
         raise SamepageError("This trace was not handed to you, or its question is no longer asked.")
     name, session_id, origin = found
-    own = {judge.name: judge for judge in assignment.judges}
-    return own.get(name) or find_judge(assignment.store, name), session_id, origin
+    return assignment.asked.get(name) or find_judge(assignment.store, name), session_id, origin
 
 
 def _match(assignment: Assignment, entry: Entry, asked: Iterable[tuple[str, str | None]]) -> Asked | None:
@@ -132,7 +130,8 @@ def _match(assignment: Assignment, entry: Entry, asked: Iterable[tuple[str, str 
 
 
 def _asked(assignment: Assignment) -> list[tuple[str, str | None]]:
-    return [(judge.name, assignment.session_id) for judge in assignment.judges]
+    own = [(judge.name, assignment.session_id) for judge in assignment.judges]
+    return [*own, *((judge.name, None) for judge in assignment.listed)]
 
 
 def _asked_before(assignment: Assignment) -> Iterator[tuple[str, str | None]]:

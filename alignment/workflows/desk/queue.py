@@ -1,18 +1,27 @@
 """Choosing a rater's next traces. Spans are read only for the few hundred at the front of the order."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain, islice
 
 from alignment.clock import now_ms
+from alignment.errors import SamepageError
 from alignment.labels.case import Part
 from alignment.labels.digest import digest
 from alignment.labels.flags import notes_by
 from alignment.labels.label import rater_key
 from alignment.labels.provenance import Origin
-from alignment.labels.queue import Pick, first_turns, shuffle_sides, sort_into_lanes, with_second_opinions
+from alignment.labels.queue import (
+    Pick,
+    awaits_answer,
+    first_turns,
+    shuffle_sides,
+    sort_into_lanes,
+    with_second_opinions,
+)
 from alignment.labels.records import Listing, TraceRecord
 from alignment.labels.session import LabelingSession, TraceChoice
 from alignment.labels.sides import Side, side_of
@@ -21,32 +30,49 @@ from alignment.store import index
 from alignment.store.connection import Store, shown_uri
 from alignment.store.known import known_of
 from alignment.store.sweep import PAGE, sweep_of
-from alignment.store.traces import listing_of, search
+from alignment.store.traces import list_turns, listing_of, search
 from alignment.store.units import units
 from alignment.workflows.desk.labeling import answered_traces
+from alignment.workflows.desk.lists import open_lists, unanswered_ids, waiting_traces
 from alignment.workflows.desk.queue_cases import recent_cases
 from alignment.workflows.desk.queue_teach import teach_order
 from alignment.workflows.desk.sessions import chosen_among, mentions, store_filter
-from alignment.workflows.judging.judges import JudgeState
+from alignment.workflows.judging.judges import JudgeState, find_judge
 
 _CHUNK = 250
 _NEWEST_A_PICK = 4
 _UNKNOWN_RATERS = 2
+_LISTED_AHEAD = 6
 _FEWEST = 40  # With no session there is no share to keep to, and a shorter hand would run out.
 
 
 @dataclass(frozen=True)
 class Assignment:
-    """What one rater is asked. The first judge decides which teach traces are worth most."""
+    """What one rater is asked. The first judge decides which teach traces are worth most.
+
+    `listed` are the judges whose lists have reached the rater. They need not be among `judges`.
+    """
 
     store: Store
     rater: str
     judges: tuple[JudgeState, ...]
     session: LabelingSession | None = None
+    listed: tuple[JudgeState, ...] = ()
+
+    @property
+    def asked(self) -> dict[str, JudgeState]:
+        return {judge.name: judge for judge in (*self.listed, *self.judges)}
+
+    def parts_read(self, judges: Iterable[str]) -> frozenset[Part]:
+        return frozenset(part for name in judges for part in self.asked[name].reads)
 
     @property
     def session_id(self) -> str | None:
         return self.session.id if self.session else None
+
+    def counts(self, judge: str, session_id: str | None) -> bool:
+        """Whether an answer to this question, asked in this session, counts towards the rater's goal."""
+        return session_id == self.session_id and any(judge == own.name for own in self.judges)
 
     @property
     def key(self) -> str:
@@ -61,7 +87,7 @@ class Assignment:
 
     @property
     def reads(self) -> frozenset[Part]:
-        return frozenset(part for judge in self.judges for part in judge.reads)
+        return self.parts_read(judge.name for judge in self.judges)
 
     @property
     def choice(self) -> TraceChoice:
@@ -70,11 +96,12 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Deal:
-    """`turns` has the ids of each conversation's traces, the first one first."""
+    """`turns` has the ids of each conversation's traces, the first one first. `listed` have open lists."""
 
     picks: list[Pick]
     done: set[str]
     turns: Mapping[str, Sequence[str]]
+    listed: tuple[JudgeState, ...] = ()
 
 
 def deal(
@@ -86,12 +113,51 @@ def deal(
     *,
     opening: bool = False,
 ) -> Deal:
-    """The rater's next `count` traces, or fewer.
+    """The rater's next `count` traces, or fewer: those of the open lists, then `deal_own`'s.
+
+    A rater holds only a few listed traces at a time, and gets no other work while more are free.
+    """
+    store = assignment.store
+    judges, waiting, free = {}, set(), []
+    for sent in open_lists(store):
+        with suppress(SamepageError):  # Its judge was deleted.
+            judge = judges[sent.judge] = find_judge(store, sent.judge)
+            unanswered = unanswered_ids(store, judge, sent)
+            waiting.update(unanswered)
+            ids = [each for each in unanswered if each not in passed and not holders.get(each)]
+            free.append(_listed(assignment, judge, sent.origin, ids))
+    ahead = list(islice(chain(*free), _LISTED_AHEAD + 1))
+    first = list({pick.trace_id: pick for pick in ahead[: min(count, _LISTED_AHEAD)]}.values())
+    room = count - len(first) if len(ahead) <= _LISTED_AHEAD else 0
+    own = deal_own(assignment, room, holders, {*passed, *waiting}, kept, opening=opening)
+    conversations = {pick.trace.conversation for pick in first if pick.trace.conversation}
+    turns = {**own.turns, **_turns(list_turns(store, conversations))}
+    return Deal([*first, *own.picks], own.done, turns, tuple(judges.values()))
+
+
+def _listed(assignment: Assignment, judge: JudgeState, origin: Origin, ids: Sequence[str]) -> Iterator[Pick]:
+    for trace in waiting_traces(assignment.store, judge, ids):
+        if awaits_answer(trace, judge.question, assignment.rater):
+            yield Pick(trace, (judge.name,), origin, is_listed=True)
+
+
+def deal_own(
+    assignment: Assignment,
+    count: int,
+    holders: Mapping[str, Collection[str]],
+    passed: Collection[str] = (),
+    kept: Collection[str] = (),
+    *,
+    opening: bool = False,
+) -> Deal:
+    """The next traces of the rater's session, or of their judge where they have none.
 
     `holders` gives the raters who have a trace in hand, and `passed` the traces not to offer. This rater's
     `kept` traces will count towards the target. An `opening` deal does not wait for the list of all
     traces. It has only teach traces, since a held-out one must be drawn from them all.
     """
+    if assignment.session and not assignment.session.is_open:
+        count = 0
     store, deal_from = assignment.store, partial(_deal, assignment, count, holders, passed, kept)
     if opening:
         return deal_from(_newest(assignment, _NEWEST_A_PICK * count), opening=True)
@@ -141,13 +207,12 @@ def _deal(
     if opening:
         return Deal(fresh[: max(room, 0)], lanes.done, turns)
     new = chain(
-        _picks(readable(lanes.live)),
         with_second_opinions(
             fresh, _picks(readable(lanes.second)), lanes, session.plan.overlap if session else 0
         ),
         _picks(readable(lanes.spare)),
     )
-    urgent = _picks(readable(lanes.again + lanes.ties))
+    urgent = _picks(readable(lanes.again + lanes.ties + lanes.live))
     return Deal(list(islice(chain(urgent, islice(new, max(room, 0))), count)), lanes.done, turns)
 
 

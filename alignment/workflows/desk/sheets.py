@@ -41,6 +41,7 @@ class Sheet:
     earlier: tuple[Case, ...]
     asks: tuple[Ask, ...]
     expectations: Mapping[str, str]
+    is_listed: bool
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,8 @@ def sheets_for(
 ) -> list[Sheet]:
     """A trace that was deleted is left out."""
     shown = [
-        _shown(assignment.reads, pick.trace, turns.get(pick.trace.conversation or "", ())) for pick in picks
+        _shown(assignment.parts_read(pick.judges), pick.trace, turns.get(pick.trace.conversation or "", ()))
+        for pick in picks
     ]
     cases = recent_cases(assignment.store, list({trace_id for ids in shown for trace_id in ids}))
     for pick in picks:
@@ -78,12 +80,11 @@ def reopened_sheet(assignment: Assignment, trace_id: str) -> Sheet | None:
     """A trace that the rater has answered, with their answers."""
     store = assignment.store
     trace = load_listing(store, trace_id)
-    judges = tuple(j.name for j in assignment.judges if answers_by(trace, j.name, assignment.rater))
+    judges = tuple(name for name in assignment.asked if answers_by(trace, name, assignment.rater))
     if not judges:
         return None
-    return _sheet(
-        assignment, Pick(trace, judges), cases_shown(store, trace, assignment.reads), with_answers=True
-    )
+    cases = cases_shown(store, trace, assignment.parts_read(judges))
+    return _sheet(assignment, Pick(trace, judges), cases, with_answers=True)
 
 
 def cases_shown(store: Store, trace: Listing, reads: Collection[Part]) -> list[Case]:
@@ -100,7 +101,7 @@ def own_answers(assignment: Assignment, start: int, count: int) -> tuple[list[Ow
     store = assignment.store
     found = [
         (history, trace.trace_id, judge.name)
-        for judge in assignment.judges
+        for judge in assignment.asked.values()
         for trace in answered_traces(store, judge.name)
         if (history := answers_by(trace, judge.name, assignment.rater))
     ]
@@ -108,9 +109,7 @@ def own_answers(assignment: Assignment, start: int, count: int) -> tuple[list[Ow
     page = found[start : start + count]
     cases = load_cases(store, list({trace_id for _, trace_id, _ in page}))
     return [
-        OwnAnswer(
-            trace_id, judge, _ticket(assignment, judge, trace_id, None), preview_of(cases[trace_id]), history
-        )
+        OwnAnswer(trace_id, judge, _ticket(assignment, judge, trace_id), preview_of(cases[trace_id]), history)
         for history, trace_id, judge in page
         if trace_id in cases
     ], len(found)
@@ -123,10 +122,12 @@ def preview_of(case: Case) -> str:
     return text if len(text) <= _PREVIEW_CHARS else f"{text[:_PREVIEW_CHARS]}…"
 
 
-def _ticket(assignment: Assignment, judge: str, trace_id: str, origin: Origin | None) -> str:
-    return ticket_for(
-        assignment.store, assignment.rater, trace_id, Asked(judge, assignment.session_id, origin)
-    )
+def _ticket(
+    assignment: Assignment, judge: str, trace_id: str, origin: Origin | None = None, is_listed: bool = False
+) -> str:
+    is_own = not is_listed and any(judge == own.name for own in assignment.judges)
+    asked = Asked(judge, assignment.session_id if is_own else None, origin)
+    return ticket_for(assignment.store, assignment.rater, trace_id, asked)
 
 
 def _shown(reads: Collection[Part], trace: Listing, turns: Sequence[str]) -> Sequence[str]:
@@ -146,7 +147,7 @@ def _sheet(assignment: Assignment, pick: Pick, cases: Sequence[Case], *, with_an
         asks.append(
             Ask(
                 judge,
-                _ticket(assignment, judge, pick.trace_id, pick.origin),
+                _ticket(assignment, judge, pick.trace_id, pick.origin, pick.is_listed),
                 standing[-1] if standing else None,
                 any(is_flag(note, judge, FlagKind.DISCUSS) for note in own),
             )
@@ -156,4 +157,4 @@ def _sheet(assignment: Assignment, pick: Pick, cases: Sequence[Case], *, with_an
         for note in own
         if note.is_expectation and note.name in EXPECTATIONS
     }
-    return Sheet(pick.trace_id, cases[-1], tuple(cases[:-1]), tuple(asks), expectations)
+    return Sheet(pick.trace_id, cases[-1], tuple(cases[:-1]), tuple(asks), expectations, pick.is_listed)

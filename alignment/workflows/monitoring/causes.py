@@ -7,6 +7,7 @@ from alignment.labels.evidence import gather
 from alignment.labels.flags import FlagKind, current_flags
 from alignment.labels.label import current_labels
 from alignment.labels.openings import blind_value
+from alignment.labels.provenance import Origin
 from alignment.labels.records import Listing
 from alignment.labels.scale import Value
 from alignment.labels.session import DAY_MS
@@ -20,6 +21,7 @@ from alignment.store.connection import Store
 from alignment.store.traces import listing_of, load_readings, load_traces
 from alignment.store.units import units
 from alignment.workflows.desk.labeling import requeue
+from alignment.workflows.desk.lists import add_to_list
 from alignment.workflows.judging.judges import JudgeState, evidence_for
 from alignment.workflows.judging.lineage import taught_to
 from alignment.workflows.judging.noise import ask_again, measure_noise
@@ -181,5 +183,5 @@ def send_to_experts(store: Store, judge: JudgeState, trace_ids: Sequence[str]) -
     again = [trace.trace_id for trace in found if current_labels(trace, judge.name, judge.scale)]
     new = [t.trace_id for t in found if t.trace_id not in again and side_of(t) is Side.TEACH]
     requeue(store, judge, again)
-    requeue(store, judge, new, FlagKind.FROM_ALERT)
+    add_to_list(store, judge, [*again, *new], Origin.ALERT)
     return len(again) + len(new)
