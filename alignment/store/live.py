@@ -7,6 +7,7 @@ from mlflow.entities import TraceState
 
 from alignment.labels.provenance import CHAT_TAG
 from alignment.labels.records import EVALUATION_TAG, IMPORT_KEY, Listing
+from alignment.store import registry, stored_scorers
 from alignment.store.connection import Store
 from alignment.store.traces import listing_of, search
 
@@ -42,16 +43,14 @@ def platform_of(store: Store) -> str | None:
 
 def scheduled_rates(store: Store) -> dict[str, float]:
     """The platform's sample rate for each registered scorer, code scorers too. It is 0 for a stopped one."""
-    from mlflow.genai.scorers import list_scorers
-
-    store.activate()
-    return {each.name: each.sample_rate or 0 for each in list_scorers(experiment_id=store.experiment_id)}
+    return stored_scorers.sample_rates(store)
 
 
 def schedule(store: Store, name: str, sample_rate: float) -> None:
     """Start or change it, or stop it with 0. A filter that was set in MLflow stays."""
     from mlflow.genai.scorers import ScorerSamplingConfig, get_scorer
 
+    registry.refuse_skipped(store.fresh(), name)  # MLflow would load it.
     store.activate()
     scorer = get_scorer(name=name, experiment_id=store.experiment_id)
     sampling = ScorerSamplingConfig(sample_rate=sample_rate, filter_string=scorer.filter_string)

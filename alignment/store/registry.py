@@ -1,70 +1,103 @@
-"""Judges and their versions, in MLflow's scorer registry."""
+"""Judges and their versions, in MLflow's scorer registry. Each scorer is read alone, and none is run."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field
 
 from mlflow.exceptions import MlflowException
 
 from alignment.errors import SamepageError
 from alignment.judges.convert import definition_of, to_judge
 from alignment.judges.definition import Definition
+from alignment.judges.stored import NotAJudge, load_judge
+from alignment.store import stored_scorers
 from alignment.store.cache import cached, forget
 from alignment.store.connection import Store
+from alignment.store.stored_scorers import StoredScorer
 
 
 @dataclass(frozen=True)
 class Version:
     number: int
     definition: Definition
+    time_ms: int = field(default=0, compare=False)  # When it was registered, or 0 if that is not known.
+
+
+@dataclass(frozen=True)
+class SkippedScorer:
+    """A registered scorer that Samepage leaves alone. `is_broken` marks a judge that does not load here."""
+
+    name: str
+    reason: str
+    is_broken: bool
 
 
 def live_versions(store: Store) -> dict[str, Version]:
-    """The newest version of each judge. Code scorers are not judges, and are left out."""
+    """Give the newest version of each judge. `skipped` has the other scorers."""
+    return {name: each for name, each in _scorers(store).items() if isinstance(each, Version)}
 
-    def load() -> dict[str, Version]:
-        from mlflow.genai.scorers import list_scorers
 
-        store.activate()
-        return {
-            scorer.name: Version(scorer.scorer_version or 1, definition)
-            for scorer in list_scorers(experiment_id=store.experiment_id)
-            if (definition := definition_of(scorer))
-        }
+def skipped(store: Store) -> dict[str, SkippedScorer]:
+    """Give the scorers that are not judges or do not load, by name."""
+    return {name: each for name, each in _scorers(store).items() if isinstance(each, SkippedScorer)}
 
-    return cached(store, "judges", load)
+
+def refuse_skipped(store: Store, name: str, advice: str = "") -> None:
+    """Raise if the name belongs to a skipped scorer, which must be neither replaced nor run."""
+    if found := skipped(store).get(name):
+        problem = f"'{name}' is the name of a registered scorer that Samepage leaves as it is."
+        raise SamepageError(f"{problem} {found.reason} {advice}".strip())
 
 
 def versions(store: Store, name: str) -> list[Version]:
-    """Every version of a judge, the first one first."""
+    """Give every version of a judge that loads, the first one first."""
 
     def load() -> list[Version]:
-        from mlflow.genai.scorers.registry import list_scorer_versions
-
-        store.activate()
         try:
-            found = list_scorer_versions(name=name, experiment_id=store.experiment_id)
+            found = stored_scorers.history(store, name)
         except MlflowException as error:
             if "versioning is not enabled" in error.message.lower():
                 return [live_versions(store)[name]]  # Such a Databricks workspace keeps only the newest.
             if name in live_versions(store.fresh()):
                 raise
             return []  # It was deleted a moment ago.
-        known = [
-            Version(number, definition) for scorer, number in found if (definition := definition_of(scorer))
-        ]
+        known = [each for each in map(_read, found) if isinstance(each, Version)]
         return sorted(known, key=lambda version: version.number)
 
     return cached(store, ("versions", name), load) if name in live_versions(store) else []
 
 
 def register(store: Store, definition: Definition) -> Version:
-    """Add a version. It goes live at once, for MLflow's monitoring too."""
+    """Add a version, unless the name is a skipped scorer's. It goes live at once, for monitoring too."""
     if store.is_databricks and not definition.model.startswith("databricks"):
         raise SamepageError(
             f"Databricks registers only judges that run on its own models, unlike {definition.model}. "
             "Choose a serving endpoint: databricks:/ENDPOINT."
         )
+    refuse_skipped(store.fresh(), definition.name, "Choose another name.")
     store.activate()
-    registered = to_judge(definition).register(experiment_id=store.experiment_id)
-    forget(store, "judges")
-    forget(store, ("versions", definition.name))
+    try:
+        registered = to_judge(definition).register(experiment_id=store.experiment_id)
+    finally:  # The version may be there though its answer was lost.
+        forget(store, "judges")
+        forget(store, ("versions", definition.name))
     return Version(registered.scorer_version or 1, definition)
+
+
+def _scorers(store: Store) -> dict[str, Version | SkippedScorer]:
+    def load() -> dict[str, Version | SkippedScorer]:
+        store.activate()
+        return {each.name: _read(each) for each in stored_scorers.newest(store)}
+
+    return cached(store, "judges", load)
+
+
+def _read(scorer: StoredScorer) -> Version | SkippedScorer:
+    try:
+        definition = definition_of(load_judge({**json.loads(scorer.text), "name": scorer.name}))
+    except NotAJudge as error:
+        return SkippedScorer(scorer.name, str(error), is_broken=False)
+    except Exception as error:  # noqa: BLE001  Anyone may have stored anything, and the others must load.
+        cause = " ".join(str(error).split())[:400].rstrip(".")
+        return SkippedScorer(scorer.name, f"MLflow cannot load it here: {cause}.", is_broken=True)
+    assert definition, "load_judge gives only judges"
+    return Version(scorer.version, definition, scorer.time_ms)

@@ -17,8 +17,8 @@ from alignment.labels.digest import digest
 from alignment.store import runs
 from alignment.store.connection import Store
 
-JUDGES, ALERTS = "turn", "alert_turn"  # The kinds of run. Each is a queue of its own.
-_WORK = {JUDGES: "changing a judge", ALERTS: "raising an alert"}
+JUDGES, ALERTS, IMPORTS = "turn", "alert_turn", "import_turn"  # The kinds of run. Each is a queue of its own.
+_WORK = {JUDGES: "changing a judge", ALERTS: "raising an alert", IMPORTS: "importing a file"}
 _PATIENCE_SECONDS = 120
 
 
