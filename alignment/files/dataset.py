@@ -6,13 +6,14 @@ from typing import Any
 from alignment.errors import SamepageError
 from alignment.files.reading import read_table
 from alignment.files.table import Row
-from alignment.labels.dataset import Dataset, Example, RecordKind, named_inputs
+from alignment.labels.dataset import DATES_TAG, Dataset, Example, RecordKind, named_inputs
 from alignment.labels.scale import spelling
 
 EXTENSIONS = ("jsonl", "json")
 _FIELDS = ("inputs", "expectations", "outputs", "kind", "tags")
 # MLflow adds these when it turns a dataset into a table.
 _BOOKKEEPING = ("source", "source_type", "source_id", "created_time", "dataset_record_id")
+_KIND_TAG = "samepage.kind"  # Where such a table has the kind.
 _KINDS = {spelling(kind.value): kind for kind in RecordKind}
 
 
@@ -37,9 +38,14 @@ def _record(row: Row) -> Example:
         raise SamepageError(f"{row.place} has a field '{unknown[0]}'. A record takes: {', '.join(_FIELDS)}.")
     if fields.get("inputs") in (None, "", {}):
         raise SamepageError(f'{row.place} has no inputs, such as "inputs": {{"question": "…"}}.')
-    if not (kind := _KINDS.get(spelling(str(fields.get("kind") or RecordKind.REPRESENTATIVE)))):
-        raise SamepageError(f"{row.place} is of kind {fields['kind']!r:.80}. Use: {', '.join(RecordKind)}.")
-    tags = {name: str(value) for name, value in _named(row, "tags").items() if not name.startswith("mlflow.")}
+    tags = {name: str(value) for name, value in _named(row, "tags").items()}
+    stated = fields.get("kind") or tags.get(_KIND_TAG)
+    kind = _KINDS.get(spelling(str(stated))) if stated else None
+    if stated and not kind:
+        raise SamepageError(f"{row.place} is of kind {stated!r:.80}. Use: {', '.join(RecordKind)}.")
+    tags = {
+        k: tag for k, tag in tags.items() if not k.startswith("mlflow.") and k not in (_KIND_TAG, DATES_TAG)
+    }
     return Example(
         named_inputs(fields["inputs"]), _named(row, "expectations"), fields.get("outputs"), kind, tags
     )

@@ -24,7 +24,7 @@ def records_table(records: Sequence[Example]) -> pd.DataFrame:
         (
             plain_text(record.inputs)[:_CELL_CHARS],
             _expected(record),
-            record.kind.caption,
+            record.kind_or_default.caption,
             "" if record.outputs is None else reply_text(record.outputs)[:_CELL_CHARS],
         )
         for record in records

@@ -101,7 +101,10 @@ def tabulate(
             scores[trace_id][name] = _combined([Score(error=n.error) if n.error else read(n) for n in given])
     rows = [_row(info, case, t, scores[t.trace_id]) for (info, case), t in zip(traces, listings, strict=True)]
     if plan and plan.dataset.name:
-        rows = [replace(row, kind=each.kind) for row, each in zip(rows, plan.dataset.records, strict=True)]
+        rows = [
+            replace(row, kind=each.kind_or_default)
+            for row, each in zip(rows, plan.dataset.records, strict=True)
+        ]
     order = list(ScorerKind)
     return Evaluation(run, tuple(sorted(columns.values(), key=lambda c: order.index(c.kind))), tuple(rows))
 
