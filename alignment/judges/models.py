@@ -1,7 +1,10 @@
 """The models that a judge may use, and how one with an address of its own is stored."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
+from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -12,21 +15,51 @@ from alignment.judges.definition import Definition
 # provider to LiteLLM, which speaks OpenAI's protocol to LLAMAFILE_API_BASE, or else to loopback.
 OWN_ADDRESS = "llamafile"
 OWN_ADDRESS_KEY = "SAMEPAGE_MODEL_KEY"
+DATABRICKS_JUDGE = "databricks"  # The model that Databricks manages for judges. It has no name of its own.
 _CHAT_PATH = "/chat/completions"
 _DEFAULT_EMBEDDER = "openai:/text-embedding-3-small"
 
 
 @dataclass(frozen=True)
 class Provider:
+    """`variables` must all be set, the key first. MLflow's judges read the same ones."""
+
     title: str
     example: str
-    key_variable: str | None = None
+    variables: tuple[str, ...] = ()
+
+    @property
+    def key_variable(self) -> str | None:
+        return self.variables[0] if self.variables else None
+
+    @property
+    def missing(self) -> list[str]:
+        return [name for name in self.variables if not os.environ.get(name)]
+
+    @property
+    def is_set_up(self) -> bool:
+        """Whether the environment shows that the operator means to use this provider."""
+        return bool(self.variables) and not self.missing
 
 
 PROVIDERS = {
     "local": Provider("Embedded (no key)", "google/flan-t5-base"),
-    "openai": Provider("OpenAI", "gpt-4.1-mini", "OPENAI_API_KEY"),
-    "anthropic": Provider("Anthropic", "claude-haiku-4-5", "ANTHROPIC_API_KEY"),
+    "openai": Provider("OpenAI", "gpt-4.1-mini", ("OPENAI_API_KEY",)),
+    "anthropic": Provider("Anthropic", "claude-haiku-4-5", ("ANTHROPIC_API_KEY",)),
+    "gemini": Provider("Gemini", "gemini-2.5-flash", ("GEMINI_API_KEY",)),
+    "azure": Provider(
+        "Azure OpenAI", "the deployment's name", ("AZURE_API_KEY", "AZURE_API_BASE", "AZURE_API_VERSION")
+    ),
+    "bedrock": Provider("Amazon Bedrock", "global.anthropic.claude-haiku-4-5-20251001-v1:0"),
+    "vertex_ai": Provider("Vertex AI", "gemini-2.5-flash", ("VERTEX_PROJECT",)),
+    "openrouter": Provider("OpenRouter", "openai/gpt-4.1-mini", ("OPENROUTER_API_KEY",)),
+    "groq": Provider("Groq", "openai/gpt-oss-120b", ("GROQ_API_KEY",)),
+    "mistral": Provider("Mistral", "mistral-small-latest", ("MISTRAL_API_KEY",)),
+    "deepseek": Provider("DeepSeek", "deepseek-v4-flash", ("DEEPSEEK_API_KEY",)),
+    "xai": Provider("xAI", "grok-4.7", ("XAI_API_KEY",)),
+    "togetherai": Provider("Together AI", "openai/gpt-oss-120b", ("TOGETHERAI_API_KEY",)),
+    "sap-ai-core": Provider("SAP AI Core", "the model's name", ("MLFLOW_GENAI_JUDGE_BASE_URL",)),
+    "typesafe": Provider("TypeSafe", "the model's name", ("TYPESAFE_API_KEY",)),
     "ollama": Provider("Ollama", "llama3.2"),
     "databricks": Provider("Databricks", "the serving endpoint's name"),
     "gateway": Provider("MLflow AI Gateway", "the endpoint's name"),
@@ -47,10 +80,49 @@ def choose_model(model: str, address: str | None = None) -> tuple[str, dict[str,
         raise SamepageError(
             "Give the address of the OpenAI-compatible server, such as http://localhost:8000/v1."
         )
-    if provider not in PROVIDERS or not name.strip("/ "):
-        forms = ", ".join(f"{each}:/NAME" for each in PROVIDERS if each != OWN_ADDRESS)
-        raise SamepageError(f"'{model}' is not a model. Write one of {forms}, or give a name and an address.")
+    is_named = name.strip("/ ") and (provider_of(model) in PROVIDERS or _is_litellms(provider, name))
+    if not is_named and model != DATABRICKS_JUDGE:
+        names = ", ".join(each for each in PROVIDERS if each != OWN_ADDRESS)
+        raise SamepageError(
+            f"'{model}' is not a model. Write PROVIDER:/NAME, such as openai:/gpt-4.1-mini, or give a name "
+            f"and an address. The providers are {names}, and LiteLLM's with the extra `optimizers`."
+        )
     return model, {}
+
+
+def _is_litellms(provider: str, name: str) -> bool:
+    """Whether MLflow would hand the model to LiteLLM, which takes an address in a name as a place to call."""
+    from mlflow.gateway.provider_registry import is_supported_provider
+
+    if is_supported_provider(provider) or "://" in name or not find_spec("litellm"):
+        return False
+    import litellm
+
+    return provider in litellm.provider_list
+
+
+def provider_of(model: str) -> str:
+    provider = model.partition(":/")[0]
+    return "bedrock" if provider == "amazon-bedrock" else provider
+
+
+def is_chat_model(definition: Definition) -> bool:
+    """Whether the judge's requests are chat requests. MLflow sends the others with clients of their own."""
+    return not (
+        definition.model == DATABRICKS_JUDGE
+        or provider_of(definition.model) in ("local", "typesafe", "endpoints")
+        or definition.options.get("model_api") == "decisions"
+    )
+
+
+@cache
+def catalogue_entry(model: str) -> Mapping[str, Any] | None:
+    """What the catalogue that MLflow ships says of a model: its prices, and what it can take."""
+    from mlflow.utils.providers import get_models
+
+    provider, name = provider_of(model), model.partition(":/")[2]
+    listed = get_models({"togetherai": "together_ai", "sap-ai-core": "sap"}.get(provider, provider))
+    return next((each for each in listed if each["model"] == name), None)
 
 
 def with_model(definition: Definition, model: str, address: str | None = None) -> Definition:
@@ -97,10 +169,11 @@ def require_model(definition: Definition) -> None:
 
 
 def require_key(definition: Definition) -> None:
-    provider = PROVIDERS.get(definition.model.partition(":/")[0])
-    if provider and provider.key_variable and not os.environ.get(provider.key_variable):
+    provider = PROVIDERS.get(provider_of(definition.model))
+    if provider and (missing := provider.missing):
+        needs = "a key" if missing[0].endswith("_KEY") else "a setting"
         raise SamepageError(
-            f"{definition.model} needs a key. Set {provider.key_variable} and start Samepage again."
+            f"{definition.model} needs {needs}. Set {' and '.join(missing)} and start Samepage again."
         )
 
 

@@ -1,0 +1,40 @@
+"""Images that go to a model with a judge's request."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from alignment.errors import SamepageError
+from alignment.judges.definition import Definition
+from alignment.judges.models import catalogue_entry, describe_model, is_chat_model
+
+_images: ContextVar[Sequence[tuple[str, str]]] = ContextVar("images", default=())
+
+
+def can_see(definition: Definition) -> bool:
+    """Whether the model may take images. One that MLflow's catalogue does not list is left to refuse them."""
+    if not is_chat_model(definition):
+        return False
+    entry = catalogue_entry(definition.model)
+    return entry is None or bool(entry["supports_vision"])
+
+
+@contextmanager
+def attached(definition: Definition, images: Sequence[tuple[str, str]]) -> Iterator[None]:
+    """Add images, each a caption and a data URL, to the judge's requests inside the block."""
+    if images and not can_see(definition):
+        raise SamepageError(f"The trace has an image, which {describe_model(definition)} cannot see.")
+    token = _images.set(images)
+    try:
+        yield
+    finally:
+        _images.reset(token)
+
+
+def with_images(text: str) -> str | list[dict[str, Any]]:
+    """A user message's content in OpenAI's form: the text, then the attached images."""
+    parts: list[dict[str, Any]] = []
+    for caption, url in _images.get():
+        parts += [{"type": "text", "text": caption}, {"type": "image_url", "image_url": {"url": url}}]
+    return [{"type": "text", "text": text}, *parts] if parts else text
