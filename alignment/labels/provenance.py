@@ -10,6 +10,9 @@ GUIDANCE_VERSION = "samepage.guidance"
 SECONDS = "samepage.seconds"
 SESSION = "samepage.session"
 ORIGIN = "samepage.origin"
+QUESTIONS = "samepage.questions"  # How many the rater was asked about the trace, if more than one.
+
+SUGGESTED = "samepage.suggested"  # A key of an expectation's metadata: a rater wrote it while labeling.
 
 CHAT_TAG = "samepage.chat"  # A trace's tag: who made it on the Chat screen. It is not the app's traffic.
 

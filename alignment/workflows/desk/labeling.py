@@ -13,7 +13,15 @@ from mlflow.exceptions import MlflowException
 from alignment.errors import SamepageError
 from alignment.labels.flags import FLAG_NAME, FLAGGED_JUDGE, FlagKind, answers_by, is_flag, notes_by
 from alignment.labels.label import ADJUDICATION, rater_key
-from alignment.labels.provenance import GUIDANCE_VERSION, ORIGIN, SECONDS, SESSION, Origin, seconds_taken
+from alignment.labels.provenance import (
+    GUIDANCE_VERSION,
+    ORIGIN,
+    SECONDS,
+    SESSION,
+    SUGGESTED,
+    Origin,
+    seconds_taken,
+)
 from alignment.labels.records import HUMAN, Listing, Note
 from alignment.labels.scale import Value
 from alignment.store import index
@@ -135,11 +143,13 @@ def save_expectation(
     text = _checked_text(text)
     value = text if name == "expected_response" else list(filter(None, map(str.strip, text.splitlines())))
     if value:
-        note = replace(_note(name, value, rater, "", key), is_expectation=True)
+        note = replace(_note(name, value, rater, "", key), is_expectation=True, metadata={SUGGESTED: "true"})
     else:
         note = _flag(judge, FlagKind.WITHDRAWN, rater, "", key)
     with opened(store, trace_id) as trace:
         standing = _standing(n for n in notes_by(trace, rater) if n.is_expectation and n.name == name)
+        if value and any(SUGGESTED not in each.metadata for each in standing):
+            note = replace(note, metadata={})  # The author of a reference is correcting it.
         if value or standing:
             _replace(store, judge, trace, standing, note)
 
