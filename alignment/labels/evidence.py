@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from alignment.labels.case import Part
 from alignment.labels.consensus import consensus
+from alignment.labels.conversation import as_labelled
 from alignment.labels.label import Label, current_labels
 from alignment.labels.question import Question
 from alignment.labels.records import TraceRecord
@@ -61,7 +62,7 @@ def gather(traces: Iterable[TraceRecord], question: Question, reads: Collection[
     """The lists are in the fixed random order, so results do not depend on how the store returned them."""
     labelled = [
         Labelled(trace, tuple(labels), consensus(labels, question.scale), group_of(trace))
-        for trace in traces
+        for trace in (as_labelled(each, question.judge) for each in traces)
         if (labels := current_labels(trace, question.judge, question.scale))
     ]
     labelled.sort(key=lambda item: place_in_order(item.trace_id))

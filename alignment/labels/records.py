@@ -14,6 +14,12 @@ RECORD_TAG = "samepage.record"  # The id that an imported file gave the trace.
 EVALUATION_TAG = "samepage.evaluation"  # The trace was made to test the app, and is not its traffic.
 ANSWERED_TAG = "samepage.answered"  # Someone has answered through Samepage. Only a hint, for quick searches.
 IMPORT_KEY = "samepage.import"  # A trace's tag, and a key of a note's metadata: which import wrote it.
+LAST_TURN = "samepage.last_turn"  # In a label's metadata: the id of the last turn that its rater saw.
+
+NOT_DOWNLOADED = (
+    "The trace's spans could not be downloaded. Check that they still exist, and that this machine can read "
+    "the experiment's artifact location."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,11 +38,15 @@ class Note:
     error: str | None = None
     valid: bool = True
     overrides: str | None = None
+    span_id: str | None = None  # Set only where it is about one step, and not about the whole trace.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Listing:
-    """A trace as a search returns it, with no spans. `notes` run from oldest to newest."""
+    """A trace as a search returns it, with no spans. `notes` run from oldest to newest.
+
+    `step_notes` are about single steps, so they are no labels, verdicts or expectations of the trace.
+    """
 
     trace_id: str
     time_ms: int = 0
@@ -44,6 +54,7 @@ class Listing:
     conversation: str | None = None
     app_version: str | None = None
     notes: tuple[Note, ...] = ()
+    step_notes: tuple[Note, ...] = ()
 
     @property
     def expectations(self) -> dict[str, Any]:
@@ -57,21 +68,42 @@ class Listing:
 
 @dataclass(frozen=True, slots=True)
 class Content:
-    """Digests of a trace's full parts, None for a part that it lacks. Spans never change, nor does this."""
+    """Digests of a trace's full parts, None for a part that it lacks. Spans never change, nor does this.
+
+    `rendered` are the parts that a judge is given in another form than MLflow would give them, such as an
+    image for its address. `converted` are those whose text is read from a provider's own format.
+    `group` stands in for `inputs` in choosing the side, where the root span holds another value or none.
+    """
 
     inputs: str | None
     outputs: str | None
     passages: str | None = None
     reply_chars: int = 0
     has_tools: bool = False
+    rendered: frozenset[Part] = frozenset()
+    converted: frozenset[Part] = frozenset()
+    group: str | None = None
+    is_downloaded: bool = True
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TraceRecord(Listing):
+    """A trace, or a conversation under its first turn's id. Only a conversation has `turns`."""
+
     content: Content
+    turns: "tuple[TraceRecord, ...]" = ()
+
+    def why_unreadable(self, reads: Collection[Part]) -> str | None:
+        """Why a judge that `reads` these parts can give no verdict on it, or None if it can."""
+        if not self.content.is_downloaded:
+            return NOT_DOWNLOADED
+        lacking = self.lacks(reads)
+        return f"The trace has no {' and no '.join(lacking)}, which the judge reads." if lacking else None
 
     def lacks(self, reads: Collection[Part]) -> list[Part]:
         """The parts among `reads` that this trace does not have."""
+        if not self.content.is_downloaded:
+            return [part for part in Part if part in reads]
         expected = self.expectations if Part.EXPECTATIONS in reads else {}
         present = {
             Part.REQUEST: self.content.inputs,

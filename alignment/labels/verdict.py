@@ -1,9 +1,12 @@
 """Verdicts: judges' answers, read from a trace's notes."""
 
 import json
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import Any
 
-from alignment.labels.records import LLM_JUDGE, Listing, Note
+from alignment.labels.case import Part
+from alignment.labels.records import LLM_JUDGE, Content, Listing, Note
 from alignment.labels.scale import Scale, Value
 
 # Keys of a verdict's metadata.
@@ -13,6 +16,8 @@ VERDICT_KEY = "samepage.key"
 PROBABILITIES = "samepage.probabilities"
 TAUGHT = "samepage.taught"  # The version learned from this trace, so the verdict must not be counted.
 
+_RENDERING = 2  # Raise it when a `rendered` or `converted` part is put to judges in yet another form.
+
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
@@ -21,6 +26,29 @@ class Verdict:
     value: Value
     rationale: str = ""
     probabilities: tuple[float, ...] = ()
+
+
+def what_was_read(
+    reads: Collection[Part],
+    trace_id: str,
+    content: Content,
+    expectations: Mapping[str, Any],
+    *,
+    as_text: bool = False,
+) -> dict[str, Any]:
+    """All of a trace that decides a verdict, for its key. `as_text` is for a judge that reads plain text."""
+    parts = {
+        Part.REQUEST: content.inputs,
+        Part.REPLY: content.outputs,
+        Part.PASSAGES: content.passages,
+        Part.EXPECTATIONS: expectations,
+        Part.TRACE: trace_id,
+        Part.TOOLS: trace_id,
+        Part.CONVERSATION: (trace_id, content.inputs, content.outputs),
+    }
+    read: dict[str, Any] = {part: parts[part] for part in reads if part in parts}
+    reworked = content.rendered | content.converted if as_text else content.rendered
+    return read if reworked.isdisjoint(reads) else read | {"rendering": _RENDERING}
 
 
 def verdict_notes(trace: Listing, judge: str) -> list[Note]:

@@ -40,7 +40,7 @@ def curated_traces(
     store: Store, teach: Sequence[Labelled], judge: str, reads: Collection[Part]
 ) -> list[Trace]:
     """The curated traces, in order. A conversation's first turn is followed by the others, unlabelled."""
-    readings = {r.case.trace_id: r for r in load_readings(store, [item.trace_id for item in teach], reads)}
+    readings = {r.case.trace_id: r for r in load_readings(store, [item.trace for item in teach], reads)}
     return [
         trace
         for item in teach

@@ -7,6 +7,7 @@ from mlflow.tracing.constant import SpanAttributeKey
 
 from alignment.labels.case import Case, Passage, Step, ToolCall, passage_of
 from alignment.labels.records import HUMAN
+from alignment.store.step_feedback import is_on_step
 
 _DETAIL_NAMES = {
     SpanAttributeKey.CHAT_TOOLS: "tools offered",
@@ -35,6 +36,7 @@ def case_of(trace: Trace) -> Case:
             note.name: note.expectation.value
             for note in sorted(trace.info.assessments, key=lambda note: note.last_update_time_ms or 0)
             if note.expectation and note.valid is not False and note.source.source_type == HUMAN
+            if not is_on_step(note, root.span_id if root else None)
         },
         steps=tuple(_step(span, depth) for span, depth in tree),
         error=_error(root) if root else None,

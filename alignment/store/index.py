@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, fields
 from functools import partial
+from itertools import islice
 
 from alignment.labels.case import Case
 from alignment.labels.digest import digest
@@ -26,6 +27,7 @@ _FILTERABLE_NAME = re.compile(r"[\w .-]+")
 # A name's filter also finds the traces that have only verdicts. With this many, a screen does without it.
 _CROWD = 1_000
 _SLOWER_THAN_NO_FILTER = 5_000  # The store works through all of the matches for each page.
+_RECENT = 100
 
 
 @dataclass
@@ -111,11 +113,12 @@ def records(
     store: Store, traces: Iterable[Listing], cases: Iterable[Case] | None = None
 ) -> list[TraceRecord]:
     """Add what each trace holds, which takes its spans the first time, or the `cases` of the `unread`."""
-    traces, learned, new = list(traces), _learned_of(store), {}
+    traces, learned = list(traces), _learned_of(store)
+    new: dict[str, Content] = {}
+    empty: dict[str, Content] = {}  # Not kept: the root span may be yet to come, or a download may work.
     for case in map(case_of, load_traces(store, unread(store, traces))) if cases is None else cases:
         content = content_of(case)
-        if content.inputs or content.outputs:  # Else its root span may be yet to come.
-            new[case.trace_id] = content
+        (new if content.inputs or content.outputs else empty)[case.trace_id] = content
     learned.contents |= new
     if new and store.max_age:
         disk.keep_contents(store, [(t, new[t.trace_id]) for t in traces if t.trace_id in new])
@@ -124,10 +127,18 @@ def records(
     return [
         TraceRecord(
             **{name: getattr(t, name) for name in names},
-            content=learned.contents.get(t.trace_id) or recalled.get(t.trace_id, nothing),
+            content=learned.contents.get(t.trace_id)
+            or recalled.get(t.trace_id)
+            or empty.get(t.trace_id, nothing),
         )
         for t in traces
     ]
+
+
+def recent_contents(store: Store) -> list[Content]:
+    """What the newest traces hold, as a sample of those to come."""
+    newest = islice(search(store, page_size=_RECENT), _RECENT)
+    return [record.content for record in records(store, (listing_of(trace.info) for trace in newest))]
 
 
 def content_of(case: Case) -> Content:

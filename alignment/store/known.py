@@ -161,8 +161,10 @@ def known_of(store: Store) -> Known:
 
 
 def _with_note(trace: Listing, note: Note) -> Listing:
-    if any(other.id == note.id for other in trace.notes):
+    if any(other.id == note.id for other in (*trace.notes, *trace.step_notes)):
         return trace
+    if note.span_id:
+        return replace(trace, step_notes=(*trace.step_notes, note))
     kept = (replace(other, valid=False) if other.id == note.overrides else other for other in trace.notes)
     return replace(trace, notes=(*kept, note))
 

@@ -29,7 +29,9 @@ def write_note(store: Store, trace: Listing, note: Note, *, is_tagged: bool = Fa
         newest = max((other.time_ms for other in trace.notes if other.name == note.name), default=0)
         note = replace(note, time_ms=max(now_ms(), newest + 1))
     try:
-        stored = note_of(store.tracing.log_assessment(trace.trace_id, assessment_of(note)))
+        stored = note_of(
+            store.tracing.log_assessment(trace.trace_id, assessment_of(note)), bool(note.span_id)
+        )
     except MlflowException:
         if not (stored := _find(load_listing(store, trace.trace_id), note.id)):
             raise
@@ -53,6 +55,7 @@ def assessment_of(note: Note) -> Assessment:
     )
     assessment.assessment_id = note.id
     assessment.rationale = note.rationale or None
+    assessment.span_id = note.span_id
     assessment.overrides = note.overrides
     if note.error and assessment.feedback:
         assessment.feedback.error = AssessmentError("ERROR", note.error)
@@ -60,4 +63,4 @@ def assessment_of(note: Note) -> Assessment:
 
 
 def _find(trace: Listing, wanted_id: str) -> Note | None:
-    return next((note for note in trace.notes if note.id == wanted_id), None)
+    return next((note for note in (*trace.notes, *trace.step_notes) if note.id == wanted_id), None)

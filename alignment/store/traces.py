@@ -4,23 +4,27 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
-from mlflow.entities import Assessment, Trace, TraceInfo
+from mlflow.entities import Assessment, Trace, TraceData, TraceInfo
 from mlflow.exceptions import MlflowTracingException
 
 from alignment.errors import SamepageError
 from alignment.judges.answer import Reading
 from alignment.labels.case import Case, Part
-from alignment.labels.records import ANSWERED_TAG, EVALUATION_TAG, HUMAN, Listing, Note
+from alignment.labels.conversation import labelled_length
+from alignment.labels.records import ANSWERED_TAG, EVALUATION_TAG, HUMAN, Listing, Note, TraceRecord
 from alignment.store import database, databricks
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
+from alignment.store.step_feedback import ROOT_KEY, is_on_step, needs_root, root_id, with_root
 
 SESSION_KEY = "mlflow.trace.session"
 _VERSION_KEYS = ("app_version", "app.version", "version", "mlflow.modelId")
 _PAGE = 500
 _TRACES_A_SEARCH = 25  # Listing this many takes about as long as searching for one conversation.
+
+_roots: dict[tuple[str, int], str] = {}  # By trace id and time. A trace's root span never changes.
 
 
 def search(
@@ -41,9 +45,22 @@ def search(
             page_token=token,
             include_spans=spans,
         )
+        _note_roots(store, page)
         yield from (t for t in page if is_of_run or EVALUATION_TAG not in t.info.tags or _is_answered(t.info))
         if not (token := page.token):
             return
+
+
+def _note_roots(store: Store, traces: Iterable[Trace]) -> None:
+    """Loads the spans of those traces, once, whose feedback may be about a single step."""
+    needing = {(t.info.trace_id, t.info.request_time): t for t in traces if needs_root(t.info)}
+    unknown = [trace for key, trace in needing.items() if key not in _roots]
+    loaded = load_traces(store, [trace.info.trace_id for trace in unknown if not trace.data.spans])
+    for trace in chain(unknown, loaded):
+        if root := root_id(trace):
+            _roots[trace.info.trace_id, trace.info.request_time] = root
+    for key in needing.keys() & _roots.keys():
+        needing[key].info.trace_metadata[ROOT_KEY] = _roots[key]
 
 
 def _is_answered(info: TraceInfo) -> bool:
@@ -53,7 +70,7 @@ def _is_answered(info: TraceInfo) -> bool:
 def load_traces(store: Store, trace_ids: Sequence[str]) -> Iterator[Trace]:
     """Whole traces, in any order. One that was deleted is left out."""
     for start in range(0, len(trace_ids), _PAGE):
-        yield from _load_batch(store, list(trace_ids[start : start + _PAGE]))
+        yield from map(with_root, _load_batch(store, list(trace_ids[start : start + _PAGE])))
 
 
 def _load_batch(store: Store, trace_ids: list[str]) -> list[Trace]:
@@ -75,6 +92,7 @@ def load_listing(store: Store, trace_id: str) -> Listing:
         store, trace_id
     ):
         raise SamepageError(f"Trace {trace_id} is not in the experiment '{store.experiment_name}'.")
+    _note_roots(store, [Trace(info, TraceData([]))])
     return listing_of(info)
 
 
@@ -91,17 +109,31 @@ def list_turns(store: Store, conversations: Collection[str]) -> list[Listing]:
     return [listing_of(trace.info) for trace in found if _conversation_of(trace) in conversations]
 
 
-def load_conversation(store: Store, conversation: str) -> list[Trace]:
-    """The turns of a conversation, the first one first."""
-    return _load_conversations(store, {conversation})[conversation]
+def load_conversation(store: Store, conversation: str, labelled_for: str | None = None) -> list[Trace]:
+    """The turns of a conversation, the first one first. With a judge's name, those that its raters saw."""
+    turns = _load_conversations(store, {conversation})[conversation]
+    if labelled_for is None:
+        return turns
+    return turns[: labelled_length([listing_of(turn.info) for turn in turns], labelled_for)]
 
 
-def load_readings(store: Store, trace_ids: Sequence[str], reads: Collection[Part]) -> list[Reading]:
-    traces = list(load_traces(store, trace_ids))
+def load_readings(
+    store: Store, wanted: Sequence[TraceRecord | str], reads: Collection[Part]
+) -> list[Reading]:
+    """What a judge is given, in any order. A conversation has its record's turns, or by id all of them."""
+    records = {each.trace_id: each for each in wanted if isinstance(each, TraceRecord)}
+    traces = list(load_traces(store, [each if isinstance(each, str) else each.trace_id for each in wanted]))
     if Part.CONVERSATION not in reads:
         return list(map(reading_of, traces))
     sessions = _load_conversations(store, set(filter(None, map(_conversation_of, traces))))
-    return [reading_of(trace, sessions.get(_conversation_of(trace), ())) for trace in traces]
+    readings = []
+    for trace in traces:
+        session = sessions.get(_conversation_of(trace), [])
+        if (record := records.get(trace.info.trace_id)) and record.turns:
+            kept = {turn.trace_id for turn in record.turns}
+            session = [turn for turn in session if turn.info.trace_id in kept]
+        readings.append(reading_of(trace, session))
+    return readings
 
 
 def _load_conversations(store: Store, wanted: set[str]) -> dict[str, list[Trace]]:
@@ -127,12 +159,15 @@ def reading_of(trace: Trace, session: Sequence[Trace] = ()) -> Reading:
 
 def without_feedback(trace: Trace) -> Trace:
     """A copy for judges: one that reads the trace through tools could otherwise look up the answer."""
-    return Trace(replace(trace.info, assessments=[]), trace.data)
+    metadata = {key: value for key, value in trace.info.trace_metadata.items() if key != ROOT_KEY}
+    return Trace(replace(trace.info, assessments=[], trace_metadata=metadata), trace.data)
 
 
 def listing_of(info: TraceInfo) -> Listing:
     described = {**info.trace_metadata, **info.tags}
-    notes = (note_of(found) for found in info.assessments if found.feedback or found.expectation)
+    root = info.trace_metadata.get(ROOT_KEY)
+    said = (found for found in info.assessments if found.feedback or found.expectation)
+    notes = sorted((note_of(found, is_on_step(found, root)) for found in said), key=lambda note: note.time_ms)
     return Listing(
         trace_id=info.trace_id,
         time_ms=info.request_time,
@@ -141,11 +176,12 @@ def listing_of(info: TraceInfo) -> Listing:
         },
         conversation=info.trace_metadata.get(SESSION_KEY),
         app_version=next((described[key] for key in _VERSION_KEYS if key in described), None),
-        notes=tuple(sorted(notes, key=lambda note: note.time_ms)),
+        notes=tuple(note for note in notes if not note.span_id),
+        step_notes=tuple(note for note in notes if note.span_id),
     )
 
 
-def note_of(assessment: Assessment) -> Note:
+def note_of(assessment: Assessment, on_step: bool = False) -> Note:
     said = assessment.feedback or assessment.expectation
     error = assessment.feedback.error if assessment.feedback else None
     return Note(
@@ -161,6 +197,7 @@ def note_of(assessment: Assessment) -> Note:
         error=(error.error_message or error.error_code or "error") if error else None,
         valid=assessment.valid is not False,
         overrides=assessment.overrides,
+        span_id=assessment.span_id if on_step else None,
     )
 
 

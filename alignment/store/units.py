@@ -13,18 +13,23 @@ from alignment.store.traces import list_turns
 
 
 def units(store: Store, traces: Iterable[Listing], reads: Collection[Part]) -> list[TraceRecord]:
-    """A record for each trace, in order. If `reads` has the conversation, its turns become one record."""
+    """A record for each trace, in order. If `reads` has the conversation, its turns become one record.
+
+    A conversation that is given as one record already keeps the turns that it has.
+    """
     if Part.CONVERSATION not in reads:
         return index.records(store, traces)
     traces = list(traces)
-    wanted = {trace.conversation for trace in traces if trace.conversation}
+    whole = {_unit(trace): trace for trace in traces if isinstance(trace, TraceRecord) and trace.turns}
+    loose = [trace for trace in traces if _unit(trace) not in whole]
+    wanted = {trace.conversation for trace in loose if trace.conversation}
     listed = index.so_far(store).turns(wanted) if store.max_age else list_turns(store, wanted)
     # Where a trace comes twice the given one wins, since it may be newer than the cached list.
-    known = {trace.trace_id: trace for trace in (*listed, *traces)}
+    known = {trace.trace_id: trace for trace in (*listed, *loose)}
     turns = defaultdict(list)
     for turn in sorted(index.records(store, known.values()), key=lambda t: (t.time_ms, t.trace_id)):
         turns[_unit(turn)].append(turn)
-    return [whole_conversation(turns[unit]) for unit in dict.fromkeys(map(_unit, traces))]
+    return [whole.get(unit) or whole_conversation(turns[unit]) for unit in dict.fromkeys(map(_unit, traces))]
 
 
 def content_read(reading: Reading) -> Content:

@@ -44,7 +44,7 @@ def measure_noise(
     items = {item.trace_id: item for item in held_out[:MAX_TRACES]}
     if not items:
         raise SamepageError(f"'{name}' has no held-out labels to measure its noise on. Label some traces.")
-    readings = load_readings(store, list(items), judge.reads)
+    readings = load_readings(store, [item.trace for item in items.values()], judge.reads)
     asked = [ask_again(judge, readings, f"Run {n + 1} of {repeats}", progress) for n in range(repeats)]
     verdicts = {
         each: tuple(run[each] for run in asked) for each in items if all(each in run for run in asked)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from alignment.clock import now_ms
 from alignment.errors import SamepageError
 from alignment.judges.definition import VARIABLE, Definition
+from alignment.judges.plain_mlflow import why_only_samepage
 from alignment.labels.case import Part
-from alignment.store import live, registry, runs
+from alignment.store import index, live, registry, runs
 from alignment.store.connection import Store
 from alignment.store.runs import Record
 from alignment.workflows.judging.judges import JudgeState, check_runnable, find_judge
@@ -129,10 +130,12 @@ def follow_version(store: Store, name: str) -> None:
         live.schedule(store, name, rate)
         _save(store, name, rate, platform, here=False)
     elif scheduled and not platform:
-        command = _save(store, name, rate, None, here=False).command(store)
+        # Where only the traces were the cause, it stays here: the next hundred may have no image.
+        stays = _can_run(store, version.definition)
+        command = _save(store, name, rate, None, here=stays).command(store)
         live.schedule(store, name, 0)
         evidence = (
-            f"Version {version.number} cannot be run by {live.platform_of(store)}. "
+            f"Version {version.number} cannot be run by {live.platform_of(store)} as it was measured. "
             f"Samepage scores in its place while this command runs: {command}"
         )
         raise_alert(store, name, Incident(Cause.STALLED, evidence))
@@ -151,14 +154,19 @@ def why_not_monitorable(judge: JudgeState) -> str | None:
 
 
 def platform_for(store: Store, definition: Definition) -> str | None:
-    """The platform, if it can run this version."""
-    platform = live.platform_of(store)
+    """The platform, if it can run this version on the newest traces in the form that was measured."""
+    if _can_run(store, definition) and not why_only_samepage(definition, index.recent_contents(store)):
+        return live.platform_of(store)
+    return None
+
+
+def _can_run(store: Store, definition: Definition) -> bool:
+    if not (platform := live.platform_of(store)) or why_only_samepage(definition):
+        return False
     provider = "databricks" if platform == live.DATABRICKS else "gateway:/"
     is_refused = not definition.builtin and "expectations" in VARIABLE.findall(definition.instructions)
     # MLflow's threads begin before a MemAlign judge's memory has loaded, and score without it.
-    return (
-        platform if definition.model.startswith(provider) and not (is_refused or definition.memory) else None
-    )
+    return definition.model.startswith(provider) and not (is_refused or definition.memory)
 
 
 def _save(store: Store, name: str, sample_rate: float, platform: str | None, here: bool) -> Monitor:

@@ -1,0 +1,33 @@
+"""Tells feedback on one step from feedback on the whole trace, which MLflow often puts on the root span."""
+
+from mlflow.entities import Assessment, Trace, TraceInfo
+from mlflow.tracing.constant import AssessmentMetadataKey
+
+# A search returns no spans, so the root's id is noted in our copy of a trace's info. It is never stored.
+ROOT_KEY = "samepage.root_span"
+# MLflow's evaluations and schedules put everything on the root span, and say that it is theirs.
+_ON_THE_ROOT = {AssessmentMetadataKey.SOURCE_RUN_ID, AssessmentMetadataKey.SCORER_VERSION}
+
+
+def needs_root(info: TraceInfo) -> bool:
+    """Whether only the root span's id can tell what some of the trace's feedback is about."""
+    return any(map(_may_be_on_step, info.assessments))
+
+
+def root_id(trace: Trace) -> str | None:
+    return next((span.span_id for span in trace.data.spans if span.parent_id is None), None)
+
+
+def with_root(trace: Trace) -> Trace:
+    """Notes the root span in the trace's info, where `listing_of` looks for it."""
+    if needs_root(trace.info) and (root := root_id(trace)):
+        trace.info.trace_metadata[ROOT_KEY] = root
+    return trace
+
+
+def is_on_step(assessment: Assessment, root: str | None) -> bool:
+    return root is not None and _may_be_on_step(assessment) and assessment.span_id != root
+
+
+def _may_be_on_step(assessment: Assessment) -> bool:
+    return bool(assessment.span_id) and _ON_THE_ROOT.isdisjoint(assessment.metadata or ())
