@@ -1,33 +1,57 @@
 """MLflow's evaluation datasets, in and out."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from alignment.errors import SamepageError
-from alignment.labels.dataset import Dataset, Example, RecordKind
+from mlflow.exceptions import MlflowException
+
+from alignment.errors import SamepageError, explain
+from alignment.labels.dataset import Dataset, Example, RecordKind, as_lines
+from alignment.store import databricks_datasets
 from alignment.store.cache import cached, forget
 from alignment.store.connection import Store
+from alignment.store.databricks import trace_tables
+from alignment.store.databricks_datasets import Row
+from alignment.store.paging import every
 
 if TYPE_CHECKING:
-    from mlflow.genai.datasets import EvaluationDataset
+    from mlflow.entities import EvaluationDataset
 
 KIND_TAG = "samepage.kind"
+_NAME = re.compile(r"\w[\w .-]{0,199}")
+_TABLE = re.compile(r"[\w-]+\.[\w-]+\.[\w-]+")
 
 
 def dataset_ids(store: Store) -> dict[str, str]:
     """By name, the newest first. MLflow lets two share a name; the older one keeps it here."""
 
     def load() -> dict[str, str]:
-        found: list[Any] = []
-        token = None
-        while True:
-            page = store.client.search_datasets([store.experiment_id], page_token=token)
-            found += page
-            if not (token := page.token):
-                return {d.name: d.dataset_id for d in sorted(found, key=lambda d: -(d.created_time or 0))}
+        found = every(lambda token: store.client.search_datasets([store.experiment_id], page_token=token))
+        return {d.name: d.dataset_id for d in sorted(found, key=lambda d: -(d.created_time or 0))}
 
     return cached(store, "datasets", load)
+
+
+def check_name(store: Store, name: str) -> None:
+    """Raise unless a new dataset may have this name."""
+    if not store.is_databricks:
+        if not _NAME.fullmatch(name):
+            raise SamepageError("A dataset's name takes up to 200 letters, digits, spaces, '.', '_' and '-'.")
+    elif not _TABLE.fullmatch(name) or name != name.lower():  # Unity Catalog would change its case.
+        raise SamepageError(
+            "On Databricks a dataset is a table in Unity Catalog, so name it catalog.schema.table, in lower "
+            f"case, such as {suggested_name(store) or 'main.support.test_cases'}."
+        )
+
+
+def suggested_name(store: Store) -> str:
+    """Give a name for a first dataset. On Databricks it is beside the traces, or empty."""
+    if not store.is_databricks:
+        return "test-cases"
+    tables = trace_tables(store)
+    return ".".join([*tables.split(".")[:2], "test_cases"]) if tables else ""
 
 
 def load_dataset(store: Store, name: str) -> Dataset | None:
@@ -35,70 +59,104 @@ def load_dataset(store: Store, name: str) -> Dataset | None:
         return None
 
     def load() -> Dataset:
-        rows = _opened(store, name, dataset_id).to_df().to_dict("records")
-        return Dataset(name, tuple(sorted(map(_example, rows), key=lambda record: record.key)), dataset_id)
+        records = {record.key: record for record in map(_example, _rows(store, dataset_id))}
+        return Dataset(name, tuple(records[key] for key in sorted(records)), dataset_id)
 
-    return cached(store, ("dataset", name), load)
+    return cached(store, ("dataset", dataset_id), load)
 
 
 def write_records(store: Store, name: str, records: Iterable[Example]) -> None:
-    """Add the records or write over those with the same inputs. The dataset is made if it is missing."""
-    from mlflow.genai.datasets import create_dataset
-
-    try:
-        if dataset_id := dataset_ids(store.fresh()).get(name):
-            dataset = _opened(store, name, dataset_id)
-        else:
-            with _reaching(store):
-                dataset = create_dataset(name, store.experiment_id)
-        if rows := [_row(record) for record in records]:
-            dataset.merge_records(rows)
-    finally:
-        forget(store, "datasets")
-        forget(store, ("dataset", name))
+    """Add the records, or replace those with the same inputs. The dataset is made if it is missing."""
+    dataset_id = dataset_ids(store.fresh()).get(name) or _create(store, name)
+    with _changing(store, dataset_id):
+        if store.is_databricks:
+            databricks_datasets.write_rows(store, dataset_id, list(map(_row, records)))
+        elif written := {record.key: record for record in records}:
+            _replace_records(store, dataset_id, written)
 
 
 def delete_records(store: Store, dataset: Dataset, keys: Collection[str]) -> None:
-    opened = _opened(store, dataset.name, dataset.id)
-    rows = opened.to_df().to_dict("records")
-    if ids := [row["dataset_record_id"] for row in rows if _example(row).key in keys]:
-        opened.delete_records(ids)
-    forget(store, ("dataset", dataset.name))
+    ids = [row["dataset_record_id"] for row in _rows(store, dataset.id) if _example(row).key in keys]
+    with _changing(store, dataset.id):
+        if store.is_databricks:
+            databricks_datasets.delete_rows(store, dataset.id, ids)
+        elif ids:
+            _opened(store, dataset.id).delete_records(ids)
 
 
-def _opened(store: Store, name: str, dataset_id: str) -> "EvaluationDataset":
-    from mlflow.genai.datasets import get_dataset
+def delete_dataset(store: Store, dataset: Dataset) -> None:
+    """Delete it with its records. The runs that evaluated it stay."""
+    with _changing(store, dataset.id):
+        if store.is_databricks:
+            databricks_datasets.delete(store, dataset.id)
+        else:
+            store.client.delete_dataset(dataset.id)
 
-    with _reaching(store):
-        opened: EvaluationDataset = (
-            get_dataset(name) if store.is_databricks else get_dataset(dataset_id=dataset_id)
-        )
-    return opened
+
+def _create(store: Store, name: str) -> str:
+    check_name(store, name)
+    if store.is_databricks:
+        return databricks_datasets.create(store, name)
+    return str(store.client.create_dataset(name, store.experiment_id).dataset_id)
 
 
 @contextmanager
-def _reaching(store: Store) -> Iterator[None]:
-    store.activate()
+def _changing(store: Store, dataset_id: str) -> Iterator[None]:
     try:
         yield
-    except ImportError as error:
-        raise SamepageError("Datasets on Databricks need `pip install databricks-agents`.") from error
+    finally:
+        forget(store, "datasets")
+        forget(store, ("dataset", dataset_id))
 
 
-def _example(row: dict[Any, Any]) -> Example:
+def _replace_records(store: Store, dataset_id: str, records: dict[str, Example]) -> None:
+    """MLflow's merge never takes an expectation or a tag away, so a record that loses one is made again."""
+    dataset = _opened(store, dataset_id)
+    shrunk = {
+        row["dataset_record_id"]: new
+        for row in _rows(store, dataset_id)
+        if (new := records.get((old := _example(row)).key))
+        if old.expectations.keys() - new.expectations.keys() or old.tags.keys() - new.tags.keys()
+    }
+    dataset.merge_records(list(map(_row, records.values())))  # First, so that a refusal deletes nothing.
+    if not shrunk:
+        return
+    try:
+        dataset.delete_records(list(shrunk))
+        dataset.merge_records(list(map(_row, shrunk.values())))
+    except MlflowException as error:
+        lines = as_lines(Dataset(dataset.name, tuple(shrunk.values())))
+        raise SamepageError(
+            f"{explain(error)} These records may now be missing. "
+            f"Save them as a .jsonl file and import it:\n{lines}"
+        ) from error
+
+
+def _opened(store: Store, dataset_id: str) -> "EvaluationDataset":
+    store.activate()  # A dataset reads and writes its records through the process-wide store.
+    opened: EvaluationDataset = store.client.get_dataset(dataset_id)
+    return opened
+
+
+def _rows(store: Store, dataset_id: str) -> list[Row]:
+    if store.is_databricks:
+        return databricks_datasets.read_rows(store, dataset_id)
+    return [record.to_dict() for record in _opened(store, dataset_id).records]
+
+
+def _example(row: Row) -> Example:
     tags, outputs = row.get("tags") or {}, row.get("outputs")
-    is_blank = outputs == {} or outputs != outputs  # MLflow's "no outputs", and a table's NaN.
     return Example(
         row["inputs"],
         {name: value for name, value in (row.get("expectations") or {}).items() if value is not None},
-        None if is_blank else outputs,
+        None if outputs == {} else outputs,  # MLflow's "no outputs".
         next((kind for kind in RecordKind if kind == tags.get(KIND_TAG)), RecordKind.REPRESENTATIVE),
         {name: str(tag) for name, tag in tags.items() if name != KIND_TAG and not name.startswith("mlflow.")},
         row.get("source_id") if row.get("source_type") == "TRACE" else None,
     )
 
 
-def _row(record: Example) -> dict[str, Any]:
+def _row(record: Example) -> Row:
     source = {"source_type": "TRACE", "source_data": {"trace_id": record.trace_id}}
     return {
         "inputs": dict(record.inputs),

@@ -1,6 +1,7 @@
 import pytest
 
 from alignment.store.connection import connect
+from tests.support import workspace_datasets  # noqa: F401  It adds its routes.
 from tests.support.workspace_server import TABLES, WorkspaceServer
 
 

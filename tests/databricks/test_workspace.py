@@ -22,7 +22,6 @@ from alignment.workflows.teaching.aligning import align
 from alignment.workspace import chat_endpoints
 from tests.support.model_server import refusal, verdict
 from tests.support.scenario import JUDGE, QUESTION, RULE, expert_says
-from tests.support.traces import add_traces
 from tests.support.workspace_scenario import set_up
 from tests.support.workspace_server import TRACE_PAGE
 
@@ -145,8 +144,6 @@ def test_what_cannot_work_there_is_refused_plainly(workspace, in_experiment):
         connection.connect("databricks", "support", create=True)
     with pytest.raises(SamepageError, match="databricks:/ENDPOINT"):
         create_judge(in_experiment, draft_judge(JUDGE, QUESTION, model="openai:/scripted"))
-    with pytest.raises(SamepageError, match="cannot make traces"):
-        add_traces(in_experiment, [{"inputs": {"question": "Hello?"}, "outputs": "Hello."}])
 
 
 def test_unity_catalog_needs_a_warehouse_which_is_started(workspace, in_catalog, monkeypatch):

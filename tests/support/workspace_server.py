@@ -21,6 +21,7 @@ from tests.support.model_server import Raw, Replier, Request, completion, verdic
 
 PAGE = 3  # Of every list but that of traces.
 TRACE_PAGE = 25
+MAX_SCORERS = 20  # Of one experiment.
 TABLES = "main.support.app"
 _TABLES_TAG = "mlflow.experiment.databricksTraceDestinationPath"
 _TRACES_MS = 1_767_225_600_000  # The time of every trace.
@@ -31,6 +32,7 @@ _STATUS = {
     "NOT_FOUND": 404,
     "RESOURCE_DOES_NOT_EXIST": 404,
     "ENDPOINT_NOT_FOUND": 404,
+    "ALREADY_EXISTS": 409,
     "REQUEST_LIMIT_EXCEEDED": 429,
 }
 _ROUTES = []
@@ -61,6 +63,19 @@ def _found(known, key):
     return known[key]
 
 
+def _put(known, given):
+    """In a list of tags or of latest metrics, a key is there once."""
+    known[:] = {each["key"]: each for each in (*known, *given)}.values()
+
+
+def _matches(run, clause):
+    if tag := re.fullmatch(r"tags\.`(.+?)` = '(.*)'", clause):
+        return {"key": tag[1], "value": tag[2]} in run["data"]["tags"]
+    if status := re.fullmatch(r"(?:attributes\.)?status = '(\w+)'", clause):
+        return run["info"]["status"] == status[1]
+    raise Refusal("INVALID_PARAMETER_VALUE", "This filter is not supported.")
+
+
 class WorkspaceServer(ThreadingHTTPServer):
     """`refuse(pattern, code, times)` scripts a fault. `calls` has "METHOD path" for each request.
 
@@ -76,7 +91,7 @@ class WorkspaceServer(ThreadingHTTPServer):
         self.lock = threading.RLock()
         self.calls, self.faults, self.tokens, self.token_seconds = [], [], {}, 3600
         self.experiments, self.runs, self.files, self.traces, self.spans = {}, {}, {}, {}, {}
-        self.scorers, self.questions, self.queues = {}, {}, {}
+        self.scorers, self.questions, self.queues, self.datasets = {}, {}, {}, {}
         self.warehouse, self.loses_reply = "RUNNING", False
         self.answer = lambda request: verdict("yes")
 
@@ -221,7 +236,7 @@ class WorkspaceServer(ThreadingHTTPServer):
 
     @route("POST", "/api/2.0/mlflow/experiments/set-experiment-tag")
     def tag_experiment(self, asked):
-        self.experiments[asked.pop("experiment_id")]["tags"].append(asked)
+        _put(self.experiments[asked.pop("experiment_id")]["tags"], [asked])
 
     @route("DELETE", "/api/2.0/mlflow/experiments/(\\d+)/tags/(.+)")
     def untag_experiment(self, asked, own, key):
@@ -239,30 +254,52 @@ class WorkspaceServer(ThreadingHTTPServer):
             "artifact_uri": root,
             "lifecycle_stage": "active",
         }
-        self.runs[own] = {"info": info, "data": {"tags": tags}}
+        self.runs[own] = {"info": info, "data": {"tags": tags, "metrics": [], "params": []}}
         return {"run": self.runs[own]}
 
     @route("GET", "/api/2.0/mlflow/runs/get")
     def get_run(self, asked):
         return {"run": _found(self.runs, asked["run_id"])}
 
+    def _active_run(self, asked):
+        if (run := _found(self.runs, asked["run_id"]))["info"]["lifecycle_stage"] != "active":
+            raise Refusal("INVALID_PARAMETER_VALUE", "The run must be in the 'active' state.")
+        return run
+
     @route("POST", "/api/2.0/mlflow/runs/update")
     def update_run(self, asked):
-        info = self.runs[asked["run_id"]]["info"]
-        info["status"] = asked["status"]
+        info = self._active_run(asked)["info"]
+        info |= {key: asked[key] for key in ("status", "end_time", "run_name") if key in asked}
         return {"run_info": info}
+
+    @route("POST", "/api/2.0/mlflow/runs/delete")
+    def delete_run(self, asked):
+        self._active_run(asked)["info"]["lifecycle_stage"] = "deleted"
 
     @route("POST", "/api/2.0/mlflow/runs/log-batch")
     def log_batch(self, asked):
-        self.runs[asked["run_id"]]["data"]["tags"] += asked.get("tags", [])
+        for part, known in self._active_run(asked)["data"].items():
+            _put(known, asked.get(part, []))
+
+    @route("POST", "/api/2.0/mlflow/runs/(?:set|log)-(tag|metric|parameter)")
+    def log_one(self, asked, part):
+        one = {key: asked[key] for key in ("key", "value", "timestamp", "step") if key in asked}
+        self.log_batch({"run_id": asked["run_id"], f"{part.removesuffix('eter')}s": [one]})
+
+    @route("POST", "/api/2.0/mlflow/runs/log-inputs")
+    def log_inputs(self, asked):
+        self._active_run(asked)["inputs"] = {"dataset_inputs": asked.get("datasets", [])}
 
     @route("POST", "/api/2.0/mlflow/runs/search")
     def search_runs(self, asked):
-        key, value = re.match("tags.`(.+?)` = '(.+?)'", asked["filter"]).groups()
-        runs = [run for run in self.runs.values() if run["info"]["experiment_id"] in asked["experiment_ids"]]
-        return _page(
-            [r for r in runs[::-1] if {"key": key, "value": value} in r["data"]["tags"]], asked, "runs"
-        )
+        found = [
+            run
+            for run in reversed(self.runs.values())
+            if run["info"]["experiment_id"] in asked["experiment_ids"]
+            if run["info"]["lifecycle_stage"] == "active"
+            if all(_matches(run, clause) for clause in asked.get("filter", "").split(" AND ") if clause)
+        ]
+        return _page(found, asked, "runs")
 
     @route("PUT", "/api/2.0/fs/files(/.+)")
     def upload(self, asked, path):
@@ -361,6 +398,8 @@ class WorkspaceServer(ThreadingHTTPServer):
 
     @route("PATCH", "/api/2.0/managed-evals/scheduled-scorers/(\\d+)")
     def register(self, asked, experiment):
+        if len(asked["scheduled_scorers"]["scorers"]) > MAX_SCORERS:
+            raise Refusal("INVALID_PARAMETER_VALUE", "Too many scorers.")
         for scorer in asked["scheduled_scorers"]["scorers"]:
             versions = self.scorers.setdefault(experiment, {}).setdefault(scorer["name"], [])
             if not versions or versions[-1]["serialized_scorer"] != scorer["serialized_scorer"]:
