@@ -14,6 +14,8 @@ from alignment.store.cache import cached, forget
 from alignment.store.connection import Store
 from alignment.store.stored_scorers import StoredScorer
 
+DATABRICKS_SCORER_CAP = 20  # Of one experiment, judges or not.
+
 
 @dataclass(frozen=True)
 class Version:
@@ -77,6 +79,14 @@ def register(store: Store, definition: Definition) -> Version:
     store.activate()
     try:
         registered = to_judge(definition).register(experiment_id=store.experiment_id)
+    except MlflowException as error:
+        known = _scorers(store) if store.is_databricks else {}
+        if len(known) < DATABRICKS_SCORER_CAP or definition.name in known:
+            raise
+        raise SamepageError(
+            f"This experiment has {len(known)} scorers, and Databricks allows {DATABRICKS_SCORER_CAP}. "
+            f"Delete one there, or use another experiment. It said: {error.message}"
+        ) from error
     finally:  # The version may be there though its answer was lost.
         forget(store, "judges")
         forget(store, ("versions", definition.name))

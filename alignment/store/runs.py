@@ -3,7 +3,7 @@
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -18,6 +18,7 @@ from alignment.clock import now_ms
 from alignment.errors import Cancelled, SamepageError
 from alignment.store.cache import cached, forget
 from alignment.store.connection import Store
+from alignment.store.paging import every
 
 T = TypeVar("T")
 
@@ -89,21 +90,31 @@ def save(
 
 
 @contextmanager
-def beating(store: Store, record: Record) -> Iterator[None]:
-    """Show other processes that this one is still working on the record."""
+def heartbeat(beat: Callable[[], object]) -> Iterator[threading.Thread]:
+    """Call `beat` every few seconds, in the thread that is given, until the block ends."""
     stop = threading.Event()
 
-    def beat() -> None:
+    def repeat() -> None:
         while not stop.wait(_BEAT_SECONDS):
             with suppress(MlflowException):  # The job itself finds out that the store is away.
-                store.client.set_tag(record.run_id, _PREFIX + ALIVE, str(now_ms()))
+                beat()
 
-    _beating.add(record.run_id)
-    threading.Thread(target=beat, daemon=True).start()
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
     try:
-        yield
+        yield thread
     finally:
         stop.set()
+
+
+@contextmanager
+def beating(store: Store, record: Record) -> Iterator[None]:
+    """Show other processes that this one is still working on the record."""
+    _beating.add(record.run_id)
+    try:
+        with heartbeat(lambda: store.client.set_tag(record.run_id, _PREFIX + ALIVE, str(now_ms()))):
+            yield
+    finally:
         _beating.discard(record.run_id)
         forget(store, ("runs", record.kind))
 
@@ -160,15 +171,9 @@ def _adapter(kind: type) -> TypeAdapter[Any]:
 
 
 def _search(store: Store, kind: str) -> list[Record]:
-    found: list[Record] = []
-    token = None
-    while True:
-        page = store.client.search_runs(
-            [store.experiment_id], f"tags.`{_PREFIX}kind` = '{kind}'", page_token=token
-        )
-        found += map(record_of, page)
-        if not (token := page.token):
-            return found
+    wanted = f"tags.`{_PREFIX}kind` = '{kind}'"
+    found = every(lambda token: store.client.search_runs([store.experiment_id], wanted, page_token=token))
+    return list(map(record_of, found))
 
 
 def record_of(run: Run) -> Record:

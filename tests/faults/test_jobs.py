@@ -7,7 +7,6 @@ import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from itertools import count
 
 import pytest
@@ -131,7 +130,6 @@ def test_a_model_that_goes_away_costs_no_verdict_and_makes_no_version(store, mod
 @pytest.fixture
 def on_other_machines(monkeypatch):
     """No two turns share a file lock."""
-    monkeypatch.setattr(turns, "FileLock", nullcontext)
     monkeypatch.setattr(turns.socket, "gethostname", lambda: uuid.uuid4().hex)
 
 
@@ -148,13 +146,4 @@ def test_two_machines_that_adopt_at_once_register_one_version(store, model, on_o
     with ThreadPoolExecutor() as machines:
         assert list(machines.map(adopt, [store] * 3, [run_id] * 3)) == [2, 2, 2]
     assert len(registered) == 1
-    assert not runs.find(store, "turn")
-
-
-def test_the_turn_of_a_machine_that_died_passes_on(store, monkeypatch):
-    monkeypatch.setattr(runs, "SILENT_SECONDS", 1)
-    dead = runs.start(store, "turn", "another machine", "Turn")
-    start = time.monotonic()
-    with turns.turn(store):
-        assert time.monotonic() - start >= 1
-        assert dead.run_id not in [record.run_id for record in runs.find(store, "turn")]
+    assert not store.client.get_experiment(store.experiment_id).tags.keys() - {"mlflow.experimentKind"}

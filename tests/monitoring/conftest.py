@@ -1,5 +1,4 @@
 import uuid
-from contextlib import nullcontext
 
 import pytest
 
@@ -31,8 +30,6 @@ def clock(monkeypatch):
 @pytest.fixture
 def no_shared_locks(monkeypatch):
     """Each pass runs as if on a machine of its own."""
-    for module in (passes, turns):
-        monkeypatch.setattr(module, "FileLock", nullcontext)
     monkeypatch.setattr(turns.socket, "gethostname", lambda: uuid.uuid4().hex)
 
 

@@ -1,11 +1,9 @@
 """One pass of a monitor: score what is new, count it, and open or close alerts."""
 
 import math
-import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from filelock import FileLock
 
@@ -21,6 +19,7 @@ from alignment.stats.wording import counted, percent
 from alignment.store import runs
 from alignment.store.connection import Store
 from alignment.store.tallies import HOUR_MS, Tally, load_tallies, save_tallies
+from alignment.store.turns import lock_path
 from alignment.workflows.judging.judges import JudgeState, find_judge
 from alignment.workflows.monitoring import alerts, causes
 from alignment.workflows.monitoring.alerts import Alert, Cause, Incident
@@ -78,8 +77,7 @@ def check_monitor(
     A pass `by_hand` is one that nothing will repeat, so it looks for the first labels at once.
     """
     alerts.webhook()
-    lock = f"samepage-{digest('monitor', store.uri, store.experiment_id, name)}.lock"
-    with FileLock(Path(tempfile.gettempdir()) / lock):
+    with FileLock(lock_path(store, "monitor", name)):
         store = store.read_once()
         follow_version(store, name)
         if not (monitor := monitors(store).get(name)) or not monitor.sample_rate:
