@@ -5,6 +5,14 @@ import re
 OUR_FAULT = "Something went wrong in Samepage. The server's log has the details."
 
 _CREDENTIALS = re.compile(r"//[^/@\s]+@")
+_STORE_LIBRARIES = ("mlflow", "sqlalchemy", "sqlite3", "alembic")
+_DISK_FAULTS = {
+    "database or disk is full": "Free some space, and try again. What was saved before is safe.",
+    "disk I/O error": "Check that its disk has space, and try again.",
+    "attempt to write a readonly database": "Allow this account to write to its file and its folder.",
+}
+# SQLite's words, which SQLAlchemy may put on a second line.
+_DISK_FAULT = re.compile(rf"(?:^|sqlite3\.OperationalError\) )({'|'.join(_DISK_FAULTS)})")
 
 
 class SamepageError(Exception):
@@ -24,7 +32,9 @@ def explain(error: BaseException) -> str | None:
         return str(error)
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}." if error.filename else str(error)
-    if any(kind.__module__.partition(".")[0] in ("mlflow", "sqlalchemy") for kind in type(error).__mro__):
+    if any(kind.__module__.partition(".")[0] in _STORE_LIBRARIES for kind in type(error).__mro__):
+        if found := _DISK_FAULT.search(str(error)):
+            return f"The MLflow store cannot be written ({found[1]}). {_DISK_FAULTS[found[1]]}"
         cause = _CREDENTIALS.sub("//", str(error).strip().partition("\n")[0])
         return f"The MLflow store could not do this: {cause[:400]}"
     return None

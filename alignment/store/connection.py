@@ -3,9 +3,8 @@
 import logging
 import math
 import os
-import sqlite3
+import re
 import time
-from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -16,15 +15,18 @@ import platformdirs
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Experiment
+from mlflow.exceptions import MlflowException
 from mlflow.tracing.client import TracingClient
 from mlflow.utils.uri import is_databricks_uri
 
 from alignment.errors import SamepageError
+from alignment.store import default_store
 from alignment.store.databricks_tracing import WorkspaceTracing, prepare_workspace
 from alignment.store.paging import every
 
 DEFAULT_EXPERIMENT = "Samepage"
 _SQLITE = "sqlite:///"
+_OTHER_SCHEMA = re.compile(r"database schema \(found version (\w+)")
 
 
 @dataclass(frozen=True)
@@ -122,35 +124,52 @@ def connect(
         raise SamepageError(
             f"{problem} in {shown_uri(uri)}. Choose one with --experiment or MLFLOW_EXPERIMENT_NAME: {known}."
         )
+    if (found.artifact_location or "").startswith("mlflow-artifacts:") and not uri.startswith("http"):
+        raise SamepageError(
+            f"The files of '{found.name}' are kept by an MLflow server, so its database is not enough. "
+            "Give the server's address as the tracking URI, such as http://localhost:5000."
+        )
     return Store(uri, found.experiment_id, found.name)
 
 
 def _artifact_folder(uri: str) -> str | None:
-    """Beside an SQLite file. MLflow's default is the working directory, which changes from run to run."""
-    return (
-        (Path(uri.removeprefix(_SQLITE)).resolve().parent / "artifacts").as_uri()
-        if uri.startswith(_SQLITE)
-        else None
-    )
+    is_file = uri.startswith(_SQLITE)
+    return default_store.artifact_folder(Path(uri.removeprefix(_SQLITE))).as_uri() if is_file else None
 
 
 @cache
 def _prepare_embedded_store(uri: str) -> None:
+    """A store that the user named is left as it is."""
     path = Path(uri.removeprefix(_SQLITE))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):
-        with closing(sqlite3.connect(path)) as database:
-            # Lets screens read while labels are written. A store that the user named is left as it is.
-            database.execute("PRAGMA journal_mode=WAL")
+    default_store.require_writable(path)
+    with FileLock(path.with_suffix(".lock"), mode=0o666):  # For whoever else may write to the store.
+        default_store.prepare(path)
         _client(uri)
 
 
 @cache
 def _client(uri: str) -> MlflowClient:
-    logging.getLogger("mlflow.store.db.utils").setLevel(logging.WARNING)
+    database_log = logging.getLogger("mlflow.store.db.utils")
+    database_log.setLevel(logging.WARNING)
+    database_log.addFilter(_has_no_traceback)
     if is_databricks_uri(uri):
         prepare_workspace(uri)
-    return MlflowClient(uri)
+    try:
+        return MlflowClient(uri)
+    except ModuleNotFoundError as error:
+        raise SamepageError(
+            f"{shown_uri(uri)} needs the Python package {error.name}. Install it, or name a driver that you "
+            "have in the address, as in postgresql+psycopg2://."
+        ) from error
+    except MlflowException as error:
+        if found := _OTHER_SCHEMA.search(error.message):  # MLflow calls a newer schema out of date too.
+            default_store.refuse_newer(shown_uri(uri), found[1])
+        raise
+
+
+def _has_no_traceback(record: logging.LogRecord) -> bool:
+    """MLflow logs a database's error with its traceback and the values written, and then raises it."""
+    return not record.exc_info
 
 
 @cache

@@ -13,9 +13,9 @@ from functools import partial
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-import requests
 from mlflow.exceptions import MlflowException
 from mlflow.utils.file_utils import local_file_uri_to_path
+from mlflow.utils.rest_utils import http_request
 from mlflow.utils.uri import is_databricks_uri, is_local_uri
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -39,7 +39,7 @@ from alignment.workspace import chat_endpoints
 
 CONNECT_SECONDS = 30  # The Databricks SDK would keep trying a wrong address for many minutes.
 PROBE = "samepage_doctor"
-_OLDEST_SERVER = Version("3.19")
+_OLDEST_SERVER = Version("3.17")
 _NOT_THERE = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND")
 
 
@@ -114,9 +114,13 @@ def _store_checks(store: Store, call_models: bool) -> Iterator[tuple[str, Callab
 
     def judges() -> str:
         live.update(registry.live_versions(store))
-        return f"{len(live)} registered."
+        skipped = registry.skipped(store).values()
+        found = f"{len(live)} registered." + "".join(f" Skipped '{s.name}': {s.reason}" for s in skipped)
+        if any(each.is_broken for each in skipped):
+            raise _Doubt(found)
+        return found
 
-    yield "judges", judges, "Check that `mlflow.genai.list_scorers` works for this experiment."
+    yield "judges", judges, "Ask for permission to read the experiment's scorers."
     for name, version in live.items():
         yield (
             f"model of {name}",
@@ -160,13 +164,12 @@ def _connected(uri: str | None, experiment: str | None, experiment_id: str | Non
 
 
 def _server(store: Store) -> str:
-    reply = requests.get(f"{store.uri.rstrip('/')}/version", timeout=CONNECT_SECONDS)
+    """Its version need not be that of the MLflow that is installed here."""
+    reply = http_request(store.tracing.store.get_host_creds(), "/version", "GET", max_retries=0)
     if not reply.ok:
-        raise _Doubt(f"It does not tell its version. Samepage is tested with MLflow {_OLDEST_SERVER}.")
-    if Version(reply.text) < _OLDEST_SERVER:
-        raise _Doubt(
-            f"It runs MLflow {reply.text}. Upgrade it to {_OLDEST_SERVER}, which Samepage is tested with."
-        )
+        raise _Doubt(f"It does not tell its version. Samepage needs MLflow {_OLDEST_SERVER} or later.")
+    if Version(reply.text).release < _OLDEST_SERVER.release:
+        raise _Doubt(f"It runs MLflow {reply.text}. Samepage is tested with {_OLDEST_SERVER} and later.")
     return f"MLflow {reply.text}."
 
 
