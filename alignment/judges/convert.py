@@ -36,12 +36,28 @@ def to_judge(definition: Definition) -> "Judge":
     from mlflow.genai.judges import make_judge
     from mlflow.genai.scorers import Scorer
 
+    judge: Judge
     if definition.native:
-        return cast("Judge", Scorer.model_validate(dict(definition.native)))
-    if definition.builtin:
-        return _builtin_class(definition.builtin)(**arguments_of(definition))
-    judge: Judge = make_judge(feedback_value_type=definition.value_type, **arguments_of(definition))
+        judge = cast("Judge", Scorer.model_validate(dict(definition.native)))
+    elif definition.builtin:
+        judge = _builtin_class(definition.builtin)(**arguments_of(definition))
+    else:
+        judge = make_judge(feedback_value_type=definition.value_type, **arguments_of(definition))
+    if definition.aggregations is not None:  # `make_judge` does not take them.
+        judge.aggregations = list(definition.aggregations)
     return judge
+
+
+def own_aggregations(definition: Definition) -> list[str] | None:
+    """Return the judge's aggregations where making it from its arguments would give others."""
+    usual = _aggregations_of(to_judge(replace(definition, aggregations=None)))
+    return None if definition.aggregations in (None, usual) else list(definition.aggregations or ())
+
+
+def _aggregations_of(scorer: "Scorer") -> tuple[str, ...]:
+    """`mlflow.genai.evaluate` reports the mean of a scorer that names none. Only names can be stored."""
+    named = ["mean"] if scorer.aggregations is None else scorer.aggregations
+    return tuple(each for each in named if isinstance(each, str))
 
 
 def arguments_of(definition: Definition) -> dict[str, Any]:
@@ -74,6 +90,7 @@ def builtin_definition(builtin: str, arguments: dict[str, Any]) -> Definition:
         judge.description,
         {key: arguments[key] for key in _BUILTIN_OPTIONS if arguments.get(key)},
         builtin=builtin,
+        aggregations=_aggregations_of(judge),
     )
     return _with_noted_address(definition)
 
@@ -127,6 +144,7 @@ def definition_of(scorer: "Scorer") -> Definition | None:
             scorer.description,
             {},
             stored,
+            aggregations=_aggregations_of(scorer),
         )
     options = {key: value for key, value in made.items() if key not in _OWN_FIELDS}
     if stored.get("session_level"):
@@ -140,6 +158,7 @@ def definition_of(scorer: "Scorer") -> Definition | None:
         parameters,
         scorer.description,
         options,
+        aggregations=_aggregations_of(scorer),
     )
     return _with_noted_address(definition)
 

@@ -55,7 +55,8 @@ class Definition:
 
     `builtin` is the name of MLflow's class, and `options` are further arguments of it or of `make_judge`.
     `native` is MLflow's own serialised form of any other judge, such as MemAlign's; it runs as it is.
-    `model` is empty for a built-in that names none.
+    `model` is empty for a built-in that names none. `aggregations` are the metrics that
+    `mlflow.genai.evaluate` reports, or None for MLflow's default. They decide no verdict.
     """
 
     name: str
@@ -67,6 +68,7 @@ class Definition:
     options: Mapping[str, Any] = field(default_factory=dict)
     native: Mapping[str, Any] | None = None
     builtin: str | None = None
+    aggregations: tuple[str, ...] | None = field(default=None, compare=False)
 
     @cached_property
     def digest(self) -> str:

@@ -9,9 +9,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from alignment.errors import SamepageError
 from alignment.judges.builtins import BUILTINS
-from alignment.judges.convert import arguments_of, builtin_definition, definition_of
+from alignment.judges.convert import arguments_of, builtin_definition, definition_of, own_aggregations
 from alignment.judges.definition import Definition
 from alignment.judges.models import OWN_ADDRESS, PROVIDERS, address_of, choose_model, require_model
+from alignment.judges.parameters import SAMPLING, check_parameters, sampling_of
 from alignment.judges.snippet import type_name
 from alignment.labels.question import Question
 from alignment.labels.scale import Scale, Value
@@ -21,11 +22,6 @@ FORMAT = 1
 MAX_BYTES = 10_000_000
 _MAX_DEPTH = 20
 _SECRETS = ("api_key", "extra_headers", "headers")
-# LiteLLM takes many more, and some of those name an address to call or code to load.
-_PARAMETERS = frozenset(
-    {"temperature", "top_p", "top_k", "seed", "stop", "max_tokens", "max_completion_tokens"}
-    | {"frequency_penalty", "presence_penalty", "reasoning_effort", "thinking", "verbosity", "head"}
-)
 _PLAIN_TYPES = {type_name(kind): kind for base in (bool, int, float, str) for kind in (base, base | None)}
 
 
@@ -67,6 +63,7 @@ class _Document(_Section):
     builtin: str | None = None
     answers: list[Value] | str = "str"
     judge: _Arguments
+    aggregations: tuple[Literal["min", "max", "mean", "median", "variance", "p90"], ...] | None = None
     learned_from: Taught | None = None
 
 
@@ -104,6 +101,8 @@ def write_file(judge: JudgeFile) -> str:
         **({"builtin": definition.builtin} if definition.builtin else {"answers": answers}),
         "judge": arguments_of(public),
     }
+    if (aggregations := own_aggregations(definition)) is not None:
+        document["aggregations"] = aggregations
     if judge.taught:
         document["learned_from"] = _learned_from(judge.taught)
     plain = json.loads(json.dumps(document))  # Enums and tuples become text and lists.
@@ -132,7 +131,10 @@ def read_file(content: bytes) -> JudgeFile:
         first = error.errors()[0]
         raise SamepageError(f"In the file, {'.'.join(map(str, first['loc']))}: {first['msg']}.") from error
     definition = _definition(document)
+    if document.aggregations is not None:
+        definition = replace(definition, aggregations=document.aggregations)
     _check_destination(definition)
+    check_parameters(sampling_of(definition))
     question = Question(definition.name, document.question, document.scale, document.guidance)
     return JudgeFile(definition, question, document.learned_from)
 
@@ -146,10 +148,10 @@ def _check_destination(definition: Definition) -> None:
         choose_model(definition.model, str(address or ""))
     elif not (provider in PROVIDERS or is_supported_provider(provider)) or "://" in definition.model:
         raise SamepageError(f"A file cannot name the model '{definition.model[:80]}'. Put another in it.")
-    if others := definition.inference_params.keys() - _PARAMETERS - ({"api_base"} if address else set()):
+    if others := definition.inference_params.keys() - {*SAMPLING, "head", *["api_base"] * bool(address)}:
         raise SamepageError(
             f"A file cannot set the parameter '{min(others)[:80]}', since some would send a provider's key "
-            f"to another address. It can set: {', '.join(sorted(_PARAMETERS - {'head'}))}."
+            f"to another address. It can set: {', '.join(SAMPLING)}."
         )
 
 

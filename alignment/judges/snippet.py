@@ -2,6 +2,7 @@
 
 from typing import Literal, get_args, get_origin
 
+from alignment.judges.convert import own_aggregations
 from alignment.judges.definition import Definition
 from alignment.judges.models import address_of
 from alignment.labels.case import Part
@@ -45,6 +46,8 @@ def snippet_for(definition: Definition, file_name: str) -> str:
         f'with open({file_name!r}, encoding="utf-8") as file:',
         f'    judge = {maker}(**yaml.safe_load(file)["judge"]{typed})',
     ]
+    if (aggregations := own_aggregations(definition)) is not None:
+        load.append(f"judge.aggregations = {aggregations!r}")
     return "\n".join([*imports, "", *load, "", *_call(definition), ""])
 
 

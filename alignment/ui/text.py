@@ -3,11 +3,17 @@
 import re
 
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
-# Streamlit finds links, icons, emoji and arrows after it has read the escapes, so these are split apart.
-_STILL_LIVE = re.compile(r":(?=\S)|@(?=\w)|(?i:www)(?=\.)|-(?=[->])|<(?=[-=])|[>~](?==)")
+# A word holds no bracket or backtick, which could end its code span or a colour around it.
+_PIECE = re.compile(r"[\w:/@.+%#?&<>=~-]+|.")
+# Streamlit finds links, icons, emoji and arrows after it has read the escapes, but not in a code span.
+_LIVE = re.compile(r"(?i:https?://|www\.)|@[\w-]|:(?!\d\d:)[\w+-]+:|^(?:<->|->|<-|--|[<>~]=)$")
 
 
 def plain(text: object) -> str:
-    """Markdown that shows `text` as it is, on one line."""
-    split = _STILL_LIVE.sub("\\g<0>\N{WORD JOINER}", " ".join(str(text).split()))
-    return _PUNCTUATION.sub(r"\\\g<0>", split)
+    """Return Markdown that shows `text` as it is, on one line, and adds nothing to what is copied from it."""
+    return _PIECE.sub(lambda piece: _shown(piece[0]), " ".join(str(text).split()))
+
+
+def _shown(piece: str) -> str:
+    code = piece.rstrip(".:?") if _LIVE.search(piece) else ""
+    return (code and f"`{code}`") + _PUNCTUATION.sub(r"\\\g<0>", piece.removeprefix(code))

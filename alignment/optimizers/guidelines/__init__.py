@@ -12,7 +12,7 @@ from alignment.judges.definition import Definition
 from alignment.labels.digest import digest
 from alignment.labels.scale import Scale
 from alignment.optimizers.case_text import chars_read, is_shown
-from alignment.optimizers.guidelines.checking import check_rules, examples_help
+from alignment.optimizers.guidelines.checking import CheckFailed, CheckingCalls, check_rules, examples_help
 from alignment.optimizers.guidelines.drafts import Draft, Judged, Rule
 from alignment.optimizers.guidelines.examples import choose_examples
 from alignment.optimizers.guidelines.leaning import OPENING, leaning_rule
@@ -30,11 +30,10 @@ def learn_guidelines(
     original: Definition, scale: Scale, examples: Sequence[Example], ask: Ask, writer: Definition
 ) -> Lesson:
     """`writer` gives the model that writes the guidelines."""
-    judged = _judge(original, scale, examples, ask)
+    judged, errors = _judge(original, scale, examples, ask)
     mistakes = sum(case.is_mistake for case in judged)
     studied = f"{counted(mistakes, 'mistake')} in {counted(len(judged), 'teach label')}"
-    unread = len(examples) - len(judged)
-    note = f" The judge failed on {counted(unread, 'other teach trace')}." if unread else ""
+    note = f" The judge failed on {counted(len(errors), 'other teach trace')}. {errors[0]}" if errors else ""
     if not mistakes:
         agreed = f"The judge already agrees with all {len(judged)} teach labels"
         return Lesson(original, f"{agreed}, so there is nothing to learn.{note}")
@@ -42,7 +41,10 @@ def learn_guidelines(
         reason = "Checking a guideline takes mistakes on at least two unrelated traces"
         return Lesson(original, f"{reason}, and the judge made {studied}.{note}")
 
-    learned, tried, failure = _learn(original, scale, _folds(judged), ask, writer)
+    checking = CheckingCalls(ask)
+    learned, tried, failure = _learn(original, scale, _folds(judged), ask, checking, writer)
+    if checking.failures and not isinstance(failure, CheckFailed):
+        note += f" {checking.failures}"
     if not learned.rules and not learned.examples:
         if failure:
             raise failure
@@ -66,8 +68,13 @@ def folds_for(labels: int) -> int:
     return min(max(labels // _LABELS_A_FOLD, 2), _MOST_FOLDS)
 
 
-def _judge(original: Definition, scale: Scale, examples: Sequence[Example], ask: Ask) -> list[Judged]:
-    """In a fixed random order. A case that the judge holds as an example is judged without the examples."""
+def _judge(
+    original: Definition, scale: Scale, examples: Sequence[Example], ask: Ask
+) -> tuple[list[Judged], list[str]]:
+    """Return the verdicts in a fixed random order, and the errors.
+
+    A case that the judge holds as an example is judged without the examples.
+    """
     without_examples = with_learned(original, guidelines_in(original), ())
     judged = []
     for definition, shown in ((original, False), (without_examples, True)):
@@ -77,7 +84,8 @@ def _judge(original: Definition, scale: Scale, examples: Sequence[Example], ask:
     if all(case.answer.error for case in judged):
         cause = judged[0].answer.error if judged else "There is none."
         raise SamepageError(f"The judge failed on every teach trace. {cause}")
-    return sorted((case for case in judged if not case.answer.error), key=lambda case: digest(case.trace_id))
+    answered = sorted((case for case in judged if not case.answer.error), key=lambda c: digest(c.trace_id))
+    return answered, [case.answer.error for case in judged if case.answer.error]
 
 
 def _folds(judged: list[Judged]) -> list[list[Judged]]:
@@ -90,14 +98,14 @@ def _folds(judged: list[Judged]) -> list[list[Judged]]:
 
 
 def _learn(
-    original: Definition, scale: Scale, folds: list[list[Judged]], ask: Ask, writer: Definition
-) -> tuple[Draft, int, WritingFailed | None]:
-    """All that passed its check, how many guidelines were tried, and why the writing stopped, if it did."""
+    original: Definition, scale: Scale, folds: list[list[Judged]], ask: Ask, check: Ask, writer: Definition
+) -> tuple[Draft, int, SamepageError | None]:
+    """Return all that passed its check, how many guidelines were tried, and why a step failed, if one did."""
     sizes = [chars_read(case.example.reading, original.reads) for case in folds[0]]
     earlier = [guideline.text for guideline in guidelines_in(original)]
     learned = Draft(original, max(room_for_learning(fmean(sizes)), sum(map(len, earlier))))
     tried: set[str] = set()
-    checked, failure = folds[0], None
+    checked, failure, unchecked = folds[0], None, None
     wrong = _share_wrong([case for fold in folds for case in fold])
     for checked_on in [*folds[1:], folds[0]]:
         studied = checked
@@ -112,7 +120,10 @@ def _learn(
                 rules += filter(None, [leaning_rule(studied, scale)])
             tried |= {rule.text for rule in rules}
         draft = learned.next_round(rules)
-        kept = check_rules(draft, scale, studied, checked_on, ask) if draft.rules else None
+        try:
+            kept = check_rules(draft, scale, studied, checked_on, check) if draft.rules else None
+        except CheckFailed as error:  # Another round's guidelines may still pass theirs.
+            kept, unchecked = None, error
         rules, answers = (list(kept.draft.rules), kept.answers) if kept else ([], {})
         learned = replace(learned, rules=[*learned.rules, *rules])
         checked = [replace(case, answer=answers.get(case.trace_id, case.answer)) for case in checked_on]
@@ -121,9 +132,9 @@ def _learn(
     if examples := choose_examples(learned, studied, wrong):
         whole = learned.with_examples(examples)
         # Only with the last round's guidelines, since the first round's were drawn from the fold it checked.
-        if examples_help(replace(whole, rules=[r for r in whole.rules if r in rules]), scale, checked, ask):
+        if examples_help(replace(whole, rules=[r for r in whole.rules if r in rules]), scale, checked, check):
             learned = whole
-    return learned, len(tried), failure
+    return learned, len(tried), unchecked or failure
 
 
 def _share_wrong(cases: Sequence[Judged]) -> float:

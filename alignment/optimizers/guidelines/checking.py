@@ -5,6 +5,7 @@ says which one decided. If it does not say, each is tried alone on a few of the 
 """
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -13,7 +14,7 @@ import numpy as np
 from scipy.special import bdtr, betaincinv
 
 from alignment.errors import SamepageError
-from alignment.judges.answer import Answer
+from alignment.judges.answer import Answer, Reading
 from alignment.judges.definition import Definition
 from alignment.labels.scale import Scale, Value
 from alignment.optimizers.case_text import is_shown
@@ -21,6 +22,7 @@ from alignment.optimizers.guidelines.drafts import Draft, Judged, Rule, in_turn
 from alignment.optimizers.learned import with_learned
 from alignment.optimizers.lesson import Ask, Guideline
 from alignment.stats.agreement import kappa_of
+from alignment.stats.wording import counted
 
 CASES_CHECKED = 150
 
@@ -40,8 +42,38 @@ _CITE = Guideline(
 )
 
 
-class _AllFailed(SamepageError):
-    """No verdict came back under a draft."""
+class CheckFailed(SamepageError):
+    """Too many of a check's calls failed for it to say whether a draft helps."""
+
+
+class CheckingCalls:
+    """An `Ask` that keeps the answers, so that a call that failed is not taken for a draft that did."""
+
+    def __init__(self, ask: Ask) -> None:
+        self._ask, self._count = ask, 0
+        self._errors: list[str] = []
+
+    def __call__(
+        self, definition: Definition, scale: Scale | None, readings: Sequence[Reading], stage: str
+    ) -> list[Answer]:
+        answers = self._ask(definition, scale, readings, stage)
+        self._count += len(answers)
+        self._errors += [answer.error for answer in answers if answer.error]
+        return answers
+
+    @property
+    def failures(self) -> str:
+        """A sentence on the calls that failed, or nothing where none did."""
+        if not self._errors:
+            return ""
+        [(cause, _)] = Counter(self._errors).most_common(1)
+        return f"{len(self._errors):,} of {counted(self._count, 'checking call')} failed. {cause}"
+
+    def require_answers(self) -> None:
+        if self._errors and len(self._errors) == self._count:
+            raise CheckFailed(f"The judge failed on every trace once it had guidelines. {self._errors[0]}")
+        if len(self._errors) > self._count * _MOST_ERRORS:
+            raise CheckFailed(f"Guidelines could not be checked: {self.failures}")
 
 
 @dataclass(frozen=True)
@@ -55,7 +87,19 @@ class Kept:
 def check_rules(
     draft: Draft, scale: Scale, studied: Sequence[Judged], judged: Sequence[Judged], ask: Ask
 ) -> Kept | None:
-    """None where no part of the draft, drawn from `studied`, is likely to raise kappa on `judged`."""
+    """Return the part of the draft, drawn from `studied`, that is likely to raise kappa on `judged`, if any.
+
+    Raises `CheckFailed` where failed calls may be why there is none.
+    """
+    calls = CheckingCalls(ask)
+    if not (kept := _helpful_part(draft, scale, studied, judged, calls)):
+        calls.require_answers()
+    return kept
+
+
+def _helpful_part(
+    draft: Draft, scale: Scale, studied: Sequence[Judged], judged: Sequence[Judged], ask: Ask
+) -> Kept | None:
     candidate = _marked(draft) if len(draft.rules) > 1 else draft.definition
     answers = _try(candidate, scale, judged, ask)
     cases = [case for case in judged if case.trace_id in answers]
@@ -82,15 +126,13 @@ def check_rules(
 
 def examples_help(draft: Draft, scale: Scale, judged: Sequence[Judged], ask: Ask) -> bool:
     """`judged` has the verdicts under the same draft without its examples."""
-    try:
-        answers = _try(draft.definition, scale, judged, ask)
-    except _AllFailed:  # They may not fit a small context, and the guidelines stand without them.
-        return False
+    # Where they do not fit a small context there are no answers, and the guidelines stand without them.
+    answers = _try(draft.definition, scale, judged, ask)
     cases = [case for case in judged if case.trace_id in answers]
     gains = [case.gain(scale, answers[case.trace_id]) for case in cases]
     mended, broken = sum(gain > 0 for gain in gains), sum(gain < 0 for gain in gains)
     # A judge that needs examples has a kappa near 0, which few labels fix poorly. A sign test says more.
-    if bdtr(broken, mended + broken, 0.5) > 1 - _CONFIDENCE:
+    if not mended or bdtr(broken, mended + broken, 0.5) > 1 - _CONFIDENCE:
         return False
     return _confidence(scale, cases, [answers[case.trace_id].value for case in cases]) >= _LOWER_CONFIDENCE
 
@@ -117,9 +159,6 @@ def _try(candidate: Definition, scale: Scale, judged: Sequence[Judged], ask: Ask
     if rest and not _is_clear_gain(scale, mistakes, sampled, len(rest), replies):
         replies |= _verdicts(candidate, scale, rest, ask)
     answers = {trace_id: reply for trace_id, reply in replies.items() if not reply.error}
-    if not answers:
-        cause = next(iter(replies.values())).error
-        raise _AllFailed(f"The judge failed on every trace once it had guidelines. {cause}")
     return answers if len(answers) >= len(replies) * (1 - _MOST_ERRORS) else {}
 
 

@@ -10,7 +10,7 @@ from alignment.store.connection import Store
 from alignment.store.runs import Record
 from alignment.ui import screens
 from alignment.ui.text import plain
-from alignment.workflows.teaching.adopting import adopted_version
+from alignment.workflows.teaching.adopting import adopted_as
 from alignment.workflows.teaching.alignments import load_alignment
 from alignment.workflows.teaching.paid_runs import usage_of
 
@@ -33,9 +33,8 @@ def show_alignment(store: Store, record: Record, *, is_newest: bool = False) -> 
     with st.container(border=True, horizontal=True, vertical_alignment="center"):
         st.markdown(_describe(store, record), width="stretch")
         if record.is_finished:
-            screens.link(
-                "agreement", "See agreement", primary=is_newest, key=record.run_id, run=record.run_id
-            )
+            shown = {"judge": record.subject, "run": record.run_id}
+            screens.link("agreement", "See agreement", primary=is_newest, key=record.run_id, **shown)
 
 
 def show_earlier(store: Store, records: Sequence[Record]) -> None:
@@ -55,7 +54,7 @@ def _describe(store: Store, record: Record) -> str:
         return f"{badge} {about}  \n{plain(record.tags.get('error', text))}"
     alignment = load_alignment(store, record.run_id)
     badges = _FINDINGS[alignment.comparison.finding] if alignment.changed else ":gray-badge[Unchanged]"
-    if number := adopted_version(record):
+    if number := adopted_as(store, record):
         badges += f" :blue-badge[Adopted as version {number}]"
     if alignment.errors:
         badges += f" :red-badge[{counted(len(alignment.errors), 'error')}, left out]"

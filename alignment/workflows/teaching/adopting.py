@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 
+from pydantic import TypeAdapter
+
 from alignment.errors import SamepageError
+from alignment.judges.definition import Definition
 from alignment.labels.case import Part
 from alignment.labels.digest import digest
 from alignment.stats.comparison import Finding
-from alignment.store import registry
+from alignment.store import registry, runs
 from alignment.store.connection import Store
 from alignment.store.questions import save_question, saved_questions
 from alignment.store.registry import Version
@@ -14,10 +17,16 @@ from alignment.store.runs import Record
 from alignment.store.traces import listing_of, load_traces
 from alignment.store.turns import turn
 from alignment.store.units import units
-from alignment.workflows.judging.scoring import write_verdict
+from alignment.workflows.judging.judges import JudgeState
+from alignment.workflows.judging.scoring import stored_verdicts, write_verdict
 from alignment.workflows.monitoring.settings import follow_version
 from alignment.workflows.review.minutes import Act, Minute, draft_minute, minutes_of, store_minute
 from alignment.workflows.teaching.alignments import Alignment, finished_record, load_alignment
+
+
+# The tag that holds a decision's minute from before its version is registered until the minute is stored.
+_PENDING = "pending_minute"
+_MINUTE = TypeAdapter(Minute)
 
 
 def adopt(store: Store, run_id: str, *, by: str | None = None, why: str = "") -> int:
@@ -25,25 +34,22 @@ def adopt(store: Store, run_id: str, *, by: str | None = None, why: str = "") ->
     store, minute = store.fresh(), draft_minute(Act.ADOPT, by, why)
     alignment = load_alignment(store, run_id)
     with turn(store):
-        record = finished_record(store, run_id)
-        known = registry.versions(store, alignment.judge)
-        number = adopted_version(record)
-        if number and any(
-            v.number == number and v.definition.digest == alignment.candidate.digest for v in known
-        ):
+        record = _with_pending_minute(store, run_id)
+        live, number = registry.live_versions(store).get(alignment.judge), adopted_as(store, record)
+        if number and live and not is_between(alignment, live) and _holds(store, number, alignment.candidate):
             return number
-        live = known[-1] if known else None
         if problem := why_not_adoptable(alignment, live):
             raise SamepageError(problem)
-        if needs_a_reason(alignment) and not minute.text:
-            raise SamepageError("This candidate measured worse than the original. Say why you adopt it.")
-        if live is None or live.definition.digest != alignment.candidate.digest:
+        assert live
+        if not number or number != adopted_version(record):
+            if needs_a_reason(alignment) and not minute.text:
+                raise SamepageError("This candidate measured worse than the original. Say why you adopt it.")
             if alignment.original.builtin and alignment.judge not in saved_questions(store):
                 save_question(store, alignment.question)  # So far it has come from the built-in.
-            live = registry.register(store, alignment.candidate)
+            candidate = replace(alignment.candidate, aggregations=live.definition.aggregations)
+            live = _put_live(store, record, minute, candidate)
         follow_version(store, alignment.judge)
         _copy_verdicts(store, alignment, live)
-        store_minute(store, record, replace(minute, about=str(live.number)))
         return live.number
 
 
@@ -53,8 +59,8 @@ def decline(store: Store, run_id: str, act: Act, *, by: str | None = None, why: 
         raise SamepageError(f"Decide on '{Act.REJECT}' or '{Act.LABEL_MORE}', not '{act}'.")
     store, minute = store.fresh(), draft_minute(Act(act), by, why)
     with turn(store):
-        record = finished_record(store, run_id)
-        if number := adopted_version(record):
+        record = _with_pending_minute(store, run_id)
+        if number := adopted_as(store, record):
             raise SamepageError(f"This candidate was adopted as version {number}. Roll it back instead.")
         return store_minute(store, record, minute)
 
@@ -64,19 +70,73 @@ def roll_back(store: Store, run_id: str, *, by: str | None = None, why: str = ""
     store, minute = store.fresh(), draft_minute(Act.ROLL_BACK, by, why)
     alignment = load_alignment(store, run_id)
     with turn(store):
-        record = finished_record(store, run_id)
-        if (last := last_decision(record)) and last.act is Act.ROLL_BACK:
+        record = _with_pending_minute(store, run_id)
+        number, last = adopted_as(store, record), last_decision(record)
+        if not number and last and last.act is Act.ROLL_BACK:
+            follow_version(store, alignment.judge)
             return int(last.about)
-        live = registry.live_versions(store).get(alignment.judge)
-        if not adopted_version(record):
+        if not number and not adopted_version(record):
             raise SamepageError("This candidate was not adopted, so there is nothing to roll back.")
-        if live is None or not is_between(alignment, live):
-            raise SamepageError("This candidate is no longer the live version, so it cannot be rolled back.")
-        if live.definition.digest != alignment.original.digest:
-            live = registry.register(store, alignment.original)
+        known = registry.versions(store, alignment.judge)
+        if not known or not is_between(alignment, known[-1]):
+            raise SamepageError(
+                "This candidate is no longer the live version, so it cannot be rolled back. "
+                "Restore an earlier version on the Judges screen, or with `samepage judges restore`."
+            )
+        # The registry's copy comes first, since an alignment by 0.2.0 did not keep the aggregations.
+        copies = (v.definition for v in reversed(known) if v.definition.digest == alignment.original.digest)
+        live = _put_live(store, record, minute, next(copies, alignment.original))
         follow_version(store, alignment.judge)
-        store_minute(store, record, replace(minute, about=str(live.number)))
         return live.number
+
+
+def adopted_as(store: Store, record: Record) -> int | None:
+    """Return the version that the candidate was adopted as, or None if it was not, or has been undone.
+
+    The registry decides wherever it can: a version may go live with no minute, such as by being restored.
+    """
+    original, candidate = record.tags.get("original"), record.tags.get("candidate")
+    live = registry.live_versions(store).get(record.subject)
+    if live and live.definition.digest == original:
+        return None
+    return live.number if live and live.definition.digest == candidate else adopted_version(record)
+
+
+def _put_live(store: Store, record: Record, minute: Minute, definition: Definition) -> Version:
+    """Register it unless it is live, and minute that. MLflow cannot do both in one step."""
+    live = registry.live_versions(store)[definition.name]
+    if live.definition.digest != definition.digest:
+        pending = replace(minute, about=str(live.number + 1))
+        runs.update(store, record, {_PENDING: _MINUTE.dump_json(pending).decode()})
+        try:
+            live = registry.register(store, definition)
+        except KeyboardInterrupt:  # The store may have taken it.
+            _with_pending_minute(store, record.run_id)
+            raise
+    store_minute(store, record, replace(minute, about=str(live.number)))
+    return live
+
+
+def _with_pending_minute(store: Store, run_id: str) -> Record:
+    """Store the minute of a decision that was cut off after its version was registered, and read the run."""
+    record = finished_record(store, run_id)
+    if _PENDING not in record.tags:
+        return record
+    pending = _MINUTE.validate_json(record.tags[_PENDING])
+    wanted = record.tags["candidate" if pending.act is Act.ADOPT else "original"]
+    if all(each.id < pending.id for each in minutes_of(record)) and any(
+        (str(each.number), each.definition.digest) == (pending.about, wanted)
+        for each in registry.versions(store, record.subject)
+    ):
+        store_minute(store, record, pending)
+        return finished_record(store, run_id)
+    return record
+
+
+def _holds(store: Store, number: int, definition: Definition) -> bool:
+    """A deleted judge's version numbers are used again."""
+    known = registry.versions(store, definition.name)
+    return any((each.number, each.definition.digest) == (number, definition.digest) for each in known)
 
 
 def last_decision(record: Record) -> Minute | None:
@@ -84,7 +144,7 @@ def last_decision(record: Record) -> Minute | None:
 
 
 def adopted_version(record: Record) -> int | None:
-    """None again once it is rolled back."""
+    """Return the version in the last minute, if that adopts. `adopted_as` also asks the registry."""
     last = last_decision(record)
     return int(last.about) if last and last.act is Act.ADOPT else None
 
@@ -114,12 +174,15 @@ def why_not_adoptable(alignment: Alignment, live: Version | None) -> str | None:
 def _copy_verdicts(store: Store, alignment: Alignment, version: Version) -> None:
     rows = {row.trace_id: row for row in alignment.rows}
     reads = version.definition.reads
-    for trace in units(store, (listing_of(t.info) for t in load_traces(store, list(rows))), reads):
+    traces = units(store, (listing_of(t.info) for t in load_traces(store, list(rows))), reads)
+    stored = stored_verdicts(JudgeState(alignment.question, version), traces)
+    for trace in traces:
         row = rows.get(trace.trace_id)
         # Expectations may have changed since, or a conversation grown, and the verdict was given on the old.
         if (
             row
             and row.aligned
+            and trace.trace_id not in stored
             and row.inputs == trace.content.inputs
             and (Part.EXPECTATIONS not in reads or row.expectations == digest(trace.expectations))
         ):
