@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import streamlit as st
 
+from alignment.errors import SamepageError
 from alignment.judges.models import describe_model
+from alignment.judges.usage import Cap
 from alignment.labels.readiness import Status
 from alignment.stats.wording import counted
 from alignment.ui import screens
@@ -13,7 +16,8 @@ from alignment.ui.align.history import show_alignment, show_earlier
 from alignment.ui.align.options import Options, fold_showing, offer_run, options_input
 from alignment.ui.align.prompt import EDITOR_FOLD, show_contradictions, show_editor
 from alignment.ui.align.studies import CONTEST_FOLD, CURVE_FOLD, show_contest, show_curve
-from alignment.ui.jobs import show_job
+from alignment.ui.cap import cap_input
+from alignment.ui.jobs import has_news, show_job
 from alignment.ui.session import current_store, judge_header
 from alignment.ui.text import plain
 from alignment.workflows.jobs import find_job
@@ -34,15 +38,14 @@ if blocking := [check for check in checklist(judge, evidence) if check.status is
 live, records = judge.require_live(), alignment_records(store, judge.name)
 
 
-def offer_alignment(options: Options) -> None:
-    models = {name: value for name, value in vars(options).items() if name != "cap"}
+def offer_alignment(options: Options, cap: Cap | SamepageError) -> None:
     offer_run(
         store,
         judge,
         "Align",
-        options.cap,
-        lambda: forecast_alignment(store, judge.name, **models),
-        lambda progress: align(store, judge.name, **models, cap=options.cap, progress=progress),
+        cap,
+        partial(forecast_alignment, store, judge.name, **vars(options)),
+        partial(align, store, judge.name, **vars(options)),
         primary=not (records and records[0].is_finished),
     )
     named = (
@@ -69,10 +72,10 @@ job = find_job(job_key(store, judge.name))
 with st.container(border=True):
     top = st.container()
     with st.expander("Options: optimizer, models and cap", icon=":material/settings:", key="align_options"):
-        options = options_input(judge)
+        options, cap = options_input(judge), cap_input(store, judge.name)
     with top:
         if fold_showing(job) or not show_job(job):
-            offer_alignment(options)
+            offer_alignment(options, cap)
         judging = replace(live.definition, model=options.model or live.definition.model)
         if cautions := model_cautions(store, judging):
             st.warning(plain(" ".join(cautions)), icon=":material/warning:")
@@ -80,7 +83,7 @@ with st.container(border=True):
 if job and job.is_running and records and records[0].status == "RUNNING":
     records = records[1:]
 with st.container():
-    if records and (records[0].is_finished or not (job and (job.error or job.was_cancelled))):  # Said above.
+    if records and (records[0].is_finished or not has_news(job)):  # Else it is said above.
         show_alignment(store, records[0], is_newest=True)
 
 
@@ -93,8 +96,10 @@ def show_fold(key: str, icon: str, title: str, draw: Callable[..., None], *argum
 
 if found := contradictions_in(judge, evidence):
     show_fold("fold_clashes", "warning", contradictions_sentence(found), show_contradictions, judge, found)
-show_fold(EDITOR_FOLD, "edit_note", "Read and edit the guidelines", show_editor, judge, options.cap)
-show_fold(CONTEST_FOLD, "compare_arrows", "Try several optimizers and models", show_contest, judge, options)
-show_fold(CURVE_FOLD, "trending_up", "Are more labels still helping?", show_curve, judge, options)
+show_fold(EDITOR_FOLD, "edit_note", "Read and edit the guidelines", show_editor, judge, cap)
+show_fold(
+    CONTEST_FOLD, "compare_arrows", "Try several optimizers and models", show_contest, judge, options, cap
+)
+show_fold(CURVE_FOLD, "trending_up", "Are more labels still helping?", show_curve, judge, options, cap)
 if earlier := records[1:]:
     show_fold("fold_earlier", "history", counted(len(earlier), "earlier alignment"), show_earlier, earlier)

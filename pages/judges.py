@@ -7,14 +7,21 @@ import streamlit as st
 
 from alignment.errors import SamepageError
 from alignment.judges.builtins import BUILTINS
-from alignment.judges.models import describe_model
+from alignment.judges.parameters import model_text
+from alignment.stats.wording import counted
 from alignment.store import registry
 from alignment.ui import screens
-from alignment.ui.judges.changes import show_export, show_import, show_model_change, show_scale_offer
+from alignment.ui.judges.changes import (
+    offer_restoring,
+    show_export,
+    show_import,
+    show_model_change,
+    show_scale_offer,
+)
 from alignment.ui.judges.form import negatives_input, show_builtin_form, show_new_judge_form, show_trial
 from alignment.ui.session import choice, current_store, judge_header
 from alignment.ui.text import plain
-from alignment.workflows.judging.changing import model_cautions, takes_a_scale
+from alignment.workflows.judging.changing import is_same_version, model_cautions, takes_a_scale
 from alignment.workflows.judging.judges import (
     MAX_GUIDANCE_CHARS,
     MAX_QUESTION_CHARS,
@@ -51,13 +58,16 @@ def show_question(judge: JudgeState) -> None:
         st.error(plain(error))
 
 
-def show_versions(judge: JudgeState) -> None:
+def show_versions(name: str) -> None:
     st.subheader("What the judge is told", anchor=False)
-    for version in reversed(registry.versions(store, judge.name)):
-        is_live = version == judge.live
-        model = plain(describe_model(version.definition))
+    known = registry.versions(store, name)
+    for version in reversed(known):
+        is_live = version is known[-1]
+        model = plain(model_text(version.definition))
         title = f"Version {version.number}{' (live)' if is_live else ''} · {model}"
         with st.expander(title, expanded=is_live):
+            if not is_same_version(known[-1].definition, version.definition):
+                offer_restoring(store, known[-1], version)
             if builtin := version.definition.builtin:
                 st.caption(f"MLflow's built-in **{builtin}**. It needs {plain(BUILTINS[builtin].needs)}.")
             text = version.definition.instructions
@@ -79,7 +89,7 @@ def show_judge(judge: JudgeState) -> None:
     with left:
         show_question(judge)
     with right:
-        show_versions(judge)
+        show_versions(judge.name)
         trying = st.button("Try it on a trace")
     show_trial(store, judge.name, judge if trying else None)
     if definition.model and not definition.native:
@@ -104,29 +114,37 @@ def show_new(waiting: JudgeState | None) -> None:
         show_new_judge_form(store, waiting)
 
 
-if registry.live_versions(store):
-    judge = None
+def show_skipped() -> None:
+    if skipped := registry.skipped(store):
+        with st.expander(f"{counted(len(skipped), 'other scorer')} that Samepage leaves alone"):
+            for each in skipped.values():
+                st.markdown(f"**{plain(each.name)}**: {plain(each.reason)}")
+
+
+judge, live = None, registry.live_versions(store)
+if live:
     with suppress(FreeText):
         judge = judge_header("Judges")
     if news := st.session_state.pop("judges_news", None):
         st.success(news)
-    if (name := choice("judge") or "") in registry.live_versions(store):
-        existing, new = st.tabs([plain(name), ":material/add: New judge"], key=f"tabs_{name}")
-        with existing:
-            if judge:
-                show_judge(judge)
-            else:
-                st.subheader("This judge answers in free text, which cannot be counted.", anchor=False)
-                st.code(registry.live_versions(store)[name].definition.instructions, None, wrap_lines=True)
-                show_scale_offer(store, name)
-        with new:
-            show_new(None)
-        st.stop()
 else:
     st.title("Judges", anchor=False)
-st.subheader("A judge starts from one question about a reply.", anchor=False)
-unregistered = None
-if name := choice("judge") or next(iter(judge_names(store)), ""):
-    with suppress(SamepageError):  # It may have no labels, or only free text.
-        unregistered = find_judge(store, name)
-show_new(unregistered)
+if (name := choice("judge") or "") in live:
+    existing, new = st.tabs([plain(name), ":material/add: New judge"], key=f"tabs_{name}_{live[name].number}")
+    with existing:
+        if judge:
+            show_judge(judge)
+        else:
+            st.subheader("This judge answers in free text, which cannot be counted.", anchor=False)
+            show_scale_offer(store, name)
+            show_versions(name)
+    with new:
+        show_new(None)
+else:
+    st.subheader("A judge starts from one question about a reply.", anchor=False)
+    unregistered = None
+    if name := name or next(iter(judge_names(store)), ""):
+        with suppress(SamepageError):  # It may have no labels, or only free text.
+            unregistered = find_judge(store, name)
+    show_new(unregistered)
+show_skipped()

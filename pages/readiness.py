@@ -8,14 +8,17 @@ from alignment.labels.readiness import Check, Status
 from alignment.labels.strays import Strays
 from alignment.stats.wording import counted
 from alignment.ui import screens
+from alignment.ui.align.options import offer_run
+from alignment.ui.cap import cap_input
 from alignment.ui.charts.readiness import balance_chart, counts_chart
 from alignment.ui.charts.style import show
 from alignment.ui.jobs import show_job
 from alignment.ui.session import current_store, judge_header
 from alignment.ui.text import plain
 from alignment.workflows.jobs import find_job, start_job
-from alignment.workflows.judging.scoring import score
+from alignment.workflows.teaching.forecasting import forecast_score
 from alignment.workflows.teaching.readiness import copy_labels, describe, readiness
+from alignment.workflows.teaching.resuming import capped_score as score
 
 ICONS = {
     Status.MET: ":green[:material/check_circle:]",
@@ -24,15 +27,20 @@ ICONS = {
 }
 
 store, judge = current_store(), judge_header("Readiness")
-job_key = ("readiness", store, judge.name)
+copying_key, scoring_key = ("copy_labels", store, judge.name), ("score", store, judge.name)
 
 
-def start_scoring() -> None:
-    start_job(job_key, lambda progress: score(store, judge.name, progress=progress))
+def offer_scoring() -> None:
+    button = st.container()
+    with st.expander("Cap what it uses", icon=":material/settings:", key="readiness_cap"):
+        cap = cap_input(store, judge.name)
+    with button:
+        forecast, work = (partial(each, store, judge.name) for each in (forecast_score, score))
+        offer_run(store, judge, "Run the judge", cap, forecast, work, key=scoring_key)
 
 
 def start_copying(strays: Strays) -> None:
-    start_job(job_key, lambda progress: copy_labels(store, judge.name, strays.name, strays.cause)).wait(2)
+    start_job(copying_key, lambda progress: copy_labels(store, judge.name, strays.name, strays.cause)).wait(2)
 
 
 def show_check(check: Check, strays: Strays | None = None) -> None:
@@ -41,13 +49,13 @@ def show_check(check: Check, strays: Strays | None = None) -> None:
         st.markdown(
             f"{ICONS[check.status]} **{check.title}.** {plain(check.finding)}{advice}", width="stretch"
         )
-        if check.key == "unscored":
-            st.button("Run the judge", on_click=start_scoring, disabled=is_busy)
-        elif check.key == "ties" and check.advice:
+        if check.key == "ties" and check.advice:
             screens.link("team", "Settle them", primary=False, tab="Disagreements")
         elif strays and strays.can_be_copied:
             key, copy = f"copy_{strays.cause}_{strays.name}", partial(start_copying, strays)
             st.button(f"Copy to {plain(judge.name)}", key=key, on_click=copy, disabled=is_busy)
+    if check.key == "unscored":
+        offer_scoring()
 
 
 found = readiness(store, judge.name)
@@ -58,7 +66,7 @@ if evidence.is_model_labelled:
 with st.container(horizontal=True):
     if found.ready:
         screens.link("align", "Go to Align")
-    elif not judge.live:
+    elif not judge.live and not judge.why_skipped:
         screens.link("judges", "Create the judge")
     screens.link("label", "Label traces", primary=bool(judge.live) and not found.ready)
 
@@ -75,7 +83,8 @@ if evidence.teach or evidence.held_out:
         st.markdown("**Which answers.** A judge needs both passes and failures.")
         show(balance_chart(evidence), "The share of each answer on the teach and held-out sides", "balance")
 
-is_busy = show_job(find_job(job_key))
+show_job(find_job(scoring_key))
+is_busy = show_job(find_job(copying_key))
 met = [check for check in found.checks if check.status is Status.MET]
 if unmet := [check for check in found.checks if check not in met]:
     with st.container(border=True):

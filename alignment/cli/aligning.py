@@ -32,8 +32,8 @@ _embedding_model = click.option(
 _SAID = ("value", "rater", "rationale")
 
 
-def _paid(function: Callable[..., Output]) -> Callable[..., None]:
-    """The body of a command that calls models. It gets `cap` and `dry_run`."""
+def paid(function: Callable[..., Output]) -> Callable[..., None]:
+    """Make the body of a command that calls models. It gets `cap` and `dry_run`."""
 
     @click.option("--max-calls", type=int, metavar="N", help="Stop after this many model calls.")
     @click.option("--max-tokens", type=int, metavar="N", help="Stop after this many tokens.")
@@ -56,14 +56,14 @@ def _paid(function: Callable[..., Output]) -> Callable[..., None]:
 @_reflection_model
 @_embedding_model
 @click.option("--model", metavar="URI", help="Put the candidate on this model. Default: the judge's own.")
-@_paid
+@paid
 def align(store: "Store", progress: Progress, judge: str, cap: "Cap", dry_run: bool, **chosen: Any) -> Output:
     """Learn a candidate from the teach labels, and measure it on the held-out ones."""
     from alignment.workflows.teaching import aligning
     from alignment.workflows.teaching.forecasting import forecast_alignment
 
     if dry_run:
-        return _forecast_output(forecast_alignment(store, judge, **chosen), cap)
+        return forecast_output(forecast_alignment(store, judge, **chosen), cap)
     return _alignment_output(aligning.align(store, judge, **chosen, cap=cap, progress=progress))
 
 
@@ -107,7 +107,7 @@ def prompt(store: "Store", progress: Progress, judge: str, run_id: str | None) -
 @click.option("--add", multiple=True, metavar="TEXT", help="Add a guideline.")
 @click.option("--drop-example", "drop_examples", type=int, multiple=True, metavar="N", help="Drop example N.")
 @click.option("--remove-trace-text", is_flag=True, help="Remove every example and quotation.")
-@_paid
+@paid
 def edit(
     store: "Store",
     progress: Progress,
@@ -123,7 +123,7 @@ def edit(
 
     wanted = Edit(dict(changes.pop("reword")), **changes)
     if dry_run:
-        return _forecast_output(forecast_edit(store, judge, wanted, run_id=run_id), cap)
+        return forecast_output(forecast_edit(store, judge, wanted, run_id=run_id), cap)
     return _alignment_output(edit_prompt(store, judge, wanted, run_id=run_id, cap=cap, progress=progress))
 
 
@@ -135,7 +135,7 @@ def edit(
 )
 @_reflection_model
 @_embedding_model
-@_paid
+@paid
 def try_several(
     store: "Store", progress: Progress, judge: str, cap: "Cap", dry_run: bool, **chosen: Any
 ) -> Output:
@@ -146,11 +146,11 @@ def try_several(
     from alignment.workflows.teaching.forecasting import forecast_several
 
     if dry_run:
-        return _forecast_output(forecast_several(store, judge, **chosen), cap)
+        return forecast_output(forecast_several(store, judge, **chosen), cap)
     found = contest.try_several(store, judge, **chosen, cap=cap, progress=progress)
     assert found.alignment
     final = _alignment_output(load_alignment(store, found.alignment))
-    lines = [found.sentence]
+    lines = [f"{found.sentence} {found.start_sentence}".strip()]
     for entry in found.entries:
         paid = f"{entry.time_text} a verdict, {entry.cost_text} for 1,000"
         figures = f"kappa {number(entry.kappa)}, n = {entry.n}, {paid}"
@@ -164,7 +164,7 @@ def try_several(
 @_optimizer
 @_reflection_model
 @_embedding_model
-@_paid
+@paid
 def curve(store: "Store", progress: Progress, judge: str, cap: "Cap", dry_run: bool, **chosen: Any) -> Output:
     """Find out, from the teach labels alone, whether more labels are still helping JUDGE."""
     from alignment.stats.wording import number
@@ -172,14 +172,14 @@ def curve(store: "Store", progress: Progress, judge: str, cap: "Cap", dry_run: b
     from alignment.workflows.teaching.forecasting import forecast_curve
 
     if dry_run:
-        return _forecast_output(forecast_curve(store, judge, **chosen), cap)
+        return forecast_output(forecast_curve(store, judge, **chosen), cap)
     found = learning_curve(store, judge, **chosen, cap=cap, progress=progress)
     lines = [f"  {p.labels:5,} labels: kappa {number(p.kappa)}, n = {p.n}" for p in found.points]
     text = "\n".join([found.sentence, *lines, f"Used {found.usage}."])
     return Output({**vars(found), "sentence": found.sentence}, text)
 
 
-def _forecast_output(usage: "Usage", cap: "Cap") -> Output:
+def forecast_output(usage: "Usage", cap: "Cap") -> Output:
     from alignment.workflows.teaching.forecasting import forecast_sentence
 
     return Output({"forecast": usage}, forecast_sentence(usage, cap))

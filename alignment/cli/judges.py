@@ -1,13 +1,14 @@
 """`samepage judges`: list, create, try, change, export and import judges."""
 
 import json
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from alignment.cli.common import Output, with_store
+from alignment.cli.common import Output, plain_errors, with_store
 from alignment.judges.definition import EMBEDDED_MODEL
 from alignment.progress import Progress
 
@@ -19,6 +20,23 @@ if TYPE_CHECKING:
 _MODEL_HELP = "A model URI, or a name at --address."
 _address_option = click.option(
     "--address", metavar="URL", help="An OpenAI-compatible server, such as http://localhost:8000/v1."
+)
+
+
+def _read_parameters(context: click.Context, option: click.Parameter, lines: tuple[str, ...]) -> object:
+    from alignment.judges.parameters import parse_parameters
+
+    with plain_errors():
+        return parse_parameters(lines) if lines else None
+
+
+_parameter_option = click.option(
+    "--parameter",
+    "parameters",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_read_parameters,
+    help="A sampling parameter, such as reasoning_effort=low; repeatable.",
 )
 
 
@@ -42,32 +60,41 @@ def _scale(categories: str | None, grades: str | None, negative: str | None) -> 
     return scale_from_text(kind, categories or grades or "", split_list(negative) if negative else None)
 
 
-def _registered(store: "Store", version: "Version", done: str) -> Output:
+def _registered(
+    store: "Store", version: "Version", done: str, before: "Version | None" = None, *, is_new: bool = True
+) -> Output:
+    """`before` is the version that was live."""
     from alignment.judges.models import describe_model
+    from alignment.judges.parameters import model_text, sampling_of
     from alignment.workflows.judging.changing import model_cautions
 
-    name, model = version.definition.name, describe_model(version.definition)
-    warnings = model_cautions(store, version.definition)
-    said = f"{done} '{name}': version {version.number}, on {model}."
-    return Output(
-        {"name": name, "version": version.number, "model": model, "warnings": warnings},
-        "\n".join([said, *(f"Warning: {each}" for each in warnings)]),
-    )
+    definition = version.definition
+    name, model = definition.name, describe_model(definition)
+    replaced = before.number if before and before.number != version.number else None
+    warnings = model_cautions(store, definition)
+    lines = [f"{done} '{name}': version {version.number}, on {model_text(definition)}."]
+    if replaced:
+        state = "is live, and has not been measured" if is_new else "is live"
+        lines.append(f"It {state}. To go back: samepage judges restore {shlex.quote(name)} {replaced}")
+    data = {"name": name, "version": version.number, "model": model, "parameters": sampling_of(definition)}
+    data |= {"replaced": replaced, "unmeasured": bool(replaced) and is_new, "warnings": warnings}
+    return Output(data, "\n".join([*lines, *(f"Warning: {each}" for each in warnings)]))
 
 
 @click.group(invoke_without_command=True)
 @with_store()
 def judges(store: "Store", progress: Progress) -> Output:
     """List the judges, where each stands and its next step; or work on one."""
+    from alignment.store import registry
     from alignment.workflows.standing import standings
 
-    found = standings(store)
+    found, skipped = standings(store), list(registry.skipped(store).values())
     lines = [
         f"{each.name} ({each.version_text}): {each.summary}\n  Next: {each.next_step.title}" for each in found
     ]
-    return Output(
-        {"judges": found}, "\n".join(lines) or "No judges yet. See `samepage judges create --help`."
-    )
+    lines = lines or ["No judges yet. See `samepage judges create --help`."]
+    lines += [f"Skipped {each.name}: {each.reason}" for each in skipped]
+    return Output({"judges": found, "skipped": skipped}, "\n".join(lines))
 
 
 @judges.command()
@@ -76,21 +103,25 @@ def judges(store: "Store", progress: Progress) -> Output:
 def versions(store: "Store", progress: Progress, name: str) -> Output:
     """Show every version of judge NAME."""
     from alignment.judges.models import describe_model
+    from alignment.judges.parameters import model_text, sampling_of
     from alignment.store import registry
     from alignment.workflows.judging.changing import model_cautions
-    from alignment.workflows.judging.judges import find_judge
+    from alignment.workflows.judging.judges import live_version
 
-    live = registry.live_versions(store).get(name) or find_judge(store, name).require_live()
-    warnings = model_cautions(store, live.definition)
+    warnings = model_cautions(store, live_version(store, name).definition)
+    known = registry.versions(store, name)
     found = [
         {
             "version": v.number,
             "model": describe_model(v.definition),
+            "parameters": sampling_of(v.definition),
             "instructions": v.definition.instructions,
         }
-        for v in registry.versions(store, name)
+        for v in known
     ]
-    blocks = ["Version {version}, on {model}\n{instructions}".format(**v) for v in found]
+    blocks = [
+        f"Version {v.number}, on {model_text(v.definition)}\n{v.definition.instructions}" for v in known
+    ]
     blocks += [f"Warning: {each}" for each in warnings]
     return Output({"versions": found, "warnings": warnings}, "\n\n".join(blocks))
 
@@ -107,6 +138,7 @@ def versions(store: "Store", progress: Progress, name: str) -> Output:
 @_scale_options
 @click.option("--model", default=EMBEDDED_MODEL, show_default=True, help=_MODEL_HELP)
 @_address_option
+@_parameter_option
 @click.option("--guidance", default="", help="Shown to raters beside the question.")
 @with_store(create=True)
 def create(
@@ -118,18 +150,14 @@ def create(
     categories: str | None,
     grades: str | None,
     negative: str | None,
-    model: str,
-    address: str | None,
-    guidance: str,
+    **options: Any,
 ) -> Output:
     """Register a judge from a question."""
     from alignment.labels.typed_scale import split_list
     from alignment.workflows.judging.judges import create_judge, draft_judge
 
     scale = _scale(categories, grades, negative)
-    draft = draft_judge(
-        name, question, reads=split_list(reads), scale=scale, model=model, address=address, guidance=guidance
-    )
+    draft = draft_judge(name, question, reads=split_list(reads), scale=scale, **options)
     return _registered(store, create_judge(store, draft).require_live(), "Created")
 
 
@@ -151,6 +179,7 @@ def builtins(as_json: bool) -> None:
 @click.argument("builtin")
 @click.option("--model", required=True, help=_MODEL_HELP)
 @_address_option
+@_parameter_option
 @click.option("--name", default="", help="Default: MLflow's name for it, such as relevance_to_query.")
 @click.option("--guideline", "guidelines", multiple=True, help="For those that take guidelines; repeatable.")
 @with_store(create=True)
@@ -166,12 +195,15 @@ def add(store: "Store", progress: Progress, builtin: str, model: str, **options:
 @click.argument("name")
 @click.argument("model")
 @_address_option
+@_parameter_option
 @with_store()
-def set_model(store: "Store", progress: Progress, name: str, model: str, address: str | None) -> Output:
+def set_model(store: "Store", progress: Progress, name: str, model: str, **options: Any) -> Output:
     """Put judge NAME on MODEL, as a new live version that needs a new baseline."""
     from alignment.workflows.judging.changing import change_model
+    from alignment.workflows.judging.judges import live_version
 
-    return _registered(store, change_model(store, name, model, address), "Changed")
+    before = live_version(store, name)
+    return _registered(store, change_model(store, name, model, **options), "Changed", before)
 
 
 @judges.command("set-scale")
@@ -182,8 +214,23 @@ def set_model(store: "Store", progress: Progress, name: str, model: str, address
 def set_scale(store: "Store", progress: Progress, name: str, question: str, **scale: str | None) -> Output:
     """Hold a judge that answers with text or any number to a scale (default: yes or no), as a new version."""
     from alignment.workflows.judging.changing import give_scale
+    from alignment.workflows.judging.judges import live_version
 
-    return _registered(store, give_scale(store, name, _scale(**scale), question), "Changed")
+    before = live_version(store, name)
+    return _registered(store, give_scale(store, name, _scale(**scale), question), "Changed", before)
+
+
+@judges.command()
+@click.argument("name")
+@click.argument("version", type=int)
+@with_store()
+def restore(store: "Store", progress: Progress, name: str, version: int) -> Output:
+    """Make an earlier VERSION of judge NAME live again, as its next version."""
+    from alignment.workflows.judging.changing import restore_version
+    from alignment.workflows.judging.judges import live_version
+
+    before, done = live_version(store, name), f"Restored version {version} of"
+    return _registered(store, restore_version(store, name, version), done, before, is_new=False)
 
 
 @judges.command()
@@ -200,7 +247,12 @@ def export(store: "Store", progress: Progress, name: str, output: Path | None) -
     prompt = read_prompt(store, name)
     held = f"{prompt.trace_text_sentence} `samepage prompt` shows it.\n" * prompt.holds_trace_text
     return Output(
-        {"file": exported.file_name, "snippet": exported.snippet, "trace_text": prompt.holds_trace_text},
+        {
+            "file": exported.file_name,
+            "snippet": exported.snippet,
+            "trace_text": prompt.holds_trace_text,
+            "only_samepage": exported.only_samepage,
+        },
         f"{held}Wrote {exported.file_name}. In plain MLflow:\n\n{exported.snippet}",
     )
 
@@ -210,15 +262,23 @@ def export(store: "Store", progress: Progress, name: str, output: Path | None) -
 @click.option("--name", help="Default: the name in the file.")
 @click.option("--model", help=f"In place of the file's. {_MODEL_HELP}")
 @_address_option
-@click.option("--new-version", "as_new_version", is_flag=True, help="If the name is taken, go live under it.")
+@_parameter_option
+@click.option(
+    "--new-version",
+    "as_new_version",
+    is_flag=True,
+    help="If the name is taken, go live under it, unmeasured.",
+)
 @with_store(create=True)
 def import_(store: "Store", progress: Progress, file: BinaryIO, **options: Any) -> Output:
     """Register the judge in FILE, which `samepage judges export` wrote."""
     from alignment.judges.file import MAX_BYTES
+    from alignment.store import registry
     from alignment.workflows.judging.moving import import_judge
 
+    before = registry.live_versions(store)
     judge = import_judge(store, file.read(MAX_BYTES + 1), **options)
-    return _registered(store, judge.require_live(), "Imported")
+    return _registered(store, judge.require_live(), "Imported", before.get(judge.name))
 
 
 @judges.command("try")

@@ -5,23 +5,28 @@ from typing import TYPE_CHECKING
 
 import click
 
+from alignment.cli.aligning import forecast_output, paid
 from alignment.cli.common import Output, with_store
 from alignment.progress import Progress
 
 if TYPE_CHECKING:
+    from alignment.judges.usage import Cap
     from alignment.store.connection import Store
 
 
 @click.command()
 @click.argument("judge")
 @click.option("--all", "all_traces", is_flag=True, help="Score every trace, not only the labelled ones.")
-@with_store()
-def score(store: "Store", progress: Progress, judge: str, all_traces: bool) -> Output:
+@paid
+def score(store: "Store", progress: Progress, judge: str, cap: "Cap", dry_run: bool, **which: bool) -> Output:
     """Run the live version of JUDGE and store its verdicts."""
     from alignment.errors import SamepageError
-    from alignment.workflows.judging import scoring
+    from alignment.workflows.teaching.forecasting import forecast_score
+    from alignment.workflows.teaching.resuming import capped_score
 
-    result = scoring.score(store, judge, all_traces=all_traces, progress=progress)
+    if dry_run:
+        return forecast_output(forecast_score(store, judge, **which), cap)
+    result = capped_score(store, judge, **which, cap=cap, progress=progress)
     causes = dict(Counter(result.errors.values()).most_common(5))
     if causes and not result.verdicts:
         raise SamepageError(

@@ -10,6 +10,7 @@ from pydantic import PlainSerializer, PlainValidator
 from alignment.judges.builtins import BUILTINS
 from alignment.judges.definition import Definition
 from alignment.judges.models import OWN_ADDRESS, address_of
+from alignment.judges.stored import load_judge
 from alignment.labels.scale import Kind, Scale
 
 if TYPE_CHECKING:
@@ -34,11 +35,10 @@ _ADDRESS_NOTE = "\n\nSamepage calls this model at "
 
 def to_judge(definition: Definition) -> "Judge":
     from mlflow.genai.judges import make_judge
-    from mlflow.genai.scorers import Scorer
 
     judge: Judge
     if definition.native:
-        judge = cast("Judge", Scorer.model_validate(dict(definition.native)))
+        judge = load_judge(definition.native)
     elif definition.builtin:
         judge = _builtin_class(definition.builtin)(**arguments_of(definition))
     else:
@@ -180,9 +180,7 @@ def value_type_of(scale: Scale) -> Any:
 
 
 def _load(stored: Definition | dict[str, Any]) -> Definition | None:
-    from mlflow.genai.scorers import Scorer
-
-    return stored if isinstance(stored, Definition) else definition_of(Scorer.model_validate(stored))
+    return stored if isinstance(stored, Definition) else definition_of(load_judge(stored))
 
 
 # In our records a definition is stored in MLflow's own form, which plain MLflow can load.

@@ -11,7 +11,14 @@ from alignment.errors import SamepageError
 from alignment.judges.builtins import BUILTINS
 from alignment.judges.convert import arguments_of, builtin_definition, definition_of, own_aggregations
 from alignment.judges.definition import Definition
-from alignment.judges.models import OWN_ADDRESS, PROVIDERS, address_of, choose_model, require_model
+from alignment.judges.models import (
+    OWN_ADDRESS,
+    PROVIDERS,
+    address_of,
+    choose_model,
+    provider_of,
+    require_model,
+)
 from alignment.judges.parameters import SAMPLING, check_parameters, sampling_of
 from alignment.judges.snippet import type_name
 from alignment.labels.question import Question
@@ -140,10 +147,10 @@ def read_file(content: bytes) -> JudgeFile:
 
 
 def _check_destination(definition: Definition) -> None:
-    """MLflow passes other providers to LiteLLM, where even a model's name can be an address."""
+    """In LiteLLM, to which MLflow passes other providers, even a model's name can be an address."""
     from mlflow.gateway.provider_registry import is_supported_provider
 
-    provider, address = definition.model.partition(":/")[0], address_of(definition)
+    provider, address = provider_of(definition.model), address_of(definition)
     if provider == OWN_ADDRESS:
         choose_model(definition.model, str(address or ""))
     elif not (provider in PROVIDERS or is_supported_provider(provider)) or "://" in definition.model:

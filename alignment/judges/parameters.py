@@ -9,6 +9,7 @@ from pydantic import Field, JsonValue, TypeAdapter, ValidationError
 
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
+from alignment.judges.models import describe_model
 
 _Count = Annotated[int, Field(gt=0)]
 _Penalty = Annotated[float, Field(ge=-2, le=2)]
@@ -75,6 +76,11 @@ def parse_parameters(lines: Iterable[str]) -> dict[str, Any]:
         except ValidationError:
             found[name] = text
     return found
+
+
+def model_text(definition: Definition) -> str:
+    """Describe the judge's model, with its sampling parameters."""
+    return ", ".join([describe_model(definition), *parameter_lines(definition)])
 
 
 def parameter_lines(definition: Definition) -> list[str]:

@@ -1,5 +1,6 @@
 """Python that runs an exported judge with MLflow alone."""
 
+import textwrap
 from typing import Literal, get_args, get_origin
 
 from alignment.judges.convert import own_aggregations
@@ -28,8 +29,8 @@ _NO_LABELS = """\
 trace.info.assessments = trace.search_assessments(type="expectation")"""
 
 
-def snippet_for(definition: Definition, file_name: str) -> str:
-    """It leaves TRACE_ID, or SESSION_ID and EXPERIMENT_ID, for the reader to set."""
+def snippet_for(definition: Definition, file_name: str, caution: str | None = None) -> str:
+    """Write the code, under any `caution`. It leaves TRACE_ID, or SESSION_ID and EXPERIMENT_ID, to be set."""
     if definition.is_embedded:
         return "# The embedded model runs only in Samepage. Use `samepage judges import` on the file.\n"
     maker, typed = definition.builtin or "make_judge", ""
@@ -48,7 +49,8 @@ def snippet_for(definition: Definition, file_name: str) -> str:
     ]
     if (aggregations := own_aggregations(definition)) is not None:
         load.append(f"judge.aggregations = {aggregations!r}")
-    return "\n".join([*imports, "", *load, "", *_call(definition), ""])
+    heading = textwrap.wrap(caution or "", 100, initial_indent="# ", subsequent_indent="# ")
+    return "\n".join([*heading, *imports, "", *load, "", *_call(definition), ""])
 
 
 def type_name(kind: object) -> str:

@@ -6,7 +6,7 @@ from alignment.store import index
 from alignment.store.connection import Store
 from alignment.store.runs import Record
 from alignment.store.sweep import sweep_of
-from alignment.ui.jobs import follow, show_job
+from alignment.ui.jobs import follow, show_ending
 from alignment.ui.text import plain
 from alignment.workflows.jobs import find_job
 from alignment.workflows.judging.judges import judge_names
@@ -26,7 +26,7 @@ def show_activity(store: Store) -> None:
             if resumed.is_running:
                 follow(resumed, can_cancel=False)
             else:
-                show_job(st.session_state.pop("resumed"))
+                show_ending(st.session_state.pop("resumed"))
         records = resuming.left_running(store)
         for record in records:
             _show_left(store, record)

@@ -40,7 +40,7 @@ def show_cap_warning(store: Store) -> None:
             st.warning(plain(job.result), icon=":material/warning:")
 
 
-def endpoint_input(key: str) -> str:
+def endpoint_input(key: str, start: str = "") -> str:
     """The name of a serving endpoint: one from the workspace's list, or any that is typed."""
     try:
         names, problem = cached(current_store(), "endpoints", chat_endpoints), None
@@ -48,8 +48,8 @@ def endpoint_input(key: str) -> str:
         names, problem = [], plain(error)
     chosen: str | None = st.selectbox(
         "Serving endpoint",
-        names,
-        index=None,
+        list(dict.fromkeys([start, *names])) if start else names,
+        index=0 if start else None,
         accept_new_options=True,
         placeholder="Choose or type" if names else "Type its name",
         help=problem or "The chat endpoints that are ready, and that Samepage may use.",

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import uuid
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,6 +23,8 @@ class Job:
     result: Any = None
     error: str | None = None
     was_cancelled: bool = False
+    is_reported: bool = False  # Someone has been shown how it ended.
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
     _state: object = None
     _stop: threading.Event = field(default_factory=threading.Event)
     _ended: threading.Event = field(default_factory=threading.Event)

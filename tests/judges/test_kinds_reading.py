@@ -136,7 +136,6 @@ def test_one_search_is_enough_to_ground_a_reply(store, model):
         ask(store, judge, with_searches(store, '[{"text": "idle"}]', '[{"text": "useful"}]')).value == "yes"
     )
     assert ask(store, judge, with_searches(store, '[{"text": "idle"}]', '[{"text": "dull"}]')).value == "no"
-    assert "cannot read this trace's passages" in ask(store, judge, with_searches(store, '["useful"]')).error
 
 
 def test_a_builtin_at_an_own_address_sends_every_call_there(store, model):

@@ -20,6 +20,8 @@ def test_choosing_a_builtin_then_exporting_and_importing_it(app, store, page):
     page.get_by_text("A built-in", exact=True).click()
     page.get_by_text("ConversationalGuidelines", exact=True).click()
     type_into(page, "Guidelines, one to a line", "Never quote a price.")
+    expect(page.get_by_label("Model name")).to_have_value("gpt-4.1-mini")  # OpenAI's key is set.
+    type_into(page, "Model name", "")
     page.get_by_role("button", name="Create the judge").click()
     expect(page.get_by_role("alert")).to_have_text("Type the model's name.")
     type_into(page, "Model name", "gpt-4o")
@@ -48,12 +50,13 @@ def test_a_judge_that_cannot_run_yet_is_offered_what_it_lacks(app, store, page):
     page.goto(app.url(store, "judges", judge="tone"))
     expect(page.get_by_role("button", name="Give it this scale")).to_be_visible()
     page.get_by_role("button", name="Give it this scale").click()
+    page.get_by_role("button", name="Make it live").click()
     expect(page.get_by_text("Version 2 is live")).to_be_visible()
     assert find_judge(store, "tone").scale.values == ("yes", "no")
 
     page.goto(app.url(store, "judges", judge="safety"))
     expect(page.get_by_text("names no model")).to_be_visible()
-    type_into(page, "Model name", "scripted")
-    page.get_by_role("button", name="Use this model").click()
+    page.get_by_role("button", name="Use this model").click()  # It starts on the other judge's.
+    page.get_by_role("button", name="Make it live").click()
     expect(page.get_by_text("Version 2 is live")).to_be_visible()
     assert registry.live_versions(store)["safety"].definition.model == MODEL

@@ -1,16 +1,17 @@
 """The choices behind Align, and a button that says what its job will use before it starts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from typing import Any
 
 import streamlit as st
 
 from alignment.errors import SamepageError
-from alignment.judges.usage import NO_CAP, Cap, Usage
+from alignment.judges.usage import Cap, Usage
 from alignment.optimizers.catalog import OPTIMIZERS, optimizers_for
-from alignment.progress import Progress
 from alignment.store.connection import Store
 from alignment.ui.jobs import show_job
+from alignment.ui.session import choice, choose
 from alignment.ui.text import plain
 from alignment.workflows.jobs import Job, find_job, start_job
 from alignment.workflows.judging.judges import JudgeState
@@ -26,7 +27,6 @@ class Options:
     reflection_model: str | None = None
     embedding_model: str | None = None
     model: str | None = None
-    cap: Cap = NO_CAP
 
 
 def options_input(judge: JudgeState) -> Options:
@@ -35,58 +35,78 @@ def options_input(judge: JudgeState) -> Options:
     left, right = st.columns(2, gap="large")
     with left:
         captions = [OPTIMIZERS[name] for name in usable]
-        optimizer = st.radio("Optimizer", usable, captions=captions, key=f"optimizer_{judge.name}")
+        kept = _kept(judge, "optimizer", lambda chosen: chosen if chosen in usable else usable[0])
+        optimizer = st.radio("Optimizer", usable, captions=captions, **kept)
     if definition.is_embedded:
-        return Options(optimizer, cap=_cap_input())
+        return Options(optimizer)
     with right:
-        model = model_name_input(judge, "Model that judges", "The judge's own")
-        writer = model_name_input(judge, "Model that writes the guidelines", "The one that judges")
-        embedder = embedder_input(judge, "Embedding model") if optimizer == "memalign" else None
-    return Options(optimizer, writer, embedder, model, _cap_input())
+        model = model_name_input(judge, "model", "Model that judges", "The judge's own")
+        writer = model_name_input(judge, "writer", "Model that writes the guidelines", "The one that judges")
+        embedder = embedder_input(judge, "embedder", "Embedding model") if optimizer == "memalign" else None
+    return Options(optimizer, writer, embedder, model)
 
 
-def embedder_input(judge: JudgeState, label: str) -> str | None:
-    return model_name_input(judge, label, "Such as openai:/text-embedding-3-small")
+def optimizers_input(judge: JudgeState) -> list[str]:
+    usable = optimizers_for(judge.require_live().definition)
+    offered = list(dict.fromkeys([*usable, *(each for each in OPTIMIZERS if each != "head")]))
+    kept = _kept(
+        judge,
+        "optimizers",
+        lambda chosen: [o for o in offered if o in chosen.split(",")] if chosen else usable[:1],
+    )
+    return st.pills("Optimizers", offered, selection_mode="multi", **kept)
 
 
-def model_name_input(judge: JudgeState, label: str, placeholder: str) -> str | None:
-    key = f"{label}_{judge.name}"
-    typed = st.text_input(label, placeholder=placeholder, help=MODEL_HELP, key=key, persist_state="session")
+def embedder_input(judge: JudgeState, option: str, label: str) -> str | None:
+    return model_name_input(judge, option, label, "Such as openai:/text-embedding-3-small")
+
+
+def model_name_input(judge: JudgeState, option: str, label: str, placeholder: str) -> str | None:
+    typed: str = st.text_input(label, placeholder=placeholder, help=MODEL_HELP, **_kept(judge, option, str))
     return typed.strip() or None
 
 
-def _cap_input() -> Cap:
-    with st.container(horizontal=True):
-        calls, tokens = (
-            st.number_input(
-                f"Cap on {unit}", 1, None, None, placeholder="None", key=unit, persist_state="session"
-            )
-            for unit in ("calls", "tokens")
-        )
-        dollars = st.number_input(
-            "Cap in dollars", 0.01, None, None, placeholder="None", key="dollars", persist_state="session"
-        )
-    st.caption("A cap holds for each job that you start on this screen. A stopped job can be resumed.")
-    return Cap(calls, tokens, dollars)
+def option_name(judge: str, option: str) -> str:
+    """Return an option's name in the URL. Each judge has its own, so no model carries over to another."""
+    return f"{judge}.{option}"
+
+
+def _kept(judge: JudgeState, option: str, read: Callable[[str], object]) -> dict[str, Any]:
+    """Return the arguments of a widget whose value survives a reload and a visit to another screen."""
+    name = option_name(judge.name, option)
+    choose(name, choice(name))
+    st.session_state[name] = read(choice(name) or "")
+
+    def keep() -> None:
+        value = st.session_state[name]
+        choose(name, (",".join(value) or "none") if isinstance(value, list) else value or None)
+
+    return {"key": name, "on_change": keep}
 
 
 def offer_run(
     store: Store,
     judge: JudgeState,
     title: str,
-    cap: Cap,
+    cap: Cap | SamepageError,
     forecast: Callable[[], Usage],
-    work: Callable[[Progress], object],
+    work: Callable[..., object],
     *,
     primary: bool = False,
     fold: str | None = None,
+    key: Hashable = None,
 ) -> None:
-    """One job runs for a judge at a time. `fold` is the key of the expander that holds the button."""
-    key = job_key(store, judge.name)
+    """Show a button that starts `work(cap=, progress=)` as a job, and its forecast.
+
+    `fold` is the key of the expander that holds the button. `key` is the job's, by default that of aligning.
+    """
+    key = key or job_key(store, judge.name)
     is_busy = bool((job := find_job(key)) and job.is_running)
     if fold and fold_showing(job) == fold and show_job(job):
         return
     try:
+        if isinstance(cap, SamepageError):
+            raise cap
         said, problem = forecast_sentence(forecast(), cap), None
     except SamepageError as error:
         said, problem = "", plain(error)
@@ -99,7 +119,10 @@ def offer_run(
     if is_pressed and problem:
         st.error(problem, icon=":material/error:")
     elif is_pressed:
-        st.session_state["started_in"] = fold, start_job(key, work)
+        st.session_state["started_in"] = (
+            fold,
+            start_job(key, lambda progress: work(cap=cap, progress=progress)),
+        )
         st.rerun()
 
 

@@ -1,6 +1,7 @@
 """Reading and editing what a judge has learned, and the labels behind it."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import streamlit as st
 
@@ -25,7 +26,7 @@ EDITOR_FOLD = "fold_editor"
 _TRACES_SHOWN = 12
 
 
-def show_editor(store: Store, judge: JudgeState, cap: Cap) -> None:
+def show_editor(store: Store, judge: JudgeState, cap: Cap | SamepageError) -> None:
     run_id = _chosen_run(store, judge)
     prompt = read_prompt(store, judge.name, run_id)
     if problem := why_not_editable(prompt.definition):
@@ -51,7 +52,7 @@ def show_editor(store: Store, judge: JudgeState, cap: Cap) -> None:
         "Measure the edited judge",
         cap,
         lambda: forecast_edit(store, judge.name, edit, run_id=run_id),
-        lambda progress: edit_prompt(store, judge.name, edit, run_id=run_id, cap=cap, progress=progress),
+        partial(edit_prompt, store, judge.name, edit, run_id=run_id),
         fold=EDITOR_FOLD,
     )
 

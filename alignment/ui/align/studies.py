@@ -1,53 +1,51 @@
 """Try several, and the learning curve. Both stay on the teach side, and call no model until a click."""
 
+from functools import partial
 from typing import Any
 
 import streamlit as st
 
-from alignment.optimizers.catalog import OPTIMIZERS, optimizers_for
+from alignment.errors import SamepageError
+from alignment.judges.usage import Cap
 from alignment.stats.wording import moment, number, percent
 from alignment.store.connection import Store
 from alignment.ui import screens
-from alignment.ui.align.options import MODEL_HELP, Options, embedder_input, offer_run
+from alignment.ui.align.options import Options, embedder_input, model_name_input, offer_run, optimizers_input
 from alignment.ui.charts.studies import contest_chart, curve_chart
 from alignment.ui.charts.style import show
 from alignment.ui.text import plain
 from alignment.workflows.judging.judges import JudgeState
 from alignment.workflows.teaching.contest import Contest, Entry, last_contest, try_several
 from alignment.workflows.teaching.curve import Curve, last_curve, learning_curve
+from alignment.workflows.teaching.folds import start_version
 from alignment.workflows.teaching.forecasting import forecast_curve, forecast_several
 
 CONTEST_FOLD, CURVE_FOLD = "fold_contest", "fold_curve"
 
 
-def show_contest(store: Store, judge: JudgeState, options: Options) -> None:
+def show_contest(store: Store, judge: JudgeState, options: Options, cap: Cap | SamepageError) -> None:
     if contest := last_contest(store, judge.name):
-        _show_result(contest)
+        _show_result(judge, contest)
         st.divider()
     st.markdown(
         "Compare optimizers and models on the teach labels. Only the winner goes on to the held-out ones. "
         "Teach traces go to every model named here."
     )
-    usable = optimizers_for(judge.require_live().definition)
+    live = judge.require_live()
+    if (start := start_version(store, live)) != live:
+        st.caption(
+            f"Version {live.number} has learned from these labels, so it cannot be checked on them. "
+            f"Contenders start from version {start.number}, and the winner is then measured against version "
+            f"{live.number}."
+        )
     left, right = st.columns(2, gap="large")
     with left:
-        optimizers = st.pills(
-            "Optimizers",
-            list(dict.fromkeys([*usable, *(each for each in OPTIMIZERS if each != "head")])),
-            selection_mode="multi",
-            default=usable[:1],
-            key=f"optimizers_{judge.name}",
-            persist_state="session",
-        )
-        embedder = embedder_input(judge, "Embedding model for memalign") if "memalign" in optimizers else None
+        optimizers, embedder = optimizers_input(judge), None
+        if "memalign" in optimizers:
+            embedder = embedder_input(judge, "embedder_to_try", "Embedding model for memalign")
     with right:
-        typed = st.text_input(
-            "Models to try beside the judge's own, between commas",
-            placeholder="Such as openai:/gpt-4.1-nano",
-            help=MODEL_HELP,
-            key=f"models_{judge.name}",
-            persist_state="session",
-        )
+        label = "Models to try beside the judge's own, between commas"
+        typed = model_name_input(judge, "models", label, "Such as openai:/gpt-4.1-nano") or ""
     chosen: dict[str, Any] = {
         "optimizers": optimizers,
         "models": typed.replace(",", " ").split(),
@@ -58,14 +56,14 @@ def show_contest(store: Store, judge: JudgeState, options: Options) -> None:
         store,
         judge,
         "Try them",
-        options.cap,
+        cap,
         lambda: forecast_several(store, judge.name, **chosen),
-        lambda progress: try_several(store, judge.name, **chosen, cap=options.cap, progress=progress),
+        partial(try_several, store, judge.name, **chosen),
         fold=CONTEST_FOLD,
     )
 
 
-def show_curve(store: Store, judge: JudgeState, options: Options) -> None:
+def show_curve(store: Store, judge: JudgeState, options: Options, cap: Cap | SamepageError) -> None:
     if curve := last_curve(store, judge.name):
         _show_finding(curve.sentence)
         show(curve_chart(curve.points), "Kappa against the number of labels taught", "curve")
@@ -81,9 +79,9 @@ def show_curve(store: Store, judge: JudgeState, options: Options) -> None:
         store,
         judge,
         "Draw the curve again" if curve else "Draw the curve",
-        options.cap,
+        cap,
         lambda: forecast_curve(store, judge.name, **chosen),
-        lambda progress: learning_curve(store, judge.name, **chosen, cap=options.cap, progress=progress),
+        partial(learning_curve, store, judge.name, **chosen),
         fold=CURVE_FOLD,
     )
 
@@ -95,7 +93,7 @@ def _show_finding(sentence: str) -> None:
         st.markdown(plain(f"{evidence[0].upper()}{evidence[1:]}."))
 
 
-def _show_result(contest: Contest) -> None:
+def _show_result(judge: JudgeState, contest: Contest) -> None:
     entries = contest.entries
     _show_finding(contest.sentence)
     left, right = st.columns(2, gap="large")
@@ -116,9 +114,16 @@ def _show_result(contest: Contest) -> None:
     for entry in entries:
         if entry.error:
             st.error(plain(f"{entry.title} failed. {entry.error}"), icon=":material/error:")
-    st.caption(f"Blue is aligned, orange is not. The best may owe its lead to luck. {_basis(contest)}")
+    legend = "Blue is aligned, orange is not. The best may owe its lead to luck."
+    st.caption(f"{legend} {contest.start_sentence} {_basis(contest)}")
     if contest.alignment:
-        screens.link("agreement", "See the winner on held-out traces", primary=False, run=contest.alignment)
+        screens.link(
+            "agreement",
+            "See the winner on held-out traces",
+            primary=False,
+            judge=judge.name,
+            run=contest.alignment,
+        )
     else:
         st.markdown(
             "The winner has not been measured on held-out traces. Choose it under Options, and align."

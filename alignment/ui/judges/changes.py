@@ -1,32 +1,93 @@
-"""Changing a judge's model or scale, and moving a judge in and out as a file."""
+"""Changing a judge's model or scale, restoring a version, and moving a judge in and out as a file."""
+
+from collections.abc import Callable
+from functools import partial
 
 import streamlit as st
 
 from alignment.errors import SamepageError
+from alignment.judges.definition import Definition
+from alignment.judges.models import address_of
+from alignment.judges.parameters import model_text, parameter_lines
 from alignment.store.connection import Store
+from alignment.store.registry import Version
+from alignment.ui import screens
 from alignment.ui.align.held_text import show_held_text
-from alignment.ui.judges.form import announce, model_input, named, scale_input
+from alignment.ui.align.options import option_name
+from alignment.ui.judges.form import announce, scale_input
+from alignment.ui.judges.model import model_input
 from alignment.ui.text import plain
-from alignment.workflows.judging.changing import change_model, give_scale
-from alignment.workflows.judging.judges import MAX_QUESTION_CHARS, JudgeState
-from alignment.workflows.judging.moving import export_judge, import_judge
+from alignment.workflows.judging.changing import (
+    change_model,
+    give_scale,
+    last_model,
+    on_new_model,
+    restore_version,
+)
+from alignment.workflows.judging.judges import MAX_QUESTION_CHARS, JudgeState, live_version
+from alignment.workflows.judging.moving import NameTaken, export_judge, import_judge
 
-_UNMEASURED = "It has not been measured yet."
+_UNMEASURED = "It has not been measured."
+
+
+@st.dialog("Replace the live version?")
+def _ask_first(
+    store: Store,
+    live: Version,
+    what: str,
+    change: Callable[[], Version],
+    *,
+    note: str = _UNMEASURED,
+    or_align_on: str = "",
+) -> None:
+    name = live.definition.name
+    st.markdown(f"{plain(what)} {note}")
+    st.markdown(
+        f"It replaces version {live.number} of **{plain(name)}** at once, in monitoring too. "
+        f"You can restore version {live.number} afterwards."
+    )
+    with st.container(horizontal=True):
+        is_agreed = st.button("Make it live", type="primary")
+        if or_align_on and st.button("Measure it first"):
+            chosen = {"judge": name, option_name(name, "model"): or_align_on}
+            st.switch_page(screens.script("align"), query_params=chosen)
+        if st.button("Cancel"):
+            st.rerun()
+    try:
+        if is_agreed:
+            if (now := live_version(store.fresh(), name)).number != live.number:
+                raise SamepageError(f"Version {now.number} went live meanwhile. Look at it first.")
+            announce(name, f"Version {change().number} is live. {note}")
+    except SamepageError as error:
+        st.error(plain(error))
 
 
 def show_model_change(store: Store, judge: JudgeState) -> None:
     st.caption(
-        "Another model makes a new live version, which needs a new baseline. Labels and guidelines are kept."
+        "Another model, or other parameters, make a new live version, which needs a new baseline. "
+        "Labels and guidelines are kept."
     )
-    is_builtin = bool(judge.require_live().definition.builtin)
-    model, address = model_input(f"change_{judge.name}", embedded=not is_builtin)
+    live = judge.require_live()
+    old, key = live.definition, f"change_{judge.name}_{live.number}"
+    model = model_input(
+        store, key, old if old.model else last_model(store), embedded=not old.builtin, own=bool(old.model)
+    )
     if st.button("Use this model"):
         try:
-            version = change_model(store, judge.name, named(model), address)
+            chosen = model.arguments()
+            new = on_new_model(judge, **chosen)
         except SamepageError as error:
             st.error(plain(error))
         else:
-            announce(judge.name, f"Version {version.number} is live. {_UNMEASURED}")
+            change = partial(change_model, store, judge.name, **chosen)
+            what = f"The judge will run on {model_text(new)}."
+            _ask_first(store, live, what, change, or_align_on=new.model if _can_align_on(old, new) else "")
+
+
+def _can_align_on(old: Definition, new: Definition) -> bool:
+    """Align takes only a model's name, at the judge's own address if it needs one."""
+    is_moved = old.model not in ("", new.model) and not old.is_embedded
+    return is_moved and not parameter_lines(new) and address_of(new) in (None, address_of(old))
 
 
 def show_scale_offer(store: Store, name: str) -> None:
@@ -38,14 +99,18 @@ def show_scale_offer(store: Store, name: str) -> None:
     )
     scale = scale_input(f"give_{name}")
     if st.button("Give it this scale", type="primary"):
-        try:
-            if isinstance(scale, SamepageError):
-                raise scale
-            version = give_scale(store, name, scale, question)
-        except SamepageError as error:
-            st.error(plain(error))
+        if isinstance(scale, SamepageError):
+            st.error(plain(scale))
         else:
-            announce(name, f"Version {version.number} is live. {_UNMEASURED}")
+            change = partial(give_scale, store, name, scale, question)
+            _ask_first(store, live_version(store, name), f"The judge will answer {scale.allowed}.", change)
+
+
+def offer_restoring(store: Store, live: Version, earlier: Version) -> None:
+    if st.button(f"Restore version {earlier.number}", icon=":material/undo:"):
+        change = partial(restore_version, store, live.definition.name, earlier.number)
+        what = f"The judge will run on {model_text(earlier.definition)}."
+        _ask_first(store, live, what, change, note=f"It is the same as version {earlier.number}.")
 
 
 def show_export(store: Store, judge: JudgeState) -> None:
@@ -58,6 +123,8 @@ def show_export(store: Store, judge: JudgeState) -> None:
     st.download_button(
         "Download the file", exported.text, exported.file_name, on_click="ignore", icon=":material/download:"
     )
+    if exported.only_samepage:
+        st.warning(plain(exported.only_samepage), icon=":material/warning:")
     st.caption("To run it with MLflow alone:")
     st.code(exported.snippet, language="python")
 
@@ -65,10 +132,13 @@ def show_export(store: Store, judge: JudgeState) -> None:
 def show_import(store: Store) -> None:
     file = st.file_uploader("A file from Samepage's export", type=["yaml", "yml"])
     name = st.text_input("Name (optional)", placeholder="The name in the file", key="import_name")
-    as_new_version = st.checkbox("If a judge has that name, make this its live version")
     if st.button("Import the judge", type="primary", disabled=file is None) and file:
+        load = partial(import_judge, store, file.getvalue(), name=name.strip())
         try:
-            judge = import_judge(store, file.getvalue(), name=name.strip(), as_new_version=as_new_version)
+            judge = load()
+        except NameTaken as taken:
+            what = f"A judge has that name already. The file's judge runs on {model_text(taken.new)}."
+            _ask_first(store, taken.live, what, lambda: load(as_new_version=True).require_live())
         except SamepageError as error:
             st.error(plain(error))
         else:

@@ -1,15 +1,14 @@
 """Creating a judge from a question or a built-in, and trying one on a trace."""
 
-import os
 import random
 from collections.abc import Callable
 from itertools import islice
+from typing import Any
 
 import streamlit as st
 
 from alignment.errors import SamepageError
 from alignment.judges.builtins import BUILTINS
-from alignment.judges.models import OWN_ADDRESS, OWN_ADDRESS_KEY, PROVIDERS
 from alignment.labels.case import Part
 from alignment.labels.scale import Kind, Scale
 from alignment.labels.typed_scale import scale_from_text, with_negatives
@@ -18,12 +17,13 @@ from alignment.store.cache import cached
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
 from alignment.store.traces import search
-from alignment.ui.databricks import endpoint_input
 from alignment.ui.jobs import show_job
-from alignment.ui.session import choose, current_store
+from alignment.ui.judges.model import model_input
+from alignment.ui.session import choose
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
 from alignment.workflows.jobs import find_job, start_job
+from alignment.workflows.judging.changing import last_model
 from alignment.workflows.judging.judges import (
     MAX_GUIDANCE_CHARS,
     MAX_QUESTION_CHARS,
@@ -51,14 +51,20 @@ def show_new_judge_form(store: Store, waiting: JudgeState | None) -> None:
     suggested_name = waiting.name if waiting else ""
     left, right = st.columns(2, gap="large")
     with left:
-        name = st.text_input("Name", suggested_name, placeholder="helpful", help="Labels are saved under it.")
+        saved = "Labels are saved under it."
+        name = st.text_input(
+            "Name", suggested_name, placeholder="helpful", help=saved, **_kept(f"name_{suggested_name}")
+        )
         question = st.text_area(
             "Question",
             placeholder="Does the reply answer what the customer asked?",
             max_chars=MAX_QUESTION_CHARS,
             help="The judge and your experts are asked the same thing.",
+            **_kept("question"),
         )
-        guidance = st.text_area("Guidance for your experts (optional)", max_chars=MAX_GUIDANCE_CHARS)
+        guidance = st.text_area(
+            "Guidance for your experts (optional)", max_chars=MAX_GUIDANCE_CHARS, **_kept("guidance")
+        )
     with right:
         reads = st.pills(
             "It reads",
@@ -67,18 +73,17 @@ def show_new_judge_form(store: Store, waiting: JudgeState | None) -> None:
             default=list(PARTS)[:2],
             format_func=PARTS.__getitem__,
             wrap=True,
+            **_kept("reads"),
         )
         if {Part.PASSAGES, Part.TRACE, Part.CONVERSATION}.isdisjoint(reads) and _has_passages(store):
             st.markdown("Your traces hold **retrieved passages**. Choose them if the question is about them.")
         scale = scale_input("new", waiting.scale if waiting else None)
-        model, address = model_input("new")
+        model = model_input(store, "new", last_model(store))
 
     def draft() -> JudgeState:
         if isinstance(scale, SamepageError):
             raise scale
-        return draft_judge(
-            name, question, reads=reads, scale=scale, model=named(model), address=address, guidance=guidance
-        )
+        return draft_judge(name, question, reads=reads, scale=scale, guidance=guidance, **model.arguments())
 
     if waiting and isinstance(scale, Scale):
         if name.strip() != waiting.name:
@@ -86,6 +91,11 @@ def show_new_judge_form(store: Store, waiting: JudgeState | None) -> None:
         elif not (waiting.scale.values and None not in map(scale.read, waiting.scale.values)):
             st.warning(f"Your labels say {plain(waiting.scale.allowed)}. Any off this scale will not count.")
     _offer_creation(store, "new", draft)
+
+
+def _kept(field: str) -> dict[str, Any]:
+    """Return the arguments of a field that survives a visit to another screen, until a judge is created."""
+    return {"key": f"new_{field}_{st.session_state.get('judges_created', 0)}", "persist_state": "session"}
 
 
 def _has_passages(store: Store) -> bool:
@@ -109,14 +119,16 @@ def show_builtin_form(store: Store) -> None:
         answers = " · ".join(map(builtin.scale.caption, builtin.scale.values))
         st.markdown(f"Your experts will be asked: **{plain(builtin.question)}** ({plain(answers)})")
         name = st.text_input("Name", builtin.name, help="Labels are saved under it.", key=f"name_{chosen}")
-        guidelines = st.text_area("Guidelines, one to a line") if builtin.takes_guidelines else ""
-        model, address = model_input("builtin", embedded=False)
+        guidelines = (
+            st.text_area("Guidelines, one to a line", **_kept("guidelines"))
+            if builtin.takes_guidelines
+            else ""
+        )
+        model = model_input(store, "builtin", last_model(store), embedded=False)
     _offer_creation(
         store,
         "builtin",
-        lambda: draft_builtin(
-            chosen, named(model), name=name, address=address, guidelines=guidelines.splitlines()
-        ),
+        lambda: draft_builtin(chosen, name=name, guidelines=guidelines.splitlines(), **model.arguments()),
     )
 
 
@@ -127,6 +139,7 @@ def _offer_creation(store: Store, key: str, draft: Callable[[], JudgeState]) -> 
     try:
         if create:
             name = create_judge(store, draft()).name
+            st.session_state["judges_created"] = st.session_state.get("judges_created", 0) + 1
             announce(name, f"Created **{plain(name)}**.")
         show_trial(store, key, draft() if trying else None)
     except SamepageError as error:
@@ -138,40 +151,6 @@ def announce(judge: str, markdown: str) -> None:
     choose("judge", judge)
     st.session_state["judges_news"] = markdown
     st.rerun()
-
-
-def model_input(key: str, *, embedded: bool = True) -> tuple[str, str | None]:
-    """The model's URI, and its address if it has one of its own."""
-    offered = [each for each in PROVIDERS if embedded or each != "local"]
-    if current_store().is_databricks:  # It registers no judge on another provider.
-        offered = ["databricks"]
-    with st.container(horizontal=True):
-        chosen = st.selectbox(
-            "Model", offered, format_func=lambda p: PROVIDERS[p].title, key=f"provider_{key}"
-        )
-        provider = PROVIDERS[chosen]
-        preset = provider.example if chosen == "local" else ""
-        field = f"model_{key}_{chosen}"
-        if chosen == "databricks":
-            name = endpoint_input(field)
-        else:
-            hint = provider.example if " " in provider.example else f"Such as {provider.example}"
-            name = st.text_input("Model name", preset, placeholder=hint, key=field)
-    address = None
-    if chosen == OWN_ADDRESS:
-        address = st.text_input("Address", placeholder="http://localhost:8000/v1", key=f"address_{key}")
-        st.caption(f"If it needs a key, set `{OWN_ADDRESS_KEY}` and start Samepage with `--allow-address`.")
-    elif variable := provider.key_variable:
-        state = "which is set" if os.environ.get(variable) else "which is **not set**"
-        st.caption(f"The key comes from `{variable}`, {state}. It is never stored.")
-    return f"{chosen}:/{name.strip().removeprefix(f'{chosen}:/')}", address
-
-
-def named(model: str) -> str:
-    """What `model_input` gave, unless its name was left blank."""
-    if model.endswith(":/"):
-        raise SamepageError("Type the model's name.")
-    return model
 
 
 def negatives_input(scale: Scale, key: str) -> Scale:

@@ -3,8 +3,9 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from alignment.errors import SamepageError
 from alignment.judges.builtins import BUILTINS
@@ -16,7 +17,8 @@ from alignment.judges.definition import (
     as_plain_text,
     instructions_for,
 )
-from alignment.judges.models import choose_model, require_model
+from alignment.judges.models import choose_model, describe_model, require_model
+from alignment.judges.parameters import with_parameters
 from alignment.judges.restating import guidance_of
 from alignment.labels.case import Part
 from alignment.labels.evidence import Evidence, gather
@@ -29,6 +31,7 @@ from alignment.store.connection import Store
 from alignment.store.imports import imported_names
 from alignment.store.questions import save_question, saved_questions, schema_question
 from alignment.store.registry import Version
+from alignment.store.turns import turn
 from alignment.store.units import units
 
 DEFAULT_READS = frozenset({Part.REQUEST, Part.REPLY})
@@ -52,6 +55,12 @@ class JudgeState:
 
     question: Question
     live: Version | None
+    why_skipped: str = ""  # Where the name is that of a scorer which Samepage leaves alone.
+
+    def __repr__(self) -> str:
+        live = self.live
+        version = f"version {live.number} on {describe_model(live.definition)}" if live else "not registered"
+        return f"<Judge {self.name!r}, {version}: {self.question.text!r:.200}>"
 
     @property
     def name(self) -> str:
@@ -66,6 +75,8 @@ class JudgeState:
         return self.live.definition.reads if self.live else DEFAULT_READS
 
     def require_live(self) -> Version:
+        if self.why_skipped:
+            raise SamepageError(f"Samepage cannot run '{self.name}'. {self.why_skipped}")
         if self.live is None:
             raise SamepageError(
                 f"'{self.name}' has no registered judge to run. Create it on the Judges screen, "
@@ -107,7 +118,8 @@ def find_judge(store: Store, name: JudgeOrName) -> JudgeState:
     implied = implied_question(name, scale, live.definition if live else None)
     if question is None or not question.version:
         question = replace(implied, text=(question and question.text) or implied.text)
-    return JudgeState(replace(question, scale=scale), live)
+    skipped = None if live else registry.skipped(store).get(name)
+    return JudgeState(replace(question, scale=scale), live, skipped.reason if skipped else "")
 
 
 def implied_question(name: str, scale: Scale, definition: Definition | None) -> Question:
@@ -143,8 +155,9 @@ def draft_judge(
     model: str = EMBEDDED_MODEL,
     address: str | None = None,
     guidance: str = "",
+    parameters: Mapping[str, Any] | None = None,
 ) -> JudgeState:
-    """A judge that can be tried, as version 0. Nothing is stored."""
+    """Make a judge from a question, as version 0. It can be tried, and nothing is stored."""
     name, scale = checked_name(name.strip()), scale or Scale.pass_fail()
     parts = set(reads)
     is_of_trace = parts <= _OF_A_TRACE and parts & {*DEFAULT_READS, Part.TRACE}
@@ -154,17 +167,24 @@ def draft_judge(
             "expectations. Or it reads the conversation, and may add only expectations."
         )
     asked = checked_question(Question(name, question.strip(), scale, guidance.strip()))
-    uri, parameters = choose_model(model, address)
+    uri, routing = choose_model(model, address)
     instructions = instructions_for(asked.text, frozenset(map(Part, reads)))
-    definition = Definition(name, instructions, uri, value_type_of(scale), parameters, asked.text)
+    definition = Definition(name, instructions, uri, value_type_of(scale), routing, asked.text)
+    definition = with_parameters(definition, parameters)
     check_runnable(definition, scale)
     return JudgeState(asked, Version(0, definition))
 
 
 def draft_builtin(
-    builtin: str, model: str, *, name: str = "", address: str | None = None, guidelines: Sequence[str] = ()
+    builtin: str,
+    model: str,
+    *,
+    name: str = "",
+    address: str | None = None,
+    guidelines: Sequence[str] = (),
+    parameters: Mapping[str, Any] | None = None,
 ) -> JudgeState:
-    """One of MLflow's built-ins, by the name of its class or its usual name, as version 0."""
+    """Make one of MLflow's built-ins, by the name of its class or its usual name, as version 0."""
     by_spelling = {each.casefold(): each for each in BUILTINS}
     if not (known := by_spelling.get(builtin.replace("_", "").casefold())):
         raise SamepageError(f"'{builtin}' is not a built-in judge. Choose one of: {', '.join(BUILTINS)}.")
@@ -173,9 +193,10 @@ def draft_builtin(
     if entry.takes_guidelines != bool(rules):
         raise SamepageError(f"{known} {'takes no guidelines' if rules else 'needs at least one guideline'}.")
     name = checked_name(name.strip() or entry.name)
-    uri, parameters = choose_model(model, address)
-    arguments = {"name": name, "model": uri, "inference_params": parameters, "guidelines": rules}
+    uri, routing = choose_model(model, address)
+    arguments = {"name": name, "model": uri, "inference_params": routing, "guidelines": rules}
     definition = builtin_definition(known, {key: value for key, value in arguments.items() if value})
+    definition = with_parameters(definition, parameters)
     check_runnable(definition, entry.scale)
     return JudgeState(
         checked_question(implied_question(name, entry.scale, definition)), Version(0, definition)
@@ -183,10 +204,20 @@ def draft_builtin(
 
 
 def create_judge(store: Store, draft: JudgeState) -> JudgeState:
-    if draft.name in registry.live_versions(store.fresh()):
-        raise SamepageError(f"There is already a judge called '{draft.name}'. Choose another name.")
-    live = registry.register(store, draft.require_live().definition)
-    return JudgeState(save_question(store, draft.question), live)
+    """Register a draft, unless a judge or another scorer has its name."""
+    with turn(store):
+        if draft.name in registry.live_versions(store.fresh()):
+            raise SamepageError(f"There is already a judge called '{draft.name}'. Choose another name.")
+        live = registry.register(store, draft.require_live().definition)
+        return JudgeState(save_question(store, draft.question), live)
+
+
+def live_version(store: Store, name: JudgeOrName) -> Version:
+    """Return the judge's live version, even where it answers in free text."""
+    if live := registry.live_versions(store).get(name_of(name)):
+        return live
+    registry.refuse_skipped(store, name_of(name))
+    return find_judge(store, name).require_live()
 
 
 def edit_question(store: Store, judge: JudgeState, question: Question) -> Question:
@@ -208,6 +239,11 @@ def checked_name(name: str) -> str:
     if not _NAME.fullmatch(name[:1] + "".join(rest)):
         raise SamepageError("A judge's name takes up to 100 letters, digits, spaces, '_' and '-'.")
     return name
+
+
+def suits(question: Question, judge: Definition) -> bool:
+    """Whether the judge can give the answers that raters are offered."""
+    return not (fixed := scale_of(judge)) or _fits(question.scale, fixed)
 
 
 def checked_question(question: Question, judge: Definition | None = None) -> Question:
@@ -268,6 +304,7 @@ def _plain_question(name: str, scale: Scale) -> str:
 
 
 def _why_no_scale(store: Store, name: str, live: Version | None) -> SamepageError:
+    registry.refuse_skipped(store, name)
     if live or index.listings(store, name):
         return FreeText(
             f"'{name}' has free-text answers, or too few different ones to make a scale. Give it a scale on "

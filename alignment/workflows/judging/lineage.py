@@ -8,6 +8,7 @@ from alignment.store.connection import Store
 from alignment.store.traces import listing_of, load_traces
 
 ALIGNMENT = "alignment"
+UNTAUGHT_START = "untaught_start"  # The tag of an alignment that began from an earlier, untaught version.
 TAUGHT_FILE = "taught.json"
 _TAUGHT = "taught"  # A record for a version that has learned, though no alignment here made it.
 
@@ -18,7 +19,9 @@ def taught_to(store: Store, definition: Definition) -> Taught:
         runs.read(store, record, TAUGHT_FILE, Taught)
         for kind in (ALIGNMENT, _TAUGHT)
         for record in runs.find(store, kind, definition.name)
-        if record.is_finished and record.tags["candidate"] == definition.digest != record.tags.get("original")
+        if record.is_finished
+        and record.tags["candidate"] == definition.digest
+        and definition.digest not in (record.tags.get("original"), record.tags.get(UNTAUGHT_START))
     ]
     found = Taught(
         frozenset().union(*(taught.trace_ids for taught in made_it)),

@@ -1,20 +1,28 @@
 """Exporting a judge to a file, and importing one."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from alignment.errors import SamepageError
+from alignment.judges.definition import Definition
 from alignment.judges.file import JudgeFile, read_file, write_file
 from alignment.judges.models import with_model
+from alignment.judges.parameters import with_parameters
+from alignment.judges.plain_mlflow import why_only_samepage
 from alignment.judges.snippet import snippet_for
 from alignment.labels.evidence import gather
 from alignment.labels.taught import Taught
 from alignment.store import index, registry
 from alignment.store.connection import Store
-from alignment.store.questions import save_question
+from alignment.store.questions import saved_questions
+from alignment.store.registry import Version
+from alignment.store.turns import turn
 from alignment.store.units import units
-from alignment.workflows.judging.changing import register_with_past
+from alignment.workflows.judging.changing import is_same_version, register_with_past
 from alignment.workflows.judging.judges import (
+    JudgeOrName,
     JudgeState,
     check_runnable,
     checked_name,
@@ -23,25 +31,49 @@ from alignment.workflows.judging.judges import (
 )
 from alignment.workflows.judging.lineage import taught_to
 
+_NOT_IN_FILE_NAMES = re.compile(r"(?![\w-])[\x00-\x7f]")
+
+
+class NameTaken(SamepageError):
+    """The file's judge, `new`, would replace `live`."""
+
+    def __init__(self, live: Version, new: Definition) -> None:
+        super().__init__(
+            f"There is already a judge called '{live.definition.name}'. Import the file under another name, "
+            "or as that judge's next version (--new-version)."
+        )
+        self.live, self.new = live, new
+
 
 @dataclass(frozen=True)
 class Exported:
-    """`snippet` runs the file with MLflow alone, and also heads `text` as a comment."""
+    """`snippet` runs the file with MLflow alone, and also heads `text` as a comment.
+
+    `only_samepage` says why the judge's figures would not hold there, if they would not.
+    """
 
     file_name: str
     text: str
     snippet: str
+    only_samepage: str | None = None
+
+    def __repr__(self) -> str:
+        return f"<Exported {self.file_name!r}: {len(self.text):,} characters>"
 
 
-def export_judge(store: Store, name: str, file_name: str | None = None) -> Exported:
-    """The live version, with its question and digests of the traces that it learned from."""
+def export_judge(store: Store, name: JudgeOrName, file_name: str | None = None) -> Exported:
+    """Write the live version as YAML, with its question and digests of the traces that it learned from."""
     judge = find_judge(store, name)
     definition = judge.require_live().definition
-    file_name = file_name or re.sub(r"[^\w-]", "_", name) + ".yaml"
+    file_name = file_name or _NOT_IN_FILE_NAMES.sub("_", judge.name) + ".yaml"
     body = write_file(JudgeFile(definition, judge.question, taught_to(store, definition)))
-    snippet = snippet_for(definition, file_name)
+    if caution := why_only_samepage(definition, index.recent_contents(store)):
+        caution = f"Only Samepage's runner scores this judge as it was measured. {caution}"
+    snippet = snippet_for(definition, file_name, caution)
     heading = ["A judge from Samepage. In plain MLflow:", "", *snippet.splitlines()]
-    return Exported(file_name, "".join(f"# {line}".rstrip() + "\n" for line in heading) + body, snippet)
+    return Exported(
+        file_name, "".join(f"# {line}".rstrip() + "\n" for line in heading) + body, snippet, caution
+    )
 
 
 def import_judge(
@@ -51,6 +83,7 @@ def import_judge(
     name: str | None = None,
     model: str | None = None,
     address: str | None = None,
+    parameters: Mapping[str, Any] | None = None,
     as_new_version: bool = False,
 ) -> JudgeState:
     """Register the file's judge, under another `name` or on another `model` if one is given."""
@@ -59,14 +92,10 @@ def import_judge(
     definition = replace(found.definition, name=checked_name(name or found.definition.name))
     if model or address:
         definition = with_model(definition, model or definition.model, address)
+    definition = with_parameters(definition, parameters)
     question = checked_question(replace(found.question, judge=definition.name), definition)
     check_runnable(definition, question.scale)
-    live = registry.live_versions(store).get(definition.name)
-    if live and live.definition.digest != definition.digest and not as_new_version:
-        raise SamepageError(
-            f"There is already a judge called '{definition.name}'. Import the file under another name, or "
-            "as that judge's next version (--new-version)."
-        )
+    registry.refuse_skipped(store, definition.name, "Import the file under another name.")
     taught = found.taught or Taught()
     if definition.has_learned and not (taught.inputs or taught.groups):
         # Nothing says which labels it learned from, so it may have been any that are here now.
@@ -77,5 +106,9 @@ def import_judge(
             item for each in names for item in gather(records, replace(question, judge=each), ()).labelled
         )
         taught = Taught(whole_side=True).adding(item.trace for item in labelled)
-    version = register_with_past(store, definition, taught)
-    return JudgeState(save_question(store, question), version)
+    with turn(store):
+        live = registry.live_versions(store).get(definition.name)
+        if live and not is_same_version(live.definition, definition) and not as_new_version:
+            raise NameTaken(live, definition)
+        version = register_with_past(store, definition, taught, question)
+    return JudgeState(saved_questions(store)[definition.name], version)

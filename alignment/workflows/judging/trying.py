@@ -5,6 +5,7 @@ from itertools import islice
 
 from alignment.errors import SamepageError
 from alignment.judges.runner import run_judge
+from alignment.judges.usage import NO_CAP, Cap, Meter
 from alignment.labels.case import Case
 from alignment.labels.records import TraceRecord
 from alignment.labels.sides import Side, side_of
@@ -13,7 +14,7 @@ from alignment.progress import Progress, silent
 from alignment.store import traces
 from alignment.store.connection import Store
 from alignment.store.units import units
-from alignment.workflows.judging.judges import JudgeState
+from alignment.workflows.judging.judges import JudgeOrName, JudgeState, find_judge
 from alignment.workflows.judging.scoring import cannot_read, verdict_from
 
 _NEWEST = 100
@@ -26,6 +27,10 @@ class Trial:
     verdict: Verdict
     turns: tuple[Case, ...] = ()
 
+    def __repr__(self) -> str:
+        said = f"{self.verdict.value!r}, {self.verdict.rationale!r:.300}"
+        return f"<Trial of {self.judge.name!r} on {self.case.trace_id}: {said}>"
+
 
 def traces_to_try(store: Store, judge: JudgeState) -> list[TraceRecord]:
     """Recent ones that the judge can read, from the teach side if possible: people tune prompts on them."""
@@ -37,8 +42,17 @@ def traces_to_try(store: Store, judge: JudgeState) -> list[TraceRecord]:
 
 
 def try_judge(
-    store: Store, judge: JudgeState, trace_id: str | None = None, progress: Progress = silent
+    store: Store,
+    judge: JudgeOrName,
+    trace_id: str | None = None,
+    progress: Progress = silent,
+    *,
+    cap: Cap = NO_CAP,
 ) -> Trial:
+    """Run a judge or a draft on one trace, by default the newest that it can read."""
+    judge = find_judge(store.fresh(), judge) if isinstance(judge, str) else judge
+    definition = judge.require_live().definition
+    cap.require_prices([definition.model])
     found = (
         units(store, [traces.load_listing(store, trace_id)], judge.reads)
         if trace_id
@@ -51,10 +65,10 @@ def try_judge(
     if problem := cannot_read(judge, found[0]):
         raise SamepageError(problem)
     readings = traces.load_readings(store, [found[0].trace_id], judge.reads)
-    definition = judge.require_live().definition
-    [(_, answer)] = run_judge(
-        definition, judge.scale, readings, progress, lambda: progress("Asking the judge", 0, 0)
-    )
+    with Meter(cap).running():
+        [(_, answer)] = run_judge(
+            definition, judge.scale, readings, progress, lambda: progress("Asking the judge", 0, 0)
+        )
     if answer.error:
         raise SamepageError(answer.error)
     return Trial(judge, readings[0].case, verdict_from(answer), readings[0].turns)

@@ -1,5 +1,7 @@
 """Deciding on a candidate. Only adopting it, and rolling that back, change the live judge."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from pydantic import TypeAdapter
@@ -7,6 +9,7 @@ from pydantic import TypeAdapter
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
 from alignment.labels.case import Part
+from alignment.labels.conversation import as_labelled
 from alignment.labels.digest import digest
 from alignment.stats.comparison import Finding
 from alignment.store import registry, runs
@@ -23,7 +26,6 @@ from alignment.workflows.monitoring.settings import follow_version
 from alignment.workflows.review.minutes import Act, Minute, draft_minute, minutes_of, store_minute
 from alignment.workflows.teaching.alignments import Alignment, finished_record, load_alignment
 
-
 # The tag that holds a decision's minute from before its version is registered until the minute is stored.
 _PENDING = "pending_minute"
 _MINUTE = TypeAdapter(Minute)
@@ -34,23 +36,26 @@ def adopt(store: Store, run_id: str, *, by: str | None = None, why: str = "") ->
     store, minute = store.fresh(), draft_minute(Act.ADOPT, by, why)
     alignment = load_alignment(store, run_id)
     with turn(store):
-        record = _with_pending_minute(store, run_id)
+        record = finished_record(store, run_id)
         live, number = registry.live_versions(store).get(alignment.judge), adopted_as(store, record)
         if number and live and not is_between(alignment, live) and _holds(store, number, alignment.candidate):
             return number
         if problem := why_not_adoptable(alignment, live):
             raise SamepageError(problem)
         assert live
-        if not number or number != adopted_version(record):
-            if needs_a_reason(alignment) and not minute.text:
-                raise SamepageError("This candidate measured worse than the original. Say why you adopt it.")
-            if alignment.original.builtin and alignment.judge not in saved_questions(store):
-                save_question(store, alignment.question)  # So far it has come from the built-in.
-            candidate = replace(alignment.candidate, aggregations=live.definition.aggregations)
-            live = _put_live(store, record, minute, candidate)
-        follow_version(store, alignment.judge)
-        _copy_verdicts(store, alignment, live)
-        return live.number
+        if number and number == adopted_version(record):
+            _after_adoption(store, alignment, live)
+            return number
+        if number and (pending := _pending_minute(store, record)) and pending.act is Act.ADOPT:
+            minute = pending
+        if needs_a_reason(alignment) and not minute.text:
+            raise SamepageError("This candidate measured worse than the original. Say why you adopt it.")
+        if alignment.original.builtin and alignment.judge not in saved_questions(store):
+            save_question(store, alignment.question)  # So far it has come from the built-in.
+        candidate = replace(alignment.candidate, aggregations=live.definition.aggregations)
+        with _going_live(store, record, minute, candidate) as version:
+            _after_adoption(store, alignment, version)
+        return version.number
 
 
 def decline(store: Store, run_id: str, act: Act, *, by: str | None = None, why: str = "") -> Minute:
@@ -85,9 +90,9 @@ def roll_back(store: Store, run_id: str, *, by: str | None = None, why: str = ""
             )
         # The registry's copy comes first, since an alignment by 0.2.0 did not keep the aggregations.
         copies = (v.definition for v in reversed(known) if v.definition.digest == alignment.original.digest)
-        live = _put_live(store, record, minute, next(copies, alignment.original))
-        follow_version(store, alignment.judge)
-        return live.number
+        with _going_live(store, record, minute, next(copies, alignment.original)) as version:
+            follow_version(store, alignment.judge)
+        return version.number
 
 
 def adopted_as(store: Store, record: Record) -> int | None:
@@ -102,32 +107,36 @@ def adopted_as(store: Store, record: Record) -> int | None:
     return live.number if live and live.definition.digest == candidate else adopted_version(record)
 
 
-def _put_live(store: Store, record: Record, minute: Minute, definition: Definition) -> Version:
-    """Register it unless it is live, and minute that. MLflow cannot do both in one step."""
+@contextmanager
+def _going_live(store: Store, record: Record, minute: Minute, definition: Definition) -> Iterator[Version]:
+    """Register it unless it is live, and minute that afterwards. MLflow cannot do both in one step."""
     live = registry.live_versions(store)[definition.name]
-    if live.definition.digest != definition.digest:
-        pending = replace(minute, about=str(live.number + 1))
-        runs.update(store, record, {_PENDING: _MINUTE.dump_json(pending).decode()})
-        try:
+    try:
+        if live.definition.digest != definition.digest:
+            record = _with_pending_minute(store, record.run_id)
+            pending = replace(minute, about=str(live.number + 1))
+            runs.update(store, record, {_PENDING: _MINUTE.dump_json(pending).decode()})
             live = registry.register(store, definition)
-        except KeyboardInterrupt:  # The store may have taken it.
-            _with_pending_minute(store, record.run_id)
-            raise
-    store_minute(store, record, replace(minute, about=str(live.number)))
-    return live
+        yield live
+        store_minute(store, record, replace(minute, about=str(live.number)))
+    except KeyboardInterrupt:
+        _with_pending_minute(store, record.run_id)
+        raise
+
+
+def _pending_minute(store: Store, record: Record) -> Minute | None:
+    """Return the minute of a decision that was cut off after its version was registered."""
+    if _PENDING not in record.tags:
+        return None
+    pending = _MINUTE.validate_json(record.tags[_PENDING])
+    wanted = pending.about, record.tags["candidate" if pending.act is Act.ADOPT else "original"]
+    known = ((str(each.number), each.definition.digest) for each in registry.versions(store, record.subject))
+    return pending if all(each.id < pending.id for each in minutes_of(record)) and wanted in known else None
 
 
 def _with_pending_minute(store: Store, run_id: str) -> Record:
-    """Store the minute of a decision that was cut off after its version was registered, and read the run."""
     record = finished_record(store, run_id)
-    if _PENDING not in record.tags:
-        return record
-    pending = _MINUTE.validate_json(record.tags[_PENDING])
-    wanted = record.tags["candidate" if pending.act is Act.ADOPT else "original"]
-    if all(each.id < pending.id for each in minutes_of(record)) and any(
-        (str(each.number), each.definition.digest) == (pending.about, wanted)
-        for each in registry.versions(store, record.subject)
-    ):
+    if pending := _pending_minute(store, record):
         store_minute(store, record, pending)
         return finished_record(store, run_id)
     return record
@@ -171,10 +180,13 @@ def why_not_adoptable(alignment: Alignment, live: Version | None) -> str | None:
     return None
 
 
-def _copy_verdicts(store: Store, alignment: Alignment, version: Version) -> None:
+def _after_adoption(store: Store, alignment: Alignment, version: Version) -> None:
+    """Move monitoring to the version, and copy its verdicts to their traces. It is safe to repeat."""
+    follow_version(store, alignment.judge)
     rows = {row.trace_id: row for row in alignment.rows}
     reads = version.definition.reads
-    traces = units(store, (listing_of(t.info) for t in load_traces(store, list(rows))), reads)
+    listings = (listing_of(trace.info) for trace in load_traces(store, list(rows)))
+    traces = [as_labelled(unit, alignment.judge) for unit in units(store, listings, reads)]
     stored = stored_verdicts(JudgeState(alignment.question, version), traces)
     for trace in traces:
         row = rows.get(trace.trace_id)

@@ -11,14 +11,16 @@ from alignment.judges.answer import Answer
 from alignment.judges.definition import Definition
 from alignment.judges.models import describe_model, require_key
 from alignment.judges.usage import NO_CAP, NOTHING, Cap, CapReached, Meter, Usage, money
+from alignment.labels.taught import Taught
 from alignment.optimizers.catalog import OPTIMIZERS, choose, optimizers_for
 from alignment.progress import Progress, silent
 from alignment.stats import wording
 from alignment.stats.estimate import Estimate
 from alignment.stats.wording import counted
-from alignment.store import runs
+from alignment.store import registry, runs
 from alignment.store.connection import Store
-from alignment.workflows.judging.judges import find_judge
+from alignment.workflows.judging.judges import JudgeOrName, find_judge
+from alignment.workflows.judging.lineage import UNTAUGHT_START, taught_to
 from alignment.workflows.teaching.aligning import (
     Learner,
     Plan,
@@ -27,7 +29,7 @@ from alignment.workflows.teaching.aligning import (
     plan_alignment,
     work_digest,
 )
-from alignment.workflows.teaching.folds import Answers, Checker, Folds, deal_folds
+from alignment.workflows.teaching.folds import Answers, Checker, Folds, deal_folds, start_version
 from alignment.workflows.teaching.paid_runs import CONTEST, paid_run
 
 MAX_MODELS = 8
@@ -41,7 +43,8 @@ _FILE = "contest.json"
 class Entry:
     """A model with an optimizer, or with None as it is. `tokens`, `dollars` and `seconds` are a verdict's.
 
-    `dollars` is None where the price is unknown. An entry with an `error` has no figures.
+    `dollars` is None where the price is unknown. An entry with an `error` has no figures. `version` is the
+    one whose prompt it starts from, where that is not the live version.
     """
 
     model: str
@@ -53,11 +56,14 @@ class Entry:
     dollars: float | None = None
     seconds: float | None = None
     error: str | None = None
+    version: int | None = None
 
     @property
     def title(self) -> str:
         name = self.model.partition(":/")[2]
-        return f"{name} with {self.optimizer}" if self.optimizer else f"{name} as it is"
+        if self.optimizer:
+            return f"{name} with {self.optimizer}"
+        return f"{name} as in version {self.version}" if self.version else f"{name} as it is"
 
     @property
     def cost_text(self) -> str:
@@ -82,6 +88,15 @@ class Contest:
     is_model_labelled: bool
     alignment: str | None = None
 
+    def __repr__(self) -> str:
+        return f"<Contest {self.run_id}: {self.winner.title} won. {self.sentence}>"
+
+    @property
+    def start_sentence(self) -> str:
+        """Say which version the contenders started from, unless it is the live one."""
+        version = self.winner.version
+        return f"Every contender started from version {version}, not the live one." if version else ""
+
 
 @dataclass(frozen=True)
 class ContestPlan:
@@ -97,15 +112,16 @@ class ContestPlan:
         return work_digest(self.learners, self.dealt.items)
 
     def final(self, store: Store, learner: Learner) -> Plan:
-        """The ordinary alignment that follows if this learner wins."""
-        return plan_alignment(
+        """Plan the alignment that follows if this learner wins. It starts where the contender did."""
+        plan = plan_alignment(
             store, self.dealt.judge.name, model=learner.start.model, **vars(learner.settings)
         )
+        return replace(plan, learner=learner)
 
 
 def try_several(
     store: Store,
-    name: str,
+    name: JudgeOrName,
     *,
     optimizers: Sequence[str] = (),
     models: Sequence[str] = (),
@@ -114,7 +130,7 @@ def try_several(
     cap: Cap = NO_CAP,
     progress: Progress = silent,
 ) -> Contest:
-    """Each of `optimizers` on the judge's own model and on each of `models`. One cap covers it all."""
+    """Compare each of `optimizers` on the judge's own model and on each of `models`, under one cap."""
     store = store.fresh()
     progress("Reading labels", 0, 0)
     plan = plan_contest(store, name, optimizers, models, reflection_model, embedding_model)
@@ -137,7 +153,9 @@ def try_several(
         if (each.start.model, each.settings.optimizer) == (winner.model, winner.optimizer)
     )
     store = store.fresh()
-    alignment = carry_out(store, plan.final(store, won), Meter(cap, contest.usage), progress)
+    contest = _beside_live(store, record, contest)
+    tags = {UNTAUGHT_START: won.start.digest} if taught_to(store, won.start) == Taught() else {}
+    alignment = carry_out(store, plan.final(store, won), Meter(cap, contest.usage), progress, tags)
     runs.update(store, record, {"alignment": alignment.run_id})
     return replace(contest, alignment=alignment.run_id)
 
@@ -146,12 +164,30 @@ def last_contest(store: Store, name: str) -> Contest | None:
     record = next((record for record in runs.find(store, CONTEST, name) if record.is_finished), None)
     if record is None:
         return None
-    return replace(runs.read(store, record, _FILE, Contest), alignment=record.tags.get("alignment"))
+    contest = replace(runs.read(store, record, _FILE, Contest), alignment=record.tags.get("alignment"))
+    return _beside_live(store, record, contest)
+
+
+def _beside_live(store: Store, record: runs.Record, contest: Contest) -> Contest:
+    """Name the version that the contenders started from, where another is live now."""
+    known = registry.versions(store, record.subject)
+    then = next((each for each in reversed(known) if each.definition.digest == record.tags["original"]), None)
+    if then is None or (start := start_version(store, then)) == known[-1]:
+        return contest
+    entries, sentence = (
+        tuple(replace(each, version=start.number) for each in contest.entries),
+        contest.sentence,
+    )
+    for stored, named in zip(contest.entries, entries, strict=True):
+        sentence = sentence.replace(stored.title, named.title)
+    return replace(
+        contest, entries=entries, winner=replace(contest.winner, version=start.number), sentence=sentence
+    )
 
 
 def plan_contest(
     store: Store,
-    name: str,
+    name: JudgeOrName,
     optimizers: Sequence[str] = (),
     models: Sequence[str] = (),
     reflection_model: str | None = None,
@@ -194,7 +230,9 @@ class _Field:
 
         def as_it_is() -> Answers:
             timed.update(checker.answers(start, self._dealt.items[:TIMED_VERDICTS], f"Timing {title}"))
-            return checker.as_it_is(start, f"Running {title} as it is")
+            return checker.as_it_is(
+                start, f"Running {title} as it is" if self._dealt.starts_live else f"Running {title} untaught"
+            )
 
         if self._attempt(Entry(start.model, None), as_it_is, timed):
             for learner in learners:

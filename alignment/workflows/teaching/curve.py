@@ -14,7 +14,7 @@ from alignment.stats.estimate import Estimate
 from alignment.stats.wording import counted
 from alignment.store import runs
 from alignment.store.connection import Store
-from alignment.workflows.judging.judges import find_judge
+from alignment.workflows.judging.judges import JudgeOrName, find_judge
 from alignment.workflows.teaching.aligning import Learner, work_digest
 from alignment.workflows.teaching.folds import Checker, Folds, deal_folds
 from alignment.workflows.teaching.paid_runs import CURVE, paid_run
@@ -45,6 +45,9 @@ class Curve:
     usage: Usage
     is_model_labelled: bool
 
+    def __repr__(self) -> str:
+        return f"<Curve {self.run_id}: {self.sentence}>"
+
     @property
     def sentence(self) -> str:
         gain, (before, after) = self.last_gain, self.points[-2:]
@@ -73,7 +76,7 @@ class CurvePlan:
 
 def learning_curve(
     store: Store,
-    name: str,
+    name: JudgeOrName,
     *,
     optimizer: str | None = None,
     reflection_model: str | None = None,
@@ -81,6 +84,7 @@ def learning_curve(
     cap: Cap = NO_CAP,
     progress: Progress = silent,
 ) -> Curve:
+    """Teach the judge from more and more of the teach labels, and check it on the others."""
     store = store.fresh()
     progress("Reading labels", 0, 0)
     plan = plan_curve(store, name, optimizer, reflection_model, embedding_model)
@@ -116,7 +120,7 @@ def last_curve(store: Store, name: str) -> Curve | None:
 
 def plan_curve(
     store: Store,
-    name: str,
+    name: JudgeOrName,
     optimizer: str | None = None,
     reflection_model: str | None = None,
     embedding_model: str | None = None,

@@ -9,6 +9,7 @@ from alignment.errors import SamepageError
 from alignment.judges.answer import Answer, Reading
 from alignment.judges.definition import Definition
 from alignment.judges.models import address_of, with_model
+from alignment.judges.parameters import sampling_of, with_parameters
 from alignment.labels.digest import digest
 from alignment.labels.evidence import Labelled
 from alignment.labels.readiness import MIN_TEACH
@@ -19,6 +20,7 @@ from alignment.stats.agreement import Agreement, measure
 from alignment.stats.comparison import kappa_gain
 from alignment.stats.estimate import Estimate
 from alignment.store.connection import Store
+from alignment.store.registry import Version
 from alignment.store.traces import load_readings
 from alignment.workflows.judging.judges import JudgeState, evidence_for
 from alignment.workflows.judging.lineage import taught_to
@@ -66,6 +68,10 @@ class Folds:
         return folds
 
     @property
+    def starts_live(self) -> bool:
+        return self.start.digest == self.judge.require_live().definition.digest
+
+    @property
     def is_model_labelled(self) -> bool:
         return any(label.is_model_labelled for item in self.items for label in item.labels)
 
@@ -84,13 +90,25 @@ class Folds:
         return kappa_gain(self.judge.scale, _truth(items), *said, _groups(items))
 
 
+def start_version(store: Store, version: Version) -> Version:
+    """Return the version that a study of `version` starts from.
+
+    One that has learned from the teach side cannot be checked on it, so its untaught ancestor stands in.
+    """
+    definition = version.definition
+    if definition.native or taught_to(store, definition) == Taught():
+        return version
+    untaught = untaught_versions(store, definition.name)
+    ancestors = (each for each in reversed(untaught) if each.number < version.number)
+    return next((each for each in ancestors if each.definition.reads == definition.reads), version)
+
+
 def deal_folds(store: Store, judge: JudgeState) -> Folds:
-    """A version that has learned from the teach side cannot be checked on it, so its ancestor stands in."""
-    live = judge.require_live().definition
-    start, taught = live, taught_to(store, live)
-    untaught = [each for each in untaught_versions(store, judge.name) if each.reads == live.reads]
-    if untaught and taught != Taught() and not live.native:
-        start, taught = _like(untaught[-1], live), Taught()
+    """Deal the teach labels that the starting version has not learned from."""
+    live = judge.require_live()
+    start, taught = live.definition, taught_to(store, live.definition)
+    if (ancestor := start_version(store, live)) != live:
+        start, taught = _like(ancestor.definition, live.definition), Taught()
     dealt = Folds(judge, start, [i for i in evidence_for(store, judge).teach if not taught.covers(i.trace)])
     if (count := len(dealt.items)) < LEAST_LABELS:
         unlearned = " that the judge has not learned from" * (taught != Taught())
@@ -106,9 +124,12 @@ def deal_folds(store: Store, judge: JudgeState) -> Folds:
 
 
 def _like(ancestor: Definition, live: Definition) -> Definition:
-    """On the live version's model and scale."""
+    """On the live version's model, parameters and scale."""
     if ancestor.model != live.model or address_of(ancestor) != address_of(live):
         ancestor = with_model(ancestor, live.model, address_of(live))
+    # Aligning writes in the temperature of 0 at which the runner asks anyway.
+    if {"temperature": 0, **sampling_of(ancestor)} != {"temperature": 0, **sampling_of(live)}:
+        ancestor = with_parameters(ancestor, sampling_of(live))
     return replace(ancestor, value_type=live.value_type)
 
 
@@ -117,8 +138,8 @@ class Checker:
 
     def __init__(self, run: PaidRun, dealt: Folds) -> None:
         self._run, self._dealt = run, dealt
-        ids = [item.trace_id for item in dealt.items]
-        self._readings = {r.case.trace_id: r for r in load_readings(run.store, ids, run.judge.reads)}
+        traces = [item.trace for item in dealt.items]
+        self._readings = {r.case.trace_id: r for r in load_readings(run.store, traces, run.judge.reads)}
 
     def as_it_is(self, definition: Definition, title: str) -> Answers:
         """The live version's verdicts are stored on the traces, as always."""

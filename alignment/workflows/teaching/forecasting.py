@@ -10,12 +10,14 @@ from alignment.judges.restating import restated
 from alignment.judges.usage import CHARS_A_TOKEN, NOTHING, Cap, Usage
 from alignment.labels.case import Part
 from alignment.labels.evidence import Labelled
+from alignment.labels.records import TraceRecord
 from alignment.optimizers.case_text import chars_read
 from alignment.optimizers.forecast import Calls, foresee, foresee_verdicts
-from alignment.store import runs
+from alignment.store import index, runs
 from alignment.store.connection import Store
 from alignment.store.traces import load_readings
-from alignment.workflows.judging.judges import JudgeState
+from alignment.store.units import units
+from alignment.workflows.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge, name_of
 from alignment.workflows.judging.lineage import ALIGNMENT
 from alignment.workflows.judging.scoring import key_of, stored_verdicts
 from alignment.workflows.teaching.aligning import Learner, Plan, plan_alignment
@@ -29,59 +31,72 @@ _TRACES_SAMPLED = 20
 _REPEATABLE = ("guidelines", "head")  # MLflow's optimizers sample afresh, so they ask new things each time.
 
 
+def forecast_score(store: Store, name: JudgeOrName, *, all_traces: bool = False) -> Usage:
+    """Forecast `score`: the live version's missing verdicts on the labelled traces, or on all."""
+    judge = find_judge(store, name)
+    if all_traces:
+        traces = units(store, index.listings(store), judge.reads)
+    else:
+        traces = [item.trace for item in evidence_for(store, judge).labelled]
+    readable = [trace for trace in traces if not trace.lacks(judge.reads)]
+    return _Reckoner(store, judge, readable).original(readable)
+
+
 def forecast_alignment(
     store: Store,
-    name: str,
+    name: JudgeOrName,
     *,
     optimizer: str | None = None,
     reflection_model: str | None = None,
     embedding_model: str | None = None,
     model: str | None = None,
 ) -> Usage:
-    plan = plan_alignment(store, name, optimizer, reflection_model, embedding_model, model)
-    reckoner = _Reckoner(store, plan.judge, plan.teach)
-    return reckoner.original(plan.for_original) + reckoner.candidate(plan)
+    plan = plan_alignment(store, name_of(name), optimizer, reflection_model, embedding_model, model)
+    reckoner = _Reckoner(store, plan.judge, _traces(plan.teach))
+    return reckoner.original(_traces(plan.for_original)) + reckoner.candidate(plan)
 
 
-def forecast_edit(store: Store, name: str, edit: Edit, *, run_id: str | None = None) -> Usage:
-    plan = plan_edit(store, name, edit, run_id)
-    reckoner = _Reckoner(store, plan.judge, plan.held_out)
-    return reckoner.original(plan.held_out) + reckoner.verdicts(plan.lesson.definition, len(plan.held_out))
+def forecast_edit(store: Store, name: JudgeOrName, edit: Edit, *, run_id: str | None = None) -> Usage:
+    plan = plan_edit(store, name_of(name), edit, run_id)
+    reckoner = _Reckoner(store, plan.judge, _traces(plan.held_out))
+    return reckoner.original(_traces(plan.held_out)) + reckoner.verdicts(
+        plan.lesson.definition, len(plan.held_out)
+    )
 
 
 def forecast_several(
     store: Store,
-    name: str,
+    name: JudgeOrName,
     *,
     optimizers: Sequence[str] = (),
     models: Sequence[str] = (),
     reflection_model: str | None = None,
     embedding_model: str | None = None,
 ) -> Usage:
-    """With the winner's alignment, were the costliest contender to win."""
+    """Forecast `try_several`, with the winner's alignment were the costliest contender to win."""
     plan = plan_contest(store, name, optimizers, models, reflection_model, embedding_model)
     dealt = plan.dealt
-    reckoner = _Reckoner(store, dealt.judge, dealt.items)
+    reckoner = _Reckoner(store, dealt.judge, _traces(dealt.items))
     stored, logged = reckoner.on_folds(dealt, plan.learners, [1])
     if stored is not None:
         logged += reckoner.verdicts(dealt.start, TIMED_VERDICTS)
     logged = reckoner.less_earlier(logged, CONTEST, plan.digest, plan.learners)
     finals = [plan.final(store, learner) for learner in plan.learners]
     last = max(map(reckoner.candidate, finals), key=lambda usage: (usage.dollars or 0, usage.tokens))
-    original = reckoner.original(finals[0].teach + finals[0].held_out)
+    original = reckoner.original(_traces(finals[0].teach * (stored is not None) + finals[0].held_out))
     return original + logged + last
 
 
 def forecast_curve(
     store: Store,
-    name: str,
+    name: JudgeOrName,
     *,
     optimizer: str | None = None,
     reflection_model: str | None = None,
     embedding_model: str | None = None,
 ) -> Usage:
     plan = plan_curve(store, name, optimizer, reflection_model, embedding_model)
-    reckoner = _Reckoner(store, plan.dealt.judge, plan.dealt.items)
+    reckoner = _Reckoner(store, plan.dealt.judge, _traces(plan.dealt.items))
     stored, logged = reckoner.on_folds(plan.dealt, [plan.learner], plan.shares)
     return (stored or NOTHING) + reckoner.less_earlier(logged, CURVE, plan.digest, [plan.learner])
 
@@ -96,11 +111,11 @@ def forecast_sentence(usage: Usage, cap: Cap) -> str:
 
 
 class _Reckoner:
-    """Takes the length of a case from a sample of `items`."""
+    """Takes the length of a case from a sample of `traces`."""
 
-    def __init__(self, store: Store, judge: JudgeState, items: Sequence[Labelled]) -> None:
+    def __init__(self, store: Store, judge: JudgeState, traces: Sequence[TraceRecord]) -> None:
         self._store, self._judge, self._live = store, judge, judge.require_live().definition
-        sample = tuple(item.trace_id for item in items[:_TRACES_SAMPLED])
+        sample = tuple(trace.trace_id for trace in traces[:_TRACES_SAMPLED])
         self._chars, self._passages = _case_size(store, sample, judge.reads)
 
     def verdicts(self, definition: Definition, count: int, added_tokens: int = 0) -> Usage:
@@ -108,10 +123,10 @@ class _Reckoner:
         chars = round(self._chars / each) + added_tokens * CHARS_A_TOKEN
         return _priced(definition.model, foresee_verdicts(definition, round(count * each), chars))
 
-    def original(self, items: Sequence[Labelled]) -> Usage:
+    def original(self, traces: Sequence[TraceRecord]) -> Usage:
         """The live version's missing verdicts. Traces that read the same share one."""
-        stored = stored_verdicts(self._judge, (item.trace for item in items))
-        keys = {item.trace_id: key_of(self._live, item.trace) for item in items}
+        stored = stored_verdicts(self._judge, traces)
+        keys = {trace.trace_id: key_of(self._live, trace) for trace in traces}
         return self.verdicts(self._live, len(set(keys.values()) - {keys[each] for each in stored}))
 
     def candidate(self, plan: Plan) -> Usage:
@@ -125,7 +140,7 @@ class _Reckoner:
     ) -> tuple[Usage | None, Usage]:
         """The live version's verdicts, if it takes part, and all other calls."""
         starts = {learner.start.digest: learner.start for learner in learners}
-        stored = self.original(dealt.items) if starts.pop(self._live.digest, None) else None
+        stored = self.original(_traces(dealt.items)) if starts.pop(self._live.digest, None) else None
         parts = [self.verdicts(start, len(dealt.items)) for start in starts.values()]
         parts += [
             self._learning(learner, len(fold.first(share)), len(fold.checked))
@@ -168,6 +183,10 @@ def _case_size(store: Store, trace_ids: tuple[str, ...], reads: frozenset[Part])
         return 0, 1
     chars = fmean(chars_read(reading, reads) for reading in readings)
     return round(chars), max(fmean(len(reading.case.passages or ()) for reading in readings), 1)
+
+
+def _traces(items: Sequence[Labelled]) -> list[TraceRecord]:
+    return [item.trace for item in items]
 
 
 def _priced(model: str, calls: Calls) -> Usage:

@@ -18,8 +18,9 @@ from alignment.optimizers.lesson import Guideline, Shown
 from alignment.stats.wording import counted
 from alignment.store import registry
 from alignment.store.connection import Store
+from alignment.store.registry import Version
 from alignment.store.traces import load_readings
-from alignment.workflows.judging.judges import JudgeState, evidence_for, find_judge
+from alignment.workflows.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge, name_of
 from alignment.workflows.judging.lineage import taught_to
 from alignment.workflows.judging.scoring import key_of
 from alignment.workflows.teaching.alignments import Alignment, Row, alignment_records, load_alignment
@@ -41,6 +42,10 @@ class Prompt:
     quotes: tuple[Quote, ...]
     rows: Mapping[str, Row]
 
+    def __repr__(self) -> str:
+        guidelines = counted(len(self.guidelines), "guideline")
+        return f"<Prompt of {self.definition.name!r}: {guidelines}. {self.trace_text_sentence}>"
+
     @property
     def holds_trace_text(self) -> bool:
         return bool(self.examples or self.quotes)
@@ -56,8 +61,9 @@ class Prompt:
         return [self.rows[each] for each in guideline.trace_ids if each in self.rows]
 
 
-def read_prompt(store: Store, name: str, run_id: str | None = None) -> Prompt:
-    """No model is called."""
+def read_prompt(store: Store, name: JudgeOrName, run_id: str | None = None) -> Prompt:
+    """Read what a candidate, or else the live version, has learned. No model is called."""
+    name = name_of(name)
     if run_id:
         alignment = load_alignment(store, run_id)
         if alignment.judge != name:
@@ -108,7 +114,9 @@ def quotes_in(store: Store, definition: Definition, trace_ids: frozenset[str]) -
     """These traces' words in what was learned, outside the examples. The owner's own text is no quotation."""
     if not trace_ids:
         return ()
-    owners = "\n".join(restated(each).instructions for each in untaught_versions(store, definition.name))
+    owners = "\n".join(
+        restated(each.definition).instructions for each in untaught_versions(store, definition.name)
+    )
     lines = definition.instructions.partition(LEARNED_HEADING)[0].splitlines()
     passages = [part for line in lines if line not in owners for part in VARIABLE.split(line)[::2]]
     passages += [guideline.text for guideline in guidelines_in(definition)]
@@ -116,13 +124,13 @@ def quotes_in(store: Store, definition: Definition, trace_ids: frozenset[str]) -
     return tuple(quote for quote in found if quote.text not in owners)
 
 
-def untaught_versions(store: Store, name: str) -> list[Definition]:
-    """Those that have learned from no label, the first one first."""
-    known = (version.definition for version in registry.versions(store, name))
-    return [each for each in known if not each.has_learned and taught_to(store, each) == Taught()]
+def untaught_versions(store: Store, name: str) -> list[Version]:
+    """Return those that have learned from no label, the first one first."""
+    known = (each for each in registry.versions(store, name) if not each.definition.has_learned)
+    return [each for each in known if taught_to(store, each.definition) == Taught()]
 
 
-def contradictions(store: Store, name: str) -> list[list[Labelled]]:
+def contradictions(store: Store, name: JudgeOrName) -> list[list[Labelled]]:
     """Sets of teach traces that read the same to the judge, yet have different answers."""
     judge = find_judge(store, name)
     return contradictions_in(judge, evidence_for(store, judge))

@@ -7,7 +7,7 @@ from alignment.labels import readiness as checks
 from alignment.labels.evidence import Evidence
 from alignment.labels.label import own_answers
 from alignment.labels.readiness import Check, Status, count_values
-from alignment.labels.records import HUMAN
+from alignment.labels.records import HUMAN, NOT_DOWNLOADED
 from alignment.labels.scale import Value
 from alignment.labels.strays import Cause, Strays, find_strays
 from alignment.optimizers.catalog import optimizers_for
@@ -18,7 +18,7 @@ from alignment.store import index, registry
 from alignment.store.connection import Store
 from alignment.store.notes import note_id, write_note
 from alignment.store.traces import load_listing
-from alignment.workflows.judging.judges import JudgeState, evidence_for, find_judge
+from alignment.workflows.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge
 from alignment.workflows.judging.scoring import stored_verdicts
 
 COPIED_FROM = "samepage.copied_from"
@@ -29,6 +29,9 @@ class Readiness:
     evidence: Evidence
     checks: list[Check]
     strays: list[Strays]
+
+    def __repr__(self) -> str:
+        return f"<Readiness of {self.evidence.question.judge!r}: {self.headline}>"
 
     @property
     def ready(self) -> bool:
@@ -63,7 +66,8 @@ class Readiness:
         )
 
 
-def readiness(store: Store, name: str) -> Readiness:
+def readiness(store: Store, name: JudgeOrName) -> Readiness:
+    """Check whether the labels are enough to align the judge."""
     judge = find_judge(store, name)
     evidence = evidence_for(store, judge)
     return Readiness(evidence, checklist(judge, evidence), strays_of(store, judge))
@@ -83,6 +87,7 @@ def checklist(judge: JudgeState, evidence: Evidence) -> list[Check]:
         _raters_check(evidence),
         checks.ties_check(evidence),
         _unreadable_check(judge, evidence),
+        _download_check(evidence),
     ]
     return [check for check in found if check]
 
@@ -92,7 +97,7 @@ def strays_of(store: Store, judge: JudgeState) -> list[Strays]:
     return find_strays(traces, judge.question, registry.live_versions(store).keys())
 
 
-def copy_labels(store: Store, name: str, from_name: str, cause: Cause | None = None) -> int:
+def copy_labels(store: Store, name: JudgeOrName, from_name: str, cause: Cause | None = None) -> int:
     """Copy ignored labels to the judge's name as people's feedback, and count them. The originals stay."""
     store = store.fresh()
     judge = find_judge(store, name)
@@ -102,8 +107,8 @@ def copy_labels(store: Store, name: str, from_name: str, cause: Cause | None = N
             for trace, note in strays.found:
                 label = replace(
                     note,
-                    id=note_id(note.id, name),
-                    name=name,
+                    id=note_id(note.id, judge.name),
+                    name=judge.name,
                     value=judge.scale.read(note.value),
                     source_type=HUMAN,
                     metadata={**note.metadata, COPIED_FROM: note.id},
@@ -140,7 +145,9 @@ def describe(strays: Strays) -> Check:
 
 
 def _judge_check(judge: JudgeState) -> Check | None:
-    if judge.live is None:
+    if judge.why_skipped:
+        finding, advice = f"Samepage cannot run “{judge.name}”.", judge.why_skipped
+    elif judge.live is None:
         finding, advice = (
             f"No judge is registered as “{judge.name}”.",
             "Create it on the Judges screen; its labels are kept.",
@@ -177,12 +184,18 @@ def _detectable_check(evidence: Evidence) -> Check | None:
     return Check("detectable", "What can be measured", Status.MET, finding)
 
 
-def _unreadable_check(judge: JudgeState, evidence: Evidence) -> Check | None:
-    if not evidence.unreadable:
+def _download_check(evidence: Evidence) -> Check | None:
+    if not (count := sum(not item.trace.content.is_downloaded for item in evidence.unreadable)):
         return None
-    lacking = " or ".join(
-        sorted({part for item in evidence.unreadable for part in item.trace.lacks(judge.reads)})
-    )
-    finding = f"{len(evidence.unreadable)} of the labelled traces have no {lacking}, and so are ignored."
+    finding = f"{count} of the labelled traces could not be downloaded, and so are ignored."
+    return Check("not_downloaded", "Traces that do not load", Status.ADVISED, finding, NOT_DOWNLOADED)
+
+
+def _unreadable_check(judge: JudgeState, evidence: Evidence) -> Check | None:
+    traces = [item.trace for item in evidence.unreadable if item.trace.content.is_downloaded]
+    if not traces:
+        return None
+    lacking = " or ".join(sorted({part for trace in traces for part in trace.lacks(judge.reads)}))
+    finding = f"{len(traces)} of the labelled traces have no {lacking}, and so are ignored."
     advice = f"Record the {lacking} on them, or use a judge that does not read that."
     return Check("unreadable", "What the judge reads", Status.ADVISED, finding, advice)

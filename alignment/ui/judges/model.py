@@ -1,0 +1,81 @@
+"""Choosing a judge's model and its sampling parameters."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import streamlit as st
+
+from alignment.errors import SamepageError
+from alignment.judges.definition import Definition
+from alignment.judges.models import OWN_ADDRESS, OWN_ADDRESS_KEY, PROVIDERS, address_of
+from alignment.judges.parameters import SAMPLING, parameter_lines, parse_parameters
+from alignment.store.connection import Store
+from alignment.ui.databricks import endpoint_input
+
+_EMBEDDED = "local"
+
+
+@dataclass(frozen=True)
+class TypedModel:
+    provider: str
+    name: str
+    address: str | None
+    parameters: str
+
+    def arguments(self) -> dict[str, Any]:
+        """Return `model`, `address` and `parameters`, or raise where they were typed wrongly."""
+        if not self.name:
+            raise SamepageError("Type the model's name.")
+        parameters = parse_parameters(self.parameters.splitlines())
+        return {"model": f"{self.provider}:/{self.name}", "address": self.address, "parameters": parameters}
+
+
+def model_input(
+    store: Store, key: str, start: Definition | None, *, embedded: bool = True, own: bool = False
+) -> TypedModel:
+    """Ask for a model. It starts on that of `start`, else on a provider whose key is set.
+
+    With `own`, `start` is the judge that is being changed, and its parameters are filled in too.
+    """
+    offered = [each for each in PROVIDERS if embedded or each != _EMBEDDED]
+    if store.is_databricks:  # It registers no judge on another provider.
+        offered = ["databricks"]
+    last, _, last_name = start.model.partition(":/") if start else ("", "", "")
+    set_up = [each for each in offered if PROVIDERS[each].is_set_up]
+    first = next(each for each in (last, *set_up, offered[0]) if each in offered)
+    key = f"{key}_{start.model if start else ''}"
+    with st.container(horizontal=True):
+        titles = {each: PROVIDERS[each].title for each in offered}
+        chosen = st.selectbox("Model", titles, offered.index(first), titles.__getitem__, f"provider_{key}")
+        example, field = PROVIDERS[chosen].example, f"model_{key}_{chosen}"
+        is_usable = " " not in example and chosen in (_EMBEDDED, *set_up)
+        preset = last_name if chosen == last else example if is_usable else ""
+        if chosen == "databricks":
+            name = endpoint_input(field, preset)
+        else:
+            hint = example if " " in example else f"Such as {example}"
+            name = st.text_input("Model name", preset, placeholder=hint, key=field)
+    name, address, parameters = name.strip().removeprefix(f"{chosen}:/"), None, ""
+    if chosen == OWN_ADDRESS:
+        preset = (start and address_of(start)) or ""
+        address = st.text_input("Address", preset, placeholder="http://localhost:8000/v1", key=f"at_{key}")
+        st.caption(f"If it needs a key, set `{OWN_ADDRESS_KEY}` and start Samepage with `--allow-address`.")
+    elif missing := PROVIDERS[chosen].missing:
+        st.caption(f"It needs {_listed(missing)}, which {'is' if len(missing) == 1 else 'are'} **not set**.")
+    elif variables := PROVIDERS[chosen].variables:
+        st.caption(f"It uses {_listed(variables)} from the environment. No key is stored.")
+    if chosen != _EMBEDDED:
+        parameters = st.text_area(
+            "Parameters (optional), one to a line",
+            "\n".join(parameter_lines(start)) if start and own and chosen == last else "",
+            height="content",
+            placeholder="reasoning_effort=low",
+            help=f"Any of {_listed(SAMPLING)}.",
+            key=f"parameters_{key}_{chosen}",
+        )
+    return TypedModel(chosen, name, address, parameters)
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
