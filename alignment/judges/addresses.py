@@ -4,13 +4,11 @@ An address is part of a judge, so it comes from whoever made the judge. Only the
 """
 
 import os
-from collections.abc import Callable
 
 from alignment.access import SignIn, current_access
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
-from alignment.judges.models import OWN_ADDRESS_KEY, address_of
-from alignment.workspace import endpoint_headers
+from alignment.judges.models import OWN_ADDRESS_KEY, PROVIDERS, address_of, provider_of
 
 _ADDRESS_SETTINGS = ("api_base", "base_url", "proxy_url", "aws_bedrock_runtime_endpoint")
 
@@ -27,15 +25,27 @@ def require_allowed_address(definition: Definition) -> None:
             )
 
 
-def own_headers(definition: Definition) -> Callable[[], dict[str, str]] | None:
-    """What replaces MLflow's headers: for an address of the judge's own, or where a token can expire."""
-    if definition.model.startswith("databricks:/"):
-        endpoint_headers()  # So that missing credentials end the job at once.
-        return endpoint_headers
+def own_headers(definition: Definition) -> dict[str, str]:
+    """The headers for an address of the judge's own. No provider's key goes there."""
+    key, address = os.environ.get(OWN_ADDRESS_KEY), address_of(definition)
+    return {"Authorization": f"Bearer {key}"} if key and address and _is_allowed(address) else {}
+
+
+def key_problem(definition: Definition) -> tuple[str | None, str]:
+    """Why no key was sent to a model that asks for one, if none was, and what to do about its refusal."""
     if not (address := address_of(definition)):
-        return None
-    key = os.environ.get(OWN_ADDRESS_KEY)
-    return lambda: {"Authorization": f"Bearer {key}"} if key and _is_allowed(address) else {}
+        provider = PROVIDERS.get(provider_of(definition.model))
+        variable = provider and provider.key_variable
+        return None, f"Check {variable}." if variable and variable.endswith("_KEY") else ""
+    if own_headers(definition):
+        return None, f"Check {OWN_ADDRESS_KEY}."
+    allow = (
+        f"start Samepage with --allow-address {address}, or list the address in SAMEPAGE_ALLOWED_ADDRESSES."
+    )
+    if os.environ.get(OWN_ADDRESS_KEY):
+        return "wants a key, and Samepage withheld it", f"To send {OWN_ADDRESS_KEY} there, {allow}"
+    advice = f"Set {OWN_ADDRESS_KEY}." if _is_allowed(address) else f"Set {OWN_ADDRESS_KEY}, and {allow}"
+    return "wants a key, and none was sent", advice
 
 
 def _is_allowed(address: str) -> bool:

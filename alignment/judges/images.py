@@ -7,7 +7,7 @@ from typing import Any
 
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
-from alignment.judges.models import catalogue_entry, describe_model, is_chat_model
+from alignment.judges.models import catalogue_entry, describe_model, is_chat_model, provider_of
 
 _images: ContextVar[Sequence[tuple[str, str]]] = ContextVar("images", default=())
 
@@ -16,7 +16,9 @@ def can_see(definition: Definition) -> bool:
     """Whether the model may take images. One that MLflow's catalogue does not list is left to refuse them."""
     if not is_chat_model(definition):
         return False
-    entry = catalogue_entry(definition.model)
+    # The catalogue has gaps for Databricks, and a deployment on Azure can have any model's name.
+    is_listed = provider_of(definition.model) not in ("databricks", "azure")
+    entry = catalogue_entry(definition.model) if is_listed else None
     return entry is None or bool(entry["supports_vision"])
 
 

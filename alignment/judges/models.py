@@ -121,6 +121,8 @@ def catalogue_entry(model: str) -> Mapping[str, Any] | None:
     from mlflow.utils.providers import get_models
 
     provider, name = provider_of(model), model.partition(":/")[2]
+    if not name:
+        return None
     listed = get_models({"togetherai": "together_ai", "sap-ai-core": "sap"}.get(provider, provider))
     return next((each for each in listed if each["model"] == name), None)
 

@@ -1,40 +1,49 @@
 """The one runner of model calls."""
 
-import multiprocessing
 import os
+import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import replace
-from multiprocessing.pool import ThreadPool
+from itertools import chain, islice
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from alignment.errors import SamepageError
 from alignment.judges import embedded
-from alignment.judges.addresses import own_headers, require_allowed_address
+from alignment.judges.addresses import require_allowed_address
 from alignment.judges.answer import Answer, Reading
 from alignment.judges.calls import prepare_call
 from alignment.judges.definition import Definition
-from alignment.judges.models import address_of, chat_url, describe_model, require_key
-from alignment.judges.plain_calls import is_plain_call, prepare_plain_call
-from alignment.judges.usage import Exchange, Usage, current_meter
+from alignment.judges.models import describe_model, is_chat_model, require_key
+from alignment.judges.plain_calls import is_plain_call, plain_call
+from alignment.judges.usage import Tally, Usage, current_meter
 from alignment.labels.scale import Scale
 from alignment.progress import Progress
 
 CONCURRENCY = 32
 OLLAMA_CONCURRENCY = 4  # It answers few calls at once and queues the rest, which would then time out.
 TIMEOUT_SECONDS = 120
+GRACE_SECONDS = 3  # How long a job that is stopped waits for the answers that it has paid for.
 _POLL_SECONDS = 0.1
+_EMBEDDED_BATCH = 100
+# How MLflow's own clients, for decisions and for Databricks' judge, word a refusal that will last.
+_LASTING = re.compile(r"HTTP 40[1-4]\b|must be installed|^(Install|Update) ")
+
+Keep = Callable[[int, Answer], None]
 
 
 def run_judge(
     definition: Definition,
     scale: Scale | None,
-    readings: Sequence[Reading],
+    readings: Iterable[Reading],
     progress: Progress,
     heartbeat: Callable[[], None],
+    keep: Keep = lambda place, answer: None,
 ) -> Iterator[tuple[int, Answer]]:
     """Yield each reading's place and its answer, as they arrive. Raises if the model cannot be used at all.
 
@@ -42,19 +51,43 @@ def run_judge(
     of a model's download. `heartbeat` is called while waiting, and may raise to stop the calls. So does the
     cap of a running `Meter`, once the calls in flight have been yielded.
     """
-    if not readings:
+    size = len(readings) if isinstance(readings, Sized) else _EMBEDDED_BATCH
+    readings = iter(readings)
+    if not (first := list(islice(readings, 1))):
         return
+    readings = chain(first, readings)
     if not definition.is_embedded:
-        yield from _run_remote(definition, scale, readings, heartbeat)
+        yield from _RemoteRun(definition, scale, keep).answers(readings, heartbeat)
     elif scale is None:
         raise SamepageError("The embedded model can choose among a scale's values, but it cannot write text.")
     else:
         embedded.ensure_model(definition.model, progress)
-        yield from _run_embedded(definition, scale, readings, heartbeat)
+        start = 0
+        while batch := list(islice(readings, size)):
+            for place, answer in _run_embedded(definition, scale, batch, heartbeat):
+                keep(start + place, answer)
+                yield start + place, answer
+            start += len(batch)
+
+
+def keep_answers(
+    definition: Definition,
+    scale: Scale | None,
+    readings: Iterable[Reading],
+    progress: Progress,
+    heartbeat: Callable[[], None],
+    keep: Keep,
+) -> None:
+    """Run the judge as `run_judge` does, and have each answer stored, even one that arrives after a stop.
+
+    `keep` is called in the thread that made the call, and no call takes that one's place until it returns.
+    So the calls never run ahead of the store. `readings` are drawn only as they are needed.
+    """
+    deque(run_judge(definition, scale, readings, progress, heartbeat, keep), maxlen=0)
 
 
 def _run_embedded(
-    definition: Definition, scale: Scale, readings: Sequence[Reading], heartbeat: Callable[[], None]
+    definition: Definition, scale: Scale, readings: list[Reading], heartbeat: Callable[[], None]
 ) -> Iterator[tuple[int, Answer]]:
     meter, cases = current_meter(), [reading.case for reading in readings]
     answers = embedded.answer_cases(definition, scale, cases, lambda stage, done, total: heartbeat())
@@ -67,75 +100,125 @@ def _run_embedded(
         yield place, replace(answer, seconds=time.monotonic() - start)
 
 
-def _run_remote(
-    definition: Definition, scale: Scale | None, readings: Sequence[Reading], heartbeat: Callable[[], None]
-) -> Iterator[tuple[int, Answer]]:
-    from alignment.judges.transport import Line
+class _RemoteRun:
+    """One judge's calls, each in a thread of its own."""
 
-    require_key(definition)
-    require_allowed_address(definition)
-    is_plain = is_plain_call(definition)
-    call = (prepare_plain_call if is_plain else prepare_call)(definition)
-    read = _reader(scale, definition.value_type)
-    usual = OLLAMA_CONCURRENCY if definition.model.startswith("ollama:/") else CONCURRENCY
-    concurrency = min(int(_setting("SAMEPAGE_CONCURRENCY", usual)) or 1, len(readings))
-    timeout = _setting("SAMEPAGE_MODEL_TIMEOUT", TIMEOUT_SECONDS)
-    url = chat_url(address) if (address := address_of(definition)) and not is_plain else None
-    line = Line(describe_model(definition), concurrency, timeout, own_headers(definition), url)
+    def __init__(self, definition: Definition, scale: Scale | None, keep: Keep) -> None:
+        from alignment.judges.client import ModelClient
 
-    meter, capped = current_meter(), threading.Event()
+        require_key(definition)
+        require_allowed_address(definition)
+        self._definition, self._keep, self._meter = definition, keep, current_meter()
+        self._call = None if is_plain_call(definition) else prepare_call(definition)
+        self._read = _reader(scale, definition.value_type)
+        usual = OLLAMA_CONCURRENCY if definition.model.startswith("ollama:/") else CONCURRENCY
+        self._concurrency = int(_setting("SAMEPAGE_CONCURRENCY", usual)) or 1
+        timeout = _setting("SAMEPAGE_MODEL_TIMEOUT", TIMEOUT_SECONDS)
+        self._client = (
+            ModelClient(definition, self._concurrency, timeout) if is_chat_model(definition) else None
+        )
+        self._threads: dict[int, threading.Thread] = {}
+        self._uncounted: dict[int, Tally] = {}
+        self._arrived: SimpleQueue[tuple[int, Answer]] = SimpleQueue()
+        self._failure: Exception | None = None
+        self._is_over = False
 
-    def answer(place: int) -> tuple[int, Answer | None]:
-        if not meter.admit():
-            capped.set()
-            return place, None
-        with line.carrying() as exchanges:
-            try:
-                said = call(readings[place])
-            except Exception as error:  # noqa: BLE001  MLflow raises KeyError and more on odd replies.
-                said = Answer(error=_describe(error))
-        said, calls = _with_use(said, exchanges), len(exchanges) or int(not said.error)
-        meter.settle(Usage.of(definition.model, calls, said.input_tokens, said.output_tokens))
-        if said.error:
-            return place, said
-        if (value := read(said.value)) is None:
-            return place, replace(
-                said, value=None, error=f"The answer {said.value!r:.80} is not on the scale."
+    def answers(
+        self, readings: Iterator[Reading], heartbeat: Callable[[], None]
+    ) -> Iterator[tuple[int, Answer]]:
+        waiting = enumerate(readings)
+        following = next(waiting, None)
+        try:
+            while following or self._threads:
+                heartbeat()
+                if failure := self._ending():
+                    raise failure
+                if following and len(self._threads) < self._concurrency and self._meter.admit():
+                    self._start(*following)
+                    following = next(waiting, None)
+                    continue
+                if not self._threads:
+                    raise self._meter.refusal()
+                try:
+                    place, answer = self._arrived.get(timeout=_POLL_SECONDS)
+                except Empty:
+                    continue
+                del self._threads[place]
+                yield place, answer
+        finally:
+            self._finish()
+
+    def _ending(self) -> Exception | None:
+        return self._failure or (self._client.fatal if self._client else None)
+
+    def _start(self, place: int, reading: Reading) -> None:
+        tally = self._uncounted[place] = Tally()
+        # A daemon, so that a call that hangs cannot keep a cancelled command from ending.
+        thread = threading.Thread(target=self._work, args=(place, reading, tally), daemon=True)
+        thread.start()
+        self._threads[place] = thread
+
+    def _work(self, place: int, reading: Reading, tally: Tally) -> None:
+        answer = self._answer(reading, tally)
+        self._count(place)
+        if answer.error and (self._is_over or self._ending()):
+            return  # The stop may have caused it.
+        try:
+            self._keep(place, answer)
+        except Exception as error:  # noqa: BLE001  It is raised again in the job's own thread.
+            self._failure = self._failure or error
+        else:
+            self._arrived.put((place, answer))
+
+    def _answer(self, reading: Reading, tally: Tally) -> Answer:
+        from alignment.judges.mlflow_adapter import routed
+
+        client = self._client
+        try:
+            if self._call:
+                with routed(client, tally) if client else tally.waiting_for(0):
+                    said = self._call(reading)
+            elif client:
+                said = plain_call(client, reading, tally)
+            else:
+                said = Answer(error=f"{self._definition.model} gives only verdicts, and cannot write text.")
+        except Exception as error:  # noqa: BLE001  MLflow raises KeyError and more on odd replies.
+            said = Answer(error=_describe(error))
+        if not (tally.calls or said.error):  # One of MLflow's own clients made the call.
+            tally.add(said.input_tokens, said.output_tokens, 0)
+        if not client and said.error and _LASTING.search(said.error):
+            self._failure = self._failure or SamepageError(
+                f"{describe_model(self._definition)}: {said.error}"
             )
-        return place, replace(said, value=value, at_temperature_zero=line.sends_temperature)
+        said = replace(
+            said, input_tokens=tally.input_tokens, output_tokens=tally.output_tokens, seconds=tally.seconds
+        )
+        if said.error:
+            return said
+        if (value := self._read(said.value)) is None:
+            return replace(said, value=None, error=f"The answer {said.value!r:.80} is not on the scale.")
+        return replace(said, value=value, at_temperature_zero=tally.temperatures == {0})
 
-    # Its threads are daemons, so a call that hangs cannot keep a cancelled command from ending.
-    pool = ThreadPool(concurrency)
-    try:
-        arriving = pool.imap_unordered(answer, range(len(readings)))
-        waiting = len(readings)
-        while waiting:
-            heartbeat()
-            try:
-                place, found = arriving.next(_POLL_SECONDS)
-            except multiprocessing.TimeoutError:
-                if line.fatal:
-                    break
-                continue
-            waiting -= 1
-            if found and not (line.fatal and found.error):  # Answers that were paid for are kept, even now.
-                yield place, found
-        if line.fatal:
-            raise line.fatal
-        if capped.is_set():
-            raise meter.refusal()
-    finally:
-        line.close()
-        pool.terminate()
+    def _count(self, place: int) -> None:
+        if tally := self._uncounted.pop(place, None):
+            self._meter.settle(tally.usage(self._definition.model))
 
-
-def _with_use(said: Answer, exchanges: Sequence[Exchange]) -> Answer:
-    return replace(
-        said,
-        input_tokens=max(sum(each.input_tokens for each in exchanges), said.input_tokens),
-        output_tokens=max(sum(each.output_tokens for each in exchanges), said.output_tokens),
-        seconds=sum(each.seconds for each in exchanges),
-    )
+    def _finish(self) -> None:
+        """Start no more calls, give those in flight a moment, and count the ones that are left."""
+        self._is_over = True
+        if self._client:
+            self._client.stop()
+        deadline = time.monotonic() + GRACE_SECONDS
+        try:
+            for thread in self._threads.values():
+                thread.join(max(deadline - time.monotonic(), 0))
+        finally:
+            unanswered = list(self._uncounted)
+            for place in unanswered:
+                self._count(place)
+        for place in self._threads.keys() - unanswered:
+            while self._threads[place].is_alive() and not self._failure:  # It is storing its answer.
+                self._threads[place].join(_POLL_SECONDS)
 
 
 def _reader(scale: Scale | None, value_type: Any) -> Callable[[object], Any]:

@@ -1,224 +1,266 @@
-"""Sends the requests that MLflow's judges build.
+"""Sending one request to a provider, once. MLflow's providers give its address, its key and its form."""
 
-MLflow builds each request and parses each reply, so the judge that we measure is the one that it runs. Its
-sender ignores Retry-After, spends three minutes on a dead endpoint, and has no settings. So inside
-`Line.carrying()`, and only there, ours stands in for it. So does our Databricks client, for the new one that
-MLflow would build for each call.
-"""
-
-import random
-import re
-import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any
+import json
+import os
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+from urllib.parse import urlsplit
 
 import requests
-from mlflow.gateway.providers.databricks import DatabricksProvider
-from mlflow.genai.judges.adapters import gateway_adapter
-from mlflow.genai.judges.adapters.utils import ChatCompletionError, is_context_window_error, redact_url
+from cachetools import TTLCache
+from mlflow.gateway.constants import GatewayCaller
+from mlflow.gateway.provider_registry import is_supported_provider
+from mlflow.genai.judges.adapters.gateway_adapter import _get_base_url_fallback_endpoint
+from mlflow.genai.judges.adapters.utils import redact_url
+from mlflow.genai.utils.gateway_utils import get_gateway_caller_headers
+from mlflow.metrics.genai.model_utils import _get_provider_instance
+from mlflow.utils.workspace_context import get_request_workspace
+from mlflow.utils.workspace_utils import WORKSPACE_HEADER_NAME
 from requests.adapters import HTTPAdapter
-from urllib3.exceptions import InvalidHeader
-from urllib3.util import Retry
+from urllib3.exceptions import MaxRetryError
 
 from alignment.errors import SamepageError
-from alignment.judges.throttle import Throttle
-from alignment.judges.usage import Exchange
+from alignment.judges.addresses import own_headers
+from alignment.judges.definition import Definition
+from alignment.judges.models import address_of, chat_url, provider_of
+from alignment.judges.refusals import Refusal, without_secrets
 from alignment.workspace import workspace
 
 CONNECT_SECONDS = 3
-ATTEMPTS = 4  # For a fault that may pass: a 5xx, a dropped connection, a timeout.
-LONGEST_RATE_LIMIT_SECONDS = 300  # With no reply for this long, a rate limit is not going to lift.
-FAILURES_IN_A_ROW = 8  # Traces that used up their attempts, with no reply in between.
-
-_line: ContextVar["Line | None"] = ContextVar("line", default=None)
-_exchanges: ContextVar[list[Exchange]] = ContextVar("exchanges")
-_mlflow_send = gateway_adapter.send_chat_request
-_mlflow_workspace: Callable[[DatabricksProvider], Any] = DatabricksProvider._get_workspace_client
+_OLLAMA_PORT = 11434
+_ROLE_SECONDS = 600  # MLflow assumes an AWS role for 15 minutes.
 
 
-class ModelUnavailable(SamepageError):
-    """No further call can succeed, so the job ends."""
+class Unreachable(Exception):
+    """No connection could be made."""
 
 
-class _PassingFault(Exception):
-    pass
+class Dropped(Exception):
+    """The connection broke before the reply was whole."""
 
 
-class Line:
-    """One job's connection to one model, shared by its threads.
+class TimedOut(Exception):
+    """The request was sent, and no reply came in time."""
 
-    `headers` replaces MLflow's on each try, so that no key goes to another address and no token is stale.
-    `url` replaces MLflow's address.
-    """
 
-    def __init__(
-        self,
-        model: str,
-        concurrency: int,
-        timeout: float,
-        headers: Callable[[], Mapping[str, str]] | None = None,
-        url: str | None = None,
-    ) -> None:
-        self.fatal: ModelUnavailable | None = None
-        self.sends_temperature = True
-        self._model, self._timeout, self._headers, self._url = model, timeout, headers, url
-        self._throttle = Throttle(concurrency)
+@dataclass(frozen=True)
+class Response:
+    status: int
+    text: str
+    retry_after: str = ""
+
+
+class Transport(Protocol):
+    """`send` takes a request in OpenAI's form. `secrets` are the headers or settings that may hold a key."""
+
+    address: str
+    secrets: Mapping[str, str]
+
+    def send(self, request: dict[str, Any]) -> Response: ...
+
+    def close(self) -> None: ...
+
+
+def transport_for(definition: Definition, connections: int, timeout: float) -> Transport:
+    provider = provider_of(definition.model)
+    if provider == "bedrock":
+        return BedrockTransport(definition, connections, timeout)
+    if address_of(definition) or provider == "gateway" or is_supported_provider(provider):
+        return HttpTransport(definition, connections, timeout)
+    return LiteLLMTransport(definition, timeout)
+
+
+class HttpTransport:
+    def __init__(self, definition: Definition, connections: int, timeout: float) -> None:
+        kind, name = provider_of(definition.model), definition.model.partition(":/")[2].lstrip("/")
+        own, base_url = address_of(definition), definition.options.get("base_url")
+        self._definition, self._timeout = definition, timeout
+        # MLflow's Ollama provider speaks the plain OpenAI protocol and, unlike its OpenAI one, needs no key.
+        self._provider: Any = _get_provider_instance("ollama" if own else kind, name, base_url=base_url)
+        if kind == "databricks":  # MLflow would build a client for each job, and each costs a new token.
+            with workspace("The Databricks workspace") as client:
+                self._provider._workspace_client = client
+        self._url: str = chat_url(own) if own else base_url or self._provider.get_endpoint_url("llm/v1/chat")
+        self._other_url = base_url and _get_base_url_fallback_endpoint(kind, self._provider, base_url)
+        self._extra = {**_gateway_headers(kind), **definition.options.get("extra_headers", {})}
+        self.secrets: Mapping[str, str] = self._headers()  # So that missing credentials end the job at once.
+        self.is_ollama = kind == "ollama" or urlsplit(self._url).port == _OLLAMA_PORT
         self._session = requests.Session()
         for scheme in ("http://", "https://"):
-            self._session.mount(scheme, HTTPAdapter(pool_maxsize=concurrency))
-        self._has_replied = False
-        self._last_reply_at = time.monotonic()
-        self._failures = 0
+            self._session.mount(scheme, HTTPAdapter(pool_maxsize=connections))
 
-    @contextmanager
-    def carrying(self) -> Iterator[list[Exchange]]:
-        """Gives the calls that were answered. Some built-ins make calls whose tokens they do not report."""
-        exchanges: list[Exchange] = []
-        _exchanges.set(exchanges)
-        token = _line.set(self)
+    @property
+    def address(self) -> str:
+        return redact_url(self._url)
+
+    def send(self, request: dict[str, Any]) -> Response:
+        if "messages" not in request:
+            url = self._url.replace("/chat/completions", "/embeddings")
+            return self._post(url, {"model": self._provider.config.model.name, **request})
+        body, url = _translated(self._provider, request), self._url
+        response = self._post(url, body)
+        if response.status in (404, 405) and self._other_url and url != self._other_url:
+            self._url = self._other_url  # As in MLflow, `base_url` may be the root of the API.
+            return self._post(self._url, body)
+        return response
+
+    @cached_property
+    def drops_images(self) -> bool:
+        """Whether this is a model of Ollama's without vision, which would answer as if there were none."""
+        if not self.is_ollama:
+            return False
+        url = self._url.partition("/v1")[0] + "/api/show"
         try:
-            yield exchanges
-        finally:
-            _line.reset(token)
+            shown = json.loads(self._post(url, {"model": self._provider.config.model.name}).text)
+            return "vision" not in shown["capabilities"]
+        except (Unreachable, Dropped, TimedOut, ValueError, KeyError, TypeError):
+            return False
 
     def close(self) -> None:
-        self._throttle.stop()
         self._session.close()
 
-    def send(self, url: str, headers: Mapping[str, str], payload: dict[str, Any]) -> dict[str, Any]:
-        faults = 0
-        while True:
-            try:
-                if (reply := self._try_once(self._url or url, headers, payload)) is not None:
-                    return reply
-            except _PassingFault as fault:
-                faults += 1
-                is_down = isinstance(fault.__cause__, requests.ConnectionError)
-                if faults >= (2 if is_down and not self._has_replied else ATTEMPTS):
-                    self._failures += 1
-                    if is_down or self._failures >= FAILURES_IN_A_ROW:
-                        raise self._give_up(str(fault)) from fault
-                    raise SamepageError(f"{self._model} {fault}") from fault
-                self._throttle.stopped.wait(0.25 * 2**faults * random.uniform(0.5, 1))
+    def _headers(self) -> dict[str, str]:
+        """They are read for each request, since a token can expire during a job."""
+        if address_of(self._definition):
+            return own_headers(self._definition)
+        return {**(self._provider.headers or {}), **self._extra}
 
-    def _try_once(
-        self, url: str, headers: Mapping[str, str], payload: dict[str, Any]
-    ) -> dict[str, Any] | None:
-        """The reply, or None where the request should simply be sent again."""
-        with self._throttle.turn() as sent_at:
-            headers = self._headers() if self._headers else headers
-            body = {"temperature": 0, **payload}
-            has_none = url.endswith("/embeddings") or ("top_p" in payload and "temperature" not in payload)
-            if has_none or not self.sends_temperature:
-                del body["temperature"]
-            response = self._post(url, headers, body, sent_at)
-            if response.status_code == 200:
-                self._has_replied, self._last_reply_at, self._failures = True, time.monotonic(), 0
-                self._throttle.speed_up()
-                reply = self._parsed(response)
-                _exchanges.get().append(Exchange.of(body, reply, time.monotonic() - sent_at))
-                return reply
-            status, said = response.status_code, complaint(response, headers)
-            if status == 429 and "insufficient_quota" not in response.text:
-                self._wait_out(response, sent_at, said)
-            elif status in (400, 422) and "temperature" in said and "temperature" in body:
-                self.sends_temperature = False
-            elif status in (400, 413, 422):
-                # MLflow answers this one itself: it asks again without a schema, or with fewer tool results.
-                raise ChatCompletionError(400, said, is_context_window_error(said))
-            elif status >= 500 or status == 408:
-                self._throttle.slow_down(
-                    sent_at, min(_retry_after(response) or 0, LONGEST_RATE_LIMIT_SECONDS)
-                )
-                raise _PassingFault(f"failed with HTTP {status}: {said}")
-            else:
-                cause = {401: "refused the key", 403: "refused access", 404: "was not found"}.get(
-                    status, "refused the call"
-                )
-                raise self._give_up(f"{cause} (HTTP {status} from {redact_url(url)}): {said}")
-            return None
-
-    def _post(
-        self, url: str, headers: Mapping[str, str], body: dict[str, Any], sent_at: float
-    ) -> requests.Response:
+    def _post(self, url: str, body: Mapping[str, Any]) -> Response:
+        self.secrets = headers = self._headers()
         try:
             # A redirect would carry the traces to an address that nobody named.
             timeout = (CONNECT_SECONDS, self._timeout)
-            return self._session.post(url, json=body, headers=headers, timeout=timeout, allow_redirects=False)
+            sent = self._session.post(url, json=body, headers=headers, timeout=timeout, allow_redirects=False)
         except requests.ReadTimeout as error:
-            problem = f"did not answer within {self._timeout:g} s (SAMEPAGE_MODEL_TIMEOUT sets this)."
-            if not self._has_replied:
-                raise self._give_up(problem) from error
-            self._throttle.slow_down(sent_at)
-            raise _PassingFault(problem) from error
-        except requests.exceptions.InvalidHeader:
-            raise self._give_up("cannot be called: its key holds a line break or a leading space.") from None
-        except requests.RequestException as error:
-            problem = (
-                f"cannot be reached at {redact_url(url)}. Check the address, and that the server is running."
-            )
-            if isinstance(error, requests.ConnectTimeout) and not self._has_replied:
-                raise self._give_up(problem) from error
-            raise _PassingFault(problem) from error
+            raise TimedOut from error
+        except (requests.exceptions.InvalidHeader, UnicodeEncodeError):
+            raise ValueError("its key holds a line break, a leading space or a foreign letter.") from None
+        except (requests.ConnectionError, requests.exceptions.ChunkedEncodingError) as error:
+            raise (Unreachable if isinstance(error.args[0], MaxRetryError) else Dropped) from error
+        return Response(
+            sent.status_code, sent.content.decode(errors="replace"), sent.headers.get("Retry-After", "")
+        )
 
-    def _parsed(self, response: requests.Response) -> dict[str, Any]:
+
+class BedrockTransport:
+    """MLflow's own client would retry by itself, unseen by the count and by Cancel."""
+
+    secrets: Mapping[str, str] = {}
+
+    def __init__(self, definition: Definition, connections: int, timeout: float) -> None:
         try:
-            return dict(response.json())
-        except (ValueError, TypeError) as error:
-            raise self._give_up(
-                f"is not a chat API: {redact_url(response.url)} did not answer with JSON."
+            from botocore.config import Config
+        except ImportError as error:
+            raise SamepageError(f"{definition.model} needs boto3. Run `pip install boto3`.") from error
+        self._name = definition.model.partition(":/")[2]
+        self._provider: Any = _get_provider_instance("bedrock", self._name)
+        self._config = Config(
+            connect_timeout=CONNECT_SECONDS,
+            read_timeout=timeout,
+            max_pool_connections=connections,
+            retries={"total_max_attempts": 1},
+        )
+        self._clients: TTLCache[None, Any] = TTLCache(1, _ROLE_SECONDS)
+        self._lock = threading.Lock()
+        self.address = self._client().meta.endpoint_url
+
+    def send(self, request: dict[str, Any]) -> Response:
+        from botocore import exceptions
+
+        body = json.dumps(_translated(self._provider, request))
+        try:
+            form = "application/json"
+            sent = self._client().invoke_model(body=body, modelId=self._name, accept=form, contentType=form)
+            return Response(200, sent["body"].read().decode(errors="replace"))
+        except exceptions.ClientError as error:
+            said = error.response["Error"]
+            refusal = {"error": {"message": said.get("Message"), "code": said.get("Code")}}
+            return Response(error.response["ResponseMetadata"]["HTTPStatusCode"], json.dumps(refusal))
+        except exceptions.ReadTimeoutError as error:
+            raise TimedOut from error
+        except exceptions.ConnectionError as error:
+            raise Unreachable from error
+        except (exceptions.HTTPClientError, exceptions.IncompleteReadError) as error:
+            raise Dropped from error
+
+    def close(self) -> None:
+        self._clients.clear()
+
+    def _client(self) -> Any:
+        import boto3
+
+        with self._lock:
+            if (client := self._clients.get(None)) is None:
+                session = boto3.Session(**self._provider._construct_session_args())
+                keys = self._provider._construct_client_args(session)
+                client = self._clients[None] = session.client("bedrock-runtime", config=self._config, **keys)
+            return client
+
+
+class LiteLLMTransport:
+    """For the providers that MLflow does not know itself."""
+
+    address = "LiteLLM"
+
+    def __init__(self, definition: Definition, timeout: float) -> None:
+        try:
+            import litellm
+        except ImportError as error:
+            raise SamepageError(
+                f"{definition.model} needs LiteLLM. Install Samepage with the extra `optimizers`."
             ) from error
+        provider = provider_of(definition.model)
+        if provider not in litellm.provider_list:
+            raise SamepageError(f"Neither MLflow nor LiteLLM knows the provider of {definition.model}.")
+        litellm.suppress_debug_info = True  # It would print to stdout, where `--json` does.
+        self.secrets: Mapping[str, str] = {
+            name: value for name, value in os.environ.items() if len(value) > 8
+        }
+        self._options = {
+            "model": definition.model.replace(":/", "/", 1),
+            "api_base": definition.options.get("base_url"),
+            "extra_headers": definition.options.get("extra_headers"),
+            "timeout": timeout,
+            "max_retries": 0,
+        }
 
-    def _wait_out(self, response: requests.Response, sent_at: float, said: str) -> None:
-        waited = time.monotonic() - self._last_reply_at
-        asked = _retry_after(response)
-        pause = min(max(waited, 0.5), 20) if asked is None else max(asked, 0.05)
-        if waited + pause > LONGEST_RATE_LIMIT_SECONDS:
-            raise self._give_up(f"is rate limited for more than {LONGEST_RATE_LIMIT_SECONDS} s: {said}")
-        self._throttle.slow_down(sent_at, pause)
+    def send(self, request: dict[str, Any]) -> Response:
+        import litellm
+        import openai
 
-    def _give_up(self, problem: str) -> ModelUnavailable:
-        self.fatal = self.fatal or ModelUnavailable(f"{self._model} {problem}")
-        self._throttle.stop()
-        return self.fatal
+        try:
+            return Response(200, litellm.completion(**{**self._options, **request}).model_dump_json())
+        except openai.APITimeoutError as error:
+            raise TimedOut from error
+        except openai.APIError as error:  # LiteLLM's errors are all of OpenAI's kinds.
+            headers = getattr(error, "litellm_response_headers", None) or {}
+            refusal = json.dumps({"error": {"message": error.message}})
+            return Response(getattr(error, "status_code", 500), refusal, headers.get("retry-after", ""))
+
+    def close(self) -> None:
+        """LiteLLM keeps its own connections."""
 
 
-def _retry_after(response: requests.Response) -> float | None:
-    asked = response.headers.get("Retry-After", "")
-    try:
-        return float(asked) if re.fullmatch(r"\d+\.\d+", asked) else Retry().parse_retry_after(asked)
-    except InvalidHeader:
-        return None
+def _translated(provider: Any, request: dict[str, Any]) -> dict[str, Any]:
+    copy = json.loads(json.dumps({key: value for key, value in request.items() if key != "messages"}))
+    messages = [dict(message) for message in request["messages"]]  # MLflow's adapters change what they get.
+    return dict(provider.adapter_class.chat_to_model({"messages": messages, **copy}, provider.config))
+
+
+def _gateway_headers(provider: str) -> dict[str, str]:
+    if provider != "gateway":
+        return {}
+    name = get_request_workspace()
+    return {
+        **get_gateway_caller_headers(GatewayCaller.JUDGE),
+        **({WORKSPACE_HEADER_NAME: name} if name else {}),
+    }
 
 
 def complaint(response: requests.Response, headers: Mapping[str, str]) -> str:
-    """What the server said, without the key that some servers quote, whole or masked."""
-    try:
-        error = response.json()["error"]
-        said = str(error["message"] if isinstance(error, dict) else error)
-    except (ValueError, KeyError, TypeError):
-        said = response.text
-    for name, value in headers.items():
-        if re.search("authorization|key|token", name, re.IGNORECASE) and (secret := value.rpartition(" ")[2]):
-            said = said.replace(secret, "[key]")
-    return re.sub(r"\S*\*{4,}\S*", "[key]", " ".join(said[:2000].split()))[:300]
-
-
-def _send(endpoint: str, headers: dict[str, str], payload: dict[str, Any], **options: Any) -> dict[str, Any]:
-    line = _line.get()
-    return (
-        line.send(endpoint, headers, payload) if line else _mlflow_send(endpoint, headers, payload, **options)
-    )
-
-
-def _workspace(provider: DatabricksProvider) -> Any:
-    if not _line.get():
-        return _mlflow_workspace(provider)
-    with workspace("The Databricks workspace") as client:
-        return client
-
-
-setattr(DatabricksProvider, "_get_workspace_client", _workspace)  # noqa: B010
-setattr(gateway_adapter, "send_chat_request", _send)  # noqa: B010
+    """What the server said, without the key that some servers quote."""
+    refusal = Refusal.of(response.status_code, response.text)
+    return without_secrets(refusal.message if refusal else response.text, headers.items())

@@ -1,17 +1,14 @@
 """What model calls use and cost, and the cap that stops a job."""
 
-import json
 import math
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from dataclasses import dataclass, field
 
 from alignment.errors import SamepageError
-from alignment.judges.models import OWN_ADDRESS
+from alignment.judges.models import OWN_ADDRESS, catalogue_entry
 from alignment.stats.wording import counted
 
 CHARS_A_TOKEN = 4
@@ -65,17 +62,12 @@ def money(dollars: float) -> str:
     return "no charge" if not dollars else "under $0.01" if dollars < 0.01 else f"${dollars:,.2f}"
 
 
-@cache
 def price_of(model: str) -> tuple[float, float] | None:
     """Dollars for a token read and a token written, from the catalogue that MLflow ships."""
-    from mlflow.utils.providers import get_models
-
-    provider, _, name = model.partition(":/")
-    if provider == "local":
+    if model.startswith("local:/"):
         return 0.0, 0.0
-    found = next((each for each in get_models(provider) if each["model"] == name), None) if name else None
     # The catalogue also writes zero for a price that it does not know.
-    if not found or not (read := found["input_cost_per_token"]):
+    if not (found := catalogue_entry(model)) or not (read := found["input_cost_per_token"]):
         return None
     written = found["output_cost_per_token"]
     return (read, written or 0.0) if written or found["mode"] == "embedding" else None
@@ -121,33 +113,54 @@ NO_CAP = Cap()
 NOTHING = Usage()
 
 
-@dataclass(frozen=True)
-class Exchange:
-    """One request that a model answered. A verdict can take several."""
+@dataclass
+class Tally:
+    """The calls behind one answer, which can take several. `temperatures` holds None where none was sent."""
 
-    input_tokens: int
-    output_tokens: int
-    seconds: float
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    seconds: float = 0
+    temperatures: set[float | None] = field(default_factory=set)
+    _awaited_tokens: int | None = None
 
-    @classmethod
-    def of(cls, request: Mapping[str, Any], reply: Mapping[str, Any], seconds: float) -> "Exchange":
-        """Where a server reports no tokens they are reckoned from the text, so that a cap still holds."""
-        usage = reply["usage"] if isinstance(reply.get("usage"), dict) else {}
-        read = usage.get("prompt_tokens") or usage.get("input_tokens")
-        written = usage.get("completion_tokens") or usage.get("output_tokens") or 0
-        if not (isinstance(read, int) and isinstance(written, int)):
-            said = "" if "input" in request else reply  # Embeddings are not paid for by their length.
-            read, written = (len(json.dumps(x, ensure_ascii=False)) // CHARS_A_TOKEN for x in (request, said))
-        return cls(read, written, seconds)
+    @contextmanager
+    def waiting_for(self, input_tokens: int) -> Iterator[None]:
+        """Count a request while it is on its way: it is paid for even if nobody waits for its reply."""
+        self._awaited_tokens = input_tokens
+        try:
+            yield
+        finally:
+            self._awaited_tokens = None
+
+    def add(self, input_tokens: int, output_tokens: int, seconds: float) -> None:
+        self._awaited_tokens = None
+        self.calls += 1
+        self.input_tokens += input_tokens
+        self.output_tokens += output_tokens
+        self.seconds += seconds
+
+    def usage(self, model: str) -> Usage:
+        awaited = self._awaited_tokens
+        calls, read = self.calls + (awaited is not None), self.input_tokens + (awaited or 0)
+        return Usage.of(model, calls, read, self.output_tokens)
 
 
 class Meter:
-    """Counts the calls that the runner makes inside `running()`. `before` counts toward the cap only."""
+    """Counts the calls that the runner makes inside `running()`.
+
+    The cap is on `spent` and on `before`, an earlier part of the same start. `resumed` is what the job had
+    used when it was stopped, and counts toward `usage` only.
+    """
 
     def __init__(self, cap: Cap = NO_CAP, before: Usage = NOTHING) -> None:
-        self.usage = NOTHING
-        self._cap, self._before, self._in_flight = cap, before, 0
+        self.cap, self.spent, self.resumed = cap, NOTHING, NOTHING
+        self._before, self._in_flight = before, 0
         self._lock = threading.Lock()
+
+    @property
+    def usage(self) -> Usage:
+        return self.resumed + self.spent
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -160,7 +173,7 @@ class Meter:
     def admit(self) -> bool:
         """Whether one more call may start. If so, `settle` must follow."""
         with self._lock:
-            if self._cap.is_reached_by(self._before + self.usage + Usage(self._in_flight)):
+            if self.cap.is_reached_by(self._before + self.spent + Usage(self._in_flight)):
                 return False
             self._in_flight += 1
             return True
@@ -168,11 +181,11 @@ class Meter:
     def settle(self, used: Usage) -> None:
         with self._lock:
             self._in_flight -= 1
-            self.usage += used
+            self.spent += used
 
     def refusal(self) -> CapReached:
         return CapReached(
-            f"Stopped at the cap of {self._cap}, after {self._before + self.usage}. The verdicts so far are "
+            f"Stopped at the cap of {self.cap}, after {self._before + self.spent}. The verdicts so far are "
             "kept, so starting again resumes it."
         )
 

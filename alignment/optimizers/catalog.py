@@ -10,7 +10,7 @@ from alignment.judges.answer import Answer, Reading
 from alignment.judges.convert import to_judge
 from alignment.judges.definition import Definition
 from alignment.judges.models import OWN_ADDRESS, address_of, require_key, with_model
-from alignment.judges.plain_calls import EMBEDDING_PROVIDERS
+from alignment.judges.plain_calls import EMBEDDING_PROVIDERS, can_write
 from alignment.judges.restating import restated
 from alignment.labels.case import Part
 from alignment.labels.scale import Scale
@@ -75,11 +75,8 @@ def choose(
         (optimizer != "head" and reflection_model) or None,
         (optimizer == "memalign" and embedding_model) or None,
     )
-    if settings.reflection_model:
-        writer = on_model(definition, settings.reflection_model)
-        if writer.is_embedded:
-            raise SamepageError("The embedded model cannot write guidelines. Name another reflection model.")
-        require_key(writer)
+    if optimizer != "head":
+        _require_writer(definition, settings.reflection_model)
     if optimizer == "memalign":
         _require_embedder(definition, settings.embedding_model)
     return settings
@@ -97,6 +94,19 @@ def _require_dspy(optimizer: str) -> None:
         )
 
 
+def _require_writer(definition: Definition, model: str | None) -> None:
+    writer = on_model(definition, model)
+    if writer.is_embedded:
+        raise SamepageError("The embedded model cannot write guidelines. Name another reflection model.")
+    if writer.model and not can_write(writer):
+        raise SamepageError(
+            f"'{writer.model}' gives verdicts, and cannot write guidelines. Name a chat model as the "
+            "reflection model (--reflection-model), such as databricks:/ENDPOINT."
+        )
+    if model:
+        require_key(writer)
+
+
 def _require_embedder(definition: Definition, model: str | None) -> None:
     if not model:
         raise SamepageError(
@@ -105,9 +115,9 @@ def _require_embedder(definition: Definition, model: str | None) -> None:
         )
     embedder = on_model(definition, model)
     if embedder.model.partition(":/")[0] not in EMBEDDING_PROVIDERS:
+        named = ", ".join(each for each in EMBEDDING_PROVIDERS if each != OWN_ADDRESS)
         raise SamepageError(
-            f"{model} cannot give embeddings. Name a model of openai:/, ollama:/ or databricks:/, "
-            "or one at the judge's own address."
+            f"{model} cannot give embeddings. Name a model of {named}, or one at the judge's own address."
         )
     require_key(embedder)
 

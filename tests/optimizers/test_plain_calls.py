@@ -3,8 +3,7 @@ from dataclasses import replace
 import pytest
 
 from alignment.errors import SamepageError
-from alignment.judges.plain_calls import chat_on, embeddings_on, prepare_plain_call, request
-from alignment.judges.transport import Line
+from alignment.judges.plain_calls import chat_on, embeddings_on, request
 from tests.support.faults import JUDGE, ask, scripted
 
 MESSAGES = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello."}]
@@ -13,12 +12,15 @@ SCHEMA = {"type": "object", "properties": {"result": {"type": "string"}}, "addit
 
 def test_a_chat_request_takes_anthropics_form_and_not_the_judges_length_limit(model, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", model.key)
-    model.answer = lambda request: "Hi."
-    judge = replace(JUDGE, model="anthropic:/claude", inference_params={"max_tokens": 5})
-    call = prepare_plain_call(chat_on(judge, afresh=False))
+    model.answer = lambda request: "<think>Be brief.</think>Hi."
+    monkeypatch.setenv("SAMEPAGE_ALLOWED_ADDRESSES", url := f"{model.address}/messages")
+    judge = replace(
+        JUDGE, model="anthropic:/claude", inference_params={"max_tokens": 5}, options={"base_url": url}
+    )
     wanted = {"type": "json_schema", "json_schema": {"name": "reply", "schema": SCHEMA, "strict": True}}
-    with Line("claude", 1, 30, url=f"{model.address}/messages").carrying():
-        answer = call(request(messages=MESSAGES, response_format=wanted))
+    [answer] = ask(
+        chat_on(judge, afresh=False), None, [request(messages=MESSAGES, response_format=wanted)], ""
+    )
     [sent] = model.requests
     assert (answer.value, sent.system, sent.headers["x-api-key"]) == ("Hi.", "Be brief.", model.key)
     assert sent.body["max_tokens"] > 1000
@@ -37,6 +39,11 @@ def test_databricks_is_asked_at_its_serving_endpoints(model, monkeypatch):
     assert paths == ["/chat/completions", "/embeddings"]
 
 
-def test_a_provider_that_only_litellm_knows_is_refused():
-    with pytest.raises(SamepageError, match="cannot use elsewhere:/model"):
-        prepare_plain_call(chat_on(replace(JUDGE, model="elsewhere:/model"), afresh=False))
+def test_a_provider_that_nobody_knows_is_refused():
+    with pytest.raises(SamepageError, match="knows the provider of elsewhere:/model"):
+        ask(
+            chat_on(replace(JUDGE, model="elsewhere:/model"), afresh=False),
+            None,
+            [request(messages=MESSAGES)],
+            "",
+        )

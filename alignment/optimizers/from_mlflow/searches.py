@@ -110,6 +110,11 @@ def learn_by_search(
 
     lesson = lesson_of(relay.run(search))
     if lesson.definition in (start, original):
+        if len(errors := [each.error for each in answers if each.error]) > len(answers) / 5:
+            raise SamepageError(
+                f"{title} could not tell what helps: {len(errors):,} of its {len(answers):,} checking calls "
+                f"failed. {errors[0]}"
+            )
         return Lesson(original, f"{title} found nothing better on {counted(len(examples), 'teach label')}.")
     return lesson
 

@@ -14,19 +14,20 @@ from alignment.store import registry
 from alignment.store.connection import Store
 from alignment.store.index import content_of
 from alignment.store.traces import reading_of
-from alignment.workflows.judging.judges import find_judge
+from alignment.workflows.judging.judges import JudgeOrName, find_judge
 from alignment.workflows.judging.scoring import cannot_read
 
 if TYPE_CHECKING:
     from mlflow.genai.scorers import Scorer
 
 
-def scorer(store: Store, name: str, version: int | None = None) -> "Scorer":
-    """Needed for an embedded judge, which plain MLflow cannot run. The default is the live version."""
+def scorer(store: Store, name: JudgeOrName, version: int | None = None) -> "Scorer":
+    """Give a version of the judge as a scorer, by default the live one."""
     from mlflow.entities import AssessmentSource, Feedback, Trace
     from mlflow.genai.scorers import scorer as as_scorer
 
     judge = find_judge(store.fresh(), name)
+    name = judge.name
     if version is not None:
         found = next(
             (each for each in registry.versions(store.fresh(), name) if each.number == version), None

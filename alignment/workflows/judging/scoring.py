@@ -1,14 +1,21 @@
 """Running a registered judge on traces. Each verdict is stored as it arrives, and paid for once."""
 
 import json
+import threading
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
-from alignment.judges.answer import Answer
+from mlflow.exceptions import MlflowException
+
+from alignment.judges.answer import Answer, Reading
 from alignment.judges.definition import Definition
-from alignment.judges.runner import run_judge
+from alignment.judges.refusals import is_too_long
+from alignment.judges.runner import keep_answers
+from alignment.judges.usage import NO_CAP, NOTHING, Cap, Meter, Usage
 from alignment.labels.case import Part
 from alignment.labels.digest import digest
 from alignment.labels.records import LLM_JUDGE, Content, Note, TraceRecord
@@ -21,96 +28,150 @@ from alignment.labels.verdict import (
     Verdict,
     verdict_notes,
     verdict_of,
+    what_was_read,
 )
 from alignment.progress import Progress, silent
-from alignment.store import index, runs
+from alignment.store import database, index, runs
+from alignment.store.batches import in_batches
 from alignment.store.connection import Store
 from alignment.store.notes import note_id, write_note
 from alignment.store.registry import Version
 from alignment.store.traces import SESSION_KEY, load_readings
 from alignment.store.units import units
-from alignment.workflows.judging.judges import JudgeState, evidence_for, find_judge
+from alignment.workflows.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge
 from alignment.workflows.judging.lineage import taught_to
+from alignment.workflows.judging.spending import metered_run
 
 SCORING = "scoring"
-_TRACES_IN_MEMORY = 1000
+_RETRIED = "retried"
+_WRITERS = 16  # Through a server, where each write is a round trip.
+_DELETED = "The trace was deleted."
 
 
 @dataclass
 class Scored:
-    """`verdicts` and `errors` are by trace id. `scored` counts the new verdicts, `reused` the others."""
+    """`verdicts` and `errors` are by trace id. `scored` counts the new verdicts, `reused` the others.
+
+    `usage` is given by `score`, and includes that of the stopped runs which it resumed.
+    """
 
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
     scored: int = 0
+    usage: Usage = NOTHING
 
     @property
     def reused(self) -> int:
         return len(self.verdicts) - self.scored
 
+    def __repr__(self) -> str:
+        return f"Scored(scored={self.scored}, reused={self.reused}, errors={len(self.errors)}, {self.usage})"
 
-def score(store: Store, name: str, *, all_traces: bool = False, progress: Progress = silent) -> Scored:
-    """Give the live version's verdict to the labelled traces, or to all."""
+
+def score(
+    store: Store,
+    name: JudgeOrName,
+    *,
+    all_traces: bool = False,
+    cap: Cap = NO_CAP,
+    retry_errors: bool = False,
+    progress: Progress = silent,
+) -> Scored:
+    """Give the live version's verdict to the labelled traces, or to all.
+
+    A trace that was too long for the model is not sent again, except with `retry_errors`.
+    """
     store = store.fresh()
     judge = find_judge(store, name)
-    judge.require_live()
-    tags = {"traces": "all" if all_traces else "labelled"}
-    with runs.working(store, runs.start(store, SCORING, name, f"Score with {name}", tags)):
-        progress("Reading traces", 0, 0)
+    definition = judge.require_live().definition
+    cap.require_prices([definition.model])
+    tags = {"traces": "all" if all_traces else "labelled", "original": definition.digest}
+    tags |= {_RETRIED: "true"} if retry_errors else {}
+    meter, title = Meter(cap), f"Score with {judge.name}"
+    with metered_run(store, SCORING, judge.name, title, tags, meter, progress) as (_, report):
+        report("Reading traces", 0, 0)
         if all_traces:
             traces = index.records(store, index.listings(store))
         else:
             traces = [item.trace for item in evidence_for(store, judge).labelled]
-        return score_traces(store, judge, traces, progress)
+        scored = score_traces(store, judge, traces, report, retry_errors=retry_errors)
+    return replace(scored, usage=meter.usage)
 
 
 def score_traces(
-    store: Store, judge: JudgeState, traces: Sequence[TraceRecord], progress: Progress = silent
+    store: Store,
+    judge: JudgeState,
+    traces: Sequence[TraceRecord],
+    progress: Progress = silent,
+    *,
+    retry_errors: bool = False,
 ) -> Scored:
-    """A conversation's verdict goes under the id of its first turn, whichever turns are given."""
+    """Give these traces the live version's verdict. A conversation's goes under the id of its first turn."""
     version = judge.require_live()
     if Part.CONVERSATION in judge.reads:
         traces = units(store, traces, judge.reads)
-    result = Scored(verdicts=stored_verdicts(judge, traces))
-    taught = taught_to(store, version.definition)
-    known = {
-        key_of(version.definition, t): result.verdicts[t.trace_id]
-        for t in traces
-        if t.trace_id in result.verdicts
-    }
+    result = Scored(stored_verdicts(judge, traces), {} if retry_errors else stored_errors(judge, traces))
+    known: dict[str, Verdict | str] = {}
     alike: dict[str, list[TraceRecord]] = defaultdict(list)
     for trace in traces:
         if problem := cannot_read(judge, trace):
             result.errors[trace.trace_id] = problem
-        elif trace.trace_id not in result.verdicts:
+        elif verdict := result.verdicts.get(trace.trace_id):
+            known[key_of(version.definition, trace)] = verdict
+        elif error := result.errors.get(trace.trace_id):
+            known.setdefault(key_of(version.definition, trace), error)
+        else:
             alike[key_of(version.definition, trace)].append(trace)
+    taught = taught_to(store, version.definition)
+    writers = 1 if database.is_direct(store) else _WRITERS
+    writing, counting = threading.Semaphore(writers), threading.Lock()
 
-    def keep(key: str, verdict: Verdict) -> None:
-        for trace in alike.pop(key):
-            write_verdict(store, version, trace, verdict, was_taught=taught.covers(trace))
-            result.verdicts[trace.trace_id] = verdict
+    def write(trace: TraceRecord, outcome: Verdict | str) -> None:
+        try:
+            with writing:
+                if isinstance(outcome, Verdict):
+                    write_verdict(store, version, trace, outcome, was_taught=taught.covers(trace))
+                elif is_too_long(outcome):
+                    _write_error(store, version, trace, outcome)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            outcome = _DELETED
+        if isinstance(outcome, Verdict):
+            result.verdicts[trace.trace_id] = outcome
+        else:
+            result.errors[trace.trace_id] = outcome
 
     def report() -> None:
-        progress(
-            f"Scoring with {judge.name} v{version.number}",
-            len(result.verdicts) + len(result.errors),
-            len(traces),
-        )
+        done = len(result.verdicts) + len(result.errors)
+        progress(f"Scoring with {judge.name} v{version.number}", done, len(traces))
 
-    for key in alike.keys() & known.keys():
-        keep(key, known[key])
-    keys = {first.trace_id: key for key, (first, *_) in alike.items()}
-    waiting = list(keys)
-    for start in range(0, len(waiting), _TRACES_IN_MEMORY):
-        readings = load_readings(store, waiting[start : start + _TRACES_IN_MEMORY], judge.reads)
-        for place, answer in run_judge(version.definition, judge.scale, readings, progress, report):
-            key = keys[readings[place].case.trace_id]
-            if answer.error:
-                result.errors |= {trace.trace_id: answer.error for trace in alike.pop(key)}
-            else:
-                keep(key, verdict_from(answer))
-                result.scored += 1
-    result.errors |= {trace.trace_id: "The trace was deleted." for left in alike.values() for trace in left}
+    keys = {first.trace_id: key for key, (first, *_) in alike.items() if key not in known}
+    asked: list[str] = []
+
+    def readings() -> Iterator[Reading]:
+        load = partial(load_readings, store, reads=judge.reads)
+        firsts = [alike[key][0] for key in keys.values()]
+        for reading in in_batches(firsts, load, lambda r: r.session or filter(None, [r.trace])):
+            asked.append(keys[reading.case.trace_id])
+            yield reading
+
+    def keep(place: int, answer: Answer) -> None:
+        key, outcome = asked[place], answer.error or verdict_from(answer)
+        known[key], first = outcome, alike[key].pop(0)
+        write(first, outcome)
+        with counting:
+            result.scored += first.trace_id in result.verdicts
+
+    keep_answers(version.definition, judge.scale, readings(), progress, report, keep)
+    # Traces with the same content share the answer. These cost nothing, so a stop loses nothing.
+    rest = [(trace, known.get(key, _DELETED)) for key, left in alike.items() for trace in left]
+    pool = ThreadPoolExecutor(writers)
+    try:
+        for _ in pool.map(lambda each: write(*each), rest):
+            report()
+    finally:
+        pool.shutdown(cancel_futures=True)
     report()
     return result
 
@@ -125,6 +186,32 @@ def stored_verdicts(judge: JudgeState, traces: Iterable[TraceRecord]) -> dict[st
             if note and (verdict := verdict_of(note, judge.scale)):
                 found[trace.trace_id] = verdict
     return found
+
+
+def stored_errors(judge: JudgeState, traces: Iterable[TraceRecord]) -> dict[str, str]:
+    """The errors of the traces that were too long for `judge.live`, and have no verdict of it since."""
+    found: dict[str, str] = {}
+    for trace in traces:
+        notes = [note for note in trace.notes if note.name == judge.name and is_too_long(note.error)]
+        if judge.live and notes and not stored_verdicts(judge, [trace]):
+            key = key_of(judge.live.definition, trace)
+            if error := next((note.error for note in notes if note.metadata.get(VERDICT_KEY) == key), None):
+                found[trace.trace_id] = error
+    return found
+
+
+def errors_retried_at(store: Store) -> int:
+    """When `score` was last told to retry errors, in milliseconds. Candidates' older errors are void too."""
+    return max((each.time_ms for each in runs.find(store, SCORING) if _RETRIED in each.tags), default=0)
+
+
+def _write_error(store: Store, version: Version, trace: TraceRecord, error: str) -> None:
+    definition = version.definition
+    metadata = verdict_metadata(version, trace, Verdict(""), was_taught=False)
+    identity, source = note_id(trace.trace_id, metadata[VERDICT_KEY]), definition.model or definition.name
+    write_note(
+        store, trace, Note(identity, definition.name, None, LLM_JUDGE, source, metadata=metadata, error=error)
+    )
 
 
 def write_verdict(
@@ -156,8 +243,7 @@ def verdict_metadata(
 
 
 def cannot_read(judge: JudgeState, trace: TraceRecord) -> str | None:
-    lacking = trace.lacks(judge.reads)
-    return f"The trace has no {' and no '.join(lacking)}, which the judge reads." if lacking else None
+    return trace.why_unreadable(judge.reads)
 
 
 def verdict_from(answer: Answer) -> Verdict:
@@ -172,13 +258,5 @@ def verdict_key(
     definition: Definition, trace_id: str, content: Content, expectations: Mapping[str, Any]
 ) -> str:
     """A digest of the whole judge and of what it reads. Version numbers will not do: MLflow reuses them."""
-    read = {
-        Part.REQUEST: content.inputs,
-        Part.REPLY: content.outputs,
-        Part.PASSAGES: content.passages,
-        Part.EXPECTATIONS: expectations,
-        Part.TRACE: trace_id,
-        Part.TOOLS: trace_id,
-        Part.CONVERSATION: (trace_id, content.inputs, content.outputs),
-    }
-    return digest(definition.digest, {part: read[part] for part in definition.reads if part in read})
+    read = what_was_read(definition.reads, trace_id, content, expectations, as_text=definition.is_embedded)
+    return digest(definition.digest, read)

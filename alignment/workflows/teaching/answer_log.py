@@ -1,5 +1,6 @@
 """Candidates' answers. They stay in their run, where a later alignment finds them and does not pay again."""
 
+import threading
 import time
 import uuid
 from collections.abc import Iterable, Sequence
@@ -7,7 +8,8 @@ from dataclasses import dataclass
 
 from alignment.judges.answer import Answer, Reading
 from alignment.judges.definition import Definition
-from alignment.judges.runner import run_judge
+from alignment.judges.refusals import is_too_long
+from alignment.judges.runner import keep_answers
 from alignment.labels.records import TraceRecord
 from alignment.labels.scale import Scale
 from alignment.progress import Progress
@@ -15,7 +17,7 @@ from alignment.store import runs
 from alignment.store.connection import Store
 from alignment.store.runs import Record
 from alignment.store.units import content_read
-from alignment.workflows.judging.scoring import Scored, key_of, verdict_key
+from alignment.workflows.judging.scoring import Scored, errors_retried_at, key_of, verdict_key
 
 _FOLDER = "answers"
 _SAVE_EVERY_SECONDS = 2
@@ -33,9 +35,13 @@ class AnswerLog:
         self._known: dict[str, Answer] = {}
         self._unsaved: dict[str, Answer] = {}
         self._saved_at = time.monotonic()
-        for other in earlier:
+        self._lock = threading.Lock()
+        for other in sorted(earlier, key=lambda each: each.time_ms):
             for path in runs.paths(store, other, _FOLDER):
-                self._known |= runs.read(store, other, path, _Batch).answers
+                answers = runs.read(store, other, path, _Batch).answers
+                if any(a.error for a in answers.values()) and other.time_ms < errors_retried_at(store):
+                    answers = {key: answer for key, answer in answers.items() if not answer.error}
+                self._known |= answers
 
     def include(self, definition: Definition, traces: Iterable[TraceRecord], scored: Scored) -> None:
         """Take in a registered version's verdicts, which are stored on the traces."""
@@ -44,39 +50,50 @@ class AnswerLog:
                 self._known[key_of(definition, trace)] = Answer(
                     verdict.value, verdict.rationale, None, verdict.probabilities
                 )
+            elif is_too_long(error := scored.errors.get(trace.trace_id)):
+                self._known[key_of(definition, trace)] = Answer(error=error)
 
     def ask(
         self, definition: Definition, scale: Scale | None, readings: Sequence[Reading], stage: str
     ) -> list[Answer]:
-        """An answer for each reading, in order. Errors are not remembered, so they are tried again."""
+        """An answer for each reading, in order. An error is tried again, unless the trace was too long."""
         keys = [
             verdict_key(definition, r.case.trace_id, content_read(r), r.case.expectations) for r in readings
         ]
         found = {key: self._known[key] for key in keys if key in self._known}
         new = {key: reading for key, reading in zip(keys, readings, strict=True) if key not in found}
         new_keys, total = list(new), len(found) + len(new)
+        is_over = False
 
         def report() -> None:
             self._progress(stage, len(found), total)
+            if time.monotonic() - self._saved_at > _SAVE_EVERY_SECONDS:
+                self._save()
+
+        def keep(place: int, answer: Answer) -> None:
+            found[new_keys[place]] = answer
+            if not answer.error or is_too_long(answer.error):
+                with self._lock:
+                    self._known[new_keys[place]] = self._unsaved[new_keys[place]] = answer
+                    self.kept += not answer.error
+            if is_over:  # It came after the job had stopped waiting.
+                self._save()
 
         try:
-            for place, answer in run_judge(definition, scale, list(new.values()), self._progress, report):
-                found[new_keys[place]] = answer
-                self._note(new_keys[place], answer)
+            keep_answers(definition, scale, list(new.values()), self._progress, report, keep)
         finally:
+            is_over = True
             self._save()
         report()
         return [found[key] for key in keys]
 
-    def _note(self, key: str, answer: Answer) -> None:
-        if not answer.error:
-            self._known[key] = self._unsaved[key] = answer
-            self.kept += 1
-        if time.monotonic() - self._saved_at > _SAVE_EVERY_SECONDS:
-            self._save()
-
     def _save(self) -> None:
-        # Taken out first, since several judges may be answering at once.
-        unsaved, self._unsaved, self._saved_at = self._unsaved, {}, time.monotonic()
-        if unsaved:
-            runs.write(self._store, self._record, f"{_FOLDER}/{uuid.uuid4().hex}.json", _Batch(unsaved))
+        with self._lock:
+            unsaved, self._unsaved, self._saved_at = self._unsaved, {}, time.monotonic()
+        try:
+            if unsaved:
+                runs.write(self._store, self._record, f"{_FOLDER}/{uuid.uuid4().hex}.json", _Batch(unsaved))
+        except BaseException:  # Such as Ctrl-C. The last save then tries again.
+            with self._lock:
+                self._unsaved |= unsaved
+            raise

@@ -1,26 +1,25 @@
-"""A run that calls models: it has a cap, keeps its answers, and records what it used however it ends."""
+"""The run of an alignment or a study: it has a cap, and keeps its candidates' answers."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from pydantic import TypeAdapter
-
-from alignment.errors import Cancelled, explain
-from alignment.judges.usage import CapReached, Meter, Usage
+from alignment.judges.usage import Meter
 from alignment.progress import Progress
 from alignment.store import runs
 from alignment.store.connection import Store
 from alignment.store.runs import Record
 from alignment.workflows.judging.judges import JudgeState
 from alignment.workflows.judging.lineage import ALIGNMENT
+from alignment.workflows.judging.spending import cap_of, metered_run, usage_of
 from alignment.workflows.teaching.answer_log import AnswerLog
+
+__all__ = ["CONTEST", "CURVE", "PaidRun", "cap_of", "paid_run", "usage_of"]
 
 CONTEST = "contest"
 CURVE = "curve"
 
 _TITLES = {ALIGNMENT: "Align {}", CONTEST: "Try several for {}", CURVE: "Learning curve of {}"}
-_USAGE = TypeAdapter(Usage)
 
 
 @dataclass(frozen=True)
@@ -46,25 +45,10 @@ def paid_run(
         if record.tags["original"] == original
     ]
     title = _TITLES[kind].format(judge.name) + (f" ({tags['optimizer']})" if "optimizer" in tags else "")
-    record = runs.start(store, kind, judge.name, title, {**tags, "original": original})
-    with runs.beating(store, record):
-        log = AnswerLog(store, record, earlier, progress)
-        status, ending = "FINISHED", {}
+    tags = {**tags, "original": original}
+    with metered_run(store, kind, judge.name, title, tags, meter, progress) as (record, report):
+        log = AnswerLog(store, record, earlier, report)
         try:
-            with meter.running():
-                yield PaidRun(store, judge, record, log, meter, progress)
-        except (Cancelled, KeyboardInterrupt):
-            status = "KILLED"
-            raise
-        except BaseException as error:
-            status = "KILLED" if isinstance(error, CapReached) else "FAILED"
-            ending["error"] = (explain(error) or type(error).__name__)[:1000]
-            raise
+            yield PaidRun(store, judge, record, log, meter, report)
         finally:
-            ending |= {"usage": _USAGE.dump_json(meter.usage).decode(), "kept": str(log.kept)}
-            runs.update(store, record, ending, status=status)
-
-
-def usage_of(record: Record) -> Usage | None:
-    """None while it runs, and where its process was killed."""
-    return _USAGE.validate_json(record.tags["usage"]) if "usage" in record.tags else None
+            runs.update(store, record, {"kept": str(log.kept)})

@@ -1,0 +1,77 @@
+"""Which of a judge's sampling parameters reach its model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+from alignment.errors import SamepageError
+from alignment.judges.answer import Answer
+from alignment.judges.definition import Definition
+from alignment.judges.models import describe_model, is_chat_model, provider_of
+
+
+def require_sendable(definition: Definition) -> None:
+    """Raise for a parameter that the model would never get, or that cannot be put in its provider's form."""
+    if unsent := unsent_parameters(definition):
+        raise SamepageError(f"MLflow cannot send {' or '.join(unsent)} to {describe_model(definition)}.")
+
+
+def unsent_parameters(definition: Definition) -> list[str]:
+    """The parameters that MLflow leaves out as it translates the judge's request."""
+    parameters = definition.inference_params
+    if definition.is_embedded or not parameters:
+        return []
+    if not is_chat_model(definition):
+        return [] if provider_of(definition.model) == "endpoints" else sorted(parameters)
+    if not (adapter := _adapter_of(definition.model)):
+        return []
+    from mlflow.gateway.exceptions import AIGatewayException
+
+    config = SimpleNamespace(model=SimpleNamespace(name=definition.model.partition(":/")[2]))
+
+    def translated(given: Mapping[str, Any]) -> Any:
+        try:
+            return adapter.chat_to_model({"messages": [], **given}, config)
+        except AIGatewayException as error:
+            raise SamepageError(f"{definition.model} cannot take these parameters. {error.detail}") from error
+
+    translated(parameters)
+    # An adapter fills in its own `max_tokens`, which may be the very one that was given.
+    return sorted(
+        name
+        for name, value in parameters.items()
+        if translated({name: value}) == translated({}) and not name.startswith("max_")
+    )
+
+
+def _adapter_of(model: str) -> Any:
+    """MLflow's translation for the providers that do not take OpenAI's form as it is."""
+    from mlflow.gateway.providers import anthropic, gemini, sap_ai_core, vertex_ai
+
+    provider, name = provider_of(model), model.partition(":/")[2]
+    adapters = {
+        "anthropic": anthropic.AnthropicAdapter,
+        "bedrock": anthropic.AnthropicAdapter,
+        "claude": anthropic.AnthropicAdapter,
+        "gemini": gemini.GeminiAdapter,
+        "sap-ai-core": sap_ai_core.SapAiCoreAdapter,
+    }
+    return adapters.get(vertex_ai._classify_model(name) if provider == "vertex_ai" else provider)
+
+
+def as_measured(candidate: Definition, answers: Sequence[Answer]) -> Definition:
+    """The candidate with the parameters that were sent for these answers, and no others.
+
+    Samepage asks at temperature 0 where it can and plain MLflow does not, so the candidate must record it.
+    """
+    given = [answer for answer in answers if not answer.error]
+    if not given or candidate.is_embedded or not is_chat_model(candidate):
+        return candidate
+    unsent = unsent_parameters(candidate)
+    parameters = {name: value for name, value in candidate.inference_params.items() if name not in unsent}
+    if all(answer.at_temperature_zero for answer in given) and "top_p" not in parameters:
+        parameters = {"temperature": 0, **parameters}
+    elif parameters.get("temperature") == 0 and not any(answer.at_temperature_zero for answer in given):
+        del parameters["temperature"]
+    return replace(candidate, inference_params=parameters)
