@@ -31,7 +31,7 @@ from alignment.labels.verdict import (
     what_was_read,
 )
 from alignment.progress import Progress, silent
-from alignment.store import database, index, runs
+from alignment.store import database, index, runs, turns
 from alignment.store.batches import in_batches
 from alignment.store.connection import Store
 from alignment.store.notes import note_id, write_note
@@ -79,10 +79,18 @@ def score(
 ) -> Scored:
     """Give the live version's verdict to the labelled traces, or to all.
 
-    A trace that was too long for the model is not sent again, except with `retry_errors`.
+    A trace that was too long for the model is not sent again, except with `retry_errors`. A second `score`
+    of the judge waits for the first, and then reuses its verdicts.
     """
     store = store.fresh()
-    judge = find_judge(store, name)
+    name = find_judge(store, name).name
+    with turns.turn(store, turns.SCORING, name, lambda: progress(f"Waiting for another job of {name}", 0, 0)):
+        return _score(store, find_judge(store, name), all_traces, cap, retry_errors, progress)
+
+
+def _score(
+    store: Store, judge: JudgeState, all_traces: bool, cap: Cap, retry_errors: bool, progress: Progress
+) -> Scored:
     definition = judge.require_live().definition
     cap.require_prices([definition.model])
     tags = {"traces": "all" if all_traces else "labelled", "original": definition.digest}
