@@ -64,12 +64,13 @@ class Population:
         self.random = np.random.default_rng(seed)
         self.sizes = self.random.integers(1, 9, POPULATION // 4) if grouped else np.ones(POPULATION, int)
         self.starts = self.sizes.cumsum() - self.sizes
-        self.quality = self._normal()
+        self.quality = self.noise()
         self.truth = self._answers(self.quality)
 
-    def judge(self, kappa: float, bias: float = 0.0) -> Floats:
-        """The verdicts of a judge with this true kappa."""
-        noise = self._normal()
+    def judge(self, kappa: float, bias: float = 0.0, noise: Floats | None = None, alike: float = 1) -> Floats:
+        """The verdicts of a judge with this true kappa. Its own noise has correlation `alike` with `noise`."""
+        own = self.noise()
+        noise = own if noise is None else alike * noise + np.sqrt(1 - alike**2) * own
 
         def verdicts(skill: float) -> Floats:
             return self._answers(skill * self.quality + np.sqrt(1 - skill**2) * noise + bias)
@@ -88,7 +89,7 @@ class Population:
         kappa = Kappa.over(self.scale, self.truth[:1000])
         return float(kappa.value(kappa.terms(self.truth, verdicts).sum(axis=0)))
 
-    def _normal(self) -> Floats:
+    def noise(self) -> Floats:
         shared = np.repeat(self.random.normal(size=len(self.sizes)), self.sizes)
         return np.asarray((shared + self.random.normal(size=len(shared))) / np.sqrt(2))
 

@@ -9,16 +9,19 @@ import numpy as np
 
 from alignment.labels.scale import Scale, Value
 from alignment.stats.agreement import Agreement, measure
+from alignment.stats.allocation import gain_target, variances
 from alignment.stats.estimate import Estimate, Floats, bounded
 from alignment.stats.jackknife import Spread
 from alignment.stats.kappa import gain_spread
+from alignment.stats.looks import Z_UNCOUNTED, Look, Looks, confidence
+from alignment.stats.pool import Cuts
 from alignment.stats.rows import sorted_rows
+from alignment.stats.sample import Groups, Sample
+from alignment.stats.tolerance import Standing
 
-# Teams look again whenever labels arrive, and at 1.96 an equal judge would sooner or later win by luck.
-# 99% at each look keeps that below 5% over 25 looks, in Pocock's manner; see `benchmarks/coverage.py`.
-Z_REPEATED = 2.576
 Z_LIKELY = 0.8416  # "Likely" means four times in five.
 SMALLEST_USEFUL_GAIN = 0.05
+DEFAULT_MARGIN = 0.1
 
 
 class Finding(StrEnum):
@@ -28,13 +31,25 @@ class Finding(StrEnum):
 
 
 @dataclass(frozen=True)
+class NoWorse:
+    """Whether the aligned judge's kappa is at most `margin` below the original's, by the gain's interval.
+
+    `more_labels` would likely settle that, and is None where it is settled.
+    """
+
+    margin: float
+    standing: Standing
+    more_labels: int | None
+
+
+@dataclass(frozen=True)
 class Comparison:
     """`fixed` and `broken` count exact matches won and lost.
 
     `mcnemar_p` tests those two counts. It is detail: it ignores groups, skew and repeated looks.
     `more_labels` would likely settle an inconclusive finding, if the gain is as it looks and at least
     `SMALLEST_USEFUL_GAIN`. It is None where the finding is settled, the gain is undefined or the judges
-    never differ.
+    never differ. `confidence` is the level of the gain's interval, and `look` what later looks must allow for.
     """
 
     original: Agreement
@@ -45,6 +60,20 @@ class Comparison:
     broken: int
     mcnemar_p: float | None
     more_labels: int | None
+    confidence: float = 0.99
+    no_worse: NoWorse | None = None
+    look: Look | None = None
+
+
+@dataclass(frozen=True)
+class Gain:
+    """The part of a `Comparison` that decides."""
+
+    estimate: Estimate | None = None
+    more_labels: int | None = None
+    confidence: float = 0.99
+    no_worse: NoWorse | None = None
+    look: Look | None = None
 
 
 def compare(
@@ -52,27 +81,70 @@ def compare(
     truth: Sequence[Value],
     original: Sequence[Value],
     aligned: Sequence[Value],
-    groups: Sequence[str],
+    groups: Groups,
     noise_floor: float = 0.0,
+    looks: Looks | None = None,
+    margin: float = DEFAULT_MARGIN,
 ) -> Comparison:
-    """Both judges' figures and the finding. No gain within `noise_floor` of zero is ever claimed."""
-    codes, (experts, before, after) = sorted_rows(scale, groups, truth, original, aligned)
-    spread = gain_spread(scale, experts, before, after, codes)
-    gain = _interval(spread, noise_floor) if spread else None
-    finding = finding_of(gain)
+    """Both judges' figures and the finding. No gain within `noise_floor` of zero is ever claimed.
+
+    With `looks`, it is an alignment's: the interval pays for those looks alone, and the forecasts are of
+    labels drawn where the judges differ. Without, both are for random labels that anyone may watch arrive.
+    """
+    sample, columns = sorted_rows(scale, groups, truth, original, aligned)
+    gain, (experts, before, after) = gain_of(scale, sample, columns, noise_floor, looks, margin), columns
     fixed = int(((before != experts) & (after == experts)).sum())
     broken = int(((before == experts) & (after != experts)).sum())
-    is_open = finding is Finding.INCONCLUSIVE and (before != after).any()
     return Comparison(
         original=measure(scale, truth, original, groups),
         aligned=measure(scale, truth, aligned, groups),
-        kappa_gain=gain,
-        finding=finding,
+        kappa_gain=gain.estimate,
+        finding=finding_of(gain.estimate),
         fixed=fixed,
         broken=broken,
-        mcnemar_p=_mcnemar(fixed, broken),
-        more_labels=_more_labels(spread, len(codes), noise_floor) if spread and is_open else None,
+        mcnemar_p=_mcnemar(fixed, broken) if sample.weights is None else None,
+        more_labels=gain.more_labels,
+        confidence=gain.confidence,
+        no_worse=gain.no_worse,
+        look=gain.look,
     )
+
+
+def gain_of(
+    scale: Scale,
+    sample: Sample,
+    columns: Floats,
+    noise_floor: float = 0.0,
+    looks: Looks | None = None,
+    margin: float = DEFAULT_MARGIN,
+) -> Gain:
+    """The gain and its forecasts, from rows as `sorted_rows` gives them."""
+    experts, before, after = columns
+    if not (spread := gain_spread(scale, experts, before, after, sample)):
+        return Gain()
+    look = Look(len(experts), spread.error)
+    z = looks.z(look) if looks else Z_UNCOUNTED
+    gain, differ = _interval(spread, z, noise_floor), (before != after).any()
+    expected = None
+    if looks and differ:
+        cuts = Cuts.of(scale, before, after)
+        expected = variances(scale, gain_target(scale, *columns), cuts, columns, sample.weights)
+
+    def more_labels(bound: float) -> int | None:
+        """The error and the noise floor both shrink with the root of n. Rounded up to tens."""
+        if not gain.low <= bound <= gain.high:
+            return None
+        needed = max(max(z, Z_UNCOUNTED) * spread.error, noise_floor) + Z_LIKELY * spread.error
+        shrink = (needed / max(abs(spread.value - bound), SMALLEST_USEFUL_GAIN)) ** 2
+        pooled = look.n if sample.weights is None else sample.weights.sum()
+        more = expected.labels_for(shrink, pooled) if expected else look.n * (shrink - 1)
+        return 10 * max(1, math.ceil(more / 10))
+
+    standing = Standing.NOT_YET_KNOWN
+    if not gain.low <= -margin <= gain.high:
+        standing = Standing.MET if gain.low > -margin else Standing.MISSED
+    no_worse = NoWorse(margin, standing, more_labels(-margin))
+    return Gain(gain, more_labels(0) if differ else None, confidence(z), no_worse, look)
 
 
 def kappa_gain(
@@ -80,13 +152,15 @@ def kappa_gain(
     truth: Sequence[Value],
     original: Sequence[Value],
     aligned: Sequence[Value],
-    groups: Sequence[str],
+    groups: Groups,
     noise_floor: float = 0.0,
+    looks: Looks | None = None,
 ) -> Estimate | None:
     """The gain of `compare` alone, several times faster."""
-    codes, (experts, before, after) = sorted_rows(scale, groups, truth, original, aligned)
-    spread = gain_spread(scale, experts, before, after, codes)
-    return _interval(spread, noise_floor) if spread else None
+    sample, (experts, before, after) = sorted_rows(scale, groups, truth, original, aligned)
+    if not (spread := gain_spread(scale, experts, before, after, sample)):
+        return None
+    return _interval(spread, looks.z(Look(len(experts), spread.error)) if looks else Z_UNCOUNTED, noise_floor)
 
 
 def finding_of(gain: Estimate | None) -> Finding:
@@ -101,10 +175,10 @@ def detectable_gain(scale: Scale, truth: Sequence[Value], groups: Sequence[str])
     It tries out pairs of middling judges that err independently, and that give one verdict to the traces of
     a group that share a label. Two versions of one judge tend to err alike, which makes a gain easier to see.
     """
-    codes, (experts,) = sorted_rows(scale, groups, truth)
+    sample, (experts,) = sorted_rows(scale, groups, truth)
     if len(np.unique(experts)) < 2:
         return None
-    cells, cell = np.unique(np.column_stack((codes, experts)), axis=0, return_inverse=True)
+    cells, cell = np.unique(np.column_stack((sample.groups, experts)), axis=0, return_inverse=True)
     random = np.random.default_rng(0)
 
     def judge(kappa: float) -> Floats:
@@ -112,22 +186,15 @@ def detectable_gain(scale: Scale, truth: Sequence[Value], groups: Sequence[str])
         return np.where(random.random(len(cells)) < kappa, cells[:, 1], guesses)[cell.ravel()]
 
     trials = 8 if len(cells) > 200 else 40
-    spreads = (gain_spread(scale, experts, judge(0.3), judge(0.7), codes) for _ in range(trials))
-    needed = float(np.mean([s.reach(Z_REPEATED) + Z_LIKELY * s.error for s in spreads if s]))
+    spreads = (gain_spread(scale, experts, judge(0.3), judge(0.7), sample) for _ in range(trials))
+    needed = float(np.mean([s.reach(Z_UNCOUNTED) + Z_LIKELY * s.error for s in spreads if s]))
     return needed if needed <= 1 else None
 
 
-def _interval(spread: Spread, noise_floor: float) -> Estimate:
+def _interval(spread: Spread, z: float, noise_floor: float) -> Estimate:
     # The spread between traces already holds the judges' own randomness, so the floor is not added to it.
-    reach = max(spread.reach(Z_REPEATED), noise_floor)
+    reach = max(spread.reach(z), noise_floor)
     return bounded(spread.value, spread.value - reach, spread.value + reach, (-2, 2))
-
-
-def _more_labels(spread: Spread, n: int, noise_floor: float) -> int:
-    """The error and the noise floor both shrink with the root of n. Rounded up to tens."""
-    needed = max(Z_REPEATED * spread.error, noise_floor) + Z_LIKELY * spread.error
-    total = n * (needed / max(abs(spread.value), SMALLEST_USEFUL_GAIN)) ** 2
-    return 10 * max(1, math.ceil((total - n) / 10))
 
 
 def _mcnemar(fixed: int, broken: int) -> float | None:

@@ -23,11 +23,15 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Rate:
-    """`count` of `n` traces. A share of no traces has no estimate."""
+    """`count` of `n` traces. A share of no traces has no estimate.
+
+    Where it is `weighted`, the traces were drawn with unequal chances, so the estimate is not `count / n`.
+    """
 
     count: int
     n: int
     estimate: Estimate | None
+    weighted: bool = False
 
 
 def rate(hits: Sequence[bool], groups: Sequence[str] | None = None) -> Rate:

@@ -48,25 +48,40 @@ def jackknife(figure: Figure, terms: Floats, groups: Codes, imagined: Floats) ->
 
     Rows must be sorted by group, with equal rows next to each other, and the figure must be defined on them.
     """
-    new_group = np.concatenate(([True], groups[1:] != groups[:-1]))
-    starts = np.flatnonzero(new_group)
-    by_group = np.add.reduceat(terms, starts)
-    # Copies within a group count once, so that repeating rows cannot drown out the imagined ones.
-    distinct = 1 + np.count_nonzero(new_group[1:] | (terms[1:] != terms[:-1]).any(axis=1))
-    each = IMAGINED_TRACES / len(imagined)
-    imagined = imagined * (each * len(terms) / distinct)
-    seen = by_group.sum(axis=0)
-    total = seen + imagined.sum(axis=0)
-    figures = figure(np.vstack((seen, total, total - by_group, total - imagined)))
+    counts = np.full(len(imagined), IMAGINED_TRACES / len(imagined))
+    return spread_of(
+        figure,
+        terms.sum(axis=0),
+        np.add.reduceat(terms, np.flatnonzero(np.diff(groups, prepend=-1))),
+        imagined * copies(terms, groups),
+        counts,
+        effective_groups(np.bincount(groups)) - 1,
+    )
+
+
+def spread_of(
+    figure: Figure, sums: Floats, by_group: Floats, imagined: Floats, counts: Floats, freedom: float
+) -> Spread:
+    """The spread of a figure of `sums`, from what each group adds to them.
+
+    `counts` says how many traces, or what fraction of one, each row of `imagined` stands for.
+    """
+    imagined = imagined * counts[:, None]
+    total = sums + imagined.sum(axis=0)
+    figures = figure(np.vstack((sums, total, total - by_group, total - imagined)))
     moves = (figures[2:] - figures[1]) ** 2
-    count = len(starts)
-    unseen = moves[count:].sum() / each
+    count = len(by_group)
+    unseen = (moves[count:] / counts).sum()
     variance = moves[:count].sum() * (count - 1) / count + unseen
-    freedom = effective_groups(np.bincount(groups)) - 1
     # Where a few groups make most of the spread, as rare failures do, it is itself unsure (Satterthwaite).
-    if unevenness := (moves[:count] ** 2).sum() + unseen**2 / IMAGINED_TRACES:
+    if unevenness := (moves[:count] ** 2).sum() + unseen**2 / counts.sum():
         freedom = min(freedom, 2 * variance**2 / unevenness)
     return Spread(float(figures[0]), float(figures[1]), math.sqrt(variance), float(freedom))
+
+
+def copies(terms: Floats, groups: Codes) -> float:
+    """How often a row is repeated within its group, on average. Repeats must not drown out imagined rows."""
+    return len(terms) / (1 + np.count_nonzero((np.diff(groups) != 0) | (terms[1:] != terms[:-1]).any(axis=1)))
 
 
 def typical(answers: Floats) -> Floats:

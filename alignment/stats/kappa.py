@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from alignment.labels.scale import Scale
-from alignment.stats.estimate import Codes, Floats
-from alignment.stats.jackknife import Spread, every_pair, jackknife, typical
+from alignment.stats.estimate import Floats
+from alignment.stats.jackknife import Spread, every_pair, typical
 from alignment.stats.rows import is_ordered
+from alignment.stats.sample import Sample
 
 
 @dataclass(frozen=True)
@@ -62,16 +63,19 @@ def has_kappa(truth: Floats, *judges: Floats) -> bool:
     return len(truth) > 0 and all(np.ptp((truth, verdicts)) > 0 for verdicts in judges)
 
 
-def kappa_spread(scale: Scale, truth: Floats, verdicts: Floats, groups: Codes) -> Spread | None:
+def kappa_spread(scale: Scale, truth: Floats, verdicts: Floats, sample: Sample) -> Spread | None:
     if not has_kappa(truth, verdicts):
         return None
     kappa = Kappa.over(scale, truth, verdicts)
-    return jackknife(
-        kappa.value, kappa.terms(truth, verdicts), groups, kappa.terms(*every_pair(kappa.levels))
+    return sample.spread(
+        kappa.value,
+        kappa.terms(truth, verdicts),
+        kappa.terms(*every_pair(kappa.levels)),
+        (kappa.terms(np.full(len(truth), level), verdicts) for level in kappa.levels),
     )
 
 
-def gain_spread(scale: Scale, truth: Floats, before: Floats, after: Floats, groups: Codes) -> Spread | None:
+def gain_spread(scale: Scale, truth: Floats, before: Floats, after: Floats, sample: Sample) -> Spread | None:
     """The kappa of `after` less that of `before`. The imagined traces favour neither judge."""
     if not has_kappa(truth, before, after):
         return None
@@ -79,4 +83,5 @@ def gain_spread(scale: Scale, truth: Floats, before: Floats, after: Floats, grou
     right, other = every_pair(kappa.levels)
     hit, miss = kappa.terms(right, right), kappa.terms(right, other)
     imagined = np.vstack((np.hstack((hit, miss)), np.hstack((miss, hit))))
-    return jackknife(kappa.gain, kappa.paired_terms(truth, before, after), groups, imagined)
+    otherwise = (kappa.paired_terms(np.full(len(truth), level), before, after) for level in kappa.levels)
+    return sample.spread(kappa.gain, kappa.paired_terms(truth, before, after), imagined, otherwise)

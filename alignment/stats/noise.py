@@ -31,7 +31,8 @@ def noise(
     """Each run holds one judge's verdicts on the same traces, in the order of `truth`."""
     if len(runs) < 2:
         raise SamepageError("The noise floor needs at least two runs of the judge.")
-    codes, columns = sorted_rows(scale, groups, truth, *runs)
+    sample, columns = sorted_rows(scale, groups, truth, *runs)
+    codes = sample.groups
     experts, verdicts = columns[0], columns[1:]
     flips = coded_rate(np.ptp(verdicts, axis=0) > 0, codes)
     if not has_kappa(experts, *verdicts):

@@ -4,17 +4,18 @@ import math
 
 import numpy as np
 
-from alignment.stats.estimate import Codes, Estimate, Floats, bounded
-from alignment.stats.jackknife import every_pair, jackknife, typical
+from alignment.stats.estimate import Estimate, Floats, bounded
+from alignment.stats.jackknife import every_pair, typical
 from alignment.stats.rows import mid_ranks
+from alignment.stats.sample import Sample
 
 
-def mean_error(truth: Floats, verdicts: Floats, groups: Codes, most: float) -> Estimate | None:
+def mean_error(truth: Floats, verdicts: Floats, sample: Sample, most: float) -> Estimate | None:
     """The mean absolute error, which cannot exceed `most`."""
     if not len(truth):
         return None
     levels = typical(np.concatenate((truth, verdicts)))
-    spread = jackknife(_mean, _errors(truth, verdicts), groups, _errors(*every_pair(levels)))
+    spread = sample.spread(_mean, _errors(truth, verdicts), _errors(*every_pair(levels)))
     # With one group, or one answer throughout, nothing shows how far off the judge might be.
     if len(levels) < 2 or math.isinf(spread.reach()):
         return None
@@ -23,16 +24,16 @@ def mean_error(truth: Floats, verdicts: Floats, groups: Codes, most: float) -> E
     return bounded(even.value, even.low, even.high + spread.reach() ** 2 / (2 * spread.centre), (0, most))
 
 
-def rank_correlation(first: Floats, second: Floats, groups: Codes) -> Estimate | None:
+def rank_correlation(first: Floats, second: Floats, sample: Sample) -> Estimate | None:
     """Spearman's correlation, undefined where either side never varies."""
-    return correlation(mid_ranks(first), mid_ranks(second), groups)
+    return correlation(mid_ranks(first, sample.weights), mid_ranks(second, sample.weights), sample)
 
 
-def correlation(x: Floats, y: Floats, groups: Codes) -> Estimate | None:
+def correlation(x: Floats, y: Floats, sample: Sample) -> Estimate | None:
     if not len(x) or np.ptp(x) == 0 or np.ptp(y) == 0:
         return None
     imagined = _moments(*every_pair(typical(x), typical(y)))
-    return jackknife(_pearson, _moments(x, y), groups, imagined).estimate((-1, 1))
+    return sample.spread(_pearson, _moments(x, y), imagined).estimate((-1, 1))
 
 
 def _errors(truth: Floats, verdicts: Floats) -> Floats:

@@ -8,10 +8,11 @@ from itertools import combinations
 import numpy as np
 
 from alignment.labels.scale import Kind, Scale, Value
-from alignment.stats.estimate import Codes, Estimate, Floats, Rate, coded_rate, group_codes
-from alignment.stats.jackknife import every_pair, jackknife
+from alignment.stats.estimate import Codes, Estimate, Floats, Rate
+from alignment.stats.jackknife import every_pair
 from alignment.stats.kappa import Kappa, kappa_spread
-from alignment.stats.rows import by_group, mid_ranks, ranks, sorted_rows
+from alignment.stats.rows import mid_ranks, ranks, sorted_rows, sorted_sample
+from alignment.stats.sample import Groups, sample_of
 
 # One trace's answers, by rater.
 Ratings = Mapping[str, Value]
@@ -38,39 +39,39 @@ class RaterPair:
     kappa: Estimate | None
 
 
-def reliability(scale: Scale, ratings: Sequence[Ratings], groups: Sequence[str]) -> Reliability:
+def reliability(scale: Scale, ratings: Sequence[Ratings], groups: Groups) -> Reliability:
     """Krippendorff's alpha: ordinal for grades, interval for numbers, else nominal."""
-    shared = [(trace, group) for trace, group in zip(ratings, groups, strict=True) if len(trace) > 1]
-    answers = ranks(scale, [value for trace, _ in shared for value in sorted(trace.values())])
+    shared = [row for row, trace in enumerate(ratings) if len(trace) > 1]
+    answers = ranks(scale, [value for row in shared for value in sorted(ratings[row].values())])
     if len(np.unique(answers)) < 2:
         return Reliability(len(shared), None, too_low=False)
-    if scale.kind is Kind.GRADES:
-        answers = mid_ranks(answers)  # The ordinal distance is the squared distance between mid-ranks.
+    sample, raters = sample_of(groups).subset(shared), np.array([len(ratings[row]) for row in shared])
+    if scale.kind is Kind.GRADES:  # The ordinal distance is the squared distance between mid-ranks.
+        answers = mid_ranks(answers, None if sample.weights is None else np.repeat(sample.weights, raters))
     kappa = Kappa.over(scale, answers)
-    terms = _alpha_terms(kappa, answers, np.array([len(trace) for trace, _ in shared]))
     pairs = np.column_stack(every_pair(kappa.levels))
     imagined = _alpha_terms(kappa, pairs.ravel(), np.full(len(pairs), 2))
-    codes, columns = by_group(group_codes([group for _, group in shared]), *terms.T)
+    sample, columns = sorted_sample(sample, *_alpha_terms(kappa, answers, raters).T)
     # Chance pairs an answer with any other answer but itself.
     others = 1 - 1 / len(answers)
-    spread = jackknife(lambda sums: 1 - others * (1 - kappa.value(sums)), columns.T, codes, imagined)
+    spread = sample.spread(lambda sums: 1 - others * (1 - kappa.value(sums)), columns.T, imagined)
     alpha = spread.estimate((-1, 1))
     return Reliability(len(shared), alpha, too_low=alpha.high < TENTATIVE_ALPHA)
 
 
-def rater_pairs(scale: Scale, ratings: Sequence[Ratings], groups: Sequence[str]) -> tuple[RaterPair, ...]:
+def rater_pairs(scale: Scale, ratings: Sequence[Ratings], groups: Groups) -> tuple[RaterPair, ...]:
     """Every two raters who share a trace, by name."""
     shared: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
     for row, trace in enumerate(ratings):
         for names in combinations(sorted(trace), 2):
             shared[names].append(row)
-    pairs = []
+    pairs, everyone = [], sample_of(groups)
     for names, rows in sorted(shared.items()):
         answers = ([ratings[row][name] for row in rows] for name in names)
-        codes, (first, second) = sorted_rows(scale, [groups[row] for row in rows], *answers)
-        spread = kappa_spread(scale, first, second, codes)
+        sample, (first, second) = sorted_rows(scale, everyone.subset(rows), *answers)
+        spread = kappa_spread(scale, first, second, sample)
         kappa = spread.estimate((-1, 1)) if spread else None
-        pairs.append(RaterPair(*names, coded_rate(first == second, codes), kappa))
+        pairs.append(RaterPair(*names, sample.rate(first == second), kappa))
     return tuple(pairs)
 
 

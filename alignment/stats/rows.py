@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from alignment.errors import SamepageError
 from alignment.labels.scale import Kind, Scale, Value
-from alignment.stats.estimate import Codes, Floats, group_codes
+from alignment.stats.estimate import Codes, Floats
+from alignment.stats.sample import Groups, Sample, sample_of
 
 
 def is_ordered(scale: Scale) -> bool:
@@ -27,23 +28,33 @@ def ranks(scale: Scale, values: Sequence[Value]) -> Floats:
     return np.array([rank[value] for value in values], dtype=float)
 
 
-def sorted_rows(scale: Scale, groups: Sequence[str], *columns: Sequence[Value]) -> tuple[Codes, Floats]:
-    """Group codes and each column's ranks, sorted by group and then by value."""
-    return by_group(group_codes(groups), *(ranks(scale, column) for column in columns))
+def sorted_rows(scale: Scale, groups: Groups, *columns: Sequence[Value]) -> tuple[Sample, Floats]:
+    """The sample and each column's ranks, sorted by group and then by value."""
+    return sorted_sample(sample_of(groups), *(ranks(scale, column) for column in columns))
+
+
+def sorted_sample(sample: Sample, *columns: Floats) -> tuple[Sample, Floats]:
+    order = _order(sample.groups, columns)
+    return sample.reordered(order), np.array(columns, dtype=float)[:, order]
 
 
 def by_group(groups: Codes, *columns: Floats) -> tuple[Codes, Floats]:
+    order = _order(groups, columns)
+    return groups[order], np.array(columns, dtype=float)[:, order]
+
+
+def _order(groups: Codes, columns: Sequence[Floats]) -> Codes:
     if any(len(column) != len(groups) for column in columns):
         raise SamepageError("Labels, verdicts and groups must have one entry for each trace.")
-    order = np.lexsort((*columns, groups))
-    return groups[order], np.array(columns, dtype=float)[:, order]
+    return np.lexsort((*columns, groups))
 
 
 def are_negative(scale: Scale, places: Floats) -> NDArray[np.bool_]:
     return np.isin(places, [place for place in np.unique(places) if scale.is_negative_at(place)])
 
 
-def mid_ranks(values: Floats) -> Floats:
+def mid_ranks(values: Floats, weights: Floats | None = None) -> Floats:
     """The share of values below each one, with ties counted as half."""
-    _, place, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray((counts.cumsum() - counts / 2)[place] / len(values))
+    _, place = np.unique(values, return_inverse=True)
+    counts = np.bincount(place, weights)
+    return np.asarray((counts.cumsum() - counts / 2)[place] / counts.sum())

@@ -10,9 +10,10 @@ import numpy as np
 from alignment.labels.scale import Kind, Scale, Value
 from alignment.stats.agreement import Agreement, measure
 from alignment.stats.comparison import Comparison, Finding, compare
-from alignment.stats.estimate import Estimate, coded_rate, group_codes
+from alignment.stats.estimate import Estimate
 from alignment.stats.ordered import correlation
-from alignment.stats.rows import are_negative, by_group, is_ordered, mid_ranks, ranks, sorted_rows
+from alignment.stats.rows import are_negative, is_ordered, mid_ranks, ranks, sorted_rows, sorted_sample
+from alignment.stats.sample import Groups, sample_of
 
 MAX_SLICES = 12
 
@@ -51,12 +52,13 @@ def measure_slices(
     scale: Scale,
     truth: Sequence[Value],
     verdicts: Sequence[Value],
-    groups: Sequence[str],
+    groups: Groups,
     keys: Sequence[str | None],
 ) -> tuple[Slice, ...]:
     """One judge's agreement for each key, the largest slice first and the rest last."""
+    sample = sample_of(groups)
     return tuple(
-        Slice(key, len(rows), measure(scale, _at(rows, truth), _at(rows, verdicts), _at(rows, groups)))
+        Slice(key, len(rows), measure(scale, _at(rows, truth), _at(rows, verdicts), sample.subset(rows)))
         for key, rows in _rows_by_key(keys).items()
     )
 
@@ -66,14 +68,14 @@ def compare_slices(
     truth: Sequence[Value],
     original: Sequence[Value],
     aligned: Sequence[Value],
-    groups: Sequence[str],
+    groups: Groups,
     keys: Sequence[str | None],
     noise_floor: float = 0.0,
 ) -> tuple[ComparedSlice, ...]:
     """The paired comparison for each key, in the order of `measure_slices`."""
-    slices = []
+    slices, sample = [], sample_of(groups)
     for key, rows in _rows_by_key(keys).items():
-        columns = _at(rows, truth), _at(rows, original), _at(rows, aligned), _at(rows, groups)
+        columns = _at(rows, truth), _at(rows, original), _at(rows, aligned), sample.subset(rows)
         comparison = compare(scale, *columns, noise_floor)
         lost = comparison.finding is Finding.WORSE or _lost_on_one_answer(scale, *columns)
         slices.append(ComparedSlice(key, len(rows), comparison, lost))
@@ -84,14 +86,14 @@ def length_bias(
     scale: Scale,
     truth: Sequence[Value],
     verdicts: Sequence[Value],
-    groups: Sequence[str],
+    groups: Groups,
     lengths: Sequence[int],
 ) -> LengthBias:
     """A partial rank correlation. Undefined where no answer beats another, or the judge never errs."""
-    codes, (experts, judge, length) = by_group(
-        group_codes(groups), ranks(scale, truth), ranks(scale, verdicts), np.array(lengths, dtype=float)
+    sample, (experts, judge, length) = sorted_sample(
+        sample_of(groups), ranks(scale, truth), ranks(scale, verdicts), np.array(lengths, dtype=float)
     )
-    if not len(codes):
+    if not len(experts):
         return LengthBias(0, None, rewards_length=False)
     if is_ordered(scale):
         highest_is_worst = bool(scale.values) and scale.is_negative(scale.values[-1])
@@ -103,10 +105,11 @@ def length_bias(
     else:
         known = (experts[:, None] == np.unique(experts)).astype(float)
     both = np.column_stack((favour, mid_ranks(length)))
+    root = 1 if sample.weights is None else np.sqrt(sample.weights)[:, None]
     # Rounded, so that a perfect fit leaves zeros and not a correlation between rounding errors.
-    unexplained = (both - known @ np.linalg.lstsq(known, both)[0]).round(9)
-    estimate = correlation(unexplained[:, 0], unexplained[:, 1], codes)
-    return LengthBias(len(codes), estimate, rewards_length=estimate is not None and estimate.low > 0)
+    unexplained = (both - known @ np.linalg.lstsq(known * root, both * root)[0]).round(9)
+    estimate = correlation(unexplained[:, 0], unexplained[:, 1], sample)
+    return LengthBias(len(experts), estimate, rewards_length=estimate is not None and estimate.low > 0)
 
 
 def _rows_by_key(keys: Sequence[str | None]) -> dict[str | None, list[int]]:
@@ -129,12 +132,12 @@ def _lost_on_one_answer(
     truth: Sequence[Value],
     original: Sequence[Value],
     aligned: Sequence[Value],
-    groups: Sequence[str],
+    groups: Groups,
 ) -> bool:
     """Kappa is blind where the experts gave one answer throughout, so there broken traces face fixed ones."""
     if len(set(truth)) > 1:
         return False
-    codes, (experts, before, after) = sorted_rows(scale, groups, truth, original, aligned)
+    sample, (experts, before, after) = sorted_rows(scale, groups, truth, original, aligned)
     changed = (before == experts) != (after == experts)
-    broken = coded_rate((before == experts)[changed], codes[changed]).estimate
+    broken = sample.rate(before == experts, changed).estimate
     return broken is not None and broken.low > 0.5
