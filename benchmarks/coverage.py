@@ -68,7 +68,7 @@ class Population:
         self.truth = self._answers(self.quality)
 
     def judge(self, kappa: float, bias: float = 0.0, noise: Floats | None = None, alike: float = 1) -> Floats:
-        """The verdicts of a judge with this true kappa. Its own noise has correlation `alike` with `noise`."""
+        """The verdicts of a judge with this true kappa. Its noise has correlation `alike` with `noise`."""
         own = self.noise()
         noise = own if noise is None else alike * noise + np.sqrt(1 - alike**2) * own
 

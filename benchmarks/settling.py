@@ -1,6 +1,6 @@
 """How many labels does settling save, and do its findings hold? Run as `python -m benchmarks.settling`.
 
-Each run starts from 100 random held-out labels and follows the product's procedure: score a pool, draw a list,
+Each run starts from 100 random held-out labels and follows the product's steps: score a pool, draw a list,
 take a look, and stop when the finding is settled. One listed trace in twenty is skipped. The alternative is
 random labeling with a 99% interval, where every held-out label costs a teach label too.
 """

@@ -88,7 +88,7 @@ class Variances:
         )
 
     def _growth(self) -> tuple[Floats, Floats, Floats]:
-        """Ever larger allocations: the labels that each adds, the pool that it needs, and its strata's labels."""
+        """Ever larger allocations: the labels that each adds, the pool it needs, and its strata's labels."""
         best = self.shares * np.sqrt(self.within)
         labels = np.maximum(self.labels, _TOTALS * best / max(best.sum(), 1e-12))
         added = labels - self.labels

@@ -49,7 +49,7 @@ class Comparison:
     `mcnemar_p` tests those two counts. It is detail: it ignores groups, skew and repeated looks.
     `more_labels` would likely settle an inconclusive finding, if the gain is as it looks and at least
     `SMALLEST_USEFUL_GAIN`. It is None where the finding is settled, the gain is undefined or the judges
-    never differ. `confidence` is the level of the gain's interval, and `look` what later looks must allow for.
+    never differ. `confidence` is the level of the gain's interval, and `look` what later looks allow for.
     """
 
     original: Agreement

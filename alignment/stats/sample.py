@@ -59,7 +59,7 @@ class Sample:
         return replace(self.subset(order), strata=strata)
 
     def subset(self, rows: Sequence[int] | Codes) -> "Sample":
-        """These rows alone. Which unlabelled traces belong with them is unknown, so the strata are dropped."""
+        """These rows alone. Which unlabelled traces go with them is unknown, so the strata are dropped."""
         at = np.asarray(rows, dtype=np.intp)
         return Sample(self.groups[at], None if self.weights is None or not len(at) else self.weights[at])
 
@@ -129,7 +129,7 @@ def _two_phases(
     """What each trace of the pool adds to the sums, its group, and the mean of each labelled row's stratum.
 
     Every trace adds its stratum's mean, and a labelled one also its weighted distance from that mean. The
-    spread of those parts between groups holds both errors: of drawing the pool, and of drawing labels from it.
+    spread of those parts between groups holds both errors: of drawing the pool, and of drawing its labels.
     """
     names, stratum = np.unique(strata.of_rows, return_inverse=True)
     totals = np.bincount(stratum, weights)

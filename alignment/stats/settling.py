@@ -21,7 +21,7 @@ MOST_WORTH_ASKING = 400  # Further labels: about a day of an expert's time.
 
 
 class Goal(StrEnum):
-    """The question to settle: is the candidate better, at most a margin worse, or under the false-pass limit?"""
+    """What to settle: is the candidate better, at most a margin worse, or under the false-pass limit?"""
 
     BETTER = "better"
     NO_WORSE = "no-worse"
