@@ -14,8 +14,10 @@ from alignment.ui.text import plain
 from alignment.workflows.jobs import find_job
 from alignment.workflows.judging.judges import evidence_for
 from alignment.workflows.judging.scoring import score
+from alignment.workflows.review.choosing import review_chosen
 from alignment.workflows.review.figures import figures_of
-from alignment.workflows.review.meetings import brief, review_chosen
+from alignment.workflows.review.later import score_later
+from alignment.workflows.review.meetings import brief, lesson_of
 from alignment.workflows.review.review import Review, labelled_sources
 from alignment.workflows.teaching.alignments import alignment_records
 
@@ -80,10 +82,38 @@ def offer_choices(review: Review) -> None:
             )
 
 
+def offer_scoring(review: Review) -> None:
+    """One button that brings the figures up to date, where labels lack verdicts."""
+    if run_id := review.run_id:
+        if unscored := {row.trace_id for row in (*review.newer, *(row for row in review.rows if row.error))}:
+            newer = counted(len(review.newer), "newer label")
+            offer_job(
+                f"Score the {newer}"
+                if review.newer
+                else f"Try the {len(unscored):,} without a verdict again",
+                ("later", store, run_id),
+                lambda progress: score_later(store, run_id, unscored, progress),
+                primary=bool(review.newer),
+            )
+        if review.is_retired and not review.newer:
+            screens.link("label", "Label a fresh draw")
+    elif judge.live:
+        scored = {trace_id for source in sources.values() if source.is_live for trace_id in source.verdicts}
+        if lacking := sum(row.trace_id not in scored for row in (*review.rows, *review.newer)):
+            offer_job(
+                f"Run version {judge.live.number} on {counted(lacking, 'labelled trace')}",
+                job_key := ("score", store, judge.name),
+                lambda progress: score(store, judge.name, progress=progress),
+                primary=True,
+            )
+            if (job := find_job(job_key)) and job.result and (errors := list(job.result.errors.values())):
+                st.error(plain(f"It failed on {counted(len(errors), 'trace')}. {errors[0]}"))
+
+
 review = chosen_review()
 figures = figures_of(review)
 show_finding(figures)
-if not (review.rows or review.uncounted):
+if not (review.rows or review.uncounted or review.newer):
     with st.container(horizontal=True):
         screens.link("label", "Label traces")
         screens.link("data", "Import labels", primary=False)
@@ -93,21 +123,15 @@ with st.container(horizontal=True, vertical_alignment="center"):
     show_subject(figures)
     offer_choices(review)
     offer_report(store, judge, lambda: brief(store, judge, review))
+offer_scoring(review)
 show_overview(figures)
 
-if review.run_id:
-    show_decision(store, judge, review.run_id, can_act=True)
+if run_id := review.run_id:
+    # Once it is decided, another review would be the default, and the answer would not be seen.
+    show_decision(store, judge, run_id, can_act=True, on_decided=lambda: show(run_id, None))
 elif judge.live:
-    scored = {trace_id for source in sources.values() if source.is_live for trace_id in source.verdicts}
-    if lacking := sum(row.trace_id not in scored for row in (*review.rows, *review.uncounted)):
-        offer_job(
-            f"Run version {judge.live.number} on {lacking:,} labelled traces",
-            job_key := ("score", store, judge.name),
-            lambda progress: score(store, judge.name, progress=progress),
-            primary=not figures.counted,
-        )
-        if (job := find_job(job_key)) and job.result and (errors := list(job.result.errors.values())):
-            st.error(plain(f"It failed on {counted(len(errors), 'trace')}. {errors[0]}"))
+    if lesson := lesson_of(store, judge, review):
+        show_decision(store, judge, lesson, can_act=True)
 elif not review.names:
     screens.link("judges", "Create the judge")
 

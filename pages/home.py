@@ -16,6 +16,24 @@ from alignment.workflows.standing import Standing, standings
 store = current_store()
 
 
+def show_figure(standing: Standing) -> None:
+    if not ((measured := standing.agreement) and measured.accuracy):
+        return
+    who = labellers(standing.is_model_labelled)
+    if standing.doubt:
+        st.markdown(f"How well the live version agrees with {who}")
+        st.subheader("Not known yet", anchor=False)
+        st.caption(plain(standing.doubt))
+        return
+    st.markdown(f"The live version agrees with {who}")
+    st.subheader(percent(measured.accuracy), anchor=False)  # A metric would cut the interval off.
+    evidence = (
+        f"Kappa {number(measured.kappa)}, on {counted(measured.n, 'labelled trace')} that it was not taught."
+    )
+    missing = f" Left out for want of a verdict: {standing.missing:,}." * bool(standing.missing)
+    st.caption(f"{evidence}{missing} In brackets: 95% intervals.")
+
+
 def show(standing: Standing) -> None:
     with st.container(border=True):
         about, figure = st.columns([2, 1], gap="large", vertical_alignment="center")
@@ -30,13 +48,16 @@ def show(standing: Standing) -> None:
             question = f"*{plain(standing.question)}*  \n" if standing.version and standing.question else ""
             st.markdown(question + plain(standing.summary))
             step = standing.next_step
-            screens.link(step.screen, step.title, key=f"next_{standing.name}", judge=standing.name)
-        if (measured := standing.agreement) and measured.accuracy:
-            with figure.container(gap=None):
-                st.markdown(f"The live version agrees with {labellers(standing.is_model_labelled)}")
-                st.subheader(percent(measured.accuracy), anchor=False)  # A metric would cut the interval off.
-                evidence = f"Kappa {number(measured.kappa)}, on {counted(measured.n, 'held-out trace')}."
-                st.caption(f"{evidence} In brackets: 95% intervals.")
+            screens.link(
+                step.screen,
+                step.title,
+                primary=True,
+                key=f"next_{standing.name}",
+                judge=standing.name,
+                **step.query,
+            )
+        with figure.container(gap=None):
+            show_figure(standing)
 
 
 with st.container(horizontal=True, vertical_alignment="bottom"):

@@ -19,7 +19,7 @@ add_styles()
 
 
 def open_meeting(meeting_id: str | None) -> None:
-    for key in ("meeting", "step"):
+    for key in ("meeting", "step", "list", "trace"):
         st.query_params.pop(key, None)
     if meeting_id:
         st.query_params["meeting"] = meeting_id
@@ -54,7 +54,10 @@ def show_lobby() -> None:
 def offer_sharing(meeting: meetings.Meeting) -> None:
     if any(record.run_id == meeting.id for record in sharing.shared_meetings(store)):
         st.button("Stop sharing", on_click=sharing.stop_sharing, args=(store, judge.name, meeting.id))
-    elif st.button("Share with experts", help="They can read it, and its traces then count as seen."):
+    elif st.button(
+        "Share with experts",
+        help="They can read its held-out mistakes too, so later edits need fresh labels.",
+    ):
         with st.spinner("Sharing"):
             sharing.share_meeting(store, judge.name, meeting.id)
         st.rerun()

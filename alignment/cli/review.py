@@ -65,6 +65,8 @@ def agreement(
         "unresolved": len(figures.tied),
         "taught": len(review.uncounted),
         "model_labelled": figures.is_model_labelled,
+        "doubt": figures.doubt,
+        "headline": figures.headline,
         "notes": notes,
     }
     if found:
@@ -80,7 +82,11 @@ def agreement(
 @click.command()
 @click.argument("judge")
 @click.option("--output", "-o", type=_file, help="The HTML file. Default: JUDGE-report.html.")
-@click.option("--rows", type=_file, help="Also write the rows behind it, as .csv or .xlsx.")
+@click.option(
+    "--rows",
+    type=_file,
+    help="Also write the rows behind it, as .csv or .xlsx. Later edits then need fresh labels.",
+)
 @click.option("--figures-only", is_flag=True, help="Leave out all trace text.")
 @click.option("--run", "run_id", metavar="RUN_ID", help="Report on this alignment.")
 @click.option("--meeting", "meeting_id", metavar="RUN_ID", help="Report on this meeting, as it stood.")
@@ -99,7 +105,7 @@ def report(
     source: str | None,
     against: str | None,
 ) -> Output:
-    """Write one HTML file on JUDGE, from stored verdicts. By default on its newest alignment."""
+    """Write one HTML file on JUDGE, from stored verdicts. By default on what Agreement opens on."""
     from alignment.ui.review import report_file
 
     progress("Reading labels", 0, 0)

@@ -1,9 +1,12 @@
-"""What people did once they had seen a judge's verdict. Such work is no longer blind, so it is kept apart."""
+"""What people did once they had seen a judge's verdict. Such work is no longer blind, so it is marked."""
 
 import json
+from dataclasses import replace
 
+from alignment.labels.consensus import consensus
 from alignment.labels.evidence import Labelled
 from alignment.labels.flags import Flag, FlagKind, current_flags
+from alignment.labels.label import current_labels
 from alignment.labels.question import Question
 from alignment.labels.records import Listing
 from alignment.labels.scale import Value
@@ -16,12 +19,22 @@ def first_opening(trace: Listing, judge: str) -> Flag | None:
 
 
 def blind_value(item: Labelled, question: Question) -> Value | None:
-    """The consensus as it stood when the verdict was first opened.
+    """The consensus of the labels given before the verdict was opened. Where they have none, today's.
 
     People look again only at labels that the judge disputes, so their corrections flatter the judge.
+    It is read from the trace's own history, so a label that was deleted has no say.
     """
-    opening = first_opening(item.trace, question.judge)
-    return question.scale.read(json.loads(opening.metadata[CONSENSUS])) if opening else item.value
+    if not (opening := first_opening(item.trace, question.judge)):
+        return item.value
+    replaced_since = {note.overrides for note in item.trace.notes if note.time_ms > opening.time_ms}
+    earlier = tuple(
+        replace(note, valid=note.valid or note.id in replaced_since)
+        for note in item.trace.notes
+        if note.time_ms <= opening.time_ms
+    )
+    labels = current_labels(replace(item.trace, notes=earlier), question.judge, question.scale)
+    then = consensus(labels, question.scale)
+    return item.value if then is None else then
 
 
 def room_notes(item: Labelled, judge: str) -> list[str]:

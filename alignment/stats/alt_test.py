@@ -13,6 +13,7 @@ import numpy as np
 
 from alignment.errors import SamepageError
 from alignment.labels.scale import Scale, Value
+from alignment.stats.agreement import Agreement
 from alignment.stats.estimate import Codes, Floats, Rate, coded_rate, group_codes
 from alignment.stats.raters import Ratings
 from alignment.stats.rows import is_ordered, ranks
@@ -35,7 +36,8 @@ class Contest:
 class AltTest:
     """`winning_rate` and `advantage` follow the paper, which takes traces to be independent.
 
-    `passed` says that the judge won at least half of the `contests`, which do not.
+    `passed` says that the judge won at least half of the `contests`, which do not, and that no `doubt`
+    stands against it.
     """
 
     winning_rate: float
@@ -43,6 +45,19 @@ class AltTest:
     passed: bool
     epsilon: float
     contests: tuple[Contest, ...]
+    doubt: str | None = None
+
+
+def beats_baseline(judge: Agreement) -> bool:
+    """Whether the judge is clearly better than always giving the commonest answer.
+
+    On skewed labels that constant answer can pass the alt-test by its head start alone. Numbers seldom match
+    exactly, so for them it is kappa that must clear zero.
+    """
+    if not judge.confusion:
+        return judge.kappa is not None and judge.kappa.low > 0
+    baseline = judge.baseline.estimate
+    return bool(judge.accuracy and baseline and judge.accuracy.low > baseline.value)
 
 
 def alt_test(

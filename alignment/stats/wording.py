@@ -11,7 +11,8 @@ from alignment.stats.noise import Noise
 from alignment.stats.raters import Reliability
 
 UNDEFINED = "undefined"
-_HELD_OUT = "held-out trace"
+HELD_OUT = "held-out trace"
+ALIGNED_NAMES = ("the original", "the aligned judge")
 
 
 def percent(estimate: Estimate | None) -> str:
@@ -45,27 +46,63 @@ def labellers(is_model_labelled: bool) -> str:
 def finding_sentence(
     comparison: Comparison,
     is_model_labelled: bool,
-    names: tuple[str, str] = ("the original", "the aligned judge"),
-    noun: str = _HELD_OUT,
+    names: tuple[str, str] = ALIGNED_NAMES,
+    noun: str = HELD_OUT,
+    *,
+    doubt: str | None = None,
+    passes_more: bool = False,
 ) -> str:
+    """The finding in words. `doubt` says why none is claimed, and `passes_more` that false passes rose."""
     n, who, (old, new) = comparison.aligned.n, labellers(is_model_labelled), names
     if not n:
         return f"No {noun}s have a label and both judges' verdicts, so {new} could not be measured."
     evidence = f"kappa gain {gain(comparison.kappa_gain)} on {counted(n, noun)}"
+    if doubt:
+        return f"It is not known whether {new} is better than {old}, because {doubt}: {evidence}."
     if comparison.finding is not Finding.INCONCLUSIVE:
-        return (
-            f"{re.sub('^the ', 'The ', new)} agrees with {who} {comparison.finding} than {old}: {evidence}."
-        )
+        answer = f"{re.sub('^the ', 'The ', new)} agrees with {who} {comparison.finding} than {old}"
+        before, after = comparison.original.false_pass, comparison.aligned.false_pass
+        if passes_more and before.estimate and after.estimate:
+            rise = f"{after.estimate.value:.0%}, up from {before.estimate.value:.0%}"
+            rates = f"False passes went from {share(before)} to {share(after)}."
+            return f"{answer}, but it passes more of the failures ({rise}): {evidence}. {rates}"
+        return f"{answer}: {evidence}."
     unclear = f"It is not yet clear whether {new} is better than {old}: {evidence}."
     if comparison.kappa_gain is None:
         return f"{unclear} The labels and one judge give the same answer on every trace."
     if not (more := comparison.more_labels):
         return f"{unclear} The two gave the same verdict on every one."
-    traces = f"{2 * more:,} more traces, half of them held out," if noun == _HELD_OUT else f"{more:,} more"
+    traces = f"{2 * more:,} more traces, half of them held out," if noun == HELD_OUT else f"{more:,} more"
     return f"{unclear} Labels on about {traces} would likely settle it."
 
 
-def agreement_sentence(name: str, agreement: Agreement, is_model_labelled: bool) -> str:
+def waiting_sentence(count: int) -> str:
+    """What follows a headline whose judges have not been run on the newest labels. Empty for none."""
+    return f" Not scored yet: {counted(count, 'newer label')}." * bool(count)
+
+
+def retired_sentence(count: int, *, are_shown: bool) -> str:
+    if not count:
+        return ""
+    why = "held-out mistakes had been opened, or five candidates tried, before this judge was made"
+    if are_shown:
+        return (
+            f"These figures are from {counted(count, 'retired label')} and may flatter it, since {why}. "
+            "Label more traces to test it on a fresh draw."
+        )
+    return f"It is measured on a fresh draw, without {counted(count, 'earlier held-out label')}: {why}."
+
+
+def agreement_sentence(
+    name: str, agreement: Agreement, is_model_labelled: bool, doubt: str | None = None
+) -> str:
+    """One judge's figures in words. With a `doubt`, the sentence leads with that and claims nothing."""
+    if doubt:
+        exact = f" and agreement {percent(agreement.accuracy)}" * bool(agreement.confusion)
+        return (
+            f"It is not known how well {name} agrees with {labellers(is_model_labelled)}, because {doubt}: "
+            f"kappa {number(agreement.kappa)}{exact} on just the {counted(agreement.n, 'trace')} measured."
+        )
     if not agreement.confusion:  # Numbers seldom match exactly.
         return (
             f"Against {labellers(is_model_labelled)}, {name} is off by {number(agreement.mean_error)} "
@@ -100,8 +137,9 @@ def noise_sentence(noise: Noise) -> str:
 
 def alt_test_sentence(name: str, test: AltTest) -> str:
     won, answer = sum(each.won for each in test.contests), "can" if test.passed else "is not shown to"
+    because = f", because {test.doubt}" if test.doubt else ""
     return (
-        f"{name} {answer} stand in for a rater: it could replace {won} of {len(test.contests)} "
+        f"{name} {answer} stand in for a rater{because}: it kept up with {won} of {len(test.contests)} "
         f"(alt-test, epsilon {test.epsilon:g}; winning rate {test.winning_rate:.2f}, "
         f"advantage {test.advantage:.2f})."
     )

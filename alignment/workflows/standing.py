@@ -1,24 +1,31 @@
 """Where each judge stands in the loop, and its one next step."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from alignment.errors import SamepageError
 from alignment.labels.evidence import Evidence
 from alignment.labels.readiness import GOOD_TEACH, MIN_TEACH
 from alignment.stats.agreement import Agreement
 from alignment.stats.comparison import Finding
-from alignment.stats.wording import answer_and_evidence, counted
+from alignment.stats.wording import answer_and_evidence, counted, waiting_sentence
 from alignment.store import registry
 from alignment.store.connection import Store
+from alignment.store.registry import Version
+from alignment.store.runs import Record
 from alignment.workflows.jobs import find_job
 from alignment.workflows.judging.judges import JudgeState, evidence_for, find_judge, judge_names
-from alignment.workflows.teaching.adopting import last_decision, why_not_adoptable
+from alignment.workflows.review.caveats import bounds_sentence
+from alignment.workflows.review.choosing import alignments_of_live, waiting_candidates
+from alignment.workflows.review.figures import Figures, figures_of
+from alignment.workflows.review.minutes import Act
+from alignment.workflows.review.review import Review, review_verdicts
+from alignment.workflows.teaching.adopting import last_decision
 from alignment.workflows.teaching.aligning import job_key
 from alignment.workflows.teaching.alignments import (
     Alignment,
-    alignment_records,
-    finished_record,
     load_alignment,
+    stored_alignment,
 )
 
 LABELS_WORTH_ALIGNING_AGAIN = 20
@@ -26,13 +33,20 @@ LABELS_WORTH_ALIGNING_AGAIN = 20
 
 @dataclass(frozen=True)
 class Step:
+    """A link to a screen. `query` makes it open on what the summary speaks of."""
+
     screen: str
     title: str
+    query: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Standing:
-    """`agreement` is the live version's, from the last alignment that measured it."""
+    """Where a judge stands today.
+
+    `agreement` is the live version's, as `samepage agreement` gives it from stored verdicts. `doubt` says why
+    that figure cannot be taken as it stands, and `missing` counts the labelled traces that it leaves out.
+    """
 
     name: str
     version: int | None
@@ -42,6 +56,8 @@ class Standing:
     labelled: int = 0
     is_model_labelled: bool = False
     agreement: Agreement | None = None
+    doubt: str | None = None
+    missing: int = 0
 
     @property
     def version_text(self) -> str:
@@ -59,55 +75,81 @@ def standing(store: Store, name: str) -> Standing:
         live = registry.live_versions(store).get(name)
         return Standing(name, live.number if live else None, str(error), Step("judges", "Give it a scale"))
     evidence = evidence_for(store, judge)
-    finished = [record for record in alignment_records(store, name) if record.is_finished]
-    last = load_alignment(store, finished[0].run_id) if finished else None
-    summary, step = _next_step(store, judge, evidence, last)
+    live = _live_figures(store, judge, evidence)
+    summary, step = _next_step(store, judge, evidence, live)
     version = judge.live.number if judge.live else None
-    counts = len(evidence.labelled), evidence.is_model_labelled
-    return Standing(name, version, summary, step, judge.question.text, *counts, _measured(judge, last))
+    found = Standing(
+        name, version, summary, step, judge.question.text, len(evidence.labelled), evidence.is_model_labelled
+    )
+    if live is None:
+        return found
+    doubt = live.doubt and f"{live.doubt[0].upper()}{live.doubt[1:]}.{bounds_sentence(live)}"
+    return replace(found, agreement=live.judges[0], doubt=doubt, missing=live.missing)
 
 
-def _next_step(
-    store: Store, judge: JudgeState, evidence: Evidence, last: Alignment | None
-) -> tuple[str, Step]:
+def _live_figures(store: Store, judge: JudgeState, evidence: Evidence) -> Figures | None:
+    """None until the live version has a verdict on a label that may measure it."""
+    if not (judge.live and evidence.labelled):
+        return None
+    review = review_verdicts(store, judge)
+    is_live = (review.source or "").partition(" ")[0] == f"v{judge.live.number}"
+    return figures if is_live and (figures := figures_of(review)).counted else None
+
+
+def _next_step(store: Store, judge: JudgeState, evidence: Evidence, live: Figures | None) -> tuple[str, Step]:
     teach, label = len(evidence.teach), Step("label", "Label traces")
     if judge.live is None:
         return "It has labels, but no judge of this name is registered.", Step("judges", "Create the judge")
     if (job := find_job(job_key(store, judge.name))) and job.is_running:
         return "It is being aligned now.", Step("align", "Watch the alignment")
-    if last is None or _measured(judge, last) is None:
+    for waiting in waiting_candidates(store, judge):
+        if waiting.comparison.finding is not Finding.WORSE:
+            summary = answer_and_evidence(waiting.headline)[0] + waiting_sentence(len(waiting.waiting))
+            return summary, Step("agreement", "Review and decide", {"run": waiting.run_id})
+    if not (records := alignments_of_live(store, judge)):
         if teach < MIN_TEACH:
             return f"It needs about {2 * (MIN_TEACH - teach)} more labels before it can be aligned.", label
         if teach < GOOD_TEACH:
             return "It can be aligned now, though more labels would help.", Step(
                 "readiness", "Check readiness"
             )
-        return "It has enough labels, and this version has not been measured.", Step(
+        return "It has enough labels, and this version has not been aligned.", Step(
             "align", "Align the judge"
         )
-    is_live = last.changed and last.candidate.digest == judge.live.definition.digest
-    if (
-        not is_live
-        and last.comparison.finding is not Finding.WORSE
-        and not why_not_adoptable(last, judge.live)
-        and not last_decision(finished_record(store, last.run_id))
-    ):
-        return answer_and_evidence(last.headline)[0], Step("agreement", "Review and decide")
+    last, review = stored_alignment(store, records[0].run_id), live and live.review
+    if review and (unscored := _unscored(review, last)):
+        summary = f"Version {judge.live.number} has no verdict on {counted(unscored, 'newer label')}."
+        return summary, Step("agreement", "Score the new labels", {"source": review.source or ""})
+    if review and review.is_retired:
+        return "The live version needs fresh held-out labels to be tested on.", label
     if (new := teach - len(last.teach_rows)) >= LABELS_WORTH_ALIGNING_AGAIN:
         return f"It has {counted(new, 'new teach label')} since it was last aligned.", Step(
             "align", "Align again"
         )
-    return (
-        "The aligned judge is live. New labels keep its figures current." if is_live else last.headline,
-        label,
+    return _last_outcome(store, judge.live, records), label
+
+
+def _unscored(review: Review, last: Alignment) -> int:
+    """How many labels have come since the alignment, and lack a verdict that the judge could give."""
+    asked = {row.trace_id for row in (*last.rows, *last.teach_rows)}
+    return sum(
+        not (row.aligned or row.error or row.trace_id in asked)
+        and row.value is not None
+        and max(label.time_ms for label in row.labels) > last.time_ms
+        for row in (*review.rows, *review.newer)
     )
 
 
-def _measured(judge: JudgeState, last: Alignment | None) -> Agreement | None:
-    if judge.live is None or last is None:
-        return None
-    measured = {
-        last.candidate.digest: last.comparison.aligned,
-        last.original.digest: last.comparison.original,
-    }
-    return measured.get(judge.live.definition.digest)
+def _last_outcome(store: Store, live: Version, records: Sequence[Record]) -> str:
+    """What came of aligning, where no candidate is worth a decision."""
+    if any(r.tags["candidate"] == live.definition.digest != r.tags["original"] for r in records):
+        return "The aligned judge is live."
+    if decision := last_decision(records[0]):
+        if decision.act is Act.REJECT:
+            return f"The candidate was rejected, so version {live.number} stays live."
+        if decision.act in (Act.ADOPT, Act.ROLL_BACK):
+            return f"The aligned judge was rolled back. Version {live.number} is the earlier judge again."
+    last = load_alignment(store, records[0].run_id)
+    if last.changed and last.comparison.finding is not Finding.WORSE:
+        return f"The aligned judge is not live. Version {live.number} is the judge that it started from."
+    return answer_and_evidence(last.headline)[0]

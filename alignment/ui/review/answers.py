@@ -53,7 +53,8 @@ def answers_html(review: Review, row: Row, flags: Sequence[Flag], *, with_verdic
 def minute_line(minute: Minute, *, with_text: bool = True, with_trace: bool = True) -> str:
     version = f" as version {minute.about}" if minute.act in (Act.ADOPT, Act.ROLL_BACK) else ""
     line = f"{CAPTIONS[minute.act]}{version} ({minute.by}, {moment(minute.time_ms)})."
-    trace = f"Trace {minute.about}." * (with_trace and minute.act in _RULINGS)
+    quoted = f"On “{minute.preview}” ({minute.about})." if minute.preview and with_text else None
+    trace = (quoted or f"Trace {minute.about}.") * (with_trace and minute.act in _RULINGS)
     return " ".join(filter(None, (line, minute.text * with_text, trace)))
 
 

@@ -29,12 +29,16 @@ class Chart:
 
 @dataclass(frozen=True)
 class Section:
-    """The answer in a sentence, the pictures, then the detail as HTML. `picks` add to those of the charts."""
+    """The answer in a sentence, the pictures, then the detail as HTML.
+
+    `picks` add to those of the charts. `first` is the one to read before all others.
+    """
 
     lead: str
     charts: Sequence[Chart] = ()
     detail: str = ""
     picks: Sequence[Pick] = ()
+    first: Pick | None = None
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -38,7 +38,14 @@ def attempt(act: Callable[[], object], by: str | None = None) -> None:
         st.rerun()
 
 
-def show_decision(store: Store, judge: JudgeState, run_id: str, *, can_act: bool) -> None:
+def show_decision(
+    store: Store,
+    judge: JudgeState,
+    run_id: str,
+    *,
+    can_act: bool,
+    on_decided: Callable[[], None] | None = None,
+) -> None:
     alignment, record = load_alignment(store, run_id), finished_record(store, run_id)
     if not alignment.changed:
         return
@@ -49,34 +56,41 @@ def show_decision(store: Store, judge: JudgeState, run_id: str, *, can_act: bool
     if problem := adopting.why_not_adoptable(alignment, judge.live):
         st.caption("Another version has replaced it since." if is_adopted else plain(problem))
     elif can_act and is_adopted:
-        _offer_next_steps(store, run_id)
+        _offer_next_steps(store, run_id, on_decided)
     elif can_act:
         show_held_text(store, judge.name, run_id)
-        _decide(store, run_id, needs_a_reason=adopting.needs_a_reason(alignment))
+        _decide(store, run_id, on_decided, needs_a_reason=adopting.needs_a_reason(alignment))
     elif not minutes:
         st.info("No decision has been made yet.")
 
 
-def _decide(store: Store, run_id: str, *, needs_a_reason: bool) -> None:
+def _decide(
+    store: Store, run_id: str, on_decided: Callable[[], None] | None, *, needs_a_reason: bool
+) -> None:
     acts: dict[str, Callable[..., object]] = {
         "Adopt": adopting.adopt,
         "Reject": partial(adopting.decline, act=Act.REJECT),
         "Label more": partial(adopting.decline, act=Act.LABEL_MORE),
     }
     hint = "Needed to adopt a judge that measured worse" if needs_a_reason else "Optional"
-    _ask(store, run_id, acts, "Reject" if needs_a_reason else "Adopt", hint)
+    _ask(store, run_id, acts, "Reject" if needs_a_reason else "Adopt", hint, on_decided)
 
 
-def _offer_next_steps(store: Store, run_id: str) -> None:
+def _offer_next_steps(store: Store, run_id: str, on_decided: Callable[[], None] | None) -> None:
     with st.container(horizontal=True):
         screens.link("evaluate", "Test a release with it", primary=False)
         screens.link("monitor", "Monitor live traffic with it", primary=False)
         with st.popover("Undo the adoption", icon=":material/undo:"), st.container(width=480):
-            _ask(store, run_id, {"Roll back": adopting.roll_back}, "Roll back", "Optional")
+            _ask(store, run_id, {"Roll back": adopting.roll_back}, "Roll back", "Optional", on_decided)
 
 
 def _ask(
-    store: Store, run_id: str, acts: Mapping[str, Callable[..., object]], leading: str, hint: str
+    store: Store,
+    run_id: str,
+    acts: Mapping[str, Callable[..., object]],
+    leading: str,
+    hint: str,
+    on_decided: Callable[[], None] | None,
 ) -> None:
     with (
         st.form(f"decide_{run_id}_{leading}", enter_to_submit=False, border=False),
@@ -90,4 +104,6 @@ def _ask(
             if st.form_submit_button(title, type="primary" if title == leading else "secondary")
         ]
     if pressed:
+        if on_decided:
+            on_decided()
         attempt(lambda: pressed[0](store, run_id, by=by, why=why), by)

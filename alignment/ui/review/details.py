@@ -18,7 +18,6 @@ from alignment.workflows.judging.noise import MAX_TRACES, USUAL_RUNS, measure_no
 from alignment.workflows.judging.scoring import score
 from alignment.workflows.review.figures import Figures
 from alignment.workflows.review.history import history
-from alignment.workflows.review.later import score_later
 from alignment.workflows.review.meetings import lesson_of
 from alignment.workflows.review.pass_rate import app_pass_rate, is_quick, read_verdicts, reading_verdicts
 from alignment.workflows.review.tolerance import set_tolerable_rate
@@ -38,17 +37,17 @@ def show_details(store: Store, judge: JudgeState, figures: Figures) -> None:
             follow(job, can_cancel=False)
         elif job and job.error:
             show_job(job)
-        elif found and not job and not is_quick(store):
+        elif found and found.labelled.n and not job and not is_quick(store):
             if st.button("Count the verdicts on all traces"):
                 read_verdicts(store, judge, review.source)
                 st.rerun()
-        elif found and not found.judged and judge.live:
+        elif found and found.labelled.n and not found.judged and judge.live:
             work = partial(_score_all, store, judge.name)
             offer_job("Score all traces", ("score_all", store, judge.name), work)
 
     def trust() -> None:
         show_section(sections.trust(figures), "trust")
-        _offer_checks(store, judge, figures)
+        _offer_noise(store, judge)
 
     tabs: dict[str, Callable[[], None]] = {
         "Mistakes": lambda: show_section(sections.mistakes(figures), "mistakes", reader.open),
@@ -101,17 +100,7 @@ def _ask_tolerance(store: Store, judge: JudgeState, tolerable: float | None) -> 
         st.error("Give a percentage above 0 and below 100.")
 
 
-def _offer_checks(store: Store, judge: JudgeState, figures: Figures) -> None:
-    run_id, unscored = (
-        figures.review.run_id,
-        {row.trace_id for row in figures.review.newer if not row.aligned},
-    )
-    if run_id and unscored:
-        offer_job(
-            f"Score the {len(unscored):,} newer labels",
-            ("later", store, run_id),
-            lambda progress: score_later(store, run_id, unscored, progress),
-        )
+def _offer_noise(store: Store, judge: JudgeState) -> None:
     if judge.live:
         offer_job(
             f"Measure the noise: run the live judge {USUAL_RUNS} times on up to {MAX_TRACES} traces",

@@ -20,8 +20,9 @@ def offer_report(
     files: dict[str, tuple[str, Callable[[], str | bytes]]] = {
         "Full report": ("report.html", lambda: html(figures_only=False)),
         "Figures only, no trace text": ("figures.html", lambda: html(figures_only=True)),
-        "The rows, for Excel": ("rows.xlsx", lambda: rows_sheet(briefing().review, "xlsx")),
+        "The rows, for Excel": ("rows.xlsx", lambda: rows_sheet(store, judge, briefing().review, "xlsx")),
     }
     with st.popover("Report", icon=":material/download:"):
         for title, (name, make) in files.items():
             st.download_button(title, make, f"{judge.name}-{name}", on_click="ignore", width="stretch")
+        st.caption("The rows show held-out mistakes, so later edits will need fresh held-out labels.")

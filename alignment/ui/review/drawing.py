@@ -64,16 +64,24 @@ def show_section(section: Section, key: str, opener: Opener | None = None) -> No
     if not clickable:
         show_html(section.detail)
     if opener and picks:
-        title = st.selectbox(
-            "Open traces",
-            list(picks),
-            index=None,
-            format_func=lambda title: f"{title} · {counted(len(picks[title].rows), 'trace')}",
-            placeholder="Click the chart, or choose here" if clickable else "Choose which",
-            help="Opening a verdict is recorded. If its label changes later, the figures keep the blind one.",
-            key=chosen,
-            width=560,
-        )
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            if first := section.first:
+                st.button(
+                    f"Read the {counted(len(first.rows), 'teach-side mistake')}",
+                    icon=":material/menu_book:",
+                    help="These are free to read: they never test a judge that you edit.",
+                    key=f"{key}_first",
+                    on_click=lambda: st.session_state.update({chosen: first.title}),
+                )
+            title = st.selectbox(
+                "Open traces",
+                list(picks),
+                index=None,
+                format_func=lambda title: f"{title} · {counted(len(picks[title].rows), 'trace')}",
+                placeholder="Click the chart, or choose here" if clickable else "Choose which",
+                key=chosen,
+                width=560,
+            )
         if title:
             opener(picks[title], f"{key}_{list(picks).index(title)}")
     if clickable:  # What a click opens stays next to the chart.

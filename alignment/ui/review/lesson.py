@@ -8,7 +8,7 @@ from alignment.labels.scale import Scale
 from alignment.stats.wording import counted
 from alignment.store.connection import Store
 from alignment.ui.review.blocks import Pick, Section, bullets, paragraph
-from alignment.workflows.teaching.alignments import Row, load_alignment
+from alignment.workflows.teaching.alignments import Row, stored_alignment
 from alignment.workflows.teaching.prompts import read_prompt
 
 _REASONS_SHOWN = 5
@@ -17,7 +17,7 @@ _REASONS_SHOWN = 5
 def learned(store: Store, run_id: str | None) -> Section:
     if run_id is None:
         return Section("No alignment made this judge, so it has learned nothing from the labels.")
-    alignment = load_alignment(store, run_id)
+    alignment = stored_alignment(store, run_id)
     prompt, scale = read_prompt(store, alignment.judge, run_id), alignment.question.scale
     items, picks = [], []
     for place, guideline in enumerate(prompt.guidelines if alignment.changed else (), 1):

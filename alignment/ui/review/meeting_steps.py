@@ -26,6 +26,14 @@ from alignment.workflows.review.sharing import shared_meetings
 from alignment.workflows.teaching.alignments import Row
 
 STEPS = ("1 · Finding", "2 · What it learned", "3 · Agenda", "4 · Decision")
+_VIEWS = {  # The agenda's views, by their names in the URL.
+    "flags": "Flags",
+    "disagreements": "Raters disagree",
+    "mistakes": "The judge's mistakes",
+    "held-out": "Held-out mistakes",
+    "matrix": "Matrix",
+    "slices": "Slices",
+}
 
 
 @dataclass(frozen=True)
@@ -100,8 +108,10 @@ def _agenda(room: Room) -> None:
     if not views:
         st.subheader("Nothing to discuss: no flags, no disagreements and no mistakes.", anchor=False)
         return
-    # Held-out verdicts are opened only on purpose.
-    first = next(view for view in (*views, None) if view != "Held-out mistakes")
+    linked = _VIEWS.get(st.query_params.get("list", ""))
+    first = st.session_state.setdefault(
+        f"first_list_{room.meeting.id}", linked if linked in views else views[0]
+    )
     view = st.pills(
         "Agenda",
         views,
@@ -111,13 +121,15 @@ def _agenda(room: Room) -> None:
         key=f"lists_{room.meeting.id}",
         label_visibility="collapsed",
     )
+    if view != linked:
+        st.query_params["list"] = next(name for name, title in _VIEWS.items() if title == view)
     if view == "Matrix":
         show_section(sections.mistakes(room.figures), "matrix", room.reader.open)
     elif view == "Slices":
         show_slices(room.figures, room.reader)
     elif view:
         place = list(lists).index(view)
-        room.reader.show(lists[view], f"agenda_{room.meeting.id}_{place}", blind=place < 2)
+        room.reader.show(lists[view], f"agenda_{room.meeting.id}_{place}", blind=place < 2, in_url=True)
 
 
 def _rulings(room: Room, row: Row, rows: Sequence[Row], verdicts_show: bool, key: str) -> None:

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from alignment.errors import SamepageError
 from alignment.store.connection import Store
-from alignment.workflows.judging.judges import find_judge
+from alignment.workflows.judging.judges import JudgeOrName, find_judge
 from alignment.workflows.review import meetings
+from alignment.workflows.review.choosing import review_chosen
 from alignment.workflows.review.figures import figures_of
 from alignment.workflows.review.sheet import rows_sheet
 
@@ -22,7 +23,7 @@ class Reported:
 
 def report(
     store: Store,
-    name: str,
+    name: JudgeOrName,
     path: str | PathLike[str] | None = None,
     *,
     rows: str | PathLike[str] | None = None,
@@ -32,7 +33,7 @@ def report(
     source: str | None = None,
     against: str | None = None,
 ) -> Reported:
-    """Write one HTML file from stored verdicts, by default on the judge's newest alignment."""
+    """Write one HTML file from stored verdicts, by default on what the Agreement screen opens on."""
     from alignment.ui.review.report import report_html
 
     if sum(map(bool, (run_id, meeting_id, source or against))) > 1:
@@ -42,13 +43,13 @@ def report(
         raise SamepageError(f"The rows go into a .csv or .xlsx file, not '{sheet.name}'.")
     store = store.read_once()
     judge = find_judge(store, name)
-    meeting = meetings.load_meeting(store, name, meeting_id) if meeting_id else None
+    meeting = meetings.load_meeting(store, judge.name, meeting_id) if meeting_id else None
     if meeting:
         briefing = meeting.briefing
     else:
-        briefing = meetings.brief(store, judge, meetings.review_chosen(store, judge, run_id, source, against))
-    written = Path(path or re.sub(r"[^\w -]", "_", name) + "-report.html")
+        briefing = meetings.brief(store, judge, review_chosen(store, judge, run_id, source, against))
+    written = Path(path or re.sub(r'[\x00-\x1f/\\:*?"<>|.]', "_", judge.name) + "-report.html")
     written.write_text(report_html(store, judge, briefing, meeting, figures_only=figures_only), "utf-8")
     if sheet:
-        sheet.write_bytes(rows_sheet(briefing.review, sheet.suffix[1:].lower()))
+        sheet.write_bytes(rows_sheet(store, judge, briefing.review, sheet.suffix[1:].lower()))
     return Reported(written, sheet, figures_of(briefing.review).headline)

@@ -17,7 +17,7 @@ from alignment.ui.charts.intervals import Mark, bar_chart, line_chart
 from alignment.ui.charts.matrix import confusion_chart, scatter_chart
 from alignment.ui.review.blocks import Chart, Pick, Section, bullets, paragraph, table
 from alignment.workflows.review import caveats
-from alignment.workflows.review.agenda import is_broken, is_fixed, is_mistake
+from alignment.workflows.review.agenda import is_broken, is_fixed, is_held_out, is_mistake
 from alignment.workflows.review.figures import Figures
 from alignment.workflows.review.history import Measured
 from alignment.workflows.review.pass_rate import AppPassRate
@@ -62,7 +62,10 @@ def mistakes(figures: Figures) -> Section:
     if found := figures.comparison:
         lead = f"{figures.review.subject} fixed {counted(found.fixed, 'trace')} and broke {found.broken:,}."
         picks += [Pick("Fixed", figures.where(is_fixed)), Pick("Broken", figures.where(is_broken))]
-    return Section(lead, [_matrix(figures, place) for place in range(len(figures.judges))], picks=picks)
+    every = (*figures.review.rows, *figures.review.uncounted)
+    free = Pick("Teach-side mistakes", [row for row in every if is_mistake(row) and not is_held_out(row)])
+    charts = [_matrix(figures, place) for place in range(len(figures.judges))]
+    return Section(lead, charts, picks=[free, *picks], first=free if free.rows else None)
 
 
 @lru_cache(_KEPT)
@@ -105,7 +108,7 @@ def good_enough(figures: Figures, pass_rate: AppPassRate | None) -> Section:
     contests = (
         [c.rater, share(c.advantage), "Yes" if c.won else "No"] for c in (test.contests if test else ())
     )
-    detail += table(["Rater", "The judge did at least as well", "It could replace them"], contests)
+    detail += table(["Rater", "The judge did at least as well", "It kept up with them"], contests)
     charts = []
     # Without a limit to draw, this would only repeat the overview.
     if figures.scale.negatives and (limit := figures.review.tolerable):
@@ -166,9 +169,14 @@ def versions(history: tuple[Measured, ...]) -> Section:
         for each in history
     ]
     chart = Chart("Kappa of each judge", line_chart(marks, [each.is_version for each in history]))
-    rows = ([each.title, f"{each.n:,}", percent(each.accuracy), number(each.kappa)] for each in history)
+    rows = (
+        [each.title, f"{each.n:,}", f"{each.missing:,}", percent(each.accuracy), number(each.kappa)]
+        for each in history
+    )
     lead = "Every judge of this name, on the labelled traces that none of them was taught."
-    return Section(lead, [chart] * (len(history) > 1), table(["Judge", "n", "Agreement", "Kappa"], rows))
+    return Section(
+        lead, [chart] * (len(history) > 1), table(["Judge", "n", "No verdict", "Agreement", "Kappa"], rows)
+    )
 
 
 @lru_cache(_KEPT)

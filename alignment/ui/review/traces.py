@@ -20,9 +20,16 @@ from alignment.workflows.desk.labeling import opened
 from alignment.workflows.judging.judges import JudgeState
 from alignment.workflows.review.agenda import is_held_out, most_telling
 from alignment.workflows.review.later import later_rows, score_later
-from alignment.workflows.review.openings import note_opening, open_trace
+from alignment.workflows.review.openings import flag_opening, open_trace
 from alignment.workflows.review.review import Review
 from alignment.workflows.teaching.alignments import Row
+from alignment.workflows.teaching.draws import groups_at_stake, retire_draw
+
+TRACE_PARAM = "trace"
+_COST = (
+    "Once you look, any edit that you make later needs fresh held-out labels, because it could be written "
+    "to fit these. Versions and candidates that exist now keep theirs."
+)
 
 
 @dataclass(frozen=True)
@@ -38,11 +45,20 @@ class TraceReader:
 
     def open(self, pick: Pick, key: str) -> None:
         with st.container(border=True):
-            self.show(most_telling(pick.rows, self.review.question.scale), key)
+            rows = most_telling(pick.rows, self.review.question.scale)
+            self.show(sorted(rows, key=is_held_out), key)
 
-    def show(self, rows: Sequence[Row], key: str, *, blind: bool = False) -> None:
-        """With `blind`, a held-out trace's verdicts stay hidden until someone asks for them."""
-        place = min(st.session_state.get(f"{key}_place", 0), len(rows) - 1)
+    def show(self, rows: Sequence[Row], key: str, *, blind: bool = False, in_url: bool = False) -> None:
+        """Show one of the rows, and the way to the others. With `in_url`, a reload keeps the place.
+
+        A held-out trace that would retire its draw is shown only once someone asks. With `blind` the trace
+        itself is shown at once, since its list says nothing of its verdicts, and only those wait.
+        """
+        linked = st.query_params.get(TRACE_PARAM) if in_url else None
+        start = next((at for at, each in enumerate(rows) if each.trace_id == linked), 0)
+        place = min(st.session_state.setdefault(f"{key}_place", start), len(rows) - 1)
+        if in_url and linked != rows[place].trace_id:
+            st.query_params[TRACE_PARAM] = rows[place].trace_id
         near = {
             at: self._with_later_verdicts(rows[at])
             for at in range(place - 1, place + 2)
@@ -51,8 +67,14 @@ class TraceReader:
         row = near[place]
         buttons = {f"{key}_Previous_trace": place - 1, f"{key}_Next_trace": place + 1}
 
+        has_held_out = any(map(is_held_out, near.values()))
+        at_stake = groups_at_stake(self.store, self.judge) if has_held_out else frozenset()
+
+        def would_retire(row: Row) -> bool:
+            return bool(row.original or row.aligned) and row.group in at_stake
+
         def is_hidden(row: Row) -> bool:
-            return blind and is_held_out(row) and bool(self.review.names)
+            return (is_held_out(row) and bool(self.review.names)) if blind else would_retire(row)
 
         def move(to: int) -> None:
             if not is_hidden(near[to]):  # The browser shows it already, even if this rerun is cut short.
@@ -64,11 +86,18 @@ class TraceReader:
                 st.button(title, key=button, disabled=to not in near, on_click=move, args=(to,))
             side = ":orange-badge[Held out]" if is_held_out(row) else ":gray-badge[Teach side]"
             st.markdown(f"**{place + 1:,} of {len(rows):,}** {side}", width="stretch")
-            is_open = not is_hidden(row) or st.toggle("Show the verdicts", key=f"{key}_reveal_{row.trace_id}")
+            is_open = not is_hidden(row) or (
+                blind and st.toggle("Show the verdicts", key=f"{key}_reveal_{row.trace_id}")
+            )
             if is_open:
                 self._offer_scoring(row, rows, key)
             if self.can_act:
                 add_button(self.store, row.trace_id, key=key)
+        if not (is_open or blind):
+            self._offer_opening(row, key)
+            return
+        if not is_open and would_retire(row):
+            st.caption(f"Showing its verdicts has a cost. {_COST}")
         if self.rulings:
             self.rulings(row, rows, is_open, key)
         if is_open:
@@ -79,8 +108,13 @@ class TraceReader:
         pages = {
             at: self._page(each, read[each.trace_id], is_open if at == place else not is_hidden(each))
             for at, each in near.items()
+            if blind or not is_hidden(each)
         }
         _show_pages(pages[place], {button: pages.get(to) for button, to in buttons.items()}, key)
+
+    def _offer_opening(self, row: Row, key: str) -> None:
+        st.info(f"This trace is held out to test the judge. {_COST}", icon=":material/lock:")
+        st.button("Open held-out traces", key=f"{key}_open", on_click=self._note_opening, args=(row,))
 
     def _read(self, row: Row) -> str:
         try:
@@ -96,10 +130,13 @@ class TraceReader:
 
     def _note_opening(self, row: Row) -> None:
         noted = st.session_state.setdefault(f"openings_{self.judge.name}", set())
-        if (row.original or row.aligned) and row.trace_id not in noted:
+        if not (row.original or row.aligned):
+            return
+        retire_draw(self.store, self.judge, [row.group])
+        if row.trace_id not in noted:
             # The trace may have been deleted since it was read.
             with suppress(SamepageError), opened(self.store, row.trace_id) as trace:
-                note_opening(self.store, self.judge, trace)
+                flag_opening(self.store, self.judge, trace)
             noted.add(row.trace_id)
 
     def _with_later_verdicts(self, row: Row) -> Row:

@@ -20,9 +20,10 @@ def alerts(figures: Figures, *, may_quote: bool = True) -> list[str]:
     if figures.missing and (figures.counted or figures.tied):
         left_out = f"Left out for a missing or failed verdict: {counted(figures.missing, 'labelled trace')}."
         error = next((row.error for row in review.rows if row.error), "") if may_quote else ""
+        left_out += bounds_sentence(figures)
         found.append(f"{left_out} {shorten(error, _ERROR_CHARS, placeholder='…')}".strip())
-    if revised := figures.revised:
-        found.append(_revised_sentence(len(review.revised), revised))
+    if blind := figures.before_openings:
+        found.append(_revised_sentence(sum(row.before_opening is not None for row in review.rows), blind))
     if figures.raters.too_low:
         found.append(
             f"The raters often disagree with each other (alpha is below {TENTATIVE_ALPHA}), so the labels "
@@ -54,13 +55,18 @@ def caveats(figures: Figures) -> list[str]:
     if review.run_id and review.is_paired:
         luck = " The best of several can owe its lead to luck." * (review.candidates > 1)
         found.append(f"Candidates tried on this held-out set: {review.candidates}.{luck}")
-        found.append(_newer_sentence(figures.newer))
     if review.names:
         unknown = "The judge's noise has not been measured."
         found.append(wording.noise_sentence(review.noise) if review.noise else unknown)
     if review.other_sources:
         found.append(f"Other verdicts under this name, not used here: {', '.join(review.other_sources)}.")
     return found
+
+
+def bounds_sentence(figures: Figures) -> str:
+    """Where agreement would lie if no verdict were missing. Empty where none is."""
+    ends = [bound.accuracy.value for bound in figures.bounds if bound.accuracy and bound.confusion]
+    return f" With them, agreement could be anywhere from {ends[0]:.0%} to {ends[1]:.0%}." if ends else ""
 
 
 def effort_sentence(figures: Figures) -> str | None:
@@ -79,9 +85,13 @@ def tolerance_sentence(figures: Figures) -> str:
         return "This scale does not say which answers are failures, so it has no false passes."
     false_pass, tolerable = figures.judges[-1].false_pass, figures.review.tolerable
     passed = f"Failures that the judge passes: {share(false_pass)}."
+    if figures.bounds and (unjudged := figures.bounds[0].false_pass.n - false_pass.n):
+        passed += f" Not counted: {counted(unjudged, 'failure')} without a verdict."
     if tolerable is None:
         return f"{passed} No tolerable rate is set."
-    return f"The limit of {100 * tolerable:g}% is {_STANDINGS[standing(false_pass, tolerable)]}. {passed}"
+    possible = {standing(each.false_pass, tolerable) for each in (figures.judges[-1], *figures.bounds)}
+    known = possible.pop() if len(possible) == 1 and not figures.review.is_retired else Standing.NOT_YET_KNOWN
+    return f"The limit of {100 * tolerable:g}% is {_STANDINGS[known]}. {passed}"
 
 
 def stand_in_sentence(figures: Figures, test: AltTest) -> str:
@@ -101,23 +111,26 @@ def length_sentence(figures: Figures) -> str:
 
 def pass_rate_sentence(found: AppPassRate) -> str:
     if not found.labelled.n:
-        return "The app's pass rate is not known: no held-out label is a fair sample of its traces."
+        return (
+            "The app's pass rate is not known: no held-out label is known to be drawn by chance. "
+            "Labels given on the Label screen, in its random order, will tell."
+        )
     labels = counted(found.labelled.n, "held-out label")
     basis = (
         f"{found.source} passes {share(found.judged)} on the held-out half, corrected by {labels}."
         if found.judged
         else f"That is from {labels} alone; a judge's verdicts on all traces would sharpen it."
     )
-    undrawn = f" {found.undrawn:,} of the labels did not come from the random order." * bool(found.undrawn)
+    undrawn = f" Left out: {counted(found.undrawn, 'label')} not from the random order." * bool(found.undrawn)
     return f"The app passes on {percent(found.estimate)} of its traces. {basis}{undrawn}"
 
 
-def _revised_sentence(changed: int, revised: Figures) -> str:
-    gain = f", a gain of {wording.gain(revised.comparison.kappa_gain)}" if revised.comparison else ""
-    kappa = number(revised.judges[-1].kappa if revised.judges else None)
+def _revised_sentence(changed: int, blind: Figures) -> str:
+    gain = f", a gain of {wording.gain(blind.comparison.kappa_gain)}" if blind.comparison else ""
+    kappa = number(blind.judges[-1].kappa if blind.judges else None)
     return (
-        f"{counted(changed, 'label')} changed after the verdict was opened. The headline keeps the blind "
-        f"labels; with the revised ones kappa is {kappa}{gain}, n = {len(revised.counted):,}."
+        f"{counted(changed, 'label')} changed after the verdict was opened, which tends to flatter a judge. "
+        f"With the earlier labels kappa is {kappa}{gain}, n = {len(blind.counted):,}."
     )
 
 
@@ -128,16 +141,4 @@ def _ties_sentence(figures: Figures) -> str:
     return (
         f"{left_out} However they fell, the gain would lie between {wording.gain(ties.worst)}, "
         f"{ties.worst_finding}, and {wording.gain(ties.best)}, {ties.best_finding}."
-    )
-
-
-def _newer_sentence(newer: Figures) -> str:
-    if not newer.review.rows:
-        return "No held-out label is newer than the candidate."
-    waiting = f" Newer labels not yet scored: {newer.missing:,}." * bool(newer.missing)
-    if not (newer.counted and newer.comparison):
-        return waiting.strip() or "The newer held-out labels are all tied."
-    return (
-        f"On {counted(len(newer.counted), 'held-out label')} newer than the candidate, the gain is "
-        f"{wording.gain(newer.comparison.kappa_gain)}: {newer.comparison.finding}.{waiting}"
     )

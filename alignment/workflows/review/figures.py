@@ -12,17 +12,26 @@ from alignment.labels.verdict import Verdict
 from alignment.progress import Progress, silent
 from alignment.stats import wording
 from alignment.stats.agreement import Agreement, measure
-from alignment.stats.alt_test import EXPERT_EPSILON, AltTest, alt_test
+from alignment.stats.alt_test import EXPERT_EPSILON, AltTest, alt_test, beats_baseline
 from alignment.stats.comparison import Comparison
 from alignment.stats.raters import RaterPair, Ratings, Reliability, rater_pairs, reliability
 from alignment.stats.slices import LengthBias, compare_slices, length_bias, measure_slices
 from alignment.stats.ties import Tie, TieRange, tie_range
 from alignment.store.connection import Store
-from alignment.workflows.judging.judges import find_judge
+from alignment.workflows.judging.judges import JudgeOrName, find_judge
 from alignment.workflows.judging.noise import floor_for
 from alignment.workflows.review.review import Review, review_verdicts, with_gaps_scored
 from alignment.workflows.review.slices import Cut, Part, cuts
-from alignment.workflows.teaching.alignments import Row, compare_rows
+from alignment.workflows.teaching.alignments import Row
+from alignment.workflows.teaching.finding import (
+    RETIRED_LABELS,
+    before_openings,
+    compare_rows,
+    doubt,
+    gaps_clause,
+    headline_of,
+)
+from alignment.workflows.teaching.gaps import filled
 
 
 class Figures:
@@ -41,13 +50,23 @@ class Figures:
     @cached_property
     def headline(self) -> str:
         review = self.review
-        if self.comparison:
-            if review.run_id:
-                return wording.finding_sentence(self.comparison, self.is_model_labelled)
-            old, new = review.names
-            return wording.finding_sentence(self.comparison, self.is_model_labelled, (old, new), "trace")
+        if review.is_paired:
+            return headline_of(
+                self.scale,
+                review.rows,
+                review.noise,
+                is_retired=review.is_retired,
+                is_model_labelled=any(each.is_model_labelled for row in review.rows for each in row.labels),
+                names=None if review.run_id else (review.names[0], review.names[1]),
+                waiting=len(review.newer),
+            )
         if self.counted:
-            return wording.agreement_sentence(review.names[0], self.judges[0], self.is_model_labelled)
+            gaps = gaps_clause(self.scale, review.rows, is_paired=False)
+            sentence = wording.agreement_sentence(
+                review.names[0], self.judges[0], self.is_model_labelled, self.doubt
+            )
+            left_out = f" {gaps}." if gaps and gaps != self.doubt else ""
+            return sentence + left_out + wording.waiting_sentence(len(review.newer))
         if not review.rows:
             return "No labels can measure this judge yet."
         if self.tied:
@@ -56,7 +75,47 @@ class Figures:
 
     @cached_property
     def comparison(self) -> Comparison | None:
-        return compare_rows(self.scale, self.counted, self.review.noise) if self.review.is_paired else None
+        review = self.review
+        if not review.is_paired:
+            return None
+        return compare_rows(self.scale, review.rows, review.noise, is_retired=review.is_retired)
+
+    @cached_property
+    def doubt(self) -> str | None:
+        """Why the headline claims nothing, as a clause."""
+        review = self.review
+        if review.is_paired:
+            return doubt(self.scale, review.rows, review.noise, is_retired=review.is_retired)
+        return self.figure_doubt
+
+    @cached_property
+    def figure_doubt(self) -> str | None:
+        """Why the later judge's own figures cannot be taken as they stand, as a clause.
+
+        Missing verdicts are such a reason where, were they all wrong or all right, its agreement or its kappa
+        would leave its interval.
+        """
+        if self.review.is_retired:
+            return RETIRED_LABELS
+        for bound in self.bounds:
+            shown = self.judges[-1]
+            for then, now in ((bound.accuracy, shown.accuracy), (bound.kappa, shown.kappa)):
+                if then and not (now and now.low <= then.value <= now.high):
+                    return gaps_clause(self.scale, self.review.rows, is_paired=self.review.is_paired)
+        return None
+
+    @cached_property
+    def bounds(self) -> tuple[Agreement, ...]:
+        """The later judge's figures with every missing verdict wrong, and then right. Empty with none."""
+        rows = [row for row in self.review.rows if row.value is not None]
+        if len(self.counted) in (0, len(rows)):
+            return ()
+        truth, groups = [row.value for row in rows if row.value is not None], [row.group for row in rows]
+        verdicts = [row.aligned and row.aligned.value for row in rows]
+        return tuple(
+            measure(self.scale, truth, filled(self.scale, truth, verdicts, right=right), groups)
+            for right in (False, True)
+        )
 
     @cached_property
     def judges(self) -> tuple[Agreement, ...]:
@@ -74,9 +133,16 @@ class Figures:
         return rater_pairs(self.scale, ratings_of(self.review.rows), [row.group for row in self.review.rows])
 
     def alt_test(self, epsilon: float = EXPERT_EPSILON) -> AltTest | None:
+        """The alt-test. It is passed only by a judge whose figures stand, and beat the baseline."""
         rows = self._answered
         verdicts = _values(row.aligned for row in rows)
-        return alt_test(self.scale, ratings_of(rows), verdicts, [row.group for row in rows], epsilon)
+        test = alt_test(self.scale, ratings_of(rows), verdicts, [row.group for row in rows], epsilon)
+        if not (test and test.passed):
+            return test
+        why = self.figure_doubt
+        if not beats_baseline(self.judges[-1]):
+            why = "it does not clearly beat always giving the commonest answer"
+        return replace(test, passed=why is None, doubt=why)
 
     @cached_property
     def length_bias(self) -> LengthBias:
@@ -96,15 +162,11 @@ class Figures:
         )
 
     @cached_property
-    def revised(self) -> "Figures | None":
-        """The same, with the labels that were changed after their verdict was opened."""
-        changed = self.review.revised
-        rows = (replace(row, value=changed.get(row.trace_id, row.value)) for row in self.review.rows)
-        return Figures(replace(self.review, rows=tuple(rows), revised={})) if changed else None
-
-    @cached_property
-    def newer(self) -> "Figures":
-        return Figures(replace(self.review, rows=self.review.newer, newer=(), revised={}))
+    def before_openings(self) -> "Figures | None":
+        """The same, with the labels that stood before their verdicts were opened. None if none changed."""
+        if all(row.before_opening is None for row in self.review.rows):
+            return None
+        return Figures(replace(self.review, rows=before_openings(self.review.rows)))
 
     @cached_property
     def cuts(self) -> list[Cut]:
@@ -139,8 +201,7 @@ class Figures:
         return floor_for(self.review.noise, n)
 
     def _tied_between(self, row: Row) -> list[Value]:
-        """A tie that was settled after its verdict was opened is still a tie here."""
-        return consensus_options([label for label in row.labels if not label.is_adjudication], self.scale)
+        return consensus_options(row.labels, self.scale)
 
     def _parts(self, cut: Cut) -> list[Part]:
         found: dict[str | None, tuple[tuple[Agreement, ...], bool]]
@@ -162,7 +223,7 @@ class Figures:
 
 def agreement(
     store: Store,
-    name: str,
+    name: JudgeOrName,
     *,
     source: str | None = None,
     against: str | None = None,

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from alignment.labels.openings import blind_value
 from alignment.stats.agreement import measure
 from alignment.stats.estimate import Estimate
 from alignment.store.connection import Store
@@ -17,6 +16,7 @@ class Measured:
     n: int
     accuracy: Estimate | None
     kappa: Estimate | None
+    missing: int = 0  # Labelled traces that it has no verdict on.
 
 
 def history(store: Store, judge: JudgeState) -> tuple[Measured, ...]:
@@ -27,7 +27,7 @@ def history(store: Store, judge: JudgeState) -> tuple[Measured, ...]:
     fair = [
         (item, value)
         for item in evidence.labelled
-        if item.trace_id not in unfair and (value := blind_value(item, judge.question)) is not None
+        if item.trace_id not in unfair and (value := item.value) is not None
     ]
     found = []
     for source in sources:
@@ -37,5 +37,9 @@ def history(store: Store, judge: JudgeState) -> tuple[Measured, ...]:
             judge.scale, [value for _, value in rows], verdicts, [item.group for item, _ in rows]
         )
         title = source.title + " (live)" * source.is_live
-        found.append(Measured(title, bool(source.digest), figures.n, figures.accuracy, figures.kappa))
+        found.append(
+            Measured(
+                title, bool(source.digest), figures.n, figures.accuracy, figures.kappa, len(fair) - len(rows)
+            )
+        )
     return tuple(found)

@@ -10,13 +10,13 @@ from alignment.store.connection import Store
 from alignment.store.runs import Record
 from alignment.workflows.judging.judges import JudgeState, evidence_for, find_judge
 from alignment.workflows.review.agenda import Agenda, draw_up_agenda
+from alignment.workflows.review.choosing import waiting_candidates
 from alignment.workflows.review.figures import figures_of
 from alignment.workflows.review.history import Measured, history
 from alignment.workflows.review.minutes import CAPTIONS, Act, Minute, draft_minute, minutes_of, store_minute
 from alignment.workflows.review.pass_rate import AppPassRate, app_pass_rate
 from alignment.workflows.review.review import Review, review_alignment, review_verdicts
-from alignment.workflows.teaching.adopting import is_between, last_decision, why_not_adoptable
-from alignment.workflows.teaching.alignments import alignment_records, load_alignment
+from alignment.workflows.teaching.alignments import alignment_records
 
 MEETING = "meeting"
 
@@ -46,35 +46,10 @@ class Meeting:
         return self.record.run_id
 
 
-def current_alignment(store: Store, judge: JudgeState) -> Record | None:
-    """The newest alignment, as long as the live version is one of its two judges."""
-    newest = next((record for record in alignment_records(store, judge.name) if record.is_finished), None)
-    return (
-        newest
-        if newest and judge.live and is_between(load_alignment(store, newest.run_id), judge.live)
-        else None
-    )
-
-
-def review_chosen(
-    store: Store, judge: JudgeState, run_id: str | None, source: str | None, against: str | None
-) -> Review:
-    """What is named, else the current alignment, else the judge as it is."""
-    if not (run_id or source or against) and (current := current_alignment(store, judge)):
-        run_id = current.run_id
-    return (
-        review_alignment(store, judge, run_id) if run_id else review_verdicts(store, judge, source, against)
-    )
-
-
 def review_due(store: Store, judge: JudgeState) -> Review:
     """A candidate that awaits a decision, else the judge as it is."""
-    record = current_alignment(store, judge)
-    if record and not why_not_adoptable(load_alignment(store, record.run_id), judge.live):
-        decision = last_decision(record)
-        if decision is None or decision.act is Act.LABEL_MORE:
-            return review_alignment(store, judge, record.run_id)
-    return review_verdicts(store, judge)
+    waiting = waiting_candidates(store, judge)
+    return review_alignment(store, judge, waiting[0].run_id) if waiting else review_verdicts(store, judge)
 
 
 def lesson_of(store: Store, judge: JudgeState, review: Review) -> str | None:

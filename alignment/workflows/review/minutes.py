@@ -45,7 +45,10 @@ CAPTIONS = {
 
 @dataclass(frozen=True)
 class Minute:
-    """`about` is the trace that was ruled on, the action that is done, or the version that went live."""
+    """`about` is the trace that was ruled on, the action that is done, or the version that went live.
+
+    `preview` is how that trace begins, so that a reader knows it without its id.
+    """
 
     id: str
     act: Act
@@ -53,6 +56,7 @@ class Minute:
     time_ms: int
     text: str = ""
     about: str = ""
+    preview: str = ""
 
 
 _MINUTE = TypeAdapter(Minute)

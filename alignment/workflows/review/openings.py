@@ -9,6 +9,7 @@ from alignment.labels.flags import FLAG_NAME, FLAGGED_JUDGE, FlagKind
 from alignment.labels.label import current_labels
 from alignment.labels.openings import CONSENSUS, first_opening
 from alignment.labels.records import Listing, Note
+from alignment.labels.sides import group_of
 from alignment.store import index
 from alignment.store.connection import Store
 from alignment.store.notes import note_id, write_note
@@ -17,10 +18,11 @@ from alignment.workflows.desk.labeling import opened
 from alignment.workflows.desk.sheets import cases_shown
 from alignment.workflows.judging.judges import JudgeState
 from alignment.workflows.teaching.alignments import Row
+from alignment.workflows.teaching.draws import retire_draw
 
 
 def seen_trace_ids(store: Store, judge_name: str) -> frozenset[str]:
-    """They may not measure a candidate that people edit from now on: it could be written to fit them."""
+    """The traces whose verdicts people have opened."""
     return frozenset(t.trace_id for t in index.listings(store, FLAG_NAME) if first_opening(t, judge_name))
 
 
@@ -34,6 +36,13 @@ def open_trace(store: Store, judge: JudgeState, row: Row, *, with_verdicts: bool
 
 
 def note_opening(store: Store, judge: JudgeState, trace: Listing) -> None:
+    """Record that the trace's verdict is shown. A held-out one retires its draw for later edits."""
+    retire_draw(store, judge, [group_of(unit) for unit in units(store, [trace], judge.reads)])
+    flag_opening(store, judge, trace)
+
+
+def flag_opening(store: Store, judge: JudgeState, trace: Listing) -> None:
+    """Mark the trace, once, so that labels given from now on are known not to be blind."""
     if not first_opening(trace, judge.name):
         kind = FlagKind.VERDICT_OPENED
         own_id = note_id(trace.trace_id, judge.name, kind)

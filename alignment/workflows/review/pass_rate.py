@@ -1,15 +1,11 @@
 """How often the app really passes, from the labels that are a fair sample of its traces."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from alignment.labels.case import Part
-from alignment.labels.consensus import consensus
-from alignment.labels.evidence import Labelled
 from alignment.labels.label import Label
-from alignment.labels.openings import blind_value
 from alignment.labels.provenance import ORIGIN, Origin
-from alignment.labels.question import Question
 from alignment.labels.queue import first_turns
 from alignment.labels.scale import Value
 from alignment.labels.sides import Side, group_of, side_of
@@ -27,8 +23,6 @@ from alignment.workflows.review.sources import default_source, find_sources
 
 # Scored traces stand for the app only once they are nearly all: a judge is first run on the labelled ones.
 SCORED_SHARE = 0.95
-_DRAWN = (None, Origin.RANDOM)
-_ADDED = (Origin.SECOND_OPINION, Origin.TIE_BREAK)
 
 # A source's title, and the id, verdict and group of each held-out trace.
 _Judged = tuple[str, list[tuple[str, Value, str]]]
@@ -38,7 +32,7 @@ _Judged = tuple[str, list[tuple[str, Value, str]]]
 class AppPassRate:
     """Until `source` has scored the experiment, `judged` is None and `estimate` is the labels' own.
 
-    `undrawn` of the `labelled` traces did not come from Samepage's random order.
+    `undrawn` held-out labels are left out, since they did not come from Samepage's random order.
     """
 
     estimate: Estimate | None
@@ -54,10 +48,13 @@ def app_pass_rate(store: Store, judge: JudgeState, source_name: str | None = Non
     if not scale.negatives:
         return None
     items = [item for item in evidence_for(store, judge).labelled if item.side is Side.HELD_OUT]
-    fair = {item.trace_id: v for item in items if (v := _fair_value(item, judge.question)) is not None}
+    undrawn = sum(not was_drawn(item.labels) for item in items)
+    fair = {item.trace_id: item.value for item in items if was_drawn(item.labels) and item.value is not None}
     items = [item for item in items if item.trace_id in fair]
     labelled = rate([not scale.is_negative(fair[i.trace_id]) for i in items], [i.group for i in items])
-    own = AppPassRate(labelled.estimate, labelled, sum(not was_drawn(item.labels) for item in items))
+    own = AppPassRate(labelled.estimate, labelled, undrawn)
+    if not fair:
+        return own
 
     if is_quick(store):
         judged = _judged(store, judge, source_name)
@@ -72,9 +69,7 @@ def app_pass_rate(store: Store, judge: JudgeState, source_name: str | None = Non
     found = pass_rate(scale, [fair.get(each) for each in trace_ids], verdicts, groups)
     if found is None:
         return own
-    return AppPassRate(
-        found.corrected, found.labelled, min(own.undrawn, found.labelled.n), title, found.judged
-    )
+    return AppPassRate(found.corrected, found.labelled, undrawn, title, found.judged)
 
 
 def reading_verdicts(store: Store, judge: JudgeState, source_name: str | None = None) -> Job | None:
@@ -123,13 +118,5 @@ def _judged(store: Store, judge: JudgeState, source_name: str | None) -> _Judged
 
 
 def was_drawn(labels: Sequence[Label]) -> bool:
+    """Whether the random order brought the trace to a rater. Any other label may have been picked."""
     return any(label.metadata.get(ORIGIN) == Origin.RANDOM for label in labels)
-
-
-def _fair_value(item: Labelled, question: Question) -> Value | None:
-    """Any origin that is not known to be fair, such as a filtered session or a chat, is left out."""
-    own = [label for label in item.labels if not label.is_adjudication] or item.labels
-    if all(label.metadata.get(ORIGIN) not in _DRAWN for label in own):
-        return None
-    kept = [label for label in item.labels if label.metadata.get(ORIGIN) in (*_DRAWN, *_ADDED)]
-    return blind_value(replace(item, value=consensus(kept, question.scale)), question)

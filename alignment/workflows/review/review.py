@@ -1,25 +1,31 @@
 """What a review rests on: labels and verdicts side by side. Every figure follows from this alone."""
 
 import statistics
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from alignment.errors import Cancelled, SamepageError
 from alignment.labels.evidence import Evidence, Labelled
-from alignment.labels.openings import blind_value, first_opening
 from alignment.labels.provenance import seconds_taken
 from alignment.labels.question import Question
-from alignment.labels.scale import Value
 from alignment.progress import Progress
 from alignment.stats.noise import Noise
+from alignment.stats.wording import retired_sentence
 from alignment.store.connection import Store
 from alignment.workflows.judging.judges import JudgeState, evidence_for
 from alignment.workflows.judging.noise import measured_noise
-from alignment.workflows.judging.scoring import score_traces
-from alignment.workflows.review.later import later_rows, newer_labels
+from alignment.workflows.judging.scoring import cannot_read, score_traces
 from alignment.workflows.review.sources import Source, default_source, find_sources, named_source
 from alignment.workflows.review.tolerance import tolerable_rate
-from alignment.workflows.teaching.alignments import Row, alignment_records, load_alignment, row_of
+from alignment.workflows.teaching.alignments import (
+    Alignment,
+    Row,
+    alignment_records,
+    later_rows,
+    load_alignment,
+    row_of,
+    stored_alignment,
+)
 
 ORIGINAL, ALIGNED = "Original", "Aligned"
 
@@ -28,16 +34,15 @@ ORIGINAL, ALIGNED = "Original", "Aligned"
 class Review:
     """`names` holds no judge, one, or two with the earlier first. A lone judge's verdict is `Row.aligned`.
 
-    `rows` count in the figures, each with its blind consensus; `uncounted` were taught. `revised` has today's
-    consensus where it changed after the verdict was opened. `newer` are held-out traces that were labelled
-    after the alignment `run_id`, of which `candidates` were tried. `remarks` say what stands in for what.
+    `rows` count in the figures, on today's labels; `uncounted` were taught. With `is_retired`
+    there is nothing else, so `rows` are the retired ones and claim nothing. `newer` labels wait for verdicts.
+    `candidates` were tried on the draw of the alignment `run_id`. `remarks` say what stands in for what.
     """
 
     question: Question
     names: tuple[str, ...]
     rows: tuple[Row, ...]
     uncounted: tuple[Row, ...] = ()
-    revised: Mapping[str, Value | None] = field(default_factory=dict)
     noise: Noise | None = None
     tolerable: float | None = None
     seconds_a_trace: float | None = None
@@ -47,6 +52,7 @@ class Review:
     newer: tuple[Row, ...] = ()
     candidates: int = 0
     remarks: tuple[str, ...] = ()
+    is_retired: bool = False
 
     @property
     def is_paired(self) -> bool:
@@ -59,36 +65,36 @@ class Review:
 
 
 def review_alignment(store: Store, judge: JudgeState, run_id: str) -> Review:
-    """The original beside the candidate, on the held-out labels as they stood."""
+    """The original beside the candidate, on today's held-out labels."""
     alignment = load_alignment(store, run_id)
     if alignment.judge != judge.name:
         raise SamepageError(f"Alignment {run_id} is of the judge '{alignment.judge}', not '{judge.name}'.")
-    evidence, later = evidence_for(store, judge), later_rows(store, run_id)
-    tried = {
-        record.tags["candidate"]
-        for record in alignment_records(store, judge.name)
-        if record.is_finished and record.tags["candidate"] != record.tags["original"]
-    }
+    evidence = evidence_for(store, replace(judge, question=alignment.question))
+    known = {row.trace_id: row for row in alignment.teach_rows} | later_rows(store, run_id)
+    taught = {row.trace_id for row in alignment.teach_rows}
     review = Review(
         alignment.question,
         (ORIGINAL, ALIGNED),
         alignment.rows,
-        uncounted=tuple(_with_verdicts(row, later.get(row.trace_id, row)) for row in alignment.teach_rows),
-        noise=measured_noise(store, judge.name, alignment.original.digest, alignment.candidate.digest),
+        uncounted=tuple(
+            row_of(item, (row := known[item.trace_id]).original, row.aligned, row.error)
+            for item in evidence.labelled
+            if item.trace_id in taught
+        ),
+        noise=alignment.noise,
         run_id=run_id,
-        candidates=len(tried),
+        newer=alignment.waiting,
+        candidates=_candidates_on_the_draw(store, alignment),
         remarks=(alignment.seen_sentence,) if alignment.seen else (),
+        is_retired=alignment.is_retired,
     )
     if not alignment.changed:
         rows, uncounted = (
             tuple(replace(row, original=None, aligned=row.original) for row in side)
-            for side in (alignment.rows, alignment.teach_rows)
+            for side in (review.rows, review.uncounted)
         )
-        names, remarks = (f"Version {alignment.original_version}",), (alignment.headline,)
+        names, remarks = (f"Version {alignment.original_version}",), (alignment.headline, *review.remarks)
         review = replace(review, names=names, rows=rows, uncounted=uncounted, remarks=remarks)
-    elif judge.scale.values == alignment.question.scale.values:
-        newer = (row_of(_blind(item, judge), None, None) for item in newer_labels(store, alignment, evidence))
-        review = replace(review, newer=tuple(_with_verdicts(r, later.get(r.trace_id, r)) for r in newer))
     return _completed(store, review, evidence)
 
 
@@ -110,9 +116,17 @@ def review_verdicts(
 
     def row(item: Labelled) -> Row:
         before, after = (each.verdicts.get(item.trace_id) if each else None for each in (earlier, chosen))
-        return row_of(item, before, after)
+        error = None if after or not judge.live else cannot_read(judge, item.trace)
+        return row_of(item, before, after, error, judge.question)
 
-    remarks = []
+    every = [row(item) for item in evidence.labelled]
+    rows = tuple(each for each in every if each.trace_id not in unfair)
+    newer: tuple[Row, ...] = ()
+    retired = unfair.difference(*(each.unfair - each.retired for each in judges))
+    is_retired = bool(retired) and not any(each.aligned and each.value is not None for each in rows)
+    if is_retired:
+        rows, newer = tuple(each for each in every if each.trace_id in retired), rows
+    remarks = [retired_sentence(len(retired), are_shown=is_retired)] if retired else []
     if judge.live and chosen and not (source or chosen.is_live):
         remarks.append(
             f"Version {judge.live.number} has no verdicts yet. These were recorded by {chosen.name}."
@@ -120,8 +134,10 @@ def review_verdicts(
     review = Review(
         judge.question,
         tuple(each.title for each in judges),
-        tuple(row(_blind(item, judge)) for item in evidence.labelled if item.trace_id not in unfair),
-        uncounted=tuple(row(item) for item in evidence.labelled if item.trace_id in unfair),
+        rows,
+        uncounted=tuple(each for each in every if each.trace_id in unfair and each.trace_id not in retired),
+        newer=newer,
+        is_retired=is_retired,
         noise=measured_noise(store, judge.name, *(each.digest for each in judges if each.digest)),
         source=chosen.name if chosen else None,
         other_sources=tuple(each.name for each in sources if each.verdicts and each not in judges),
@@ -137,7 +153,7 @@ def with_gaps_scored(
     live = f"v{judge.live.number}" if judge.live else None
     lacking = {
         row.trace_id
-        for row in review.rows
+        for row in (*review.rows, *review.newer)
         if (review.source == live and not row.aligned) or (against == live and not row.original)
     }
     if not (live and lacking):
@@ -160,31 +176,21 @@ def labelled_sources(store: Store, judge: JudgeState, evidence: Evidence) -> lis
     return find_sources(store, judge, [item.trace for item in evidence.labelled])
 
 
-def _blind(item: Labelled, judge: JudgeState) -> Labelled:
-    value = blind_value(item, judge.question)
-    return item if value == item.value else replace(item, value=value)
-
-
-def _with_verdicts(row: Row, scored: Row) -> Row:
-    if scored is row:
-        return row
-    return replace(row, original=scored.original, aligned=scored.aligned, error=scored.error)
+def _candidates_on_the_draw(store: Store, alignment: Alignment) -> int:
+    groups = {row.group for row in alignment.rows}
+    others = (
+        record.tags["candidate"]
+        for record in alignment_records(store, alignment.judge)
+        if record.is_finished
+        and record.tags["candidate"] != record.tags["original"]
+        and any(row.group in groups for row in stored_alignment(store, record.run_id).rows)
+    )
+    return len({alignment.candidate.digest, *others})
 
 
 def _completed(store: Store, review: Review, evidence: Evidence) -> Review:
-    question = review.question
-    opened = {
-        item.trace_id: question.scale.read(item.value)
-        for item in evidence.labelled
-        if first_opening(item.trace, question.judge)
-    }
-    revised = {
-        row.trace_id: opened[row.trace_id]
-        for row in review.rows
-        if opened.get(row.trace_id, row.value) != row.value
-    }
-    tolerable = tolerable_rate(store, question.judge)
-    return replace(review, revised=revised, tolerable=tolerable, seconds_a_trace=_pace(evidence.labelled))
+    tolerable = tolerable_rate(store, review.question.judge)
+    return replace(review, tolerable=tolerable, seconds_a_trace=_pace(evidence.labelled))
 
 
 def _pace(items: Iterable[Labelled]) -> float | None:

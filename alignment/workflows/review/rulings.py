@@ -9,7 +9,9 @@ from alignment.labels.records import HUMAN, Note
 from alignment.stats.wording import counted
 from alignment.store.connection import Store
 from alignment.store.notes import note_id
+from alignment.store.traces import load_cases
 from alignment.workflows.desk.labeling import adjudicate, opened, requeue
+from alignment.workflows.desk.sheets import preview_of
 from alignment.workflows.judging.judges import JudgeState, edit_question
 from alignment.workflows.review.agenda import is_held_out
 from alignment.workflows.review.meetings import Meeting
@@ -22,7 +24,7 @@ def judge_is_wrong(
     store: Store, judge: JudgeState, meeting: Meeting, row: Row, note: str, by: str | None
 ) -> Minute:
     """On the teach side the note joins the raters' reasons in the next alignment. Else it is only minuted."""
-    minute = draft_minute(Act.JUDGE_WRONG, by, note, row.trace_id)
+    minute = _about(store, row, draft_minute(Act.JUDGE_WRONG, by, note))
     if minute.text and not is_held_out(row):
         flag = Note(note_id(), FLAG_NAME, FlagKind.JUDGE_WRONG.value, HUMAN, minute.by, minute.text)
         with opened(store, row.trace_id) as trace:
@@ -35,7 +37,7 @@ def label_is_wrong(
 ) -> Minute:
     if value is None:
         raise SamepageError("Choose the right answer first.")
-    minute = draft_minute(Act.LABEL_WRONG, by, note, row.trace_id)
+    minute = _about(store, row, draft_minute(Act.LABEL_WRONG, by, note))
     settled = adjudicate(store, judge, row.trace_id, minute.by, value, minute.text)
     text = f"Settled as {judge.scale.caption(settled.value)}. {minute.text}".strip()
     return store_minute(store, meeting.record, replace(minute, text=text))
@@ -51,10 +53,15 @@ def guidance_is_unclear(
     by: str | None,
 ) -> Minute:
     """Save the new guidance, and put the `affected` traces before their raters again."""
-    minute = draft_minute(Act.GUIDANCE_UNCLEAR, by, about=row.trace_id)
+    minute = _about(store, row, draft_minute(Act.GUIDANCE_UNCLEAR, by))
     if guidance.strip() == judge.question.guidance:
         raise SamepageError("Edit the guidance first, so that raters can answer differently.")
     question = edit_question(store, judge, replace(judge.question, guidance=guidance.strip()))
     requeue(store, judge, affected)
     text = f"Guidance version {question.version}; {counted(len(affected), 'trace')} queued again."
     return store_minute(store, meeting.record, replace(minute, text=text))
+
+
+def _about(store: Store, row: Row, minute: Minute) -> Minute:
+    case = load_cases(store, [row.trace_id]).get(row.trace_id)
+    return replace(minute, about=row.trace_id, preview=preview_of(case) if case else "")

@@ -6,21 +6,23 @@ from alignment.store.connection import Store
 from alignment.store.runs import Record
 from alignment.workflows.judging.judges import find_judge
 from alignment.workflows.review.meetings import MEETING, load_meeting
-from alignment.workflows.review.openings import note_opening
+from alignment.workflows.review.openings import flag_opening
+from alignment.workflows.teaching.draws import retire_draw
 
 _SHARED = "shared"
 
 
 def share_meeting(store: Store, name: str, meeting_id: str, progress: Progress = silent) -> None:
-    """The verdicts that it measures count as seen from now on, whether or not anyone opens them."""
+    """Let experts read the meeting. Its verdicts count as opened from now on, whether or not anyone looks."""
     store = store.fresh()
     judge, meeting = find_judge(store, name), load_meeting(store, name, meeting_id)
     review = meeting.briefing.review
-    shown = {row.trace_id for row in (*review.rows, *review.newer) if row.original or row.aligned}
+    shown = {row.trace_id: row.group for row in (*review.rows, *review.newer) if row.original or row.aligned}
+    retire_draw(store, judge, shown.values())
     traces = [trace for trace in index.listings(store, name) if trace.trace_id in shown]
     for done, trace in enumerate(traces):
         progress("Marking its traces as seen", done, len(traces))
-        note_opening(store, judge, trace)
+        flag_opening(store, judge, trace)
     runs.update(store, meeting.record, {_SHARED: "true"})
 
 

@@ -3,18 +3,25 @@
 from datetime import UTC, datetime
 
 from alignment.files.spreadsheets import spreadsheet
+from alignment.store.connection import Store
+from alignment.workflows.judging.judges import JudgeState
 from alignment.workflows.review.agenda import is_held_out
 from alignment.workflows.review.figures import figures_of, ratings_of
 from alignment.workflows.review.review import Review
 from alignment.workflows.teaching.alignments import Row
+from alignment.workflows.teaching.draws import retire_draw
 
 
-def rows_sheet(review: Review, extension: str) -> bytes:
-    """`extension` is "csv" or "xlsx". Only rows whose `counted` is true enter the judges' figures."""
+def rows_sheet(store: Store, judge: JudgeState, review: Review, extension: str) -> bytes:
+    """The rows as a "csv" or "xlsx" file. Only those whose `counted` is true enter the judges' figures.
+
+    It tells which held-out traces a judge got wrong, so it retires their draw for later edits.
+    """
+    retire_draw(store, judge, {row.group for row in review.rows if row.original or row.aligned})
     counted = {row.trace_id for row in figures_of(review).counted}
     ratings = ratings_of(review.rows)
     raters = sorted({rater for trace in ratings for rater in trace})
-    header = ["trace_id", "group", "side", "time", "counted", "model_labelled", "consensus", "revised"]
+    header = ["trace_id", "group", "side", "time", "counted", "model_labelled", "consensus", "before_opening"]
     header += [*(f"verdict: {name}" for name in review.names), *(f"label: {rater}" for rater in raters)]
     groups = {group: place for place, group in enumerate(sorted({row.group for row in review.rows}), 1)}
 
@@ -28,7 +35,7 @@ def rows_sheet(review: Review, extension: str) -> bytes:
             row.trace_id in counted,
             any(label.is_model_labelled for label in row.labels),
             row.value,
-            review.revised.get(row.trace_id),
+            row.before_opening,
             *(verdict.value if verdict else None for verdict in verdicts),
         ]
 

@@ -1,14 +1,12 @@
 """Whose verdicts are stored under a judge's name. Several judges can share one name, and are never mixed."""
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from mlflow.tracing.constant import AssessmentMetadataKey
 
 from alignment.errors import SamepageError
-from alignment.labels.openings import first_opening
 from alignment.labels.records import Note, TraceRecord
 from alignment.labels.verdict import (
     JUDGE_DIGEST,
@@ -23,9 +21,8 @@ from alignment.store import registry
 from alignment.store.connection import Store
 from alignment.store.registry import Version
 from alignment.workflows.judging.judges import JudgeState
-from alignment.workflows.judging.lineage import taught_to
 from alignment.workflows.judging.scoring import key_of
-from alignment.workflows.teaching.alignments import alignment_records
+from alignment.workflows.teaching.draws import is_retired, off_limits, together
 
 Identity = tuple[str, ...]
 
@@ -34,7 +31,8 @@ Identity = tuple[str, ...]
 class Source:
     """One judge's verdicts, by trace id. `name` is "v2" for a version, else who signed the verdicts.
 
-    `unfair` are the traces that may not measure it. `digest` is set for a judge that Samepage ran.
+    `unfair` are the traces that may not test it. The `retired` among them were not taught to it, so they can
+    give it a figure. `digest` is set for a judge that Samepage ran.
     """
 
     name: str
@@ -43,6 +41,7 @@ class Source:
     version: int | None = None
     digest: str | None = None
     is_live: bool = False
+    retired: frozenset[str] = frozenset()
 
     @property
     def title(self) -> str:
@@ -64,10 +63,9 @@ def find_sources(store: Store, judge: JudgeState, traces: Sequence[TraceRecord])
     for identity, notes in found.items():
         verdicts = {each: v for each, note in notes.items() if (v := verdict_of(note, judge.scale))}
         source = _named(identity, notes, registered.get(identity), verdicts)
-        is_unfair = _unfairness(store, judge.name, versions, identity, notes)
+        unfair, retired = _unfair(store, judge.name, versions, identity, notes, traces)
         is_live = judge.live is not None and source.digest == judge.live.definition.digest
-        unfair = frozenset(trace.trace_id for trace in traces if is_unfair(trace))
-        sources.append((identity, replace(source, unfair=unfair, is_live=is_live)))
+        sources.append((identity, replace(source, unfair=unfair, retired=retired, is_live=is_live)))
     return _told_apart(sources)
 
 
@@ -114,9 +112,16 @@ def _number(text: str) -> int | None:
     return int(text) if text.isdecimal() else None
 
 
-def _unfairness(
-    store: Store, name: str, versions: Sequence[Version], identity: Identity, notes: Mapping[str, Note]
-) -> Callable[[TraceRecord], bool]:
+def _unfair(
+    store: Store,
+    name: str,
+    versions: Sequence[Version],
+    identity: Identity,
+    notes: Mapping[str, Note],
+    traces: Sequence[TraceRecord],
+) -> tuple[frozenset[str], frozenset[str]]:
+    """The ids of the traces that may not test this source, and of those among them that are only retired."""
+
     def could_be(digest: str | None, number: object, model: str) -> bool:
         """MLflow may have run one of our versions. Unless it says which, any on that model could be it."""
         if len(identity) == 1:
@@ -124,26 +129,23 @@ def _unfairness(
         return identity[1] == str(number) if identity[1] else identity[0] == model
 
     own = [v for v in versions if could_be(v.definition.digest, v.number, v.definition.model)]
-    taught = [taught_to(store, version.definition) for version in own]
-    aligned = {record.tags.get("candidate") for record in alignment_records(store, name)}
-    is_edited = bool(own) and own[0] is not versions[0] and own[0].definition.digest not in aligned
-    # People registered such a version themselves, at the latest when it gave its first verdict.
-    edited_by = min((note.time_ms for note in notes.values()), default=math.inf) if is_edited else 0
+    taught = together(*(off_limits(store, version.definition, traces) for version in own))
 
     def is_unfair(trace: TraceRecord) -> bool:
         marked = (note for note in trace.notes if TAUGHT in note.metadata and note.name == name)
-        opening = first_opening(trace, name) if edited_by else None
         return (
             (trace.trace_id in notes and TAUGHT in notes[trace.trace_id].metadata)
             or any(
                 could_be(n.metadata.get(JUDGE_DIGEST), n.metadata.get(JUDGE_VERSION), n.source_id)
                 for n in marked
             )
-            or any(each.covers(trace) for each in taught)
-            or (opening is not None and opening.time_ms < edited_by)
+            or taught.covers(trace)
         )
 
-    return is_unfair
+    unfair = [trace for trace in traces if is_unfair(trace)]
+    return frozenset(t.trace_id for t in unfair), frozenset(
+        t.trace_id for t in unfair if is_retired(taught, t)
+    )
 
 
 def _told_apart(sources: Sequence[tuple[Identity, Source]]) -> list[Source]:

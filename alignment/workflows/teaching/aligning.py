@@ -1,5 +1,6 @@
 """Aligning: learn a candidate on the teach side, and measure it on the held-out side. Nothing goes live."""
 
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,7 +13,7 @@ from alignment.judges.models import describe_model
 from alignment.judges.usage import NO_CAP, Cap, Meter
 from alignment.labels.digest import digest
 from alignment.labels.evidence import Evidence, Labelled
-from alignment.labels.openings import blind_value, room_notes
+from alignment.labels.openings import room_notes
 from alignment.labels.readiness import MIN_TEACH, teach_check
 from alignment.labels.sides import Side
 from alignment.labels.taught import Taught
@@ -23,12 +24,30 @@ from alignment.store import runs
 from alignment.store.connection import Store
 from alignment.store.traces import load_readings
 from alignment.workflows.judging.judges import JudgeState, check_runnable, evidence_for, find_judge
-from alignment.workflows.judging.lineage import ALIGNMENT, TAUGHT_FILE, taught_to
-from alignment.workflows.judging.noise import measured_noise
+from alignment.workflows.judging.lineage import ALIGNMENT, TAUGHT_FILE
 from alignment.workflows.judging.scoring import Scored, score_traces, stored_verdicts, verdict_from
-from alignment.workflows.teaching.alignments import ALIGNMENT_FILE, Alignment, Row, compare_rows, row_of
+from alignment.workflows.review.openings import seen_trace_ids
+from alignment.workflows.teaching.alignments import (
+    ALIGNMENT_FILE,
+    Alignment,
+    alignment_records,
+    later_rows,
+    on_todays_labels,
+    stored_alignment,
+)
+from alignment.workflows.teaching.draws import (
+    EDITED,
+    MOST_CANDIDATES,
+    is_retired,
+    off_limits,
+    opened_draws,
+    retiring,
+    together,
+)
+from alignment.workflows.teaching.finding import compare_rows
 from alignment.workflows.teaching.paid_runs import PaidRun, paid_run
 from alignment.workflows.teaching.prompts import quotes_in
+from alignment.workflows.teaching.rows import Row, row_of
 
 
 @dataclass(frozen=True)
@@ -125,7 +144,8 @@ def plan_alignment(
     if len(evidence.teach) < MIN_TEACH:
         check = teach_check(evidence)
         raise SamepageError(f"{check.finding} {check.advice}")
-    taught = taught_to(store, live).adding(item.trace for item in evidence.teach)
+    taught = off_limits(store, live, [item.trace for item in evidence.labelled])
+    taught = taught.adding(item.trace for item in evidence.teach)
     return Plan(judge, learner, evidence.teach, fair_held_out(judge, evidence, taught), taught)
 
 
@@ -141,9 +161,43 @@ def moved_to(judge: JudgeState, definition: Definition, model: str | None) -> De
 
 
 def fair_held_out(judge: JudgeState, evidence: Evidence, taught: Taught) -> list[Labelled]:
-    """Ties included."""
+    """The held-out traces to measure a candidate on, ties included."""
     ties = [i for i in evidence.unresolved if i.side is Side.HELD_OUT and not i.trace.lacks(judge.reads)]
-    return [item for item in evidence.held_out + ties if not taught.covers(item.trace)]
+    return _fresh_else_retired(evidence.held_out + ties, taught)
+
+
+def _fresh_else_retired(items: Sequence[Labelled], taught: Taught) -> list[Labelled]:
+    fresh = [item for item in items if not taught.covers(item.trace)]
+    if any(item.value is not None for item in fresh):
+        return fresh
+    return fresh + [item for item in items if is_retired(taught, item.trace)]
+
+
+def with_retired(
+    store: Store, judge: JudgeState, candidate: Definition, taught: Taught, *, is_edit: bool
+) -> Taught:
+    """`taught`, and the held-out groups that are retired for a candidate made now.
+
+    Those are the groups on which `MOST_CANDIDATES` others were measured, and for an edit every opened draw.
+    A candidate that has been measured before is no new one, and keeps the labels that it had.
+    """
+    traces = [item.trace for item in evidence_for(store, judge).labelled]
+    same = {candidate.digest, _at_temperature_zero(candidate).digest}
+    if judge.require_live().definition.digest in same:
+        return taught
+    used: dict[str, set[str]] = {}
+    for record in alignment_records(store, judge.name):
+        if record.is_finished and record.tags["candidate"] != record.tags["original"]:
+            earlier = stored_alignment(store, record.run_id)
+            if earlier.candidate.digest in same:
+                return together(taught, off_limits(store, earlier.candidate, traces))
+            rows = (*earlier.rows, *later_rows(store, record.run_id).values())
+            used.setdefault(earlier.candidate.digest, set()).update(row.group for row in rows)
+    uses = Counter(group for groups in used.values() for group in groups)
+    retired = {group for group, count in uses.items() if count >= MOST_CANDIDATES}
+    if is_edit:
+        retired |= opened_draws(store, judge.name, traces)
+    return retiring(taught, retired, traces)
 
 
 def work_digest(learners: Sequence[Learner], teach: Sequence[Labelled], rest: object = None) -> str:
@@ -167,7 +221,10 @@ def carry_out(
         copies = curated_traces(store, plan.teach, judge.name, judge.reads)
         lesson = teach_judge(start, settings, judge.scale, copies, run.log.ask, progress)
         if not plan.starts_live:
-            lesson = replace(lesson, summary=f"Moved to {describe_model(start)}. {lesson.summary}")
+            is_moved = describe_model(start) != describe_model(judge.require_live().definition)
+            afresh = "Taught afresh, without what the live version had learned."
+            opening = f"Moved to {describe_model(start)}." if is_moved else afresh
+            lesson = replace(lesson, summary=f"{opening} {lesson.summary}")
         return measure_candidate(run, lesson, plan.teach, plan.held_out, plan.taught, before)
 
 
@@ -187,10 +244,14 @@ def measure_candidate(
     held_out: Sequence[Labelled],
     taught: Taught,
     before: Scored,
-    seen: tuple[str, ...] = (),
 ) -> Alignment:
     """Run the lesson's judge on the held-out traces, and store the alignment."""
     store, judge, record, live = run.store, run.judge, run.record, run.judge.require_live()
+    is_edit = record.tags["optimizer"] == EDITED
+    taught = with_retired(store, judge, lesson.definition, taught, is_edit=is_edit)
+    held_out = _fresh_else_retired(held_out, taught)
+    # An edit can quote any trace whose verdict people have read.
+    quotable = taught.trace_ids | seen_trace_ids(store, judge.name) if is_edit else taught.trace_ids
     readings = load_readings(
         store, [item.trace_id for item in held_out if item.trace_id in before.verdicts], judge.reads
     )
@@ -202,8 +263,7 @@ def measure_candidate(
         raise SamepageError(f"The aligned judge failed on every held-out trace. {answers[0].error}")
 
     before = replace(before, verdicts=stored_verdicts(judge, (i.trace for i in teach)) | before.verdicts)
-    blind = (replace(item, value=blind_value(item, judge.question)) for item in held_out)
-    rows = tuple(_row(item, before, after.get(item.trace_id)) for item in blind)
+    rows = tuple(_row(item, before, after.get(item.trace_id)) for item in held_out)
     changed = lesson.definition.digest != live.definition.digest
     alignment = Alignment(
         run_id=record.run_id,
@@ -217,12 +277,12 @@ def measure_candidate(
         guidelines=lesson.guidelines,
         teach_rows=tuple(_row(item, before, None) for item in teach),
         rows=rows,
-        comparison=compare_rows(judge.scale, rows, measured_noise(store, judge.name, live.definition.digest)),
+        comparison=compare_rows(judge.scale, rows),
         usage=run.meter.usage,
         examples=lesson.examples,
-        quotes=quotes_in(store, lesson.definition, taught.trace_ids),
-        seen=seen,
+        quotes=quotes_in(store, lesson.definition, quotable),
     )
+    alignment = on_todays_labels(store, alignment, taught, {})
     runs.write(store, record, TAUGHT_FILE, taught)
     runs.write(store, record, ALIGNMENT_FILE, alignment)
     outcome = {"candidate": alignment.candidate.digest, "finding": alignment.comparison.finding}
@@ -239,6 +299,10 @@ def _as_measured(candidate: Definition, answers: Sequence[Answer]) -> Definition
         or not all(answer.at_temperature_zero for answer in given)
     ):
         return candidate
+    return _at_temperature_zero(candidate)
+
+
+def _at_temperature_zero(candidate: Definition) -> Definition:
     return replace(candidate, inference_params={"temperature": 0, **candidate.inference_params})
 
 

@@ -1,57 +1,52 @@
-"""Alignments as they are stored: the labels as they stood, both judges, their verdicts and the figures."""
+"""Alignments: what is stored of one, and its rows and finding on today's labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from alignment.errors import SamepageError
 from alignment.judges.convert import StoredDefinition
+from alignment.judges.definition import Definition
 from alignment.judges.usage import Usage
-from alignment.labels.digest import digest
+from alignment.labels.case import Part
 from alignment.labels.evidence import Labelled
-from alignment.labels.label import Label
 from alignment.labels.question import Question
 from alignment.labels.quotes import Quote
-from alignment.labels.scale import Scale, Value
-from alignment.labels.verdict import Verdict
+from alignment.labels.sides import Side
+from alignment.labels.taught import Taught
 from alignment.optimizers.lesson import Guideline, Shown
-from alignment.stats.comparison import Comparison, compare
+from alignment.stats.comparison import Comparison
 from alignment.stats.noise import Noise
-from alignment.stats.wording import counted, finding_sentence
+from alignment.stats.wording import retired_sentence
 from alignment.store import runs
 from alignment.store.connection import Store
+from alignment.store.registry import Version
 from alignment.store.runs import Record
-from alignment.workflows.judging.lineage import ALIGNMENT
-from alignment.workflows.judging.noise import floor_for, measured_noise
+from alignment.workflows.judging.judges import JudgeState, evidence_for
+from alignment.workflows.judging.lineage import ALIGNMENT, TAUGHT_FILE
+from alignment.workflows.judging.noise import measured_noise
+from alignment.workflows.judging.scoring import cannot_read, stored_verdicts
+from alignment.workflows.teaching.draws import is_retired, off_limits, together
+from alignment.workflows.teaching.finding import compare_rows, headline_of
+from alignment.workflows.teaching.rows import Row as Row
+from alignment.workflows.teaching.rows import row_of as row_of
 
 ALIGNMENT_FILE = "alignment.json"
-EDITED = "edited"  # In place of an optimizer's name.
+LATER = "later"  # The tag that names the file of verdicts asked for after the alignment finished.
 
 
 @dataclass(frozen=True)
-class Row:
-    """One labelled trace. `value` is None for a tie; a verdict is None where there is an `error`."""
-
-    trace_id: str
-    group: str
-    labels: tuple[Label, ...]
-    value: Value | None
-    original: Verdict | None
-    aligned: Verdict | None
-    error: str | None
-    time_ms: int
-    tags: Mapping[str, str]
-    app_version: str | None
-    reply_chars: int
-    expectations: str  # Their digest.
-    inputs: str | None = None  # Their digest, which changes as a conversation grows.
+class Later:
+    rows: dict[str, Row]
 
 
 @dataclass(frozen=True)
 class Alignment:
-    """`rows` are the held-out side, ties included. `teach_rows` have the original's verdicts only.
+    """A candidate beside the judge that it would replace.
 
-    `quotes` are the traces' words in the candidate, outside its `examples`. `seen` are held-out traces that
-    do not count for an edited candidate: their verdicts, or those of a trace like them, had been opened.
+    `rows` are the held-out traces that both judges were asked about, ties and errors included, and `waiting`
+    those labelled since. `teach_rows` are as they were taught, with the original's verdicts only.
+    `quotes` are the traces' words in the candidate, outside its `examples`. `seen` are the labelled held-out
+    traces that are retired for it. With `is_retired` it has no others, so `rows` are those and claim nothing.
     """
 
     run_id: str
@@ -70,6 +65,9 @@ class Alignment:
     examples: tuple[Shown, ...] = ()
     quotes: tuple[Quote, ...] = ()
     seen: tuple[str, ...] = ()
+    is_retired: bool = False
+    waiting: tuple[Row, ...] = ()
+    noise: Noise | None = None
 
     @property
     def example_ids(self) -> tuple[str, ...]:
@@ -77,12 +75,7 @@ class Alignment:
 
     @property
     def seen_sentence(self) -> str:
-        if not self.seen:
-            return ""
-        return (
-            f"Not counted, because verdicts were opened before the edit: "
-            f"{counted(len(self.seen), 'held-out trace')}."
-        )
+        return retired_sentence(len(self.seen), are_shown=self.is_retired)
 
     @property
     def judge(self) -> str:
@@ -96,7 +89,14 @@ class Alignment:
     def headline(self) -> str:
         if not self.changed:
             return f"The judge was left as it was. {self.summary}"
-        return finding_sentence(self.comparison, self.is_model_labelled)
+        return headline_of(
+            self.question.scale,
+            self.rows,
+            self.noise,
+            is_retired=self.is_retired,
+            is_model_labelled=self.is_model_labelled,
+            waiting=len(self.waiting),
+        )
 
     @property
     def errors(self) -> list[Row]:
@@ -105,38 +105,6 @@ class Alignment:
     @property
     def is_model_labelled(self) -> bool:
         return any(label.is_model_labelled for row in self.rows for label in row.labels)
-
-
-def row_of(
-    item: Labelled, original: Verdict | None, aligned: Verdict | None, error: str | None = None
-) -> Row:
-    trace = item.trace
-    return Row(
-        trace_id=trace.trace_id,
-        group=item.group,
-        labels=item.labels,
-        value=item.value,
-        original=original,
-        aligned=aligned,
-        error=error,
-        time_ms=trace.time_ms,
-        tags=trace.tags,
-        app_version=trace.app_version,
-        reply_chars=trace.content.reply_chars,
-        expectations=digest(trace.expectations),
-        inputs=trace.content.inputs,
-    )
-
-
-def compare_rows(scale: Scale, rows: Sequence[Row], noise: Noise | None = None) -> Comparison:
-    """On the traces that have a consensus and both verdicts, so that the two judges are paired."""
-    paired = [
-        (row.value, row.original.value, row.aligned.value, row.group)
-        for row in rows
-        if row.value is not None and row.original and row.aligned
-    ]
-    truth, original, aligned, groups = zip(*paired, strict=True) if paired else ((), (), (), ())
-    return compare(scale, truth, original, aligned, groups, floor_for(noise, len(truth)))
 
 
 def alignment_records(store: Store, judge: str | None = None) -> list[Record]:
@@ -153,9 +121,71 @@ def finished_record(store: Store, run_id: str) -> Record:
     return record
 
 
+def stored_alignment(store: Store, run_id: str) -> Alignment:
+    """The alignment as it was on its day. It is quick to read, but its figures are not current."""
+    return runs.read(store, finished_record(store, run_id), ALIGNMENT_FILE, Alignment)
+
+
 def load_alignment(store: Store, run_id: str) -> Alignment:
-    """Its finding heeds the judges' noise, even where that was measured afterwards."""
-    found = runs.read(store, finished_record(store, run_id), ALIGNMENT_FILE, Alignment)
-    if noise := measured_noise(store, found.judge, found.original.digest, found.candidate.digest):
-        return replace(found, comparison=compare_rows(found.question.scale, found.rows, noise))
-    return found
+    """The alignment, with its rows and finding on today's labels. No model is called."""
+    taught = runs.read(store, finished_record(store, run_id), TAUGHT_FILE, Taught)
+    stored = stored_alignment(store, run_id)
+    return on_todays_labels(store, stored, taught, later_rows(store, run_id))
+
+
+def later_rows(store: Store, run_id: str) -> dict[str, Row]:
+    """By trace id, the verdicts that were asked for after the alignment finished."""
+    record = finished_record(store, run_id)
+    return runs.read(store, record, record.tags[LATER], Later).rows if LATER in record.tags else {}
+
+
+def on_todays_labels(
+    store: Store, alignment: Alignment, taught: Taught, later: Mapping[str, Row]
+) -> Alignment:
+    """Join today's held-out labels to the verdicts of both judges, whether in the run or on the traces."""
+    question, both = alignment.question, (alignment.original, alignment.candidate)
+    judges = [JudgeState(question, Version(0, definition)) for definition in both]
+    labelled = evidence_for(store, judges[0]).labelled
+    traces = [item.trace for item in labelled]
+    # A new candidate's own part is in `taught`: its run has not finished, so nothing else knows of it yet.
+    is_known = any(r.is_finished and r.run_id == alignment.run_id for r in alignment_records(store))
+    taught = together(taught, *(off_limits(store, each, traces) for each in both[: 1 + is_known]))
+    held_out = [item for item in labelled if item.side is Side.HELD_OUT]
+    before, after = (stored_verdicts(judge, (item.trace for item in held_out)) for judge in judges)
+    asked = {row.trace_id: row for row in alignment.rows} | dict(later)
+
+    def current(item: Labelled) -> Row:
+        row = row_of(item, before.get(item.trace_id), after.get(item.trace_id), None, question)
+        if (kept := asked.get(item.trace_id)) and _reads_the_same(alignment.original, kept, row):
+            original, aligned = kept.original or row.original, kept.aligned or row.aligned
+            row = replace(row, original=original, aligned=aligned, error=kept.error)
+        error = None if row.original and row.aligned else cannot_read(judges[0], item.trace) or row.error
+        return replace(row, error=error)
+
+    fresh = [current(item) for item in held_out if not taught.covers(item.trace)]
+    retired = [item for item in held_out if is_retired(taught, item.trace)]
+    rows = tuple(filter(_was_asked, fresh))
+    falls_back = bool(retired) and not any(r.original and r.aligned and r.value is not None for r in rows)
+    if falls_back:
+        rows = tuple(filter(_was_asked, map(current, retired)))
+    noise = measured_noise(store, alignment.judge, *(each.digest for each in both))
+    return replace(
+        alignment,
+        rows=rows,
+        comparison=compare_rows(question.scale, rows, noise, is_retired=falls_back),
+        seen=tuple(item.trace_id for item in retired),
+        is_retired=falls_back,
+        waiting=tuple(row for row in fresh if not _was_asked(row)),
+        noise=noise,
+    )
+
+
+def _was_asked(row: Row) -> bool:
+    return bool(row.error or (row.original and row.aligned))
+
+
+def _reads_the_same(definition: Definition, then: Row, now: Row) -> bool:
+    """A verdict lapses when what the judge read changes."""
+    return then.inputs in (None, now.inputs) and (
+        Part.EXPECTATIONS not in definition.reads or then.expectations == now.expectations
+    )

@@ -15,11 +15,16 @@ from alignment.progress import Progress, silent
 from alignment.stats.wording import counted
 from alignment.store.connection import Store
 from alignment.workflows.judging.judges import JudgeState, evidence_for, find_judge
-from alignment.workflows.judging.lineage import ALIGNMENT, taught_to
-from alignment.workflows.review.openings import seen_trace_ids
+from alignment.workflows.judging.lineage import ALIGNMENT
 from alignment.workflows.teaching.adopting import is_between
-from alignment.workflows.teaching.aligning import fair_held_out, measure_candidate, score_original
-from alignment.workflows.teaching.alignments import EDITED, Alignment, load_alignment
+from alignment.workflows.teaching.aligning import (
+    fair_held_out,
+    measure_candidate,
+    score_original,
+    with_retired,
+)
+from alignment.workflows.teaching.alignments import Alignment, stored_alignment
+from alignment.workflows.teaching.draws import EDITED, off_limits, together
 from alignment.workflows.teaching.paid_runs import paid_run
 from alignment.workflows.teaching.prompts import Prompt, read_prompt
 
@@ -42,14 +47,11 @@ class Edit:
 
 @dataclass(frozen=True)
 class EditPlan:
-    """`seen` are the held-out traces that would count, had no verdict been opened."""
-
     judge: JudgeState
     lesson: Lesson
     teach: list[Labelled]
     held_out: list[Labelled]
     taught: Taught
-    seen: tuple[str, ...]
 
 
 def edit_prompt(
@@ -69,7 +71,7 @@ def edit_prompt(
     tags = {"optimizer": EDITED} | ({"edited_from": run_id} if run_id else {})
     with paid_run(store, ALIGNMENT, plan.judge, tags, Meter(cap), progress) as run:
         before = score_original(run, plan.held_out)
-        return measure_candidate(run, plan.lesson, plan.teach, plan.held_out, plan.taught, before, plan.seen)
+        return measure_candidate(run, plan.lesson, plan.teach, plan.held_out, plan.taught, before)
 
 
 def why_not_editable(definition: Definition) -> str | None:
@@ -85,7 +87,7 @@ def plan_edit(store: Store, name: str, edit: Edit, run_id: str | None = None) ->
     live = judge.require_live()
     if problem := why_not_editable(prompt.definition):
         raise SamepageError(problem)
-    if run_id and not is_between(load_alignment(store, run_id), live):
+    if run_id and not is_between(stored_alignment(store, run_id), live):
         raise SamepageError(f"Version {live.number} went live after that alignment. Edit that version.")
     lesson = edited(prompt, edit)
     if lesson.definition.instructions == restated(prompt.definition).instructions:
@@ -94,16 +96,12 @@ def plan_edit(store: Store, name: str, edit: Edit, run_id: str | None = None) ->
     if (lesson.definition.instructions, lesson.definition.model) == (same.instructions, same.model):
         raise SamepageError(f"This edit gives version {live.number} again, which is live already.")
 
-    evidence, opened = evidence_for(store, judge), seen_trace_ids(store, name)
-    # The owner may have drawn on any teach label, and on any trace whose verdict was opened.
-    blind = taught_to(store, prompt.definition).adding(item.trace for item in evidence.teach)
-    taught = blind.adding(item.trace for item in evidence.labelled if item.trace_id in opened)
-    taught = replace(taught, trace_ids=taught.trace_ids | opened)
-    of_live = taught_to(store, live.definition)
-    fair = [item for item in fair_held_out(judge, evidence, blind) if not of_live.covers(item.trace)]
-    seen = tuple(item.trace_id for item in fair if taught.covers(item.trace))
-    held_out = [item for item in fair if not taught.covers(item.trace)]
-    return EditPlan(judge, lesson, evidence.teach, held_out, taught, seen)
+    evidence = evidence_for(store, judge)
+    traces = [item.trace for item in evidence.labelled]
+    inherited = together(*(off_limits(store, each, traces) for each in (prompt.definition, live.definition)))
+    taught = inherited.adding(item.trace for item in evidence.teach)  # The owner may have read any of them.
+    taught = with_retired(store, judge, lesson.definition, taught, is_edit=True)
+    return EditPlan(judge, lesson, evidence.teach, fair_held_out(judge, evidence, taught), taught)
 
 
 def edited(prompt: Prompt, edit: Edit) -> Lesson:
