@@ -11,7 +11,6 @@ from alignment.cli import main
 from alignment.errors import SamepageError
 from alignment.labels.provenance import ORIGIN, Origin
 from alignment.labels.readiness import Status
-from alignment.labels.sides import Side
 from alignment.store.connection import connect
 from alignment.workflows.judging.judges import evidence_for, find_judge
 from alignment.workflows.review import caveats
@@ -160,18 +159,27 @@ def test_a_slice_that_lost_and_a_taste_for_length_are_called_out(store):
     assert "favours longer replies" in alert
 
 
-def test_the_pass_rate_rests_on_fair_labels_and_on_verdicts_for_all_traces(store, model):
-    scenario.set_up(store, model, 30)
+def test_the_pass_rate_rests_on_labels_drawn_by_chance_and_on_verdicts_for_all_traces(store, model):
+    scenario.set_up(store, model, 10)
     judge = find_judge(store, JUDGE)
-    fair = [item for item in evidence_for(store, judge).labelled if item.side is Side.HELD_OUT]
-    unlabelled = add_traces(store, scenario.rows(50, start=30, labelled=False))
-    for trace_id, origin in zip(unlabelled, [Origin.FILTERED, "chat"] * 10, strict=False):
+    unknown = app_pass_rate(store, judge)
+    assert unknown.estimate is None and "is not known" in caveats.pass_rate_sentence(unknown)
+
+    rows = list(scenario.rows(70, start=10, labelled=False))
+    ids = add_traces(store, rows)
+    for trace_id, row in zip(ids[:30], rows, strict=False):
+        answer = scenario.expert_says(row["outputs"])
+        alignment.save_label(store, judge, trace_id, "rater_1", answer, metadata={ORIGIN: Origin.RANDOM})
+    for trace_id, origin in zip(ids[30:], [Origin.FILTERED, "chat"] * 5, strict=False):
         alignment.save_label(store, judge, trace_id, "rater_2", "no", metadata={ORIGIN: origin})
+    held_out = evidence_for(store, judge).held_out
+    fair = [item for item in held_out if item.trace_id in ids[:30]]
     alignment.score(store, JUDGE)
 
     alone = app_pass_rate(store, judge)
     assert (alone.labelled.count, alone.labelled.n) == (sum(i.value == "yes" for i in fair), len(fair))
-    assert (alone.judged, alone.estimate, alone.undrawn) == (None, alone.labelled.estimate, len(fair))
+    assert (alone.judged, alone.estimate) == (None, alone.labelled.estimate)
+    assert alone.undrawn == len(held_out) - len(fair)
 
     alignment.score(store, JUDGE, all_traces=True)
     corrected = app_pass_rate(store, judge)

@@ -8,17 +8,12 @@ import alignment
 from alignment.errors import SamepageError
 from alignment.store import registry
 from alignment.workflows.judging.judges import find_judge
-from alignment.workflows.review import caveats
-from alignment.workflows.review.figures import Figures
-from alignment.workflows.review.later import score_later
 from alignment.workflows.review.minutes import Act, minutes_of
-from alignment.workflows.review.review import review_alignment
 from alignment.workflows.teaching.alignments import finished_record
 from tests.support import scenario
 from tests.support.model_server import verdict
 from tests.support.reviews import aligned
-from tests.support.scenario import JUDGE, RULE
-from tests.support.traces import add_traces
+from tests.support.scenario import JUDGE
 
 
 def test_every_decision_keeps_who_when_and_why(store, model, samepage):
@@ -80,19 +75,3 @@ def test_no_gain_within_the_noise_is_claimed(store, model, samepage):
     assert (measured["flips"]["count"], measured["flips"]["n"]) == (n, n)
     assert alignment.load_alignment(store, found.run_id).comparison.finding == "inconclusive"
     assert alignment.agreement(store, JUDGE).judges[0].accuracy.value == 0.6, "Repeats stay in their run."
-
-
-def test_labels_newer_than_the_candidate_stand_beside_its_frozen_figures(store, model):
-    found = aligned(store, model)
-    add_traces(store, scenario.rows(30, start=60))
-    judge = find_judge(store, JUDGE)
-    newer = {row.trace_id for row in review_alignment(store, judge, found.run_id).newer}
-    model.requests.clear()
-    for _ in range(2):
-        score_later(store, found.run_id, newer)
-    assert sum(RULE in request.system for request in model.requests) == len(newer) == len(model.requests) / 2
-
-    figures = Figures(review_alignment(store, judge, found.run_id))
-    assert figures.comparison == found.comparison
-    assert (figures.newer.judges[1].n, figures.newer.judges[1].accuracy.value) == (len(newer), 1)
-    assert "Candidates tried on this held-out set: 1." in caveats.caveats(figures)

@@ -1,5 +1,7 @@
 """Figures and sections of any review, however thin. No store is needed."""
 
+from dataclasses import replace
+
 from hypothesis import given, settings
 from hypothesis import strategies as some
 
@@ -8,6 +10,7 @@ from alignment.labels.label import Label
 from alignment.labels.question import Question
 from alignment.labels.scale import Scale
 from alignment.labels.verdict import Verdict
+from alignment.stats.wording import answer_and_evidence
 from alignment.ui.review import sections
 from alignment.workflows.review import caveats
 from alignment.workflows.review.agenda import most_telling
@@ -73,3 +76,59 @@ def test_the_most_telling_mistakes_come_first():
     united = row(2, ["no", "no"], "yes", "yes")
     broken = row(3, ["yes"], "yes", "no")
     assert most_telling([false_fail, split, united, broken], YES_NO) == [broken, united, split, false_fail]
+
+
+def figures_for(*kinds, names=("Old", "New"), scale=YES_NO, **more):
+    """Each kind is a count, the raters' answers, and the two verdicts."""
+    each = [kind for count, *kind in kinds for _ in range(count)]
+    rows = tuple(row(n, *kind, scale) for n, kind in enumerate(each))
+    return Figures(Review(Question("j", "Good?", scale), names, rows, **more))
+
+
+CLEAR_GAIN = (40, ["yes"], "yes", "yes"), (20, ["no"], "no", "no"), (25, ["no"], "yes", "no")
+
+
+def test_a_finding_must_hold_however_the_missing_verdicts_would_have_fallen():
+    few = figures_for(*CLEAR_GAIN, (1, ["no"], None, None))
+    assert few.comparison.finding == "better" and "1 of 86 labelled traces (1 failure) has no" in few.headline
+    for verdicts in ((None, None), ("no", None)):
+        many = figures_for(*CLEAR_GAIN, (24, ["no"], *verdicts))
+        assert many.comparison.finding == "inconclusive" and many.comparison.kappa_gain.low > 0
+        assert "because 24 of 109 labelled traces (24 failures) have no verdict: kappa" in many.headline
+
+
+def test_one_judge_claims_nothing_where_missing_verdicts_could_move_its_figure():
+    right = (86, ["yes"], None, "yes"), (10, ["no"], None, "no")
+    figures = figures_for(*right, (24, ["no"], None, None), names=("V1",), tolerable=0.5)
+    assert figures.headline.startswith("It is not known how well V1 agrees")
+    assert "anywhere from 80% to 100%" in caveats.alerts(figures)[0]
+    assert "not yet known" in caveats.tolerance_sentence(figures)
+    assert figures_for(*right, (1, ["yes"], None, None), names=("V1",)).headline.startswith("V1 agrees")
+
+
+def test_a_finding_cannot_be_made_by_relabelling_what_was_opened():
+    review = figures_for(*CLEAR_GAIN).review
+    rows = tuple(replace(r, before_opening="yes") if int(r.trace_id) >= 72 else r for r in review.rows)
+    figures = Figures(replace(review, rows=rows))
+    assert figures.comparison.finding == "inconclusive" and "13 labels changed after" in figures.headline
+
+
+def test_a_better_judge_that_passes_more_failures_says_both():
+    good = (60, ["yes"], "no", "yes"), (20, ["yes"], "yes", "yes"), (3, ["no"], "yes", "yes")
+    figures = figures_for(*good, (18, ["no"], "no", "no"), (8, ["no"], "no", "yes"))
+    answer, _ = answer_and_evidence(figures.headline)
+    assert answer.endswith("better than Old, but it passes more of the failures (38%, up from 10%).")
+    assert (
+        "passes more" not in figures_for(*good, (24, ["no"], "no", "no"), (2, ["no"], "no", "yes")).headline
+    )
+
+
+def test_only_a_judge_that_beats_the_baseline_can_stand_in_for_a_rater():
+    yes, no, split = ["yes"] * 3, ["no"] * 3, ["yes", "yes", "no"]
+    kinds = (134, yes, None, "yes"), (100, split, None, "yes"), (34, no, None, "no"), (23, no, None, "yes")
+    weak = figures_for(*kinds, (40, split, None, "no"), names=("V1",))
+    test = weak.alt_test()
+    assert weak.judges[0].accuracy.value < weak.judges[0].baseline.estimate.value
+    assert (test.winning_rate, test.passed) == (1, False)
+    assert "is not shown to stand in for a rater, because" in caveats.stand_in_sentence(weak, test)
+    assert figures_for(*kinds, names=("V1",)).alt_test().passed

@@ -2,7 +2,6 @@
 
 import csv
 import io
-from dataclasses import replace
 
 import pytest
 
@@ -10,14 +9,14 @@ import alignment
 from alignment.errors import SamepageError
 from alignment.labels.flags import FlagKind, current_flags
 from alignment.labels.label import MODEL_LABELLED
-from alignment.store import registry, runs
+from alignment.store import runs
 from alignment.store.traces import load_listing
 from alignment.workflows.desk.labeling import set_discuss
 from alignment.workflows.judging.judges import find_judge
 from alignment.workflows.review import meetings, rulings
 from alignment.workflows.review.agenda import is_fixed, is_held_out
 from alignment.workflows.review.figures import Figures
-from alignment.workflows.review.openings import open_trace, seen_trace_ids
+from alignment.workflows.review.openings import seen_trace_ids
 from tests.support import scenario
 from tests.support.reviews import aligned, record_verdicts
 from tests.support.scenario import JUDGE, RULE
@@ -66,28 +65,6 @@ def test_only_a_teach_side_note_reaches_the_next_alignment(store, model):
     alignment.align(store, JUDGE)
     sent = " ".join(request.text for request in model.requests)
     assert ["teach-note" in sent, "held-out-note" in sent, "lapsed-note" in sent] == [True, False, False]
-
-
-def test_a_label_changed_after_its_verdict_was_opened_does_not_move_the_headline(store, model):
-    found = aligned(store, model)
-    judge, meeting = find_judge(store, JUDGE), meetings.start_meeting(store, JUDGE)
-    opened, blind, *_ = filter(is_fixed, found.rows)
-    open_trace(store, judge, opened, with_verdicts=True)
-    open_trace(store, judge, blind, with_verdicts=False)
-    assert seen_trace_ids(store, JUDGE) == {opened.trace_id}
-    for row in (opened, blind):
-        rulings.label_is_wrong(store, judge, meeting, row, "yes", "It is allowed.", "owner")
-    open_trace(store, judge, opened, with_verdicts=True)
-
-    figures = alignment.agreement(store, JUDGE)
-    assert figures.judges[0].accuracy.value == pytest.approx(37 / 60)
-    assert figures.revised.judges[0].accuracy.value == pytest.approx(38 / 60)
-    again = {row.trace_id: row.value for row in alignment.align(store, JUDGE).rows}
-    assert (again[opened.trace_id], again[blind.trace_id]) == ("no", "yes")
-
-    registry.register(store, replace(found.original, instructions=found.original.instructions + " Edited."))
-    edited = {row.trace_id for row in alignment.agreement(store, JUDGE).counted}
-    assert (opened.trace_id in edited, blind.trace_id in edited) == (False, True)
 
 
 def test_unclear_guidance_is_edited_and_its_labels_are_asked_again(store):

@@ -8,11 +8,13 @@ from streamlit.testing.v1 import AppTest
 
 from alignment.store import registry
 from alignment.store.traces import load_cases
+from alignment.workflows.judging.judges import find_judge
 from alignment.workflows.review import meetings
 from alignment.workflows.review.agenda import is_fixed
 from alignment.workflows.review.minutes import Act, minutes_of
 from alignment.workflows.review.openings import seen_trace_ids
 from alignment.workflows.review.sharing import share_meeting
+from alignment.workflows.teaching.draws import groups_at_stake
 from tests.support import scenario
 from tests.support.reviews import aligned, record_verdicts
 from tests.support.scenario import JUDGE, RULE
@@ -36,9 +38,16 @@ def test_a_cell_opens_its_traces_and_every_tab_draws(page, app, store, model):
     expect(page.get_by_text("Labelled No, judged Yes")).to_be_visible()
     cell.click(force=True)
     expect(page.get_by_text(f"1 of {len(passed)}", exact=True)).to_be_visible()
+    judge = find_judge(store, JUDGE)
+    expect(page.get_by_text("needs fresh held-out labels")).to_be_visible()
+    expect(page.get_by_role("group", name="Reply")).to_have_count(0)
+    assert not seen_trace_ids(store, JUDGE) and groups_at_stake(store, judge)
+    page.get_by_role("button", name="Open held-out traces").click()
     expect(page.get_by_role("group", name="Reply")).to_contain_text("We promise a refund.")
     (seen,) = seen_trace_ids(store, JUDGE)
-    assert seen in passed
+    assert seen in passed and not groups_at_stake(store, judge)
+    page.get_by_role("button", name=re.compile(r"Read the \d+ teach-side mistakes")).click()
+    expect(page.get_by_text("Teach side", exact=True)).to_be_visible()
 
     for tab, text in {
         "What it learned": RULE,
@@ -94,6 +103,9 @@ def test_a_meeting_goes_by_keyboard_from_the_finding_to_a_decision(page, app, st
     expect(page.get_by_text(re.compile(r"^1 of \d+$"))).to_be_visible()
     page.keyboard.press("n")
     expect(page.get_by_text(re.compile(r"^2 of \d+$"))).to_be_visible()
+    expect(page).to_have_url(re.compile("step=3"))
+    page.reload()
+    expect(page.get_by_text(re.compile(r"^2 of \d+$"))).to_be_visible()
     page.get_by_role("button", name="The judge is wrong").click()
     page.get_by_role("textbox", name="Why").fill("Refunds need a manager.")
     page.get_by_role("button", name="Record").click()
@@ -103,9 +115,12 @@ def test_a_meeting_goes_by_keyboard_from_the_finding_to_a_decision(page, app, st
     assert seen_trace_ids(store, JUDGE) == {row.trace_id for row in mistakes[:2]}
     page.keyboard.press("2")
     expect(page.locator(".st-key-matrix_0")).to_be_visible()
+    page.reload()
+    expect(page.locator(".st-key-matrix_0")).to_be_visible()
 
     page.keyboard.press("ArrowRight")
-    expect(page.get_by_text(f"Refunds need a manager. Trace {mistakes[1].trace_id}")).to_be_visible()
+    asked = load_cases(store, [mistakes[1].trace_id])[mistakes[1].trace_id].inputs["question"]
+    expect(page.get_by_text(f"Refunds need a manager. On “{asked}")).to_be_visible()
     page.get_by_role("button", name="Adopt").click()
     page.get_by_role("button", name="Undo the adoption").click()
     page.get_by_role("button", name="Roll back").click()

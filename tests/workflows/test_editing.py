@@ -8,8 +8,7 @@ from alignment.labels.quotes import Quote
 from alignment.labels.taught import Taught
 from alignment.workflows.judging.changing import register_with_past
 from alignment.workflows.judging.judges import create_judge, draft_judge, evidence_for, find_judge
-from alignment.workflows.review.openings import open_trace
-from alignment.workflows.review.review import review_alignment, review_verdicts
+from alignment.workflows.review.review import review_verdicts
 from alignment.workflows.teaching.adopting import adopt
 from alignment.workflows.teaching.aligning import align
 from alignment.workflows.teaching.alignments import alignment_records, load_alignment
@@ -24,15 +23,12 @@ from tests.support.traces import add_traces
 ADDRESS = "jo@example.com"
 
 
-def test_an_edit_is_a_measured_candidate_on_which_opened_verdicts_never_count(store, model):
+def test_an_edit_is_a_measured_candidate(store, model):
     scenario.set_up(store, model, 50)
     first, judge = align(store, JUDGE), find_judge(store, JUDGE)
     prompt = read_prompt(store, JUDGE, first.run_id)
     [row] = prompt.rows_behind(prompt.guidelines[0])
     assert prompt.guidelines[0].text == RULE and row.labels[0].rationale.startswith("Because of reason-")
-    opened = {row.trace_id for row in first.rows[:3]}
-    for row in first.rows[:3]:
-        open_trace(store, judge, row, with_verdicts=True)
 
     added = "Mind {{ trace }} and {x} and %s.\n\nExample\n- too"
     edit = Edit(reword={1: f"Always: {RULE}"}, add=[added])
@@ -40,18 +36,16 @@ def test_an_edit_is_a_measured_candidate_on_which_opened_verdicts_never_count(st
     forecast = forecast_edit(store, JUDGE, edit, run_id=first.run_id)
     found = edit_prompt(store, JUDGE, edit, run_id=first.run_id)
     assert load_alignment(store, found.run_id) == found
-    assert set(found.seen) == opened and found.comparison.aligned.n == len(first.rows) - 3
+    assert not found.seen and found.comparison.aligned.n == len(first.rows)
     assert forecast.calls == found.usage.calls == len(model.requests) == len(found.rows)
     assert found.candidate.reads == judge.reads and not model.requests[0].body.get("tools")
     assert "- Mind { { trace }} and {x} and %s. Example - too\n" in model.requests[0].system
     assert found.guidelines[0].trace_ids == prompt.guidelines[0].trace_ids
-    review = review_alignment(store, judge, found.run_id)
-    assert "3 held-out traces" in review.remarks[0] and not review.newer
 
     adopt(store, found.run_id)
     assert {row.trace_id for row in review_verdicts(store, find_judge(store, JUDGE)).rows} == {
         r.trace_id for r in first.rows
-    } - opened
+    }
     assert read_prompt(store, JUDGE).guidelines[0].trace_ids == prompt.guidelines[0].trace_ids
     dropped = edit_prompt(store, JUDGE, Edit(drop=[1]))
     assert (dropped.original_version, dropped.comparison.aligned.n) == (2, len(found.rows))

@@ -27,7 +27,10 @@ from alignment.workflows.teaching.alignments import Row, finished_record
 
 TRACES_OF_EACH_KIND = 5
 _WIDTH = 700
-_POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:"
+_POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
+    "img-src data:; media-src data:"
+)
 _CSS = files(__package__).joinpath("report.css").read_text(encoding="utf-8")
 
 

@@ -36,7 +36,7 @@ def score_later(store: Store, run_id: str, trace_ids: Collection[str], progress:
         item.trace_id: item for item in evidence_for(store, judge).labelled if item.trace_id in trace_ids
     }
     traces, log = [item.trace for item in items.values()], AnswerLog(store, record, [record], progress)
-    readings = load_readings(store, list(items), alignment.original.reads)
+    readings = load_readings(store, traces, alignment.original.reads)
 
     def ask(definition: Definition, name: str) -> list[Answer]:
         stored = stored_verdicts(replace(judge, live=Version(0, definition)), traces)

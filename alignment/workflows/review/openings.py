@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from alignment.labels.case import Case
 from alignment.labels.consensus import consensus
+from alignment.labels.conversation import as_labelled
 from alignment.labels.flags import FLAG_NAME, FLAGGED_JUDGE, FlagKind
 from alignment.labels.label import current_labels
 from alignment.labels.openings import CONSENSUS, first_opening
@@ -51,6 +52,7 @@ def flag_opening(store: Store, judge: JudgeState, trace: Listing) -> None:
 
 def flag_consensus(store: Store, judge: JudgeState, trace: Listing, flag: Note) -> None:
     """Store a flag, once, together with what the trace's consensus is now."""
-    labels = current_labels(units(store, [trace], judge.reads)[0], judge.name, judge.scale)
+    unit = as_labelled(units(store, [trace], judge.reads)[0], judge.name)
+    labels = current_labels(unit, judge.name, judge.scale)
     marks = {FLAGGED_JUDGE: judge.name, CONSENSUS: json.dumps(consensus(labels, judge.scale))}
     write_note(store, trace, replace(flag, metadata=marks))

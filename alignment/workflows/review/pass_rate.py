@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from alignment.labels.case import Part
+from alignment.labels.conversation import as_labelled
 from alignment.labels.label import Label
 from alignment.labels.provenance import ORIGIN, Origin
 from alignment.labels.queue import first_turns
@@ -107,7 +108,8 @@ def _judged(store: Store, judge: JudgeState, source_name: str | None) -> _Judged
     answered, enough = index.listings(store, judge.name), SCORED_SHARE * len(everything)
     if len(answered) < enough:
         return None
-    traces = [trace for trace in units(store, answered, judge.reads) if side_of(trace) is Side.HELD_OUT]
+    whole = units(store, answered, judge.reads)
+    traces = [as_labelled(trace, judge.name) for trace in whole if side_of(trace) is Side.HELD_OUT]
     sources = find_sources(store, judge, traces)
     source = next((each for each in sources if each.name == source_name), None) or default_source(sources)
     if source is None or len(source.verdicts) < SCORED_SHARE * len(traces):

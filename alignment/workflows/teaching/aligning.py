@@ -253,7 +253,7 @@ def measure_candidate(
     # An edit can quote any trace whose verdict people have read.
     quotable = taught.trace_ids | seen_trace_ids(store, judge.name) if is_edit else taught.trace_ids
     readings = load_readings(
-        store, [item.trace_id for item in held_out if item.trace_id in before.verdicts], judge.reads
+        store, [item.trace for item in held_out if item.trace_id in before.verdicts], judge.reads
     )
     answers = run.log.ask(
         lesson.definition, judge.scale, readings, "Scoring the aligned judge on held-out traces"

@@ -1,0 +1,135 @@
+"""Every figure is on today's labels, and is the same on Home, on Agreement, in commands and in the report."""
+
+import pytest
+from streamlit.testing.v1 import AppTest
+
+import alignment
+from alignment.workflows.judging.judges import evidence_for, find_judge
+from alignment.workflows.review import caveats
+from alignment.workflows.review.agenda import is_fixed
+from alignment.workflows.review.choosing import review_chosen
+from alignment.workflows.review.figures import Figures
+from alignment.workflows.review.later import score_later
+from alignment.workflows.review.openings import open_trace
+from alignment.workflows.standing import standing
+from tests.support import scenario
+from tests.support.model_server import refusal
+from tests.support.reviews import aligned, record_verdicts
+from tests.support.scenario import JUDGE, RULE
+from tests.support.traces import add_traces
+
+
+def opened_on(store):
+    return Figures(review_chosen(store, find_judge(store, JUDGE), None, None, None))
+
+
+def home(store, request):
+    screen = AppTest.from_file(request.config.rootpath / "pages" / "home.py", default_timeout=60)
+    screen.session_state["store"] = store
+    assert not screen.run().exception
+    return " ".join(each.value for each in (*screen.subheader, *screen.markdown, *screen.caption))
+
+
+def test_home_follows_a_candidate_from_its_finding_to_its_roll_back(
+    store, model, samepage, tmp_path, request
+):
+    found = aligned(store, model, 60)
+    later = alignment.edit_prompt(store, JUDGE, alignment.Edit(add=["Be brief."]))
+    assert (found.comparison.finding, later.comparison.finding) == ("better", "inconclusive")
+    now = standing(store, JUDGE)
+    assert "better than the original" in now.summary and now.next_step.query == {"run": found.run_id}
+    assert opened_on(store).headline == found.headline
+
+    alignment.adopt(store, found.run_id)
+    now = standing(store, JUDGE)
+    assert (now.summary, now.agreement.accuracy.value) == ("The aligned judge is live.", 1)
+
+    odd = [
+        {"inputs": f"Odd {n}", "outputs": "Fine.", "labels": [(JUDGE, "rater_1", "no", "")]}
+        for n in range(10)
+    ]
+    add_traces(store, odd)
+    assert standing(store, JUDGE).next_step.title == "Score the new labels"
+    assert "Not known yet" in home(store, request)
+
+    n = len(found.rows)
+    command, now = samepage("agreement", JUDGE), standing(store, JUDGE)
+    assert now.agreement.accuracy.value == command["accuracy"]["value"] == pytest.approx(n / (n + 10))
+    assert f"{n / (n + 10):.0%} (" in home(store, request)
+    report = samepage("report", JUDGE, "-o", tmp_path / "report.html", "--figures-only")
+    assert report["headline"] == command["headline"] == opened_on(store).headline
+
+    alignment.decline(store, later.run_id, "reject")
+    alignment.roll_back(store, found.run_id)
+    assert "better" not in standing(store, JUDGE).summary
+
+
+def test_a_candidate_is_measured_on_new_and_changed_labels(store, model):
+    found = aligned(store, model, 40)
+    add_traces(store, scenario.rows(20, start=40))
+    waiting = {row.trace_id for row in alignment.load_alignment(store, found.run_id).waiting}
+    assert f"Not scored yet: {len(waiting)} newer labels" in opened_on(store).headline
+    model.requests.clear()
+    for _ in range(2):
+        score_later(store, found.run_id, waiting)
+    assert (
+        sum(RULE in request.system for request in model.requests) == len(waiting) == len(model.requests) / 2
+    )
+
+    row = next(filter(is_fixed, found.rows))
+    alignment.save_label(store, find_judge(store, JUDGE), row.trace_id, "rater_1", "yes")
+    now, n = alignment.load_alignment(store, found.run_id), len(found.rows) + len(waiting)
+    assert (now.comparison.aligned.n, now.comparison.broken, now.waiting) == (n, 1, ())
+    assert (opened_on(store).comparison, opened_on(store).headline) == (now.comparison, now.headline)
+
+
+def test_opened_traces_count_with_todays_labels(store):
+    rows = list(scenario.rows(10))
+    ids, judge = add_traces(store, rows), find_judge(store, JUDGE)
+    record_verdicts(store, {t: row["labels"][0][2] for t, row in zip(ids, rows, strict=True)}, "exact")
+    tied, corrected, undone = ids[0], ids[2], ids[5]  # Good replies.
+    alignment.save_label(store, judge, tied, "rater_2", "no")
+    for trace_id in (corrected, undone):
+        alignment.save_label(store, judge, trace_id, "rater_1", "no")
+    for row in alignment.agreement(store, JUDGE).review.rows:
+        open_trace(store, judge, row, with_verdicts=True)
+
+    alignment.adjudicate(store, judge, tied, "owner", "yes")
+    alignment.save_label(store, judge, corrected, "rater_1", "yes")
+    [item] = [item for item in evidence_for(store, judge).labelled if item.trace_id == undone]
+    for note in reversed(item.trace.notes):
+        if note.source_type == "HUMAN":
+            store.tracing.delete_assessment(undone, note.id)
+    alignment.save_label(store, judge, undone, "rater_3", "yes")
+
+    figures = alignment.agreement(store, JUDGE)
+    assert (figures.judges[0].n, figures.judges[0].accuracy.value) == (10, 1)
+    assert figures.before_openings.judges[0].accuracy.value == 0.9
+    assert caveats.alerts(figures)[0].startswith("1 label changed after the verdict was opened")
+
+
+def test_traces_that_get_no_verdict_keep_every_headline_from_claiming(store, model, samepage, request):
+    scenario.set_up(store, model, 40)
+    long = [
+        {"inputs": f"Long {n}", "outputs": "LONG", "labels": [(JUDGE, "rater_1", "no", "")]}
+        for n in range(20)
+    ]
+    add_traces(store, long)
+    model.answer = lambda r: (
+        refusal(400, "Too long")
+        if "LONG" in r.user and not scenario.asks_for_guidelines(r)
+        else scenario.scripted_judge(r)
+    )
+    found = alignment.align(store, JUDGE)
+    assert found.comparison.aligned.accuracy.value == 1 and found.comparison.finding == "inconclusive"
+    assert (
+        found.headline.startswith("It is not known whether") and opened_on(store).headline == found.headline
+    )
+
+    alignment.adopt(store, found.run_id)
+    said = samepage("agreement", JUDGE)
+    assert (
+        said["headline"].startswith("It is not known how well Version 2")
+        and "have no verdict" in said["doubt"]
+    )
+    assert "Not known yet" in home(store, request)
