@@ -30,12 +30,14 @@ export default function () {
   function keepInUrl() {
     if (current() < 0) return;
     const address = new URL(location);
+    if (address.searchParams.get("step") === String(current() + 1)) return;
     address.searchParams.set("step", current() + 1);
     history.replaceState(history.state, "", address);
   }
 
+  // The server writes the agenda's place into the URL with the step that it last knew, so any redraw counts.
   const watcher = new MutationObserver(keepInUrl);
-  watcher.observe(document.body, { subtree: true, attributeFilter: ["aria-selected"] });
+  watcher.observe(document.body, { subtree: true, childList: true, characterData: true, attributeFilter: ["aria-selected"] });
   keepInUrl();
   addEventListener("keydown", press, true);
   return () => {
