@@ -6,7 +6,7 @@ from alignment.ui import screens
 from alignment.ui.activity import show_activity, show_reading
 from alignment.ui.databricks import show_warehouse_wait
 from alignment.ui.server import MIDDLEWARE, lifespan, show_error
-from alignment.ui.session import current_store, open_experiment
+from alignment.ui.session import current_store, open_experiment, show_rater
 from alignment.ui.sign_in import require_person, show_person
 
 
@@ -17,6 +17,7 @@ def main() -> None:
     page = st.navigation(screens.navigation(person), expanded=True)
     open_experiment(person)
     show_person(person)
+    show_rater(person)
     show_warehouse_wait(person)
     if person.is_owner:
         show_activity(current_store())

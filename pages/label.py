@@ -5,28 +5,58 @@ import streamlit as st
 from alignment.labels.session import LabelingSession
 from alignment.ui.card import show_card
 from alignment.ui.rater import require_rater
-from alignment.ui.session import choice, current_store, judge_header
+from alignment.ui.session import choice, choose, current_store, judge_header
+from alignment.ui.sign_in import require_person
 from alignment.ui.text import plain
 from alignment.workflows.desk.queue import Assignment
-from alignment.workflows.desk.sessions import sessions_of
-from alignment.workflows.judging.judges import find_judge
+from alignment.workflows.desk.sessions import session_due, sessions_of
+from alignment.workflows.judging.judges import find_judge, judge_names
+
+store, rater = current_store(), require_rater("Label", "labeling")
+
+
+def newest_session() -> str:
+    return next((session.id[:8] for session in sessions_of(store, rater)), "none")
+
+
+def sessions_offered(newest: str) -> list[LabelingSession]:
+    """The URL notes which session was the newest, so that a later one overrules what was chosen before it."""
+    sessions = sessions_of(store, rater)
+    if sessions and st.query_params.get("newest", newest) != newest:
+        choose("judge", None)
+        choose("session", None)
+    st.query_params["newest"] = newest
+    of_judge = [each for each in sessions if choice("judge") in (None, *each.plan.judges)]
+    return of_judge if of_judge or require_person().is_owner else sessions
 
 
 def session_header(sessions: list[LabelingSession]) -> LabelingSession:
-    by_name = {session.plan.name: session for session in sessions}
+    by_id = {session.id: session for session in sessions}
+    if (chosen := choice("session")) not in by_id:
+        # Once for each visit: meeting a target must not swap the card, with its Undo.
+        due = f"due_{rater}_{list(by_id)}"
+        chosen = st.session_state[due] = st.session_state.get(due) or session_due(store, rater, sessions).id
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.title("Label", anchor=False)
-        if len(by_name) > 1:
-            return by_name[st.selectbox("Session", list(by_name), width=280)]
-        st.caption(plain(sessions[0].plan.name), width="content")
-    return sessions[0]
+        if len(by_id) > 1:
+            st.session_state[key := f"session_{chosen}"] = chosen
+            st.selectbox(
+                "Session",
+                list(by_id),
+                format_func=lambda each: by_id[each].plan.name,
+                key=key,
+                width=280,
+                on_change=lambda: choose("session", st.session_state[key]),
+            )
+        else:
+            st.caption(plain(sessions[0].plan.name), width="content")
+    return by_id[str(chosen)]
 
 
-store, rater = current_store(), require_rater("Label", "labeling")
-if sessions := [each for each in sessions_of(store, rater) if choice("judge") in (None, *each.plan.judges)]:
-    session = session_header(sessions)
-    show_card(
-        Assignment(store, rater, tuple(find_judge(store, name) for name in session.plan.judges), session)
-    )
-else:
-    show_card(Assignment(store, rater, (judge_header("Label"),)))
+newest = newest_session()
+sessions = sessions_offered(newest)
+with st.container(key="choice" if len(sessions or judge_names(store)) > 1 else "no_choice"):
+    session = session_header(sessions) if sessions else None
+    judges = [find_judge(store, name) for name in session.plan.judges] if session else [judge_header("Label")]
+assignment = Assignment(store, rater, tuple(judges), session)
+show_card(assignment, has_new_work=lambda: newest_session() != newest)

@@ -13,14 +13,30 @@ from alignment.workflows.review.sharing import shared_meetings
 
 store = current_store()
 shared = {record.run_id: record for record in shared_meetings(store)}
+chosen = st.query_params.get("meeting") or next(iter(shared), None)
+
+
+def open_meeting() -> None:
+    st.query_params.from_dict({"meeting": st.session_state["shared_meeting"]})
+
+
 with st.container(horizontal=True, vertical_alignment="bottom"):
     st.title("Meetings", anchor=False)
     titles = {run_id: f"{r.subject}, {moment(r.time_ms)} ({run_id[:4]})" for run_id, r in shared.items()}
-    chosen = st.selectbox("Meeting", titles, format_func=titles.__getitem__, width=340)
+    st.session_state["shared_meeting"] = chosen if chosen in shared else None
+    st.selectbox(
+        "Meeting",
+        titles,
+        format_func=titles.__getitem__,
+        key="shared_meeting",
+        on_change=open_meeting,
+        width=340,
+    )
 
 if chosen not in shared:
-    st.info("No meeting is shared with you.")
+    st.info("This meeting is not shared with you. Its chair can share it.")
     st.stop()
+st.query_params.update(meeting=chosen, judge=shared[chosen].subject)
 add_styles()
 judge = find_judge(store, shared[chosen].subject)
 meeting = load_meeting(store, judge.name, chosen)

@@ -35,13 +35,15 @@ traces = answered_traces(store, judge.name)
 raters, differences = tallies(traces, judge.question), disagreements(traces, judge.question)
 st.subheader(headline(raters, differences), anchor=False)
 
-first_tab = "Raters" if raters else "Sessions and links"
-if st.query_params.get("tab") == "Disagreements":
-    first_tab = "Disagreements"
+tabs = ["Raters", "Disagreements", "Sessions and links"]
+tabs += ["Invites"] * (current_access().sign_in is SignIn.INVITE)
+# Settled once: tabs with another default would be new ones, and drop what is being typed in them.
+linked = st.query_params.get("tab")
+if "team_tab" not in st.session_state:
+    st.session_state["team_tab"] = linked if linked in tabs else "Raters" if raters else "Sessions and links"
+st.query_params["tab"] = st.session_state["team_tab"]
 counts, disputes, sessions, *invites = st.tabs(
-    ["Raters", "Disagreements", "Sessions and links"]
-    + ["Invites"] * (current_access().sign_in is SignIn.INVITE),
-    default=first_tab,
+    tabs,
     key="team_tab",
     on_change="rerun",
 )

@@ -1,10 +1,12 @@
 """`samepage label` and `samepage session`."""
 
+import os
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 import click
 
+from alignment.access import SignIn
 from alignment.cli.common import Output, with_store
 from alignment.labels.session import LabelingSession, SessionPlan, TraceChoice
 from alignment.progress import Progress
@@ -14,7 +16,12 @@ if TYPE_CHECKING:
 
 _DAY = click.DateTime(["%Y-%m-%d"])
 _app_option = click.option(
-    "--app", metavar="URL", default="http://localhost:8501", show_default=True, help="For the raters' links."
+    "--app",
+    envvar="SAMEPAGE_URL",
+    metavar="URL",
+    default="http://localhost:8501",
+    show_default=True,
+    help="For the raters' links.",
 )
 
 
@@ -102,7 +109,7 @@ def start(
 
     traces = TraceChoice(*days_in_ms(since, until), last_days, read_tags(tags), text, run, mlflow_filter)
     plan = SessionPlan(name, judges, raters, target, overlap, weekly, traces)
-    return _described(store, start_session(store, plan), app)
+    return _described(store, start_session(store, plan), app, is_new=True)
 
 
 @session.command()
@@ -128,17 +135,28 @@ def hand_over(store: "Store", progress: Progress, name: str) -> Output:
     return Output({"queues": queues}, "\n".join([*lines, handing_over.next_steps(store)]))
 
 
-def _described(store: "Store", found: LabelingSession, app: str) -> Output:
-    from alignment.workflows.desk.sessions import rater_link, session_counts
+def _described(store: "Store", found: LabelingSession, app: str, *, is_new: bool = False) -> Output:
+    from alignment.workflows import invites
+    from alignment.workflows.desk.sessions import overlap_reached, rater_link, session_counts
 
-    plan = found.plan
+    plan, overlap = found.plan, overlap_reached(store, found)
+    # The app may have been told by a flag, but its owner needed an invite too.
+    sign_in = os.environ.get("SAMEPAGE_SIGN_IN")
+    if sign_in == SignIn.INVITE if sign_in else invites.invites(store):
+        links = invites.invite_newcomers(store, plan.raters, app) if is_new else {}
+    else:
+        links = {rater: rater_link(app, store, rater) for rater in plan.raters}
     raters = [
-        {"rater": rater, "done": done, "link": rater_link(app, store, rater)}
+        {"rater": rater, "done": done, "link": links.get(rater)}
         for rater, done in session_counts(store, found).items()
     ]
-    lines = [f"  {each['rater']}: {each['done']} of {plan.target}  {each['link']}" for each in raters]
+    lines = [
+        f"  {each['rater']}: {each['done']} of {plan.target}  {each['link'] or 'by their invite link'}"
+        for each in raters
+    ]
     return Output(
-        {"id": found.id, "plan": plan, "raters": raters}, "\n".join([f"{plan.name}: {plan.summary}", *lines])
+        {"id": found.id, "plan": plan, "raters": raters, "overlap": overlap},
+        "\n".join([f"{plan.name}: {plan.summary} {overlap.summary}", *lines]),
     )
 
 

@@ -1,6 +1,6 @@
 """Which traces a rater may be handed, and in what mix. It needs no spans, so it can look at every trace."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
@@ -8,9 +8,10 @@ from alignment.labels.consensus import consensus
 from alignment.labels.digest import digest
 from alignment.labels.flags import FLAG_NAME, Flag, FlagKind, answers_by, current_flags
 from alignment.labels.label import Label, current_labels, rater_key
-from alignment.labels.provenance import SESSION, Origin
+from alignment.labels.provenance import ORIGIN, QUESTIONS, SESSION, Origin
 from alignment.labels.question import Question
-from alignment.labels.records import HUMAN, Listing
+from alignment.labels.records import HUMAN, Listing, Note
+from alignment.labels.scale import as_number
 from alignment.labels.session import LabelingSession
 from alignment.labels.sides import place_in_order
 
@@ -36,11 +37,13 @@ class Pick:
 class Lanes:
     """Each list is in the fixed random order. `done` are the traces that count towards the rater's goal.
 
+    `begun` have the rater's answer to only some of the questions that they were asked.
     `live` were sent by monitoring, and have no answer yet.
     `second` have one answer in the session; `spare` have answers from outside it, and come last.
     `handed` counts the session's traces that someone has answered or holds, and `doubled` those with two.
     """
 
+    begun: list[Pick] = field(default_factory=list)
     again: list[Pick] = field(default_factory=list)
     ties: list[Pick] = field(default_factory=list)
     live: list[Pick] = field(default_factory=list)
@@ -60,7 +63,7 @@ def sort_into_lanes(
     session: LabelingSession | None = None,
     now_ms: int = 0,
 ) -> Lanes:
-    """`holders` gives, for a trace, the keys of the raters who have it in hand, this rater included."""
+    """`holders` gives, for a trace, the keys of the session's raters who have it in hand, this one too."""
     lanes, me = Lanes(), rater_key(rater)
     judges = tuple(question.judge for question in questions)
     for trace in sorted(traces, key=lambda trace: place_in_order(trace.trace_id)):
@@ -69,7 +72,8 @@ def sort_into_lanes(
             lanes.fresh.append(Pick(trace, judges))
             continue
         standings = [_Standing(trace, question) for question in questions]
-        if any(counts_for(trace, judge, rater, session, now_ms) for judge in judges):
+        counted = counted_answers(trace, judges, rater, session, now_ms)
+        if finished := is_finished(counted, judges):
             lanes.done.add(trace.trace_id)
         in_session = holding | {key for each in standings for key in each.raters_in(session)}
         lanes.handed += len(in_session) > 0
@@ -83,7 +87,9 @@ def sort_into_lanes(
         is_spare = not holding and not (
             session and any(session.plan.includes(key) for each in standings for key in each.answers)
         )
+        began_as = next((o for o in Origin if counted and o == counted[0].metadata.get(ORIGIN)), None)
         for lane, origin, asked in (
+            (lanes.begun, began_as, unanswered if counted and not finished else []),
             (lanes.again, None, [each for each in standings if each.asks_again(me)]),
             (lanes.ties, Origin.TIE_BREAK, [each for each in free if each.is_tied]),
             (lanes.live, Origin.ALERT, [each for each in free if each.awaits(FlagKind.FROM_ALERT)]),
@@ -104,14 +110,28 @@ def awaits_answer(trace: Listing, question: Question, rater: str | None = None) 
     return not standing.answers or any(map(standing.asks_again, [rater] if rater else standing.answers))
 
 
-def counts_for(trace: Listing, judge: str, rater: str, session: LabelingSession | None, now_ms: int) -> bool:
-    """Whether the rater has an answer here that was first given in the session's present round."""
-    answers = answers_by(trace, judge, rater)
-    if not (standing := [note for note in answers if note.valid]):
-        return False
-    return session is None or (
-        standing[-1].metadata.get(SESSION) == session.id and answers[0].time_ms >= session.round_start(now_ms)
-    )
+def counted_answers(
+    trace: Listing, judges: Iterable[str], rater: str, session: LabelingSession | None, now_ms: int
+) -> list[Note]:
+    """The rater's answers here, one a judge, that were first given in the session's present round."""
+    counted = []
+    for judge in judges:
+        answers = answers_by(trace, judge, rater)
+        if (standing := [note for note in answers if note.valid]) and (
+            session is None
+            or (
+                standing[-1].metadata.get(SESSION) == session.id
+                and answers[0].time_ms >= session.round_start(now_ms)
+            )
+        ):
+            counted.append(standing[-1])
+    return counted
+
+
+def is_finished(answers: Sequence[Note], judges: Sized) -> bool:
+    """Whether these `counted_answers` cover all that the rater was asked, so that the trace counts."""
+    asked = max((as_number(note.metadata.get(QUESTIONS, "")) or 1 for note in answers), default=1)
+    return len(answers) >= min(asked, len(judges))
 
 
 def first_turns(traces: Iterable[Listing]) -> dict[str, Listing]:

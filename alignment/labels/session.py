@@ -88,5 +88,21 @@ class LabelingSession:
         return self.started_ms + weeks * WEEK_MS if weeks else 0
 
 
+@dataclass(frozen=True)
+class Overlap:
+    """Of the traces that were `labelled` in a session, those that two raters labelled."""
+
+    twice: int
+    labelled: int
+
+    @property
+    def summary(self) -> str:
+        if not self.labelled:
+            return "Nothing is labelled yet."
+        return (
+            f"Labelled twice so far: {self.twice:,} of {self.labelled:,} ({self.twice / self.labelled:.0%})."
+        )
+
+
 def _day(time_ms: int) -> date:
     return date.fromtimestamp(time_ms / 1000)

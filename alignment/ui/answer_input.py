@@ -6,9 +6,9 @@ from alignment.labels.scale import Scale, Value
 from alignment.ui.text import plain
 
 
-def ask_right_answer(scale: Scale) -> Value | None:
+def ask_right_answer(scale: Scale, key: str | None = None) -> Value | None:
     if not scale.values:
-        return st.number_input("The right answer", value=None)
+        return st.number_input("The right answer", value=None, key=key)
     return st.radio(
-        "The right answer", scale.values, index=None, format_func=lambda v: plain(scale.caption(v))
+        "The right answer", scale.values, index=None, format_func=lambda v: plain(scale.caption(v)), key=key
     )

@@ -117,7 +117,9 @@ def _name_of(connection: HTTPConnection, offered: str | None) -> str | None:
 
 def _keep_in_cookie(connection: HTTPConnection, token: str) -> Response:
     """Out of the address bar, where a shared screen or a copied link would give it away."""
-    response = RedirectResponse("./", 303)
+    url = connection.url.remove_query_params(invites.PARAMETER)
+    screen = quote(url.path.rpartition("/")[2])  # Relative, since a proxy may serve the app under any path.
+    response = RedirectResponse(f"./{screen}?{url.query}".removesuffix("?"), 303)
     is_https = "https" in (connection.url.scheme, connection.headers.get("x-forwarded-proto"))
     response.set_cookie(
         _cookie_name(), token, max_age=invites.MAX_DAYS * 86_400, httponly=True, secure=is_https

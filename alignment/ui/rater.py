@@ -3,9 +3,7 @@
 import streamlit as st
 
 from alignment.errors import SamepageError
-from alignment.ui.session import choice, choose, current_rater
-from alignment.ui.sign_in import require_person
-from alignment.ui.text import plain
+from alignment.ui.session import choose, current_rater
 from alignment.workflows.desk.labeling import MAX_RATER_CHARS, checked_rater
 
 
@@ -14,12 +12,7 @@ def require_rater(title: str, doing: str) -> str:
     if not (typed := current_rater()):
         _ask_for_name(title, doing)
         st.stop()
-    rater = checked_rater(typed)
-    if not require_person().name:
-        st.sidebar.caption(f"{doing.capitalize()} as **{plain(rater)}**")
-    if choice("rater"):
-        st.sidebar.button("Not you?", type="tertiary", on_click=choose, args=("rater", None))
-    return rater
+    return checked_rater(typed)
 
 
 def _ask_for_name(title: str, doing: str) -> None:

@@ -1,7 +1,8 @@
 """The screens, in the order of the navigation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 
 import streamlit as st
 
@@ -41,6 +42,7 @@ SCREENS = {
     "evaluate": Screen("Evaluate", "science", "More"),
     "monitor": Screen("Monitor", "monitor_heart", "More"),
 }
+_MEETING_SCREENS = ("meeting", "shared")
 
 
 # Streamlit's own margins would take a quarter of a projector's 1280 by 720.
@@ -56,15 +58,33 @@ def set_up_page() -> None:
 
 
 def navigation(person: Person) -> dict[str, list[st.Page]]:
+    """The person's screens. The address of any other leads to the nearest that they have."""
     # The default page has no address of its own, and links to Label need one.
     start = [] if person.is_owner else [st.Page(_start_labeling, default=True, visibility="hidden")]
     groups: dict[str, list[st.Page]] = {"": start}
+    offered = [n for n, s in SCREENS.items() if (person.is_owner or s.for_experts) and s.is_offered(person)]
     for name, screen in SCREENS.items():
-        if (person.is_owner or screen.for_experts) and screen.is_offered(person):
+        if name in offered:
             icon = f":material/{screen.icon}:"
             page = st.Page(script(name), title=screen.title, icon=icon, default=name == "home")
-            groups.setdefault(screen.group if person.is_owner else "", []).append(page)
+        else:
+            page = st.Page(
+                partial(_lead_on, name, offered), title=screen.title, url_path=name, visibility="hidden"
+            )
+        groups.setdefault(screen.group if person.is_owner else "", []).append(page)
     return groups
+
+
+def _lead_on(name: str, offered: Collection[str]) -> None:
+    """A meeting has one link for owners and experts alike."""
+    if name in _MEETING_SCREENS and "meeting" in st.query_params:
+        for other in set(_MEETING_SCREENS).intersection(offered):
+            st.switch_page(script(other), query_params=st.query_params.to_dict())
+        st.title("Meeting", anchor=False)
+        st.info("This meeting is not shared with you. Its chair can share it.")
+        link("label", "Go to your labeling")
+    else:
+        st.switch_page(script("home" if "home" in offered else "label"))
 
 
 def _start_labeling() -> None:

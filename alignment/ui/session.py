@@ -1,14 +1,17 @@
 """The choices that follow a person from screen to screen: experiment, judge and rater.
 
-Each is kept in the URL, so that a reload or a shared link opens the same thing.
+Each is kept in the URL, so that a reload or a shared link opens the same thing. But a shared link must not
+lend its sender's name: for that the URL holds only the key of a cookie, which no other browser has.
 """
 
 import os
 from dataclasses import replace
+from urllib.parse import quote, unquote
 
 import streamlit as st
 
 from alignment.access import Person
+from alignment.labels.digest import digest
 from alignment.store.connection import Store
 from alignment.ui import screens
 from alignment.ui.door import team_store
@@ -19,6 +22,11 @@ from alignment.workflows.judging.judges import JudgeState, find_judge, judge_nam
 
 SCREEN_MAX_AGE_SECONDS = 2.0
 
+_RATER_KEY = "me"
+_COOKIE = "samepage_rater_"
+_COOKIE_SECONDS = 365 * 86_400
+_UNSEEN = '<span id="unseen"></span><style>.stElementContainer:has(#unseen) { display: none; }</style>'
+
 
 def choice(name: str) -> str | None:
     """From the URL, else from an earlier screen."""
@@ -28,6 +36,9 @@ def choice(name: str) -> str | None:
 
 def choose(name: str, value: str | None) -> None:
     st.session_state[f"chosen_{name}"] = value
+    if name == "rater":
+        st.query_params.pop(name, None)
+        name, value = _RATER_KEY, _key_of(value) if value else None
     if value is None:
         st.query_params.pop(name, None)
     elif st.query_params.get(name) != value:
@@ -54,9 +65,26 @@ def current_rater() -> str | None:
     if name := require_person().name:
         choose("rater", None)
         return name
-    if rater := choice("rater"):
-        choose("rater", rater)
+    kept = st.context.cookies.get(_COOKIE + key) if (key := st.query_params.get(_RATER_KEY)) else None
+    choose("rater", rater := choice("rater") or (unquote(kept) if isinstance(kept, str) else None))
     return rater or os.environ.get("SAMEPAGE_RATER")
+
+
+def show_rater(person: Person) -> None:
+    """With no sign-in, say under whose name things are saved, and have the browser keep it."""
+    rater, script = current_rater(), ""
+    if rater and not person.name:
+        st.sidebar.caption(f"Working as **{plain(rater)}**")
+    if typed := choice("rater"):
+        st.sidebar.button("Not you?", type="tertiary", on_click=choose, args=("rater", None))
+        cookie = f"{_COOKIE}{_key_of(typed)}={quote(typed, safe='')}; path=/; max-age={_COOKIE_SECONDS}"
+        script = f'<script>document.cookie = "{cookie}; samesite=lax"</script>'
+    # Always drawn, so that it does not move what the screen draws after it.
+    st.html(_UNSEEN + script, unsafe_allow_javascript=True)
+
+
+def _key_of(rater: str) -> str:
+    return digest("rater", rater)[:10]
 
 
 def judge_header(title: str) -> JudgeState:

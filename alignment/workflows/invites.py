@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
@@ -25,12 +26,12 @@ class Invite:
     expires_at: float
 
 
-def invite(store: Store, name: str, address: str, days: float = DEFAULT_DAYS) -> str:
-    """A link to the app at `address`, which replaces this person's earlier one and cannot be shown again."""
+def invite(store: Store, name: str, address: str, days: float = DEFAULT_DAYS, *, replace: bool = True) -> str:
+    """A link to the app at `address`, which cannot be shown again. By default it ends their earlier ones."""
     name, token = checked_rater(name), secrets.token_urlsafe(32)
     if not 0 < days <= MAX_DAYS:
         raise SamepageError(f"An invite lasts for more than 0 and at most {MAX_DAYS} days.")
-    earlier = _records_of(store, name)
+    earlier = _records_of(store, name) if replace else []
     tags = {"hash": _hash(token), "expires_at": str(time.time() + days * 86_400)}
     runs.update(store, runs.start(store, _KIND, name, f"Invite: {name}", tags), status="FINISHED")
     _revoke(store, earlier)
@@ -44,8 +45,18 @@ def revoke(store: Store, name: str) -> None:
 
 
 def invites(store: Store) -> list[Invite]:
-    """Those that can still be used."""
-    return [Invite(record.subject, float(record.tags["expires_at"])) for record in _open(store)]
+    """The people with a link that can still be used, the last invited first."""
+    found: dict[str, Invite] = {}
+    for record in _open(store):
+        one = Invite(record.subject, float(record.tags["expires_at"]))
+        found[rater_key(one.name)] = max(found.get(rater_key(one.name), one), one, key=lambda i: i.expires_at)
+    return list(found.values())
+
+
+def invite_newcomers(store: Store, names: Iterable[str], address: str) -> dict[str, str]:
+    """A link for each of these people who has none. The others go on with the one that they have."""
+    known = {rater_key(each.name) for each in invites(store.fresh())}
+    return {name: invite(store, name, address) for name in names if rater_key(name) not in known}
 
 
 def invited(store: Store, token: str) -> str | None:

@@ -139,10 +139,14 @@ def test_an_owner_invites_and_revokes_and_that_ends_an_open_page(by_invite, team
     page.goto(invites.invite(team, "owner", by_invite.address))
     expect(navigation(page).filter(has_text="Readiness")).to_have_count(1)
     page.goto(f"{by_invite.address}/team")
-    page.get_by_role("tab", name="Invites").click()
-    page.get_by_role("textbox", name="Name").fill("rater_revoked")
-    page.get_by_role("button", name="Make a link").click()
+    page.get_by_role("tab", name="Sessions and links").click()
+    page.get_by_role("textbox", name="Raters, one a line").fill("owner\nrater_revoked")
+    page.get_by_role("button", name="Start the session").click()
+    expect(page.get_by_text("Their invite link brings this session.")).to_be_visible()
     link = page.locator("code", has_text="?invite=").inner_text()
+    page.get_by_role("tab", name="Invites").click()
+    expect(page.get_by_text("This is you")).to_be_visible()
+    expect(page.get_by_role("button", name="Revoke")).to_have_count(len(invites.invites(team)) - 1)
 
     with browser.new_context() as context:
         desk = LabelScreen(context.new_page(), link)
@@ -151,8 +155,9 @@ def test_an_owner_invites_and_revokes_and_that_ends_an_open_page(by_invite, team
         deadline = time.monotonic() + 60
         while context.request.get(by_invite.address).status != 403 and time.monotonic() < deadline:
             time.sleep(0.2)
-        desk.press("1")
-        expect(desk.status).to_contain_text(re.compile("not saved", re.IGNORECASE))
+        desk.page.keyboard.press("1")
+        expect(desk.page.get_by_text("You are signed out", exact=True)).to_be_visible()
+        expect(desk.page.locator(".desk")).not_to_contain_text(re.compile("are saved|once it is back"))
     assert "rater_revoked" not in raters(team)
 
 
@@ -171,11 +176,15 @@ def test_an_expert_reads_a_meeting_only_while_it_is_shared(by_invite, team, mode
         return False
 
     assert opens("Label")
+    chairs_link = by_invite.url(team, "meeting", judge=scenario.JUDGE, meeting=meeting.id, step="4")
+    page.goto(chairs_link)
+    expect(page.get_by_text("This meeting is not shared with you")).to_be_visible()
     share_meeting(team, scenario.JUDGE, meeting.id)
     assert seen_trace_ids(team, scenario.JUDGE) == {row.trace_id for row in alignment.rows}
     assert opens("Meetings")
-    page.get_by_text("4 · Decision").click()
+    page.goto(chairs_link)
     expect(page.get_by_text("No decision has been made yet")).to_be_visible()
+    expect(page.get_by_text("Page not found")).to_have_count(0)
     expect(page.get_by_role("button", name=re.compile("Adopt|Reject|Report|Add"))).to_have_count(0)
     stop_sharing(team, scenario.JUDGE, meeting.id)
     assert opens("Label")

@@ -115,10 +115,13 @@ def test_a_quote_and_a_draft_survive_a_reload_and_my_labels_edits_with_history(s
     assert card.press("1") == first
     card.wait_until_saved()
 
-    assert said(store, judge) == {first: ("yes", "“Reply” is vague")}
+    assert said(store, judge) == {first: ("yes", "")}
     trace = load_listing(store, first)
     history = answers_by(trace, judge.name, "rater_1")
-    assert [(note.value, note.valid) for note in history] == [("no", False), ("yes", True)]
+    assert [(n.value, n.rationale, n.valid) for n in history] == [
+        ("no", "“Reply” is vague", False),
+        ("yes", "", True),
+    ]
     assert history[0].metadata[ORIGIN] == history[1].metadata[ORIGIN]
     assert trace.expectations == {"expected_facts": ["Costs £5", "Takes a week"]}
     assert [note.valid for note in answers_by(load_listing(store, second), judge.name, "rater_1")] == [False]

@@ -7,6 +7,7 @@ from alignment.labels.provenance import ORIGIN, SECONDS, SESSION, Origin
 from alignment.labels.scale import Scale
 from alignment.store.traces import load_listing
 from alignment.workflows.desk import labeling
+from alignment.workflows.desk.tickets import Asked
 from tests.support.desk import add_judge, add_numbered, stored_labels
 
 
@@ -30,11 +31,11 @@ def standing(store, judge, trace_id):
 
 def test_an_edit_replaces_only_the_raters_own_label_and_keeps_its_history(where):
     store, judge, trace_id = where
-    first = labeling.provenance(1, 4, "session", Origin.RANDOM)
+    first = labeling.provenance(1, 4, Asked(judge.name, "session", Origin.RANDOM))
     labeling.save_label(*where, "rater_1", True, metadata=first)
     labeling.save_label(*where, "rater_2", "YES")
     edit = labeling.save_label(
-        *where, " Rater_1", "no", "Rude", metadata=labeling.provenance(2, 1.5, None, None)
+        *where, " Rater_1", "no", "Rude", metadata=labeling.provenance(2, 1.5, Asked(judge.name, None, None))
     )
     assert standing(*where) == [("rater_2", "yes"), ("Rater_1", "no")]
     assert [n.value for n in answers_by(load_listing(store, trace_id), judge.name, "rater_1")] == [

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from alignment.cli import main
 from alignment.labels.label import MODEL_LABELLED
 from alignment.labels.team import disagreements, tallies
+from alignment.workflows import invites
 from alignment.workflows.desk.labeling import answered_traces, save_cant_tell, save_label
 from tests.support.desk import LabelScreen, add_judge, add_numbered, stored_labels
 
@@ -48,11 +49,14 @@ def test_the_owner_sees_the_mix_settles_a_tie_and_hands_out_a_link(app, store, p
     page.get_by_role("tab", name="Sessions and links").click()
     page.get_by_role("textbox", name="Raters, one a line").fill("rater_3\nrater & 4")
     page.get_by_role("button", name="Start the session").click()
+    expect(page.get_by_text("Nothing is labelled yet.")).to_be_visible()
     link = page.get_by_test_id("stCode").last.inner_text()
     card = LabelScreen(page, link)
     card.press("1")
     card.wait_until_saved()
     assert "rater & 4" in {label.rater for label in stored_labels(store, judge)}
+    page.goto(app.url(store, "team", tab="Sessions and links"))
+    expect(page.get_by_text("Labelled twice so far: 0 of 1 (0%).")).to_be_visible()
 
 
 def test_the_commands_label_and_run_a_session(store):
@@ -71,6 +75,10 @@ def test_the_commands_label_and_run_a_session(store):
     assert [each["plan"]["name"] for each in run("session")["sessions"]] == ["Week"]
     assert run("session", "close", "Week") == {"closed": "Week"}
     assert run("session") == {"sessions": []}
+
+    invites.invite(store, "rater_1", "http://localhost:8501")
+    kept, made = run(*start, "--rater", "rater_2")["raters"]
+    assert kept["link"] is None and invites.invited(store, made["link"].rpartition("=")[2]) == "rater_2"
 
     first = run("label", "helpful", trace_id, "PASS", "--rater", "rater_1")
     assert run("label", "helpful", trace_id, "no", "--rater", "rater_1")["replaces"] == first["label_id"]

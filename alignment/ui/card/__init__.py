@@ -1,5 +1,7 @@
 """The labeling card. It advances in the browser, and keeps each answer there until the store has it."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from importlib.resources import files
 
 import streamlit as st
@@ -17,29 +19,24 @@ def _read(*names: str) -> str:
 _HTML = _read("card.html")
 _CSS = TRACE_CSS + _read("card.css")
 _JS = TRACE_JS + _read("outbox.js", "hand.js", "draw.js", "mine.js", "card.js")
-
-# The card fills the window, so that the question and its keys never scroll away.
-_PAGE_CSS = """<style>
-[data-testid="stMainBlockContainer"] { padding: 2.6rem 1.25rem 0; }
-[data-testid="stMainBlockContainer"] h1 { padding: 0 0 0.3rem; }
-[data-testid="stMain"] [data-testid="stSelectbox"] label { opacity: 0; }
-[data-testid="stMain"] [data-stale="true"]:has(.stBidiComponent) { opacity: 1; }
-</style>"""
+_PAGE_CSS = f"<style>{_read('page.css')}</style>"
 
 
-def show_card(assignment: Assignment) -> None:
+def show_card(assignment: Assignment, has_new_work: Callable[[], bool]) -> None:
+    """Once the rater has nothing left, the page is run again as soon as it `has_new_work`."""
     st.html(_PAGE_CSS)
     desk_for(assignment).open(assignment)
-    _card(assignment)
+    _card(assignment, has_new_work)
 
 
 def show_unsaved() -> None:
     """For a page that failed to open: how many answers this browser is still keeping."""
-    st.components.v2.component("samepage_unsaved", js=_read("outbox.js", "unsaved.js"))()
+    notice = st.components.v2.component("samepage_unsaved", js=_read("outbox.js", "unsaved.js"))
+    notice(key="unsaved", on_retry_change=lambda: None)
 
 
 @st.fragment
-def _card(assignment: Assignment) -> None:
+def _card(assignment: Assignment, has_new_work: Callable[[], bool]) -> None:
     # Registered at each use, because the registry belongs to the running app and not to this module.
     card = st.components.v2.component("samepage_card", html=_HTML, css=_CSS, js=_JS)
     key = f"card_{assignment.key}"
@@ -49,4 +46,9 @@ def _card(assignment: Assignment) -> None:
         message = None
     else:
         st.session_state[f"{key}_heard"] = message
-    card(data=reply_to(desk_for(assignment), message), key=key, on_message_change=lambda: None)
+    reply = reply_to(desk_for(assignment), message)
+    card(data=reply, key=key, on_message_change=lambda: None)
+    if "to" in reply and not (message["entries"] or message["have"] or reply["order"]):
+        with suppress(Exception):  # An error here would replace the card. Its next message asks again.
+            if has_new_work():
+                st.rerun()

@@ -7,6 +7,7 @@ const KEYS = {
   a: "focusOptions",
   d: "discuss",
   e: "expect",
+  k: "keepReason",
   m: "mine",
   n: "note",
   s: "skip",
@@ -57,7 +58,7 @@ class Card {
   }
 
   get #card() {
-    return this.#hand.cards[0];
+    return this.#hand.isSignedOut ? undefined : this.#hand.cards[0];
   }
 
   get #ask() {
@@ -101,9 +102,12 @@ class Card {
       const { card, ask, before } = this.#steps.pop() ?? {};
       if (!card) return;
       if (ask) {
-        const { text } = ask.answer;
+        const undone = ask.answer;
         this.#record(card, ask, before);
-        if (text) this.#drafts.set(draftName(card, ask), text);
+        if (undone.text) {
+          this.#drafts.set(draftName(card, ask), undone.text);
+          this.#drafts.set(undoneName(card, ask), undone);
+        }
         card.at = card.asks.indexOf(ask);
       }
       this.#hand.putBack(card);
@@ -120,6 +124,10 @@ class Card {
       if (!ask?.answer) return;
       Object.assign(this.#ui.why, { hidden: false, value: this.#reason(card, ask), about: { card, ask } });
       this.#ui.why.focus();
+    },
+    keepReason: () => {
+      const { card, ask, dropped } = this.#steps.at(-1) ?? {};
+      if (dropped && ask.answer && !ask.answer.text) this.#record(card, ask, { ...ask.answer, text: dropped });
     },
     step: (place) => {
       if (this.#card?.asks[place]) this.#card.at = Number(place);
@@ -163,15 +171,19 @@ class Card {
     const card = this.#card;
     const ask = this.#ask;
     const seconds = Math.min((performance.now() - this.#shownAt) / 1000, MAX_SECONDS);
-    this.#remember({ card, ask, before: ask.answer });
-    this.#record(card, ask, { kind, value, caption, text: this.#ui.note.value.trim() }, seconds);
+    const text = this.#ui.note.value.trim();
+    // A reason belongs to the answer that it was given for.
+    const earlier = [this.#drafts.get(undoneName(card, ask)), ask.answer].find((each) => each?.text === text);
+    const isStale = earlier && (earlier.kind !== kind || earlier.value !== value);
+    this.#remember({ card, ask, before: ask.answer, dropped: isStale ? text : "" });
+    this.#record(card, ask, { kind, value, caption, text: isStale ? "" : text }, seconds);
     if (isAnswered(card)) this.#hand.pass();
     else card.at = card.asks.findIndex((each) => !each.answer);
   }
 
   /* Make `answer` the rater's answer, or withdraw theirs if it is null. */
   #record(card, ask, answer, seconds = 0) {
-    const counts = () => Number(!card.extra && card.asks.some((each) => each.answer));
+    const counts = () => Number(!card.extra && isAnswered(card));
     const counted = counts();
     ask.answer = answer;
     this.#hand.count(counts() - counted);
@@ -179,6 +191,7 @@ class Card {
     const { kind = "withdraw", value, text, caption = "Withdrawal" } = answer ?? {};
     this.#send(card, ask, caption, { kind, value, text, seconds, version });
     this.#drafts.delete(draftName(card, ask));
+    this.#drafts.delete(undoneName(card, ask));
   }
 
   #send({ trace, preview }, { ticket }, caption, fields) {
@@ -288,6 +301,7 @@ class Card {
     else drawEmpty(ui, this.#hand);
     drawTop(ui, this.#hand);
     drawLast(ui, this.#steps.at(-1), this.#questions);
+    ui.last.hidden = this.#hand.isSignedOut;
   }
 
   /* The focus rests on the text, where the arrow keys scroll it. */
@@ -367,6 +381,10 @@ class Card {
 
 function draftName(card, ask) {
   return `${card.trace}.${ask.question}`;
+}
+
+function undoneName(card, ask) {
+  return `undone.${draftName(card, ask)}`;
 }
 
 export default function ({ data, parentElement, setStateValue }) {

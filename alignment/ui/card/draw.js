@@ -45,9 +45,10 @@ function drawTop(ui, hand) {
   const promise = hand.outbox.isDurable
     ? "Your answers are kept in this browser, and are saved as soon as it is back."
     : "Keep this tab open: your answers are saved as soon as it is back.";
+  const warning = hand.isSignedOut ? `${plural(waiting, "answer")} could not be saved: you are signed out.` : `${trouble} ${promise}`;
   ui.alarm.hidden = !unsaved;
-  fill(ui.alarm, [trouble, promise, refused.map((item) => item.entry.id)], () => [
-    trouble && element("p", {}, `${trouble} ${promise}`),
+  fill(ui.alarm, [trouble, warning, refused.map((item) => item.entry.id)], () => [
+    trouble && element("p", {}, warning),
     ...refused.map(({ about, entry, refusal }) =>
       element("p", {}, `Not saved: ${about}${entry.text && ` (“${entry.text}”)`}. ${refusal}`),
     ),
@@ -65,13 +66,14 @@ function drawEmpty(ui, hand) {
   const { goal, session, dealTrouble } = hand.server;
   const again = session?.weekly ? " The same link brings more next week." : "";
   let words = ["Nothing is left to label", `Thank you. New replies appear here when they arrive.${again}`];
-  if (hand.isLate || dealTrouble) words = [dealTrouble ?? "The app is not answering.", "This page goes on by itself once it is back."];
+  if (hand.isSignedOut) words = ["You are signed out", "Your link or sign-in no longer works. To go on, ask for a new link."];
+  else if (hand.isLate || dealTrouble) words = [dealTrouble ?? "The app is not answering.", "This page goes on by itself once it is back."];
   else if (hand.isWaiting) words = ["Finding the next one…", ""];
   else if (session && hand.done >= goal) words = ["You have reached your goal", `Thank you: ${plural(hand.done, "answer")}.${again}`];
-  else if (session && !session.open) words = ["This session has ended", "Thank you. Reload the page to look for a new one."];
+  else if (session && !session.open) words = ["This session has ended", "Thank you. New work appears here when there is some."];
   setText(ui.emptyTitle, words[0]);
   setText(ui.emptyText, words[1]);
-  ui.unskip.hidden = hand.isWaiting || hand.skipped.size === 0;
+  ui.unskip.hidden = hand.isWaiting || hand.isSignedOut || hand.skipped.size === 0;
   setText(ui.unskip, `Show the ${hand.skipped.size.toLocaleString()} that you skipped`);
 }
 
@@ -128,11 +130,13 @@ function drawLast(ui, last, questions) {
   ui.last.classList.toggle("invites", invites);
   ui.undo.hidden = !last;
   ui.whyButton.hidden = !answer || !ui.why.hidden;
+  ui.keepReason.hidden = !last?.dropped || !answer || Boolean(answer.text) || !ui.why.hidden;
+  ui.keepReason.title = last?.dropped ?? "";
   const invitation = invites ? "Say what was wrong" : answer?.text ? "Edit your reason" : "Say why";
   fill(ui.whyButton, invitation, () => keyed("W", invitation));
   fill(ui.lastText, last ? [last.card.trace, answer] : null, () =>
     last
       ? [element("b", {}, answer?.caption ?? "Skipped"), ` ${answer?.text ? `“${answer.text}” · ` : ""}${last.card.preview}`]
-      : ["Press an answer’s key, or click it. It is saved at once, and you can undo it."],
+      : [matchMedia("(hover: hover)").matches ? "Press an answer’s key, or click it. It is saved at once, and you can undo it." : "A tap saves your answer. You can undo it."],
   );
 }

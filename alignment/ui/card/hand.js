@@ -14,6 +14,8 @@ class Hand {
   skipped;
   /* Set while the server has not answered for a while. */
   isLate = false;
+  /* Set while the app refuses this browser, as it does once a link is revoked. */
+  isSignedOut = false;
 
   #post;
   #changed;
@@ -23,6 +25,7 @@ class Hand {
   #timer = 0;
   #activeAt = performance.now();
   #isDirty = false;
+  #isStopped = false;
   #wish = {};
   // What has happened here since the message that the newest reply answered, and since the one under way.
   #unanswered = { passed: new Set(), done: 0 };
@@ -34,7 +37,9 @@ class Hand {
     this.#changed = changed;
     this.#shelf = new Shelf(`samepage.skipped.${data.key}`);
     this.skipped = new Set(this.#shelf.get("") ?? []);
-    this.#take(data);
+    // A card that is rebuilt is handed the reply to its predecessor, which left out the traces that one had.
+    this.#take(data.to === undefined ? data : { ...data, to: undefined, cards: [] });
+    this.#sendIn(0);
   }
 
   get done() {
@@ -88,6 +93,7 @@ class Hand {
   }
 
   stop() {
+    this.#isStopped = true;
     clearTimeout(this.#timer);
   }
 
@@ -99,7 +105,7 @@ class Hand {
     }
     const asked = this.#sent;
     this.#sent = null;
-    this.isLate = false;
+    this.isLate = this.isSignedOut = false;
     this.#unanswered = { passed: new Set(), done: 0 };
     this.outbox.settle(data.outcomes);
     this.#take(data);
@@ -146,13 +152,22 @@ class Hand {
     this.#unanswered.done += this.#unsent.done;
     this.#unsent = { passed: new Set(), done: 0 };
     const have = this.cards.map((card) => card.trace);
-    this.#post({ id: this.#sent.id, entries, have, skipped: [...this.skipped], ...wish });
 
+    // Set first, so that whatever goes wrong from here on, the message is sent again.
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => {
       this.isLate = true;
-      this.#changed({});
       this.#send();
+      this.#changed({});
+      this.#checkSignIn();
     }, this.isLate ? 2 * LATE_MS : LATE_MS);
+    this.#post({ id: this.#sent.id, entries, have, skipped: [...this.skipped], ...wish });
+  }
+
+  async #checkSignIn() {
+    const reply = await fetch(location.pathname, { method: "HEAD", cache: "no-store", redirect: "manual" }).catch(() => null);
+    if (!reply || !this.isLate || this.#isStopped) return;
+    this.isSignedOut = [401, 403].includes(reply.status);
+    this.#changed({});
   }
 }

@@ -13,26 +13,36 @@ from alignment.ui.session import choose, current_rater
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
 from alignment.workflows.desk.labeling import MAX_RATER_CHARS, MAX_TEXT_CHARS, adjudicate
+from alignment.workflows.desk.outbox import trouble_with
 from alignment.workflows.desk.sheets import cases_shown
 from alignment.workflows.judging.judges import JudgeState
 
 _SIDE_BY_SIDE = 3
-_PLACE = "disagreement_place"
+_SHOWN = "disagreement"  # The URL names the trace, since its place in the list can shift at any time.
+_OUTCOME = "settle_outcome"
 
 
 def show_disagreements(store: Store, judge: JudgeState, found: Sequence[Disagreement]) -> None:
+    if outcome := st.session_state.pop(_OUTCOME, None):
+        is_saved, text = outcome
+        (st.success if is_saved else st.error)(plain(text))
     if not found:
         st.info("No two raters have given different answers to the same trace.")
         return
     with st.container(horizontal=True, vertical_alignment="center"):
         position = st.container(horizontal=True, vertical_alignment="center")
         with_settled = st.toggle("Include settled ones")
-    if not (shown := [each for each in found if with_settled or not each.adjudication]):
+    wanted = st.query_params.get(_SHOWN)
+    shown = [each for each in found if with_settled or not each.adjudication or each.trace.trace_id == wanted]
+    if not shown:
         st.success("Every disagreement is settled.", icon=":material/check:")
         return
-    place = min(st.session_state.get(_PLACE, 0), len(shown) - 1)
-    position.button("Previous", disabled=place == 0, on_click=_go_to, args=(place - 1,))
-    position.button("Next", disabled=place == len(shown) - 1, on_click=_go_to, args=(place + 1,))
+    ids = [each.trace.trace_id for each in shown]
+    place = ids.index(wanted) if wanted in ids else 0
+    _go_to(ids[place])
+    before, after = ids[place - 1] if place else None, next(iter(ids[place + 1 :]), None)
+    position.button("Previous", disabled=not before, on_click=_go_to, args=(before,))
+    position.button("Next", disabled=not after, on_click=_go_to, args=(after,))
     position.markdown(f"**{place + 1:,} of {len(shown):,}**")
 
     chosen = shown[place]
@@ -40,14 +50,17 @@ def show_disagreements(store: Store, judge: JudgeState, found: Sequence[Disagree
     _show_answers(judge, chosen)
     reading, settling = st.columns([2, 1], gap="medium")
     with reading:
-        *earlier, case = cases_shown(store, chosen.trace, judge.reads)
+        *earlier, case = cases_shown(store, chosen.trace, judge.reads, judge.name)
         show_trace(case, judge.reads, key="disputed_trace", earlier=earlier)
     with settling:
-        _settle(store, judge, chosen)
+        _show_form(store, judge, chosen, after or before)
 
 
-def _go_to(place: int) -> None:
-    st.session_state[_PLACE] = place
+def _go_to(trace_id: str | None) -> None:
+    if trace_id is None:
+        st.query_params.pop(_SHOWN, None)
+    elif st.query_params.get(_SHOWN) != trace_id:
+        st.query_params[_SHOWN] = trace_id
 
 
 def _show_answers(judge: JudgeState, chosen: Disagreement) -> None:
@@ -69,7 +82,7 @@ def _show_answers(judge: JudgeState, chosen: Disagreement) -> None:
             column.text(rationale or "No reason given.")
 
 
-def _settle(store: Store, judge: JudgeState, chosen: Disagreement) -> None:
+def _show_form(store: Store, judge: JudgeState, chosen: Disagreement, then: str | None) -> None:
     scale, trace_id = judge.scale, chosen.trace.trace_id
     if settled := chosen.adjudication:
         st.success(
@@ -79,19 +92,28 @@ def _settle(store: Store, judge: JudgeState, chosen: Disagreement) -> None:
         st.warning("A tie. It is left out until you settle it or a further rater breaks it.")
     else:
         st.info(f"It counts as **{plain(scale.caption(chosen.value))}** unless you settle it otherwise.")
-    with st.form(f"settle_{judge.name}_{trace_id}"):
-        value = ask_right_answer(scale)
-        rationale = st.text_area("Why", max_chars=MAX_TEXT_CHARS)
-        by = current_rater() or st.text_input("Your name", max_chars=MAX_RATER_CHARS)
-        if not st.form_submit_button("Settle", type="primary"):
-            st.caption("Each rater’s own label is kept.")
-        elif value is None:
-            st.error("Choose the right answer first.")
-        else:
-            try:
-                note = adjudicate(store, judge, trace_id, by, value, rationale)
-            except SamepageError as error:
-                st.error(plain(error))
-            else:
-                choose("rater", note.source_id)
-                st.rerun()
+    with st.form(key := f"settle_{judge.name}_{trace_id}"):
+        ask_right_answer(scale, f"{key}_value")
+        st.text_area("Why", max_chars=MAX_TEXT_CHARS, key=f"{key}_why")
+        if not current_rater():
+            st.text_input("Your name", max_chars=MAX_RATER_CHARS, key=f"{key}_by")
+        # A callback runs even if this trace has left the list by then.
+        st.form_submit_button(
+            "Settle", type="primary", on_click=_settle, args=(store, judge, trace_id, key, then)
+        )
+        st.caption("Each rater’s own label is kept.")
+
+
+def _settle(store: Store, judge: JudgeState, trace_id: str, key: str, then: str | None) -> None:
+    state = st.session_state
+    value, why, by = state[f"{key}_value"], state[f"{key}_why"], current_rater() or state[f"{key}_by"]
+    try:
+        if value is None:
+            raise SamepageError("Choose the right answer first.")
+        note = adjudicate(store, judge, trace_id, by, value, why)
+    except Exception as error:  # noqa: BLE001  The form must stay on screen, with what was typed.
+        state[_OUTCOME] = False, f"Not saved{f' (“{why}”)' if why else ''}. {trouble_with(error)}"
+    else:
+        state[_OUTCOME] = True, f"Your answer, {judge.scale.caption(value)}, is saved."
+        choose("rater", note.source_id)
+        _go_to(then)

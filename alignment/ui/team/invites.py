@@ -1,14 +1,21 @@
 """The Team screen's invites."""
 
+from contextlib import suppress
 from datetime import datetime
 from urllib.parse import urljoin
 
 import streamlit as st
 
 from alignment.errors import SamepageError
+from alignment.labels.label import rater_key
 from alignment.ui.door import team_store
+from alignment.ui.sign_in import require_person
 from alignment.ui.text import plain
 from alignment.workflows import invites
+
+
+def app_address() -> str:
+    return urljoin(st.context.url or "/", ".")
 
 
 def show_invites() -> None:
@@ -19,12 +26,14 @@ def show_invites() -> None:
         submitted = st.form_submit_button("Make a link", type="primary")
     if submitted:
         try:
-            link = invites.invite(store, name, urljoin(st.context.url or "/", "."), days)
+            link = invites.invite(store, name, app_address(), days, replace=not _is_me(name))
         except SamepageError as error:
             st.error(plain(error))
         else:
             st.success(
-                f"Send this link to **{plain(name)}** alone. It is shown once, and replaces any earlier one."
+                "This link signs you in. It is shown once, and your earlier one still works."
+                if _is_me(name)
+                else f"Send this link to **{plain(name)}** alone. It is shown once, and ends earlier ones."
             )
             st.code(link, language=None, wrap_lines=True)
     for each in invites.invites(store):
@@ -33,9 +42,17 @@ def show_invites() -> None:
                 f"**{plain(each.name)}**, until {datetime.fromtimestamp(each.expires_at):%d %b %Y}",
                 width="stretch",
             )
-            st.button(
-                "Revoke",
-                key=f"revoke_{each.name}_{each.expires_at}",
-                on_click=invites.revoke,
-                args=(store, each.name),
-            )
+            if _is_me(each.name):
+                st.caption("This is you", width="content")
+            else:
+                st.button("Revoke", key=f"revoke_{rater_key(each.name)}", on_click=_revoke, args=(each.name,))
+
+
+def _is_me(name: str) -> bool:
+    """An owner who ended their own link would be shut out, with no way back but the command."""
+    return rater_key(name) == rater_key(require_person().name or "")
+
+
+def _revoke(name: str) -> None:
+    with suppress(SamepageError):  # Someone else has just done so.
+        invites.revoke(team_store(), name)

@@ -1,16 +1,24 @@
 """Starting labeling sessions, and following them."""
 
+from contextlib import suppress
 from datetime import date
 
 import streamlit as st
 
+from alignment.access import SignIn, current_access
 from alignment.errors import SamepageError
+from alignment.labels.label import rater_key
 from alignment.labels.session import LabelingSession, SessionPlan, TraceChoice
 from alignment.stats.wording import counted
 from alignment.store.connection import Store
+from alignment.ui.door import team_store
+from alignment.ui.team.invites import app_address
 from alignment.ui.text import plain
+from alignment.workflows import invites
 from alignment.workflows.desk import handing_over, sessions
 from alignment.workflows.judging.judges import JudgeState, judge_names
+
+_STARTED = "sessions_started"
 
 
 def show_sessions(store: Store, judge: JudgeState) -> None:
@@ -19,32 +27,68 @@ def show_sessions(store: Store, judge: JudgeState) -> None:
     running = [each for each in found if each.is_open]
     for session in running:
         _show_session(store, session)
-    with st.expander("Start a labeling session", expanded=not running, key=f"new_session_{len(found)}"):
-        _start_session(store, judge, len(found))
+    # Counted for this visitor alone: a form whose key changed would drop what was typed into it.
+    started = st.session_state.get(_STARTED, 0)
+    is_open = st.session_state.setdefault(f"new_session_open_{judge.name}_{started}", not running)
+    with st.expander("Start a labeling session", expanded=is_open, key=f"new_session_{started}"):
+        _start_session(store, judge, started)
     if closed := [each.plan.name for each in found if not each.is_open]:
         st.caption(plain(f"Closed: {', '.join(closed)}"))
 
 
 def _show_session(store: Store, session: LabelingSession) -> None:
     plan = session.plan
-    address = (st.context.url or "").rpartition("/")[0]
     with st.container(border=True):
         with st.container(horizontal=True, vertical_alignment="center"):
             st.subheader(plain(plan.name), anchor=False)
             st.button(
                 "Close the session",
                 key=f"close_{session.id}",
-                on_click=sessions.close_session,
+                on_click=_close,
                 args=(store, plan.name),
             )
-        st.markdown(f"{plain(plan.summary)} Send each rater their link; it also serves in later sessions.")
+        st.markdown(f"{plain(plan.summary)} **{sessions.overlap_reached(store, session).summary}**")
+        if current_access().sign_in is not SignIn.NONE and store.experiment_id != team_store().experiment_id:
+            st.warning(
+                plain(f"Only owners can label here. Experts reach '{team_store().experiment_name}' alone.")
+            )
+        st.caption("Send each rater their link. It also serves in later sessions.")
         for rater, done in sessions.session_counts(store, session).items():
             progress, link = st.columns([2, 3], vertical_alignment="center", gap="medium")
             progress.progress(
                 min(done / plan.target, 1.0), f"**{plain(rater)}**: {done:,} of {plan.target:,}"
             )
-            link.code(sessions.rater_link(address, store, rater), language=None, wrap_lines=True)
+            with link:
+                _show_link(store, session, rater)
         _offer_hand_over(store, session)
+
+
+def _close(store: Store, name: str) -> None:
+    with suppress(SamepageError):  # Someone else has just done so.
+        sessions.close_session(store, name)
+
+
+def _show_link(store: Store, session: LabelingSession, rater: str) -> None:
+    """An invite link can be shown only to whoever has just made it."""
+    if current_access().sign_in is not SignIn.INVITE:
+        st.code(sessions.rater_link(app_address(), store, rater), language=None, wrap_lines=True)
+    elif (link := _new_links().get(rater)) and invites.invited(team_store(), link.rpartition("=")[2]):
+        st.code(link, language=None, wrap_lines=True)
+    else:
+        is_invited = rater_key(rater) in {rater_key(each.name) for each in invites.invites(team_store())}
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.markdown("Their invite link brings this session." if is_invited else "They have no link yet.")
+            label = "Make another link" if is_invited else "Make their link"
+            st.button(label, key=f"link_{session.id}_{rater}", on_click=_make_link, args=(rater,))
+
+
+def _make_link(rater: str) -> None:
+    _new_links()[rater] = invites.invite(team_store(), rater, app_address(), replace=False)
+
+
+def _new_links() -> dict[str, str]:
+    links: dict[str, str] = st.session_state.setdefault("new_invite_links", {})
+    return links
 
 
 def _offer_hand_over(store: Store, session: LabelingSession) -> None:
@@ -114,10 +158,14 @@ def _start_session(store: Store, judge: JudgeState, started: int) -> None:
                     narrow,
                 )
                 people = tuple(raters.splitlines())
-                sessions.start_session(
+                session = sessions.start_session(
                     store, SessionPlan(name, tuple(judges), people, target, overlap / 100, weekly, traces)
                 )
             except SamepageError as error:
                 st.error(plain(error))
             else:
+                if current_access().sign_in is SignIn.INVITE:
+                    links = invites.invite_newcomers(team_store(), session.plan.raters, app_address())
+                    _new_links().update(links)
+                st.session_state[_STARTED] = started + 1
                 st.rerun()

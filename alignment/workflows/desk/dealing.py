@@ -34,6 +34,7 @@ _PACE_SECONDS = 2
 _RESERVE_SECONDS = 10
 _IN_VIEW = 2  # The trace on screen and the next stay in place. A new deal may replace the rest.
 _HOLD_SECONDS = 300  # After this long without a word from the browser, the traces are free again.
+_HOLD_LISTED_SECONDS = 30  # Someone is waiting for these.
 _STALE_SECONDS = 15
 _OPENING_AFTER_SECONDS = 1.0
 _SAVE_PATIENCE_SECONDS = 0.03
@@ -92,7 +93,9 @@ class Desk:
         """The traces that count towards the goal, saved or not."""
         with _lock:
             heard = [(trace, said.has_answer) for (trace, _), said in self._heard.items() if said.counts]
-            return len(self._done - {trace for trace, _ in heard} | {trace for trace, has in heard if has})
+            unfinished = {*self.hand, *self.skipped, *self._in_browser}
+            withdrawn = {trace for trace, has_answer in heard if not has_answer}
+            return len((self._done | ({trace for trace, _ in heard} - unfinished)) - withdrawn)
 
     @property
     def goal(self) -> int:
@@ -112,7 +115,7 @@ class Desk:
         if not self.hand:
             dealer.join(_OPENING_AFTER_SECONDS)
         if self._dealt_at is None and not self.hand and not self.trouble:
-            opening = deal(assignment, BATCH, self._holders(), opening=True)
+            opening = deal(assignment, BATCH, *self._held_by_others(), opening=True)
             sheets = self._sheets(assignment, opening)
             with _lock:
                 if self._dealt_at is None:
@@ -185,15 +188,18 @@ class Desk:
                 if lists != self._lists:  # Only the trace on screen comes before a new list.
                     self.hand = {key: self.hand[key] for key in self._in_browser[:1] if key in self.hand}
                 self._lists, self._changes = lists, self._changes + (lists != self._lists)
-                changes, holders = self._changes, self._holders()
+                changes, (holders, taken) = self._changes, self._held_by_others()
                 seen = {key: said for key, said in self._heard.items() if said.entry_id not in self._unsaved}
                 unseen = {trace_id for trace_id, _ in self._heard.keys() - seen.keys()}
                 kept = {*unseen, *self._in_view(), *self._in_browser[:1]}
-                for trace_id in kept:
+                extra = {trace_id for (trace_id, _), said in self._heard.items() if not said.counts}
+                extra |= {sheet.trace_id for sheet in self.hand.values() if sheet.is_listed}
+                counting, passed = kept - extra - self.skipped, taken | self.skipped | (kept & extra)
+                for trace_id in counting:
                     holders[trace_id].add(rater_key(assignment.rater))
                 pace = sum(at > time.monotonic() - _PACE_SECONDS for at in self._passed_at) / _PACE_SECONDS
             count = min(AHEAD + int(pace * _RESERVE_SECONDS), MAX_AHEAD)
-            dealt = deal(assignment, count, holders, self.skipped, kept, opening=opening)
+            dealt = deal(assignment, count, holders, passed, counting, opening=opening)
             sheets = self._sheets(assignment, dealt)
             with _lock:
                 self._changes -= changes
@@ -222,7 +228,8 @@ class Desk:
         """`kept` are the traces that the deal knew this rater to have."""
         # Opening deals do not take turns, so another rater may have just got the same trace.
         for_one = {p.trace_id for p in dealt.picks if p.origin is Origin.TEACH_ORDER or p.is_listed}
-        lost = self._holders().keys() & for_one
+        holders, taken = self._held_by_others()
+        lost = for_one & {*holders, *taken}
         self._changes += len(lost)
         # Each trace that the rater has come to since the deal began takes the place of one that was dealt.
         reached = {*self._in_view(), *(trace_id for trace_id, _ in self._heard)} - kept - dealt.done
@@ -233,22 +240,35 @@ class Desk:
     def _in_view(self) -> list[str]:
         return [trace_id for trace_id in self._in_browser or self.hand if trace_id in self.hand][:_IN_VIEW]
 
-    def _holders(self) -> defaultdict[str, set[str]]:
-        """The other raters who hold each trace, or whose answer to it may not be stored yet."""
+    def _held_by_others(self) -> tuple[defaultdict[str, set[str]], set[str]]:
+        """Which raters of the same session hold each trace, and the traces that anyone else has taken.
+
+        A trace is held until its answer is stored. Someone with no session yields to those who have one,
+        and keeps only what is before their eyes.
+        """
         holders: defaultdict[str, set[str]] = defaultdict(set)
+        taken: set[str] = set()
         mine, names = self.assignment, {judge.name for judge in self.assignment.judges}
         listed = {trace_id for sent in self._lists for trace_id in sent.trace_ids}
         with _lock:
             for desk in _desks.values():
                 other, rater = desk.assignment, rater_key(desk.assignment.rater)
-                is_rival = other.store == mine.store and rater != rater_key(mine.rater) and not desk.is_idle
-                if is_rival:
-                    shares_judge = any(judge.name in names for judge in other.judges)
-                    answered = (trace for (trace, _), said in desk._heard.items() if said.has_answer)
-                    for trace_id in (*desk.hand, *desk._in_browser, *answered):
-                        if shares_judge or trace_id in listed:
-                            holders[trace_id].add(rater)
-        return holders
+                if other.store != mine.store or rater == rater_key(mine.rater) or desk.is_idle:
+                    continue
+                answered = {trace for (trace, _), said in desk._heard.items() if said.has_answer}
+                held = {*desk.hand, *desk._in_browser, *answered}
+                is_there = time.monotonic() - desk._heard_at <= _HOLD_LISTED_SECONDS
+                taken |= listed & (held if is_there else answered)
+                if not any(judge.name in names for judge in other.judges):
+                    continue
+                if other.session_id == mine.session_id:
+                    for trace_id in held - listed:
+                        holders[trace_id].add(rater)
+                elif other.session and other.session.is_open:
+                    taken |= held - listed
+                else:
+                    taken |= {*desk._in_view(), *answered} - listed
+        return holders, taken
 
 
 @cache

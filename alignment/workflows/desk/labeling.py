@@ -16,18 +16,19 @@ from alignment.labels.label import ADJUDICATION, rater_key
 from alignment.labels.provenance import (
     GUIDANCE_VERSION,
     ORIGIN,
+    QUESTIONS,
     SECONDS,
     SESSION,
     SUGGESTED,
-    Origin,
     seconds_taken,
 )
-from alignment.labels.records import HUMAN, Listing, Note
+from alignment.labels.records import HUMAN, LAST_TURN, Listing, Note
 from alignment.labels.scale import Value
 from alignment.store import index
 from alignment.store.connection import Store
 from alignment.store.notes import note_id, write_note
 from alignment.store.traces import load_listing
+from alignment.workflows.desk.tickets import Asked
 from alignment.workflows.judging.judges import JudgeState
 
 MAX_RATER_CHARS = 100
@@ -35,6 +36,8 @@ MAX_TEXT_CHARS = 10_000
 
 # The names that MLflow's own judges read. The facts and the guidelines are lists, one item a line.
 EXPECTATIONS = ("expected_facts", "expected_response", "guidelines")
+
+_HOW_CHOSEN = (ORIGIN, SESSION, QUESTIONS)
 
 _trace_locks = [threading.Lock() for _ in range(64)]
 
@@ -167,14 +170,15 @@ def requeue(
             write_note(store, trace, replace(note, source_type="CODE"))
 
 
-def provenance(
-    guidance_version: int, seconds: float, session_id: str | None, origin: Origin | None
-) -> dict[str, str]:
+def provenance(guidance_version: int, seconds: float, asked: Asked) -> dict[str, str]:
+    """The metadata of an answer from the Label screen."""
     known = {
         GUIDANCE_VERSION: guidance_version,
         SECONDS: f"{seconds:.1f}",
-        SESSION: session_id,
-        ORIGIN: origin,
+        SESSION: asked.session_id,
+        ORIGIN: asked.origin,
+        QUESTIONS: asked.questions if asked.questions > 1 else None,
+        LAST_TURN: asked.last_turn or None,
     }
     return {name: str(value) for name, value in known.items() if value is not None}
 
@@ -187,8 +191,8 @@ def _answer(store: Store, judge: JudgeState, trace_id: str, note: Note, metadata
         if earlier and (standing or ORIGIN not in marks):
             # An edit does not change how the trace was chosen, and adds to the time that it took.
             before = (standing or earlier)[-1].metadata
-            marks = {name: value for name, value in marks.items() if name not in (ORIGIN, SESSION)}
-            marks |= {name: before[name] for name in (ORIGIN, SESSION) if name in before}
+            marks = {name: value for name, value in marks.items() if name not in _HOW_CHOSEN}
+            marks |= {name: before[name] for name in _HOW_CHOSEN if name in before}
             if (seconds := seconds_taken(before)) is not None:
                 marks[SECONDS] = f"{seconds + (seconds_taken(metadata) or 0):.1f}"
         return _replace(store, judge, trace, standing, replace(note, metadata=marks))

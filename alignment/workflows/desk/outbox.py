@@ -12,13 +12,12 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from alignment.errors import OUR_FAULT, SamepageError, explain
-from alignment.labels.provenance import Origin
 from alignment.labels.scale import Value
 from alignment.workflows.desk import labeling
 from alignment.workflows.desk.queue import Assignment
 from alignment.workflows.desk.sessions import list_sessions
 from alignment.workflows.desk.tickets import Asked, read_keys, redeemed
-from alignment.workflows.judging.judges import JudgeState, find_judge, judge_names
+from alignment.workflows.judging.judges import find_judge, judge_names
 
 _log = logging.getLogger(__name__)
 _writers = ThreadPoolExecutor(8, thread_name_prefix="samepage-save")
@@ -94,9 +93,10 @@ def trouble_with(error: Exception) -> str:
 
 
 def _save(assignment: Assignment, entry: Entry) -> None:
-    judge, session_id, origin = _redeem(assignment, entry)
+    asked = _redeem(assignment, entry)
+    judge = assignment.asked.get(asked.judge) or find_judge(assignment.store, asked.judge)
     where = (assignment.store, judge, entry.trace, assignment.rater)
-    marks = labeling.provenance(entry.version, entry.seconds, session_id, origin)
+    marks = labeling.provenance(entry.version, entry.seconds, asked)
     match entry.kind:
         case "label":
             labeling.save_label(*where, entry.value, entry.text, key=entry.id, metadata=marks)
@@ -115,14 +115,13 @@ def asked_here(assignment: Assignment, entry: Entry) -> Asked | None:
     return _match(assignment, entry, _asked(assignment))
 
 
-def _redeem(assignment: Assignment, entry: Entry) -> tuple[JudgeState, str | None, Origin | None]:
+def _redeem(assignment: Assignment, entry: Entry) -> Asked:
     if not (found := _match(assignment, entry, _asked(assignment))):
         read_keys(assignment.store)
         found = _match(assignment, entry, chain(_asked(assignment), _asked_before(assignment)))
     if not found:
         raise SamepageError("This trace was not handed to you, or its question is no longer asked.")
-    name, session_id, origin = found
-    return assignment.asked.get(name) or find_judge(assignment.store, name), session_id, origin
+    return found
 
 
 def _match(assignment: Assignment, entry: Entry, asked: Iterable[tuple[str, str | None]]) -> Asked | None:

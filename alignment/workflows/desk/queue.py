@@ -23,6 +23,7 @@ from alignment.labels.queue import (
     with_second_opinions,
 )
 from alignment.labels.records import Listing, TraceRecord
+from alignment.labels.references import suggested_by
 from alignment.labels.session import LabelingSession, TraceChoice
 from alignment.labels.sides import Side, side_of
 from alignment.labels.teach_order import POOL
@@ -69,6 +70,11 @@ class Assignment:
     @property
     def session_id(self) -> str | None:
         return self.session.id if self.session else None
+
+    def is_blind(self, judge: str, trace: Listing) -> bool:
+        """Whether the rater can be shown what the judge reads, without another rater's words."""
+        authors = suggested_by(trace.notes) if Part.EXPECTATIONS in self.asked[judge].reads else ()
+        return all(rater_key(author) == rater_key(self.rater) for author in authors)
 
     def counts(self, judge: str, session_id: str | None) -> bool:
         """Whether an answer to this question, asked in this session, counts towards the rater's goal."""
@@ -125,7 +131,7 @@ def deal(
             unanswered = unanswered_ids(store, judge, sent)
             waiting.update(unanswered)
             ids = [each for each in unanswered if each not in passed and not holders.get(each)]
-            free.append(_listed(assignment, judge, sent.origin, ids))
+            free.append(_listed(replace(assignment, listed=(judge,)), judge, sent.origin, ids))
     ahead = list(islice(chain(*free), _LISTED_AHEAD + 1))
     first = list({pick.trace_id: pick for pick in ahead[: min(count, _LISTED_AHEAD)]}.values())
     room = count - len(first) if len(ahead) <= _LISTED_AHEAD else 0
@@ -137,7 +143,7 @@ def deal(
 
 def _listed(assignment: Assignment, judge: JudgeState, origin: Origin, ids: Sequence[str]) -> Iterator[Pick]:
     for trace in waiting_traces(assignment.store, judge, ids):
-        if awaits_answer(trace, judge.question, assignment.rater):
+        if awaits_answer(trace, judge.question, assignment.rater) and assignment.is_blind(judge.name, trace):
             yield Pick(trace, (judge.name,), origin, is_listed=True)
 
 
@@ -152,9 +158,9 @@ def deal_own(
 ) -> Deal:
     """The next traces of the rater's session, or of their judge where they have none.
 
-    `holders` gives the raters who have a trace in hand, and `passed` the traces not to offer. This rater's
-    `kept` traces will count towards the target. An `opening` deal does not wait for the list of all
-    traces. It has only teach traces, since a held-out one must be drawn from them all.
+    `holders` gives the session's raters who have a trace in hand, and `passed` the traces not to offer.
+    This rater's `kept` traces will count towards the target. An `opening` deal does not wait for the list
+    of all traces. It has only teach traces, since a held-out one must be drawn from them all.
     """
     if assignment.session and not assignment.session.is_open:
         count = 0
@@ -196,11 +202,12 @@ def _deal(
     def readable(picks: Sequence[Pick]) -> Iterator[tuple[Pick, TraceRecord]]:
         return _readable(assignment, [pick for pick in picks if pick.trace_id not in passed], turns)
 
+    begun = list(_picks(readable(lanes.begun)))
     # A rater takes a part of what is left, so that nobody sits on it all.
     raters = len(session.plan.raters) if session else _UNKNOWN_RATERS
     room = min(count, len(lanes.fresh) // raters + len(lanes.second) + 1) if lanes.fresh else count
     if session:
-        room = min(room, session.plan.target - len({*lanes.done, *kept}))
+        room = min(room, session.plan.target - len({*lanes.done, *kept}) - len(begun))
     else:
         room = max(room, min(count, _FEWEST))
     fresh = _fresh(assignment, readable(lanes.fresh), known, holders, room, opening) if room > 0 else []
@@ -212,7 +219,7 @@ def _deal(
         ),
         _picks(readable(lanes.spare)),
     )
-    urgent = _picks(readable(lanes.again + lanes.ties + lanes.live))
+    urgent = chain(begun, _picks(readable(lanes.again + lanes.ties + lanes.live)))
     return Deal(list(islice(chain(urgent, islice(new, max(room, 0))), count)), lanes.done, turns)
 
 
@@ -257,7 +264,11 @@ def _readable(
         if Part.CONVERSATION in assignment.reads:  # What a judge needs, such as tools, may be in any turn.
             records = units(assignment.store, records, assignment.reads)
         for pick, record in zip(chunk, records, strict=True):
-            judges = tuple(judge for judge in pick.judges if not record.lacks(reads[judge]))
+            judges = tuple(
+                judge
+                for judge in pick.judges
+                if not record.lacks(reads[judge]) and assignment.is_blind(judge, record)
+            )
             if judges and (record.content.inputs or record.content.outputs):
                 yield replace(pick, judges=judges), record
 

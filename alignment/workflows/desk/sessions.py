@@ -1,8 +1,8 @@
 """Starting, finding and closing labeling sessions. Each is a run."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from urllib.parse import urlencode
@@ -14,9 +14,9 @@ from alignment.errors import SamepageError
 from alignment.labels.case import Case, Part
 from alignment.labels.label import rater_key
 from alignment.labels.provenance import SESSION
-from alignment.labels.queue import counts_for
+from alignment.labels.queue import counted_answers, is_finished
 from alignment.labels.records import EVALUATION_TAG, Listing
-from alignment.labels.session import LabelingSession, SessionPlan, TraceChoice
+from alignment.labels.session import LabelingSession, Overlap, SessionPlan, TraceChoice
 from alignment.store import runs
 from alignment.store.cache import cached
 from alignment.store.cases import case_of
@@ -71,14 +71,38 @@ def close_session(store: Store, name: str) -> None:
 
 def session_counts(store: Store, session: LabelingSession) -> dict[str, int]:
     """For each rater, the traces answered towards the target."""
-    done: defaultdict[str, set[str]] = defaultdict(set)
-    now = now_ms()
-    for judge in session.plan.judges:
-        for trace in answered_traces(store, judge):
-            for rater in {note.source_id for note in trace.notes if note.metadata.get(SESSION) == session.id}:
-                if counts_for(trace, judge, rater, session, now):
-                    done[rater_key(rater)].add(trace.trace_id)
-    return {rater: len(done[rater_key(rater)]) for rater in session.plan.raters}
+    judges, now = session.plan.judges, now_ms()
+    done = Counter(
+        rater
+        for trace, raters in _answered_in(store, session)
+        for rater in raters
+        if is_finished(counted_answers(trace, judges, rater, session, now), judges)
+    )
+    return {rater: done[rater_key(rater)] for rater in session.plan.raters}
+
+
+def overlap_reached(store: Store, session: LabelingSession) -> Overlap:
+    """How many traces have an answer from the session, and how many of them from two of its raters."""
+    answered = _answered_in(store, session)
+    return Overlap(sum(len(raters) > 1 for _, raters in answered), len(answered))
+
+
+def session_due(store: Store, rater: str, sessions: Sequence[LabelingSession]) -> LabelingSession:
+    """The first of these sessions whose target the rater has not met, else the first."""
+    for session in sessions if len(sessions) > 1 else ():
+        counts = {rater_key(name): done for name, done in session_counts(store, session).items()}
+        if counts[rater_key(rater)] < session.plan.target:
+            return session
+    return sessions[0]
+
+
+def _answered_in(store: Store, session: LabelingSession) -> list[tuple[Listing, set[str]]]:
+    traces = {t.trace_id: t for judge in session.plan.judges for t in answered_traces(store, judge)}
+    found = (
+        (t, {rater_key(n.source_id) for n in t.notes if n.valid and n.metadata.get(SESSION) == session.id})
+        for t in traces.values()
+    )
+    return [(trace, raters) for trace, raters in found if raters]
 
 
 def rater_link(address: str, store: Store, rater: str) -> str:

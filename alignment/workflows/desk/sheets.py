@@ -7,7 +7,6 @@ from alignment.errors import SamepageError
 from alignment.labels.case import Case, Part
 from alignment.labels.flags import FlagKind, answers_by, is_flag, notes_by
 from alignment.labels.messages import plain_text
-from alignment.labels.provenance import Origin
 from alignment.labels.queue import Pick
 from alignment.labels.records import Listing, Note
 from alignment.store.cases import case_of
@@ -83,13 +82,21 @@ def reopened_sheet(assignment: Assignment, trace_id: str) -> Sheet | None:
     judges = tuple(name for name in assignment.asked if answers_by(trace, name, assignment.rater))
     if not judges:
         return None
-    cases = cases_shown(store, trace, assignment.parts_read(judges))
+    cases = cases_shown(store, trace, assignment.parts_read(judges), judges[0])
     return _sheet(assignment, Pick(trace, judges), cases, with_answers=True)
 
 
-def cases_shown(store: Store, trace: Listing, reads: Collection[Part]) -> list[Case]:
-    """The turns that its raters see, the one to judge last."""
-    turns = map(case_of, load_conversation(store, trace.conversation)) if trace.conversation else ()
+def cases_shown(
+    store: Store, trace: Listing, reads: Collection[Part], judge: str | None = None
+) -> list[Case]:
+    """The turns that its raters see, the one to judge last.
+
+    With the name of a judge of conversations, it has the turns as they were labelled.
+    """
+    labelled_for = judge if Part.CONVERSATION in reads else None
+    turns = (
+        map(case_of, load_conversation(store, trace.conversation, labelled_for)) if trace.conversation else ()
+    )
     cases = {case.trace_id: case for case in turns} or load_cases(store, [trace.trace_id])
     if trace.trace_id not in cases:
         raise SamepageError("This trace was deleted.")
@@ -100,19 +107,22 @@ def own_answers(assignment: Assignment, start: int, count: int) -> tuple[list[Ow
     """A page of the rater's answers, the newest first, and how many there are."""
     store = assignment.store
     found = [
-        (history, trace.trace_id, judge.name)
+        (history, trace, judge)
         for judge in assignment.asked.values()
         for trace in answered_traces(store, judge.name)
         if (history := answers_by(trace, judge.name, assignment.rater))
     ]
     found.sort(key=lambda each: each[0][-1].time_ms, reverse=True)
     page = found[start : start + count]
-    cases = load_cases(store, list({trace_id for _, trace_id, _ in page}))
-    return [
-        OwnAnswer(trace_id, judge, _ticket(assignment, judge, trace_id), preview_of(cases[trace_id]), history)
-        for history, trace_id, judge in page
-        if trace_id in cases
-    ], len(found)
+    cases = load_cases(store, list({trace.trace_id for _, trace, _ in page}))
+    answers = []
+    for history, trace, judge in page:
+        if case := cases.get(trace.trace_id):
+            if Part.CONVERSATION in judge.reads:
+                case = cases_shown(store, trace, judge.reads, judge.name)[-1]
+            ticket = _ticket(assignment, judge.name, Pick(trace, (judge.name,)))
+            answers.append(OwnAnswer(trace.trace_id, judge.name, ticket, preview_of(case), history))
+    return answers, len(found)
 
 
 def preview_of(case: Case) -> str:
@@ -122,12 +132,11 @@ def preview_of(case: Case) -> str:
     return text if len(text) <= _PREVIEW_CHARS else f"{text[:_PREVIEW_CHARS]}…"
 
 
-def _ticket(
-    assignment: Assignment, judge: str, trace_id: str, origin: Origin | None = None, is_listed: bool = False
-) -> str:
-    is_own = not is_listed and any(judge == own.name for own in assignment.judges)
-    asked = Asked(judge, assignment.session_id if is_own else None, origin)
-    return ticket_for(assignment.store, assignment.rater, trace_id, asked)
+def _ticket(assignment: Assignment, judge: str, pick: Pick, last_turn: str = "") -> str:
+    is_own = not pick.is_listed and assignment.counts(judge, assignment.session_id)
+    session_id = assignment.session_id if is_own else None
+    asked = Asked(judge, session_id, pick.origin, len(pick.judges), last_turn)
+    return ticket_for(assignment.store, assignment.rater, pick.trace_id, asked)
 
 
 def _shown(reads: Collection[Part], trace: Listing, turns: Sequence[str]) -> Sequence[str]:
@@ -143,11 +152,12 @@ def _sheet(assignment: Assignment, pick: Pick, cases: Sequence[Case], *, with_an
     own = [note for note in notes_by(pick.trace, rater) if note.valid]
     asks = []
     for judge in pick.judges:
+        is_whole = Part.CONVERSATION in assignment.asked[judge].reads
         standing = [note for note in answers_by(pick.trace, judge, rater) if note.valid and with_answers]
         asks.append(
             Ask(
                 judge,
-                _ticket(assignment, judge, pick.trace_id, pick.origin, pick.is_listed),
+                _ticket(assignment, judge, pick, cases[-1].trace_id if is_whole else ""),
                 standing[-1] if standing else None,
                 any(is_flag(note, judge, FlagKind.DISCUSS) for note in own),
             )

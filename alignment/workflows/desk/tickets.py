@@ -4,6 +4,7 @@ The key is kept in the store, so that tickets outlast a restart and hold in ever
 """
 
 import hmac
+import re
 import secrets
 import threading
 from collections.abc import Iterable
@@ -22,11 +23,16 @@ _keys: dict[Store, list[str]] = {}
 
 
 class Asked(NamedTuple):
-    """What a ticket is for. The browser cannot read it, and so cannot tell the trace's side."""
+    """What a ticket is for. The browser cannot read it, and so cannot tell the trace's side.
+
+    It can read the rest: how many `questions` came with the trace, and the `last_turn` of a conversation.
+    """
 
     judge: str
     session_id: str | None
     origin: Origin | None
+    questions: int = 1
+    last_turn: str = ""
 
 
 def ticket_for(store: Store, rater: str, trace_id: str, asked: Asked) -> str:
@@ -38,8 +44,10 @@ def redeemed(
     store: Store, rater: str, trace_id: str, ticket: str, questions: Iterable[tuple[str, str | None]]
 ) -> Asked | None:
     """Which of these judges and sessions it is for, by the keys read so far. The store is not asked."""
+    stated = re.fullmatch(r"\w+\.([0-9]{1,3})\.(.*)", ticket)
+    count, last_turn = (int(stated[1]), stated[2]) if stated else (1, "")
     for judge, session_id in questions:
-        for asked in (Asked(judge, session_id, origin) for origin in (*Origin, None)):
+        for asked in (Asked(judge, session_id, origin, count, last_turn) for origin in (*Origin, None)):
             for key in _keys.get(store, ()):
                 if hmac.compare_digest(ticket.encode(), _signed(key, rater, trace_id, asked).encode()):
                     return asked
@@ -64,4 +72,6 @@ def read_keys(store: Store) -> None:
 
 
 def _signed(key: str, rater: str, trace_id: str, asked: Asked) -> str:
-    return hmac.digest(key.encode(), digest(rater_key(rater), trace_id, asked).encode(), "sha256").hex()[:32]
+    stated = f".{asked.questions}.{asked.last_turn}" if asked.questions > 1 or asked.last_turn else ""
+    text = digest(rater_key(rater), trace_id, asked[:3]) + stated
+    return hmac.digest(key.encode(), text.encode(), "sha256").hex()[:32] + stated
