@@ -15,7 +15,7 @@ from alignment.judges.definition import Definition
 from alignment.labels.case import Part
 from alignment.labels.label import MODEL_LABELLED
 from alignment.labels.provenance import ORIGIN, SESSION, Origin
-from alignment.labels.session import WEEK_MS, SessionPlan, TraceChoice
+from alignment.labels.session import WEEK_MS, Overlap, SessionPlan, TraceChoice
 from alignment.labels.sides import Side, place_in_order, side_of
 from alignment.labels.teach_order import BATCH, POOL
 from alignment.store import index, registry
@@ -27,7 +27,9 @@ from alignment.workflows.desk.labeling import requeue, save_label
 from alignment.workflows.desk.queue import Assignment, deal
 from alignment.workflows.desk.sessions import (
     close_session,
+    overlap_reached,
     session_counts,
+    session_due,
     sessions_of,
     start_session,
 )
@@ -73,6 +75,23 @@ def test_raters_at_work_together_meet_the_target_and_the_overlap(store):
     assert session_counts(store, session) == dict.fromkeys(names, 10)
     raters_by_trace = Counter(Counter(label.trace_id for label in stored_labels(store, judge)).values())
     assert raters_by_trace in ({1: 18, 2: 6}, {1: 20, 2: 5})  # 6 of 24 is the overlap exactly.
+
+
+def test_traces_in_an_outsiders_hand_are_not_the_sessions(store):
+    judge = add_judge(store)
+    add_numbered(store, 40)
+    assert len(Rater(store, "owner", judge).cards) == 40
+    names = ("rater_1", "rater_2", "rater_3")
+    session = start_session(store, SessionPlan("Half", (judge.name,), names, target=6, overlap=0.5))
+    for name in names:
+        Rater(store, name, judge, session).label_all()
+    assert overlap_reached(store, session) == Overlap(twice=6, labelled=12)
+    origins = Counter(label.metadata[ORIGIN] for label in stored_labels(store, judge))
+    assert origins[Origin.SECOND_OPINION] == 6 and origins[Origin.RANDOM] > 0
+
+    # A later session comes first only until its target is met.
+    older = start_session(store, SessionPlan("Other", (judge.name,), names, target=1))
+    assert session_due(store, "Rater_1", [session, older]) == older
 
 
 def test_a_trace_is_finished_however_long_its_questions_take(store):

@@ -32,7 +32,7 @@ function drawTop(ui, hand) {
   ui.meter.max = target;
   ui.meter.value = hand.done;
   const count = `${hand.done.toLocaleString()} of ${target.toLocaleString()}${session?.weekly ? " this week" : ""}`;
-  setText(ui.count, hand.cards[0]?.extra ? `${count} · this one is extra` : count);
+  setText(ui.count, hand.cards[0]?.extra ? `${count} · extra` : count);
 
   const waiting = hand.outbox.waiting().length;
   const refused = hand.outbox.refused();
