@@ -11,6 +11,13 @@ _DISK_FAULTS = {
     "disk I/O error": "Check that its disk has space, and try again.",
     "attempt to write a readonly database": "Allow this account to write to its file and its folder.",
 }
+_REFUSED = re.compile(r"API request to endpoint (\S+) failed with error code (401|403) (?!.*Host header)")
+_REFUSALS = {
+    "401": "The MLflow server did not accept the sign-in. Check MLFLOW_TRACKING_USERNAME and "
+    "MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN.",
+    "403": "The MLflow server refused this account (403 for {}). Changes need EDIT on the experiment. "
+    "Deleting traces or a dataset, and making a label schema, need MANAGE.",
+}
 # SQLite's words, which SQLAlchemy may put on a second line.
 _DISK_FAULT = re.compile(rf"(?:^|sqlite3\.OperationalError\) )({'|'.join(_DISK_FAULTS)})")
 
@@ -35,6 +42,8 @@ def explain(error: BaseException) -> str | None:
     if any(kind.__module__.partition(".")[0] in _STORE_LIBRARIES for kind in type(error).__mro__):
         if found := _DISK_FAULT.search(str(error)):
             return f"The MLflow store cannot be written ({found[1]}). {_DISK_FAULTS[found[1]]}"
+        if refused := _REFUSED.match(str(error)):
+            return _REFUSALS[refused[2]].format(refused[1])
         cause = _CREDENTIALS.sub("//", str(error).strip().partition("\n")[0])
         return f"The MLflow store could not do this: {cause[:400]}"
     return None

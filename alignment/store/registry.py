@@ -75,13 +75,16 @@ def register(store: Store, definition: Definition) -> Version:
             f"Databricks registers only judges that run on its own models, unlike {definition.model}. "
             "Choose a serving endpoint: databricks:/ENDPOINT."
         )
-    refuse_skipped(store.fresh(), definition.name, "Choose another name.")
+    store = store.read_once()
+    name, known = definition.name, _scorers(store)
+    refuse_skipped(store, name, "Choose another name.")
     store.activate()
     try:
-        registered = to_judge(definition).register(experiment_id=store.experiment_id)
+        number = to_judge(definition).register(experiment_id=store.experiment_id).scorer_version or 1
+        if number > 1 and name not in known and not store.is_databricks:
+            _spare_unseen(store, definition, number)
     except MlflowException as error:
-        known = _scorers(store) if store.is_databricks else {}
-        if len(known) < DATABRICKS_SCORER_CAP or definition.name in known:
+        if not store.is_databricks or len(known) < DATABRICKS_SCORER_CAP or name in known:
             raise
         raise SamepageError(
             f"This experiment has {len(known)} scorers, and Databricks allows {DATABRICKS_SCORER_CAP}. "
@@ -89,8 +92,22 @@ def register(store: Store, definition: Definition) -> Version:
         ) from error
     finally:  # The version may be there though its answer was lost.
         forget(store, "judges")
-        forget(store, ("versions", definition.name))
-    return Version(registered.scorer_version or 1, definition)
+        forget(store, ("versions", name))
+    return Version(number, definition)
+
+
+def _spare_unseen(store: Store, definition: Definition, number: int) -> None:
+    """A server with sign-in hides others' scorers, yet adds a version to one. That version is taken back."""
+    from mlflow.genai.scorers import delete_scorer
+
+    first = _read(min(stored_scorers.history(store, definition.name), key=lambda each: each.version))
+    if isinstance(first, Version) and first.definition.digest == definition.digest:
+        return  # The same request, sent twice.
+    delete_scorer(name=definition.name, experiment_id=store.experiment_id, version=number)
+    raise SamepageError(
+        f"There is already a scorer called '{definition.name}', which this account could not see. It is as "
+        "it was. Choose another name."
+    )
 
 
 def _scorers(store: Store) -> dict[str, Version | SkippedScorer]:

@@ -29,7 +29,7 @@ from alignment.labels.flags import FLAG_NAME
 from alignment.labels.records import HUMAN, Note
 from alignment.progress import Progress, silent
 from alignment.stats.wording import counted
-from alignment.store import connection, databricks, registry, traces
+from alignment.store import connection, databricks, registry, stored_scorers, traces
 from alignment.store.connection import Store
 from alignment.store.notes import assessment_of, note_id
 from alignment.store.questions import saved_questions
@@ -118,6 +118,8 @@ def _store_checks(store: Store, call_models: bool) -> Iterator[tuple[str, Callab
         found = f"{len(live)} registered." + "".join(f" Skipped '{s.name}': {s.reason}" for s in skipped)
         if any(each.is_broken for each in skipped):
             raise _Doubt(found)
+        if store.uri.startswith("http") and not _is_permitted(partial(stored_scorers.history, store, PROBE)):
+            raise _Doubt(f"{found} This account may not see those that others made. Ask for READ on scorers.")
         return found
 
     yield "judges", judges, "Ask for permission to read the experiment's scorers."
@@ -194,7 +196,7 @@ def _traces(store: Store) -> str:
     return "They can be listed and read."
 
 
-def _is_permitted(undo: Callable[[], None]) -> bool:
+def _is_permitted(undo: Callable[[], object]) -> bool:
     """Tried before there is anything to undo, so that nothing is written that could not be removed."""
     try:
         undo()

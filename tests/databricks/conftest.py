@@ -16,7 +16,7 @@ def workspace_server():
 def workspace(workspace_server, monkeypatch, tmp_path):
     workspace_server.calls.clear()
     workspace_server.faults.clear()
-    workspace_server.warehouse = "RUNNING"
+    workspace_server.warehouse, workspace_server.loses_reply = "RUNNING", False
     for name, value in {
         **workspace_server.env,
         "DATABRICKS_CONFIG_FILE": str(tmp_path.parent / "none"),

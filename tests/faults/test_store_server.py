@@ -8,10 +8,11 @@ from contextlib import nullcontext
 import pytest
 from mlflow.exceptions import MlflowException
 
-from alignment.errors import explain
+from alignment.errors import SamepageError, explain
 from alignment.labels.verdict import JUDGE_VERSION, verdict_notes
 from alignment.store import index, registry
 from alignment.store.connection import connect
+from alignment.store.questions import saved_questions
 from alignment.workflows.judging.scoring import score
 from alignment.workflows.review.minutes import minutes_of
 from alignment.workflows.teaching import resuming
@@ -19,6 +20,7 @@ from alignment.workflows.teaching.adopting import adopt
 from alignment.workflows.teaching.aligning import align
 from alignment.workflows.teaching.alignments import alignment_records, finished_record
 from tests.app.test_main_loop import run_main_loop
+from tests.databricks.test_doctor import faults
 from tests.support import scenario
 from tests.support.app_server import AppServer
 from tests.support.postgres import postgres, postgres_programs
@@ -68,7 +70,29 @@ def test_the_main_loop_on_postgresql(server, page, model, tmp_path):
         run_main_loop(page, app, new_experiment(server.address), model)
 
 
+def test_the_servers_database_opens_directly_only_where_its_files_do(server, model, tmp_path):
+    with pytest.raises(SamepageError, match="Give the server's address"):
+        connect(server.store_uri, new_experiment(server.address).experiment_name)
+    served = new_experiment(server.address)
+    shared = served.client.create_experiment(f"{served.experiment_name}-shared", str(tmp_path))
+    scenario.set_up(connect(server.address, experiment_id=shared), model, 4)
+    direct = connect(server.store_uri, experiment_id=shared)
+    assert (
+        saved_questions(direct)[JUDGE].text == scenario.QUESTION and len(index.labelled(direct, JUDGE)) == 4
+    )
+    with pytest.raises(SamepageError, match=r"^postgresql\+pg8000://127.0.0.1/none needs .* pg8000"):
+        connect("postgresql+pg8000://mlflow:secret@127.0.0.1/none")
+
+
+def test_doctor_takes_a_server_of_another_version(relay):
+    store = new_experiment(relay.address)
+    for version, is_doubted in [("3.17.2", False), ("3.25.0", False), ("3.16.4", True)]:
+        relay.version = version
+        assert ("server" in faults(store)) == is_doubted
+
+
 def test_jobs_go_on_where_a_killed_server_left_them(server, model, monkeypatch):
+    monkeypatch.setenv("SAMEPAGE_CONCURRENCY", "4")  # Or all verdicts would be stored before the kill.
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     scoring, aligning = new_experiment(server.address), new_experiment(server.address)
     for store in (scoring, aligning):

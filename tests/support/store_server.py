@@ -18,15 +18,15 @@ from tests.support.app_server import free_port
 class StoreServer:
     """`kill()` ends it without warning, and `start()` brings it back at the same address."""
 
-    def __init__(self, store_uri, folder, settings=None, patience=120):
-        self.settings, self.patience = settings or {}, patience
+    def __init__(self, store_uri, folder, settings=None, patience=120, flags=()):
+        self.settings, self.patience, self.flags = settings or {}, patience, flags
         self.store_uri, self.folder, self.port = store_uri, folder, free_port()
         self.address = f"http://127.0.0.1:{self.port}"
 
     def start(self):
         log = self.folder / "mlflow.log"
         command = [sys.executable, "-m", "mlflow", "server", "--workers", "1", "--host", "127.0.0.1"]
-        command += ["--port", str(self.port), "--backend-store-uri", self.store_uri]
+        command += ["--port", str(self.port), "--backend-store-uri", self.store_uri, *self.flags]
         with log.open("a") as output:
             self.process = subprocess.Popen(
                 command,
@@ -85,6 +85,7 @@ class Relay(ThreadingHTTPServer):
         self.address = f"http://127.0.0.1:{self.server_port}"
         self.delay, self.is_down, self.loses_replies = 0.0, False, False
         self.lost_path = "/assessments"
+        self.version = None  # What it says in place of the server's own.
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -109,6 +110,8 @@ class _Forward(BaseHTTPRequestHandler):
         connection.request(self.command, self.path, body, dict(self.headers))
         reply = connection.getresponse()
         content = reply.read()
+        if self.server.version and self.path == "/version":
+            content = self.server.version.encode()
         connection.close()
         if self.server.loses_replies and self.path.endswith(self.server.lost_path):
             self.server.is_down = True
