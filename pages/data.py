@@ -16,14 +16,20 @@ from alignment.ui.experiments import offer_new_experiment
 from alignment.ui.jobs import show_job
 from alignment.ui.session import current_store
 from alignment.ui.text import plain
+from alignment.workflows.data.counting import things
 from alignment.workflows.data.exporting import FORMATS, export_bytes
-from alignment.workflows.data.importing import Imported, carry_out, things, undo_import
-from alignment.workflows.data.plan import Choices, plan_import
+from alignment.workflows.data.importing import Imported, import_table
+from alignment.workflows.data.plan import Choices
+from alignment.workflows.data.undoing import undo_import
 from alignment.workflows.jobs import find_job, start_job
 from alignment.workflows.judging.judges import judge_names
 from alignment.workflows.standing import standing
 
 IMPORTS_LISTED = 20
+UNDO_TEXT = (
+    "This removes the labels, verdicts and traces that the file added. A trace stays if it has other "
+    "answers by now, or if an alignment or a meeting shows it."
+)
 
 store = current_store()
 job_key = ("data", store)
@@ -31,10 +37,7 @@ job_key = ("data", store)
 
 def start_import(table: Table, choices: Choices) -> None:
     # The plan is made again, since the store may have changed while it was on screen.
-    st.session_state["data_job"] = start_job(
-        job_key,
-        lambda progress: carry_out(store, plan_import(store.fresh(), table, choices, progress), progress),
-    )
+    st.session_state["data_job"] = start_job(job_key, partial(import_table, store, table, choices))
     st.session_state["uploads"] = st.session_state.get("uploads", 0) + 1
 
 
@@ -64,7 +67,7 @@ def show_past_imports() -> None:
         with st.container(border=True, horizontal=True, vertical_alignment="center"):
             st.markdown(f"**{plain(past.file)}**  \n{state} · {plain(when)}", width="stretch")
             with st.popover("Undo"):
-                st.markdown("This removes what the file added. Labels given since stay, with their traces.")
+                st.markdown(UNDO_TEXT)
                 run_id = past.record.run_id
                 st.button("Undo this import", key=run_id, type="primary", on_click=start_undo, args=(run_id,))
 
@@ -94,7 +97,10 @@ def show_import() -> None:
         review_upload(store, upload, start_import)
     else:
         forget_upload()
-        st.caption("Exports of MLflow, Label Studio and Langfuse work too, and so do OpenAI-style chats.")
+        st.caption(
+            "Exports of Samepage, MLflow, Label Studio, Langfuse, LangSmith, Argilla, promptfoo and Ragas "
+            "work too, and so do OpenAI-style chats."
+        )
         show_past_imports()
 
 
@@ -116,7 +122,8 @@ def show_export() -> None:
             st.download_button(title, data, file_name, icon=":material/download:", on_click="ignore")
     st.markdown(
         "**Excel** and **CSV** have one row for each trace, with every rater's label, their consensus and "
-        "the judges' verdicts side by side.\n\n**JSON Lines** keeps everything and can be imported again."
+        "the judges' verdicts side by side.\n\n**JSON Lines** keeps everything, with attachments. "
+        "Each can be imported again."
     )
 
 

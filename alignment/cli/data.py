@@ -63,6 +63,7 @@ def _role_options(function: Body) -> Body:
 @_pair_option("value", "OLD=NEW", "Read the answer OLD as NEW. An empty NEW leaves it out.")
 @click.option("--sheet", metavar="NAME", help="The sheet of a workbook.")
 @click.option("--existing", is_flag=True, help="Make no traces: label those with the same request and reply.")
+@click.option("--correction", is_flag=True, help="Let labels with no named rater replace an earlier file's.")
 @with_store(create=True)
 def import_command(
     store: "Store",
@@ -75,7 +76,7 @@ def import_command(
     value: Pairs,
     **options: Any,
 ) -> Output:
-    """Add traces, labels and verdicts from CSV, TSV, Excel, JSON or JSON Lines.
+    """Add traces, labels and verdicts from CSV, TSV, Excel, Parquet, JSON or JSON Lines.
 
     COL is a column's name, or a path such as `passage.text`. Columns that you do not name are used if their
     names are clear, such as `question`, `response` and `context`. Importing a file again adds nothing.
@@ -108,8 +109,8 @@ def import_command(
 @click.argument("run_id", required=False)
 @with_store()
 def undo_command(store: "Store", progress: Progress, run_id: str | None) -> Output:
-    """Remove what an import added, by default the latest one. Labels added since stay, with their traces."""
-    from alignment.workflows.data.importing import undo_import
+    """Remove what an import added, by default the latest one. Traces that later work rests on stay."""
+    from alignment.workflows.data.undoing import undo_import
 
     undone = undo_import(store, run_id, progress)
     return Output(undone, undone.summary)
@@ -122,12 +123,12 @@ def undo_command(store: "Store", progress: Progress, run_id: str | None) -> Outp
 def export_command(store: "Store", progress: Progress, file: Path, judge: str | None) -> Output:
     """Write traces, labels, consensus and verdicts to a .xlsx, .csv or .jsonl FILE.
 
-    A spreadsheet has one row for each trace. JSON Lines keeps everything, and can be imported.
+    A spreadsheet has one row for each trace. JSON Lines keeps everything. Each can be imported.
     """
     from alignment.workflows.data.exporting import export
 
     done = export(store, file, judge, progress)
-    return Output(done, f"Wrote {done.traces:,} traces to {done.path}.")
+    return Output(done, done.summary)
 
 
 COMMANDS = [import_command, undo_command, export_command]

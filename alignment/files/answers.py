@@ -4,49 +4,68 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from alignment.errors import SamepageError
 from alignment.files.roles import ROLE_BY_NAME, Role, name_key
 from alignment.files.table import is_blank, unpacked
-from alignment.labels.scale import Value, as_number
+from alignment.labels.scale import Kind, Scale, Value, as_number
 
-_VALUE_KEYS = ("value", "label", "rating", "score", "verdict", "grade", "result")
+_VALUE_KEYS = ("value", "label", "rating", "score", "verdict", "grade", "result", "choices", "taxonomy")
+_RATER_KEYS = ("userid", "user", "username", "author", "authoruserid", "email", "agent")
+_NOT_SUBMITTED = ("draft", "discarded")
 _RATIONALE_KEYS = ("rationale", "comment", "reason", "explanation", "feedback", "reasoning")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!)")
 
 
-def answers_in(cell: Any, raters: Any, rationales: Any, unnamed: str) -> Iterator[tuple[str, Value, str]]:
-    """Each rater, value and rationale. A rater with no name is `unnamed`, with a number in a list."""
-    cell = unpacked(cell)
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """One answer in a cell. `rater` is empty where the file names none; in a list it then has a `number`."""
+
+    rater: str
+    number: int | None
+    value: Value
+    rationale: str
+    is_submitted: bool
+
+
+def answers_in(cell: Any, raters: Any, rationales: Any) -> Iterator[Answer]:
+    cell = _by_rater(unpacked(cell))
     if is_blank(cell):
         return
+    found: list[tuple[Any, int | None, Any, Any]]
     if isinstance(cell, dict) and not _is_answer(cell):
         reasons = unpacked(rationales)
-        found = [(r, item, reasons.get(r) if isinstance(reasons, dict) else None) for r, item in cell.items()]
+        reasons = reasons if isinstance(reasons, dict) else {}
+        found = [(rater, None, item, reasons.get(rater)) for rater, item in cell.items()]
     elif isinstance(cell, list):
-        names, reasons = _parallel(raters, cell, "raters"), _parallel(rationales, cell, "rationales")
-        found = [
-            (text_of(name) or f"{unnamed}_{number}", item, reason)
-            for number, (name, item, reason) in enumerate(zip(names, cell, reasons, strict=True), 1)
-        ]
+        names, reasons = parallel(raters, cell, "raters"), parallel(rationales, cell, "rationales")
+        found = list(zip(names, range(1, len(cell) + 1), cell, reasons, strict=True))
     else:
-        found = [(text_of(raters) or unnamed, cell, rationales)]
-    for rater, value, rationale in found:
+        found = [(raters, None, cell, rationales)]
+    for rater, number, value, rationale in found:
+        fields = {}
         if isinstance(value, dict):
             if not _is_answer(value):
                 raise SamepageError(f"a record with none of the fields {', '.join(_VALUE_KEYS)}")
             fields = {name_key(name): item for name, item in value.items()}
-            named = (item for name, item in fields.items() if ROLE_BY_NAME.get(name) is Role.RATER)
-            rater = text_of(next(named, None)) or rater
+            rater = text_of(_rater_in(fields)) or rater
             rationale = next((fields[key] for key in _RATIONALE_KEYS if key in fields), rationale)
-            value = next(fields[key] for key in _VALUE_KEYS if key in fields)
+            value = next((fields[key] for key in _VALUE_KEYS if fields.get(key) is not None), None)
         if isinstance(value, list | dict):  # Several choices are one answer.
-            value = " + ".join(sorted(map(text_of, value))) if isinstance(value, list) else text_of(value)
+            value = " + ".join(sorted(map(_choice, value))) if isinstance(value, list) else text_of(value)
         if not is_blank(value):
-            yield " ".join(rater.split()), value, text_of(rationale).replace("\0", "")  # For PostgreSQL.
+            why = text_of(rationale).replace("\0", "")  # For PostgreSQL.
+            is_submitted = fields.get("status") not in _NOT_SUBMITTED
+            yield Answer(" ".join(text_of(rater).split()), number, value, why, is_submitted)
+
+
+def is_pass_or_fail(answer: Value) -> bool:
+    scale = Scale.infer([answer])
+    return scale is not None and scale.kind is Kind.PASS_FAIL
 
 
 def typed(answer: Value) -> Value:
@@ -77,7 +96,27 @@ def _is_answer(record: dict[str, Any]) -> bool:
     return any(name_key(name) in _VALUE_KEYS for name in record)
 
 
-def _parallel(cell: Any, answers: list[Any], what: str) -> list[Any]:
+def _rater_in(fields: dict[str, Any]) -> Any:
+    names = [*(name for name in fields if ROLE_BY_NAME.get(name) is Role.RATER), *_RATER_KEYS]
+    return next((fields[name] for name in names if not is_blank(fields.get(name))), None)
+
+
+def _by_rater(cell: Any) -> Any:
+    """Hugging Face's datasets keep a list of records as one record of lists."""
+    if isinstance(cell, dict) and _is_answer(cell) and all(isinstance(each, list) for each in cell.values()):
+        is_even = len(set(map(len, cell.values()))) == 1
+        if is_even and len(cell) > 1:
+            return [dict(zip(cell, items, strict=True)) for items in zip(*cell.values(), strict=True)]
+    return cell
+
+
+def _choice(item: Any) -> str:
+    """A choice in a taxonomy is the path to it."""
+    return " > ".join(map(text_of, item)) if isinstance(item, list) else text_of(item)
+
+
+def parallel(cell: Any, answers: list[Any], what: str) -> list[Any]:
+    """Return the cell's item for each of the answers."""
     items = unpacked(cell)
     if is_blank(items):
         return [None] * len(answers)

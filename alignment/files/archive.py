@@ -1,6 +1,7 @@
 """Our JSON Lines export: one whole trace a line, which any later release must be able to import."""
 
-from collections.abc import Mapping
+import base64
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,18 +10,21 @@ from pydantic import TypeAdapter, ValidationError
 from alignment.errors import SamepageError
 from alignment.files.table import Row
 from alignment.labels.case import Passage, ToolCall
+from alignment.labels.copied_version import CopiedVersion
 from alignment.labels.question import Question
 from alignment.labels.records import Note
 
 FORMAT = 1
+_PIECE_BYTES = 3_000_000  # As base64, that is within the limit of a field.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Line:
     """`notes` are all labels, verdicts, flags and expectations, with their history.
 
-    `consensus` is for readers of the file; an import works it out again. `questions` are on the first line
-    only. `spans` are in MLflow's JSON form, and are left out where the other fields say as much.
+    `consensus` is for readers of the file; an import works it out again. `questions` and `versions` are on
+    the first line only. `spans` are in MLflow's JSON form, and are left out where the other fields say as
+    much. `attachments` are by id, each as pieces of base64.
     """
 
     samepage: int = FORMAT
@@ -36,7 +40,9 @@ class Line:
     consensus: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[Note, ...] = ()
     questions: tuple[Question, ...] = ()
+    versions: tuple[CopiedVersion, ...] = ()
     spans: tuple[dict[str, Any], ...] = ()
+    attachments: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 _LINE = TypeAdapter(Line)
@@ -44,6 +50,15 @@ _LINE = TypeAdapter(Line)
 
 def is_line(row: Row) -> bool:
     return isinstance(row.fields.get("samepage"), int) and "trace_id" in row.fields
+
+
+def encoded(content: bytes) -> tuple[str, ...]:
+    starts = range(0, len(content), _PIECE_BYTES)
+    return tuple(base64.b64encode(content[start : start + _PIECE_BYTES]).decode() for start in starts)
+
+
+def decoded(pieces: Sequence[str]) -> bytes:
+    return b"".join(base64.b64decode(piece, validate=True) for piece in pieces)
 
 
 def dump_line(line: Line) -> bytes:

@@ -11,7 +11,7 @@ from alignment.files.roles import ROLE_BY_NAME, Role, name_key
 from alignment.files.table import ENVELOPES, JSON, Row
 
 _NEXT_VALUE = re.compile(r"\S")
-_LIST_NAMES = ("data", "rows", "records", "items", "examples", "results", "traces")
+_LIST_NAMES = ("data", "rows", "records", "items", "examples", "results", "traces", "runs")
 
 
 def read_json(text: str) -> list[Row]:
@@ -44,11 +44,15 @@ def _values(text: str) -> Iterator[tuple[str, Any]]:
 def _records_in(document: Any) -> list[Any] | None:
     if not isinstance(document, dict):
         return document if isinstance(document, list) and not is_messages(document) else None
+    if isinstance(document.get("observations"), list) and document.keys() & {"trace", "scores", "id"}:
+        return None  # One Langfuse trace.
     lists = [value for name, value in document.items() if _is_list_of_records(name, value, document)]
     if len(lists) == 1:
         return list(lists[0])
     if len(document) == 1 and isinstance(inner := document.get("data"), dict):
         return _records_in(inner)
+    if isinstance(inner := document.get("results"), dict) and isinstance(inner.get("results"), list):
+        return list(inner["results"])  # promptfoo's output.
     return _table_in(document)
 
 
@@ -69,7 +73,11 @@ def _table_in(document: dict[str, Any]) -> list[Any] | None:
     parts = list(document.values())
     if len(parts) < 2:
         return None
-    if all(isinstance(part, list) and not is_messages(part) for part in parts):
+    if document.keys() - {"index"} == {"columns", "data"} and all(isinstance(part, list) for part in parts):
+        names, rows = list(map(str, document["columns"])), document["data"]
+        if all(isinstance(cells, list) and len(cells) == len(set(names)) for cells in rows):
+            return [dict(zip(names, cells, strict=False)) for cells in rows]
+    elif all(isinstance(part, list) and not is_messages(part) for part in parts):
         if len(set(map(len, parts))) == 1 and "columns" not in document:
             return [dict(zip(document, cells, strict=True)) for cells in zip(*parts, strict=True)]
     elif all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
@@ -92,5 +100,31 @@ def _row(place: str, value: Any) -> Row:
 
 
 def is_messages(value: Any) -> bool:
-    """A chat in OpenAI's form."""
-    return isinstance(value, list) and bool(value) and all(isinstance(m, dict) and "role" in m for m in value)
+    """A chat in the form of OpenAI, or of LangChain and Ragas."""
+    return isinstance(value, list) and bool(value) and all(map(_speaker, value))
+
+
+def split_chat(messages: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], Any]:
+    """Return the request and the reply: the assistant's closing message, and all before it."""
+    *earlier, last = messages
+    if _speaker(last) not in ("assistant", "ai"):
+        return messages, None
+    is_plain = isinstance(last.get("content"), str) and not last.get("tool_calls")
+    return earlier, last["content"] if is_plain else last
+
+
+def closing_reply(inputs: Any, outputs: Any) -> Any:
+    """Cut an agent's output to its last message, where it is the whole conversation and nothing else."""
+    if isinstance(outputs, dict) and outputs.keys() == {"messages"} and is_messages(outputs["messages"]):
+        reply = split_chat(outputs["messages"])[1]
+        return reply if inputs and isinstance(reply, str) else outputs
+    return outputs
+
+
+def _speaker(message: Any) -> str | None:
+    if not isinstance(message, dict):
+        return None
+    if "role" in message:
+        return str(message["role"]).strip().lower() or "unnamed"
+    is_typed = "content" in message and message.get("type") in ("human", "ai", "system", "tool")
+    return message["type"] if is_typed else None

@@ -9,13 +9,16 @@ from typing import Any
 
 from alignment.errors import SamepageError
 from alignment.files.answers import answers_in, text_of
-from alignment.files.documents import is_messages
+from alignment.files.documents import is_messages, split_chat
 from alignment.files.roles import ANSWER_ROLES, Role, Use, name_key, tidy_name
-from alignment.files.table import Row, Table, is_blank, leaf, unpacked
+from alignment.files.table import JSON, TAUGHT_ENDING, Row, Table, is_blank, leaf, unpacked
 from alignment.labels.case import Case, Passage, passage_of
 from alignment.labels.digest import digest
 from alignment.labels.label import ADJUDICATION, rater_key
 from alignment.labels.records import GROUP_TAG, HUMAN, LLM_JUDGE, RECORD_TAG, Note
+from alignment.labels.verdict import TAUGHT
+
+UNNAMED = "samepage.unnamed"  # A key of a note's metadata: its rater is only the name of its column.
 
 MAX_NAME_CHARS = 250  # MLflow's limit for a rater, a tag's name and an expectation's.
 MAX_TAG_CHARS = 8000
@@ -41,6 +44,8 @@ class Entry:
     notes: Sequence[Note] = ()
     time_ms: int | None = None
     spans: Sequence[Mapping[str, Any]] = ()
+    attachments: Mapping[str, bytes] = field(default_factory=dict)
+    drafts: int = 0
 
     @property
     def has_content(self) -> bool:
@@ -52,7 +57,7 @@ def read_entries(table: Table, uses: Sequence[Use], rater: str | None) -> tuple[
 
     Rows with the same content are separate traces, unless they are different raters' rows about one.
     """
-    reader = _RowReader(uses, rater)
+    reader = _RowReader(table, uses, rater)
     entries, empty = [], 0
     alike: defaultdict[str, list[Entry]] = defaultdict(list)
     times_rated: Counter[tuple[str, str]] = Counter()
@@ -86,7 +91,7 @@ def read_entries(table: Table, uses: Sequence[Use], rater: str | None) -> tuple[
 
 def content_key(value: Any) -> Any:
     """What stays the same when a file is saved in another form: not spacing, types or a lone field's name."""
-    value = unpacked(value)
+    value = unpacked(value, (JSON.decode,))  # Stored traces are found by this, so it must read no more.
     if isinstance(value, dict):
         fields = {name_key(name): content_key(item) for name, item in value.items() if not is_blank(item)}
         return next(iter(fields.values()), "") if len(fields) < 2 else fields
@@ -120,6 +125,7 @@ def _merge(first: Entry, later: Entry) -> None:
     if first.case.trace_id and later.has_content and content_key([*parts[0]]) != content_key([*parts[1]]):
         raise SamepageError(f"{later.place} has the trace id of {first.place.lower()}, but other text.")
     first.answers += later.answers
+    first.drafts += later.drafts
     first.tags = later.tags | first.tags
 
 
@@ -141,7 +147,8 @@ def _drop_repeats(entry: Entry) -> None:
 
 
 class _RowReader:
-    def __init__(self, uses: Sequence[Use], rater: str | None) -> None:
+    def __init__(self, table: Table, uses: Sequence[Use], rater: str | None) -> None:
+        self.signatures = table.signatures
         self.columns = {role: [use.column for use in uses if use.role is role] for role in Role}
         self.answers = [use for use in uses if use.role in ANSWER_ROLES]
         self.rationales = {use.of: use.column for use in uses if use.role is Role.RATIONALE}
@@ -151,18 +158,21 @@ class _RowReader:
         short = Counter(tidy_name(leaf(use.column)) for use in set(uses) if use.role is not Role.OUTPUT)
         names = {use.column: tidy_name(leaf(use.column)) for use in uses}
         self.names = {c: name if short[name] < 2 else c for c, name in names.items()}
+        self.names |= {column: signature.name for column, signature in table.signatures.items()}
 
     def entry(self, row: Row) -> Entry:
         inputs, outputs = self._exchange(row)
         case = Case(self._text(row, Role.TRACE_ID), inputs, outputs, self._passages(row))
-        notes = [*self._expectations(row), *(note for use in self.answers for note in self._notes(row, use))]
+        given = [note for use in self.answers for note in self._notes(row, use)]
+        notes = [*self._expectations(row), *(note for note in given if note.valid)]
         tags, conversation = self._tags(row), self._text(row, Role.CONVERSATION)
         for name in (conversation, *tags, *(part for note in notes for part in (note.name, note.source_id))):
             if len(name) > MAX_NAME_CHARS:
                 raise SamepageError(
                     f"{row.place} has a name or id of more than {MAX_NAME_CHARS} characters: {name[:60]!r}…"
                 )
-        return Entry(row.place, case, "", tags, conversation or None, [(row.place, note) for note in notes])
+        answers, drafts = [(row.place, note) for note in notes], sum(not note.valid for note in given)
+        return Entry(row.place, case, "", tags, conversation or None, answers, drafts=drafts)
 
     def rater_of(self, row: Row) -> str:
         """Empty unless the row is one rater's."""
@@ -184,7 +194,7 @@ class _RowReader:
             inner = unpacked(value)
             if is_messages(inner):
                 if self.columns[Role.OUTPUT] in ([], [column]):
-                    inner, outputs = _split_chat(inner)
+                    inner, outputs = split_chat(inner)
                 inputs["messages" if len(self.columns[Role.INPUT]) == 1 else self.names[column]] = inner
             elif self._is_all_inputs(column, value, inner):
                 inputs = inner
@@ -220,20 +230,31 @@ class _RowReader:
                 if not is_blank(item):
                     yield Note("", name, item, HUMAN, "import", is_expectation=True)
 
-    def _notes(self, row: Row, use: Use) -> list[Note]:
-        raters, unnamed = None, self.names[use.column]
-        if use.role is Role.LABEL and self.label_columns[use.of] == 1:
-            raters, unnamed = self._cell(row, Role.RATER), self.rater or unnamed
-        elif use.role is Role.FINAL and not self.label_columns[use.of]:
-            unnamed = self.rater or unnamed
+    def _notes(self, row: Row, use: Use) -> Iterator[Note]:
+        """An answer that its rater did not submit is not `valid`."""
+        signature = self.signatures.get(use.column)
+        is_alone = use.role is Role.LABEL and self.label_columns[use.of] == 1
+        is_raters = is_alone or (use.role is Role.FINAL and not self.label_columns[use.of])
+        unnamed = (is_raters and self.rater) or self.names[use.column]
         rationales = row.get(self.rationales[use.column]) if use.column in self.rationales else None
         source = LLM_JUDGE if use.role is Role.VERDICT else HUMAN
-        metadata = {ADJUDICATION: "true"} if use.role is Role.FINAL else {}
+        metadata = dict(signature.metadata) if signature else {}
+        if use.role is Role.FINAL:
+            metadata[ADJUDICATION] = "true"
+        if signature and text_of(row.get(use.column + TAUGHT_ENDING)).lower() in ("true", "1"):
+            metadata[TAUGHT] = "true"
         try:
-            answers = list(answers_in(row.get(use.column), raters, rationales, unnamed))
+            raters = self._cell(row, Role.RATER) if is_alone else None
+            answers = list(answers_in(row.get(use.column), raters, rationales))
         except SamepageError as error:
             raise SamepageError(f"{row.place}, column '{use.column}', holds {error}.") from error
-        return [Note("", use.of, value, source, by, why, metadata=metadata) for by, value, why in answers]
+        for each in answers:
+            by = each.rater or (f"{unnamed}_{each.number}" if each.number else unnamed)
+            is_unnamed = is_alone and not (each.rater or self.rater or signature)
+            marks = {**metadata, UNNAMED: "true"} if is_unnamed else metadata
+            yield Note(
+                "", use.of, each.value, source, by, each.rationale, metadata=marks, valid=each.is_submitted
+            )
 
     def _tags(self, row: Row) -> dict[str, str]:
         tags: dict[str, str] = {}
@@ -250,12 +271,3 @@ class _RowReader:
                 f"{row.place} has more than {MAX_TAG_CHARS:,} characters for the tag '{long[0]}'."
             )
         return {name: text for name, text in tags.items() if text}
-
-
-def _split_chat(messages: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], Any]:
-    """The assistant's closing message is the reply, and all before it the request."""
-    *earlier, last = messages
-    if str(last["role"]).strip().lower() != "assistant":
-        return messages, None
-    is_plain = isinstance(last.get("content"), str) and not last.get("tool_calls")
-    return earlier, last["content"] if is_plain else last

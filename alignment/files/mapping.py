@@ -1,55 +1,31 @@
-"""Deciding what each column is: as the user said, else by its name, and on the screen by a guess."""
+"""Deciding what each column is: as the user said, else as its tool states, else by its name."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import pairwise, product
 
 from alignment.errors import SamepageError
 from alignment.files.documents import is_messages
 from alignment.files.roles import (
     ANSWER_ROLES,
+    ANSWER_WORDS,
+    FINAL_WORDS,
+    MODEL_WORDS,
+    PERSON_WORDS,
+    RATIONALE_WORDS,
     RECORDED,
     ROLE_BY_NAME,
     SINGLE_ROLES,
     Role,
     Use,
     name_key,
-    tidy_name,
     words_of,
 )
-from alignment.files.table import ENVELOPES, Table, leaf, listed, unpacked
-from alignment.labels.scale import Kind, Scale, Value, spelling
+from alignment.files.table import ENVELOPES, TAUGHT_ENDING, Table, leaf, listed, unpacked
 
 _EXAMPLES = 200
 _SHORT_CHARS = 200
-_RATIONALE = {
-    "rationale",
-    "reason",
-    "reasoning",
-    "comment",
-    "note",
-    "explanation",
-    "feedback",
-    "critique",
-    "why",
-}
-_RATIONALE |= {"justification", "remark", "rationales", "reasons", "comments", "notes", "explanations"}
-_FINAL = {"final", "adjudicated", "adjudication", "consensus"}
-_MODEL = {
-    "judge",
-    "judges",
-    "verdict",
-    "verdicts",
-    "llm",
-    "gpt",
-    "claude",
-    "gemini",
-    "predicted",
-    "auto",
-    "ai",
-}
-_PERSON = {"rater", "annotator", "annotation", "reviewer", "expert", "human", "labeler", "labeller", "sme"}
-_ANSWER = {"label", "labels", "rating", "ratings", "grade", "score", "judgment", "judgement"}
 
 
 def complete(table: Table, given: Sequence[Use], ignored: Collection[str] = ()) -> list[Use]:
@@ -58,8 +34,14 @@ def complete(table: Table, given: Sequence[Use], ignored: Collection[str] = ()) 
     uses = [replace(u, of=table.find(u.of)) if u.role is Role.RATIONALE and u.of else u for u in uses]
     taken = {use.column for use in uses} | set(map(table.find, ignored))
     named = {use.role for use in uses}
+    stated = [use for use in table.declared if use.column not in taken]
     if not named & set(ANSWER_ROLES):
-        uses += [use for use in table.declared if use.column not in taken]
+        uses += [use for use in stated if use.role in ANSWER_ROLES]
+    explained = {use.column for use in uses} - {use.of for use in uses if use.role is Role.RATIONALE}
+    uses += [use for use in stated if use.role is Role.RATIONALE and use.of in explained]
+    uses += [use for use in stated if not use.of and (use.role is Role.TAG or use.role not in named)]
+    named |= {use.role for use in uses if not use.of}
+    taken |= {use.column for use in table.declared}
     free = [column for column in table.columns if column not in taken | {use.column for use in uses}]
     by_name = [Use(column, role) for column in free if (role := _role_by_name(table, column))]
     counts = Counter(use.role for use in by_name)
@@ -72,38 +54,18 @@ def complete(table: Table, given: Sequence[Use], ignored: Collection[str] = ()) 
     if all(use.role is not Role.RATER for use in uses) or sum(use.role is Role.LABEL for use in uses) > 1:
         # Else each row has one rater's answer, and `final_score` is only what they called it.
         uses = [
-            replace(u, role=Role.FINAL) if u.role is Role.LABEL and _has(u.column, _FINAL) else u
-            for u in uses
+            replace(u, role=Role.FINAL) if u.role is Role.LABEL and _is_final(table, u) else u for u in uses
         ]
     judges = {use.of for use in uses if use.role in (Role.LABEL, Role.FINAL)}
     if len(judges) == 1 and Role.VERDICT not in named:
         uses += [Use(column, Role.VERDICT, *judges) for column in free if name_key(column) in RECORDED]
     if Role.RATIONALE not in named:
-        uses += [Use(c, Role.RATIONALE) for c in free if _has(c, _RATIONALE) and _explained(c, uses)]
+        uses += [Use(c, Role.RATIONALE) for c in free if has_word(c, RATIONALE_WORDS) and _explained(c, uses)]
     uses = [
         replace(u, of=u.of or _explained(u.column, uses, is_certain=True)) if u.role is Role.RATIONALE else u
         for u in uses
     ]
     return [use for use in uses if use.role is not Role.ID or Role.ID in named or _is_items_id(table, uses)]
-
-
-def propose(table: Table, judges: Sequence[str]) -> list[Use]:
-    """`complete`, with a guess at the columns of answers too. It is for a person to check."""
-    known = complete(table, ())
-    if table.declared:
-        return known
-    taken = {use.column for use in known}
-    found = [c for c in table.columns if c not in taken and _holds_answers(table, c, judges)]
-    topics = {column: _topic(column, judges) for column in found}
-    own = [column for column in found if topics[column]]
-    raters = [column for column in found if not topics[column] and _role_of_answers(column) is Role.LABEL]
-    # Beside `annotator1` and `annotator2`, a lone `Acceptable?` names the question and holds its outcome.
-    final = own[0] if len(own) == 1 and len(raters) > 1 and _same_answers(table, own[0], raters[0]) else None
-    names = {topic for topic in topics.values() if topic}
-    usual = judges[0] if len(judges) == 1 else "quality"
-    shared = names.pop() if len(names) == 1 and (final or not raters) else usual
-    guessed = [Use(c, Role.FINAL if c == final else _role_of_answers(c), topics[c] or shared) for c in found]
-    return complete(table, guessed)
 
 
 def check(table: Table, uses: Sequence[Use]) -> None:
@@ -138,8 +100,9 @@ def missing(table: Table, uses: Sequence[Use]) -> Role | None:
 
 def unused(table: Table, uses: Sequence[Use]) -> list[str]:
     used = {use.column for use in uses}
-    parents = tuple(f"{column}." for column in used)
-    return [column for column in table.columns if column not in used and not column.startswith(parents)]
+    inside = tuple(f"{column}." for column in used)
+    used |= {column.partition(".")[0] for column in used} | {column + TAUGHT_ENDING for column in used}
+    return [column for column in table.columns if column not in used and not column.startswith(inside)]
 
 
 def is_chat(table: Table, column: str) -> bool:
@@ -162,6 +125,14 @@ def _role_by_name(table: Table, column: str) -> Role | None:
     return role if examples and (is_short or role is Role.RATER) else None
 
 
+def _is_final(table: Table, use: Use) -> bool:
+    """In `final_answer_correct` the word is about the reply, and a tool states which labels are final."""
+    words = words_of(use.column)
+    about_reply = any(pair in pairwise(words) for pair in product(["final"], ("answer", "response", "reply")))
+    is_own = has_word(use.column, FINAL_WORDS - set(words_of(use.of)))
+    return is_own and not about_reply and all(use.column != each.column for each in table.declared)
+
+
 def _is_items_id(table: Table, uses: Sequence[Use]) -> bool:
     """Where each rater has a row, an `id` that differs between the rows of one reply numbers the labels."""
     roles = {use.role: use.column for use in uses}
@@ -179,57 +150,20 @@ def _explained(column: str, uses: Sequence[Use], *, is_certain: bool = False) ->
 
     Where the column `is_certain` to hold rationales, a lone column of answers fits whatever its name.
     """
-    stem = set(words_of(column)) - _RATIONALE
+    stem = set(words_of(column)) - RATIONALE_WORDS
     answers = [use for use in uses if use.role in ANSWER_ROLES]
     labels = [use for use in answers if use.role is Role.LABEL] or answers
     if is_certain and len(answers) == 1:
         fitting = answers
-    elif stem & _MODEL:
+    elif stem & MODEL_WORDS:
         exact = [use for use in answers if stem <= set(words_of(use.column))]
         fitting = exact or [use for use in answers if use.role is Role.VERDICT]
-    elif stem <= _PERSON | _ANSWER:
+    elif stem <= PERSON_WORDS | ANSWER_WORDS:
         fitting = labels
     else:
         fitting = [use for use in answers if stem <= set(words_of(use.column))]
     return fitting[0].column if len(fitting) == 1 else ""
 
 
-def _has(column: str, words: Collection[str]) -> bool:
+def has_word(column: str, words: Collection[str]) -> bool:
     return any(word in words for word in words_of(column))
-
-
-def _holds_answers(table: Table, column: str, judges: Sequence[str]) -> bool:
-    parent = column.removesuffix(leaf(column))
-    if not (parent in ENVELOPES or _has(parent, _ANSWER)) or _has(column, {"agreement", "agree", "id"}):
-        return False
-    examples = [unpacked(value) for value in table.examples(column, _EXAMPLES)]
-    is_named = _has(column, _PERSON | _ANSWER | _MODEL | _FINAL) or _topic(column, judges) in judges
-    if _has(column, _RATIONALE) and not _has(column, _ANSWER):
-        is_named = False
-    if any(isinstance(value, dict | list) for value in examples):
-        return is_named
-    if not examples or any(len(str(value)) > 60 for value in examples):
-        return False
-    scale = Scale.infer(examples)
-    return is_named or bool(scale and scale.kind is Kind.PASS_FAIL)
-
-
-def _role_of_answers(column: str) -> Role:
-    if _has(column, _FINAL):
-        return Role.FINAL
-    return Role.VERDICT if _has(column, _MODEL) and not _has(column, _PERSON) else Role.LABEL
-
-
-def _topic(column: str, judges: Sequence[str]) -> str:
-    """The judge that a column's name speaks of. It is empty for a name like `rater_2` or `final_label`."""
-    about = _PERSON | _ANSWER | _MODEL | _FINAL | {"recorded"}
-    topic = "_".join(w for w in words_of(leaf(column)) if w not in about and len(w) > 1 and not w.isdigit())
-    same = (judge for judge in judges if name_key(judge) in (name_key(topic), name_key(column)))
-    return next(same, topic and tidy_name(topic))
-
-
-def _same_answers(table: Table, first: str, second: str) -> bool:
-    def answers(column: str) -> set[str]:
-        return {spelling(value) for value in table.examples(column, _EXAMPLES) if isinstance(value, Value)}
-
-    return answers(first) == answers(second)

@@ -8,13 +8,14 @@ from alignment.errors import SamepageError
 from alignment.files.documents import read_json
 from alignment.files.grids import read_delimited, read_workbook
 from alignment.files.limits import check_size
-from alignment.files.other_tools import unfolded
+from alignment.files.parquet import read_parquet
 from alignment.files.table import Table
+from alignment.files.tools import unfolded
 
 _DELIMITED = ("csv", "tsv", "tab", "txt")
 WORKBOOK = ("xlsx", "xlsm")
 _JSON = ("json", "jsonl", "ndjson")
-EXTENSIONS = (*_DELIMITED, *WORKBOOK, *_JSON)
+EXTENSIONS = (*_DELIMITED, *WORKBOOK, *_JSON, "parquet")
 
 
 def read_file(path: Path, sheet: str | None = None, expected: Collection[str] = ()) -> Table:
@@ -34,6 +35,8 @@ def read_table(name: str, data: bytes, sheet: str | None = None, expected: Colle
         table = Table(name, [])
     elif extension in WORKBOOK:
         table = read_workbook(name, data, sheet, expected)
+    elif extension == "parquet":
+        table = Table(name, read_parquet(data))
     elif extension in _JSON:
         table = Table(name, read_json(_text(data)))
     else:

@@ -37,6 +37,10 @@ class Use:
     of: str = ""
 
 
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 _NAMES = {
     Role.INPUT: "input inputs question prompt query request message messages instruction user_input "
     "user_message user_query user_question user_prompt system_prompt input_text",
@@ -60,6 +64,19 @@ _NAMES = {
 # A record of verdicts by the judges that gave them.
 RECORDED = ("recordedjudges", "verdicts")
 
+# Words that say what a column holds, wherever they stand in its name.
+RATIONALE_WORDS = word_set(
+    "rationale reason reasoning comment note explanation feedback critique why justification remark "
+    "rationales reasons comments notes explanations"
+)
+FINAL_WORDS = word_set("final adjudicated adjudication consensus")
+MODEL_WORDS = word_set(
+    "judge judges verdict verdicts llm gpt claude gemini predicted prediction auto ai bot grader evaluator "
+    "sonnet opus haiku llama mistral mixtral qwen deepseek grok gemma openai anthropic chatgpt"
+)
+PERSON_WORDS = word_set("rater annotator annotation reviewer expert human labeler labeller sme")
+ANSWER_WORDS = word_set("label labels rating ratings grade score judgment judgement")
+
 
 def words_of(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", unicodedata.normalize("NFKC", name).casefold())
@@ -74,7 +91,10 @@ def name_key(name: str) -> str:
 @lru_cache(maxsize=4096)
 def tidy_name(name: str) -> str:
     """A column's name as the name of a field, rater or tag: `Model Answer` gives `model_answer`."""
-    return "_".join(re.findall(r"\w+(?:[.-]\w+)*", unicodedata.normalize("NFKC", name).lower())) or "column"
+    text = unicodedata.normalize("NFKC", name).lower()
+    # `\w` misses the vowel signs of Hindi and Thai.
+    letter = rf"[\w{''.join({sign for sign in text if unicodedata.category(sign).startswith('M')})}]"
+    return "_".join(re.findall(rf"{letter}+(?:[.-]{letter}+)*", text)) or "column"
 
 
 ROLE_BY_NAME = {name_key(name): role for role, names in _NAMES.items() for name in names.split()}

@@ -29,6 +29,16 @@ def write_csv(file: IO[bytes], header: Sequence[str], rows: Rows) -> None:
     text.detach()
 
 
+def unguarded(cell: Any) -> Any:
+    """Take off the apostrophe that `write_csv` put before a text."""
+    return cell[1:] if isinstance(cell, str) and cell.startswith("'") and _FORMULA.match(cell, 1) else cell
+
+
+def was_cut(cell: Any) -> bool:
+    """Whether `write_excel` had to shorten this text."""
+    return isinstance(cell, str) and cell.endswith(_CUT)
+
+
 def write_excel(file: IO[bytes], header: Sequence[str], rows: Rows, title: str = "Sheet") -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell

@@ -2,17 +2,21 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from alignment.errors import SamepageError
 from alignment.files.limits import MAX_COLUMNS, check_value, check_width
+from alignment.files.literals import python_literal
 from alignment.files.roles import RECORDED, ROLE_BY_NAME, Role, Use, name_key
 
 # NaN is how pandas writes a blank.
 JSON = json.JSONDecoder(parse_constant=lambda name: None if name == "NaN" else float(name))
+
+TAUGHT_ENDING = ", taught on this trace"  # After the name of a column of verdicts, in our own spreadsheets.
 
 _COLUMNS_IN_MESSAGE = 30
 _MAX_FIELDS_LISTED = 100  # A record with more fields than this is one column; a path still reaches inside it.
@@ -30,14 +34,27 @@ class Row:
 
 
 @dataclass(frozen=True)
+class Signature:
+    """The rater, judge or tag that a column stands for, and the metadata of its answers."""
+
+    name: str
+    metadata: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Table:
-    """`declared` are uses that the file's format states itself, as another tool's export does."""
+    """A file's rows. The last three fields are what its format states itself, as a tool's export does.
+
+    `declared` are the columns' uses. `left_out` counts, by reason, the answers that no column holds.
+    """
 
     name: str
     rows: Sequence[Row]
     sheet: str | None = None
     sheets: tuple[str, ...] = ()
-    declared: tuple[Use, ...] = field(default=())
+    declared: tuple[Use, ...] = ()
+    signatures: Mapping[str, Signature] = field(default_factory=dict)
+    left_out: Mapping[str, int] = field(default_factory=dict)
 
     @cached_property
     def columns(self) -> list[str]:
@@ -91,15 +108,13 @@ def is_blank(value: Any) -> bool:
     return not value.strip() if isinstance(value, str) else value is None or value in ([], {})
 
 
-def unpacked(value: Any) -> Any:
-    """The record or list that a cell holds as JSON text, else the value."""
+def unpacked(value: Any, readers: Sequence[Callable[[str], Any]] = (JSON.decode, python_literal)) -> Any:
+    """The record or list that a cell holds as JSON, or as Python prints it. Else the value."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        try:
-            inner = JSON.decode(value)
-            check_value(inner, "")
-        except (ValueError, RecursionError, SamepageError):
-            return value
-        return inner
+        for read in readers:
+            with suppress(ValueError, RecursionError, SamepageError):
+                check_value(inner := read(value), "")
+                return inner
     return value
 
 

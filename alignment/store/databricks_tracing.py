@@ -7,13 +7,16 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import Any
 
-from mlflow.entities import Assessment, Trace, TraceInfo
+from mlflow.entities import Assessment, Trace, TraceData, TraceInfo, TraceLocation, TraceLocationType
+from mlflow.entities.trace_location import UnityCatalog
 from mlflow.exceptions import MlflowException
 from mlflow.store.entities import PagedList
 from mlflow.tracing.client import TracingClient
+from mlflow.tracing.constant import TRACE_SCHEMA_VERSION_KEY
 from mlflow.tracing.utils import parse_trace_id_v4
+from mlflow.tracing.utils.truncation import set_request_response_preview
 from mlflow.utils.databricks_utils import get_databricks_host_creds
 from mlflow.utils.uri import get_db_info_from_uri
 
@@ -101,12 +104,27 @@ class WorkspaceTracing(TracingClient):
         for given in self._given_ids(trace_id, assessment_id) or [assessment_id]:
             super().delete_assessment(trace_id, given)
 
-    def log_spans(self, *_: object) -> NoReturn:
-        raise SamepageError(
-            "On Databricks, Samepage cannot make traces from stored replies. Run your app to record them."
-        )
+    def open_trace(self, info: TraceInfo, data: TraceData, tables: UnityCatalog | None) -> TraceInfo:
+        """Store a new trace's info as MLflow's exporters do, unless an interrupted try has done so."""
+        info.trace_metadata[TRACE_SCHEMA_VERSION_KEY] = "4" if tables else "3"
+        if tables:
+            info.trace_location = TraceLocation(TraceLocationType.UC_TABLE_PREFIX, uc_table_prefix=tables)
+        set_request_response_preview(info, data)
+        try:
+            return self.start_trace(info)
+        except MlflowException as error:
+            if error.error_code not in ("RESOURCE_ALREADY_EXISTS", "ALREADY_EXISTS"):
+                raise
+            return self.get_trace_info(info.trace_id)
 
-    start_trace = log_spans  # type: ignore[assignment]
+    def write_spans(self, info: TraceInfo, data: TraceData, tables: UnityCatalog | None) -> None:
+        """Send a new trace's spans to its table, or else to its file among the experiment's artifacts."""
+        if tables is None:
+            self._upload_trace_data(info, data)
+        elif table := tables.full_otel_spans_table_name:
+            self.log_spans(table, data.spans)
+        else:
+            raise SamepageError(f"The experiment names no table of spans in {tables.full_table_prefix}.")
 
     def _read(self, trace_ids: list[str], location: str | None) -> list[Trace]:
         if location:

@@ -1,22 +1,26 @@
 """The record of each import: a run. What it wrote carries its `key` under `IMPORT_KEY`."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from alignment.labels.copied_version import CopiedVersion
+from alignment.labels.digest import digest
 from alignment.store import runs
 from alignment.store.connection import Store
 
 _KIND = "import"
+_VERSIONS = "versions"
 _JUDGE = "judge."  # One tag a name, since one tag for all could outgrow MLflow's limit.
 
 
 @dataclass(frozen=True)
 class Import:
-    """`key` is a digest of what the file held, so an import that is run again is the same import."""
+    """One import. `content` is a digest of what its file held."""
 
     record: runs.Record
     key: str
+    content: str
     traces: int
     labels: int
     verdicts: int
@@ -27,9 +31,36 @@ class Import:
         return self.record.subject
 
 
+@dataclass(frozen=True)
+class _Copied:
+    versions: tuple[CopiedVersion, ...]
+
+
+def all_imports(store: Store) -> list[Import]:
+    """Return the newest first, with those that were undone."""
+    return [_import_of(record) for record in runs.find(store, _KIND)]
+
+
 def past_imports(store: Store) -> list[Import]:
-    """The newest first. Those that were undone are left out."""
-    return [found for record in runs.find(store, _KIND) if not (found := _import_of(record)).is_undone]
+    """Return the newest first, without those that were undone."""
+    return [found for found in all_imports(store) if not found.is_undone]
+
+
+def key_for(store: Store, content: str) -> str:
+    """Return the key of the unfinished import of this content, else one that no import has had."""
+    alike = [found for found in all_imports(store) if found.content == content]
+    if alike and not (alike[0].record.is_finished or alike[0].is_undone):
+        return alike[0].key
+    return digest(content, len(alike)) if alike else content
+
+
+def copied_versions(store: Store, judge: str) -> list[CopiedVersion]:
+    """Return what imported exports say of the judge's versions elsewhere, the newest word on each."""
+    records = (found.record for found in reversed(past_imports(store)) if _VERSIONS in found.record.tags)
+    found = (
+        each for record in records for each in runs.read(store, record, f"{_VERSIONS}.json", _Copied).versions
+    )
+    return list({(each.digest, each.number): each for each in found if each.judge == judge}.values())
 
 
 def imported_names(store: Store) -> set[str]:
@@ -37,11 +68,18 @@ def imported_names(store: Store) -> set[str]:
     return {name for record in runs.find(store, _KIND) for name in _names(record).values()}
 
 
-def start_import(store: Store, file: str, key: str, counts: tuple[int, int, int]) -> Import:
-    """`counts` are the traces, labels and verdicts to be written."""
+def start_import(store: Store, file: str, key: str, content: str, counts: tuple[int, int, int]) -> Import:
+    """Record a new import, or return the unfinished one. `counts` are its traces, labels and verdicts."""
     earlier = next((found for found in past_imports(store) if found.key == key), None)
-    tags = {"key": key, "counts": json.dumps(counts)}
+    tags = {"key": key, "content": content, "counts": json.dumps(counts)}
     return earlier or _import_of(runs.start(store, _KIND, file, f"Import: {file}"[:200], tags))
+
+
+def keep_versions(store: Store, started: Import, versions: Sequence[CopiedVersion]) -> None:
+    """Call it before the verdicts are written, so that they never count without it."""
+    if versions and _VERSIONS not in started.record.tags:
+        runs.write(store, started.record, f"{_VERSIONS}.json", _Copied(tuple(versions)))
+        runs.update(store, started.record, {_VERSIONS: str(len(versions))})
 
 
 def finish_import(store: Store, started: Import, judges: Iterable[str]) -> None:
@@ -61,4 +99,7 @@ def _names(record: runs.Record) -> dict[str, str]:
 
 def _import_of(record: runs.Record) -> Import:
     traces, labels, verdicts = json.loads(record.tags["counts"])
-    return Import(record, record.tags["key"], traces, labels, verdicts, "undone" in record.tags)
+    key = record.tags["key"]
+    return Import(
+        record, key, record.tags.get("content", key), traces, labels, verdicts, "undone" in record.tags
+    )

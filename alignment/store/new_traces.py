@@ -1,26 +1,39 @@
 """Writing traces that were not recorded by an app: imported ones and the demo's."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
-from mlflow.entities import Span, Trace, TraceInfo, TraceLocation, TraceState
+from mlflow.entities import Span, Trace, TraceData, TraceInfo, TraceLocation, TraceState
 from mlflow.tracing.constant import SpansLocation, TraceTagKey
+from tenacity import Retrying, retry_if_result, stop_after_delay, wait_exponential
 
 from alignment.clock import now_ms
+from alignment.errors import SamepageError
 from alignment.labels.case import Case
 from alignment.labels.digest import digest
 from alignment.labels.records import ANSWERED_TAG, HUMAN, Listing, Note
 from alignment.progress import Progress, silent
-from alignment.store import cache
+from alignment.store import cache, databricks
+from alignment.store.cases import case_of
 from alignment.store.connection import Store
+from alignment.store.databricks_tracing import WorkspaceTracing
 from alignment.store.known import is_answer
 from alignment.store.notes import assessment_of, note_id, write_note
 from alignment.store.spans import spans_of
-from alignment.store.traces import listing_of, load_traces
+from alignment.store.step_feedback import with_root
+from alignment.store.trace_files import upload_attachments
+from alignment.store.traces import SESSION_KEY, listing_of, load_traces
 
 _BATCH = 200
+# By default, nginx refuses a URL over 8 KB, of which each id takes 46 bytes, and a body over 1 MB.
+_IDS_IN_A_URL = 100
+_BYTES_IN_A_BODY = 900_000
+_HEAD_START_MS = 1000
+_DATABRICKS_THREADS = 8
+_DATABRICKS_SECONDS = 120  # How long new traces may take to become readable there.
 # MLflow can store a trace with all its notes in one write, which costs as much as this many single notes.
 _NOTES_WORTH_ONE_WRITE = 3
 
@@ -38,18 +51,27 @@ class NewTrace:
     conversation: str | None = None
     time_ms: int | None = None
     spans: Sequence[Mapping[str, Any]] = ()
+    attachments: Mapping[str, bytes] = field(default_factory=dict)
 
 
 def trace_id_for(store: Store, *identity: object) -> str:
     """The same id for the same `identity` in one experiment. Ids are unique across a whole store."""
-    return f"tr-{digest('trace', store.experiment_id, *identity)}"
+    own, tables = digest("trace", store.experiment_id, *identity), databricks.trace_tables(store)
+    return f"trace:/{tables}/{own}" if tables else f"tr-{own}"
+
+
+def expected_case(new: NewTrace) -> Case:
+    """Return the case as it will be read back, if the store keeps all of its spans."""
+    info = TraceInfo(new.case.trace_id, TraceLocation.from_experiment_id("0"), 0, TraceState.OK)
+    return case_of(Trace(info, TraceData(spans_of(new.case, new.spans, {}, None, 0))))
 
 
 def write_traces(store: Store, traces: Iterable[NewTrace], progress: Progress = silent) -> None:
     """Store what is missing of these traces and their notes. It is safe to repeat."""
     total = len(traces) if isinstance(traces, Sized) else 0
     # One millisecond apart, so that the store lists them in the order given.
-    start_ms = now_ms() - total
+    # All are earlier than their notes, since a conversation is measured as far as it was when labelled.
+    start_ms = now_ms() - total - _HEAD_START_MS
     waiting = iter(traces)
     done = 0
     try:
@@ -64,51 +86,109 @@ def write_traces(store: Store, traces: Iterable[NewTrace], progress: Progress = 
 
 def stored_traces(store: Store, trace_ids: Sequence[str]) -> Iterator[Trace]:
     """Those of the traces that are in this experiment. One whose writing was cut short is not."""
-    for trace in load_traces(store, trace_ids):
+    for trace in load_traces(
+        store, [each for each in trace_ids if not databricks.is_in_other_tables(store, each)]
+    ):
         if trace.data.spans and trace.info.experiment_id in (None, store.experiment_id):
             yield trace
 
 
 def written_traces(store: Store, trace_ids: Sequence[str]) -> Iterator[Trace]:
     """`stored_traces` for those that `write_traces` made, without first asking where their spans are kept."""
-    for start in range(0, len(trace_ids), _BATCH):
-        yield from store.tracing.store.batch_get_traces(list(trace_ids[start : start + _BATCH]))
+    if store.is_databricks:
+        yield from stored_traces(store, trace_ids)
+        return
+    for start in range(0, len(trace_ids), _IDS_IN_A_URL):
+        batch = list(trace_ids[start : start + _IDS_IN_A_URL])
+        yield from map(with_root, store.tracing.store.batch_get_traces(batch))
 
 
 def _write_batch(store: Store, batch: list[NewTrace], start_ms: int) -> None:
     found = stored_traces(store, [trace.case.trace_id for trace in batch])
     stored = {trace.info.trace_id: listing_of(trace.info) for trace in found}
+    timed = (replace(new, time_ms=new.time_ms or start_ms + place) for place, new in enumerate(batch))
+    batch = [replace(new, notes=tuple(_timed([*_expectation_notes(new.case), *new.notes]))) for new in timed]
+    missing = [new for new in batch if new.case.trace_id not in stored]
+    written = _make_on_databricks(store, missing) if store.is_databricks else _make(store, missing)
+    for new in batch:
+        trace_id = new.case.trace_id
+        listing = stored.get(trace_id) or Listing(trace_id=trace_id)
+        for note in new.notes:
+            if note.id not in written:
+                write_note(store, listing, note, is_tagged=trace_id not in stored)
+
+
+def _make(store: Store, traces: list[NewTrace]) -> set[str]:
+    """Return the ids of the notes that were stored along. A trace's spans come last, and make it whole."""
+    written: set[str] = set()
     spans: list[Span] = []
-    waiting: list[tuple[Listing, Note]] = []
-    for place, new in enumerate(batch):
-        trace_id, notes = new.case.trace_id, _timed([*_expectation_notes(new.case), *new.notes])
-        if trace_id not in stored:
-            time_ms, tags = new.time_ms or start_ms + place, _tags_of(new)
-            # A note marks the one that it overrides only when it is written by itself.
-            if len(first := [note for note in notes if not note.overrides]) >= _NOTES_WORTH_ONE_WRITE:
-                _start_trace(store, new, first, time_ms)
-                notes, tags = [note for note in notes if note.overrides], {}
-            spans += spans_of(new.case, new.spans, tags, new.conversation, time_ms)
-        waiting += [(stored.get(trace_id) or Listing(trace_id=trace_id), note) for note in notes]
+    size = 0
+    for new in traces:
+        tags = _tags_of(new)
+        # A note marks the one that it overrides only when it is written by itself.
+        first = [note for note in new.notes if not note.overrides]
+        if len(first) >= _NOTES_WORTH_ONE_WRITE or new.attachments:
+            info = _info(store, new, first)
+            info.tags[TraceTagKey.SPANS_LOCATION] = SpansLocation.TRACKING_STORE.value
+            upload_attachments(store, store.tracing.start_trace(info), new.attachments)
+            written.update(note.id for note in first)
+            tags = {}
+        own = spans_of(new.case, new.spans, tags, new.conversation, new.time_ms or 0)
+        own_size = sum(span.to_otel_proto().ByteSize() for span in own) if store.uri.startswith("http") else 0
+        if spans and size + own_size > _BYTES_IN_A_BODY:
+            store.tracing.log_spans(store.experiment_id, spans)
+            spans, size = [], 0
+        spans, size = [*spans, *own], size + own_size
     store.tracing.log_spans(store.experiment_id, spans)
-    for listing, note in waiting:
-        write_note(store, listing, note, is_tagged=listing.trace_id not in stored)
+    return written
 
 
-def _start_trace(store: Store, new: NewTrace, notes: list[Note], time_ms: int) -> None:
+def _make_on_databricks(store: Store, traces: list[NewTrace]) -> set[str]:
+    """Databricks takes one trace a call, and gives notes their ids itself, so none is stored along."""
+    tracing = cast(WorkspaceTracing, store.tracing)
+    tables = store.client.get_experiment(store.experiment_id).trace_location
+
+    def make(new: NewTrace) -> None:
+        info, data = (
+            _info(store, new, []),
+            TraceData(spans_of(new.case, new.spans, {}, new.conversation, new.time_ms or 0)),
+        )
+        info.tags[TraceTagKey.TRACE_NAME] = data.spans[0].name
+        info.trace_metadata.update({SESSION_KEY: new.conversation} if new.conversation else {})
+        info = tracing.open_trace(info, data, tables)
+        upload_attachments(store, info, new.attachments)
+        tracing.write_spans(info, data, tables)
+
+    def count_unreadable() -> int:
+        waiting.difference_update([trace.info.trace_id for trace in stored_traces(store, list(waiting))])
+        return len(waiting)
+
+    with ThreadPoolExecutor(_DATABRICKS_THREADS) as pool:
+        list(pool.map(make, traces))
+    waiting = {new.case.trace_id for new in traces}
+    patiently = Retrying(
+        retry=retry_if_result(bool),
+        stop=stop_after_delay(_DATABRICKS_SECONDS),
+        wait=wait_exponential(0.5, max=10),
+        retry_error_callback=lambda _: len(waiting),
+    )
+    if tables and patiently(count_unreadable):
+        raise SamepageError(f"Unity Catalog does not show {len(waiting):,} new traces yet. Try again later.")
+    return set()
+
+
+def _info(store: Store, new: NewTrace, notes: list[Note]) -> TraceInfo:
     assessments = [assessment_of(note) for note in notes]
     for assessment in assessments:
         assessment.trace_id = new.case.trace_id
-    store.tracing.start_trace(
-        TraceInfo(
-            new.case.trace_id,
-            TraceLocation.from_experiment_id(store.experiment_id),
-            time_ms,
-            TraceState.ERROR if new.case.error else TraceState.OK,
-            execution_duration=sum(round(1000 * (root.seconds or 0)) for root in new.case.steps[:1]),
-            tags={**_tags_of(new), TraceTagKey.SPANS_LOCATION: SpansLocation.TRACKING_STORE.value},
-            assessments=assessments,
-        )
+    return TraceInfo(
+        new.case.trace_id,
+        TraceLocation.from_experiment_id(store.experiment_id),
+        new.time_ms or 0,
+        TraceState.ERROR if new.case.error else TraceState.OK,
+        execution_duration=sum(round(1000 * (root.seconds or 0)) for root in new.case.steps[:1]),
+        tags=dict(_tags_of(new)),
+        assessments=assessments,
     )
 
 

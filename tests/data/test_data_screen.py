@@ -51,5 +51,5 @@ def test_from_a_spreadsheet_to_the_next_step_and_back(app, page, store):
     page.get_by_role("tab", name="Import").click()
     page.get_by_role("button", name="Undo").click()
     page.get_by_role("button", name="Undo this import").click()
-    expect(page.get_by_text("Removed the 2 traces and 4 labels")).to_be_visible(**WAIT)
+    expect(page.get_by_text("Removed the 2 traces, 4 labels and 2 verdicts")).to_be_visible(**WAIT)
     assert not has_traces(store)

@@ -166,15 +166,15 @@ def test_history_question_sides_and_consensus_come_along(labelled, tmp_path):
     assert evidence(copy) == evidence(labelled)
 
 
-@pytest.mark.parametrize(("name", "mark"), [("out.csv", "'"), ("out.xlsx", "")])
-def test_a_spreadsheet_has_a_row_for_each_trace(labelled, tmp_path, name, mark):
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
+def test_a_spreadsheet_has_a_row_for_each_trace(labelled, tmp_path, name):
     assert export(labelled, tmp_path / name).traces == 3
     rows = [row.fields for row in read_file(tmp_path / name).rows]
-    assert [row["request"] for row in rows] == [f"{mark}=q{n}" for n in range(3)]
+    assert [row["request"] for row in rows] == [f"=q{n}" for n in range(3)]
     assert [row["q: consensus"] for row in rows] == ["poor", "(tie)", ""]
     assert [row["q: label by rater_1"] for row in rows] == ["good", "good", ""]
     assert [row["q: verdict by v1"] for row in rows] == ["good", "", ""]
-    assert rows[0]["q: label by rater_1, rationale"] == f"{mark}@good"
+    assert rows[0]["q: label by rater_1, rationale"] == "@good"
     done = import_file(labelled, tmp_path / name, labels={"q": "q: label by rater_1"}, rater="rater_3")
     assert (done.traces, done.labels) == (0, 2)
 

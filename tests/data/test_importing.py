@@ -64,7 +64,10 @@ def test_the_command_creates_the_experiment_and_reports_json(store_uri, tmp_path
     assert [first[key] for key in ("traces", "labels", "verdicts", "skipped")] == [2, 5, 2, 0]
     assert [second[key] for key in ("traces", "labels", "verdicts", "skipped")] == [0, 0, 0, 2]
     assert "Wrote 2 traces" in CliRunner().invoke(main, ["export", str(tmp_path / "b.csv"), *where]).stdout
-    assert "Removed the 2 traces and 5 labels" in CliRunner().invoke(main, ["undo-import", *where]).stdout
+    assert (
+        "Removed the 2 traces, 5 labels and 2 verdicts"
+        in CliRunner().invoke(main, ["undo-import", *where]).stdout
+    )
     refused = CliRunner().invoke(main, ["import", str(file), *where])
     assert refused.exit_code == 1
     assert "Which column is the reply (--output)?" in refused.stderr
@@ -89,7 +92,11 @@ def test_a_corrected_file_replaces_labels_but_an_old_one_never_undoes_an_edit(st
     done = bring(SHEET.replace("Yes", "no"), rater="rater_1")
     assert (done.labels, done.replaced) == (1, 1)
     assert labels(store) == {"a1": {"rater_1": "no"}, "a2": {"rater_1": "yes"}, "a3": {}}
-    assert bring(SHEET, rater="rater_1").labels == 0
+    assert bring(SHEET, rater="rater_1").labels == 1
+    assert labels(store) == {"a1": {"rater_1": "yes"}, "a2": {"rater_1": "yes"}, "a3": {}}
+    assert bring(SHEET, rater="rater_1").run_id is None
+    assert undo_import(store).labels == 1
+    assert labels(store)["a1"] == {"rater_1": "no"}
     undo_import(store)
     assert labels(store)["a1"] == {"rater_1": "yes"}
 

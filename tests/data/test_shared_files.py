@@ -7,6 +7,7 @@ import pytest
 
 from alignment.errors import SamepageError
 from alignment.files import mapping
+from alignment.files.proposal import propose
 from alignment.files.reading import read_file
 from alignment.files.roles import Role, Use
 from alignment.labels.label import ADJUDICATION
@@ -28,7 +29,7 @@ def files(shared_data):
 
 def proposed(store, path):
     table = read_file(path)
-    uses = tuple(mapping.propose(table, []))
+    uses = tuple(propose(table, []))
     return {use.column: use.role for use in uses}, plan_import(store, table, Choices(uses))
 
 
@@ -50,12 +51,12 @@ def test_one_column_for_each_rater_a_final_label_and_a_verdict(store, files):
 
 def test_unquoted_tabs_with_ids_that_repeat(store, files):
     roles, plan = proposed(store, files / "nq301_human.tsv")
-    assert (roles["Question"], roles["Model answer"], roles["Acceptable?"]) == ("input", "output", "final")
+    assert (roles["Question"], roles["Model answer"], roles["Acceptable?"]) == ("input", "output", "label")
     rows = [line.split("\t") for line in (files / "nq301_human.tsv").read_text("utf-8").splitlines()[1:]]
     assert [trace.case.outputs for trace in plan.traces] == [row[2] for row in rows]
     assert plan.counts()["labels"] == sum(bool(cell) for row in rows for cell in row[3:])
-    assert sum(ADJUDICATION in note.metadata for note in plan.notes()) == len(plan.traces) == 200
-    assert list(plan.judges) == ["acceptable"]
+    assert not any(ADJUDICATION in note.metadata for note in plan.notes())
+    assert list(plan.judges) == ["acceptable", "quality"]
 
 
 def test_a_ragged_file_is_refused(store, files):

@@ -6,7 +6,8 @@ from dataclasses import replace
 import streamlit as st
 
 from alignment.files.answers import text_of
-from alignment.files.roles import ANSWER_ROLES, Role, Use
+from alignment.files.proposal import raters_or_questions, usual_judge
+from alignment.files.roles import ANSWER_ROLES, Role, Use, tidy_name
 from alignment.files.table import Table
 from alignment.labels.scale import MAX_VALUES, Value
 from alignment.ui.text import plain
@@ -33,6 +34,7 @@ _ROLE_NAMED = {caption: role for role, caption in CAPTIONS.items()}
 _WIDTHS = (5, 3, 3)
 _EXAMPLE_CHARS = 90
 _COLUMNS_SHOWN = 25
+_COLUMNS_NAMED = 4
 _SPELLINGS_PER_ROW = 4
 _LEAVE_OUT = "Leave out"
 
@@ -40,19 +42,25 @@ _LEAVE_OUT = "Leave out"
 def choose_uses(table: Table, proposed: Sequence[Use], judges: Sequence[str], key: str) -> tuple[Use, ...]:
     """One line for each column. In a wide file, columns that are left out are added by name."""
     first = {use.column: use for use in proposed}
-    columns = table.columns
+    # A tool's export may state a use for a field inside a column.
+    inside = [column for column in first if column not in table.columns]
+    parents = {column.partition(".")[0] for column in inside}
+    columns = [*inside, *(column for column in table.columns if column not in parents)]
     if len(columns) > _COLUMNS_SHOWN:
         others = [column for column in columns if column not in first]
         added = st.multiselect(
             "More columns of this file", others, key=f"{key}/more", placeholder="Add a column"
         )
         columns = [*(column for column in columns if column in first), *added]
+    if not table.declared and (unclear := raters_or_questions(proposed)):
+        proposed = _ask_raters_or_questions(proposed, unclear, judges, key)
+        first = {use.column: use for use in proposed}
     names = list(dict.fromkeys(use.of for use in proposed if use.role in ANSWER_ROLES))
     if len(names) == 1:  # One choice then names the judge of every column.
         named = st.selectbox(
             "Which judge are the labels for? Choose one, or type a new name.",
             list(dict.fromkeys([*names, *judges])),
-            key=f"{key}/judge",
+            key=f"{key}/judge/{names[0]}",
             accept_new_options=True,
             width=460,
         )
@@ -79,7 +87,7 @@ def choose_uses(table: Table, proposed: Sequence[Use], judges: Sequence[str], ke
                 f"Judge for {plain(column)}",
                 offered,
                 offered.index(guess.of) if guess and guess.of in names else 0,
-                key=f"{key}/judge/{offered[0]}/{column}",
+                key=f"{key}/judge/{names}/{column}",
                 accept_new_options=True,
                 label_visibility="collapsed",
             )
@@ -100,6 +108,29 @@ def choose_uses(table: Table, proposed: Sequence[Use], judges: Sequence[str], ke
         )
         uses.append(replace(use, of=explained or ""))
     return tuple(uses)
+
+
+def _ask_raters_or_questions(
+    proposed: Sequence[Use], unclear: Sequence[Use], judges: Sequence[str], key: str
+) -> list[Use]:
+    """Names alone cannot always tell `Ana, Ben` from `tone, facts`, so one click switches."""
+    are_raters = len({use.of for use in unclear}) == 1
+    named = ", ".join(f"**{plain(use.column[:30])}**" for use in unclear[:_COLUMNS_NAMED])
+    options = ("People who answered the same question", "Different questions")
+    chosen = st.radio(
+        f"The columns {named}{'…' * (len(unclear) > _COLUMNS_NAMED)} are",
+        options,
+        0 if are_raters else 1,
+        key=f"{key}/raters",
+        horizontal=True,
+    )
+    if (chosen == options[0]) == are_raters:
+        return list(proposed)
+    shared = usual_judge(judges)
+    return [
+        replace(use, of=tidy_name(use.column) if are_raters else shared) if use in unclear else use
+        for use in proposed
+    ]
 
 
 def respellings(key: str) -> Respellings:

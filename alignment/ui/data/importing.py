@@ -10,6 +10,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from alignment.errors import SamepageError
 from alignment.files import mapping
 from alignment.files.grids import sheet_names
+from alignment.files.proposal import columns_left_out, propose
 from alignment.files.reading import WORKBOOK, read_table
 from alignment.files.roles import Role, Use
 from alignment.files.table import Table
@@ -20,10 +21,9 @@ from alignment.stats.wording import counted
 from alignment.store.connection import Store
 from alignment.store.traces import has_traces
 from alignment.ui.data.columns import CAPTIONS, choose_uses, choose_values, respellings
-from alignment.ui.session import current_rater
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
-from alignment.workflows.data.importing import remarks, things
+from alignment.workflows.data.counting import things
 from alignment.workflows.data.plan import Choices, Plan, plan_import, said_in
 from alignment.workflows.data.whole_traces import holds_whole_traces
 from alignment.workflows.judging.judges import judge_names
@@ -36,13 +36,17 @@ _COLUMNS_NAMED = 4
 
 def review_upload(store: Store, upload: UploadedFile, start: Callable[[Table, Choices], None]) -> None:
     """Nothing is written until the button calls `start`."""
-    sheet_place, headline = st.container(), st.container()
+    sheet_place, headline, who = st.container(), st.container(), st.container()
+    key, choices, plan = "", Choices(), None
     try:
         with sheet_place:
             table, key = _open(upload)
-        choices = Choices()
         if not holds_whole_traces(table):
-            choices = _choose(store, table, key)
+            choices = replace(
+                _choose(store, table, key),
+                rater=st.session_state.get(f"{key}/rater", "").strip() or None,
+                correction=st.session_state.get(f"{key}/correction", False),
+            )
             if lacking := mapping.missing(table, choices.uses):
                 headline.info(f"Below, mark the column that holds the **{CAPTIONS[lacking]}**.")
                 return
@@ -51,6 +55,10 @@ def review_upload(store: Store, upload: UploadedFile, start: Callable[[Table, Ch
     except SamepageError as error:
         headline.error(plain(error), icon=":material/error:")
         return
+    finally:
+        if key:  # Drawn in every case, or Streamlit would forget what was typed.
+            with who:
+                _ask_who(table, choices, plan, key)
     if plan.answers:
         st.subheader("How the labels are read", anchor=False)
         for answers in plan.answers.values():
@@ -65,11 +73,15 @@ def review_upload(store: Store, upload: UploadedFile, start: Callable[[Table, Ch
             advice = "Say what it means under **How the labels are read**."
             st.error(f"{plain(plan.problem)} {advice}", icon=":material/error:")
             return
+        if plan.rater_problem:
+            advice = "Say below whose labels these are, so that one person's do not overwrite another's."
+            st.warning(f"{plan.rater_problem} {advice}", icon=":material/person_alert:")
+            return
         lead = "Everything in this file is here already." if is_empty else f"This file will add **{adds}**."
         with st.container(border=True, horizontal=True, vertical_alignment="center"):
-            said = [lead, *map(plain, remarks(counts["replaced"], plan.skipped))]
+            said = [lead, *map(plain, plan.remarks), *_left_out(table, choices)]
             if not is_empty:
-                said += [*_left_out(table, choices), "Check it below; nothing is saved yet."]
+                said.append("Check it below; nothing is saved yet.")
             st.markdown(" ".join(said), width="stretch")
             st.button("Import", type="primary", disabled=is_empty, on_click=start, args=(table, choices))
 
@@ -80,8 +92,7 @@ def forget_upload() -> None:
 
 def _left_out(table: Table, choices: Choices) -> list[str]:
     """A column that was not recognised may be the one with the labels."""
-    used = {use.column for use in choices.uses}
-    if not used or not (unused := [column for column in table.columns if column not in used]):
+    if not choices.uses or not (unused := columns_left_out(table, choices.uses)):
         return []
     named = ", ".join(f"**{plain(column[:40])}**" for column in unused[:_COLUMNS_NAMED])
     more = f" and {len(unused) - _COLUMNS_NAMED:,} more" * (len(unused) > _COLUMNS_NAMED)
@@ -112,28 +123,30 @@ def _open(upload: UploadedFile) -> tuple[Table, str]:
 def _choose(store: Store, table: Table, key: str) -> Choices:
     judges = _kept("judges", key, lambda: judge_names(store))
     st.subheader("What each column is", anchor=False)
-    uses = choose_uses(table, _kept("proposal", key, lambda: mapping.propose(table, judges)), judges, key)
-    rater, judged = None, [use.of for use in uses if use.role is Role.LABEL]
+    uses = choose_uses(table, _kept("proposal", key, lambda: propose(table, judges)), judges, key)
+    judged = [use.of for use in uses if use.role is Role.LABEL]
     if len(set(judged)) < len(judged):
         st.caption("Several columns of labels for one judge count as several raters.")
-    if _lacks_rater(table, uses):
-        rater = st.text_input(
-            "Who gave these labels?",
-            current_rater() or "",
-            key=f"{key}/rater",
-            placeholder="A name. If blank, the column's name is used.",
-            width=420,
-        ).strip()
     existing = _kept("has_traces", key, lambda: has_traces(store)) and st.checkbox(
         "These traces are already in the experiment: only add the labels",
         key=f"{key}/existing",
         help="Each row is matched to the trace with the same request and reply.",
     )
-    return Choices(uses, rater or None, respellings(key), existing)
+    return Choices(uses, None, respellings(key), existing)
+
+
+def _ask_who(table: Table, choices: Choices, plan: Plan | None, key: str) -> None:
+    """The box starts empty: whoever uploads two experts' files is neither of them."""
+    is_asked = bool(plan and plan.rater_problem) or choices.correction
+    if is_asked or choices.rater or _lacks_rater(table, choices.uses):
+        hint = "A name" if is_asked else "A name. If blank, the column's name is used."
+        st.text_input("Who gave these labels?", key=f"{key}/rater", placeholder=hint, width=420)
+    if is_asked:
+        st.checkbox("The same person: this file corrects the earlier one", key=f"{key}/correction")
 
 
 def _lacks_rater(table: Table, uses: tuple[Use, ...]) -> bool:
-    labels = [use for use in uses if use.role is Role.LABEL]
+    labels = [use for use in uses if use.role is Role.LABEL and use.column not in table.signatures]
     is_plain = all(not isinstance(v, dict | list) for use in labels for v in table.examples(use.column, 1))
     is_one_each = 0 < len(labels) == len({use.of for use in labels})
     return is_one_each and is_plain and all(use.role is not Role.RATER for use in uses)

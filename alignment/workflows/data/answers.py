@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from alignment.errors import SamepageError
-from alignment.files.answers import typed
+from alignment.files.answers import is_pass_or_fail, typed
 from alignment.files.entries import Entry
 from alignment.labels.label import is_human_feedback
-from alignment.labels.records import Note
+from alignment.labels.records import HUMAN, Note
 from alignment.labels.scale import MAX_VALUES, Kind, Scale, Value, as_number, spelling
 from alignment.labels.verdict import verdict_notes
 from alignment.store import index
@@ -17,6 +17,10 @@ from alignment.workflows.judging.judges import settled_scale
 
 # Keyed by a judge's name, or None for every judge, and a spelling. A blank text leaves the answer out.
 Respellings = Mapping[tuple[str | None, str], Value]
+
+_IN_BETWEEN = {"partly", "partial", "partially", "somewhat", "mostly"}
+_NO_ANSWER = {"n/a", "n.a.", "nan", "null", "?", "??", "???", "tbd", "skip", "skipped"}
+_FAILED_CALL = {"error", "timeout", "timed out", "parse error", "exception"}
 
 
 @dataclass(frozen=True)
@@ -55,11 +59,14 @@ class Answers:
 def read_answers(store: Store, entries: Iterable[Entry], respellings: Respellings) -> dict[str, Answers]:
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     places: dict[tuple[str, str], str] = {}
+    by_people: set[tuple[str, str]] = set()
     for entry in entries:
         for place, note in entry.answers:
             if not note.is_expectation:
                 counts[note.name][_written(note)] += 1
                 places.setdefault((note.name, _written(note)), place)
+                if note.source_type == HUMAN:
+                    by_people.add((note.name, _written(note)))
     chosen = {(judge, spelling(written)): value for (judge, written), value in respellings.items()}
     found = {}
     for judge, spelled in counts.items():
@@ -80,7 +87,10 @@ def read_answers(store: Store, entries: Iterable[Entry], respellings: Respelling
             earlier = _answers_so_far(store, judge)
             scale, values = _inferred(given, earlier)
             meant = {spelling(value) for value in (*chosen.values(), *earlier)}
-            doubts = _doubtful(given, earlier)
+            failed = (w for w in given if spelling(w) in _FAILED_CALL and (judge, w) not in by_people)
+            doubts = dict.fromkeys(failed, "seems to be a judge's failure to answer") | _doubtful(
+                given, earlier
+            )
             problems |= {w: why for w, why in doubts.items() if spelling(given[w]) not in meant}
         spellings = {
             written: Spelling(
@@ -105,7 +115,7 @@ def _inferred(given: dict[str, Value], earlier: list[Value]) -> tuple[Scale | No
 
 
 def _doubtful(given: dict[str, Value], earlier: list[Value]) -> dict[str, str]:
-    """One "n/a" would otherwise cost grades their order, and a dash would make yes and no categories."""
+    """One "n/a" would cost grades their order, or make yes and no categories, of which none fails."""
     numbers = {answer for answer in (*earlier, *given.values()) if type(answer) in (int, float)}
     words = [
         written for written, value in given.items() if isinstance(value, str) and as_number(value) is None
@@ -113,7 +123,14 @@ def _doubtful(given: dict[str, Value], earlier: list[Value]) -> dict[str, str]:
     if numbers - {0, 1} and len(numbers) > len(set(map(spelling, words))):
         return dict.fromkeys(words, "is a word among numbers, and would turn them into categories")
     dashes = [] if "+" in given else [written for written in words if not str(given[written]).strip("-–—")]
-    return dict.fromkeys(dashes, "could be an answer or a blank")
+    blanks = [written for written in words if spelling(given[written]) in _NO_ANSWER]
+    answers = {spelling(answer) for answer in (*earlier, *given.values())}
+    outcomes = set(filter(is_pass_or_fail, answers))
+    # A lone "no" is a category like any other beside "minor" and "major".
+    is_yes_or_no = len(outcomes) > 1 or (len(outcomes) == 1 and len(answers) == 2)
+    strays = [w for w in words if is_yes_or_no and spelling(given[w]) not in outcomes | _IN_BETWEEN]
+    found = dict.fromkeys(strays, "is neither yes nor no, and would turn both into categories")
+    return found | dict.fromkeys([*dashes, *blanks], "could be an answer or a blank")
 
 
 def _answers_so_far(store: Store, judge: str) -> list[Value]:

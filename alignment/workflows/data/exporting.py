@@ -4,106 +4,172 @@ import io
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any
 
+from mlflow.entities import Trace
+
 from alignment.errors import SamepageError
 from alignment.files import archive
 from alignment.files.spreadsheets import write_csv, write_excel
-from alignment.labels.case import Case
+from alignment.files.table import TAUGHT_ENDING
+from alignment.files.tools.own_sheet import BETWEEN_PASSAGES, CONTENT, RATIONALE_ENDING, TAG_START
+from alignment.labels.case import Case, Part
 from alignment.labels.consensus import consensus
+from alignment.labels.copied_version import CopiedVersion
 from alignment.labels.flags import FLAG_NAME
 from alignment.labels.label import ADJUDICATION, MODEL_LABELLED, current_labels, is_human_feedback, rater_key
 from alignment.labels.messages import plain_text, reply_text
 from alignment.labels.question import Question
 from alignment.labels.records import GROUP_TAG, RECORD_TAG, Listing, Note
 from alignment.labels.scale import Value
-from alignment.labels.verdict import JUDGE_VERSION, TAUGHT, verdict_notes
+from alignment.labels.verdict import JUDGE_DIGEST, JUDGE_VERSION, TAUGHT, verdict_notes
 from alignment.progress import Progress, silent
-from alignment.store import index, registry
+from alignment.stats.wording import counted
+from alignment.store import imports, index, registry
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
 from alignment.store.spans import recorded_spans
-from alignment.store.traces import load_traces
-from alignment.workflows.judging.judges import find_judge, settled_scale
+from alignment.store.trace_files import download_attachments
+from alignment.store.traces import list_turns, load_traces
+from alignment.workflows.judging.judges import JudgeOrName, evidence_for, find_judge, name_of, settled_scale
+from alignment.workflows.judging.lineage import taught_to
+from alignment.workflows.review.sources import find_sources
 
 FORMATS = {"xlsx": "Excel", "csv": "CSV", "jsonl": "JSON Lines"}
 
+Cells = dict[tuple[int, int, str, str], Any]
+
 _BATCH = 500
-_CONTENT = ("trace_id", "id", "request", "reply", "context", "expectations", "group", "conversation_id")
 
 
 @dataclass(frozen=True)
 class Exported:
+    """`without_spans` and `without_attachments` name the traces of which these could not be downloaded."""
+
     path: Path
     traces: int
+    without_spans: list[str] = field(default_factory=list)
+    without_attachments: list[str] = field(default_factory=list)
+
+    @property
+    def summary(self) -> str:
+        lacking = {"text": self.without_spans, "attachments": self.without_attachments}
+        remarks = (
+            f"The {what} of {counted(len(ids), 'trace')} could not be downloaded, such as {ids[0]}."
+            for what, ids in lacking.items()
+            if ids
+        )
+        return " ".join([f"Wrote {counted(self.traces, 'trace')} to {self.path}.", *remarks])
 
 
 def export(
-    store: Store, path: str | PathLike[str], judge: str | None = None, progress: Progress = silent
+    store: Store, path: str | PathLike[str], judge: JudgeOrName | None = None, progress: Progress = silent
 ) -> Exported:
     """Write a .csv, .xlsx or .jsonl file: every trace, or only those with answers under `judge`."""
     path = Path(path)
-    if (extension := path.suffix.lower().removeprefix(".")) not in FORMATS:
+    if path.suffix.lower().removeprefix(".") not in FORMATS:
         raise SamepageError(f"Name a file that ends in .{', .'.join(FORMATS)}, not '{path.name}'.")
     if not path.parent.is_dir():
         raise SamepageError(f"There is no folder '{path.parent}'.")
     # An export that fails half way must not spoil an earlier file of that name.
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         with (draft := Path(folder, path.name)).open("wb") as file:
-            traces = _write(store.fresh(), file, extension, judge, progress)
+            done = _write(store, file, path, name_of(judge) if judge else None, progress)
         draft.replace(path)
-    return Exported(path, traces)
+    return done
 
 
 def export_bytes(store: Store, extension: str, judge: str | None = None) -> bytes:
     file = io.BytesIO()
-    _write(store.fresh(), file, extension, judge, silent)
+    _write(store, file, Path(f"traces.{extension}"), judge, silent)
     return file.getvalue()
 
 
-def _write(store: Store, file: IO[bytes], extension: str, judge: str | None, progress: Progress) -> int:
+def _write(store: Store, file: IO[bytes], path: Path, judge: str | None, progress: Progress) -> Exported:
+    store, extension = store.read_once(), path.suffix.lower().removeprefix(".")
     progress("Reading labels", 0, 0)
     if judge:
         find_judge(store, judge)  # It names the cause if there is no such judge.
-    traces = sorted(index.listings(store, judge), key=lambda trace: (trace.time_ms, trace.trace_id))
+    found = {trace.trace_id: trace for trace in index.listings(store, judge)}
+    if judge and Part.CONVERSATION in find_judge(store, judge).reads:  # Its answers are about all the turns.
+        conversations = {trace.conversation for trace in found.values() if trace.conversation}
+        found |= {turn.trace_id: turn for turn in list_turns(store, conversations)}
+    traces = sorted(found.values(), key=lambda trace: (trace.time_ms, trace.trace_id))
     used = {note.name for trace in traces for note in trace.notes if not note.is_expectation} - {FLAG_NAME}
     names = [judge] if judge else sorted(used)
     questions = {}
     for name in names:
         with suppress(SamepageError):  # Free-text answers have no scale, and so no consensus.
             questions[name] = find_judge(store, name).question
-    whole = _with_content(store, traces, progress)
+    done = Exported(path, len(traces))
+    whole = _with_content(store, traces, done, progress)
+    versions = tuple(version for name in questions for version in _versions(store, name))
     if extension == "jsonl":
         # Registered judges stay behind, so a scale that one of them shapes must go with the labels.
         live = registry.live_versions(store)
         settled = tuple(
             each for name, each in questions.items() if name in live or settled_scale(store, name)
         )
-        for number, (trace, case, spans) in enumerate(whole):
-            file.write(archive.dump_line(_line(trace, case, spans, questions, () if number else settled)))
+        for number, (trace, case, loaded) in enumerate(whole):
+            line = _line(trace, case, questions)
+            if loaded:
+                files = download_attachments(store, loaded)
+                if None in files.values():
+                    done.without_attachments.append(trace.trace_id)
+                pieces = {name: archive.encoded(data) for name, data in files.items() if data is not None}
+                line = replace(line, spans=tuple(recorded_spans(loaded)), attachments=pieces)
+            file.write(
+                archive.dump_line(line if number else replace(line, questions=settled, versions=versions))
+            )
     else:
-        columns = {key for trace in traces for key in _answer_cells(trace, names, questions)}
-        header = [*_CONTENT, *(title for *_, title in sorted(columns))]
-        rows = (_row(trace, case, names, questions, header) for trace, case, _ in whole)
+        cells = {trace.trace_id: _answer_cells(trace, names, questions, versions) for trace in traces}
+        header = [
+            *CONTENT,
+            *(title for *_, title in sorted({key for each in cells.values() for key in each})),
+        ]
+        rows = (_row(trace, case, cells[trace.trace_id], header) for trace, case, _ in whole)
         (write_csv if extension == "csv" else write_excel)(file, header, rows)
-    return len(traces)
+    return done
+
+
+def _versions(store: Store, name: str) -> list[CopiedVersion]:
+    """What each version was taught is kept beside the traces, so a file of them must bring it along."""
+    found = {(each.digest, each.number): each for each in imports.copied_versions(store, name)}
+    if versions := registry.versions(store, name):
+        judge = find_judge(store, name)
+        traces = [item.trace for item in evidence_for(store, judge).labelled]
+        sources = {source.digest: source for source in find_sources(store, judge, traces)}
+        for version in versions:
+            digest, taught = version.definition.digest, taught_to(store, version.definition)
+            source = sources[digest]
+            lapsed = frozenset(
+                trace.trace_id
+                for trace in traces
+                if trace.trace_id not in source.verdicts
+                and any(note.metadata.get(JUDGE_DIGEST) == digest for note in verdict_notes(trace, name))
+            )
+            unfair = replace(taught, trace_ids=taught.trace_ids | source.unfair)
+            copied = CopiedVersion(name, version.number, digest, version.definition.model, unfair, lapsed)
+            found[digest, version.number] = copied
+    return list(found.values())
 
 
 def _with_content(
-    store: Store, traces: Sequence[Listing], progress: Progress
-) -> Iterator[tuple[Listing, Case, list[dict[str, Any]]]]:
+    store: Store, traces: Sequence[Listing], done: Exported, progress: Progress
+) -> Iterator[tuple[Listing, Case, Trace | None]]:
     for start in range(0, len(traces), _BATCH):
         batch = traces[start : start + _BATCH]
         progress("Writing traces", start + len(batch), len(traces))
         loaded = {each.info.trace_id: each for each in load_traces(store, [t.trace_id for t in batch])}
         for trace in batch:
-            if found := loaded.get(trace.trace_id):
-                yield trace, case_of(found), recorded_spans(found)
+            if (found := loaded.get(trace.trace_id)) and found.data.spans:
+                yield trace, case_of(found), found
             else:  # Its spans are gone or yet to come, but its labels still count.
-                yield trace, Case(trace.trace_id), []
+                done.without_spans.append(trace.trace_id)
+                yield trace, Case(trace.trace_id), None
 
 
 def _consensus(trace: Listing, questions: Mapping[str, Question]) -> dict[str, Value | None]:
@@ -115,13 +181,7 @@ def _consensus(trace: Listing, questions: Mapping[str, Question]) -> dict[str, V
     }
 
 
-def _line(
-    trace: Listing,
-    case: Case,
-    spans: list[dict[str, Any]],
-    questions: Mapping[str, Question],
-    settled: tuple[Question, ...],
-) -> archive.Line:
+def _line(trace: Listing, case: Case, questions: Mapping[str, Question]) -> archive.Line:
     return archive.Line(
         trace_id=trace.trace_id,
         time_ms=trace.time_ms,
@@ -131,29 +191,29 @@ def _line(
         tool_calls=case.tool_calls,
         error=case.error,
         conversation=trace.conversation,
-        tags={**({"app_version": trace.app_version} if trace.app_version else {}), **trace.tags},
+        tags=_tags(trace),
         consensus=_consensus(trace, questions),
-        notes=trace.notes,
-        questions=settled,
-        spans=tuple(spans),
+        notes=(*trace.notes, *trace.step_notes),
     )
 
 
-def _row(
-    trace: Listing, case: Case, names: Sequence[str], questions: Mapping[str, Question], header: list[str]
-) -> list[Any]:
+def _tags(trace: Listing) -> dict[str, str]:
+    return {**({"app_version": trace.app_version} if trace.app_version else {}), **trace.tags}
+
+
+def _row(trace: Listing, case: Case, answers: Cells, header: list[str]) -> list[Any]:
     content = (
         trace.trace_id,
         trace.tags.get(RECORD_TAG),
         _request_text(case.inputs),
         None if case.outputs is None else reply_text(case.outputs),
-        "\n\n".join(passage.text for passage in case.passages or ()),
+        [] if case.passages == () else BETWEEN_PASSAGES.join(passage.text for passage in case.passages or ()),
         trace.expectations or None,
         trace.tags.get(GROUP_TAG),
         trace.conversation,
     )
-    cells = {title: value for (*_, title), value in _answer_cells(trace, names, questions).items()}
-    cells |= zip(_CONTENT, content, strict=True)
+    cells = {title: value for (*_, title), value in answers.items()}
+    cells |= zip(CONTENT, content, strict=True)
     return [cells.get(title) for title in header]
 
 
@@ -164,10 +224,10 @@ def _request_text(inputs: Any) -> str | None:
 
 
 def _answer_cells(
-    trace: Listing, names: Sequence[str], questions: Mapping[str, Question]
-) -> dict[tuple[int, int, str, str], Any]:
+    trace: Listing, names: Sequence[str], questions: Mapping[str, Question], versions: Sequence[CopiedVersion]
+) -> Cells:
     """Each key sorts its column into place and ends with its title. Newer notes overwrite older ones."""
-    cells: dict[tuple[int, int, str, str], Any] = {}
+    cells: Cells = {}
     agreed = _consensus(trace, questions)
     for place, name in enumerate(names):
         if name in agreed:
@@ -178,11 +238,12 @@ def _answer_cells(
             value = questions[name].scale.read(note.value) if name in questions else None
             cells[place, order, who, f"{name}: {kind} by {who}"] = note.value if value is None else value
             if note.rationale:
-                cells[place, order, who, f"{name}: {kind} by {who}, rationale"] = note.rationale
-            if TAUGHT in note.metadata:
-                cells[place, order, who, f"{name}: {kind} by {who}, taught on this trace"] = True
-    own_tags = {tag: value for tag, value in trace.tags.items() if not tag.startswith("samepage.")}
-    return cells | {(len(names), 0, "", f"tag: {tag}"): value for tag, value in own_tags.items()}
+                cells[place, order, who, f"{name}: {kind} by {who}{RATIONALE_ENDING}"] = note.rationale
+            taught = (each.taught for each in versions if each.digest == note.metadata.get(JUDGE_DIGEST))
+            if TAUGHT in note.metadata or any(trace.trace_id in each.trace_ids for each in taught):
+                cells[place, order, who, f"{name}: {kind} by {who}{TAUGHT_ENDING}"] = True
+    own_tags = {tag: value for tag, value in _tags(trace).items() if not tag.startswith("samepage.")}
+    return cells | {(len(names), 0, "", TAG_START + tag): value for tag, value in own_tags.items()}
 
 
 def _speaker(note: Note) -> tuple[int, str, str]:

@@ -1,33 +1,37 @@
-"""Importing a file, and undoing that."""
+"""Importing a file."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from os import PathLike
 from pathlib import Path
 
 from alignment.errors import SamepageError
 from alignment.files import mapping
+from alignment.files.proposal import columns_left_out
 from alignment.files.reading import read_file
 from alignment.files.roles import Role, Use
+from alignment.files.table import Table
 from alignment.labels.case import Case
-from alignment.labels.records import HUMAN, IMPORT_KEY, Listing, Note
+from alignment.labels.records import Listing, Note
 from alignment.labels.scale import Value
 from alignment.progress import Progress, silent
-from alignment.stats.wording import counted
-from alignment.store import cache, imports
+from alignment.store import cache, imports, turns
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
-from alignment.store.new_traces import stored_traces, write_traces, written_traces
+from alignment.store.new_traces import expected_case, stored_traces, write_traces, written_traces
 from alignment.store.notes import write_note
 from alignment.store.questions import save_question, saved_questions
-from alignment.store.traces import listing_of, search
+from alignment.store.traces import listing_of
+from alignment.workflows.data.answers import Respellings
+from alignment.workflows.data.counting import things
 from alignment.workflows.data.plan import Choices, Plan, plan_import
+from alignment.workflows.data.undoing import undo_import
 from alignment.workflows.data.whole_traces import holds_whole_traces
 
-Columns = str | Sequence[str]
+__all__ = ["Imported", "import_file", "import_table", "undo_import"]
 
-_DELETE_BATCH = 100  # The most that Databricks takes in one call.
+Columns = str | Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class Imported:
     """What was added. `replaced` of the `labels` took the place of the same rater's earlier one.
 
     `skipped` counts the traces of the file that added nothing, and `skipped_because` says why.
+    `left_out` counts, by reason, the file's answers that are in no column and were not imported.
     `judges` gives the answers that each name takes.
     `run_id` names the import for `undo_import`; it is None if nothing was written.
     """
@@ -50,42 +55,13 @@ class Imported:
     sheet: str | None = None
     other_sheets: Sequence[str] = ()
     unused_columns: Sequence[str] = ()
+    left_out: dict[str, int] = field(default_factory=dict)
+    remarks: Sequence[str] = ()
 
     @property
     def summary(self) -> str:
-        said = [
-            f"Added {things(self.traces, self.labels, self.verdicts)}."
-            if self.run_id
-            else "Nothing was added."
-        ]
-        return " ".join([*said, *remarks(self.replaced, self.skipped_because)])
-
-
-@dataclass(frozen=True)
-class Undone:
-    """`kept` counts the import's traces that stay, because others' labels are on them."""
-
-    file: str
-    traces: int
-    labels: int
-    kept: int
-
-    @property
-    def summary(self) -> str:
-        kept = f" Kept {counted(self.kept, 'trace')} with labels that were added since." if self.kept else ""
-        return f"Removed the {things(self.traces, self.labels)} that came from {self.file}.{kept}"
-
-
-def things(traces: int, labels: int, verdicts: int = 0) -> str:
-    """For example "3 traces, 6 labels and 3 verdicts"."""
-    named = {"trace": traces, "label": labels, "verdict": verdicts}
-    *first, last = [counted(count, noun) for noun, count in named.items() if count] or ["0 traces"]
-    return f"{', '.join(first)} and {last}" if first else last
-
-
-def remarks(replaced: int, skipped: Mapping[str, int]) -> list[str]:
-    changed = [f"Labels that replace the same rater's earlier answer: {replaced:,}."] if replaced else []
-    return [*changed, *(f"Skipped {counted(count, 'row')} with {why}." for why, count in skipped.items())]
+        counts = self.traces, self.labels, self.verdicts
+        return " ".join([f"Added {things(*counts)}." if self.run_id else "Nothing was added.", *self.remarks])
 
 
 def import_file(
@@ -102,6 +78,7 @@ def import_file(
     values: Mapping[str, Value] | None = None,
     sheet: str | None = None,
     existing: bool = False,
+    correction: bool = False,
     progress: Progress = silent,
 ) -> Imported:
     """Add a file's traces, labels and verdicts. It is safe to repeat, and a fault in the file writes nothing.
@@ -109,6 +86,7 @@ def import_file(
     `labels` and `verdicts` give each judge's columns. `uses` names any other column's role; roles left open
     are taken from the columns' names. `values` respells answers, and "" leaves one out.
     `existing` adds answers to stored traces with the same request and reply, and makes no traces.
+    A `correction` may change an earlier import's labels, though no rater is named.
     """
     given = [
         *(Use(column, Role.INPUT) for column in _listed(inputs)),
@@ -131,29 +109,53 @@ def import_file(
         unused = []
     else:
         given = mapping.complete(table, given, ignore)
-        unused = mapping.unused(table, given)
-    choices = Choices(
-        tuple(given), rater, {(None, old): new for old, new in (values or {}).items()}, existing
+        unused = columns_left_out(table, given)
+    respellings: Respellings = {(None, old): new for old, new in (values or {}).items()}
+    done = import_table(
+        store, table, Choices(tuple(given), rater, respellings, existing, correction), progress
     )
-    plan = plan_import(store.fresh(), table, choices, progress)
     others = [other for other in table.sheets if other != table.sheet]
-    return replace(
-        carry_out(store, plan, progress), sheet=table.sheet, other_sheets=others, unused_columns=unused
-    )
+    return replace(done, sheet=table.sheet, other_sheets=others, unused_columns=unused)
 
 
-def carry_out(store: Store, plan: Plan, progress: Progress = silent) -> Imported:
+def import_table(store: Store, table: Table, choices: Choices, progress: Progress = silent) -> Imported:
+    """Import a file that has been read. Imports take turns, and a faulty file does not wait for one."""
+    store = store.fresh()
+    before = _imports_so_far(store)
+    plan = _sound_plan(store, table, choices, progress)
+    progress("Waiting for other imports", 0, 0)
+    with turns.turn(store, turns.IMPORTS):
+        if _imports_so_far(store) != before:
+            plan = _sound_plan(store, table, choices, progress)
+        return _carry_out(store, plan, progress)
+
+
+def _imports_so_far(store: Store) -> list[tuple[str, str]]:
+    return [(each.record.run_id, each.record.status) for each in imports.all_imports(store)]
+
+
+def _sound_plan(store: Store, table: Table, choices: Choices, progress: Progress) -> Plan:
+    plan = plan_import(store, table, choices, progress)
     if plan.problem:
         raise SamepageError(
             f"{plan.problem} Correct the file, or use --value OLD=NEW; a blank NEW leaves it out."
         )
-    store, counts = store.fresh(), plan.counts()
+    if plan.rater_problem:
+        raise SamepageError(
+            f"{plan.rater_problem} If they are another person's, name them with --rater NAME. "
+            "If the file corrects the earlier one, add --correction."
+        )
+    return plan
+
+
+def _carry_out(store: Store, plan: Plan, progress: Progress) -> Imported:
+    counts = plan.counts()
     totals = counts["traces"], counts["labels"], counts["verdicts"]
-    is_unfinished = any(p.key == plan.key and not p.record.is_finished for p in imports.past_imports(store))
     run_id = None
-    if plan.traces or plan.additions or is_unfinished:
-        started = imports.start_import(store, plan.file, plan.key, totals)
+    if plan.traces or plan.additions or any(each.key == plan.key for each in imports.past_imports(store)):
+        started = imports.start_import(store, plan.file, plan.key, plan.content, totals)
         run_id = started.record.run_id
+        imports.keep_versions(store, started, plan.versions)
         write_traces(store, plan.traces, progress)
         for done, (trace, notes) in enumerate(plan.additions, 1):
             progress("Saving labels", done, len(plan.additions))
@@ -165,46 +167,16 @@ def carry_out(store: Store, plan: Plan, progress: Progress = silent) -> Imported
                 save_question(store, question)
         imports.finish_import(store, started, plan.judges)
         cache.forget(store)
-    return Imported(*totals, counts["replaced"], counts["skipped"], dict(plan.skipped), plan.judges, run_id)
-
-
-def undo_import(store: Store, run_id: str | None = None, progress: Progress = silent) -> Undone:
-    """Remove what one import wrote, by default the latest. A trace that has other labels by now stays."""
-    store = store.fresh()
-    undone = next((p for p in imports.past_imports(store) if run_id in (None, p.record.run_id)), None)
-    if undone is None:
-        raise SamepageError(
-            f"'{store.experiment_name}' has no import {f'{run_id} ' if run_id else ''}to undo."
-        )
-    progress("Finding what was imported", 0, 0)
-    traces: list[str] = []
-    notes: list[tuple[str, Note]] = []
-    labels, kept, names_left = 0, 0, set()
-    for trace in (listing_of(found.info) for found in search(store)):
-        own = [note for note in trace.notes if note.metadata.get(IMPORT_KEY) == undone.key]
-        others = [note for note in trace.notes if note.metadata.get(IMPORT_KEY) != undone.key]
-        labels += sum(1 for note in own if note.source_type == HUMAN and not note.is_expectation)
-        if trace.tags.get(IMPORT_KEY) == undone.key:
-            if not any(note.source_type == HUMAN or IMPORT_KEY in note.metadata for note in others):
-                traces.append(trace.trace_id)
-                continue
-            kept += 1
-            own = [note for note in own if not note.is_expectation]  # Later raters saw them.
-        # Deleting a note revives the one that it replaced, which is wrong once it was itself replaced.
-        replaced = {note.overrides for note in others}
-        notes += [(trace.trace_id, n) for n in reversed(own) if not (n.overrides and n.id in replaced)]
-        names_left |= {note.name for note in others}
-    try:
-        for done, (trace_id, note) in enumerate(notes, 1):
-            progress("Removing labels", done, len(notes))
-            store.tracing.delete_assessment(trace_id, note.id)
-        for done in range(0, len(traces), _DELETE_BATCH):
-            progress("Removing traces", min(done + _DELETE_BATCH, len(traces)), len(traces))
-            store.client.delete_traces(store.experiment_id, trace_ids=traces[done : done + _DELETE_BATCH])
-        imports.mark_undone(store, undone, names_left)
-    finally:
-        cache.forget(store)
-    return Undone(undone.file, len(traces), labels, kept)
+    skipped = counts["skipped"], dict(plan.skipped)
+    return Imported(
+        *totals,
+        counts["replaced"],
+        *skipped,
+        plan.judges,
+        run_id,
+        left_out=dict(plan.left_out),
+        remarks=plan.remarks,
+    )
 
 
 def _verify(store: Store, plan: Plan, progress: Progress) -> None:
@@ -218,7 +190,7 @@ def _verify(store: Store, plan: Plan, progress: Progress) -> None:
         progress("Checking what was saved", done, total)
         listing, new = listing_of(trace.info), made.get(trace.info.trace_id)
         is_whole = new is None or (
-            _content(case_of(trace)) == _content(new.case)
+            _content(case_of(trace)) == _content(expected_case(new))
             and new.tags.items() <= listing.tags.items()
             and listing.conversation == new.conversation
         )
@@ -239,7 +211,7 @@ def _has_notes(trace: Listing, notes: Sequence[Note]) -> bool:
     def gist(note: Note) -> object:
         return note.name, note.value, note.source_id, note.rationale
 
-    stored = {note.id: gist(note) for note in trace.notes}
+    stored = {note.id: gist(note) for note in (*trace.notes, *trace.step_notes)}
     return all(stored.get(note.id) == gist(note) for note in notes)
 
 

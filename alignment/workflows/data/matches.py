@@ -14,6 +14,7 @@ from alignment.store.cases import case_of
 from alignment.store.connection import Store
 from alignment.store.new_traces import stored_traces, trace_id_for
 from alignment.store.traces import listing_of, search
+from alignment.workflows.data.whole_traces import whole_trace_key
 
 _BATCH = 500
 
@@ -24,13 +25,20 @@ def match_by_id(store: Store, entries: Sequence[Entry], progress: Progress) -> d
     for start in range(0, len(entries), _BATCH):
         batch = entries[start : start + _BATCH]
         progress("Looking for these traces", start + len(batch), len(entries))
-        ids = {entry.key: (entry.case.trace_id, trace_id_for(store, entry.key)) for entry in batch}
-        traces = stored_traces(store, [each for pair in ids.values() for each in pair if each])
+        ids = {entry.key: _possible_ids(store, entry) for entry in batch}
+        traces = stored_traces(store, [each for possible in ids.values() for each in possible])
         stored = {trace.info.trace_id: listing_of(trace.info) for trace in traces}
-        for key, (own, made) in ids.items():
-            if listing := stored.get(own) or stored.get(made):
+        for key, possible in ids.items():
+            if listing := next(filter(None, map(stored.get, possible)), None):
                 found[key] = listing
     return found
+
+
+def _possible_ids(store: Store, entry: Entry) -> list[str]:
+    """An export may have been imported before in its other form, as a spreadsheet or as whole traces."""
+    own = entry.case.trace_id
+    keys = dict.fromkeys([entry.key, *([digest(own, 0), whole_trace_key(own)] if own else [])])
+    return [*([own] if own else []), *(trace_id_for(store, key) for key in keys)]
 
 
 def match_by_text(store: Store, entries: Sequence[Entry], progress: Progress) -> dict[str, Listing]:

@@ -1,26 +1,30 @@
 """What importing a file would write. Making a plan changes nothing."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from graphlib import CycleError, TopologicalSorter
 
 from alignment.errors import SamepageError
 from alignment.files import mapping
-from alignment.files.entries import Entry, content_key, read_entries, speaker_of
+from alignment.files.entries import UNNAMED, Entry, content_key, read_entries, speaker_of
 from alignment.files.limits import check_for_server
 from alignment.files.roles import ANSWER_ROLES, Use
-from alignment.files.table import Table
+from alignment.files.spreadsheets import was_cut
+from alignment.files.table import Table, leaf
+from alignment.files.tools.unfolding import NOT_SUBMITTED
+from alignment.labels.copied_version import CopiedVersion
 from alignment.labels.digest import digest
-from alignment.labels.flags import FLAG_NAME
 from alignment.labels.question import Question
-from alignment.labels.records import HUMAN, IMPORT_KEY, LLM_JUDGE, Listing, Note
-from alignment.labels.scale import Scale, Value, spelling
+from alignment.labels.records import IMPORT_KEY, Listing, Note
+from alignment.labels.scale import Scale, spelling
 from alignment.progress import Progress, silent
+from alignment.stats.wording import counted
+from alignment.store import databricks, imports
 from alignment.store.connection import Store
 from alignment.store.new_traces import NewTrace, trace_id_for
-from alignment.store.notes import note_id
+from alignment.workflows.data import merging
 from alignment.workflows.data.answers import Answers, Respellings, read_answers
+from alignment.workflows.data.counting import count_notes, kind_of
 from alignment.workflows.data.matches import match_by_id, match_by_text
 from alignment.workflows.data.whole_traces import holds_whole_traces, read_whole_traces
 from alignment.workflows.desk.labeling import checked_rater
@@ -29,20 +33,30 @@ from alignment.workflows.judging.judges import checked_name, judge_names, settle
 
 @dataclass(frozen=True)
 class Choices:
-    """`rater` names labels whose rater the file does not. `existing` makes no traces, and matches by text."""
+    """How to read a file. `rater` names labels whose rater the file does not.
+
+    `existing` makes no traces, and matches by text. A `correction` may change labels that have no rater.
+    """
 
     uses: tuple[Use, ...] = ()
     rater: str | None = None
     respellings: Respellings = field(default_factory=dict)
     existing: bool = False
+    correction: bool = False
 
 
 @dataclass
 class Plan:
-    """`additions` are notes for traces that are stored already. `skipped` counts rows, by reason."""
+    """What an import would write. `additions` are notes for traces that are stored already.
+
+    `skipped` counts rows and `left_out` answers, by reason. `unnamed` counts the labels that would replace
+    others, though neither names its rater. `withdrawn` counts stored answers whose column was misread, and
+    `overruled` the traces on which an earlier import's final label outranks this file's labels.
+    """
 
     file: str
     key: str
+    content: str
     entries: list[Entry]
     answers: dict[str, Answers]
     questions: list[Question]
@@ -50,11 +64,43 @@ class Plan:
     traces: list[NewTrace] = field(default_factory=list)
     additions: list[tuple[Listing, list[Note]]] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
+    left_out: Counter[str] = field(default_factory=Counter)
+    versions: list[CopiedVersion] = field(default_factory=list)
+    unnamed: int = 0
+    withdrawn: int = 0
+    overruled: int = 0
 
     @property
     def problem(self) -> str | None:
         """Why it cannot be carried out, where choosing other values would help."""
         return next(filter(None, (answers.problem for answers in self.answers.values())), None)
+
+    @property
+    def rater_problem(self) -> str | None:
+        if not self.unnamed:
+            return None
+        return (
+            f"This file would change {counted(self.unnamed, 'label')} of an earlier one, "
+            "and does not say who gave its labels."
+        )
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a person should know besides the counts, in sentences."""
+        replaced = self.counts()["replaced"]
+        said = {
+            f"Labels that replace the same rater's earlier answer: {replaced:,}.": replaced,
+            f"Earlier answers taken back, because their column now has another role: {self.withdrawn:,}.": (
+                self.withdrawn
+            ),
+            f"On {counted(self.overruled, 'trace')}, a final label from an earlier import overrules these "
+            "labels. If it should not, undo that import.": self.overruled,
+        }
+        return [
+            *(sentence for sentence, count in said.items() if count),
+            *(f"Skipped {counted(count, 'row')} with {why}." for why, count in self.skipped.items()),
+            *(f"Left out {counted(count, 'answer')} {why}." for why, count in self.left_out.items()),
+        ]
 
     def notes(self) -> Iterator[Note]:
         for notes in (*(trace.notes for trace in self.traces), *(notes for _, notes in self.additions)):
@@ -62,9 +108,9 @@ class Plan:
 
     def counts(self) -> Counter[str]:
         found = Counter(traces=len(self.traces), skipped=self.skipped.total())
-        found.update(_kind(note) for note in self.notes())
+        found.update(count_notes(list(self.notes())))
         added = (note for _, notes in self.additions for note in notes)
-        found["replaced"] = sum(1 for note in added if note.overrides and _kind(note) == "labels")
+        found["replaced"] = sum(1 for note in added if note.overrides and kind_of(note) == "labels")
         return found
 
 
@@ -72,8 +118,9 @@ def plan_import(store: Store, table: Table, choices: Choices, progress: Progress
     progress("Checking the rows", 0, 0)
     empty = 0
     questions: list[Question] = []
+    versions: list[CopiedVersion] = []
     if holds_whole_traces(table):
-        entries, questions = read_whole_traces(table)
+        entries, questions, versions = read_whole_traces(table)
     else:
         mapping.check(table, choices.uses)
         _check_judge_names(store, [use for use in choices.uses if use not in table.declared])
@@ -82,32 +129,58 @@ def plan_import(store: Store, table: Table, choices: Choices, progress: Progress
         raise SamepageError("No row has a request or a reply in the chosen columns.")
     answers = read_answers(store, entries, choices.respellings)
     said = {entry.key: said_in(entry, answers) for entry in entries}
-    key = digest(sorted(digest(key, [_gist(note) for note in notes]) for key, notes in said.items()))
-    plan = Plan(table.name, key, entries, answers, questions, _countable(store, answers, entries, questions))
+    content = digest(sorted(digest(key, [_gist(note) for note in notes]) for key, notes in said.items()))
+    judges = _countable(store, answers, entries, questions)
+    plan = Plan(table.name, imports.key_for(store, content), content, entries, answers, questions, judges)
+    plan.left_out += Counter(table.left_out) + Counter({NOT_SUBMITTED: sum(each.drafts for each in entries)})
     stored = match_by_id(store, entries, progress)
     if choices.existing:
         stored |= match_by_text(store, [entry for entry in entries if entry.key not in stored], progress)
     if empty:
         plan.skipped["no request or reply"] = empty
+    ids = {e.key: stored[e.key].trace_id if e.key in stored else trace_id_for(store, e.key) for e in entries}
+    moved = {entry.case.trace_id: ids[entry.key] for entry in entries if entry.case.trace_id}
+    plan.versions = [version.moved(moved) for version in versions]
+    misread = merging.misread(
+        [(listing, said[key]) for key, listing in stored.items()],
+        [name for use in choices.uses for name in (use.column, leaf(use.column))],
+        {each.key for each in imports.past_imports(store) if each.file == table.name},
+    )
     for entry in entries:
         if listing := stored.get(entry.key):
-            if notes := _new_notes(plan, entry, said[entry.key], listing):
-                plan.additions.append((listing, notes))
+            wrong = misread.get(listing.trace_id, [])
+            notes = _new_notes(plan, entry, said[entry.key], listing, moved)
+            plan.unnamed += sum(
+                bool(n.overrides) and UNNAMED in n.metadata for n in notes if not choices.correction
+            )
+            plan.withdrawn += len(wrong)
+            plan.overruled += not entry.notes and merging.is_overruled(said[entry.key], listing, wrong)
+            if notes := [*notes, *(merging.withdrawal(note, plan.key) for note in wrong)]:
+                plan.additions.append((listing, _marked(plan, notes)))
             else:
                 plan.skipped["nothing new"] += 1
         elif choices.existing or not (entry.has_content or entry.time_ms):
             plan.skipped["no matching trace"] += 1
         else:
-            if store.uri.startswith("http"):
-                check_for_server([entry.case.inputs, entry.case.outputs], entry.place)
-            plan.traces.append(_new_trace(plan, entry, said[entry.key], trace_id_for(store, entry.key)))
+            _check_storable(store, entry)
+            notes = _new_notes(plan, entry, said[entry.key], Listing(trace_id=ids[entry.key]), moved)
+            plan.traces.append(_new_trace(plan, entry, notes, ids[entry.key]))
     if not stored and not plan.traces:
         raise SamepageError(f"No row matches a trace of the experiment '{store.experiment_name}'.")
-    if plan.traces and store.is_databricks:
-        raise SamepageError(
-            "On Databricks, an import can add labels to existing traces, but not make traces."
-        )
     return plan
+
+
+def _check_storable(store: Store, entry: Entry) -> None:
+    case = entry.case
+    if store.uri.startswith("http"):
+        check_for_server([case.inputs, case.outputs], entry.place)
+    if entry.attachments and databricks.trace_tables(store):
+        raise SamepageError(f"{entry.place} has attachments, which a trace in Unity Catalog cannot hold.")
+    request = case.inputs.values() if isinstance(case.inputs, dict) else ()
+    if any(map(was_cut, (*request, case.outputs, *(passage.text for passage in case.passages or ())))):
+        raise SamepageError(
+            f"{entry.place} has text that was cut at Excel's limit. Import a CSV or JSON Lines export."
+        )
 
 
 def _check_judge_names(store: Store, uses: Sequence[Use]) -> None:
@@ -139,7 +212,7 @@ def _countable(
 ) -> dict[str, str]:
     """What each name takes, for those whose answers make a scale, which is what the screens need."""
     values: dict[str, list[object]] = {}
-    for note in (note for entry in entries for note in entry.notes if _kind(note) in ("labels", "verdicts")):
+    for note in (note for entry in entries for note in entry.notes if _is_answer(note)):
         values.setdefault(note.name, []).append(note.value)
     brought = {question.judge: question.scale for question in questions}
     scales = {
@@ -150,72 +223,38 @@ def _countable(
     return {name: scale.allowed for name, scale in scales.items() if scale}
 
 
-def _new_trace(plan: Plan, entry: Entry, said: list[Note], trace_id: str) -> NewTrace:
-    notes = _new_notes(plan, entry, said, Listing(trace_id=trace_id))
-    tags = {**entry.tags, IMPORT_KEY: plan.key}
-    case = replace(entry.case, trace_id=trace_id)
-    return NewTrace(case, tuple(notes), tags, entry.conversation, entry.time_ms, entry.spans)
+def _is_answer(note: Note) -> bool:
+    return not note.span_id and (kind_of(note) == "verdicts" or (kind_of(note) == "labels" and note.valid))
 
 
-def _new_notes(plan: Plan, entry: Entry, said: list[Note], trace: Listing) -> list[Note]:
-    notes = _with_history(entry, trace) if entry.notes else _from_cells(plan, said, trace)
-    return [replace(note, metadata={**note.metadata, IMPORT_KEY: plan.key}) for note in notes]
+def _new_trace(plan: Plan, entry: Entry, notes: list[Note], trace_id: str) -> NewTrace:
+    return NewTrace(
+        replace(entry.case, trace_id=trace_id),
+        tuple(_marked(plan, notes)),
+        {**entry.tags, IMPORT_KEY: plan.key},
+        entry.conversation,
+        entry.time_ms,
+        entry.spans,
+        entry.attachments,
+    )
 
 
-def _with_history(entry: Entry, trace: Listing) -> list[Note]:
-    """Ids are unique across a store, so a copy of a trace needs its own."""
-    is_original = trace.trace_id == entry.case.trace_id
-    ids = {note.id: note.id if is_original else note_id(trace.trace_id, note.id) for note in entry.notes}
-    known = {note.id for note in trace.notes}
-    # The store takes every note as valid until another overrides it, so that order must be kept, and
-    # a replaced note whose successor is not in the file must be left out.
-    replaced = {note.overrides for note in entry.notes}
-    kept = {note.id: note for note in entry.notes if note.valid or note.id in replaced}
-    order = TopologicalSorter({note.id: kept.keys() & {note.overrides} for note in kept.values()})
-    try:
-        ordered = [kept[each] for each in order.static_order()]
-    except CycleError as error:
-        raise SamepageError(f"{entry.place} has labels that override each other in a circle.") from error
+def _new_notes(
+    plan: Plan, entry: Entry, said: list[Note], trace: Listing, trace_ids: Mapping[str, str]
+) -> list[Note]:
+    if entry.notes:
+        return merging.with_history(entry, trace, trace_ids)
+    return merging.from_cells(said, trace, plan.key, {name: a.scale for name, a in plan.answers.items()})
+
+
+def _marked(plan: Plan, notes: list[Note]) -> list[Note]:
     return [
-        replace(note, id=ids[note.id], overrides=ids[note.overrides] if note.overrides in kept else None)
-        for note in ordered
-        if ids[note.id] not in known
+        replace(
+            note, metadata={k: v for k, v in note.metadata.items() if k != UNNAMED} | {IMPORT_KEY: plan.key}
+        )
+        for note in notes
     ]
-
-
-def _from_cells(plan: Plan, said: list[Note], trace: Listing) -> list[Note]:
-    """A changed answer replaces its rater's earlier one. An old file never undoes an edit made since."""
-    history: dict[object, list[Note]] = {}
-    for note in trace.notes:
-        history.setdefault(speaker_of(note), []).append(note)
-    notes = []
-    for note in said:
-        own_id = note_id(trace.trace_id, plan.key, speaker_of(note))
-        earlier = history.get(speaker_of(note), [])
-        standing = next((other for other in reversed(earlier) if other.valid), None)
-        known = [other for other in earlier if other.id == own_id or _repeats(note, other, plan)]
-        is_corrected_back = standing and IMPORT_KEY in standing.metadata and standing not in known
-        if not known or (is_corrected_back and all(other.id != own_id for other in known)):
-            notes.append(replace(note, id=own_id, overrides=standing.id if standing else None))
-    return notes
-
-
-def _repeats(note: Note, stored: Note, plan: Plan) -> bool:
-    if note.rationale and content_key(note.rationale) != content_key(stored.rationale):
-        return False
-    if note.is_expectation or not isinstance(stored.value, Value):
-        return bool(content_key(note.value) == content_key(stored.value))
-    read = scale.read if (scale := plan.answers[note.name].scale) else spelling
-    return read(note.value) == read(stored.value)
 
 
 def _gist(note: Note) -> object:
     return note.id, speaker_of(note), content_key(note.value), content_key(note.rationale)
-
-
-def _kind(note: Note) -> str:
-    if note.is_expectation or note.error or note.name == FLAG_NAME:
-        return "other"
-    if note.source_type == HUMAN:
-        return "labels" if note.valid else "other"
-    return "verdicts" if note.source_type == LLM_JUDGE else "other"

@@ -1,5 +1,6 @@
 """Files that hold whole traces, and so need no mapping: MLflow's trace JSON, and our own export."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +13,13 @@ from alignment.files.entries import Entry
 from alignment.files.limits import check_value
 from alignment.files.table import Row, Table, unpacked
 from alignment.labels.case import Case
+from alignment.labels.copied_version import CopiedVersion
 from alignment.labels.digest import digest
 from alignment.labels.question import Question
 from alignment.store.cases import case_of
 from alignment.store.spans import recorded_spans
+from alignment.store.step_feedback import with_root
+from alignment.store.trace_files import ATTACHMENT_ID
 from alignment.store.traces import listing_of
 
 _MALFORMED = (MlflowException, AttributeError, KeyError, TypeError, ValueError, RecursionError)
@@ -25,9 +29,14 @@ def holds_whole_traces(table: Table) -> bool:
     return archive.is_line(table.rows[0]) or _mlflow_json(table.rows[0]) is not None
 
 
-def read_whole_traces(table: Table) -> tuple[list[Entry], list[Question]]:
+def whole_trace_key(trace_id: str) -> str:
+    return digest("trace id", trace_id)
+
+
+def read_whole_traces(table: Table) -> tuple[list[Entry], list[Question], list[CopiedVersion]]:
     entries: dict[str, Entry] = {}
     questions: list[Question] = []
+    versions: list[CopiedVersion] = []
     is_ours = archive.is_line(table.rows[0])
     for row in table.rows:
         try:
@@ -35,6 +44,7 @@ def read_whole_traces(table: Table) -> tuple[list[Entry], list[Question]]:
                 line = archive.load_line(row)
                 entry = _from_line(row.place, line)
                 questions += line.questions
+                versions += line.versions
             else:
                 entry = _from_mlflow(row)
         except _MALFORMED as error:
@@ -42,11 +52,11 @@ def read_whole_traces(table: Table) -> tuple[list[Entry], list[Question]]:
         check_value([entry.case.inputs, entry.case.outputs], row.place)
         # Expectations are among the notes, with their authors.
         entry.case = replace(entry.case, expectations={}, steps=entry.case.steps[:1])
-        entry.key = digest("trace id", entry.case.trace_id)
+        entry.key = whole_trace_key(entry.case.trace_id)
         if earlier := entries.get(entry.key):  # Two exports were joined.
             entry.notes = list({note.id: note for note in (*earlier.notes, *entry.notes)}.values())
         entries[entry.key] = entry
-    return list(entries.values()), questions
+    return list(entries.values()), questions, versions
 
 
 def _mlflow_json(row: Row) -> dict[str, Any] | None:
@@ -58,17 +68,18 @@ def _mlflow_json(row: Row) -> dict[str, Any] | None:
 
 
 def _from_mlflow(row: Row) -> Entry:
-    trace = Trace.from_dict(_mlflow_json(row) or {})
+    trace = with_root(Trace.from_dict(_mlflow_json(row) or {}))
     if not trace.data.spans:
         raise SamepageError(f"{row.place} is a trace without spans, so it has no request or reply.")
     listing = listing_of(trace.info)
+    notes = (*listing.notes, *listing.step_notes)
     version = {"app_version": listing.app_version} if listing.app_version else {}
     return Entry(
         row.place,
         case_of(trace),
         tags={**version, **listing.tags},
         conversation=listing.conversation,
-        notes=[replace(note, id=note.id or f"{row.place}/{n}") for n, note in enumerate(listing.notes)],
+        notes=[replace(note, id=note.id or f"{row.place}/{n}") for n, note in enumerate(notes)],
         time_ms=listing.time_ms,
         spans=recorded_spans(trace),
     )
@@ -81,7 +92,17 @@ def _from_line(place: str, line: archive.Line) -> Entry:
         info = TraceInfo(line.trace_id, TraceLocation.from_experiment_id("0"), 0, TraceState.OK)
         trace = Trace(info, TraceData([Span.from_dict(span) for span in line.spans]))
         recorded, spans = case_of(trace), recorded_spans(trace)
-        if replace(recorded, steps=()) != case:
+        root = next((span for span in trace.data.spans if span.parent_id is None), recorded)
+        # An earlier release may have read less from the same spans, and then wrote the root's own values.
+        if line.inputs not in (recorded.inputs, root.inputs) or line.outputs not in (
+            recorded.outputs,
+            root.outputs,
+        ):
             raise SamepageError(f"{place} was edited, but its `spans` were not. Remove them, or edit both.")
         case = recorded
-    return Entry(place, case, "", dict(line.tags), line.conversation, [], line.notes, line.time_ms, spans)
+    if not all(re.fullmatch(ATTACHMENT_ID, name) for name in line.attachments):
+        raise SamepageError(f"{place} has an attachment whose id is no UUID.")
+    files = {name: archive.decoded(pieces) for name, pieces in line.attachments.items()}
+    return Entry(
+        place, case, "", dict(line.tags), line.conversation, [], line.notes, line.time_ms, spans, files
+    )

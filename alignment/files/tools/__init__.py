@@ -1,0 +1,27 @@
+"""Exports of other tools, and Samepage's own spreadsheets, turned into plain tables.
+
+Each module has a `TOOL`, says whether it `wrote` a row, and can `unfold` a table of such rows.
+"""
+
+from alignment.errors import SamepageError
+from alignment.files.limits import check_value
+from alignment.files.table import Table
+from alignment.files.tools import argilla, label_studio, langfuse, langsmith, own_sheet, promptfoo
+from alignment.files.tools.unfolding import Unfolding
+
+
+def unfolded(table: Table) -> Table:
+    """Give each name under which a tool keeps answers a column of its own. Other tables stay as they are."""
+    for tool in (own_sheet, label_studio, langfuse, langsmith, argilla, promptfoo):
+        if tool.wrote(table.rows[0].fields):
+            unfolding = Unfolding(table)
+            try:
+                tool.unfold(unfolding)
+            except (AttributeError, KeyError, TypeError, ValueError) as error:
+                raise SamepageError(
+                    f"{unfolding.place} is not in the form that {tool.TOOL} exports."
+                ) from error
+            for row in unfolding.rows:
+                check_value(row.fields, row.place)
+            return unfolding.table()
+    return table
