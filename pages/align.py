@@ -72,7 +72,7 @@ job = find_job(job_key(store, judge.name))
 with st.container(border=True):
     top = st.container()
     with st.expander("Options: optimizer, models and cap", icon=":material/settings:", key="align_options"):
-        options, cap = options_input(judge), cap_input(store, judge.name)
+        options, cap = options_input(store, judge), cap_input(store, judge.name)
     with top:
         if fold_showing(job) or not show_job(job):
             offer_alignment(options, cap)

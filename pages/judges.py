@@ -39,10 +39,20 @@ store = current_store()
 def show_question(judge: JudgeState) -> None:
     st.subheader("What experts are asked", anchor=False)
     question = judge.question
-    key = f"{judge.name}_{question.version}"
-    text = st.text_area("Question", question.text, max_chars=MAX_QUESTION_CHARS, key=f"question_{key}")
+    key = f"{store.experiment_id}_{judge.name}_{question.version}"
+    text = st.text_area(
+        "Question",
+        question.text,
+        max_chars=MAX_QUESTION_CHARS,
+        key=f"question_{key}",
+        persist_state="session",
+    )
     guidance = st.text_area(
-        "Guidance", question.guidance, max_chars=MAX_GUIDANCE_CHARS, key=f"guidance_{key}"
+        "Guidance",
+        question.guidance,
+        max_chars=MAX_GUIDANCE_CHARS,
+        key=f"guidance_{key}",
+        persist_state="session",
     )
     try:
         edited = replace(
@@ -116,7 +126,8 @@ def show_new(waiting: JudgeState | None) -> None:
 
 def show_skipped() -> None:
     if skipped := registry.skipped(store):
-        with st.expander(f"{counted(len(skipped), 'other scorer')} that Samepage leaves alone"):
+        title = f"{counted(len(skipped), 'other scorer')} that Samepage leaves alone"
+        with st.expander(title, expanded=any(each.is_broken for each in skipped.values())):
             for each in skipped.values():
                 st.markdown(f"**{plain(each.name)}**: {plain(each.reason)}")
 

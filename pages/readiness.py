@@ -36,7 +36,8 @@ def offer_scoring() -> None:
         cap = cap_input(store, judge.name)
     with button:
         forecast, work = (partial(each, store, judge.name) for each in (forecast_score, score))
-        offer_run(store, judge, "Run the judge", cap, forecast, work, key=scoring_key)
+        if not show_job(find_job(scoring_key)):
+            offer_run(store, judge, "Run the judge", cap, forecast, work, key=scoring_key)
 
 
 def start_copying(strays: Strays) -> None:
@@ -83,7 +84,8 @@ if evidence.teach or evidence.held_out:
         st.markdown("**Which answers.** A judge needs both passes and failures.")
         show(balance_chart(evidence), "The share of each answer on the teach and held-out sides", "balance")
 
-show_job(find_job(scoring_key))
+if all(check.key != "unscored" for check in found.checks):  # Else it is shown beside its button.
+    show_job(find_job(scoring_key))
 is_busy = show_job(find_job(copying_key))
 met = [check for check in found.checks if check.status is Status.MET]
 if unmet := [check for check in found.checks if check not in met]:

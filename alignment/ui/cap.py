@@ -12,7 +12,7 @@ from alignment.ui.session import choice, choose
 from alignment.workflows.teaching.resuming import stopped_cap
 
 _LABELS = {"calls": "Cap on calls", "tokens": "Cap on tokens", "dollars": "Cap in dollars"}
-_CLEARED = "none"
+CLEARED = "none"  # In the URL, for a field that was emptied and must not go back to its starting value.
 
 
 def cap_input(store: Store, judge: str) -> Cap | SamepageError:
@@ -31,13 +31,13 @@ def _limit_input(unit: str, default: float | None) -> float | None:
     name = f"max_{unit}"
     if chosen := choice(name):
         with suppress(ValueError):
-            default = None if chosen == _CLEARED else float(chosen)
+            default = None if chosen == CLEARED else float(chosen)
     # A link may say "inf", which the field cannot show. Zero is refused with a message.
     st.session_state[name] = default if default is None or abs(default) < 1e15 else 0.0
 
     def keep() -> None:
         typed = st.session_state[name]
-        choose(name, _CLEARED if typed is None else f"{typed:.15g}")
+        choose(name, CLEARED if typed is None else f"{typed:.15g}")
 
     choose(name, chosen)
     # It has no least value, since the browser would then hold a smaller one back and the job would have none.

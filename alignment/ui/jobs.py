@@ -34,7 +34,8 @@ def show_job(job: Job | None) -> bool:
         return True
     if job and has_news(job):
         with st.container(horizontal=True, vertical_alignment="center"):
-            show_ending(job)
+            with st.container(width="stretch"):
+                show_ending(job)
             forget = _watched().discard
             st.button("Dismiss", key=f"dismiss_{job.id}", type="tertiary", on_click=forget, args=(job.id,))
     return False

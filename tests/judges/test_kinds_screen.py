@@ -17,11 +17,10 @@ def type_into(page, label, text):
 
 def test_choosing_a_builtin_then_exporting_and_importing_it(app, store, page):
     page.goto(app.url(store, "judges"))
+    expect(page.get_by_text("It uses OPENAI_API_KEY")).to_be_visible()
     page.get_by_text("A built-in", exact=True).click()
     page.get_by_text("ConversationalGuidelines", exact=True).click()
     type_into(page, "Guidelines, one to a line", "Never quote a price.")
-    expect(page.get_by_label("Model name")).to_have_value("gpt-4.1-mini")  # OpenAI's key is set.
-    type_into(page, "Model name", "")
     page.get_by_role("button", name="Create the judge").click()
     expect(page.get_by_role("alert")).to_have_text("Type the model's name.")
     type_into(page, "Model name", "gpt-4o")
@@ -41,6 +40,14 @@ def test_choosing_a_builtin_then_exporting_and_importing_it(app, store, page):
     copy = find_judge(store, "copy")
     assert copy.live.definition.builtin == "ConversationalGuidelines"
     assert "Never quote a price." in copy.question.guidance
+
+    page.get_by_role("tab", name="New judge").click()
+    page.get_by_text("A file", exact=True).click()
+    page.locator("input[type=file]").set_input_files({**file, "buffer": file["buffer"].replace(b"4o", b"5")})
+    type_into(page, "Name (optional)", "copy")
+    page.get_by_role("button", name="Import the judge").click()
+    page.get_by_role("button", name="Make it live").click()
+    expect(page.get_by_text("Version 2 is live. It has not been measured.")).to_be_visible()
 
 
 def test_a_judge_that_cannot_run_yet_is_offered_what_it_lacks(app, store, page):

@@ -93,4 +93,11 @@ def test_failed_calls_are_shown_and_options_survive_a_reload_and_another_screen(
     main.get_by_role("button", name=start).click()
     expect(alert.get_by_text("Stopped at the cap of $0.0005")).to_be_visible()
     page.goto(app.url(store, "align", judge=JUDGE))
-    expect(main.get_by_text("The cap of $0.0005 will likely")).to_be_visible()
+    expect_options(0.0005)
+
+    open_screen("Judges")
+    main.get_by_text("Change the model").click()
+    type_into(page, "Model name", "gpt-4.1-nano")
+    press(page, "Use this model")
+    press(page, "Measure it first")
+    expect(main.get_by_text("Traces go to openai:/gpt-4.1-mini and openai:/gpt-4.1-nano.")).to_be_visible()

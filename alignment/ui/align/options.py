@@ -10,6 +10,7 @@ from alignment.errors import SamepageError
 from alignment.judges.usage import Cap, Usage
 from alignment.optimizers.catalog import OPTIMIZERS, optimizers_for
 from alignment.store.connection import Store
+from alignment.ui.cap import CLEARED
 from alignment.ui.jobs import show_job
 from alignment.ui.session import choice, choose
 from alignment.ui.text import plain
@@ -17,7 +18,9 @@ from alignment.workflows.jobs import Job, find_job, start_job
 from alignment.workflows.judging.judges import JudgeState
 from alignment.workflows.teaching.aligning import job_key
 from alignment.workflows.teaching.forecasting import forecast_sentence
+from alignment.workflows.teaching.resuming import stopped_request
 
+EMBEDDER = "Such as openai:/text-embedding-3-small"
 MODEL_HELP = "Such as openai:/gpt-4.1-nano. For a judge with an address of its own, a model's name there."
 
 
@@ -29,20 +32,25 @@ class Options:
     model: str | None = None
 
 
-def options_input(judge: JudgeState) -> Options:
+def options_input(store: Store, judge: JudgeState) -> Options:
+    """Ask for the options. They start from those of a stopped alignment, so that Align resumes it."""
     definition = judge.require_live().definition
-    usable = optimizers_for(definition)
+    usable, stopped = optimizers_for(definition), stopped_request(store, judge.name) or Options("")
     left, right = st.columns(2, gap="large")
     with left:
         captions = [OPTIMIZERS[name] for name in usable]
-        kept = _kept(judge, "optimizer", lambda chosen: chosen if chosen in usable else usable[0])
+        kept = _kept(judge, "optimizer", lambda o: o if o in usable else usable[0], stopped.optimizer)
         optimizer = st.radio("Optimizer", usable, captions=captions, **kept)
     if definition.is_embedded:
         return Options(optimizer)
     with right:
-        model = model_name_input(judge, "model", "Model that judges", "The judge's own")
-        writer = model_name_input(judge, "writer", "Model that writes the guidelines", "The one that judges")
-        embedder = embedder_input(judge, "embedder", "Embedding model") if optimizer == "memalign" else None
+        model = model_name_input(judge, "model", "Model that judges", "The judge's own", stopped.model)
+        label, embedder = "Model that writes the guidelines", None
+        writer = model_name_input(judge, "writer", label, "The one that judges", stopped.reflection_model)
+        if optimizer == "memalign":
+            embedder = model_name_input(
+                judge, "embedder", "Embedding model", EMBEDDER, stopped.embedding_model
+            )
     return Options(optimizer, writer, embedder, model)
 
 
@@ -50,19 +58,15 @@ def optimizers_input(judge: JudgeState) -> list[str]:
     usable = optimizers_for(judge.require_live().definition)
     offered = list(dict.fromkeys([*usable, *(each for each in OPTIMIZERS if each != "head")]))
     kept = _kept(
-        judge,
-        "optimizers",
-        lambda chosen: [o for o in offered if o in chosen.split(",")] if chosen else usable[:1],
+        judge, "optimizers", lambda chosen: [o for o in offered if o in chosen.split(",")], usable[0]
     )
     return st.pills("Optimizers", offered, selection_mode="multi", **kept)
 
 
-def embedder_input(judge: JudgeState, option: str, label: str) -> str | None:
-    return model_name_input(judge, option, label, "Such as openai:/text-embedding-3-small")
-
-
-def model_name_input(judge: JudgeState, option: str, label: str, placeholder: str) -> str | None:
-    typed: str = st.text_input(label, placeholder=placeholder, help=MODEL_HELP, **_kept(judge, option, str))
+def model_name_input(
+    judge: JudgeState, option: str, label: str, hint: str, start: str | None = None
+) -> str | None:
+    typed: str = st.text_input(label, placeholder=hint, help=MODEL_HELP, **_kept(judge, option, str, start))
     return typed.strip() or None
 
 
@@ -71,15 +75,15 @@ def option_name(judge: str, option: str) -> str:
     return f"{judge}.{option}"
 
 
-def _kept(judge: JudgeState, option: str, read: Callable[[str], object]) -> dict[str, Any]:
+def _kept(judge: JudgeState, option: str, read: Callable[[str], object], start: str | None) -> dict[str, Any]:
     """Return the arguments of a widget whose value survives a reload and a visit to another screen."""
     name = option_name(judge.name, option)
     choose(name, choice(name))
-    st.session_state[name] = read(choice(name) or "")
+    st.session_state[name] = read("" if choice(name) == CLEARED else choice(name) or start or "")
 
     def keep() -> None:
         value = st.session_state[name]
-        choose(name, (",".join(value) or "none") if isinstance(value, list) else value or None)
+        choose(name, (",".join(value) if isinstance(value, list) else value) or CLEARED)
 
     return {"key": name, "on_change": keep}
 

@@ -10,7 +10,7 @@ from alignment.judges.usage import Cap
 from alignment.stats.wording import moment, number, percent
 from alignment.store.connection import Store
 from alignment.ui import screens
-from alignment.ui.align.options import Options, embedder_input, model_name_input, offer_run, optimizers_input
+from alignment.ui.align.options import EMBEDDER, Options, model_name_input, offer_run, optimizers_input
 from alignment.ui.charts.studies import contest_chart, curve_chart
 from alignment.ui.charts.style import show
 from alignment.ui.text import plain
@@ -42,7 +42,7 @@ def show_contest(store: Store, judge: JudgeState, options: Options, cap: Cap | S
     with left:
         optimizers, embedder = optimizers_input(judge), None
         if "memalign" in optimizers:
-            embedder = embedder_input(judge, "embedder_to_try", "Embedding model for memalign")
+            embedder = model_name_input(judge, "embedder_to_try", "Embedding model for memalign", EMBEDDER)
     with right:
         label = "Models to try beside the judge's own, between commas"
         typed = model_name_input(judge, "models", label, "Such as openai:/gpt-4.1-nano") or ""

@@ -77,7 +77,7 @@ def show_new_judge_form(store: Store, waiting: JudgeState | None) -> None:
         )
         if {Part.PASSAGES, Part.TRACE, Part.CONVERSATION}.isdisjoint(reads) and _has_passages(store):
             st.markdown("Your traces hold **retrieved passages**. Choose them if the question is about them.")
-        scale = scale_input("new", waiting.scale if waiting else None)
+        scale = scale_input(_kept("scale")["key"], waiting.scale if waiting else None)
         model = model_input(store, "new", last_model(store))
 
     def draft() -> JudgeState:
@@ -199,6 +199,7 @@ def scale_input(key: str, start: Scale | None = None) -> Scale | SamepageError:
         required=True,
         format_func=KINDS.__getitem__,
         key=f"kind_{key}",
+        persist_state="session",
     )
     listed = ""
     if kind is Kind.CATEGORIES:
@@ -207,12 +208,14 @@ def scale_input(key: str, start: Scale | None = None) -> Scale | SamepageError:
             given.get(kind, ""),
             placeholder="answered, partly answered, refused",
             key=f"categories_{key}",
+            persist_state="session",
         )
     elif kind is Kind.GRADES:
         listed = st.text_input(
             "Grades from lowest to highest, between commas",
             given.get(kind, "1, 2, 3, 4, 5"),
             key=f"grades_{key}",
+            persist_state="session",
         )
     try:
         # An answer may itself hold a comma, so a list that was left alone is not read again.

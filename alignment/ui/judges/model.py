@@ -44,22 +44,34 @@ def model_input(
     last, _, last_name = start.model.partition(":/") if start else ("", "", "")
     set_up = [each for each in offered if PROVIDERS[each].is_set_up]
     first = next(each for each in (last, *set_up, offered[0]) if each in offered)
-    key = f"{key}_{start.model if start else ''}"
+    key = f"{store.experiment_id}_{key}_{start.model if start else ''}"
     with st.container(horizontal=True):
         titles = {each: PROVIDERS[each].title for each in offered}
-        chosen = st.selectbox("Model", titles, offered.index(first), titles.__getitem__, f"provider_{key}")
+        chosen = st.selectbox(
+            "Model",
+            titles,
+            offered.index(first),
+            titles.__getitem__,
+            f"provider_{key}",
+            persist_state="session",
+        )
         example, field = PROVIDERS[chosen].example, f"model_{key}_{chosen}"
-        is_usable = " " not in example and chosen in (_EMBEDDED, *set_up)
-        preset = last_name if chosen == last else example if is_usable else ""
+        preset = last_name if chosen == last else example if chosen == _EMBEDDED else ""
         if chosen == "databricks":
             name = endpoint_input(field, preset)
         else:
             hint = example if " " in example else f"Such as {example}"
-            name = st.text_input("Model name", preset, placeholder=hint, key=field)
+            name = st.text_input("Model name", preset, placeholder=hint, key=field, persist_state="session")
     name, address, parameters = name.strip().removeprefix(f"{chosen}:/"), None, ""
     if chosen == OWN_ADDRESS:
         preset = (start and address_of(start)) or ""
-        address = st.text_input("Address", preset, placeholder="http://localhost:8000/v1", key=f"at_{key}")
+        address = st.text_input(
+            "Address",
+            preset,
+            placeholder="http://localhost:8000/v1",
+            key=f"at_{key}",
+            persist_state="session",
+        )
         st.caption(f"If it needs a key, set `{OWN_ADDRESS_KEY}` and start Samepage with `--allow-address`.")
     elif missing := PROVIDERS[chosen].missing:
         st.caption(f"It needs {_listed(missing)}, which {'is' if len(missing) == 1 else 'are'} **not set**.")
@@ -73,6 +85,7 @@ def model_input(
             placeholder="reasoning_effort=low",
             help=f"Any of {_listed(SAMPLING)}.",
             key=f"parameters_{key}_{chosen}",
+            persist_state="session",
         )
     return TypedModel(chosen, name, address, parameters)
 

@@ -47,6 +47,12 @@ def stopped_cap(store: Store, name: str) -> Cap:
     return next((cap for cap in map(cap_of, stopped) if cap != NO_CAP), NO_CAP)
 
 
+def stopped_request(store: Store, name: str) -> aligning.Request | None:
+    """Return the options of the judge's last alignment, if it did not finish."""
+    last = next(iter(runs.find(store, ALIGNMENT, name)), None)
+    return aligning.request_of(last) if last and not last.is_finished and can_resume(last) else None
+
+
 def doing(record: Record) -> str:
     return _DOING[record.kind]
 
