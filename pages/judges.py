@@ -115,7 +115,7 @@ def show_judge(judge: JudgeState) -> None:
 
 def show_new(waiting: JudgeState | None) -> None:
     starts = ["A question", "A built-in", "A file"]
-    start = st.segmented_control("Start from", starts, default=starts[0])
+    start = st.segmented_control("Start from", starts, default=starts[0], required=True)
     if start == starts[1]:
         show_builtin_form(store)
     elif start == starts[2]:

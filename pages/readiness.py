@@ -16,9 +16,9 @@ from alignment.ui.jobs import show_job
 from alignment.ui.session import current_store, judge_header
 from alignment.ui.text import plain
 from alignment.workflows.jobs import find_job, start_job
+from alignment.workflows.judging.scoring import score
 from alignment.workflows.teaching.forecasting import forecast_score
 from alignment.workflows.teaching.readiness import copy_labels, describe, readiness
-from alignment.workflows.teaching.resuming import capped_score as score
 
 ICONS = {
     Status.MET: ":green[:material/check_circle:]",

@@ -17,16 +17,17 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("judge")
 @click.option("--all", "all_traces", is_flag=True, help="Score every trace, not only the labelled ones.")
+@click.option("--retry-errors", is_flag=True, help="Also send traces that were too long for the model.")
 @paid
 def score(store: "Store", progress: Progress, judge: str, cap: "Cap", dry_run: bool, **which: bool) -> Output:
     """Run the live version of JUDGE and store its verdicts."""
     from alignment.errors import SamepageError
+    from alignment.workflows.judging import scoring
     from alignment.workflows.teaching.forecasting import forecast_score
-    from alignment.workflows.teaching.resuming import capped_score
 
     if dry_run:
         return forecast_output(forecast_score(store, judge, **which), cap)
-    result = capped_score(store, judge, **which, cap=cap, progress=progress)
+    result = scoring.score(store, judge, **which, cap=cap, progress=progress)
     causes = dict(Counter(result.errors.values()).most_common(5))
     if causes and not result.verdicts:
         raise SamepageError(
@@ -35,7 +36,8 @@ def score(store: "Store", progress: Progress, judge: str, cap: "Cap", dry_run: b
     counts = {"scored": result.scored, "reused": result.reused, "errors": len(result.errors)}
     lines = [", ".join(f"{count:,} {name}" for name, count in counts.items())]
     lines += [f"  {count:,} × {cause}" for cause, count in causes.items()]
-    return Output({**counts, "causes": causes}, "\n".join(lines))
+    lines.append(f"Used {result.usage}.")
+    return Output({**counts, "causes": causes, "usage": result.usage}, "\n".join(lines))
 
 
 @click.command()

@@ -19,6 +19,7 @@ from alignment.judges.definition import (
 )
 from alignment.judges.models import choose_model, describe_model, require_model
 from alignment.judges.parameters import with_parameters
+from alignment.judges.parameters_sent import require_sendable
 from alignment.judges.restating import guidance_of
 from alignment.labels.case import Part
 from alignment.labels.evidence import Evidence, gather
@@ -227,6 +228,7 @@ def edit_question(store: Store, judge: JudgeState, question: Question) -> Questi
 
 def check_runnable(definition: Definition, scale: Scale) -> None:
     require_model(definition)
+    require_sendable(definition)
     if definition.is_embedded:
         from alignment.judges.embedded import check_judge
 

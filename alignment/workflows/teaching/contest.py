@@ -155,7 +155,7 @@ def try_several(
     store = store.fresh()
     contest = _beside_live(store, record, contest)
     tags = {UNTAUGHT_START: won.start.digest} if taught_to(store, won.start) == Taught() else {}
-    alignment = carry_out(store, plan.final(store, won), Meter(cap, contest.usage), progress, tags)
+    alignment = carry_out(store, plan.final(store, won), Meter(cap, run.meter.spent), progress, tags)
     runs.update(store, record, {"alignment": alignment.run_id})
     return replace(contest, alignment=alignment.run_id)
 

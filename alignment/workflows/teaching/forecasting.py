@@ -19,7 +19,7 @@ from alignment.store.traces import load_readings
 from alignment.store.units import units
 from alignment.workflows.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge, name_of
 from alignment.workflows.judging.lineage import ALIGNMENT
-from alignment.workflows.judging.scoring import key_of, stored_verdicts
+from alignment.workflows.judging.scoring import key_of, stored_errors, stored_verdicts
 from alignment.workflows.teaching.aligning import Learner, Plan, plan_alignment
 from alignment.workflows.teaching.contest import TIMED_VERDICTS, plan_contest
 from alignment.workflows.teaching.curve import plan_curve
@@ -31,7 +31,9 @@ _TRACES_SAMPLED = 20
 _REPEATABLE = ("guidelines", "head")  # MLflow's optimizers sample afresh, so they ask new things each time.
 
 
-def forecast_score(store: Store, name: JudgeOrName, *, all_traces: bool = False) -> Usage:
+def forecast_score(
+    store: Store, name: JudgeOrName, *, all_traces: bool = False, retry_errors: bool = False
+) -> Usage:
     """Forecast `score`: the live version's missing verdicts on the labelled traces, or on all."""
     judge = find_judge(store, name)
     if all_traces:
@@ -39,7 +41,7 @@ def forecast_score(store: Store, name: JudgeOrName, *, all_traces: bool = False)
     else:
         traces = [item.trace for item in evidence_for(store, judge).labelled]
     readable = [trace for trace in traces if not trace.lacks(judge.reads)]
-    return _Reckoner(store, judge, readable).original(readable)
+    return _Reckoner(store, judge, readable).original(readable, retry_errors)
 
 
 def forecast_alignment(
@@ -123,9 +125,12 @@ class _Reckoner:
         chars = round(self._chars / each) + added_tokens * CHARS_A_TOKEN
         return _priced(definition.model, foresee_verdicts(definition, round(count * each), chars))
 
-    def original(self, traces: Sequence[TraceRecord]) -> Usage:
+    def original(self, traces: Sequence[TraceRecord], retry_errors: bool = False) -> Usage:
         """The live version's missing verdicts. Traces that read the same share one."""
-        stored = stored_verdicts(self._judge, traces)
+        stored = {
+            *stored_verdicts(self._judge, traces),
+            *(() if retry_errors else stored_errors(self._judge, traces)),
+        }
         keys = {trace.trace_id: key_of(self._live, trace) for trace in traces}
         return self.verdicts(self._live, len(set(keys.values()) - {keys[each] for each in stored}))
 

@@ -3,14 +3,14 @@
 from collections.abc import Hashable
 from functools import partial
 
-from alignment.judges.usage import NO_CAP, Cap, Meter
-from alignment.progress import Progress
+from alignment.judges.usage import NO_CAP, Cap
 from alignment.store import runs
 from alignment.store.connection import Store
 from alignment.store.runs import Record
 from alignment.workflows.jobs import Job, start_job
 from alignment.workflows.judging.lineage import ALIGNMENT
-from alignment.workflows.judging.scoring import SCORING, Scored, score
+from alignment.workflows.judging.scoring import SCORING, score
+from alignment.workflows.judging.spending import cap_of
 from alignment.workflows.teaching import aligning
 from alignment.workflows.teaching.paid_runs import CONTEST, CURVE
 
@@ -25,17 +25,6 @@ def left_running(store: Store) -> list[Record]:
         for record in reversed(runs.find(store, kind))
     }
     return [each for each in newest.values() if each.status == "RUNNING" and not runs.is_beating_here(each)]
-
-
-def cap_of(record: Record) -> Cap:
-    return aligning.request_of(record).cap if aligning.REQUEST in record.tags else NO_CAP
-
-
-def capped_score(
-    store: Store, name: str, *, cap: Cap, progress: Progress, all_traces: bool = False
-) -> Scored:
-    with Meter(cap).running():
-        return score(store, name, all_traces=all_traces, progress=progress)
 
 
 def stopped_cap(store: Store, name: str) -> Cap:
@@ -71,7 +60,7 @@ def resume(store: Store, record: Record) -> Job:
         everything = record.tags["traces"] == "all"
         key, work = (
             ("score_all" if everything else "score", store, name),
-            partial(capped_score, all_traces=everything, cap=cap_of(record)),
+            partial(score, all_traces=everything, cap=cap_of(record)),
         )
         return start_job(key, lambda progress: work(store, name, progress=progress))
     options = vars(aligning.request_of(record))
