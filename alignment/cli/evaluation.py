@@ -9,7 +9,7 @@ import click
 
 from alignment.cli.common import Output, with_store
 from alignment.errors import SamepageError
-from alignment.labels.dataset import Dataset, Merge, RecordKind
+from alignment.labels.dataset import Dataset, Merge, RecordKind, differences
 from alignment.progress import Progress
 
 if TYPE_CHECKING:
@@ -36,21 +36,28 @@ def dataset(store: "Store", progress: Progress) -> Output:
 @dataset.command()
 @click.argument("name")
 @click.option("--session", metavar="NAME", help="A labeling session. Default: every expectation here.")
+@click.option("--overwrite", is_flag=True, help="Also undo later corrections and removals.")
 @_preview_option
 @with_store()
-def sync(store: "Store", progress: Progress, name: str, session: str | None, preview: bool) -> Output:
+def sync(
+    store: "Store", progress: Progress, name: str, session: str | None, overwrite: bool, preview: bool
+) -> Output:
     """Merge the expectations that experts wrote into the dataset NAME."""
     from alignment.workflows.evaluation.datasets import sync_dataset
 
-    return _merged(sync_dataset(store, name, session=session, preview=preview), preview)
+    return _merged(sync_dataset(store, name, session=session, overwrite=overwrite, preview=preview), preview)
 
 
 @dataset.command()
 @click.argument("name")
 @click.argument("trace_id")
-@click.option("--kind", type=click.Choice([kind.value for kind in RecordKind]), default="known_failure")
+@click.option(
+    "--kind",
+    type=click.Choice([kind.value for kind in RecordKind]),
+    help="Default: known_failure for a new record; one that is there keeps its own.",
+)
 @with_store()
-def add(store: "Store", progress: Progress, name: str, trace_id: str, kind: str) -> Output:
+def add(store: "Store", progress: Progress, name: str, trace_id: str, kind: str | None) -> Output:
     """Make a trace a test case in the dataset NAME, by default as a known failure."""
     from alignment.workflows.evaluation.datasets import add_to_dataset
 
@@ -80,6 +87,32 @@ def export(store: "Store", progress: Progress, name: str, file: Path) -> Output:
     return _described(export_dataset(store, name, file))
 
 
+@dataset.command()
+@click.argument("name")
+@with_store()
+def delete(store: "Store", progress: Progress, name: str) -> Output:
+    """Delete the dataset NAME and its thresholds. Its runs and traces stay."""
+    from alignment.workflows.evaluation.datasets import delete_dataset
+
+    found = _described(delete_dataset(store, name))
+    return Output(found.data, f"Deleted {name}.")
+
+
+@dataset.command()
+@click.argument("name")
+@click.argument("file", type=_FILE, required=False)
+@with_store()
+def thresholds(store: "Store", progress: Progress, name: str, file: Path | None) -> Output:
+    """Print the gate's thresholds for the dataset NAME, or first store those of a TOML FILE."""
+    from alignment.workflows.evaluation.datasets import load_dataset
+    from alignment.workflows.evaluation.thresholds import load_thresholds, save_thresholds
+
+    if file:
+        save_thresholds(store, load_dataset(store, name).name, file.read_bytes())
+    text = load_thresholds(store, name)
+    return Output({"thresholds": text}, text.rstrip())
+
+
 @click.command()
 @click.argument("dataset_name", metavar="[DATASET]", required=False)
 @click.option("--file", type=_FILE, help="Take the records from a dataset's file.")
@@ -95,6 +128,11 @@ def export(store: "Store", progress: Progress, name: str, file: Path) -> Output:
 @click.option("--scorers", metavar="MODULE", help="A module or .py file of your own scorers.")
 @click.option("--name", default="", help="The run's name. Default: the app's.")
 @click.option("--concurrency", type=int, default=8, show_default=True, help="Calls of the app at once.")
+@click.option(
+    "--resume/--no-resume",
+    default=None,
+    help="Reuse the app's answers from its last run on this data, if that did not finish.",
+)
 @click.option("--dry-run", is_flag=True, help="Check everything, and call nothing.")
 @with_store(create=True)
 def evaluate(
@@ -218,24 +256,29 @@ def compare(
 
 
 @click.command()
-@click.argument("thresholds", type=_FILE)
-@click.argument("candidates", metavar="RUN...", nargs=-1, required=True)
+@click.argument("candidates", metavar="[THRESHOLDS] RUN...", nargs=-1, required=True)
 @click.option("--baseline", metavar="RUN", help="The run that max_regressed counts from.")
 @click.option("--summary", type=_FILE, help="Also add the Markdown to the end of this file.")
 @with_store()
 def gate(
     store: "Store",
     progress: Progress,
-    thresholds: Path,
     candidates: tuple[str, ...],
     baseline: str | None,
     summary: Path | None,
 ) -> Output:
-    """Hold each RUN against a TOML file of THRESHOLDS. The status is 1 unless one meets them all."""
+    """Hold each RUN against a TOML file of THRESHOLDS, or else those stored with its dataset.
+
+    The status is 1 unless a run meets them all.
+    """
     from alignment.ui.evaluation.gate_summary import gate_markdown
     from alignment.workflows.evaluation import gate as workflow
 
-    decision = workflow.gate(store, thresholds, candidates, baseline=baseline)
+    first, *rest = candidates
+    is_file = first.lower().endswith(".toml") or (rest and Path(first).exists() and not Path(first).is_dir())
+    decision = workflow.gate(
+        store, first if is_file else None, rest if is_file else candidates, baseline=baseline
+    )
     markdown = gate_markdown(decision)
     if summary:
         with summary.open("a", encoding="utf-8") as file:
@@ -244,6 +287,7 @@ def gate(
         "passed": decision.passed,
         "winner": decision.winner and decision.winner.evaluation.run.run_id,
         "headline": decision.headline,
+        "unchecked_judges": decision.unchecked_judges,
         "candidates": [
             {
                 "run_id": each.evaluation.run.run_id,
@@ -269,12 +313,22 @@ def _described(found: Dataset) -> Output:
 
 def _merged(merge: Merge, preview: bool) -> Output:
     lines = [f"{'Preview: ' * preview}{merge.summary}."]
-    lines += [f"  + {new.inputs!s:.80} {new.expectations!s:.120}" for new in merge.added[:_SHOWN]]
-    lines += [
-        f"  ~ {old.inputs!s:.80} {old.expectations!s:.120} → {new.expectations!s:.120}"
-        for old, new in merge.changed[:_SHOWN]
-    ]
-    counts = {"added": len(merge.added), "changed": len(merge.changed), "untouched": merge.untouched}
+    lines += [f"  + {new.title} {new.expectations!s:.120}" for new in merge.added]
+    for old, new in merge.changed:
+        lines.append(f"  ~ {old.title}")
+        lines += [f"      {part}: {before!r} → {after!r}" for part, before, after in differences(old, new)]
+    if not preview and len(merge.writes) > _SHOWN:
+        del lines[1:]
+    if merge.held_back:
+        lines.append(
+            f"Left alone, as corrected or removed since: {merge.held_back:,}. --overwrite takes them too."
+        )
+    counts = {
+        "added": len(merge.added),
+        "changed": len(merge.changed),
+        "untouched": merge.untouched,
+        "held_back": merge.held_back,
+    }
     return Output(counts, "\n".join(lines))
 
 

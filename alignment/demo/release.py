@@ -7,6 +7,7 @@ from alignment.progress import Progress, silent
 from alignment.store.connection import Store
 from alignment.workflows.evaluation.datasets import merge_records
 from alignment.workflows.evaluation.running import evaluate
+from alignment.workflows.evaluation.thresholds import save_thresholds
 
 DATASET = "model-labelled questions"
 APPS = ("alignment.demo.assistant:version_1", "alignment.demo.assistant:version_2")
@@ -25,5 +26,6 @@ def evaluate_both_versions(store: Store, progress: Progress = silent) -> None:
     """It runs on request, so that the demo's first start does not wait for it."""
     read = read_dataset("questions.jsonl", (files(__package__) / "questions.jsonl").read_bytes())
     merge_records(store, DATASET, read.records)
+    save_thresholds(store, DATASET, THRESHOLDS.encode())
     for app in APPS:
         evaluate(store, DATASET, app=app, checks=CHECKS, progress=progress)

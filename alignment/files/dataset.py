@@ -6,14 +6,13 @@ from typing import Any
 from alignment.errors import SamepageError
 from alignment.files.reading import read_table
 from alignment.files.table import Row
-from alignment.labels.dataset import DATES_TAG, Dataset, Example, RecordKind, named_inputs
+from alignment.labels.dataset import KIND_TAG, Dataset, Example, RecordKind, named_inputs, own_tags
 from alignment.labels.scale import spelling
 
 EXTENSIONS = ("jsonl", "json")
 _FIELDS = ("inputs", "expectations", "outputs", "kind", "tags")
 # MLflow adds these when it turns a dataset into a table.
 _BOOKKEEPING = ("source", "source_type", "source_id", "created_time", "dataset_record_id")
-_KIND_TAG = "samepage.kind"  # Where such a table has the kind.
 _KINDS = {spelling(kind.value): kind for kind in RecordKind}
 
 
@@ -38,16 +37,17 @@ def _record(row: Row) -> Example:
         raise SamepageError(f"{row.place} has a field '{unknown[0]}'. A record takes: {', '.join(_FIELDS)}.")
     if fields.get("inputs") in (None, "", {}):
         raise SamepageError(f'{row.place} has no inputs, such as "inputs": {{"question": "…"}}.')
-    tags = {name: str(value) for name, value in _named(row, "tags").items()}
-    stated = fields.get("kind") or tags.get(_KIND_TAG)
+    tags = _named(row, "tags")
+    stated = fields.get("kind") or tags.get(KIND_TAG)  # MLflow's table of a dataset has it there.
     kind = _KINDS.get(spelling(str(stated))) if stated else None
     if stated and not kind:
         raise SamepageError(f"{row.place} is of kind {stated!r:.80}. Use: {', '.join(RecordKind)}.")
-    tags = {
-        k: tag for k, tag in tags.items() if not k.startswith("mlflow.") and k not in (_KIND_TAG, DATES_TAG)
-    }
     return Example(
-        named_inputs(fields["inputs"]), _named(row, "expectations"), fields.get("outputs"), kind, tags
+        named_inputs(fields["inputs"]),
+        _named(row, "expectations"),
+        fields.get("outputs"),
+        kind,
+        own_tags(tags),
     )
 
 

@@ -1,7 +1,10 @@
-"""Reading a gate's file of thresholds, which is TOML."""
+"""Reading and writing a gate's file of thresholds, which is TOML."""
 
+import json
+import re
 import tomllib
-from typing import Annotated
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -50,6 +53,7 @@ def read_thresholds(data: bytes) -> Thresholds:
         first = error.errors()[0]
         table = Candidate if len(first["loc"]) > 1 else Thresholds
         unknown = f"This is not one of {', '.join(table.model_fields)}"
+        unknown += ". A scorer's name goes under [at_least] or [at_most]" * (table is Thresholds)
         problem = unknown if first["type"] == "extra_forbidden" else first["msg"]
         raise SamepageError(f"In the thresholds, {'.'.join(map(str, first['loc']))}: {problem}.") from error
     except (ValueError, RecursionError) as error:
@@ -60,7 +64,32 @@ def read_thresholds(data: bytes) -> Thresholds:
         found.at_least or found.at_most or any(name.startswith("max_") for name in found.model_fields_set)
     ):
         raise SamepageError("The file sets no threshold. Start with a scorer's name under [at_least].")
+    for name, least in found.at_least.items():
+        if least > found.at_most.get(name, least):
+            raise SamepageError(
+                f"In the thresholds, {name} cannot be at least {least:g} and also at most less."
+            )
     for name, each in found.candidates.items():
         if each.active_parameters and each.active_parameters > (each.total_parameters or 0):
             raise SamepageError(f"'{name}' needs total_parameters, and no fewer than its active_parameters.")
     return found
+
+
+def as_toml(values: Mapping[str, Any]) -> str:
+    """Writes the fields of `Thresholds` as TOML. Blank values and empty tables are left out."""
+
+    def text(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+    def key(name: str) -> str:
+        return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else text(name)
+
+    def tables(table: Mapping[str, Any], path: tuple[str, ...]) -> Iterator[str]:
+        own = [f"{key(k)} = {text(v)}\n" for k, v in table.items() if not isinstance(v, Mapping | None)]
+        if own:
+            yield f"[{'.'.join(map(key, path))}]\n" * bool(path) + "".join(own)
+        for name, inner in table.items():
+            if isinstance(inner, Mapping):
+                yield from tables(inner, (*path, name))
+
+    return "\n".join(tables(values, ()))

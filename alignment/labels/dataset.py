@@ -9,10 +9,13 @@ from functools import cached_property
 from typing import Any
 
 from alignment.labels.digest import digest
+from alignment.labels.messages import plain_text
 
 VERSION_DIGITS = 12
+KIND_TAG = "samepage.kind"
 DATES_TAG = "samepage.dates"
 _VALUE_DIGITS = 8
+_TITLE_CHARS = 80
 
 
 class RecordKind(StrEnum):
@@ -45,6 +48,13 @@ class Example:
     @cached_property
     def key(self) -> str:
         return digest(self.inputs)
+
+    @property
+    def title(self) -> str:
+        """Names the record in a message, by its request."""
+        texts = [value for value in self.inputs.values() if isinstance(value, str) and value.strip()]
+        words = " ".join((" · ".join(texts) or plain_text(self.inputs)).split())
+        return words[:_TITLE_CHARS] + "…" * (len(words) > _TITLE_CHARS)
 
     @property
     def kind_or_default(self) -> RecordKind:
@@ -104,15 +114,11 @@ class Merge:
     def summary(self) -> str:
         return f"{len(self.added):,} added, {len(self.changed):,} changed, {self.untouched:,} untouched"
 
-    def only(self, approved: Collection[str]) -> "Merge":
-        """Keeps the changes whose `change_id` is approved. One that differs from its preview is dropped."""
-        added = tuple(new for new in self.added if change_id(None, new) in approved)
-        changed = tuple(pair for pair in self.changed if change_id(*pair) in approved)
+    def without(self, keys: Collection[str]) -> "Merge":
+        """Leaves out the changes to these records."""
+        added = tuple(new for new in self.added if new.key not in keys)
+        changed = tuple((old, new) for old, new in self.changed if new.key not in keys)
         return Merge(added, changed, self.untouched + len(self.changed) - len(changed), self.held_back)
-
-
-def change_id(old: Example | None, new: Example) -> str:
-    return digest(old and old.content, new.content)
 
 
 def merge(dataset: Dataset, incoming: Iterable[Example], *, expectations_only: bool = False) -> Merge:
@@ -169,6 +175,15 @@ def dated(old: Example | None, new: Example, time_ms: int) -> Example:
     return replace(new, dates={**new.dates, **dates})
 
 
+def own_tags(tags: Mapping[str, Any]) -> dict[str, str]:
+    """Returns a record's tags without MLflow's and ours."""
+    return {
+        k: str(tag)
+        for k, tag in tags.items()
+        if k not in (KIND_TAG, DATES_TAG) and not k.startswith("mlflow.")
+    }
+
+
 def dates_tag(record: Example) -> str:
     """The record's dates as a tag. Each has a digest of its value, which shows a change made elsewhere."""
     return json.dumps({name: [time_ms, _value_id(record, name)] for name, time_ms in record.dates.items()})
@@ -208,6 +223,21 @@ def differences(old: Example, new: Example) -> list[tuple[str, Any, Any]]:
 def named_inputs(inputs: Any) -> Mapping[str, Any]:
     """MLflow's datasets take inputs by name, so a bare request goes under `input`."""
     return inputs if isinstance(inputs, Mapping) else {"input": inputs}
+
+
+def edited(current: Example, old: Example, new: Example) -> Example:
+    """Applies what an editor changed from `old` to `new`, and keeps what others changed in the meantime."""
+    expectations = dict(current.expectations)
+    for name in {*old.expectations, *new.expectations}:
+        if (value := new.expectations.get(name)) != old.expectations.get(name):
+            expectations[name] = value
+    return replace(
+        current,
+        inputs=new.inputs,
+        expectations={name: value for name, value in expectations.items() if value is not None},
+        outputs=current.outputs if new.key == old.key else None,  # It answered the earlier request.
+        kind=current.kind if new.kind == old.kind else new.kind,
+    )
 
 
 def as_lines(dataset: Dataset) -> str:

@@ -36,6 +36,7 @@ class Column:
     is_pass_fail: bool
     version: int | None = None
     lower_is_better: bool = False
+    is_of_conversations: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Row:
     seconds: float | None = None
     cost: float | None = None
     kind: RecordKind | None = None
+    conversation: str | None = None
 
     @property
     def failures(self) -> list[str]:
@@ -79,6 +81,10 @@ class Run:
     version: str = ""
     app: str = ""
     is_ours: bool = True
+
+    def shares_data_with(self, other: "Run") -> bool:
+        """Tells whether both ran on one dataset, or on the same records under two names."""
+        return self.dataset == other.dataset or bool(self.version and self.version == other.version)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING
 from mlflow.exceptions import MlflowException
 
 from alignment.errors import SamepageError, explain
-from alignment.labels.dataset import Dataset, Example, RecordKind, as_lines
+from alignment.labels.dataset import (
+    DATES_TAG,
+    KIND_TAG,
+    Dataset,
+    Example,
+    RecordKind,
+    as_lines,
+    dates_tag,
+    own_tags,
+    with_dates,
+)
 from alignment.store import databricks_datasets
 from alignment.store.cache import cached, forget
 from alignment.store.connection import Store
@@ -19,7 +29,6 @@ from alignment.store.paging import every
 if TYPE_CHECKING:
     from mlflow.entities import EvaluationDataset
 
-KIND_TAG = "samepage.kind"
 _NAME = re.compile(r"\w[\w .-]{0,199}")
 _TABLE = re.compile(r"[\w-]+\.[\w-]+\.[\w-]+")
 
@@ -146,14 +155,15 @@ def _rows(store: Store, dataset_id: str) -> list[Row]:
 
 def _example(row: Row) -> Example:
     tags, outputs = row.get("tags") or {}, row.get("outputs")
-    return Example(
+    record = Example(
         row["inputs"],
         {name: value for name, value in (row.get("expectations") or {}).items() if value is not None},
         None if outputs == {} else outputs,  # MLflow's "no outputs".
         next((kind for kind in RecordKind if kind == tags.get(KIND_TAG)), RecordKind.REPRESENTATIVE),
-        {name: str(tag) for name, tag in tags.items() if name != KIND_TAG and not name.startswith("mlflow.")},
+        own_tags(tags),
         row.get("source_id") if row.get("source_type") == "TRACE" else None,
     )
+    return with_dates(record, tags.get(DATES_TAG), row.get("last_update_time") or 0)
 
 
 def _row(record: Example) -> Row:
@@ -162,6 +172,6 @@ def _row(record: Example) -> Row:
         "inputs": dict(record.inputs),
         "outputs": record.outputs,
         "expectations": dict(record.expectations),
-        "tags": {**record.tags, KIND_TAG: record.kind.value},
+        "tags": {**record.tags, KIND_TAG: record.kind_or_default.value, DATES_TAG: dates_tag(record)},
         **({"source": source} if record.trace_id else {}),
     }

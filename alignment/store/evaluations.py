@@ -1,6 +1,7 @@
 """Runs of `mlflow.genai.evaluate`: making one, and finding them, ours or not."""
 
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,8 +10,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import mlflow
-from mlflow.entities import Feedback, Trace
+from mlflow.entities import Expectation, Feedback, Trace
 from mlflow.entities import Run as MlflowRun
+from mlflow.tracing.constant import AssessmentMetadataKey, TraceMetadataKey
 from mlflow.utils.mlflow_tags import (
     MLFLOW_GENAI_EVALUATE_AGENT_FUNCTION,
     MLFLOW_GENAI_EVALUATE_AGENT_URI,
@@ -26,6 +28,7 @@ from alignment.labels.results import Run
 from alignment.store import runs
 from alignment.store.cache import cached, forget
 from alignment.store.connection import Store
+from alignment.store.traces import search
 
 if TYPE_CHECKING:
     from mlflow.genai.scorers import Scorer
@@ -79,7 +82,8 @@ def replay(name: str, digest: str, given: Mapping[str, Feedback], tick: Callable
             """MLflow hashes this for every record, to say which definition gave the feedback."""
             return {"name": name, "definition": digest}
 
-    return Known(name=name, timeout=0)
+    # MLflow logs each mean under the scorer's name, and refuses a metric whose name has combining marks.
+    return Known(name=name, timeout=0, aggregations=None if re.fullmatch(r"[\w.\- ]+", name) else [])
 
 
 def run_evaluate(
@@ -123,6 +127,29 @@ def run_evaluate(
 def link(store: Store, run_id: str, trace_ids: Sequence[str]) -> None:
     for start in range(0, len(trace_ids), _LINKS_AT_ONCE):
         store.client.link_traces_to_run(list(trace_ids[start : start + _LINKS_AT_ONCE]), run_id)
+
+
+def traces_of_run(store: Store, run_id: str, *, spans: bool = False) -> Iterator[Trace]:
+    return search(store, f"attributes.run_id = '{run_id}'", spans=spans)
+
+
+def note_expectations(store: Store, run_id: str, trace: Trace, expectations: Mapping[str, Any]) -> None:
+    """Copies a record's expectations to a trace that is not scored, as MLflow does for those that are."""
+    metadata = {AssessmentMetadataKey.SOURCE_RUN_ID: run_id}
+    for name in expectations.keys() - {each.name for each in trace.info.assessments if each.expectation}:
+        store.tracing.log_assessment(
+            trace.info.trace_id, Expectation(name, expectations[name], metadata=metadata)
+        )
+
+
+def evaluated_dataset(store: Store, trace_id: str) -> str:
+    """Returns the name of the dataset whose evaluation made the trace, or an empty one."""
+    run_id = store.tracing.get_trace_info(trace_id).trace_metadata.get(TraceMetadataKey.SOURCE_RUN)
+    return (
+        next((each.subject for each in runs.find(store, EVALUATION) if each.run_id == run_id), "")
+        if run_id
+        else ""
+    )
 
 
 def evaluation_runs(store: Store) -> list[Run]:

@@ -31,7 +31,7 @@ def test_records_are_kept_whole_replaced_and_deleted(where, request):
 
     def holds(*records):
         found = datasets.load_dataset(store, name)
-        assert found.by_key == {record.key: record for record in records}
+        assert found.by_key == {each.key: replace(each, kind=each.kind_or_default) for each in records}
         assert found.version == Dataset(name, records).version
         return found
 

@@ -69,18 +69,30 @@ def test_equal_means_hide_a_regression_that_fails_the_gate(page, served, store):
         re.compile("Fix generation.*18 months.*step search", re.S)
     )
     expect(page.locator(".trace-view .trace")).to_have_count(2)
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator(".errorbar path").first).to_have_css(
+        "stroke", re.compile(r"rgb\(2\d\d, 2\d\d, 2\d\d\)")
+    )
+    page.emulate_media(color_scheme="light")
     page.get_by_role("button", name="Add to a dataset").click()
-    expect(page.get_by_text("as a known failure.")).to_be_visible()
-    assert alignment.load_dataset(store, "test-cases").kinds["known_failure"] == 1
+    expect(page.get_by_text("Already in “test-cases”.")).to_be_visible()
+    assert alignment.load_dataset(store, "test-cases").kinds["representative"] == 3
 
     page.get_by_role("tab", name="Gate").click()
-    page.get_by_role("textbox", name="Thresholds").fill("[at_least]\nfacts = 0.6")
-    page.keyboard.press("Control+Enter")
-    expect(page.get_by_text("meets every threshold")).to_be_visible()
-    page.get_by_role("textbox", name="Thresholds").fill("max_regressed = 0\n[at_least]\nfacts = 0.6")
-    page.keyboard.press("Control+Enter")
-    expect(page.get_by_text("The gate fails")).to_be_visible()
-    expect(page.get_by_role("listitem").filter(has_text="records that regressed: 1")).to_be_visible()
+    expect(page.get_by_text("“version_2” misses on facts, records that regressed.")).to_be_visible()
+    facts = page.get_by_role("spinbutton", name="facts: pass rate")
+    facts.fill("90")
+    page.get_by_role("button", name="Save", exact=True).click()
+    expect(page.get_by_text("For 90%, write 0.9.")).to_be_visible()
+    facts.fill("0.6")  # With no Enter: the file must hold what is on screen.
+    page.get_by_role("button", name="Save as gate.toml").click()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download gate.toml").click()
+    limits = read_thresholds(download.value.path().read_bytes())
+    assert (limits.at_least, limits.max_regressed) == ({"facts": 0.6}, 0)
+    page.reload()
+    expect(page.get_by_text("The gate fails: “version_2” misses on records that regressed.")).to_be_visible()
+    expect(facts).to_have_value("0.6")
 
 
 def test_the_demos_versions_have_equal_means_and_the_second_fails_its_gate(store):

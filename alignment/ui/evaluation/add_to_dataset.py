@@ -3,26 +3,37 @@
 import streamlit as st
 
 from alignment.errors import SamepageError
+from alignment.labels.dataset import Example, named_inputs
+from alignment.labels.results import Run
 from alignment.store.connection import Store
-from alignment.ui.session import choice
+from alignment.store.datasets import suggested_name
+from alignment.store.traces import load_cases
+from alignment.ui import screens
+from alignment.ui.session import choice, choose
 from alignment.ui.text import plain
-from alignment.workflows.evaluation.datasets import FIRST_DATASET, add_to_dataset, dataset_names
+from alignment.workflows.evaluation.datasets import add_to_dataset, dataset_names
 
 
 def chosen_dataset(store: Store) -> str:
     """The one last opened on the Datasets screen, else the newest, else the name that the first one gets."""
     names = dataset_names(store)
-    return chosen if (chosen := choice("dataset") or "") in names else next(iter(names), FIRST_DATASET)
+    return (
+        chosen
+        if (chosen := choice("dataset") or "") in names
+        else next(iter(names), "") or suggested_name(store)
+    )
 
 
-def add_button(store: Store, trace_id: str, *, key: str) -> None:
-    """`key` tells this place on the screen from others. The record is marked as a known failure."""
-    name = chosen_dataset(store)
+def add_button(store: Store, trace_id: str, *, key: str, dataset: str | None = None) -> None:
+    """`key` tells this place on the screen from others. A new record is marked as a known failure."""
+    name = dataset or chosen_dataset(store)
     if st.button(
         "Add to a dataset",
         icon=":material/playlist_add:",
         key=f"add_{key}_{trace_id}",
-        help=plain(f"It becomes a test case in “{name}”. Choose another on the Datasets screen."),
+        help=None
+        if dataset
+        else plain(f"It becomes a test case in “{name}”. Choose another on the Datasets screen."),
     ):
         # Not in a callback: inside a fragment, its toast would take the place of the page's styles.
         try:
@@ -30,5 +41,23 @@ def add_button(store: Store, trace_id: str, *, key: str) -> None:
         except SamepageError as error:
             st.toast(plain(error), icon=":material/error:")
         else:
-            outcome = "Added to" if merge.added else "Marked in" if merge.changed else "Already in"
-            st.toast(plain(f"{outcome} “{name}” as a known failure."), icon=":material/check:")
+            if merge.added:
+                said = f"Added to “{name}” as a known failure."
+            else:
+                said = f"Already in “{name}”.{' It gained this trace’s expectations.' * bool(merge.changed)}"
+            st.toast(plain(said), icon=":material/check:")
+
+
+def record_buttons(store: Store, run: Run, trace_id: str, *, key: str) -> None:
+    """Offers to add a run's record to a dataset, by default the evaluated one, or to edit it there."""
+    names = dataset_names(store)
+    offered = list(dict.fromkeys(filter(None, [run.is_ours and run.dataset, chosen_dataset(store), *names])))
+    name = st.selectbox(
+        "Dataset", offered, accept_new_options=True, width=220, key=f"into_{key}_{run.run_id}"
+    )
+    add_button(store, trace_id, key=key, dataset=name)
+    if run.dataset in names and st.button("Edit the record", icon=":material/edit:", key=f"edit_{key}"):
+        choose("dataset_tab", None)
+        case = load_cases(store, [trace_id]).get(trace_id)
+        record = Example(named_inputs(case.inputs)).key if case else "gone"
+        st.switch_page(screens.script("datasets"), query_params={"dataset": run.dataset, "record": record})

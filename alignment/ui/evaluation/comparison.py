@@ -11,7 +11,7 @@ from alignment.store.connection import Store
 from alignment.ui import palette
 from alignment.ui.charts.intervals import Mark
 from alignment.ui.evaluation import pieces
-from alignment.ui.evaluation.add_to_dataset import add_button
+from alignment.ui.evaluation.add_to_dataset import record_buttons
 from alignment.ui.text import plain
 from alignment.workflows.evaluation.comparing import NOT_RANKED, Pair, RunComparison, compare_runs
 from alignment.workflows.evaluation.results import load_evaluation
@@ -25,17 +25,13 @@ _FINDINGS = {
 }
 
 
-def usual_baseline(runs: Sequence[Run], after: Run) -> Run:
-    """The run before it on the same data, if there is one."""
-    others = [run for run in runs if run != after]
-    return min(others, key=lambda run: (run.version != after.version, run.time_ms > after.time_ms))
-
-
 def can_rank_newest(store: Store, runs: Sequence[Run]) -> bool:
     if len(runs) < 2:
         return False
     try:
-        return not compare_runs(store, usual_baseline(runs, runs[0]).run_id, runs[0].run_id).why_not_ranked
+        return not compare_runs(
+            store, pieces.usual_baseline(runs, runs[0]).run_id, runs[0].run_id
+        ).why_not_ranked
     except SamepageError:  # Its own tab says what is wrong with the run.
         return False
 
@@ -45,7 +41,9 @@ def show_comparison(store: Store, runs: Sequence[Run]) -> None:
     with second:
         after = pieces.pick_run("After", "run", runs, runs[0])
     with first:
-        before = pieces.pick_run("Before", "before", runs, usual_baseline(runs, after))
+        before = pieces.pick_run(
+            "Before", "before", [run for run in runs if run != after], pieces.usual_baseline(runs, after)
+        )
     answer = st.container()
     earlier = load_evaluation(store, before.run_id)
     open_ended = [
@@ -104,13 +102,13 @@ def _show_pairs(store: Store, found: RunComparison) -> None:
         place = st.selectbox("Records that changed", titles, format_func=titles.__getitem__, key=key)
         _, scorer, pair = entries[place]
         if place < worse:
-            add_button(store, pair[1].trace_id, key="comparison")
+            record_buttons(store, found.after.run, pair[1].trace_id, key="comparison")
     if place < worse:
         stages = diagnoses(store, found.after, [pair[1]], [scorer] if scorer else [])
         pieces.show_diagnosis(stages[pair[1].trace_id])
-    for column, side, run, row in zip(
-        st.columns(2, border=True), ("Before", "After"), runs, pair, strict=True
+    for column, side, evaluation, row in zip(
+        st.columns(2, border=True), ("Before", "After"), (found.before, found.after), pair, strict=True
     ):
         with column:
-            st.markdown(f"**{side}: {plain(run.name)}**")
-            pieces.show_record(store, row, f"pair_{side}", scorer)
+            st.markdown(f"**{side}: {plain(evaluation.run.name)}**")
+            pieces.show_record(store, evaluation, row, f"pair_{side}", scorer)

@@ -1,22 +1,24 @@
 """Merging experts' expectations or a file into a dataset, each with a preview."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import pandas as pd
 import streamlit as st
 
 from alignment.errors import SamepageError
 from alignment.files.dataset import EXTENSIONS, read_dataset
-from alignment.labels.dataset import Example, Merge
-from alignment.labels.facts import listed
+from alignment.labels.dataset import Example, Merge, differences
+from alignment.labels.digest import digest
 from alignment.labels.messages import plain_text, reply_text
 from alignment.store.connection import Store
 from alignment.ui.session import choose
 from alignment.ui.text import plain
 from alignment.workflows.desk.sessions import list_sessions
-from alignment.workflows.evaluation.datasets import merge_records, sync_dataset
+from alignment.workflows.evaluation.datasets import merge_records, sync_dataset, write_previewed
 
 _CELL_CHARS = 500
+_TAKE = "Merge"
 
 
 def records_table(records: Sequence[Example]) -> pd.DataFrame:
@@ -37,7 +39,12 @@ def show_sync(store: Store, name: str) -> None:
     with st.container(horizontal=True):
         session = st.selectbox("From", sessions, None, placeholder="Every expectation in this experiment")
         name = st.text_input("Into the dataset", name).strip()
-    _preview(name, lambda preview: sync_dataset(store, name, session=session, preview=preview))
+    overwrite = st.session_state.get(key := f"overwrite_{name}_{session}", False)
+    merge = _preview(
+        store, name, lambda: sync_dataset(store, name, session=session, overwrite=overwrite, preview=True)
+    )
+    if overwrite or (merge and merge.held_back):
+        st.toggle("Also offer the records that were corrected or removed since they were labelled", key=key)
 
 
 def show_import(store: Store, name: str) -> None:
@@ -49,39 +56,93 @@ def show_import(store: Store, name: str) -> None:
     name = st.text_input("Into the dataset", name, width=420).strip()
     if file:
         _preview(
+            store,
             name,
-            lambda preview: merge_records(
-                store, name, read_dataset(file.name, file.getvalue()).records, preview=preview
+            lambda: merge_records(
+                store, name, read_dataset(file.name, file.getvalue()).records, preview=True
             ),
         )
 
 
-def _preview(name: str, run: Callable[[bool], Merge]) -> None:
-    try:
-        merge = run(True)
-    except SamepageError as error:
+def changes_table(merge: Merge) -> pd.DataFrame:
+    """Returns one row for each record that the merge writes, with every part that differs."""
+    rows = [
+        ("New", new, "", " · ".join(filter(None, (_expected(new), f"kind: {new.kind_or_default.caption}"))))
+        for new in merge.added
+    ]
+    for old, new in merge.changed:
+        parts = differences(old, new)
+        before = " · ".join(f"{_part(name)}: {_shown(value)}" for name, value, _ in parts)
+        after = " · ".join(f"{_part(name)}: {_shown(value)}" for name, _, value in parts)
+        rows.append(("Changed", new, before, after))
+    return pd.DataFrame(
+        [
+            (True, what, plain_text(new.inputs)[:_CELL_CHARS], before, after)
+            for what, new, before, after in rows
+        ],
+        columns=[_TAKE, "Change", "Request", "Until now", "After the merge"],
+    )
+
+
+def _preview(store: Store, name: str, plan: Callable[[], Merge]) -> Merge | None:
+    if error := st.session_state.pop("merge_error", None):
         st.error(plain(error), icon=":material/error:")
-        return
-    if not merge.writes:
+    try:
+        merge = plan()
+    except SamepageError as refusal:
+        st.error(plain(refusal), icon=":material/error:")
+        return None
+    if not (writes := merge.writes):
         st.info("The dataset is up to date: there is nothing more to merge from here.")
-        return
-    st.markdown(f"**Preview: {merge.summary}.** Expectations of the same name are overwritten.")
-    table = records_table(merge.writes)
-    table.insert(0, "Change", ["New"] * len(merge.added) + ["Changed"] * len(merge.changed))
-    if merge.changed:
-        table.insert(
-            2, "Expected until now", [""] * len(merge.added) + [_expected(old) for old, _ in merge.changed]
+        return merge
+    key = f"merge_{digest(name, [record.content for record in writes])}"
+
+    def ticked() -> Merge:
+        edits = st.session_state.get(key, {}).get("edited_rows", {})
+        return merge.without(
+            {writes[int(place)].key for place, row in edits.items() if not row.get(_TAKE, True)}
         )
-    st.dataframe(table, hide_index=True, alt="The records that the merge adds or changes")
-    if st.button("Merge", type="primary", icon=":material/merge:"):
-        run(False)
-        choose("dataset", name)
-        st.rerun()
+
+    def write() -> None:
+        try:
+            done = write_previewed(store, name, ticked())
+        except SamepageError as refusal:
+            st.session_state["merge_error"] = str(refusal)
+        else:
+            st.session_state["dataset_news"] = f"Merged: {done.summary}."
+            choose("dataset", name)
+            choose("dataset_tab", None)
+
+    st.markdown(f"**Preview: {ticked().summary}.** Untick a row to leave it out.")
+    table = changes_table(merge)
+    st.data_editor(
+        table.drop(columns=[] if merge.changed else ["Until now"]),
+        hide_index=True,
+        disabled=list(table.columns[1:]),
+        row_height=64 if merge.changed else None,
+        column_config={_TAKE: {"width": 60}, "Change": {"width": 80}},
+        key=key,
+        alt="The records that the merge adds or changes",
+    )
+    st.button("Merge", type="primary", icon=":material/merge:", on_click=write, disabled=not ticked().writes)
+    return merge
+
+
+def _part(name: str) -> str:
+    return "answer" if name == "expected_response" else name.removeprefix("expected_")
+
+
+def _shown(value: Any) -> str:
+    return (
+        "(none)"
+        if value is None
+        else "; ".join(map(plain_text, value))
+        if isinstance(value, list)
+        else plain_text(value)
+    )
 
 
 def _expected(record: Example) -> str:
-    parts = (
-        f"{name.removeprefix('expected_')}: {'; '.join(listed(record.expectations, name)) or value}"
-        for name, value in record.expectations.items()
-    )
-    return " · ".join(parts)[:_CELL_CHARS]
+    return " · ".join(f"{_part(name)}: {_shown(value)}" for name, value in record.expectations.items())[
+        :_CELL_CHARS
+    ]

@@ -1,66 +1,63 @@
-"""Holding runs against thresholds, as `samepage gate` does in CI."""
+"""Holding the run in view against its dataset's thresholds, as `samepage gate` does in CI."""
 
-import json
 from collections.abc import Sequence
 
 import streamlit as st
 
 from alignment.errors import SamepageError
-from alignment.files.thresholds import MAX_BYTES, read_thresholds
-from alignment.labels.results import Evaluation, Run
+from alignment.files.thresholds import as_toml, read_thresholds
+from alignment.labels.results import Column, Run
 from alignment.store.connection import Store
+from alignment.store.dataset_settings import saved_thresholds
 from alignment.ui.evaluation import pieces
-from alignment.ui.evaluation.comparison import usual_baseline
 from alignment.ui.evaluation.gate_summary import contenders_markdown
+from alignment.ui.evaluation.thresholds_form import show_thresholds
 from alignment.ui.text import plain
-from alignment.workflows.evaluation.gate import gate
+from alignment.workflows.evaluation.gate import gate, possible_baselines
 from alignment.workflows.evaluation.results import load_evaluation
 
-_HELP = """\
-Above the first heading: `max_p95_seconds`, `max_cost`, `max_memory_gb`, `max_regressed`, `max_errors`, and
-an `objective`: a scorer, `"latency"`, `"cost"`, `"memory"` or `"throughput"`.
 
-Under `[at_least]` and `[at_most]`: a scorer's pass rate or mean.
+def show_gate(store: Store, runs: Sequence[Run]) -> None:
+    pickers = st.columns(3)
+    with pickers[0]:
+        run = pieces.pick_run("Run", "run", runs, runs[0])
+    with pickers[2]:
+        rivals = [each for each in possible_baselines(runs, [run]) if each.dataset == run.dataset]
+        candidates = [run, *pieces.pick_runs("Other candidates", "others", rivals)]
+    columns = {c.name: c for each in candidates for c in load_evaluation(store, each.run_id).columns}
+    baselines = possible_baselines(runs, candidates)
+    earlier = [each for each in baselines if each.time_ms < run.time_ms]
+    saved = saved_thresholds(store.fresh(), run.dataset)
+    limits = read_thresholds((saved or _suggested(list(columns.values()), bool(earlier))).encode())
+    baseline = None
+    if limits.max_regressed is not None and baselines:
+        with pickers[1]:
+            baseline = pieces.pick_run("Baseline", "before", baselines, pieces.usual_baseline(baselines, run))
 
-Under `[candidates."RUN NAME"]`: `total_parameters` and `active_parameters` in billions, `bits`, `memory_gb`,
-`cost`."""
-
-
-def show_gate(store: Store, runs: Sequence[Run], thresholds: str = "") -> None:
-    """`thresholds` is the text to start from."""
     answer = st.container()
-    settings, outcome = st.columns([1, 2], gap="large")
-    titles = pieces.run_titles(runs)
+    outcome, settings = st.columns([2, 1], gap="large")
     with settings:
-        chosen = st.multiselect("Candidates", titles, runs[0].run_id, format_func=titles.__getitem__)
-        start = thresholds or _starter(load_evaluation(store, runs[0].run_id), len(runs) > 1)
-        typed = st.session_state.setdefault(kept := f"thresholds_{store.experiment_id}", start)
-        text = st.text_area(
-            "Thresholds",
-            typed,
-            height=220,
-            max_chars=MAX_BYTES,
-            help=_HELP,
-            key="typed_thresholds",
-            on_change=lambda: st.session_state.update({kept: st.session_state["typed_thresholds"]}),
+        show_thresholds(store, run.dataset, saved, limits, list(columns.values()))
+    if limits.max_regressed is not None and not baseline:
+        answer.subheader(plain(f"The gate cannot decide on “{run.name}” yet."), anchor=False)
+        outcome.info(
+            "Regressions are counted from another run on the same data, and there is none. "
+            "Make one, or clear that threshold."
         )
-        try:
-            limits, baseline = read_thresholds(text.encode()), None
-            if limits.max_regressed is not None and len(runs) > 1:
-                newest = next((run for run in runs if run.run_id in chosen), runs[0])
-                baseline = pieces.pick_run("Baseline", "before", runs, usual_baseline(runs, newest)).run_id
-            decision = gate(store, limits, chosen, baseline=baseline)
-        except SamepageError as error:
-            outcome.error(plain(error), icon=":material/error:")
-            return
-        st.download_button("Save as gate.toml", text, "gate.toml", icon=":material/download:")
-        st.caption(f"In CI: `samepage gate gate.toml RUN{' --baseline RUN' * bool(baseline)}`")
+        return
+    try:
+        decision = gate(
+            store, limits, [each.run_id for each in candidates], baseline=baseline and baseline.run_id
+        )
+    except SamepageError as error:
+        outcome.error(plain(error), icon=":material/error:")
+        return
     answer.subheader(plain(decision.headline), anchor=False)
+    if not saved:
+        answer.caption("These thresholds are only a suggestion. Set your own, and save them.")
     outcome.markdown(contenders_markdown(decision), anchors=False)
 
 
-def _starter(evaluation: Evaluation, has_baseline: bool) -> str:
-    rates = [f"{json.dumps(c.name, ensure_ascii=False)} = 0.9" for c in evaluation.columns if c.is_pass_fail]
-    return "\n".join(
-        [*["max_regressed = 0"] * has_baseline, "max_p95_seconds = 10", "", "[at_least]", *rates]
-    )
+def _suggested(columns: Sequence[Column], has_baseline: bool) -> str:
+    rates = {column.name: 0.9 for column in columns if column.is_pass_fail}
+    return as_toml({"max_regressed": 0 if has_baseline else None, "max_errors": 0.05, "at_least": rates})

@@ -1,89 +1,171 @@
 """The form that starts an evaluation. It offers only the apps and scorers that were named at launch."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import Any
 
 import streamlit as st
+from pydantic import BaseModel, Field, ValidationError
 
 from alignment.errors import SamepageError
+from alignment.stats.wording import moment
 from alignment.store import registry
 from alignment.store.connection import Store
+from alignment.ui import screens
 from alignment.ui.evaluation.add_to_dataset import chosen_dataset
+from alignment.ui.session import choice, choose
 from alignment.ui.text import plain
 from alignment.workflows.evaluation.checks import CHECKS
-from alignment.workflows.evaluation.datasets import dataset_names
+from alignment.workflows.evaluation.datasets import dataset_names, load_dataset
+from alignment.workflows.evaluation.ideal_replies import judges_of_ideal_replies, unread_ideal_replies
 from alignment.workflows.evaluation.own_scorers import launch_scorers
 from alignment.workflows.evaluation.plan import MAX_RECORDS, Traces, plan_evaluation
+from alignment.workflows.evaluation.resuming import unfinished_run
 from alignment.workflows.evaluation.running import MAX_NAME_CHARS, job_key, run_plan
 from alignment.workflows.jobs import start_job
+from alignment.workflows.user_app.apps import open_app
 
 _TRACES = "(the newest traces)"  # No dataset's name starts with a bracket.
 _AGAIN, _STORED = "Run the app again", "Score the stored answers"
 
 
+class RunForm(BaseModel):
+    """What the form holds. It is kept in the URL, so that it outlasts a run that fails, and a reload."""
+
+    data: str = ""
+    newest: int = Field(Traces.newest, ge=1, le=MAX_RECORDS)
+    filter: str = ""
+    stored: bool = False
+    app: str = ""
+    name: str = ""
+    checks: dict[str, str] = {}
+    judges: list[str] = []
+    unused_scorers: list[str] = []
+
+
+def change_form(**values: str) -> None:
+    choose("form", _kept_form().model_copy(update=values).model_dump_json(exclude_defaults=True))
+    for name in values:
+        st.session_state.pop(f"new_{name}", None)
+
+
 def show_form(store: Store, apps: Sequence[str]) -> None:
+    form = _kept_form()
     st.subheader("Choose the records, where the answers come from, and what scores them.", anchor=False)
     what, how = st.columns(2, gap="large")
     with what:
         sources = [*dataset_names(store), _TRACES]
-        usual = sources.index(name) if (name := chosen_dataset(store)) in sources else 0
-        data: str | Traces = st.selectbox("Records", sources, usual, persist_state="session", key="new_data")
-        if data == _TRACES:
-            count = st.number_input("How many", 1, MAX_RECORDS, Traces.newest, 50)
-            data = Traces(count, st.text_input("MLflow filter", placeholder="tags.region = 'eu'").strip())
+        start = _first_among(sources, form.data, chosen_dataset(store))
+        form.data = st.selectbox("Records", sources, key=_seeded("data", start, sources))
+        if form.data == _TRACES:
+            form.newest = st.number_input(
+                "How many", 1, MAX_RECORDS, step=50, key=_seeded("newest", form.newest)
+            )
+            form.filter = st.text_input(
+                "MLflow filter", placeholder="tags.region = 'eu'", key=_seeded("filter", form.filter)
+            )
         captions = [
             "It gets each record’s inputs." if apps else "Start Samepage with --app to do this.",
             "The app is not called.",
         ]
-        mode = st.radio("Answers", [_AGAIN, _STORED], 0 if apps else 1, captions=captions, disabled=not apps)
-        app = st.selectbox("App", apps) if apps and mode == _AGAIN else None
-        title = st.text_input("Name of the run", placeholder="Optional", max_chars=MAX_NAME_CHARS)
-    with how:
-        checks = _checks()
-        names = list(registry.live_versions(store))
-        judges = st.multiselect("Judges", names, persist_state="session", key="new_judges")
-        own = {scorer.name: scorer for scorer in launch_scorers()}
-        scorers = (
-            st.multiselect("Your own scorers", own, own, persist_state="session", key="new_own")
-            if own
-            else []
+        key = _seeded("stored", _STORED if form.stored or not apps else _AGAIN)
+        form.stored = (
+            st.radio("Answers", [_AGAIN, _STORED], captions=captions, disabled=not apps, key=key) == _STORED
         )
+        if not form.stored:
+            form.app = st.selectbox("App", apps, key=_seeded("app", _first_among(apps, form.app), apps))
+        form.name = st.text_input(
+            "Name of the run",
+            placeholder="Optional",
+            max_chars=MAX_NAME_CHARS,
+            key=_seeded("name", form.name),
+        )
+    with how:
+        form.checks = _checks(form.checks)
+        names = list(registry.live_versions(store))
+        form.judges = st.multiselect(
+            "Judges", names, key=_seeded("judges", [j for j in form.judges if j in names])
+        )
+        if own := {scorer.name: scorer for scorer in launch_scorers()}:
+            key = _seeded("own", [name for name in own if name not in form.unused_scorers])
+            used = st.multiselect("Your own scorers", own, key=key)
+            form.unused_scorers = [name for name in own if name not in used]
+        choose("form", form.model_dump_json(exclude_defaults=True))
+        if form.data != _TRACES:
+            show_ideal_reply_hint(store, form.data, form.judges)
+    # A browser can send any text as its choice, so it is looked up again here.
+    app = None if form.stored else _first_among(apps, form.app)
+    resume = _offer_resuming(store, "" if form.data == _TRACES else form.data, app) if app else False
     if st.button("Start the run", type="primary", icon=":material/play_arrow:"):
         try:
-            # A browser can send any text as its choice, so it is looked up again here.
-            if app not in (None, *apps):
-                raise SamepageError("Choose one of the apps that were named at launch.")
             plan = plan_evaluation(
                 store,
-                data,
+                Traces(form.newest, form.filter.strip()) if form.data == _TRACES else form.data,
                 app=app,
                 stored=app is None,
-                judges=judges,
-                checks=checks,
-                scorers=[own[name] for name in scorers],
+                judges=form.judges,
+                checks=[f"{name}={setting}" for name, setting in form.checks.items()],
+                scorers=[scorer for name, scorer in own.items() if name not in form.unused_scorers],
+                resume=resume,
             )
         except SamepageError as error:
             st.error(plain(error), icon=":material/error:")
             return
         st.session_state["evaluation_plan"] = " ".join([plan.summary, *plan.notes])
-        start_job(job_key(store), lambda progress: run_plan(store, plan, title, progress=progress).run)
+        start_job(job_key(store), lambda progress: run_plan(store, plan, form.name, progress=progress).run)
         st.rerun()
 
 
-def _checks() -> list[str]:
+def show_ideal_reply_hint(store: Store, dataset: str, judges: Sequence[str]) -> None:
+    if hint := unread_ideal_replies(store, load_dataset(store, dataset).records, judges):
+        st.info(plain(hint), icon=":material/lightbulb:")
+        if not judges_of_ideal_replies(store):
+            screens.link("judges", "Add the judge Correctness", primary=False)
+
+
+def _kept_form() -> RunForm:
+    with suppress(ValidationError):  # The address was cut short.
+        return RunForm.model_validate_json(choice("form") or "{}")
+    return RunForm()
+
+
+def _first_among(options: Sequence[str], *wanted: str) -> str:
+    return next((each for each in wanted if each in options), options[0])
+
+
+def _seeded(name: str, value: Any, options: Collection[str] | None = None) -> str:
+    """Returns a widget's key. One that Streamlit forgot while it was off screen starts from `value`."""
+    key = f"new_{name}"
+    if key not in st.session_state or (options is not None and st.session_state[key] not in options):
+        st.session_state[key] = value
+    return key
+
+
+def _offer_resuming(store: Store, dataset: str, app: str) -> bool:
+    try:
+        earlier = unfinished_run(store, dataset, open_app(app))
+    except SamepageError:  # Starting the run says why the app cannot be opened.
+        return False
+    return earlier is not None and st.checkbox(
+        f"Reuse the app’s answers from the unfinished run of {moment(earlier.record.time_ms)}",
+        earlier.is_same_app,
+        key=f"resume_{earlier.record.run_id}",
+        help="Untick this if the app has changed since.",
+    )
+
+
+def _checks(kept: dict[str, str]) -> dict[str, str]:
     chosen = st.multiselect(
         "Checks, which cost nothing",
         CHECKS,
         format_func=lambda name: CHECKS[name].title,
-        persist_state="session",
-        key="new_checks",
+        key=_seeded("checks", [name for name in kept if name in CHECKS]),
     )
-    written = []
+    settings = dict.fromkeys(chosen, "")
     for name in chosen:
-        made, setting = CHECKS[name], ""
+        made = CHECKS[name]
         if made.example:
-            setting = st.text_input(
-                made.title, placeholder=made.example, persist_state="session", key=f"set_{name}"
-            )
+            key = _seeded(f"setting_{name}", kept.get(name, ""))
+            settings[name] = st.text_input(made.title, placeholder=made.example, key=key)
         st.caption(f"**{made.title}.** {plain(made.rule)}")
-        written.append(f"{name}={setting}")
-    return written
+    return settings

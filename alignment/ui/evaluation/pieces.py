@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 import streamlit as st
 
-from alignment.labels.case import Part
-from alignment.labels.results import Column, Row, Run
+from alignment.labels.case import Case, Part
+from alignment.labels.results import Column, Evaluation, Row, Run
 from alignment.labels.stages import Diagnosis, Stage
 from alignment.stats.wording import moment
+from alignment.store.cases import case_of
 from alignment.store.connection import Store
+from alignment.store.traces import load_conversation
 from alignment.ui.charts import style
 from alignment.ui.charts.intervals import Mark, bar_chart
 from alignment.ui.session import choice, choose
@@ -30,10 +32,25 @@ def run_titles(runs: Sequence[Run]) -> dict[str, str]:
     return {run.run_id: f"{run.name} · {moment(run.time_ms)} · {run.run_id[:6]}" for run in runs}
 
 
+def usual_baseline(runs: Sequence[Run], after: Run) -> Run:
+    """Returns the run before it on the same data, or else the nearest thing to that."""
+    others = [run for run in runs if run != after]
+    return min(
+        others,
+        key=lambda run: (
+            not run.shares_data_with(after),
+            run.version != after.version,
+            run.time_ms > after.time_ms,
+        ),
+    )
+
+
 def pick_run(label: str, name: str, runs: Sequence[Run], default: Run) -> Run:
     """The choice is kept in the URL under `name`."""
     titles = run_titles(runs)
     chosen = choice(name) if choice(name) in titles else default.run_id
+    if chosen == choice(name):
+        choose(name, chosen)
     key = f"{name}_{label}_{chosen}"
     st.session_state[key] = chosen
     st.selectbox(
@@ -44,6 +61,22 @@ def pick_run(label: str, name: str, runs: Sequence[Run], default: Run) -> Run:
         on_change=lambda: choose(name, st.session_state[key]),
     )
     return next(run for run in runs if run.run_id == chosen)
+
+
+def pick_runs(label: str, name: str, runs: Sequence[Run]) -> list[Run]:
+    """Like `pick_run`, for any number of runs."""
+    if not (titles := run_titles(runs)):
+        return []
+    st.session_state[name] = [each for each in (choice(name) or "").split(",") if each in titles]
+    chosen = st.multiselect(
+        label,
+        titles,
+        format_func=titles.__getitem__,
+        key=name,
+        placeholder="None",
+        on_change=lambda: choose(name, ",".join(st.session_state[name]) or None),
+    )
+    return [run for run in runs if run.run_id in chosen]
 
 
 def scorer_title(column: Column) -> str:
@@ -71,7 +104,7 @@ def show_diagnosis(found: Diagnosis) -> None:
     (st.info if found.stage is Stage.UNCLEAR else st.warning)(text, icon=":material/troubleshoot:")
 
 
-def show_record(store: Store, row: Row, key: str, only: str | None = None) -> None:
+def show_record(store: Store, evaluation: Evaluation, row: Row, key: str, only: str | None = None) -> None:
     """With `only`, that scorer's answer is the one shown."""
     shown = {name: score for name, score in row.scores.items() if only in (None, name)}
     for name, score in shown.items():
@@ -81,6 +114,14 @@ def show_record(store: Store, row: Row, key: str, only: str | None = None) -> No
     if not (case := open_record(store, row, shown)):
         st.caption("This trace was deleted.")
         return
+    if row.conversation and any(c.is_of_conversations and c.name in shown for c in evaluation.columns):
+        *earlier, last = [*map(case_of, load_conversation(store, row.conversation))] or [case]
+        show_trace(last, {Part.CONVERSATION}, key=key, earlier=earlier)
+    else:
+        show_case(case, key)
+
+
+def show_case(case: Case, key: str) -> None:
     has = {
         Part.PASSAGES: case.passages is not None,
         Part.EXPECTATIONS: case.expectations,

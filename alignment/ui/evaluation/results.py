@@ -11,7 +11,7 @@ from alignment.store.connection import Store
 from alignment.ui import palette
 from alignment.ui.charts.intervals import Mark
 from alignment.ui.evaluation import pieces
-from alignment.ui.evaluation.add_to_dataset import add_button
+from alignment.ui.evaluation.add_to_dataset import record_buttons
 from alignment.ui.text import plain
 from alignment.workflows.evaluation import summary
 from alignment.workflows.evaluation.results import load_evaluation
@@ -58,10 +58,10 @@ def show_results(store: Store, runs: Sequence[Run]) -> None:
             st.selectbox("Record", titles, format_func=titles.__getitem__, key=f"record_{found.run.run_id}")
         ]
         if row.failures or row.error:
-            add_button(store, row.trace_id, key="results")
+            record_buttons(store, found.run, row.trace_id, key="results")
     if row.failures or row.error:
         pieces.show_diagnosis(summary.diagnoses(store, found, [row])[row.trace_id])
-    pieces.show_record(store, row, "record")
+    pieces.show_record(store, found, row, "record")
 
 
 def _about(found: Evaluation) -> str:

@@ -1,6 +1,7 @@
 """A trace for each record: from a new call of the app, or around the stored answer."""
 
 import multiprocessing
+import threading
 import time
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -17,6 +18,7 @@ from alignment.progress import Progress
 from alignment.stats.wording import counted
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
+from alignment.store.evaluations import link
 from alignment.store.new_traces import NewTrace, trace_id_for, write_traces
 from alignment.store.spans import recorded_spans
 from alignment.store.traces import load_traces
@@ -26,6 +28,8 @@ from alignment.workflows.user_app.remote import TIMEOUT_SECONDS
 
 # The app answers this many records first. If they show that the run is useless, the rest are not sent.
 FIRST_RECORDS = 20
+# A cancelled run waits this long for the calls under way, so that their answers can be reused.
+_WAIT_SECONDS = 10
 _TAGS = {EVALUATION_TAG: "true"}
 
 
@@ -41,24 +45,32 @@ def answered(store: Store, plan: Plan, run_id: str, concurrency: int, progress: 
 
     from mlflow.models.evaluation.utils.trace import configure_autologging_for_evaluation
 
+    traces = dict(plan.kept)
+    # Before anything can cancel this run too, so that the next one finds them here.
+    link(store, run_id, [trace.info.trace_id for trace in traces.values()])
     # It is needed later anyway. It loads LiteLLM, for which the first priced calls would wait, and seem slow.
     progress("Starting", 0, 0)
     import_module("mlflow.genai.evaluation.harness")
-    traces: list[Trace] = []
+    waiting = sorted((r for r in records if r.key not in traces), key=lambda record: record.key in plan.unfit)
+    app = plan.app
 
-    def report(done: int) -> None:
-        progress(f"Running {plan.title}", len(traces) + done, len(records))
+    def call(batch: Sequence[Example]) -> None:
+        def report(done: int) -> None:
+            progress(f"Running {plan.title}", len(traces) + done, len(records))
+
+        called = _called(store, app, batch, run_id, concurrency, report)
+        traces.update(zip((record.key for record in batch), called, strict=True))
 
     # As `mlflow.genai.evaluate` does for its own calls, so that libraries such as LangChain record spans.
     with configure_autologging_for_evaluation():
-        traces += _called(store, plan.app, records[:FIRST_RECORDS], run_id, concurrency, report)
-        cases = list(map(case_of, traces))
+        call(waiting[:FIRST_RECORDS])
+        cases = list(map(case_of, traces.values()))
         if not (working := [case for case in cases if not case.error]):
             raise SamepageError(f"The app failed on all of {counted(len(cases), 'record')}. {cases[0].error}")
         for judge in plan.judges:
             unreadable(judge, working, judge.reads - OF_THE_RECORD)
-        traces += _called(store, plan.app, records[FIRST_RECORDS:], run_id, concurrency, report)
-    return traces
+        call(waiting[FIRST_RECORDS:])
+    return [traces[record.key] for record in records]
 
 
 def _called(
@@ -69,22 +81,32 @@ def _called(
     concurrency: int,
     report: Callable[[int], None],
 ) -> list[Trace]:
+    idle = threading.Semaphore(concurrency)
+
     def call(place: int) -> tuple[int, Reply]:
-        # A copy, since an app may well append to the messages that it is given.
-        return place, call_app(store, app, deepcopy(records[place].inputs), tags=_TAGS, run_id=run_id)
+        with idle:
+            # A copy, since an app may well append to the messages that it is given.
+            return place, call_app(store, app, deepcopy(records[place].inputs), tags=_TAGS, run_id=run_id)
 
     replies: dict[int, Reply] = {}
-    with ThreadPool(concurrency) as pool:  # Its threads are daemons, so a call that hangs can be left.
-        arriving, heard_at = pool.imap_unordered(call, range(len(records))), time.monotonic()
-        while len(replies) < len(records):
-            report(len(replies))
-            try:
-                place, replies[place] = arriving.next(0.1)
-                heard_at = time.monotonic()
-            except multiprocessing.TimeoutError:
-                if time.monotonic() - heard_at > 2 * TIMEOUT_SECONDS:
-                    raise SamepageError(f"The app has not answered for {2 * TIMEOUT_SECONDS} s.") from None
-    flush_traces()
+    try:
+        with ThreadPool(concurrency) as pool:  # Its threads are daemons, so a call that hangs can be left.
+            arriving, heard_at = pool.imap_unordered(call, range(len(records))), time.monotonic()
+            while len(replies) < len(records):
+                report(len(replies))
+                try:
+                    place, replies[place] = arriving.next(0.1)
+                    heard_at = time.monotonic()
+                except multiprocessing.TimeoutError:
+                    if time.monotonic() - heard_at > 2 * TIMEOUT_SECONDS:
+                        raise SamepageError(
+                            f"The app has not answered for {2 * TIMEOUT_SECONDS} s."
+                        ) from None
+    finally:
+        deadline = time.monotonic() + _WAIT_SECONDS
+        for _ in range(concurrency):
+            idle.acquire(timeout=max(deadline - time.monotonic(), 0))
+        flush_traces()
     return _loaded(store, [replies[place].trace_id for place in range(len(records))])
 
 

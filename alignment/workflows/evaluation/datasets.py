@@ -1,6 +1,5 @@
-"""Filling datasets: from experts' expectations, from failing traces and from files."""
+"""Filling datasets from experts' expectations, failing traces and files, and editing their records."""
 
-import re
 import threading
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,23 +7,34 @@ from pathlib import Path
 
 from mlflow.tracing.constant import AssessmentMetadataKey
 
+from alignment.clock import now_ms
 from alignment.errors import SamepageError
 from alignment.files.dataset import read_dataset
-from alignment.labels.dataset import Dataset, Example, Merge, RecordKind, as_lines, merge, named_inputs
+from alignment.labels.dataset import (
+    Dataset,
+    Example,
+    Merge,
+    RecordKind,
+    as_lines,
+    dated,
+    edited,
+    merge,
+    merge_newer,
+    named_inputs,
+)
 from alignment.labels.flags import notes_by
 from alignment.labels.provenance import SESSION
 from alignment.labels.records import HUMAN, Listing, Note
 from alignment.labels.session import LabelingSession
 from alignment.store import datasets, index
 from alignment.store.connection import Store
+from alignment.store.dataset_settings import delete_settings, note_seen, seen_records
+from alignment.store.evaluations import evaluated_dataset
 from alignment.store.traces import load_cases, load_listing
 from alignment.workflows.desk.sessions import chosen_among, list_sessions
 
-FIRST_DATASET = "test-cases"
-_NAME = re.compile(r"\w[\w .-]{0,199}")
-
 # MLflow lets two datasets share a name, so two quick clicks must not both create one.
-_writing = threading.Lock()
+_writing = threading.RLock()
 
 
 def dataset_names(store: Store) -> list[str]:
@@ -39,8 +49,13 @@ def load_dataset(store: Store, name: str) -> Dataset:
     raise SamepageError(f"The experiment '{store.experiment_name}' has no dataset '{name}'. {known}")
 
 
-def sync_dataset(store: Store, name: str, *, session: str | None = None, preview: bool = False) -> Merge:
-    """Merge in the expectations that people wrote in a labeling session or, with none named, anywhere."""
+def sync_dataset(
+    store: Store, name: str, *, session: str | None = None, overwrite: bool = False, preview: bool = False
+) -> Merge:
+    """Merge in the expectations that people wrote in a labeling session or, with none named, anywhere.
+
+    Records that were corrected or removed since are left alone, unless `overwrite` is set.
+    """
     store = store if preview else store.fresh()  # A screen previews without reading every trace.
     traces, within = index.with_expectations(store), None
     if session:
@@ -50,25 +65,48 @@ def sync_dataset(store: Store, name: str, *, session: str | None = None, preview
     written = [(note, t.trace_id) for t in traces for note in t.notes if _counts(note, t, within)]
     cases = load_cases(store, list({trace_id for _, trace_id in written}))
     incoming = [
-        Example(named_inputs(case.inputs), {note.name: note.value}, case.outputs, trace_id=trace_id)
+        Example(
+            named_inputs(case.inputs),
+            {note.name: note.value},
+            case.outputs,
+            trace_id=trace_id,
+            dates={note.name: note.time_ms},
+        )
         for note, trace_id in sorted(written, key=lambda pair: (pair[0].time_ms, pair[0].id))
         if (case := cases.get(trace_id)) and case.inputs is not None
     ]
-    return merge_records(store, name, incoming, expectations_only=True, preview=preview)
+    with _writing:
+        known = _existing_or_new(store, name)
+        planned = (
+            merge(known, incoming, expectations_only=True)
+            if overwrite
+            else merge_newer(known, incoming, seen_records(store.fresh(), known))
+        )
+        return planned if preview else _write(store, known, planned)
 
 
-def add_to_dataset(
-    store: Store, name: str, trace_id: str, kind: RecordKind | str = RecordKind.KNOWN_FAILURE
-) -> Merge:
-    """Make a trace a test case. If its inputs are there already, that record keeps what it has."""
+def add_to_dataset(store: Store, name: str, trace_id: str, kind: RecordKind | str | None = None) -> Merge:
+    """Make a trace a test case, by default as a known failure.
+
+    If its inputs are there already, that record keeps what it has, and its kind unless one is given.
+    """
     load_listing(store, trace_id)  # It refuses another experiment's trace.
     case = load_cases(store, [trace_id]).get(trace_id)
     if case is None or case.inputs is None:
         raise SamepageError("This trace has no request, so it cannot be a test case.")
-    new = Example(named_inputs(case.inputs), case.expectations, case.outputs, RecordKind(kind), {}, trace_id)
-    if (known := datasets.load_dataset(store.fresh(), name)) and (old := known.by_key.get(new.key)):
-        new = replace(old, kind=new.kind, expectations={**new.expectations, **old.expectations})
-    return merge_records(store, name, [new])
+    new = Example(
+        named_inputs(case.inputs), case.expectations, case.outputs, RecordKind.KNOWN_FAILURE, {}, trace_id
+    )
+    source = datasets.load_dataset(store.fresh(), evaluated_dataset(store.fresh(), trace_id))
+    if source and (tested := source.by_key.get(new.key)):  # It may have been corrected since the run.
+        new = replace(new, expectations=tested.expectations)
+    with _writing:
+        known = _existing_or_new(store, name)
+        if old := known.by_key.get(new.key):
+            # An expectation that has a date and no value was cleared on purpose.
+            unheard = {each: value for each, value in new.expectations.items() if each not in old.dates}
+            new = replace(old, expectations={**unheard, **old.expectations})
+        return _write(store, known, merge(known, [replace(new, kind=RecordKind(kind) if kind else new.kind)]))
 
 
 def import_dataset(
@@ -85,26 +123,81 @@ def export_dataset(store: Store, name: str, path: str | Path) -> Dataset:
     return dataset
 
 
-def merge_records(
-    store: Store,
-    name: str,
-    records: Iterable[Example],
-    *,
-    expectations_only: bool = False,
-    preview: bool = False,
-) -> Merge:
+def merge_records(store: Store, name: str, records: Iterable[Example], *, preview: bool = False) -> Merge:
     with _writing:
-        known = datasets.load_dataset(store.fresh(), name)
-        if known is None and not _NAME.fullmatch(name):
-            raise SamepageError("A dataset's name takes up to 200 letters, digits, spaces, '.', '_' and '-'.")
-        planned = merge(known or Dataset(name), records, expectations_only=expectations_only)
-        if planned.writes and not preview:
-            datasets.write_records(store, name, planned.writes)
-    return planned
+        planned = merge(known := _existing_or_new(store, name), records)
+        return planned if preview else _write(store, known, planned)
+
+
+def write_previewed(store: Store, name: str, planned: Merge) -> Merge:
+    """Write exactly what a preview showed. It refuses if one of those records has changed since."""
+    with _writing:
+        known = _existing_or_new(store, name)
+        for old, new in [*((None, new) for new in planned.added), *planned.changed]:
+            current = known.by_key.get(new.key)
+            if (old and old.content) != (current and current.content):
+                raise SamepageError(f"Nothing was merged, since “{new.title}” has just changed. Look again.")
+        return _write(store, known, planned)
+
+
+def save_record(store: Store, name: str, old: Example | None, new: Example) -> Example:
+    """Store a record that a person typed. `old` is the one that they started from, if any."""
+    if not any(value not in (None, "", [], {}) for value in new.inputs.values()):
+        raise SamepageError("A record needs a request.")
+    with _writing:
+        known = _existing_or_new(store, name)
+        current = known.by_key.get(old.key) if old else None
+        if old and not current:
+            raise SamepageError("Someone has removed this record, or changed its request.")
+        is_moved = not old or old.key != new.key
+        if is_moved and new.key in known.by_key:
+            raise SamepageError("Another record has this request already. Edit that one.")
+        new = dated(current, edited(current, old, new) if old and current else new, now_ms())
+        datasets.write_records(store, name, [new])
+        if old and is_moved:
+            remove_records(store, name, [old.key])
+    return new
+
+
+def mark_records(store: Store, name: str, keys: Iterable[str], kind: RecordKind) -> Merge:
+    with _writing:
+        known = load_dataset(store.fresh(), name)
+        marked = [Example(known.by_key[key].inputs, kind=kind) for key in keys if key in known.by_key]
+        return _write(store, known, merge(known, marked))
 
 
 def remove_records(store: Store, name: str, keys: Iterable[str]) -> None:
-    datasets.delete_records(store, load_dataset(store.fresh(), name), set(keys))
+    """Remove records. A sync does not offer them again, unless an expert writes something newer."""
+    with _writing:
+        known, times = load_dataset(store.fresh(), name), dict.fromkeys(keys, now_ms())
+        note_seen(store, known, times)
+        datasets.delete_records(store, known, times.keys())
+
+
+def delete_dataset(store: Store, name: str) -> Dataset:
+    """Delete a dataset with its thresholds, and return what it held. Its runs and traces stay."""
+    with _writing:
+        datasets.delete_dataset(store, known := load_dataset(store.fresh(), name))
+        delete_settings(store, name)
+    return known
+
+
+def _existing_or_new(store: Store, name: str) -> Dataset:
+    if (known := datasets.load_dataset(store.fresh(), name)) is None:
+        datasets.check_name(store, name)
+    return known or Dataset(name)
+
+
+def _write(store: Store, known: Dataset, planned: Merge) -> Merge:
+    if planned.writes:
+        now = now_ms()
+        datasets.write_records(
+            store, known.name, [dated(known.by_key.get(r.key), r, now) for r in planned.writes]
+        )
+        # Noted now, so that a removal in MLflow's own UI is respected too.
+        if taken := {record.key: now for record in planned.added if record.trace_id}:
+            note_seen(store, known if known.id else load_dataset(store.fresh(), known.name), taken)
+    return planned
 
 
 def _counts(note: Note, trace: Listing, session: LabelingSession | None) -> bool:

@@ -6,12 +6,20 @@ from pathlib import Path
 
 from alignment.errors import SamepageError
 from alignment.files.thresholds import Candidate, Thresholds, read_thresholds
-from alignment.labels.results import Evaluation
+from alignment.labels.results import Evaluation, Run, ScorerKind
 from alignment.stats.comparison import Finding
 from alignment.store.connection import Store
+from alignment.store.evaluations import evaluation_runs
 from alignment.workflows.evaluation.comparing import compare_runs
 from alignment.workflows.evaluation.results import load_evaluation
-from alignment.workflows.evaluation.summary import figure_of, mean_cost, p95_seconds, validation
+from alignment.workflows.evaluation.summary import (
+    figure_of,
+    mean_cost,
+    measured_agreement,
+    p95_seconds,
+    validation,
+)
+from alignment.workflows.evaluation.thresholds import check_limits, load_thresholds
 
 # Objectives other than a scorer. The lowest wins.
 OBJECTIVES = {
@@ -72,12 +80,16 @@ class Contender:
 
 @dataclass(frozen=True)
 class Decision:
-    """`contenders` has the survivors first, the best of them first where they could be ranked."""
+    """`contenders` has the survivors first, the best of them first where they could be ranked.
+
+    `unchecked_judges` are those that a pass rests on, and that no expert's label has measured.
+    """
 
     contenders: tuple[Contender, ...]
     winner: Contender | None
     objective: str | None
     headline: str
+    unchecked_judges: tuple[str, ...] = ()
 
     @property
     def passed(self) -> bool:
@@ -85,21 +97,25 @@ class Decision:
 
 
 def gate(
-    store: Store, thresholds: str | Path | Thresholds, runs: Sequence[str], *, baseline: str | None = None
+    store: Store,
+    thresholds: str | Path | Thresholds | None,
+    runs: Sequence[str],
+    *,
+    baseline: str | None = None,
 ) -> Decision:
-    """It passes if a run meets every threshold. `baseline` is the run that regressions are counted from."""
-    limits = (
-        thresholds if isinstance(thresholds, Thresholds) else read_thresholds(Path(thresholds).read_bytes())
-    )
+    """It passes if a run meets every threshold. `baseline` is the run that regressions are counted from.
+
+    With `thresholds` None, those that are stored with the runs' dataset apply.
+    """
     found = {(each := load_evaluation(store, run)).run.run_id: each for run in runs}
     if not found:
         raise SamepageError("Name at least one run for the gate.")
+    candidates = [each.run for each in found.values()]
+    limits = _limits(store, thresholds, candidates)
+    check_limits(store, limits, (column for each in found.values() for column in each.columns))
     if limits.max_regressed is not None and not baseline:
         raise SamepageError("max_regressed needs a baseline: the run to count regressions from.")
-    if baseline and list(found) == [load_evaluation(store, baseline).run.run_id]:
-        raise SamepageError(
-            "The run is its own baseline, so nothing could regress. Choose another, by its id."
-        )
+    baseline = baseline and _baseline(store, baseline, candidates).run_id
     objective = limits.objective
     column = next(filter(None, (each.column(objective or "") for each in found.values())), None)
     if objective and not column and objective not in OBJECTIVES:
@@ -114,22 +130,79 @@ def gate(
         key=lambda each: (bool(each.why_it_fell), sign * (each.objective or 0)),
     )
     left = [each for each in contenders if not each.why_it_fell]
+    title = OBJECTIVES.get(objective or "", objective)
+    if not left:
+        return Decision(tuple(contenders), None, title, _failure(contenders))
     winner, headline = _chosen(store, left, len(contenders), objective, by_scorer)
-    return Decision(tuple(contenders), winner, OBJECTIVES.get(objective or "", objective), headline)
+    if unchecked := _unchecked_judges(store, limits, left):
+        judges = "a judge that was" if len(unchecked) == 1 else "judges that were"
+        headline += f" This rests on {judges} never checked against experts: {', '.join(unchecked)}."
+    return Decision(tuple(contenders), winner, title, headline, unchecked)
+
+
+def possible_baselines(runs: Sequence[Run], candidates: Sequence[Run]) -> list[Run]:
+    """Returns the other runs on the candidates' data."""
+    return [run for run in runs if run not in candidates and all(map(run.shares_data_with, candidates))]
+
+
+def _limits(store: Store, thresholds: str | Path | Thresholds | None, runs: Sequence[Run]) -> Thresholds:
+    if isinstance(thresholds, Thresholds):
+        return thresholds
+    if thresholds is not None:
+        return read_thresholds(Path(thresholds).read_bytes())
+    if len({run.dataset for run in runs}) > 1:
+        raise SamepageError("These runs are on different datasets, so name a file of thresholds.")
+    return read_thresholds(load_thresholds(store, runs[0].dataset).encode())
+
+
+def _baseline(store: Store, named: str, candidates: Sequence[Run]) -> Run:
+    """A name means the newest run that has it on the candidates' data."""
+    alike = (run for run in evaluation_runs(store) if all(map(run.shares_data_with, candidates)))
+    found = load_evaluation(store, next((run.run_id for run in alike if run.name == named), named)).run
+    if [found.run_id] == [run.run_id for run in candidates]:
+        raise SamepageError(
+            "The run is its own baseline, so nothing could regress. Choose another, by its id."
+        )
+    for run in candidates:
+        # Plain MLflow does not name its data, so there the pairing of the records decides.
+        if run.is_ours and found.is_ours and not run.shares_data_with(found):
+            raise SamepageError(
+                f"The baseline “{found.name}” ran on {found.dataset or 'traces'}, and “{run.name}” on "
+                f"{run.dataset or 'traces'}. Choose a baseline on the same dataset."
+            )
+    return found
+
+
+def _failure(contenders: Sequence[Contender]) -> str:
+    def missed(each: Contender) -> str:
+        names = dict.fromkeys(hurdle.name for hurdle in each.hurdles if not hurdle.met)
+        return f"“{each.name}” misses on {', '.join(names) or 'the objective, which has no figure'}"
+
+    return f"The gate fails: {'; '.join(map(missed, contenders))}."
+
+
+def _unchecked_judges(store: Store, limits: Thresholds, passed: Sequence[Contender]) -> tuple[str, ...]:
+    """With no threshold on a scorer, regressions are counted on them all."""
+    bounded = {*limits.at_least, *limits.at_most}
+    counts_all = limits.max_regressed is not None and not bounded
+    judges = {
+        column: None
+        for each in passed
+        for column in each.evaluation.columns
+        if column.kind is ScorerKind.JUDGE and (counts_all or column.name in {*bounded, limits.objective})
+    }
+    measured = ((column.name, measured_agreement(store, column)) for column in judges)
+    return tuple(dict.fromkeys(name for name, found in measured if not found or found.is_model_labelled))
 
 
 def _chosen(
     store: Store, left: list[Contender], count: int, objective: str | None, by_scorer: bool
 ) -> tuple[Contender | None, str]:
-    if not left:
-        return (
-            None,
-            f"The gate fails: {'the run does not meet' if count == 1 else 'no run meets'} every threshold.",
-        )
     best, *others = left
     if not others:
         return best, f"The gate passes: {'only ' * (count > 1)}“{best.name}” meets every threshold."
-    passes = f"The gate passes: {len(left)} of {count} runs meet every threshold."
+    names = ", ".join(f"“{each.name}”" for each in left)
+    passes = f"The gate passes: {len(left)} of {count} runs meet every threshold ({names})."
     if not objective:
         return None, f"{passes} Name an objective to choose among them."
     against = [compare_runs(store, each.evaluation.run.run_id, best.evaluation.run.run_id) for each in others]

@@ -1,7 +1,7 @@
 """Checks' and judges' feedback on a run's traces, worked out in bulk for MLflow to record."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import replace
 
@@ -9,13 +9,14 @@ from mlflow.entities import AssessmentSource, Feedback, Trace
 
 from alignment.errors import Cancelled
 from alignment.judges.answer import Answer, Reading
-from alignment.labels.case import Case
-from alignment.labels.records import LLM_JUDGE, TraceRecord
+from alignment.labels.case import Case, Part
+from alignment.labels.records import LLM_JUDGE, Listing, TraceRecord
 from alignment.progress import Progress
 from alignment.store import runs
 from alignment.store.connection import Store
 from alignment.store.evaluations import EVALUATION
-from alignment.store.traces import listing_of, without_feedback
+from alignment.store.traces import SESSION_KEY, listing_of, load_readings, without_feedback
+from alignment.store.units import units
 from alignment.workflows.evaluation.checks import Check
 from alignment.workflows.evaluation.plan import OF_THE_RECORD
 from alignment.workflows.judging.judges import JudgeState
@@ -34,6 +35,8 @@ JUDGES_AT_ONCE = 3
 RUNS_REMEMBERED = 50
 
 ByTrace = dict[str, Feedback]
+# What a judge is asked about, by the id of the run's trace that takes the verdict.
+Questions = dict[str, tuple[TraceRecord, Reading]]
 
 
 def judge_tag(judge: JudgeState) -> str:
@@ -55,9 +58,13 @@ def judged(
     run: runs.Record,
     judges: Sequence[JudgeState],
     traces: Sequence[tuple[Trace, Case]],
+    sources: Mapping[str, Listing],
     progress: Progress,
 ) -> list[ByTrace]:
-    """For each judge. One whose model cannot be used stops the others; what they answered is kept."""
+    """Returns each judge's feedback. One whose model cannot be used stops the others; their answers are kept.
+
+    `sources` has, by the id of a run's trace, the stored trace whose conversation it belongs to.
+    """
     if not judges:
         return []
     counts = {judge.name: 0 for judge in judges}
@@ -76,18 +83,30 @@ def judged(
     tags = set(map(judge_tag, judges))
     earlier = [each for each in runs.find(store, EVALUATION) if not tags.isdisjoint(each.tags)]
     log = AnswerLog(store, run, earlier[:RUNS_REMEMBERED], note)
-    records = [_record(trace, case) for trace, case in traces]
+    singles = {
+        case.trace_id: (_record(trace, case), Reading(case, without_feedback(trace)))
+        for trace, case in traces
+    }
+    cases = {case.trace_id: case for _, case in traces}
+    wholes = (
+        _conversations(store, cases, sources)
+        if any(Part.CONVERSATION in each.reads for each in judges)
+        else {}
+    )
+    work = [wholes if Part.CONVERSATION in judge.reads else singles for judge in judges]
     # A model on this machine gains nothing from more calls at once.
     is_local = any(
         judge.require_live().definition.model.startswith(("local:/", "ollama:/")) for judge in judges
     )
     with ThreadPoolExecutor(1 if is_local else JUDGES_AT_ONCE) as pool:
         try:
-            asked = [pool.submit(_ask, store, log, judge, traces, records) for judge in judges]
+            asked = [
+                pool.submit(_ask, store, log, judge, each) for judge, each in zip(judges, work, strict=True)
+            ]
             while (ended := wait(asked, 0.1, FIRST_EXCEPTION)).not_done:
                 for future in ended.done:
                     future.result()
-                overall = ("Asking the judges", sum(counts.values()), len(judges) * len(traces))
+                overall = ("Asking the judges", sum(counts.values()), sum(map(len, work)))
                 progress(*next(iter(preparing), overall))
             return [future.result() for future in asked]
         finally:
@@ -100,35 +119,53 @@ def _record(trace: Trace, case: Case) -> TraceRecord:
     return replace(made, tags=listed.tags, conversation=listed.conversation, notes=notes)
 
 
-def _ask(
-    store: Store,
-    log: AnswerLog,
-    judge: JudgeState,
-    traces: Sequence[tuple[Trace, Case]],
-    records: Sequence[TraceRecord],
-) -> ByTrace:
+def _conversations(store: Store, cases: Mapping[str, Case], sources: Mapping[str, Listing]) -> Questions:
+    """Each whole conversation once, under the earliest of its turns that the run has."""
+    first: dict[str | None, str] = {}
+    for trace_id, source in sorted(sources.items(), key=lambda each: (each[1].time_ms, each[1].trace_id)):
+        if source.conversation and trace_id in cases:
+            first.setdefault(source.conversation, trace_id)
+    reads = {Part.CONVERSATION}
+    wholes = units(store, [sources[trace_id] for trace_id in first.values()], reads)
+    readings = {reading.case.trace_id: reading for reading in load_readings(store, wholes, reads)}
+    found = {}
+    for whole in wholes:
+        case, reading = cases[trace_id := first[whole.conversation]], readings[whole.trace_id]
+        if trace_id != sources[trace_id].trace_id:  # A dataset's record, which has expectations of its own.
+            notes = (*(note for note in whole.notes if not note.is_expectation), *record_of(case).notes)
+            whole = replace(whole, notes=notes)
+            reading = replace(reading, case=replace(reading.case, expectations=case.expectations))
+        found[trace_id] = whole, reading
+    return found
+
+
+def _ask(store: Store, log: AnswerLog, judge: JudgeState, questions: Questions) -> ByTrace:
     live = judge.require_live()
     source = AssessmentSource(LLM_JUDGE, live.definition.model)
     taught = taught_to(store, live.definition)
+    records = [record for record, _ in questions.values()]
     log.include(live.definition, records, Scored(stored_verdicts(judge, records)))
     answers: dict[str, Answer] = {}
-    readings = []
-    for (trace, case), record in zip(traces, records, strict=True):
+    readings = {}
+    for trace_id, (record, reading) in questions.items():
         if not (lacking := record.lacks(judge.reads)):
-            readings.append(Reading(case, without_feedback(trace)))
+            readings[trace_id] = reading
         elif OF_THE_RECORD.isdisjoint(lacking):
-            answers[case.trace_id] = Answer(error=cannot_read(judge, record))
-    given = log.ask(live.definition, judge.scale, readings, judge.name)
-    answers |= {reading.case.trace_id: answer for reading, answer in zip(readings, given, strict=True)}
-    return {
-        record.trace_id: Feedback(
+            answers[trace_id] = Answer(error=cannot_read(judge, record))
+    given = log.ask(live.definition, judge.scale, list(readings.values()), judge.name)
+    answers.update(zip(readings, given, strict=True))
+    feedback = {}
+    for trace_id, answer in answers.items():
+        record = questions[trace_id][0]
+        metadata = verdict_metadata(live, record, verdict_from(answer), was_taught=taught.covers(record))
+        if trace_id not in {turn.trace_id for turn in record.turns}:  # A copy is no turn of the session.
+            metadata.pop(SESSION_KEY, None)
+        feedback[trace_id] = Feedback(
             judge.name,
             answer.value,
             answer.error,
             source,
-            metadata=verdict_metadata(live, record, verdict_from(answer), was_taught=taught.covers(record)),
+            metadata=metadata,
             rationale=answer.rationale or None,
         )
-        for record in records
-        if (answer := answers.get(record.trace_id))
-    }
+    return feedback

@@ -45,8 +45,6 @@ def load_scorers(module_name: str) -> list["Scorer"]:
 
 def check_scorer(scorer: "Scorer") -> None:
     """What MLflow would find out only after every record was scored, or not at all."""
-    if scorer.is_session_level_scorer:
-        raise SamepageError(f"'{scorer.name}' scores whole conversations, and a record is one exchange.")
     for name in scorer.aggregations or ():
         if isinstance(name, str) and name not in AGGREGATIONS:
             raise SamepageError(f"'{scorer.name}' asks for '{name}'. MLflow has: {', '.join(AGGREGATIONS)}.")

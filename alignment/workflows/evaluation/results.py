@@ -1,19 +1,19 @@
 """Reading a run's results, whether Samepage or a plain call of `mlflow.genai.evaluate` made it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from statistics import fmean
 from typing import Any
 
-from mlflow.entities import Trace, TraceInfo
+from mlflow.entities import TraceInfo
 from mlflow.exceptions import MlflowException
 from mlflow.tracing.constant import AssessmentMetadataKey as Key
 
 from alignment.errors import SamepageError
-from alignment.labels.case import Case
+from alignment.labels.case import Case, Part
 from alignment.labels.dataset import named_inputs
 from alignment.labels.digest import digest
 from alignment.labels.messages import plain_text
@@ -24,8 +24,8 @@ from alignment.labels.verdict import JUDGE_DIGEST
 from alignment.store import registry, runs
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
-from alignment.store.evaluations import evaluation_runs, run_of
-from alignment.store.traces import listing_of, search
+from alignment.store.evaluations import evaluation_runs, run_of, traces_of_run
+from alignment.store.traces import SESSION_KEY, listing_of
 from alignment.workflows.evaluation.checks import seconds_of
 from alignment.workflows.evaluation.plan import Plan
 from alignment.workflows.judging.judges import JudgeState, find_judge
@@ -66,14 +66,16 @@ def _load(store: Store, run_id: str) -> Evaluation:
     return evaluation
 
 
-def traces_of_run(store: Store, run_id: str, *, spans: bool = False) -> Iterator[Trace]:
-    return search(store, f"attributes.run_id = '{run_id}'", spans=spans)
-
-
 def judge_column(judge: JudgeState) -> Column:
     live, scale = judge.require_live(), judge.scale
     rises_to_worse = scale.kind is Kind.GRADES and scale.is_negative(scale.values[-1])
-    known = (live.definition.digest, is_pass_fail(scale), live.number, rises_to_worse)
+    known = (
+        live.definition.digest,
+        is_pass_fail(scale),
+        live.number,
+        rises_to_worse,
+        Part.CONVERSATION in judge.reads,
+    )
     return Column(judge.name, ScorerKind.JUDGE, *known)
 
 
@@ -96,15 +98,18 @@ def tabulate(
     scores: defaultdict[str, dict[str, Score]] = defaultdict(dict)
     for name in sorted(notes):
         column, read = _column(store, name, [n for each in notes[name].values() for n in each], plan)
-        columns.setdefault(name, column)
+        is_whole = any(SESSION_KEY in n.metadata for each in notes[name].values() for n in each)
+        columns.setdefault(name, replace(column, is_of_conversations=column.is_of_conversations or is_whole))
         for trace_id, given in notes[name].items():
             scores[trace_id][name] = _combined([Score(error=n.error) if n.error else read(n) for n in given])
     rows = [_row(info, case, t, scores[t.trace_id]) for (info, case), t in zip(traces, listings, strict=True)]
     if plan and plan.dataset.name:
-        rows = [
-            replace(row, kind=each.kind_or_default)
-            for row, each in zip(rows, plan.dataset.records, strict=True)
-        ]
+        for place, record in enumerate(plan.dataset.records):
+            rows[place] = replace(rows[place], kind=record.kind_or_default)
+            if (source := plan.source_of(record)) and source.conversation:
+                rows[place] = replace(
+                    rows[place], group=source.conversation, conversation=source.conversation
+                )
     order = list(ScorerKind)
     return Evaluation(run, tuple(sorted(columns.values(), key=lambda c: order.index(c.kind))), tuple(rows))
 
@@ -120,6 +125,7 @@ def _row(info: TraceInfo, case: Case, trace: Listing, scores: dict[str, Score]) 
         error=case.error,
         seconds=seconds_of(case),
         cost=(info.cost or {}).get("total_cost"),
+        conversation=trace.conversation,
     )
 
 

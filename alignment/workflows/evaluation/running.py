@@ -16,7 +16,8 @@ from alignment.store.connection import Store
 from alignment.workflows.evaluation.answers import answered
 from alignment.workflows.evaluation.judging import checked, judge_tag, judged
 from alignment.workflows.evaluation.plan import Plan, Traces, plan_evaluation
-from alignment.workflows.evaluation.results import RESULTS_FILE, judge_column, tabulate, traces_of_run
+from alignment.workflows.evaluation.results import RESULTS_FILE, judge_column, tabulate
+from alignment.workflows.evaluation.resuming import resumable
 from alignment.workflows.user_app.remote import MAX_CONCURRENCY
 
 if TYPE_CHECKING:
@@ -37,10 +38,13 @@ def evaluate(
     scorers: Sequence["Scorer"] = (),
     name: str = "",
     concurrency: int = CONCURRENCY,
+    resume: bool | None = None,
     progress: Progress = silent,
 ) -> Evaluation:
-    """Run `app` on the records, or score their `stored` answers. `data` is as for `plan_evaluation`."""
-    plan = plan_evaluation(store, data, app=app, stored=stored, judges=judges, checks=checks, scorers=scorers)
+    """Run `app` on the records, or score their `stored` answers. See `plan_evaluation` for the rest."""
+    plan = plan_evaluation(
+        store, data, app=app, stored=stored, judges=judges, checks=checks, scorers=scorers, resume=resume
+    )
     return run_plan(store, plan, name, concurrency, progress)
 
 
@@ -57,7 +61,7 @@ def run_plan(
     store, dataset = store.fresh(), plan.dataset
     name, app = " ".join(name.split())[:MAX_NAME_CHARS] or plan.title, plan.app.name if plan.app else ""
     tags = {"version": dataset.version, "app": app, **{judge_tag(each): each.name for each in plan.judges}}
-    with evaluations.started(store, name, dataset.name, tags) as record:
+    with evaluations.started(store, name, dataset.name, tags) as record, resumable(record.run_id, plan.app):
         traces = answered(store, plan, record.run_id, concurrency, progress)
         cases = [
             replace(case_of(trace), expectations=example.expectations)
@@ -67,7 +71,9 @@ def run_plan(
         if not working:
             raise SamepageError(f"The app failed on every record. {cases[0].error}")
         feedback = [checked(check, [case for _, case in working]) for check in plan.checks]
-        feedback += judged(store, record, plan.judges, working, progress)
+        stored = zip(cases, map(plan.source_of, dataset.records), strict=True)
+        sources = {case.trace_id: source for case, source in stored if source}
+        feedback += judged(store, record, plan.judges, working, sources, progress)
         columns = [Column(check.name, ScorerKind.CHECK, check.digest, True) for check in plan.checks]
         columns += [judge_column(judge) for judge in plan.judges]
         saved = itertools.count()
@@ -84,8 +90,11 @@ def run_plan(
         workers = 1 if store.uri.startswith("sqlite") and not plan.scorers else CONCURRENCY
         evaluations.run_evaluate(dataset, working, [*known, *plan.scorers], workers)
         evaluations.link(store, record.run_id, [case.trace_id for case in cases if case.error])
+        for trace, case in zip(traces, cases, strict=True):
+            if case.error and (plan.app or dataset.name):
+                evaluations.note_expectations(store, record.run_id, trace, case.expectations)
 
-        infos = {trace.info.trace_id: trace.info for trace in traces_of_run(store, record.run_id)}
+        infos = {trace.info.trace_id: trace.info for trace in evaluations.traces_of_run(store, record.run_id)}
         run = Run(record.run_id, name, record.time_ms, dataset.name, dataset.version, app)
         found = tabulate(store, run, [(infos[case.trace_id], case) for case in cases], columns, plan)
         runs.write(store, record, RESULTS_FILE, found)

@@ -9,6 +9,7 @@ from alignment.labels.case import Case
 from alignment.labels.records import EVALUATION_TAG
 from alignment.labels.results import Column, Evaluation, Row, ScorerKind
 from alignment.labels.stages import Diagnosis, Stage, diagnose
+from alignment.stats.agreement import Agreement
 from alignment.stats.change import mean, p95
 from alignment.stats.estimate import Estimate, rate
 from alignment.stats.wording import counted, labellers, number, percent
@@ -17,8 +18,10 @@ from alignment.store.cases import case_of
 from alignment.store.connection import Store
 from alignment.store.traces import listing_of, load_cases, load_traces
 from alignment.workflows.evaluation.checks import CHECKS
-from alignment.workflows.judging.judges import find_judge
+from alignment.workflows.judging.judges import evidence_for, find_judge
+from alignment.workflows.review.figures import Figures
 from alignment.workflows.review.openings import note_opening
+from alignment.workflows.review.review import labelled_sources, review_verdicts
 from alignment.workflows.teaching.alignments import alignment_records, load_alignment
 
 NOT_VALIDATED = "not validated"
@@ -43,6 +46,13 @@ class Figure:
     def text(self) -> str:
         shown = percent(self.estimate) if self.column.is_pass_fail else number(self.estimate)
         return f"{shown} of {self.n:,}" if self.estimate else "no figure"
+
+
+@dataclass(frozen=True)
+class Validation:
+    agreement: Agreement
+    is_model_labelled: bool
+    unit: str
 
 
 def figure_of(evaluation: Evaluation, column: Column) -> Figure:
@@ -89,9 +99,20 @@ def headline(evaluation: Evaluation) -> str:
 
 
 def validation(store: Store, column: Column) -> str:
-    """How well this very version of a judge agreed with the held-out labels. Empty for code."""
+    """Says how well this very version of a judge agreed with labels it was not taught. Empty for code."""
     if column.kind is not ScorerKind.JUDGE:
         return ""
+    if not (found := measured_agreement(store, column)):
+        return NOT_VALIDATED
+    agreement = found.agreement
+    return (
+        f"agrees with {labellers(found.is_model_labelled)} on {percent(agreement.accuracy)} of "
+        f"{counted(agreement.n, found.unit)}, kappa {number(agreement.kappa)}"
+    )
+
+
+def measured_agreement(store: Store, column: Column) -> Validation | None:
+    """Returns the figures of the version's last alignment, else those that Agreement shows for it."""
     for record in alignment_records(store, column.name):
         if record.is_finished and column.digest in (
             record.tags.get("original"),
@@ -101,11 +122,15 @@ def validation(store: Store, column: Column) -> str:
             is_original = found.original.digest == column.digest
             measured = found.comparison.original if is_original else found.comparison.aligned
             if measured.n:
-                return (
-                    f"agrees with {labellers(found.is_model_labelled)} on {percent(measured.accuracy)} of "
-                    f"{counted(measured.n, 'held-out trace')}, kappa {number(measured.kappa)}"
-                )
-    return NOT_VALIDATED
+                return Validation(measured, found.is_model_labelled, "held-out trace")
+    with suppress(SamepageError):  # It is not registered, or has free-text answers.
+        judge = find_judge(store, column.name)
+        for source in labelled_sources(store, judge, evidence_for(store, judge)):
+            if source.digest == column.digest and source.verdicts:
+                shown = Figures(review_verdicts(store, judge, source.name))
+                if shown.counted:
+                    return Validation(shown.judges[0], shown.is_model_labelled, "labelled trace")
+    return None
 
 
 def open_record(store: Store, row: Row, scorers: Collection[str]) -> Case | None:

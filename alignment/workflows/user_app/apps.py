@@ -22,7 +22,14 @@ from mlflow.entities.trace_location import MlflowExperimentLocation
 from alignment.errors import SamepageError
 from alignment.labels.messages import reply_text
 from alignment.store.connection import Store
-from alignment.workflows.user_app.remote import OnText, address_app, databricks_app, endpoint_app
+from alignment.workflows.user_app.remote import (
+    HISTORY,
+    OnText,
+    address_app,
+    as_messages,
+    databricks_app,
+    endpoint_app,
+)
 from alignment.workflows.user_app.user_code import described, load_module
 
 APP_VARIABLE = "SAMEPAGE_APP"  # Several are separated by commas.
@@ -58,14 +65,30 @@ class FunctionApp:
     function: Callable[..., Any]
 
     def check(self, inputs: Mapping[str, Any]) -> None:
+        self._arguments(inputs)
+
+    def _arguments(self, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The inputs as they are or, failing that, the same talk in the form that the function takes."""
         signature = inspect.signature(self.function)
-        try:
-            signature.bind(**inputs)
-        except TypeError as error:
-            raise SamepageError(
-                f"{self.name} takes ({', '.join(signature.parameters)}), but a record's inputs are "
-                f"({', '.join(inputs)}): {error}. Make the names the same."
-            ) from error
+        forms = [inputs, {HISTORY: [], **inputs}]
+        if len(rest := {k: v for k, v in inputs.items() if k != HISTORY or v}) == 1:
+            forms.append(rest)
+            if "input" in rest and (first := next(iter(signature.parameters), "messages")) != "messages":
+                forms.append({first: rest["input"]})  # A bare request had no name of its own.
+        if HISTORY in inputs and (messages := as_messages(inputs)):
+            forms.append({"messages": messages})
+        errors = []
+        for form in forms:
+            try:
+                signature.bind(**form)
+            except TypeError as error:
+                errors.append(error)
+            else:
+                return form
+        raise SamepageError(
+            f"{self.name} takes ({', '.join(signature.parameters)}), but the record's inputs are "
+            f"({', '.join(inputs)}): {errors[0]}. Make the names the same."
+        )
 
     def send(self, inputs: Mapping[str, Any], span: LiveSpan, on_text: OnText | None) -> Any:
         pieces = []
@@ -79,7 +102,7 @@ class FunctionApp:
             async for piece in stream:
                 take(piece)
 
-        result = self.function(**inputs)
+        result = self.function(**self._arguments(inputs))
         if inspect.isasyncgen(result):
             _await(take_all(result))
         elif inspect.isgenerator(result):

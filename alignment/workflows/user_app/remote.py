@@ -21,6 +21,7 @@ from alignment.workspace import workspace
 
 OnText = Callable[[str], None]
 
+HISTORY = "history"  # The input that holds the earlier messages, as Chat records them.
 KEY_VARIABLE = "SAMEPAGE_APP_KEY"
 TIMEOUT_SECONDS = 300
 MAX_CONCURRENCY = 64
@@ -65,14 +66,24 @@ class RemoteApp:
             raise SamepageError(f"{self.url} could not be reached ({type(error).__name__}).") from None
 
     def _body(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        if self.chat_field and len(inputs) == 1 and isinstance(text := next(iter(inputs.values())), str):
-            inputs = {self.chat_field: [{"role": "user", "content": text}]}
+        if self.chat_field and (messages := as_messages(inputs)):
+            inputs = {self.chat_field: messages}
         if self.chat_field and self.chat_field not in inputs:
             raise SamepageError(
-                f"{self.name} takes `{self.chat_field}` or one text, but a record's inputs are "
+                f"{self.name} takes `{self.chat_field}` or one text, but the record's inputs are "
                 f"({', '.join(inputs)})."
             )
         return {**{name: value for name, value in inputs.items() if name != "stream"}, **self.settings}
+
+
+def as_messages(inputs: Mapping[str, Any]) -> list[Any] | None:
+    """Returns one text, after its `history` if it has one, as chat messages. None for any other inputs."""
+    history = inputs.get(HISTORY) or []
+    asked = [value for name, value in inputs.items() if name != HISTORY]
+    is_talk = isinstance(history, list) and all(isinstance(each, dict) and "role" in each for each in history)
+    if is_talk and len(asked) == 1 and isinstance(asked[0], str):
+        return [*history, {"role": "user", "content": asked[0]}]
+    return None
 
 
 def address_app(model: str, address: str) -> RemoteApp:

@@ -1,0 +1,119 @@
+"""The form for a dataset's thresholds. The screen's gate and CI's file both come from what is saved."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import streamlit as st
+
+from alignment.errors import SamepageError
+from alignment.files.thresholds import Thresholds, as_toml
+from alignment.labels.digest import digest
+from alignment.labels.results import Column
+from alignment.store.connection import Store
+from alignment.store.dataset_settings import saved_thresholds
+from alignment.ui.text import plain
+from alignment.workflows.evaluation.gate import OBJECTIVES
+from alignment.workflows.evaluation.thresholds import save_thresholds
+
+_USUAL = {
+    "max_regressed": "Records that regressed, at most",
+    "max_errors": "Share with errors (0 to 1), at most",
+}
+_RESOURCES = {
+    "max_p95_seconds": "p95 latency in seconds, at most",
+    "max_cost": "Dollars a record, at most",
+    "max_memory_gb": "Memory in GB, at most",
+}
+
+
+def show_thresholds(
+    store: Store, dataset: str, saved: str | None, limits: Thresholds, columns: Sequence[Column]
+) -> None:
+    """`limits` are what the form starts from: those in `saved`, else a suggestion."""
+    form = f"thresholds_{digest(store.experiment_id, dataset, saved, limits.model_dump())}"
+    fields: list[tuple[str, ...]] = []
+
+    def ask(label: str, value: float | None, *field: str) -> None:
+        fields.append(field)
+        key = f"{form}_{field}"
+        if field == ("max_regressed",):
+            st.number_input(
+                label, 0, value=value if value is None else int(value), key=key, placeholder="No limit"
+            )
+        else:
+            st.number_input(label, value=value, step=0.05, format="%g", key=key, placeholder="No limit")
+
+    def typed() -> bytes:
+        values: dict[str, Any] = {**limits.model_dump(exclude_unset=True), "at_least": {}, "at_most": {}}
+        for field in fields:
+            (values[field[0]] if len(field) > 1 else values)[field[-1]] = st.session_state[f"{form}_{field}"]
+        text = as_toml(values)
+        is_as_saved = saved and text == as_toml(
+            {**limits.model_dump(exclude_unset=True), "max_errors": limits.max_errors}
+        )
+        return (saved if saved and is_as_saved else text).encode()  # A loaded file keeps its comments.
+
+    def save(read: Callable[[], bytes], outcome: str) -> None:
+        try:
+            if saved_thresholds(store.fresh(), dataset) != saved:
+                raise SamepageError(
+                    "Someone else has changed the thresholds, as shown now. Make your change again."
+                )
+            save_thresholds(store, dataset, read())
+        except SamepageError as error:
+            st.session_state["thresholds_error"] = str(error)
+        else:
+            st.session_state["thresholds_outcome"] = outcome
+
+    def load() -> None:
+        if file := st.session_state[f"{form}_file"]:
+            save(file.getvalue, "saved")
+
+    with st.form(form):
+        st.markdown(f"**Thresholds for {plain(dataset or 'runs on traces')}**")
+        rates = {column.name for column in columns if column.is_pass_fail}
+        for name in dict.fromkeys([*(column.name for column in columns), *limits.at_least, *limits.at_most]):
+            what = f"{plain(name)}: {'pass rate (0 to 1)' if name in rates else 'mean'}"
+            ask(f"{what}, at least", limits.at_least.get(name), "at_least", name)
+            if name not in rates or name in limits.at_most:
+                ask(f"{what}, at most", limits.at_most.get(name), "at_most", name)
+        for name, label in _USUAL.items():
+            ask(label, getattr(limits, name), name)
+        with st.expander("Speed, cost and the objective"):
+            for name, label in _RESOURCES.items():
+                ask(label, getattr(limits, name), name)
+            fields.append(field := ("objective",))
+            names = list(
+                dict.fromkeys(filter(None, [*(c.name for c in columns), *OBJECTIVES, limits.objective]))
+            )
+            st.session_state.setdefault(f"{form}_{field}", limits.objective)
+            st.selectbox(
+                "Among several that pass, choose by",
+                names,
+                None,
+                key=f"{form}_{field}",
+                placeholder="Nothing",
+            )
+        with st.container(horizontal=True):
+            st.form_submit_button("Save", type="primary", on_click=save, args=(typed, "saved"))
+            st.form_submit_button(
+                "Save as gate.toml", icon=":material/download:", on_click=save, args=(typed, "file")
+            )
+        if error := st.session_state.pop("thresholds_error", None):
+            st.error(plain(error), icon=":material/error:")
+        if outcome := st.session_state.pop("thresholds_outcome", None):
+            st.success("Saved in MLflow.", icon=":material/check:")
+    st.file_uploader("Or load a gate.toml", "toml", key=f"{form}_file", on_change=load, max_upload_size=1)
+    if outcome == "file" and saved:
+        _offer_file(saved, limits)
+
+
+@st.dialog("The gate in CI")
+def _offer_file(text: str, limits: Thresholds) -> None:
+    baseline = " --baseline RUN" * (limits.max_regressed is not None)
+    st.code(text, "toml")
+    st.download_button("Download gate.toml", text, "gate.toml", type="primary", on_click="ignore")
+    st.markdown(
+        f"With the file in your repository, run `samepage gate gate.toml RUN{baseline}`. "
+        "Leave the file out to use the thresholds that are saved in MLflow."
+    )
