@@ -9,6 +9,7 @@ _DEFAULTS = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_HTTP_POOL_MAXSIZE": "32",  # Verdicts are written by more threads than its usual 10 connections.
     # Otherwise torch's threads spin while they wait, which is many times slower on a busy machine.
     "OMP_WAIT_POLICY": "PASSIVE",
 }

@@ -41,11 +41,6 @@ def chat_endpoints() -> list[str]:
         )
 
 
-def endpoint_headers() -> dict[str, str]:
-    with workspace("The Databricks workspace") as client:
-        return client.config.authenticate()
-
-
 @lru_cache(maxsize=1)
 def _client(settings: frozenset[tuple[str, str]]) -> "WorkspaceClient":
     from databricks.sdk import WorkspaceClient

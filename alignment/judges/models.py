@@ -163,6 +163,11 @@ def require_model(definition: Definition) -> None:
             f"'{definition.name}' would send each trace to {_DEFAULT_EMBEDDER}, which is MemAlign's default "
             "and not the judge's provider. Align it in MLflow with another embedding_model."
         )
+    if provider_of(definition.model) == "bedrock" and "anthropic." not in definition.model:
+        raise SamepageError(
+            f"On Bedrock, MLflow's judges can call only Anthropic's models, which {definition.model} is not. "
+            "Put it behind MLflow's AI Gateway, and name that endpoint."
+        )
     if definition.builtin and definition.is_embedded:
         raise SamepageError(
             "MLflow's built-in judges need a chat model, which the embedded one is not. Name another model, "

@@ -90,7 +90,7 @@ class Refusal:
         return cls(status, str(details.get("message") or text)[:2000], code, text)
 
     def cause(self, *, has_images: bool = False) -> Cause:
-        status, said = self.status, f"{self.code} {self.message}"
+        status, said = self.status, f"{self.code} {self._own_words}"
         if status == 402 or _CREDIT.search(said):
             return Cause.CREDIT
         if status == 429:
@@ -98,7 +98,7 @@ class Refusal:
             return Cause.TOO_LONG if is_too_large else Cause.RATE_LIMIT
         if status == 401 or _KEY.search(said):
             return Cause.KEY
-        if status == 413 or _TOO_LONG.search(said):
+        if status == 413 or (_TOO_LONG.search(said) and (status < 500 or "exceed" in said)):
             return Cause.TOO_LONG
         if status < 500 and _FLAGGED.search(said):
             return Cause.FLAGGED
@@ -114,9 +114,13 @@ class Refusal:
 
     def names(self, parameter: str) -> bool:
         """Whether it is about this parameter of the request."""
-        # A validation error may quote the whole request, and so every parameter in it.
-        said = self.message.partition("'input':")[0].partition('"input":')[0]
-        return bool(re.search(rf"(?<![a-z]){re.escape(parameter).replace('_', '_?')}(?![a-z_])", said, re.I))
+        name = re.escape(parameter).replace("_", "_?")
+        return bool(re.search(rf"(?<![a-z]){name}(?![a-z_])", self._own_words, re.I))
+
+    @property
+    def _own_words(self) -> str:
+        """A validation error may go on to quote the whole request, with the trace's text."""
+        return re.split("""['"]input['"]:""", self.message)[0]
 
 
 def is_too_long(error: str | None) -> bool:
