@@ -8,7 +8,8 @@ from alignment.errors import SamepageError
 from alignment.judges.answer import Answer, Reading
 from alignment.judges.convert import to_judge
 from alignment.judges.definition import EXPECTED_CALLS_LINE, PASSAGES_LINE, TOOLS_LINE, Definition
-from alignment.judges.models import address_of, require_model
+from alignment.judges.images import attached
+from alignment.judges.models import require_model
 from alignment.labels.case import Case, Part
 
 if TYPE_CHECKING:
@@ -22,27 +23,24 @@ _IN_REQUEST = {
 
 
 def prepare_call(definition: Definition) -> Callable[[Reading], Answer]:
-    """The answer's value is as the model gave it, not yet checked. Call it inside `Line.carrying()`."""
+    """The answer's value is as the model gave it, not yet checked. Call it inside `mlflow_adapter.routed`."""
+    from alignment.judges.rendering import render
+
     require_model(definition)
     instructions = definition.instructions
     for stored, sent in _IN_REQUEST.items():
         instructions = instructions.replace(stored, sent)
     runnable = replace(definition, instructions=instructions)
-    if address_of(definition):
-        # MLflow's Ollama provider speaks the plain OpenAI protocol and, unlike its OpenAI one, needs no key.
-        # The line sends to the address, since a built-in has no `base_url`.
-        parameters = {key: value for key, value in definition.inference_params.items() if key != "api_base"}
-        runnable = replace(
-            runnable, model=f"ollama:/{definition.model.partition(':/')[2]}", inference_params=parameters
-        )
     judge = to_judge(runnable)
-    judge.timeout = 0  # The line times each request. MLflow would time them all together, in a new thread.
+    judge.timeout = 0  # The client times each request. MLflow would time them all together, in a new thread.
     if definition.memory:
         _load_memory(judge)
     arguments = _for_builtin if definition.builtin else _for_template
 
     def call(reading: Reading) -> Answer:
-        said = judge.run(**arguments(definition, reading))
+        rendered, images = render(reading, definition.reads)
+        with attached(definition, images):
+            said = judge.run(**arguments(definition, rendered))
         return _one_answer(definition, said) if isinstance(said, list) else _answer_of(said)
 
     return call
@@ -90,19 +88,9 @@ def _tool_calls(case: Case) -> list[dict[str, Any]]:
 
 
 def _for_builtin(definition: Definition, reading: Reading) -> dict[str, Any]:
-    from mlflow.genai.utils.trace_utils import extract_retrieval_context_from_trace
-
     reads, case = definition.reads, reading.case
     if Part.CONVERSATION in reads:
         return {"session": list(reading.session)}
-    if Part.PASSAGES in reads:
-        # MLflow skips what it cannot parse, and would fail the reply for want of passages that raters saw.
-        found = extract_retrieval_context_from_trace(reading.trace).values()
-        if sum(each["content"] is not None for search in found for each in search) < len(case.passages or ()):
-            raise SamepageError(
-                "MLflow's built-in cannot read this trace's passages. It needs a list of documents, each "
-                "with page_content, content or text."
-            )
     expectations = dict(case.expectations)
     if expectations.get("expected_response"):
         expectations.pop("expected_facts", None)  # Correctness refuses to be given both.

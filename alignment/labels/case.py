@@ -1,7 +1,7 @@
 """The content of one trace, as judges and raters read it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -62,15 +62,19 @@ class Step:
     error: str | None = None
     seconds: float | None = None
     details: Mapping[str, Any] = field(default_factory=dict)
+    streamed: bool = False  # Its outputs are what a generator yielded.
+    start_ns: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)
 class Case:
     """Holds no feedback, so it is safe to give to a judge or a rater.
 
-    `inputs` and `outputs` are the root span's, as stored; either is None where the trace lacks it.
-    `passages` is None where nothing was searched, and empty where a search found nothing.
+    `inputs` and `outputs` are the root span's; either is None where the trace lacks it. Where they had to be
+    found elsewhere, or joined from a stream, `stored` has the two as the root span holds them.
+    `passages` is None where no search's result is known, and empty where the searches found nothing.
     `steps` has each step before its parts. `error` is set where the request as a whole failed.
+    `download` gives the bytes of one of MLflow's attachments.
     """
 
     trace_id: str
@@ -81,6 +85,9 @@ class Case:
     expectations: Mapping[str, Any] = field(default_factory=dict)
     steps: tuple[Step, ...] = ()
     error: str | None = None
+    stored: tuple[Any, Any] | None = field(default=None, compare=False, repr=False)
+    is_downloaded: bool = field(default=True, compare=False)
+    download: Callable[[str, str], bytes] | None = field(default=None, compare=False, repr=False)
 
     @property
     def tools_offered(self) -> list[Any]:

@@ -1,10 +1,11 @@
 """What is known of a trace without its text: who said what about it, and what it holds."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from alignment.labels.case import Part
+from alignment.labels.provenance import SECONDS, SUGGESTED
 
 HUMAN = "HUMAN"
 LLM_JUDGE = "LLM_JUDGE"
@@ -41,6 +42,26 @@ class Note:
     span_id: str | None = None  # Set only where it is about one step, and not about the whole trace.
 
 
+def reference_notes(notes: Sequence[Note]) -> list[Note]:
+    """The expectations that count, oldest first. Raters' suggestions count only where there are no others."""
+    standing = [n for n in notes if n.is_expectation and n.valid and n.source_type == HUMAN]
+    # Up to 0.2.0 a suggestion had no mark. It shows as a rater's addition to someone else's expectations.
+    raters = {note.source_id for note in notes if SECONDS in note.metadata}
+    given = [
+        note
+        for note in standing
+        if SUGGESTED not in note.metadata
+        and (note.source_id not in raters or note.source_id == standing[0].source_id)
+    ]
+    return given or standing
+
+
+def suggested_by(notes: Sequence[Note]) -> set[str]:
+    """The raters whose own words stand in for a reference. Others cannot be shown it and stay blind."""
+    newest = {note.name: note for note in reference_notes(notes)}
+    return {note.source_id for note in newest.values() if SUGGESTED in note.metadata}
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Listing:
     """A trace as a search returns it, with no spans. `notes` run from oldest to newest.
@@ -59,11 +80,7 @@ class Listing:
     @property
     def expectations(self) -> dict[str, Any]:
         """People's expectations, which are the ones that MLflow gives to a judge."""
-        return {
-            note.name: note.value
-            for note in self.notes
-            if note.is_expectation and note.valid and note.source_type == HUMAN
-        }
+        return {note.name: note.value for note in reference_notes(self.notes)}
 
 
 @dataclass(frozen=True, slots=True)

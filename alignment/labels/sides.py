@@ -18,7 +18,8 @@ def group_of(trace: TraceRecord) -> str:
         return f"group:{imported}"
     if trace.conversation:
         return conversation_group(trace.conversation)
-    return f"inputs:{trace.content.inputs or trace.content.outputs or trace.trace_id}"
+    content = trace.content
+    return f"inputs:{content.group or content.inputs or content.outputs or trace.trace_id}"
 
 
 def conversation_group(conversation: str) -> str:

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from alignment.labels.case import Case, Step
 from alignment.labels.facts import coverage, listed, sentences, states
-from alignment.labels.messages import plain_text, reply_text
+from alignment.labels.reader import plain_text, reply_text
 
 # A text with half of a fact's words may state it in other words.
 ABSENT_BELOW = 0.5
@@ -37,6 +37,8 @@ def diagnose(case: Case) -> Diagnosis:
     if case.error:
         return Diagnosis(Stage.UNCLEAR, "The app failed outside any search or tool.", evidence=case.error)
 
+    if searches and case.passages is None:
+        return Diagnosis(Stage.UNCLEAR, "What the search found was not recorded.", searches[0].name)
     facts = listed(case.expectations, "expected_facts")
     facts = facts or sentences(plain_text(case.expectations.get("expected_response") or ""))
     reply = reply_text(case.outputs)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from alignment.labels.case import Part
+from alignment.labels.reader import attachments_in
 from alignment.labels.records import LLM_JUDGE, Content, Listing, Note
 from alignment.labels.scale import Scale, Value
 
@@ -48,6 +49,8 @@ def what_was_read(
     }
     read: dict[str, Any] = {part: parts[part] for part in reads if part in parts}
     reworked = content.rendered | content.converted if as_text else content.rendered
+    if Part.EXPECTATIONS in reads and any(attachments_in(expectations)):
+        reworked |= {Part.EXPECTATIONS}
     return read if reworked.isdisjoint(reads) else read | {"rendering": _RENDERING}
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from alignment.judges.answer import Reading
 from alignment.judges.definition import Definition, as_plain_text
 from alignment.labels.case import Case, Part
-from alignment.labels.messages import plain_text
+from alignment.labels.reader import exchange_of, items_text, marked, plain_text, reply_text, unrepeated
 from alignment.optimizers.lesson import Example, Shown
 
 SHORT_CHARS = 260  # An example that `guidelines` adds.
@@ -32,12 +32,13 @@ def parts_of(reading: Reading, reads: frozenset[Part]) -> dict[str, str]:
     if Part.TRACE in reads:
         reads |= {Part.REQUEST, Part.PASSAGES, Part.TOOLS, Part.REPLY}
     parts = {
-        "Conversation": Part.CONVERSATION in reads and " ".join(map(_turn_text, turns)),
+        "Conversation": Part.CONVERSATION in reads and _conversation(turns),
         "Request": Part.REQUEST in reads and plain_text(case.inputs),
-        "Passages": Part.PASSAGES in reads and " / ".join(passage.text for passage in case.passages or ()),
+        "Passages": Part.PASSAGES in reads
+        and " / ".join(plain_text(passage.text) for passage in case.passages or ()),
         "Tool calls": Part.TOOLS in reads and (_tool_calls(turns) or "none"),
         "Expectations": Part.EXPECTATIONS in reads and case.expectations and plain_text(case.expectations),
-        "Reply": Part.REPLY in reads and plain_text(case.outputs),
+        "Reply": Part.REPLY in reads and reply_text(case.outputs),
     }
     return {title: " ".join(text.split()) for title, text in parts.items() if isinstance(text, str) and text}
 
@@ -70,13 +71,16 @@ def cut(text: str, chars: int) -> str:
     return f"{text[: max(chars - tail - 3, 0)]} … {text[len(text) - tail :]}"
 
 
-def _turn_text(turn: Case) -> str:
-    return f"[User] {plain_text(turn.inputs)} [App] {plain_text(turn.outputs)}"
+def _conversation(turns: Iterable[Case]) -> str:
+    return " ".join(
+        f"[User] {items_text(exchange.asked)} [App] {reply_text(exchange.case.outputs)}"
+        for exchange in unrepeated([exchange_of(turn) for turn in turns])
+    )
 
 
 def _tool_calls(turns: Iterable[Case]) -> str:
     return "; ".join(
-        f"{call.name}({json.dumps(call.arguments, ensure_ascii=False, default=str)}) → "
+        f"{call.name}({json.dumps(marked(call.arguments), ensure_ascii=False, default=str)}) → "
         + (f"failed: {call.error}" if call.error else plain_text(call.result))
         for turn in turns
         for call in turn.tool_calls

@@ -1,13 +1,15 @@
 """From MLflow's traces to what judges and raters read."""
 
 from collections import defaultdict
+from dataclasses import replace
 
-from mlflow.entities import Span, SpanStatusCode, SpanType, Trace
+from mlflow.entities import Span, SpanStatusCode, SpanType, Trace, TraceState
 from mlflow.tracing.constant import SpanAttributeKey
 
-from alignment.labels.case import Case, Passage, Step, ToolCall, passage_of
-from alignment.labels.records import HUMAN
-from alignment.store.step_feedback import is_on_step
+from alignment.labels.case import Case, Step
+from alignment.labels.reader import case_from
+from alignment.store.attachments import downloader
+from alignment.store.listings import listing_of
 
 _DETAIL_NAMES = {
     SpanAttributeKey.CHAT_TOOLS: "tools offered",
@@ -18,28 +20,15 @@ _DETAIL_NAMES = {
 
 
 def case_of(trace: Trace) -> Case:
-    spans = sorted(trace.data.spans, key=lambda span: span.start_time_ns)
-    root = next((span for span in spans if span.parent_id is None), None)
-    tree = _tree(spans)
-    searches = sorted(_outermost(tree, SpanType.RETRIEVER), key=lambda span: span.start_time_ns)
-    return Case(
-        trace_id=trace.info.trace_id,
-        inputs=root.inputs if root else None,
-        outputs=root.outputs if root else None,
-        passages=tuple(passage for span in searches for passage in _passages(span)) if searches else None,
-        tool_calls=tuple(
-            ToolCall(span.name, span.inputs, span.outputs, _error(span))
-            for span in spans
-            if span.span_type == SpanType.TOOL
-        ),
-        expectations={
-            note.name: note.expectation.value
-            for note in sorted(trace.info.assessments, key=lambda note: note.last_update_time_ms or 0)
-            if note.expectation and note.valid is not False and note.source.source_type == HUMAN
-            if not is_on_step(note, root.span_id if root else None)
-        },
-        steps=tuple(_step(span, depth) for span, depth in tree),
-        error=_error(root) if root else None,
+    """The content of a trace. One with no spans at all is taken for one whose spans did not download."""
+    tree = _tree(sorted(trace.data.spans, key=lambda span: span.start_time_ns))
+    root_at = next((place for place, (span, _) in enumerate(tree) if span.parent_id is None), None)
+    root = None if root_at is None else tree[root_at][0].span_id
+    return replace(
+        case_from(trace.info.trace_id, [_step(span, depth) for span, depth in tree], root_at),
+        expectations=listing_of(trace.info, root).expectations if trace.info.assessments else {},
+        is_downloaded=bool(tree) or trace.info.state == TraceState.IN_PROGRESS,
+        download=downloader(trace.info),
     )
 
 
@@ -56,24 +45,6 @@ def _tree(spans: list[Span]) -> list[tuple[Span, int]]:
         tree.append((span, depth))
         waiting += [(child, depth + 1) for child in children.pop(span.span_id, [])]
     return tree
-
-
-def _outermost(tree: list[tuple[Span, int]], span_type: str) -> list[Span]:
-    """A retriever inside another, such as the search under a reranker, is not what the app used."""
-    found = []
-    open_depth = None
-    for span, depth in tree:
-        if open_depth is None or depth <= open_depth:
-            open_depth = depth if span.span_type == span_type else None
-            if open_depth is not None:
-                found.append(span)
-    return found
-
-
-def _passages(span: Span) -> list[Passage]:
-    found = span.outputs
-    documents = found if isinstance(found, list) else [] if found is None else [found]
-    return [passage_of(document) for document in documents]
 
 
 def _error(span: Span) -> str | None:
@@ -96,4 +67,16 @@ def _step(span: Span, depth: int) -> Step:
         details["events"] = events
     seconds = (span.end_time_ns - span.start_time_ns) / 1e9 if span.end_time_ns else None
     kind = str(span.span_type or SpanType.UNKNOWN)
-    return Step(span.name, kind, depth, span.inputs, span.outputs, _error(span), seconds, details)
+    streamed = any(event.name.startswith("mlflow.chunk.") for event in span.events)
+    return Step(
+        span.name,
+        kind,
+        depth,
+        span.inputs,
+        span.outputs,
+        _error(span),
+        seconds,
+        details,
+        streamed,
+        span.start_time_ns,
+    )

@@ -13,7 +13,7 @@ from itertools import islice
 
 from alignment.labels.case import Case
 from alignment.labels.digest import digest
-from alignment.labels.messages import reply_text
+from alignment.labels.reader import converted_parts, rendered_parts, reply_text
 from alignment.labels.records import ANSWERED_TAG, Content, Listing, TraceRecord
 from alignment.store import database, disk
 from alignment.store.cache import cached
@@ -148,6 +148,10 @@ def content_of(case: Case) -> Content:
         passages=None if case.passages is None else digest([(p.text, p.source) for p in case.passages]),
         reply_chars=0 if case.outputs is None else len(reply_text(case.outputs)),
         has_tools=bool(case.tool_calls or case.tools_offered),
+        rendered=rendered_parts(case),
+        converted=converted_parts(case),
+        group=case.stored and next((digest(each) for each in case.stored if each is not None), case.trace_id),
+        is_downloaded=case.is_downloaded,
     )
 
 

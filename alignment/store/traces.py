@@ -6,22 +6,26 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
 
-from mlflow.entities import Assessment, Trace, TraceData, TraceInfo
-from mlflow.exceptions import MlflowTracingException
+from mlflow.entities import Trace, TraceData, TraceInfo
+from mlflow.exceptions import MlflowException, MlflowTracingException
 
 from alignment.errors import SamepageError
 from alignment.judges.answer import Reading
 from alignment.labels.case import Case, Part
 from alignment.labels.conversation import labelled_length
-from alignment.labels.records import ANSWERED_TAG, EVALUATION_TAG, HUMAN, Listing, Note, TraceRecord
+from alignment.labels.records import EVALUATION_TAG, HUMAN, Listing, TraceRecord
 from alignment.store import database, databricks
+from alignment.store.attachments import from_store
+from alignment.store.batches import in_batches
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
-from alignment.store.step_feedback import ROOT_KEY, is_on_step, needs_root, root_id, with_root
+from alignment.store.listings import SESSION_KEY as SESSION_KEY
+from alignment.store.listings import listing_of as listing_of
+from alignment.store.listings import note_of as note_of
+from alignment.store.step_feedback import ROOT_KEY, needs_root, root_id, with_root
 
-SESSION_KEY = "mlflow.trace.session"
-_VERSION_KEYS = ("app_version", "app.version", "version", "mlflow.modelId")
 _PAGE = 500
+_GONE = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND", "INVALID_PARAMETER_VALUE")
 _TRACES_A_SEARCH = 25  # Listing this many takes about as long as searching for one conversation.
 
 _roots: dict[tuple[str, int], str] = {}  # By trace id and time. A trace's root span never changes.
@@ -43,12 +47,21 @@ def search(
             filter_string=filter_string,
             max_results=page_size,
             page_token=token,
-            include_spans=spans,
+            include_spans=False,
         )
-        _note_roots(store, page)
-        yield from (t for t in page if is_of_run or EVALUATION_TAG not in t.info.tags or _is_answered(t.info))
+        found = _with_spans(store, page) if spans else page
+        _note_roots(store, found)
+        yield from (
+            t for t in found if is_of_run or EVALUATION_TAG not in t.info.tags or _is_answered(t.info)
+        )
         if not (token := page.token):
             return
+
+
+def _with_spans(store: Store, traces: Sequence[Trace]) -> list[Trace]:
+    """MLflow's own search would silently leave out a trace whose spans it cannot download."""
+    loaded = {t.info.trace_id: t for t in load_traces(store, [trace.info.trace_id for trace in traces])}
+    return [loaded[trace.info.trace_id] for trace in traces if trace.info.trace_id in loaded]
 
 
 def _note_roots(store: Store, traces: Iterable[Trace]) -> None:
@@ -68,9 +81,26 @@ def _is_answered(info: TraceInfo) -> bool:
 
 
 def load_traces(store: Store, trace_ids: Sequence[str]) -> Iterator[Trace]:
-    """Whole traces, in any order. One that was deleted is left out."""
-    for start in range(0, len(trace_ids), _PAGE):
-        yield from map(with_root, _load_batch(store, list(trace_ids[start : start + _PAGE])))
+    """Whole traces, in any order. A deleted one is left out. One that did not download has no spans."""
+    for trace in in_batches(trace_ids, lambda ids: _load_all(store, list(ids)), lambda trace: [trace]):
+        from_store(trace.info, store.uri)
+        yield with_root(trace)
+
+
+def _load_all(store: Store, trace_ids: list[str]) -> list[Trace]:
+    found = _load_batch(store, trace_ids)
+    loaded = {trace.info.trace_id for trace in found}
+    infos = (_info_of(store, each) for each in dict.fromkeys(trace_ids) if each not in loaded)
+    return [*found, *(Trace(info, TraceData([])) for info in infos if info)]
+
+
+def _info_of(store: Store, trace_id: str) -> TraceInfo | None:
+    try:
+        return store.tracing.get_trace_info(trace_id)
+    except MlflowException as error:
+        if error.error_code in _GONE:
+            return None
+        raise
 
 
 def _load_batch(store: Store, trace_ids: list[str]) -> list[Trace]:
@@ -79,7 +109,18 @@ def _load_batch(store: Store, trace_ids: list[str]) -> list[Trace]:
         with suppress(MlflowTracingException):  # Some are in artifacts, which only the client reads.
             found: list[Trace] = store.tracing.store.batch_get_traces(trace_ids)
             return found
+        # MLflow fails the whole batch for one trace whose artifacts only a server can reach.
+        with suppress(MlflowException):
+            return store.tracing.batch_get_traces(trace_ids)
+        return [trace for trace_id in trace_ids for trace in _load_one(store, trace_id)]
     return store.tracing.batch_get_traces(trace_ids)
+
+
+def _load_one(store: Store, trace_id: str) -> list[Trace]:
+    try:
+        return store.tracing.batch_get_traces([trace_id])
+    except MlflowException:
+        return []
 
 
 def load_cases(store: Store, trace_ids: Sequence[str]) -> dict[str, Case]:
@@ -161,44 +202,6 @@ def without_feedback(trace: Trace) -> Trace:
     """A copy for judges: one that reads the trace through tools could otherwise look up the answer."""
     metadata = {key: value for key, value in trace.info.trace_metadata.items() if key != ROOT_KEY}
     return Trace(replace(trace.info, assessments=[], trace_metadata=metadata), trace.data)
-
-
-def listing_of(info: TraceInfo) -> Listing:
-    described = {**info.trace_metadata, **info.tags}
-    root = info.trace_metadata.get(ROOT_KEY)
-    said = (found for found in info.assessments if found.feedback or found.expectation)
-    notes = sorted((note_of(found, is_on_step(found, root)) for found in said), key=lambda note: note.time_ms)
-    return Listing(
-        trace_id=info.trace_id,
-        time_ms=info.request_time,
-        tags={
-            key: value for key, value in info.tags.items() if not key.startswith(("mlflow.", ANSWERED_TAG))
-        },
-        conversation=info.trace_metadata.get(SESSION_KEY),
-        app_version=next((described[key] for key in _VERSION_KEYS if key in described), None),
-        notes=tuple(note for note in notes if not note.span_id),
-        step_notes=tuple(note for note in notes if note.span_id),
-    )
-
-
-def note_of(assessment: Assessment, on_step: bool = False) -> Note:
-    said = assessment.feedback or assessment.expectation
-    error = assessment.feedback.error if assessment.feedback else None
-    return Note(
-        id=assessment.assessment_id or "",
-        name=assessment.name,
-        value=said.value if said else None,
-        source_type=assessment.source.source_type,
-        source_id=assessment.source.source_id or "",
-        rationale=assessment.rationale or "",
-        time_ms=assessment.last_update_time_ms or 0,
-        metadata=assessment.metadata or {},
-        is_expectation=assessment.expectation is not None,
-        error=(error.error_message or error.error_code or "error") if error else None,
-        valid=assessment.valid is not False,
-        overrides=assessment.overrides,
-        span_id=assessment.span_id if on_step else None,
-    )
 
 
 def has_traces(store: Store) -> bool:

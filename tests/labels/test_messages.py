@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 
 from alignment.labels.case import ToolCall
-from alignment.labels.messages import Field, Turn, parsed, plain_text, read, reply_text, split_tool_calls
+from alignment.labels.reader import Field, Turn, parsed, plain_text, read, reply_text, split_tool_calls
 from tests.support.recorded import ANSWER, ANSWERED, QUESTION, RECORDED
 from tests.support.shapes import shapes, words_in
 
@@ -37,7 +37,7 @@ def test_each_library_reads_as_its_question_and_answer(name):
                 "role": "user",
                 "content": [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AA"}}],
             },
-            "[Attached image, not shown]",
+            "[Attached image]",
         ),
     ],
 )

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from alignment.errors import SamepageError
 from alignment.judges.definition import PASSAGES_LINE, VARIABLE
 from alignment.labels.case import Case
-from alignment.labels.messages import plain_text, reply_text
+from alignment.labels.reader import attachments_in, plain_text, reply_text
 from alignment.labels.scale import Kind, Scale, spelling
 
 if TYPE_CHECKING:
@@ -122,14 +122,15 @@ class Template:
         content = case.passages if slot == _PASSAGES else getattr(case, slot)
         if content is None or (slot == "expectations" and not content):
             raise SamepageError(f"This trace has no {name}, which the judge reads.")
-        if slot == _PASSAGES:
-            texts = [passage.text for passage in content]
-        elif slot == "expectations":
+        texts = [passage.text for passage in content] if slot == _PASSAGES else []
+        if file := next(attachments_in(texts or content), None):
+            raise SamepageError(f"The embedded model reads only text, not the {name}'s {file.kind}.")
+        if slot == "expectations":
             texts = [
                 f"{key.replace('_', ' ')}: {_listed(value)}"
                 for key, value in sorted(case.expectations.items())
             ]
-        else:
+        elif slot != _PASSAGES:
             texts = [reply_text(content) if slot == "outputs" else plain_text(content)]
         texts = [_ends(" ".join(text.split())) for text in texts]
         if _is_unreadable("".join(texts)):

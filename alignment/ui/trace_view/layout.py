@@ -2,17 +2,36 @@
 
 from collections.abc import Collection, Sequence
 from html import escape
+from itertools import groupby
 
-from alignment.labels.case import Case, Part, Passage, Step, ToolCall
-from alignment.labels.messages import ASSISTANT, USER, Field, Turn, items_text
-from alignment.ui.trace_view.exchange import Exchange, exchange_of, other_calls, unrepeated
-from alignment.ui.trace_view.text import line_count, text_html
+from alignment.labels.case import Case, Part, Step, ToolCall
+from alignment.labels.reader import (
+    ASSISTANT,
+    HOSTED,
+    REASONING,
+    SYSTEM,
+    USER,
+    Exchange,
+    Field,
+    Turn,
+    attachments_in,
+    exchange_of,
+    is_working,
+    items_text,
+    other_calls,
+    searches_in,
+    starts_question,
+    unrepeated,
+)
+from alignment.ui.trace_view.media import with_attachments
+from alignment.ui.trace_view.text import line_count
 from alignment.ui.trace_view.values import (
     absent,
     error_html,
     fields_html,
     fold,
     items_html,
+    passage_html,
     settings_html,
     tool_call_html,
     value_html,
@@ -34,6 +53,10 @@ _STEP_KINDS = {
 }
 _EXPECTATIONS = {"expected_response": "Reference answer"}
 
+_NOT_DOWNLOADED = error_html(
+    "This trace could not be downloaded",
+    "Its contents are missing, or are kept where the app cannot read them.",
+)
 _SWITCH = (
     '<details class="t-switch"><summary><span class="t-when-closed">Show exact text</span>'
     '<span class="t-when-open">Show formatted text</span></summary></details>'
@@ -51,13 +74,14 @@ def trace_html(case: Case, reads: Collection[Part], earlier: Sequence[Case] = ()
         exchanges = [last]
     body += settings_html([setting for each in exchanges for setting in each.settings])
     switch = _SWITCH if 'class="t-formatted"' in body else ""
+    body = with_attachments(body, (*earlier, case))
     html = f'<div class="trace"><div class="t-bar">{switch}</div>{body}</div>'
     return html.encode(errors="replace").decode()  # Half of a surrogate pair cannot be sent or saved.
 
 
 def evidence_html(case: Case, reads: Collection[Part]) -> str:
     """What a reply rests on, for a screen that shows the request and the reply itself."""
-    body = _evidence(exchange_of(case), reads)
+    body = with_attachments(_evidence(exchange_of(case), reads), [case])
     return body and f'<div class="trace">{body}</div>'.encode(errors="replace").decode()
 
 
@@ -75,34 +99,73 @@ def _earlier(exchanges: Sequence[Exchange]) -> str:
 
 
 def _said(exchange: Exchange) -> str:
+    if not exchange.case.is_downloaded:
+        return _NOT_DOWNLOADED
     asked = _section("User", _request(exchange.asked), "t-request")
-    return asked + _section("Assistant", _reply(exchange), "t-reply")
+    return asked + _section("Assistant", _reply(exchange), "t-reply") + _workings(exchange)
 
 
 def _single(exchange: Exchange, reads: Collection[Part]) -> str:
+    if not exchange.case.is_downloaded:
+        return _NOT_DOWNLOADED
     reads_reply = Part.REPLY in reads or Part.TRACE in reads
     reads_request = Part.REQUEST in reads or Part.TRACE in reads or (reads_reply and exchange.echoed)
     asked = _request(exchange.asked, fold_history=True)
-    kind = "t-reply t-stays" if line_count(items_text(exchange.answered)) <= _SHORT_REPLY_LINES else "t-reply"
+    said = _spoken(exchange)
+    is_short = line_count(items_text(said)) <= _SHORT_REPLY_LINES and not any(map(_has_file, said))
+    kind = "t-reply t-stays" if is_short else "t-reply"
     reply = _section("Reply", _reply(exchange), kind, "" if reads_reply else _UNREAD)
-    return _section("Request", asked, "t-request", "" if reads_request else _UNREAD) + _evidence(
-        exchange, reads, reply
-    )
+    request = _section("Request", asked, "t-request", "" if reads_request else _UNREAD)
+    return request + _evidence(exchange, reads, reply) + _workings(exchange)
 
 
 def _request(items: Sequence[Turn | Field], *, fold_history: bool = False) -> str:
     """In a long chat the latest question, and the exchange before it, stay in view."""
-    questions = [place for place, item in enumerate(items) if isinstance(item, Turn) and item.role == USER]
+    questions = [place for place, item in enumerate(items) if starts_question(item)]
     if not fold_history or len(questions) < 3:
-        return items_html(items, main=True, voice=USER) or absent("No request was recorded.")
+        return _messages(items, USER) or absent("No request was recorded.")
     older = [item for item in items[: questions[-2]] if isinstance(item, Turn)]
     fields = [item for item in items[: questions[-2]] if isinstance(item, Field)]
-    history = fold(f"Earlier messages ({len(older):,})", items_html(older, main=True))
-    return history + items_html([*fields, *items[questions[-2] :]], main=True)
+    count, files = sum(not turn.continued for turn in older), sum(map(_has_file, older))
+    note = f"With {files:,} attached {'file' if files == 1 else 'files'}" if files else ""
+    history = fold(f"Earlier messages ({count:,})", items_html(older, main=True), note=note)
+    return history + _messages([*fields, *items[questions[-2] :]], None)
+
+
+def _messages(items: Sequence[Turn | Field], voice: str | None) -> str:
+    """The model's use of tools is folded, unless it brought a file or is all that there is."""
+    spoken = [item for item in items if isinstance(item, Turn) and not is_working(item)]
+    if any(turn.role not in (USER, SYSTEM, None) or turn.name for turn in spoken):
+        voice = None
+
+    def is_folded(item: Turn | Field) -> bool:
+        return bool(spoken) and isinstance(item, Turn) and is_working(item) and not _has_file(item)
+
+    runs = (
+        (folded, items_html(list(run), main=True, voice=voice)) for folded, run in groupby(items, is_folded)
+    )
+    return "".join(fold("The assistant’s work", html) if folded else html for folded, html in runs)
+
+
+def _has_file(item: Turn | Field) -> bool:
+    return any(attachments_in(item.value if isinstance(item, Field) else item.content))
+
+
+def _is_aside(item: Turn | Field) -> bool:
+    return isinstance(item, Turn) and item.role in (REASONING, HOSTED)
+
+
+def _spoken(exchange: Exchange) -> list[Turn | Field]:
+    return [item for item in exchange.answered if not _is_aside(item)]
+
+
+def _workings(exchange: Exchange) -> str:
+    """Reasoning and the provider's own tools, which the app's user did not see."""
+    return items_html(list(filter(_is_aside, exchange.answered)), main=False)
 
 
 def _reply(exchange: Exchange) -> str:
-    html = items_html(exchange.answered, main=True, voice=ASSISTANT)
+    html = items_html(_spoken(exchange), main=True, voice=ASSISTANT)
     if exchange.case.error:
         return html + error_html("The app failed", exchange.case.error)
     return html or absent("No reply was recorded.")
@@ -117,9 +180,9 @@ def _evidence(exchange: Exchange, reads: Collection[Part], reply: str = "") -> s
         expected = fields_html(fields, main=True) or absent("Nothing was recorded.")
         beside += _section("What was expected", expected, "t-expected")
     if Part.PASSAGES in reads or (whole and case.passages is not None):
-        beside += _section("Passages found", _passages(case.passages), "t-passages")
+        beside += _section("Passages found", _passages(case), "t-passages")
     elif case.passages:
-        below += fold(f"Passages found ({len(case.passages):,})", _passages(case.passages), note=_UNREAD)
+        below += fold(f"Passages found ({len(case.passages):,})", _passages(case), note=_UNREAD)
     below = _tools(exchange, reads) + below
     if whole and case.steps:
         below += _section("Every step", "".join(map(_step, case.steps)), "t-steps")
@@ -139,7 +202,7 @@ def _tools(exchange: Exchange, reads: Collection[Part]) -> str:
         shown, folded = [], [*recorded, *other_calls(listed, recorded)]
     html = _section("Tools used", _tool_cards(shown), "t-tools") if shown else ""
     if Part.TOOLS in reads and Part.CONVERSATION not in reads:
-        html = html or _section("Tools used", absent("No tool was used."), "t-tools")
+        html = html or _section("Tools used", absent("No use of a tool was recorded."), "t-tools")
         if offered := exchange.case.tools_offered:
             html += fold(f"Tools on offer ({len(offered):,})", value_html(offered))
     if folded:
@@ -152,13 +215,20 @@ def _tool_cards(calls: Sequence[ToolCall]) -> str:
     return f'<ol class="t-cards">{"".join(map(tool_call_html, calls))}</ol>'
 
 
-def _passages(passages: Sequence[Passage] | None) -> str:
-    if not passages:
-        return absent("The app made no search." if passages is None else "The search found nothing.")
+def _passages(case: Case) -> str:
+    if case.passages is None:
+        if any(step.kind == "RETRIEVER" and step.error for step in case.steps):
+            return absent("The search failed.")
+        was_searched = searches_in(case.steps)
+        return absent(
+            "What the search found was not recorded." if was_searched else "No search was recorded."
+        )
+    if not case.passages:
+        return absent("The search found nothing.")
     cards = (
         f'<li><div class="t-name" dir="auto">{escape(passage.source or "Passage")}</div>'
-        f"{text_html(passage.text.strip())}</li>"
-        for passage in passages
+        f"{passage_html(passage.text)}</li>"
+        for passage in case.passages
     )
     return f'<ol class="t-cards">{"".join(cards)}</ol>'
 

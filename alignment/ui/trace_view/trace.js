@@ -129,9 +129,16 @@ function enhanceTrace(element) {
   previous.addEventListener("click", () => show(current - 1));
   next.addEventListener("click", () => show(current + 1));
   exactSwitch?.addEventListener("toggle", () => field.value && search());
+  const enlarge = (event) => event.target.matches(".t-image") && event.target.classList.toggle("t-enlarged");
+  trace.addEventListener("click", enlarge);
+  trace.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || !event.target.matches(".t-image, .t-file")) return;
+    event.stopPropagation();
+    enlarge(event);
+  });
   // A click on a control takes no focus, so the page's keys keep working.
   trace.addEventListener("mousedown", (event) => {
-    if (!event.target.closest("summary, button")) return;
+    if (!event.target.closest("summary, button, .t-image, .t-file")) return;
     event.preventDefault();
     leaveField();
   });

@@ -6,20 +6,27 @@ from itertools import groupby
 from typing import Any
 
 from alignment.labels.case import ToolCall
-from alignment.labels.messages import (
+from alignment.labels.reader import (
+    HOSTED,
     REASONING,
     SYSTEM,
     TOOL,
     USER,
+    Attachment,
     Field,
     Turn,
+    attachment_of,
+    attachments_in,
     holds_messages,
     items_text,
+    marked,
     parsed,
     plain_text,
     read,
     speaker,
+    split_text,
 )
+from alignment.ui.trace_view.media import attachment_html
 from alignment.ui.trace_view.text import text_html
 
 # Past these, a value is shown as indented text, which costs the browser far less than elements do.
@@ -64,7 +71,7 @@ def items_html(items: Sequence[Turn | Field], *, main: bool, depth: int = 0, voi
 
 
 def _is_speech(turn: Turn) -> bool:
-    return turn.calls is None and turn.role not in (None, SYSTEM, REASONING, TOOL)
+    return turn.calls is None and turn.role not in (None, SYSTEM, REASONING, HOSTED, TOOL)
 
 
 def _turn(turn: Turn, tools: Mapping[str | None, str], main: bool, depth: int, named: bool) -> str:
@@ -73,7 +80,9 @@ def _turn(turn: Turn, tools: Mapping[str | None, str], main: bool, depth: int, n
     if turn.role in (SYSTEM, REASONING):
         title = "Instructions to the assistant" if turn.role == SYSTEM else "The assistant’s reasoning"
         return fold(title, body, note=turn.name or "")
-    if turn.role is None or (spoken and not named):
+    if turn.role == HOSTED:
+        return fold("A tool that the model ran", body, note=turn.name or "")
+    if turn.role is None or (spoken and (turn.continued or not named)):
         return f'<div class="t-turn">{body}</div>'
     title = speaker(turn)
     if turn.role == TOOL and not turn.name and turn.call_id in tools:
@@ -82,6 +91,14 @@ def _turn(turn: Turn, tools: Mapping[str | None, str], main: bool, depth: int, n
         "t-error" if turn.failed else "t-tool" if not spoken else "t-user" if turn.role == USER else "t-other"
     )
     return f'<div class="t-turn {kind}"><div class="t-label" dir="auto">{escape(title)}</div>{body}</div>'
+
+
+def passage_html(text: str) -> str:
+    pieces = split_text(text.strip())
+    return "".join(
+        attachment_html(piece, main=False) if isinstance(piece, Attachment) else text_html(piece)
+        for piece in pieces
+    )
 
 
 def fields_html(fields: Sequence[Field], *, main: bool = False, depth: int = 0) -> str:
@@ -98,20 +115,26 @@ def fields_html(fields: Sequence[Field], *, main: bool = False, depth: int = 0) 
 
 
 def value_html(value: Any, *, main: bool = False, depth: int = 0) -> str:
+    if found := attachment_of(value):
+        return attachment_html(found, main=main)
     if isinstance(value, str) and depth < _MAX_DEPTH and (record := parsed(value)) is not value and record:
         if main:  # A reply may be judged on being well-formed JSON, so its exact text stays at hand.
             formatted = value_html(record, depth=depth + 1)
-            return f'<div class="t-formatted">{formatted}</div><div class="t-exact">{text_html(value)}</div>'
+            exact = text_html(str(marked(value)))
+            return f'<div class="t-formatted">{formatted}</div><div class="t-exact">{exact}</div>'
         value = record
+    if isinstance(value, str) and len(pieces := split_text(value)) > 1:
+        return "".join(value_html(piece, main=main, depth=_MAX_DEPTH) for piece in pieces)
     if not isinstance(value, Mapping | list | tuple):
-        text = plain_text(value)
+        text = value if isinstance(value, str) else plain_text(value)
         if not text.strip():
             return absent("Empty")
         return text_html(text, markdown=True, lines=_MAIN_LINES) if main else text_html(text)
     if not value:
         return absent("Empty")
     if depth >= _MAX_DEPTH or len(value) > _MAX_ITEMS:
-        return text_html(plain_text(value))
+        files = (attachment_html(each, main=main) for each in attachments_in(value))
+        return text_html(plain_text(value)) + "".join(files)
     if holds_messages(value):
         reading = read(value)
         return items_html(reading.items, main=main, depth=depth) + settings_html(reading.settings)

@@ -1,0 +1,72 @@
+"""The one reader of traces: messages, passages, steps and attachments, whatever recorded them.
+
+`steps` finds a trace's request, reply and passages. `messages` reads a request or reply as turns and fields,
+once `formats` has converted it. What is not recognised stays a field, so reading never loses content.
+"""
+
+from alignment.labels.reader.attachments import (
+    IMAGE_TYPES,
+    Attachment,
+    attachment_of,
+    attachments_in,
+    marked,
+    split_text,
+)
+from alignment.labels.reader.exchange import Exchange, exchange_of, other_calls, preview, unrepeated
+from alignment.labels.reader.forms import converted_parts, rendered_parts, values_of
+from alignment.labels.reader.items import (
+    ASSISTANT,
+    HOSTED,
+    REASONING,
+    SYSTEM,
+    TOOL,
+    USER,
+    Field,
+    Turn,
+    is_working,
+    speaker,
+    starts_question,
+)
+from alignment.labels.reader.messages import holds_messages, read, split_reply, split_tool_calls
+from alignment.labels.reader.passages import searches_in
+from alignment.labels.reader.steps import case_from
+from alignment.labels.reader.text import items_text, plain_text, reply_text
+from alignment.labels.reader.values import parsed
+
+__all__ = [
+    "ASSISTANT",
+    "HOSTED",
+    "IMAGE_TYPES",
+    "REASONING",
+    "SYSTEM",
+    "TOOL",
+    "USER",
+    "Attachment",
+    "Exchange",
+    "Field",
+    "Turn",
+    "attachment_of",
+    "attachments_in",
+    "case_from",
+    "converted_parts",
+    "exchange_of",
+    "holds_messages",
+    "is_working",
+    "items_text",
+    "marked",
+    "other_calls",
+    "parsed",
+    "plain_text",
+    "preview",
+    "read",
+    "rendered_parts",
+    "reply_text",
+    "searches_in",
+    "speaker",
+    "split_reply",
+    "split_text",
+    "split_tool_calls",
+    "starts_question",
+    "unrepeated",
+    "values_of",
+]

@@ -1,0 +1,53 @@
+"""From a trace's steps to its request, reply, passages and tool calls."""
+
+from collections.abc import Sequence
+
+from alignment.labels.case import Case, Step, ToolCall
+from alignment.labels.reader.conventions import completed, outermost
+from alignment.labels.reader.passages import passages_in
+from alignment.labels.reader.streams import joined
+
+_HELPERS = {"EMBEDDING", "EVALUATOR", "GUARDRAIL", "MEMORY", "PARSER", "RERANKER", "RETRIEVER", "TOOL"}
+
+
+def case_from(trace_id: str, recorded: Sequence[Step], root_at: int | None) -> Case:
+    """`recorded` has each step before its parts. `root_at` is the root span's place, if it has arrived."""
+    steps = tuple(map(completed, recorded))
+    tools = sorted((step for step in steps if step.kind == "TOOL"), key=lambda step: step.start_ns)
+    inputs = outputs = error = stored = None
+    if root_at is not None:
+        root, as_stored = steps[root_at], recorded[root_at]
+        first, last = _answering(root, steps)
+        inputs, outputs, error = (
+            first.inputs,
+            joined(last.outputs) if last.streamed else last.outputs,
+            root.error,
+        )
+        if error and last is not root:  # What a model wrote before the app failed did not reach the user.
+            outputs = None
+        if inputs is not as_stored.inputs or outputs is not as_stored.outputs:
+            stored = (as_stored.inputs, as_stored.outputs)
+    return Case(
+        trace_id,
+        inputs,
+        outputs,
+        passages_in(steps),
+        tuple(ToolCall(step.name, step.inputs, step.outputs, step.error) for step in tools),
+        steps=steps,
+        error=error,
+        stored=stored,
+    )
+
+
+def _answering(root: Step, steps: Sequence[Step]) -> tuple[Step, Step]:
+    """The steps that hold the request and the reply. A root that is a web request holds neither."""
+    if _has_content(root):
+        return root, root
+    inner = outermost(steps, lambda step: step.kind in _HELPERS or _has_content(step))
+    inner = [step for step in inner if step.kind not in _HELPERS]
+    inner = [step for step in inner if step.kind != "UNKNOWN"] or inner or [root]
+    return inner[0], inner[-1]
+
+
+def _has_content(step: Step) -> bool:
+    return step.inputs is not None or step.outputs is not None

@@ -1,0 +1,56 @@
+"""Downloading the files that MLflow keeps beside a trace's spans."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache, partial
+
+import mlflow
+from mlflow.entities import TraceInfo
+from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.tracing.client import TracingClient
+from mlflow.utils.mlflow_tags import MLFLOW_ARTIFACT_LOCATION
+
+from alignment.errors import SamepageError
+
+# Noted in our copy of a trace's info, since a trace does not say where it came from. It is never stored.
+_STORE = "_samepage_store"
+
+
+def from_store(info: TraceInfo, tracking_uri: str) -> None:
+    """Says which store a trace was loaded from. Without that, it is taken for the active one."""
+    setattr(info, _STORE, tracking_uri)
+
+
+def downloader(info: TraceInfo) -> Callable[[str, str], bytes]:
+    """A function that gives the bytes of one of the trace's attachments, for `Case.download`."""
+    location = info.tags.get(MLFLOW_ARTIFACT_LOCATION)
+    return partial(_download, getattr(info, _STORE, None), info.experiment_id, location)
+
+
+def _download(
+    uri: str | None, experiment_id: str | None, location: str | None, attachment_id: str, made_for: str
+) -> bytes:
+    """An imported trace has its own copy. One that answers a dataset's record may name another trace's."""
+    try:
+        return _read(uri, location, attachment_id)
+    except SamepageError:
+        if not (uri or mlflow.is_tracking_uri_set()):
+            raise
+    location = None
+    with suppress(MlflowException):
+        other = TracingClient(uri).get_trace_info(made_for)
+        if other.experiment_id == experiment_id:  # Raters of one experiment may not see another's files.
+            location = other.tags.get(MLFLOW_ARTIFACT_LOCATION)
+    return _read(uri, location, attachment_id)
+
+
+@lru_cache(maxsize=8)
+def _read(uri: str | None, location: str | None, attachment_id: str) -> bytes:
+    missing = SamepageError("An attached file could not be downloaded from the trace's artifact location.")
+    if not location:
+        raise missing
+    try:
+        return get_artifact_repository(location, tracking_uri=uri).download_trace_attachment(attachment_id)
+    except Exception as error:  # Each kind of storage raises its own errors.
+        raise missing from error

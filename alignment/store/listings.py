@@ -1,0 +1,47 @@
+"""From MLflow's trace infos and assessments to listings and notes."""
+
+from mlflow.entities import Assessment, TraceInfo
+
+from alignment.labels.records import ANSWERED_TAG, Listing, Note
+from alignment.store.step_feedback import ROOT_KEY, is_on_step
+
+SESSION_KEY = "mlflow.trace.session"
+_VERSION_KEYS = ("app_version", "app.version", "version", "mlflow.modelId")
+
+
+def listing_of(info: TraceInfo, root: str | None = None) -> Listing:
+    described = {**info.trace_metadata, **info.tags}
+    root = root or info.trace_metadata.get(ROOT_KEY)
+    said = (found for found in info.assessments if found.feedback or found.expectation)
+    notes = sorted((note_of(found, is_on_step(found, root)) for found in said), key=lambda note: note.time_ms)
+    return Listing(
+        trace_id=info.trace_id,
+        time_ms=info.request_time,
+        tags={
+            key: value for key, value in info.tags.items() if not key.startswith(("mlflow.", ANSWERED_TAG))
+        },
+        conversation=info.trace_metadata.get(SESSION_KEY),
+        app_version=next((described[key] for key in _VERSION_KEYS if key in described), None),
+        notes=tuple(note for note in notes if not note.span_id),
+        step_notes=tuple(note for note in notes if note.span_id),
+    )
+
+
+def note_of(assessment: Assessment, on_step: bool = False) -> Note:
+    said = assessment.feedback or assessment.expectation
+    error = assessment.feedback.error if assessment.feedback else None
+    return Note(
+        id=assessment.assessment_id or "",
+        name=assessment.name,
+        value=said.value if said else None,
+        source_type=assessment.source.source_type,
+        source_id=assessment.source.source_id or "",
+        rationale=assessment.rationale or "",
+        time_ms=assessment.last_update_time_ms or 0,
+        metadata=assessment.metadata or {},
+        is_expectation=assessment.expectation is not None,
+        error=(error.error_message or error.error_code or "error") if error else None,
+        valid=assessment.valid is not False,
+        overrides=assessment.overrides,
+        span_id=assessment.span_id if on_step else None,
+    )
