@@ -54,7 +54,13 @@ def prepare(path: Path) -> None:
         revision, stamp = _revision(database), database.execute("PRAGMA user_version").fetchone()[0]
         if revision and revision != _migrations().get_current_head():
             refuse_newer(str(path), revision, "{}.{}".format(*divmod(stamp, 1000)) if stamp else "")
-            _migrate(database, path, revision)
+            if stamp and not database.execute("SELECT 1 FROM experiments").fetchone():
+                # Our first start was cut short, before MLflow made its default experiment.
+                with closing(sqlite3.connect(":memory:")) as empty:
+                    empty.backup(database)
+                revision, stamp = None, 0
+            else:
+                _migrate(database, path, revision)
         database.execute("PRAGMA journal_mode=WAL")  # Lets screens read while labels are written.
         # MLflow records only a hash of its schema, from which an older one cannot tell what to install.
         running = Version(mlflow.__version__)

@@ -77,6 +77,14 @@ def test_an_older_store_is_backed_up_and_migrated_or_left_as_it_was(home, monkey
     assert dump(backup) == before != dump(path)
 
 
+def test_a_store_whose_making_was_cut_short_is_made_again(tmp_path):
+    default_store.prepare(path := tmp_path / "mlflow.db")
+    sql(path, "CREATE TABLE experiments (name)")
+    sql(path, "CREATE TABLE alembic_version AS SELECT '451aebb31d03' AS version_num")  # MLflow's first.
+    default_store.prepare(path)
+    assert not sql(path, "SELECT * FROM sqlite_master") and sql(path, "PRAGMA journal_mode") == [("wal",)]
+
+
 def test_a_newer_store_names_the_mlflow_that_it_needs(home, monkeypatch):
     path = home / "mlflow.db"
     with monkeypatch.context() as newer:

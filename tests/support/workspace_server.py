@@ -455,9 +455,8 @@ class _Handler(Replier):
         asked = dict(pairs)
         if "trace_ids" in asked:
             asked["trace_ids"] = [value for name, value in pairs if name == "trace_ids"]
-        asked |= (
-            json.loads(body or "{}") if "json" in self.headers.get("Content-Type", "") else {"content": body}
-        )
+        is_json = "json" in self.headers.get("Content-Type", "")
+        asked = (json.loads(body or "{}") if is_json else {"content": body}) | asked
         with self.server.lock:
             try:
                 said = self.server.reply(self.command, unquote(url.path), asked, self.headers)
