@@ -57,7 +57,8 @@ def scorer(store: Store, name: JudgeOrName, version: int | None = None) -> "Scor
             name, answer.value, answer.error, source, metadata=metadata, rationale=answer.rationale
         )
 
-    made: Scorer = as_scorer(run, name=name)
+    aggregations: Any = live.definition.aggregations
+    made: Scorer = as_scorer(run, name=name, aggregations=aggregations and list(aggregations))
     return made
 
 
