@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from alignment.judges.refusals import is_too_long
 from alignment.stats.wording import counted, moment
 from alignment.ui import screens
 from alignment.ui.jobs import offer_job
@@ -10,8 +11,6 @@ from alignment.ui.review.details import show_details
 from alignment.ui.review.downloads import offer_report
 from alignment.ui.review.drawing import add_styles, show_finding, show_overview, show_subject
 from alignment.ui.session import current_store, judge_header
-from alignment.ui.text import plain
-from alignment.workflows.jobs import find_job
 from alignment.workflows.judging.judges import evidence_for
 from alignment.workflows.judging.scoring import score
 from alignment.workflows.review.choosing import review_chosen
@@ -85,7 +84,8 @@ def offer_choices(review: Review) -> None:
 def offer_scoring(review: Review) -> None:
     """One button that brings the figures up to date, where labels lack verdicts."""
     if run_id := review.run_id:
-        if unscored := {row.trace_id for row in (*review.newer, *(row for row in review.rows if row.error))}:
+        failed = (row for row in review.rows if row.error and not is_too_long(row.error))
+        if unscored := {row.trace_id for row in (*review.newer, *failed)}:
             newer = counted(len(review.newer), "newer label")
             offer_job(
                 f"Score the {newer}"
@@ -99,15 +99,13 @@ def offer_scoring(review: Review) -> None:
             screens.link("label", "Label a fresh draw")
     elif judge.live:
         scored = {trace_id for source in sources.values() if source.is_live for trace_id in source.verdicts}
-        if lacking := sum(row.trace_id not in scored for row in (*review.rows, *review.newer)):
+        if lacking := sum(not (row.trace_id in scored or row.error) for row in (*review.rows, *review.newer)):
             offer_job(
                 f"Run version {judge.live.number} on {counted(lacking, 'labelled trace')}",
-                job_key := ("score", store, judge.name),
+                ("score", store, judge.name),
                 lambda progress: score(store, judge.name, progress=progress),
                 primary=True,
             )
-            if (job := find_job(job_key)) and job.result and (errors := list(job.result.errors.values())):
-                st.error(plain(f"It failed on {counted(len(errors), 'trace')}. {errors[0]}"))
 
 
 review = chosen_review()

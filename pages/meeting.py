@@ -19,7 +19,7 @@ add_styles()
 
 
 def open_meeting(meeting_id: str | None) -> None:
-    for key in ("meeting", "step", "list", "trace"):
+    for key in ("meeting", "step", "list", "place"):
         st.query_params.pop(key, None)
     if meeting_id:
         st.query_params["meeting"] = meeting_id

@@ -78,7 +78,7 @@ def test_an_opening_stored_as_a_flag_alone_retires_the_labels_that_there_were(st
     assert set(found.seen) == ids(draw) and set() < ids(found.rows) < fresh
 
 
-def test_the_sixth_candidate_on_one_draw_needs_a_fresh_one(store, model):
+def test_the_sixth_candidate_on_one_draw_needs_a_fresh_one(store, model, monkeypatch):
     scenario.set_up(store, model, 40)
     five = [edit(store, f"Number {n}.") for n in range(5)]
     assert not any(each.seen for each in (*five, edit(store, "Number 0.")))
@@ -89,3 +89,6 @@ def test_the_sixth_candidate_on_one_draw_needs_a_fresh_one(store, model):
     assert not alignment.load_alignment(store, five[4].run_id).seen
     fresh = set(add_traces(store, scenario.rows(12, start=40)))
     assert set() < ids(edit(store, "Seventh.").rows) < fresh
+
+    monkeypatch.setattr("alignment.workflows.teaching.alignments.MOST_CANDIDATES", 1)
+    assert not alignment.load_alignment(store, sixth.run_id).waiting, "The fresh draw has a limit too."

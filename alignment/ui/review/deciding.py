@@ -52,7 +52,7 @@ def show_decision(
     if minutes := minutes_of(record):
         tell = st.success if minutes[-1].act is Act.ADOPT else st.info
         tell("  \n".join(plain(minute_line(minute)) for minute in minutes), icon=":material/gavel:")
-    is_adopted = adopting.adopted_version(record) is not None
+    is_adopted = adopting.adopted_as(store, record) is not None
     if problem := adopting.why_not_adoptable(alignment, judge.live):
         st.caption("Another version has replaced it since." if is_adopted else plain(problem))
     elif can_act and is_adopted:

@@ -15,7 +15,7 @@ from alignment.ui.review.deciding import show_decision
 from alignment.ui.review.details import show_slices
 from alignment.ui.review.drawing import show_finding, show_html, show_overview, show_section
 from alignment.ui.review.lesson import learned
-from alignment.ui.review.traces import TraceReader
+from alignment.ui.review.traces import PLACE_PARAM, TraceReader
 from alignment.ui.text import plain
 from alignment.workflows.judging.judges import JudgeState
 from alignment.workflows.review.caveats import alerts, tolerance_sentence
@@ -122,6 +122,7 @@ def _agenda(room: Room) -> None:
         label_visibility="collapsed",
     )
     if view != linked:
+        st.query_params.pop(PLACE_PARAM, None)
         st.query_params["list"] = next(name for name, title in _VIEWS.items() if title == view)
     if view == "Matrix":
         show_section(sections.mistakes(room.figures), "matrix", room.reader.open)

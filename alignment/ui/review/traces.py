@@ -1,5 +1,6 @@
 """Stepping through traces, each with its labels and verdicts."""
 
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -25,7 +26,7 @@ from alignment.workflows.review.review import Review
 from alignment.workflows.teaching.alignments import Row
 from alignment.workflows.teaching.draws import groups_at_stake, retire_draw
 
-TRACE_PARAM = "trace"
+PLACE_PARAM = "place"
 _COST = (
     "Once you look, any edit that you make later needs fresh held-out labels, because it could be written "
     "to fit these. Versions and candidates that exist now keep theirs."
@@ -54,11 +55,11 @@ class TraceReader:
         A held-out trace that would retire its draw is shown only once someone asks. With `blind` the trace
         itself is shown at once, since its list says nothing of its verdicts, and only those wait.
         """
-        linked = st.query_params.get(TRACE_PARAM) if in_url else None
-        start = next((at for at, each in enumerate(rows) if each.trace_id == linked), 0)
+        linked = st.query_params.get(PLACE_PARAM, "") if in_url else ""
+        start = max(int(linked) - 1, 0) if re.fullmatch("[0-9]{1,9}", linked) else 0
         place = min(st.session_state.setdefault(f"{key}_place", start), len(rows) - 1)
-        if in_url and linked != rows[place].trace_id:
-            st.query_params[TRACE_PARAM] = rows[place].trace_id
+        if in_url and linked != str(place + 1):
+            st.query_params[PLACE_PARAM] = str(place + 1)
         near = {
             at: self._with_later_verdicts(rows[at])
             for at in range(place - 1, place + 2)
@@ -91,7 +92,7 @@ class TraceReader:
             )
             if is_open:
                 self._offer_scoring(row, rows, key)
-            if self.can_act:
+            if self.can_act and (is_open or blind):
                 add_button(self.store, row.trace_id, key=key)
         if not (is_open or blind):
             self._offer_opening(row, key)

@@ -14,17 +14,16 @@ from alignment.stats.wording import retired_sentence
 from alignment.store.connection import Store
 from alignment.workflows.judging.judges import JudgeState, evidence_for
 from alignment.workflows.judging.noise import measured_noise
-from alignment.workflows.judging.scoring import cannot_read, score_traces
+from alignment.workflows.judging.scoring import cannot_read, score_traces, stored_errors
 from alignment.workflows.review.sources import Source, default_source, find_sources, named_source
 from alignment.workflows.review.tolerance import tolerable_rate
 from alignment.workflows.teaching.alignments import (
     Alignment,
     Row,
-    alignment_records,
+    groups_measured,
     later_rows,
     load_alignment,
     row_of,
-    stored_alignment,
 )
 
 ORIGINAL, ALIGNED = "Original", "Aligned"
@@ -113,10 +112,12 @@ def review_verdicts(
         raise SamepageError(f"'{against}' would be compared with itself. Name two different sources.")
     judges = [each for each in (earlier, chosen) if each]
     unfair = frozenset[str]().union(*(each.unfair for each in judges))
+    refused = stored_errors(judge, (item.trace for item in evidence.labelled))
 
     def row(item: Labelled) -> Row:
         before, after = (each.verdicts.get(item.trace_id) if each else None for each in (earlier, chosen))
-        error = None if after or not judge.live else cannot_read(judge, item.trace)
+        is_unanswered = chosen and chosen.is_live and not after
+        error = cannot_read(judge, item.trace) or refused.get(item.trace_id) if is_unanswered else None
         return row_of(item, before, after, error, judge.question)
 
     every = [row(item) for item in evidence.labelled]
@@ -178,13 +179,8 @@ def labelled_sources(store: Store, judge: JudgeState, evidence: Evidence) -> lis
 
 def _candidates_on_the_draw(store: Store, alignment: Alignment) -> int:
     groups = {row.group for row in alignment.rows}
-    others = (
-        record.tags["candidate"]
-        for record in alignment_records(store, alignment.judge)
-        if record.is_finished
-        and record.tags["candidate"] != record.tags["original"]
-        and any(row.group in groups for row in stored_alignment(store, record.run_id).rows)
-    )
+    measured = groups_measured(store, alignment.judge)
+    others = (candidate for candidate, its in measured.items() if not groups.isdisjoint(its))
     return len({alignment.candidate.digest, *others})
 
 

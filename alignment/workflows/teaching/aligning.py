@@ -1,6 +1,5 @@
 """Aligning: learn a candidate on the teach side, and measure it on the held-out side. Nothing goes live."""
 
-from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,6 +9,7 @@ from alignment.errors import SamepageError
 from alignment.judges.answer import Answer
 from alignment.judges.definition import Definition
 from alignment.judges.models import describe_model
+from alignment.judges.parameters_sent import as_measured
 from alignment.judges.usage import NO_CAP, Cap, Meter
 from alignment.labels.digest import digest
 from alignment.labels.evidence import Evidence, Labelled
@@ -31,13 +31,12 @@ from alignment.workflows.teaching.alignments import (
     ALIGNMENT_FILE,
     Alignment,
     alignment_records,
-    later_rows,
     on_todays_labels,
     stored_alignment,
+    used_up_groups,
 )
 from alignment.workflows.teaching.draws import (
     EDITED,
-    MOST_CANDIDATES,
     is_retired,
     off_limits,
     opened_draws,
@@ -178,23 +177,20 @@ def with_retired(
 ) -> Taught:
     """`taught`, and the held-out groups that are retired for a candidate made now.
 
-    Those are the groups on which `MOST_CANDIDATES` others were measured, and for an edit every opened draw.
+    Those are the groups that other candidates have used up, and for an edit every opened draw.
     A candidate that has been measured before is no new one, and keeps the labels that it had.
     """
     traces = [item.trace for item in evidence_for(store, judge).labelled]
-    same = {candidate.digest, _at_temperature_zero(candidate).digest}
-    if judge.require_live().definition.digest in same:
+    if candidate.digest == judge.require_live().definition.digest:
         return taught
-    used: dict[str, set[str]] = {}
     for record in alignment_records(store, judge.name):
         if record.is_finished and record.tags["candidate"] != record.tags["original"]:
-            earlier = stored_alignment(store, record.run_id)
-            if earlier.candidate.digest in same:
-                return together(taught, off_limits(store, earlier.candidate, traces))
-            rows = (*earlier.rows, *later_rows(store, record.run_id).values())
-            used.setdefault(earlier.candidate.digest, set()).update(row.group for row in rows)
-    uses = Counter(group for groups in used.values() for group in groups)
-    retired = {group for group, count in uses.items() if count >= MOST_CANDIDATES}
+            earlier = stored_alignment(store, record.run_id).candidate
+            # Measuring a candidate adds the parameters that were sent.
+            sent = {**earlier.inference_params, **candidate.inference_params}
+            if replace(candidate, inference_params=sent).digest == earlier.digest:
+                return together(taught, off_limits(store, earlier, traces))
+    retired = used_up_groups(store, candidate)
     if is_edit:
         retired |= opened_draws(store, judge.name, traces)
     return retiring(taught, retired, traces)
@@ -272,7 +268,7 @@ def measure_candidate(
         optimizer=record.tags["optimizer"],
         original_version=live.number,
         original=live.definition,
-        candidate=_as_measured(lesson.definition, answers) if changed else live.definition,
+        candidate=as_measured(lesson.definition, answers) if changed else live.definition,
         summary=lesson.summary,
         guidelines=lesson.guidelines,
         teach_rows=tuple(_row(item, before, None) for item in teach),
@@ -288,22 +284,6 @@ def measure_candidate(
     outcome = {"candidate": alignment.candidate.digest, "finding": alignment.comparison.finding}
     runs.update(store, record, outcome, _metrics(alignment))
     return alignment
-
-
-def _as_measured(candidate: Definition, answers: Sequence[Answer]) -> Definition:
-    """The runner asks at temperature 0 and plain MLflow does not, so the candidate records it."""
-    given = [answer for answer in answers if not answer.error]
-    if (
-        not given
-        or "top_p" in candidate.inference_params
-        or not all(answer.at_temperature_zero for answer in given)
-    ):
-        return candidate
-    return _at_temperature_zero(candidate)
-
-
-def _at_temperature_zero(candidate: Definition) -> Definition:
-    return replace(candidate, inference_params={"temperature": 0, **candidate.inference_params})
 
 
 def _row(item: Labelled, before: Scored, after: Answer | None) -> Row:

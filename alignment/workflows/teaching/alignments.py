@@ -1,5 +1,6 @@
 """Alignments: what is stored of one, and its rows and finding on today's labels."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -11,7 +12,7 @@ from alignment.labels.case import Part
 from alignment.labels.evidence import Labelled
 from alignment.labels.question import Question
 from alignment.labels.quotes import Quote
-from alignment.labels.sides import Side
+from alignment.labels.sides import Side, side_of_group
 from alignment.labels.taught import Taught
 from alignment.optimizers.lesson import Guideline, Shown
 from alignment.stats.comparison import Comparison
@@ -24,8 +25,8 @@ from alignment.store.runs import Record
 from alignment.workflows.judging.judges import JudgeState, evidence_for
 from alignment.workflows.judging.lineage import ALIGNMENT, TAUGHT_FILE
 from alignment.workflows.judging.noise import measured_noise
-from alignment.workflows.judging.scoring import cannot_read, stored_verdicts
-from alignment.workflows.teaching.draws import is_retired, off_limits, together
+from alignment.workflows.judging.scoring import cannot_read, stored_errors, stored_verdicts
+from alignment.workflows.teaching.draws import MOST_CANDIDATES, is_retired, off_limits, together
 from alignment.workflows.teaching.finding import compare_rows, headline_of
 from alignment.workflows.teaching.rows import Row as Row
 from alignment.workflows.teaching.rows import row_of as row_of
@@ -139,6 +140,25 @@ def later_rows(store: Store, run_id: str) -> dict[str, Row]:
     return runs.read(store, record, record.tags[LATER], Later).rows if LATER in record.tags else {}
 
 
+def groups_measured(store: Store, name: str) -> dict[str, set[str]]:
+    """By the digest of each changed candidate of this judge, the held-out groups that it was run on."""
+    found: dict[str, set[str]] = {}
+    for record in alignment_records(store, name):
+        if record.is_finished and record.tags["candidate"] != record.tags["original"]:
+            rows = (*stored_alignment(store, record.run_id).rows, *later_rows(store, record.run_id).values())
+            groups = (row.group for row in rows if side_of_group(row.group) is Side.HELD_OUT)
+            found.setdefault(record.tags["candidate"], set()).update(groups)
+    return found
+
+
+def used_up_groups(store: Store, candidate: Definition) -> frozenset[str]:
+    """The held-out groups that have tested `MOST_CANDIDATES` other candidates, so cannot test this one."""
+    measured = groups_measured(store, candidate.name)
+    own = measured.pop(candidate.digest, set())
+    uses = Counter(group for groups in measured.values() for group in groups)
+    return frozenset(group for group, count in uses.items() if count >= MOST_CANDIDATES) - own
+
+
 def on_todays_labels(
     store: Store, alignment: Alignment, taught: Taught, later: Mapping[str, Row]
 ) -> Alignment:
@@ -152,6 +172,7 @@ def on_todays_labels(
     taught = together(taught, *(off_limits(store, each, traces) for each in both[: 1 + is_known]))
     held_out = [item for item in labelled if item.side is Side.HELD_OUT]
     before, after = (stored_verdicts(judge, (item.trace for item in held_out)) for judge in judges)
+    refused = stored_errors(judges[1], traces) | stored_errors(judges[0], traces)
     asked = {row.trace_id: row for row in alignment.rows} | dict(later)
 
     def current(item: Labelled) -> Row:
@@ -159,8 +180,11 @@ def on_todays_labels(
         if (kept := asked.get(item.trace_id)) and _reads_the_same(alignment.original, kept, row):
             original, aligned = kept.original or row.original, kept.aligned or row.aligned
             row = replace(row, original=original, aligned=aligned, error=kept.error)
-        error = None if row.original and row.aligned else cannot_read(judges[0], item.trace) or row.error
-        return replace(row, error=error)
+        if row.original and row.aligned:
+            return replace(row, error=None)
+        return replace(
+            row, error=cannot_read(judges[0], item.trace) or row.error or refused.get(item.trace_id)
+        )
 
     fresh = [current(item) for item in held_out if not taught.covers(item.trace)]
     retired = [item for item in held_out if is_retired(taught, item.trace)]
@@ -168,6 +192,7 @@ def on_todays_labels(
     falls_back = bool(retired) and not any(r.original and r.aligned and r.value is not None for r in rows)
     if falls_back:
         rows = tuple(filter(_was_asked, map(current, retired)))
+    used_up = used_up_groups(store, alignment.candidate)
     noise = measured_noise(store, alignment.judge, *(each.digest for each in both))
     return replace(
         alignment,
@@ -175,7 +200,7 @@ def on_todays_labels(
         comparison=compare_rows(question.scale, rows, noise, is_retired=falls_back),
         seen=tuple(item.trace_id for item in retired),
         is_retired=falls_back,
-        waiting=tuple(row for row in fresh if not _was_asked(row)),
+        waiting=tuple(row for row in fresh if not _was_asked(row) and row.group not in used_up),
         noise=noise,
     )
 
