@@ -1,5 +1,7 @@
 """How well a judge agrees with the labels: an alignment's two judges, or any stored verdicts."""
 
+from functools import partial
+
 import streamlit as st
 
 from alignment.judges.refusals import is_too_long
@@ -19,6 +21,7 @@ from alignment.workflows.review.later import score_later
 from alignment.workflows.review.meetings import brief, lesson_of
 from alignment.workflows.review.review import Review, labelled_sources
 from alignment.workflows.teaching.alignments import alignment_records
+from alignment.workflows.teaching.resuming import stopped_cap
 
 store, judge = current_store(), judge_header("Agreement")
 add_styles()
@@ -103,7 +106,9 @@ def offer_scoring(review: Review) -> None:
             offer_job(
                 f"Run version {judge.live.number} on {counted(lacking, 'labelled trace')}",
                 ("score", store, judge.name),
-                lambda progress: score(store, judge.name, progress=progress),
+                lambda progress: score(
+                    store, judge.name, cap=stopped_cap(store, judge.name), progress=progress
+                ),
                 primary=True,
             )
 
@@ -124,9 +129,9 @@ with st.container(horizontal=True, vertical_alignment="center"):
 offer_scoring(review)
 show_overview(figures)
 
-if run_id := review.run_id:
+if review.run_id:
     # Once it is decided, another review would be the default, and the answer would not be seen.
-    show_decision(store, judge, run_id, can_act=True, on_decided=lambda: show(run_id, None))
+    show_decision(store, judge, review.run_id, can_act=True, on_decided=partial(show, review.run_id, None))
 elif judge.live:
     if lesson := lesson_of(store, judge, review):
         show_decision(store, judge, lesson, can_act=True)

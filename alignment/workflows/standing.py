@@ -72,8 +72,10 @@ def standing(store: Store, name: str) -> Standing:
     try:
         judge = find_judge(store, name)
     except SamepageError as error:
-        live = registry.live_versions(store).get(name)
-        return Standing(name, live.number if live else None, str(error), Step("judges", "Give it a scale"))
+        found_live = registry.live_versions(store).get(name)
+        return Standing(
+            name, found_live.number if found_live else None, str(error), Step("judges", "Give it a scale")
+        )
     evidence = evidence_for(store, judge)
     live = _live_figures(store, judge, evidence)
     summary, step = _next_step(store, judge, evidence, live)

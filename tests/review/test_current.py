@@ -4,7 +4,7 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 import alignment
-from alignment.workflows.judging.judges import evidence_for, find_judge
+from alignment.workflows.judging.judges import find_judge
 from alignment.workflows.review import caveats
 from alignment.workflows.review.agenda import is_fixed
 from alignment.workflows.review.choosing import review_chosen
@@ -87,25 +87,40 @@ def test_opened_traces_count_with_todays_labels(store):
     rows = list(scenario.rows(10))
     ids, judge = add_traces(store, rows), find_judge(store, JUDGE)
     record_verdicts(store, {t: row["labels"][0][2] for t, row in zip(ids, rows, strict=True)}, "exact")
-    tied, corrected, undone = ids[0], ids[2], ids[5]  # Good replies.
+    tied, corrected = ids[0], ids[2]  # Good replies.
     alignment.save_label(store, judge, tied, "rater_2", "no")
-    for trace_id in (corrected, undone):
-        alignment.save_label(store, judge, trace_id, "rater_1", "no")
+    alignment.save_label(store, judge, corrected, "rater_1", "no")
     for row in alignment.agreement(store, JUDGE).review.rows:
         open_trace(store, judge, row, with_verdicts=True)
 
     alignment.adjudicate(store, judge, tied, "owner", "yes")
     alignment.save_label(store, judge, corrected, "rater_1", "yes")
-    [item] = [item for item in evidence_for(store, judge).labelled if item.trace_id == undone]
-    for note in reversed(item.trace.notes):
-        if note.source_type == "HUMAN":
-            store.tracing.delete_assessment(undone, note.id)
-    alignment.save_label(store, judge, undone, "rater_3", "yes")
 
     figures = alignment.agreement(store, JUDGE)
     assert (figures.judges[0].n, figures.judges[0].accuracy.value) == (10, 1)
     assert figures.before_openings.judges[0].accuracy.value == 0.9
     assert caveats.alerts(figures)[0].startswith("1 label changed after the verdict was opened")
+
+
+def test_mistakes_opened_under_an_import_that_was_undone_leave_nothing_behind(store, tmp_path):
+    rows = list(scenario.rows(10, labelled=False))
+    truth = {
+        t: scenario.expert_says(r["outputs"]) for t, r in zip(add_traces(store, rows), rows, strict=True)
+    }
+    record_verdicts(store, truth, "exact")
+
+    def bring(name, labels):
+        (tmp_path / name).write_text("trace_id,label\n" + "".join(f"{t},{v}\n" for t, v in labels.items()))
+        alignment.import_file(store, tmp_path / name, labels={JUDGE: "label"}, rater="rater_1")
+
+    bring("wrong.csv", {t: "yes" if value == "no" else "no" for t, value in truth.items()})
+    for row in alignment.agreement(store, JUDGE).counted[:5]:
+        open_trace(store, find_judge(store, JUDGE), row, with_verdicts=True)
+    alignment.undo_import(store)
+    bring("right.csv", truth)
+    figures = alignment.agreement(store, JUDGE)
+    assert {row.trace_id: row.value for row in figures.counted} == truth
+    assert not figures.before_openings
 
 
 def test_traces_that_get_no_verdict_keep_every_headline_from_claiming(store, model, samepage, request):

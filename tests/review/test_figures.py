@@ -90,11 +90,11 @@ CLEAR_GAIN = (40, ["yes"], "yes", "yes"), (20, ["no"], "no", "no"), (25, ["no"],
 
 def test_a_finding_must_hold_however_the_missing_verdicts_would_have_fallen():
     few = figures_for(*CLEAR_GAIN, (1, ["no"], None, None))
-    assert few.comparison.finding == "better" and "1 of 86 labelled traces (1 failure) has no" in few.headline
+    assert few.comparison.finding == "better" and "1 of 86 labelled traces has no verdict" in few.headline
     for verdicts in ((None, None), ("no", None)):
         many = figures_for(*CLEAR_GAIN, (24, ["no"], *verdicts))
         assert many.comparison.finding == "inconclusive" and many.comparison.kappa_gain.low > 0
-        assert "because 24 of 109 labelled traces (24 failures) have no verdict: kappa" in many.headline
+        assert "because 24 of 109 labelled traces have no verdict (including 24 failures):" in many.headline
 
 
 def test_one_judge_claims_nothing_where_missing_verdicts_could_move_its_figure():

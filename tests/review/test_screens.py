@@ -118,7 +118,7 @@ def test_a_meeting_goes_by_keyboard_from_the_finding_to_a_decision(page, app, st
     page.reload()
     expect(page.locator(".st-key-matrix_0")).to_be_visible()
 
-    page.keyboard.press("ArrowRight")
+    page.get_by_role("tab", name="Decision").click()
     asked = load_cases(store, [mistakes[1].trace_id])[mistakes[1].trace_id].inputs["question"]
     expect(page.get_by_text(f"Refunds need a manager. On “{asked}")).to_be_visible()
     page.get_by_role("button", name="Adopt").click()

@@ -15,7 +15,7 @@ _CELL = 0.94
 
 
 def confusion_chart(
-    scale: Scale, counts: Sequence[Sequence[int]], titles: tuple[str, str], colour: str
+    scale: Scale, counts: Sequence[Sequence[float]], titles: tuple[str, str], colour: str
 ) -> go.Figure:
     """`titles` name the rows and the columns. A click gives a cell's number, counted along the rows.
 

@@ -21,6 +21,7 @@ from alignment.workflows.review.history import history
 from alignment.workflows.review.meetings import lesson_of
 from alignment.workflows.review.pass_rate import app_pass_rate, is_quick, read_verdicts, reading_verdicts
 from alignment.workflows.review.tolerance import set_tolerable_rate
+from alignment.workflows.teaching.resuming import stopped_cap
 
 
 def show_details(store: Store, judge: JudgeState, figures: Figures) -> None:
@@ -83,7 +84,7 @@ def _show_tab(draw: Callable[[], None]) -> None:
 
 
 def _score_all(store: Store, name: str, progress: Progress) -> None:
-    score(store, name, all_traces=True, progress=progress)
+    score(store, name, all_traces=True, cap=stopped_cap(store, name), progress=progress)
 
 
 def _ask_tolerance(store: Store, judge: JudgeState, tolerable: float | None) -> None:

@@ -57,7 +57,8 @@ def review_chosen(
     made_it = (r for r in records if judge.live and r.tags["original"] != judge.live.definition.digest)
     aligned = review_alignment(store, judge, next(made_it, records[0]).run_id)
     known = {row.trace_id for row in (*aligned.rows, *aligned.uncounted)}
-    return verdicts if any(row.aligned and row.trace_id not in known for row in verdicts.rows) else aligned
+    has_more = aligned.newer or any(row.aligned and row.trace_id not in known for row in verdicts.rows)
+    return verdicts if has_more else aligned
 
 
 def _is_undecided(records: list[Record], *, was_live: bool) -> bool:

@@ -30,6 +30,7 @@ from alignment.workflows.teaching.finding import (
     doubt,
     gaps_clause,
     headline_of,
+    values_of,
 )
 from alignment.workflows.teaching.gaps import filled
 
@@ -111,7 +112,7 @@ class Figures:
         if len(self.counted) in (0, len(rows)):
             return ()
         truth, groups = [row.value for row in rows if row.value is not None], [row.group for row in rows]
-        verdicts = [row.aligned and row.aligned.value for row in rows]
+        verdicts = values_of(row.aligned for row in rows)
         return tuple(
             measure(self.scale, truth, filled(self.scale, truth, verdicts, right=right), groups)
             for right in (False, True)

@@ -30,7 +30,7 @@ def seen_trace_ids(store: Store, judge_name: str) -> frozenset[str]:
 def open_trace(store: Store, judge: JudgeState, row: Row, *, with_verdicts: bool) -> list[Case]:
     """The turns to show. The first time that the row's verdicts are shown with them, that is recorded."""
     with opened(store, row.trace_id) as trace:
-        cases = cases_shown(store, trace, judge.reads)
+        cases = cases_shown(store, trace, judge.reads, judge.name)
     if with_verdicts and (row.original or row.aligned):
         note_opening(store, judge, trace)
     return cases

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from alignment.errors import SamepageError
 from alignment.labels.flags import FLAG_NAME, FlagKind
+from alignment.labels.reader import preview
 from alignment.labels.records import HUMAN, Note
 from alignment.stats.wording import counted
 from alignment.store.connection import Store
 from alignment.store.notes import note_id
 from alignment.store.traces import load_cases
 from alignment.workflows.desk.labeling import adjudicate, opened, requeue
-from alignment.workflows.desk.sheets import preview_of
 from alignment.workflows.judging.judges import JudgeState, edit_question
 from alignment.workflows.review.agenda import is_held_out
 from alignment.workflows.review.meetings import Meeting
@@ -64,4 +64,4 @@ def guidance_is_unclear(
 
 def _about(store: Store, row: Row, minute: Minute) -> Minute:
     case = load_cases(store, [row.trace_id]).get(row.trace_id)
-    return replace(minute, about=row.trace_id, preview=preview_of(case) if case else "")
+    return replace(minute, about=row.trace_id, preview=preview(case) if case else "")

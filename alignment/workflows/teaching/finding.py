@@ -1,10 +1,11 @@
 """The finding on two judges, and its headline. Screens, commands and reports all take them from here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 from alignment.labels.scale import Scale, Value
+from alignment.labels.verdict import Verdict
 from alignment.stats import wording
 from alignment.stats.comparison import Comparison, Finding, compare, finding_of, kappa_gain
 from alignment.stats.noise import Noise
@@ -49,8 +50,8 @@ def doubt(scale: Scale, rows: Sequence[Row], noise: Noise | None, *, is_retired:
     if found.aligned.n < len(labelled):
         truth = [row.value for row in labelled if row.value is not None]
         is_better = found.finding is Finding.BETTER
-        before = filled(scale, truth, [r.original and r.original.value for r in labelled], right=is_better)
-        after = filled(scale, truth, [r.aligned and r.aligned.value for r in labelled], right=not is_better)
+        before = filled(scale, truth, values_of(row.original for row in labelled), right=is_better)
+        after = filled(scale, truth, values_of(row.aligned for row in labelled), right=not is_better)
         groups, floor = [row.group for row in labelled], floor_for(noise, len(labelled))
         if finding_of(kappa_gain(scale, truth, before, after, groups, floor)) is not found.finding:
             return gaps_clause(scale, rows, is_paired=True)
@@ -93,9 +94,11 @@ def gaps_clause(scale: Scale, rows: Sequence[Row], *, is_paired: bool) -> str | 
     ]
     if not lacking:
         return None
-    failures = f" ({counted(sum(map(scale.is_negative, lacking)), 'failure')})" * bool(scale.negatives)
+    failures = f" (including {counted(sum(map(scale.is_negative, lacking)), 'failure')})" * bool(
+        scale.negatives
+    )
     verb = "has" if len(lacking) == 1 else "have"
-    return f"{len(lacking):,} of {counted(len(labels), 'labelled trace')}{failures} {verb} no verdict"
+    return f"{len(lacking):,} of {counted(len(labels), 'labelled trace')} {verb} no verdict{failures}"
 
 
 def before_openings(rows: Sequence[Row]) -> tuple[Row, ...]:
@@ -104,6 +107,10 @@ def before_openings(rows: Sequence[Row]) -> tuple[Row, ...]:
         row if row.before_opening is None else replace(row, value=row.before_opening, before_opening=None)
         for row in rows
     )
+
+
+def values_of(verdicts: Iterable[Verdict | None]) -> list[Value | None]:
+    return [verdict.value if verdict else None for verdict in verdicts]
 
 
 def _measured(scale: Scale, rows: Sequence[Row], noise: Noise | None) -> Comparison:
