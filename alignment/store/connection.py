@@ -23,6 +23,7 @@ from alignment.errors import SamepageError
 from alignment.store import default_store
 from alignment.store.databricks_tracing import WorkspaceTracing, prepare_workspace
 from alignment.store.paging import every
+from alignment.store.server_tracing import ServerTracing
 
 DEFAULT_EXPERIMENT = "Samepage"
 _SQLITE = "sqlite:///"
@@ -45,7 +46,7 @@ class Store:
 
     @property
     def tracing(self) -> TracingClient:
-        return _tracing_client(self.uri)
+        return _tracing_client(self.uri, self.experiment_id)
 
     @property
     def is_databricks(self) -> bool:
@@ -173,6 +174,8 @@ def _has_no_traceback(record: logging.LogRecord) -> bool:
 
 
 @cache
-def _tracing_client(uri: str) -> TracingClient:
+def _tracing_client(uri: str, experiment_id: str) -> TracingClient:
     _client(uri)
+    if uri.startswith("http"):
+        return ServerTracing(uri, experiment_id)
     return WorkspaceTracing(uri) if is_databricks_uri(uri) else TracingClient(uri)

@@ -3,11 +3,12 @@
 import uuid
 
 import pytest
+from mlflow.entities import Feedback
 from mlflow.exceptions import MlflowException
 from mlflow.server.auth.client import AuthServiceClient
 
 from alignment.errors import SamepageError, explain
-from alignment.store import registry, runs, turns
+from alignment.store import index, registry, runs, turns
 from alignment.store.connection import connect
 from alignment.workflows.judging.judges import create_judge, draft_judge
 from alignment.workflows.teaching.adopting import adopt, roll_back
@@ -70,6 +71,22 @@ def test_edit_is_enough_for_the_loop_and_spares_what_it_cannot_see(server, model
     assert "need MANAGE" in explain(denied.value)
     sign_in("app", "wrong")
     assert "MLFLOW_TRACKING_PASSWORD" in faults(store)["store"]
+
+    sign_in("admin")
+    gone, kept = (trace.trace_id for trace in index.listings(store)[:2])
+    store.client.delete_traces(store.experiment_id, trace_ids=[gone])
+    auth.create_user("reader", PASSWORD)
+    auth.grant_user_permission("reader", "experiment", store.experiment_id, "READ")
+    auth.create_user("stranger", PASSWORD)
+    for user, trace_id, code in [
+        ("app", gone, "RESOURCE_DOES_NOT_EXIST"),
+        ("reader", kept, "PERMISSION_DENIED"),
+        ("stranger", kept, "PERMISSION_DENIED"),
+    ]:
+        sign_in(user)
+        with pytest.raises(MlflowException) as refused:
+            store.tracing.log_assessment(trace_id, Feedback("note", "yes"))
+        assert refused.value.error_code == code
 
     sign_in("admin")
     assert registry.versions(store, "theirs") == [theirs]
