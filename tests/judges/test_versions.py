@@ -10,11 +10,11 @@ import alignment
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
 from alignment.judges.parameters import parameter_lines, parse_parameters, with_parameters
-from alignment.store import registry
+from alignment.store import registry, runs
 from alignment.workflows.judging.changing import restore_version
 from alignment.workflows.judging.judges import checked_name, find_judge
 from alignment.workflows.review.minutes import Act, minutes_of
-from alignment.workflows.teaching import adopting
+from alignment.workflows.teaching import adopting, resuming
 from alignment.workflows.teaching.alignments import finished_record
 from alignment.workflows.teaching.contest import last_contest
 from tests.support import kinds, scenario
@@ -193,4 +193,8 @@ def test_scoring_has_a_forecast_and_a_cap(store, model, samepage):
     assert samepage("score", JUDGE, "--dry-run")["forecast"]["calls"] == 12 and not model.requests
     assert "cap of 5 calls" in samepage("score", JUDGE, "--max-calls", 5, status=1)
     assert samepage("score", JUDGE, "--all", "--dry-run")["forecast"]["calls"] == 7
-    assert samepage("score", JUDGE)["scored"] == 7
+    # Resume, which the sidebar offers for an interrupted run, keeps to the same cap.
+    assert resuming.stopped_cap(store, JUDGE) == alignment.Cap(calls=5)
+    job = resuming.resume(store, runs.find(store, "scoring")[0])
+    assert job.wait(60) and "cap of 5 calls" in job.error
+    assert samepage("score", JUDGE)["scored"] == 2

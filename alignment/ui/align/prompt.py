@@ -15,9 +15,10 @@ from alignment.ui.align.held_text import LIVE, show_verbatim
 from alignment.ui.align.options import offer_run
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
-from alignment.workflows.judging.judges import JudgeState
-from alignment.workflows.review.openings import open_trace, seen_trace_ids
+from alignment.workflows.judging.judges import JudgeState, evidence_for
+from alignment.workflows.review.openings import open_trace
 from alignment.workflows.teaching.alignments import Row, alignment_records, row_of
+from alignment.workflows.teaching.draws import opened_draws
 from alignment.workflows.teaching.editing import MAX_GUIDELINE_CHARS, Edit, edit_prompt, why_not_editable
 from alignment.workflows.teaching.forecasting import forecast_edit
 from alignment.workflows.teaching.prompts import Prompt, read_prompt
@@ -41,10 +42,10 @@ def show_editor(store: Store, judge: JudgeState, cap: Cap | SamepageError) -> No
     edit = Edit(
         reword, drop, [line for line in added.splitlines() if line.strip()], drop_examples, remove_all
     )
-    if opened := len(seen_trace_ids(store, judge.name)):
+    if opened_draws(store, judge.name, [item.trace for item in evidence_for(store, judge).labelled]):
         st.caption(
-            f"Verdicts were opened on {counted(opened, 'trace')}. An edit could be written to fit them, so "
-            "those that are held out will not count for it."
+            "Held-out mistakes were opened, and an edit could be written to fit them. It is tested only on "
+            "held-out traces labelled since; with none, it gets a figure but no finding."
         )
     offer_run(
         store,

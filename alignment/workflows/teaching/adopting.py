@@ -11,7 +11,7 @@ from alignment.judges.definition import Definition
 from alignment.labels.case import Part
 from alignment.labels.conversation import as_labelled
 from alignment.labels.digest import digest
-from alignment.stats.comparison import Finding
+from alignment.stats.comparison import Finding, finding_of
 from alignment.store import registry, runs
 from alignment.store.connection import Store
 from alignment.store.questions import save_question, saved_questions
@@ -24,7 +24,12 @@ from alignment.workflows.judging.judges import JudgeState
 from alignment.workflows.judging.scoring import stored_verdicts, write_verdict
 from alignment.workflows.monitoring.settings import follow_version
 from alignment.workflows.review.minutes import Act, Minute, draft_minute, minutes_of, store_minute
-from alignment.workflows.teaching.alignments import Alignment, finished_record, load_alignment
+from alignment.workflows.teaching.alignments import (
+    Alignment,
+    finished_record,
+    load_alignment,
+    stored_alignment,
+)
 
 # The tag that holds a decision's minute from before its version is registered until the minute is stored.
 _PENDING = "pending_minute"
@@ -73,7 +78,7 @@ def decline(store: Store, run_id: str, act: Act, *, by: str | None = None, why: 
 def roll_back(store: Store, run_id: str, *, by: str | None = None, why: str = "") -> int:
     """Register again the definition that an adoption replaced, once, and return its new version."""
     store, minute = store.fresh(), draft_minute(Act.ROLL_BACK, by, why)
-    alignment = load_alignment(store, run_id)
+    alignment = stored_alignment(store, run_id)
     with turn(store):
         record = _with_pending_minute(store, run_id)
         number, last = adopted_as(store, record), last_decision(record)
@@ -159,7 +164,7 @@ def adopted_version(record: Record) -> int | None:
 
 
 def needs_a_reason(alignment: Alignment) -> bool:
-    return alignment.comparison.finding is Finding.WORSE
+    return finding_of(alignment.comparison.kappa_gain) is Finding.WORSE
 
 
 def is_between(alignment: Alignment, live: Version) -> bool:

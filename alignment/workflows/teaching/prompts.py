@@ -23,7 +23,7 @@ from alignment.store.traces import load_readings
 from alignment.workflows.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge, name_of
 from alignment.workflows.judging.lineage import taught_to
 from alignment.workflows.judging.scoring import key_of
-from alignment.workflows.teaching.alignments import Alignment, Row, alignment_records, load_alignment
+from alignment.workflows.teaching.alignments import Alignment, Row, alignment_records, stored_alignment
 
 _TRACES_IN_MEMORY = 200
 
@@ -65,7 +65,7 @@ def read_prompt(store: Store, name: JudgeOrName, run_id: str | None = None) -> P
     """Read what a candidate, or else the live version, has learned. No model is called."""
     name = name_of(name)
     if run_id:
-        alignment = load_alignment(store, run_id)
+        alignment = stored_alignment(store, run_id)
         if alignment.judge != name:
             raise SamepageError(f"Alignment {run_id} is of the judge '{alignment.judge}', not '{name}'.")
         definition = alignment.candidate
@@ -153,4 +153,4 @@ def contradictions_sentence(found: Sequence[Sequence[Labelled]]) -> str:
 def _made_it_first(store: Store, definition: Definition) -> Iterator[Alignment]:
     records = [record for record in alignment_records(store, definition.name) if record.is_finished]
     for record in sorted(records, key=lambda record: record.tags["candidate"] != definition.digest):
-        yield load_alignment(store, record.run_id)
+        yield stored_alignment(store, record.run_id)

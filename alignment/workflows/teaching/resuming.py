@@ -33,7 +33,8 @@ def stopped_cap(store: Store, name: str) -> Cap:
         each for kind in (ALIGNMENT, CONTEST, CURVE, SCORING) for each in runs.find(store, kind, name)[:1]
     )
     stopped = sorted((each for each in last if not each.is_finished), key=lambda each: -each.time_ms)
-    return next((cap for cap in map(cap_of, stopped) if cap != NO_CAP), NO_CAP)
+    caps = (aligning.request_of(r).cap if aligning.REQUEST in r.tags else cap_of(r) for r in stopped)
+    return next((cap for cap in caps if cap != NO_CAP), NO_CAP)
 
 
 def stopped_request(store: Store, name: str) -> aligning.Request | None:
