@@ -70,7 +70,7 @@ def show_curve(store: Store, judge: JudgeState, options: Options, cap: Cap | Sam
         st.caption(f"With {plain(curve.optimizer)}. {_basis(curve)}")
     else:
         st.markdown("Teach the judge from more and more of the teach labels, and check it on the others.")
-    chosen = {
+    chosen: dict[str, Any] = {
         "optimizer": options.optimizer,
         "reflection_model": options.reflection_model,
         "embedding_model": options.embedding_model,
