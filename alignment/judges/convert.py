@@ -44,7 +44,7 @@ def to_judge(definition: Definition) -> "Judge":
     else:
         judge = make_judge(feedback_value_type=definition.value_type, **arguments_of(definition))
     if definition.aggregations is not None:  # `make_judge` does not take them.
-        judge.aggregations = cast("list[Any]", list(definition.aggregations))
+        judge.aggregations = list[Any](definition.aggregations)
     return judge
 
 

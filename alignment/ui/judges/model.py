@@ -8,7 +8,7 @@ import streamlit as st
 
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
-from alignment.judges.models import OWN_ADDRESS, OWN_ADDRESS_KEY, PROVIDERS, address_of
+from alignment.judges.models import OWN_ADDRESS, OWN_ADDRESS_KEY, PROVIDERS, Provider, address_of
 from alignment.judges.parameters import SAMPLING, parameter_lines, parse_parameters
 from alignment.store.connection import Store
 from alignment.ui.databricks import endpoint_input
@@ -38,24 +38,26 @@ def model_input(
 
     With `own`, `start` is the judge that is being changed, and its parameters are filled in too.
     """
-    offered = [each for each in PROVIDERS if embedded or each != _EMBEDDED]
-    if store.is_databricks:  # It registers no judge on another provider.
-        offered = ["databricks"]
     last, _, last_name = start.model.partition(":/") if start else ("", "", "")
-    set_up = [each for each in offered if PROVIDERS[each].is_set_up]
-    first = next(each for each in (last, *set_up, offered[0]) if each in offered)
+    offered = {name: each for name, each in PROVIDERS.items() if embedded or name != _EMBEDDED}
+    if last and last not in PROVIDERS:  # One of LiteLLM's.
+        offered[last] = Provider(last, "the model's name")
+    if store.is_databricks:  # It registers no judge on another provider.
+        offered = {"databricks": PROVIDERS["databricks"]}
+    set_up = [name for name, each in offered.items() if each.is_set_up]
+    first = next(each for each in (last, *set_up, *offered) if each in offered)
     key = f"{store.experiment_id}_{key}_{start.model if start else ''}"
     with st.container(horizontal=True):
-        titles = {each: PROVIDERS[each].title for each in offered}
+        titles = {name: each.title for name, each in offered.items()}
         chosen = st.selectbox(
             "Model",
             titles,
-            offered.index(first),
+            list(offered).index(first),
             titles.__getitem__,
             f"provider_{key}",
             persist_state="session",
         )
-        example, field = PROVIDERS[chosen].example, f"model_{key}_{chosen}"
+        example, field = offered[chosen].example, f"model_{key}_{chosen}"
         preset = last_name if chosen == last else example if chosen == _EMBEDDED else ""
         if chosen == "databricks":
             name = endpoint_input(field, preset)
@@ -73,9 +75,9 @@ def model_input(
             persist_state="session",
         )
         st.caption(f"If it needs a key, set `{OWN_ADDRESS_KEY}` and start Samepage with `--allow-address`.")
-    elif missing := PROVIDERS[chosen].missing:
+    elif missing := offered[chosen].missing:
         st.caption(f"It needs {_listed(missing)}, which {'is' if len(missing) == 1 else 'are'} **not set**.")
-    elif variables := PROVIDERS[chosen].variables:
+    elif variables := offered[chosen].variables:
         st.caption(f"It uses {_listed(variables)} from the environment. No key is stored.")
     if chosen != _EMBEDDED:
         parameters = st.text_area(
