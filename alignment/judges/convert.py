@@ -1,6 +1,7 @@
 """Between our definitions and MLflow's judges. `mlflow.genai` is slow to import, so it loads on first use."""
 
 import os
+import re
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal, cast, get_args, get_origin
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from mlflow.genai.judges import Judge
     from mlflow.genai.scorers import Scorer
 
+_METRIC_NAME = re.compile(r"[/\w.\- :]*")
 _OWN_FIELDS = ("instructions", "model", "feedback_value_type", "inference_params")
 _BUILTIN_OPTIONS = (
     "guidelines",
@@ -43,9 +45,19 @@ def to_judge(definition: Definition) -> "Judge":
         judge = _builtin_class(definition.builtin)(**arguments_of(definition))
     else:
         judge = make_judge(feedback_value_type=definition.value_type, **arguments_of(definition))
-    if definition.aggregations is not None:  # `make_judge` does not take them.
-        judge.aggregations = list[Any](definition.aggregations)
+    if (aggregations := aggregations_for(definition)) is not None:  # `make_judge` does not take them.
+        judge.aggregations = aggregations
     return judge
+
+
+def aggregations_for(definition: Definition) -> list[Any] | None:
+    """Return the aggregations to give MLflow, or None for its default.
+
+    It refuses a metric whose name has combining marks, as Hindi and Thai do, after the calls are paid for.
+    """
+    if not _METRIC_NAME.fullmatch(definition.name):
+        return []
+    return None if definition.aggregations is None else list(definition.aggregations)
 
 
 def own_aggregations(definition: Definition) -> list[str] | None:

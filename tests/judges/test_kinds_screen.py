@@ -17,7 +17,7 @@ def type_into(page, label, text):
 
 def test_choosing_a_builtin_then_exporting_and_importing_it(app, store, page):
     page.goto(app.url(store, "judges"))
-    expect(page.get_by_text("It uses OPENAI_API_KEY")).to_be_visible()
+    expect(page.get_by_text("The key comes from OPENAI_API_KEY")).to_be_visible()
     page.get_by_text("A built-in", exact=True).click()
     page.get_by_text("ConversationalGuidelines", exact=True).click()
     type_into(page, "Guidelines, one to a line", "Never quote a price.")

@@ -186,6 +186,9 @@ def test_a_name_may_be_in_any_script(store, model):
     assert alignment.adopt(store, alignment.align(store, name).run_id) == 2
     assert alignment.read_prompt(store, judge).guidelines[0].text == RULE
     assert alignment.export_judge(store, judge).file_name == "सही_उत्तर.yaml"
+    alignment.create_judge(store, alignment.draft_builtin("Safety", MODEL, name="सुरक्षा"))
+    judges = [in_mlflow(store, "सुरक्षा"), alignment.scorer(store, name)]
+    assert mlflow.genai.evaluate([{"inputs": {"q": "a"}, "outputs": "b"}], judges).metrics == {}
 
 
 def test_scoring_has_a_forecast_and_a_cap(store, model, samepage):

@@ -78,7 +78,10 @@ def model_input(
     elif missing := offered[chosen].missing:
         st.caption(f"It needs {_listed(missing)}, which {'is' if len(missing) == 1 else 'are'} **not set**.")
     elif variables := offered[chosen].variables:
-        st.caption(f"It uses {_listed(variables)} from the environment. No key is stored.")
+        source = (
+            "The key comes" if len(variables) == 1 and variables[0].endswith("_KEY") else "Its settings come"
+        )
+        st.caption(f"{source} from {_listed(variables)}. No key is stored.")
     if chosen != _EMBEDDED:
         parameters = st.text_area(
             "Parameters (optional), one to a line",
