@@ -237,9 +237,12 @@ def test_oidc_admits_owners_and_experts_and_no_other_account(team, tmp_path_fact
                 ("owner@example.com", True, "Readiness"),
                 ("rater_2@example.com", True, "All saved"),
                 ("owner@example.com", False, "This account has no access"),
+                ("owner@example.com", None, "This account has no access"),
                 ("someone@example.org", True, "This account has no access"),
             ]:
-                provider.claims = {"email": email, "email_verified": is_verified}
+                provider.claims = {"email": email} | (
+                    {} if is_verified is None else {"email_verified": is_verified}
+                )
                 with browser.new_context() as context:
                     page = context.new_page()
                     page.goto(server.address)

@@ -2,14 +2,16 @@
 
 from collections import Counter
 
+from alignment.judges.definition import Definition
 from alignment.labels.provenance import ORIGIN, SESSION, Origin
 from alignment.labels.session import SessionPlan, TraceChoice
 from alignment.labels.sides import Side, side_of
-from alignment.store import index
+from alignment.store import index, registry
 from alignment.workflows.desk import dealing
 from alignment.workflows.desk.labeling import save_label
 from alignment.workflows.desk.lists import close_list, open_lists, send_list, still_waiting
 from alignment.workflows.desk.sessions import session_counts, start_session
+from alignment.workflows.judging.judges import find_judge
 from alignment.workflows.monitoring.causes import send_to_experts
 from tests.support.desk import Rater, add_judge, add_numbered, stored_labels
 
@@ -70,3 +72,15 @@ def test_an_alert_reaches_open_pages_past_their_target_each_trace_once(store, mo
         ("alert", None)
     }
     assert session_counts(store, session) == dict.fromkeys(names, 1) and raters[0].desk.done == 1
+
+
+def test_a_listed_conversation_is_shown_whole_to_a_rater_of_single_replies(store):
+    registry.register(store, Definition("polite", "Is {{ conversation }} polite?", "openai:/unused", bool))
+    whole, own = find_judge(store, "polite"), add_judge(store)
+    turns = add_numbered(store, 3, conversation="one")
+    assert send_list(store, whole, turns[1:], Origin.SETTLE).trace_ids == (turns[0],)
+    rater = Rater(store, "rater_1", own)
+    assert all(f"Reply {n}" in rater.cards[turns[0]]["html"] for n in range(3))
+    rater.send(rater.entry(True))
+    assert [(each.trace_id, each.value) for each in stored_labels(store, whole)] == [(turns[0], True)]
+    assert rater.desk.done == 0

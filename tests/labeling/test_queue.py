@@ -15,15 +15,16 @@ from alignment.judges.definition import Definition
 from alignment.labels.case import Part
 from alignment.labels.label import MODEL_LABELLED
 from alignment.labels.provenance import ORIGIN, SESSION, Origin
+from alignment.labels.records import LAST_TURN
 from alignment.labels.session import WEEK_MS, Overlap, SessionPlan, TraceChoice
 from alignment.labels.sides import Side, place_in_order, side_of
 from alignment.labels.teach_order import BATCH, POOL
 from alignment.store import index, registry
 from alignment.store.connection import connect
-from alignment.store.traces import load_listing
+from alignment.store.traces import load_cases, load_listing
 from alignment.ui.card.messages import reply_to
 from alignment.workflows.desk import dealing, queue, tickets
-from alignment.workflows.desk.labeling import requeue, save_label
+from alignment.workflows.desk.labeling import EXPECTATIONS, requeue, save_expectation, save_label
 from alignment.workflows.desk.queue import Assignment, deal
 from alignment.workflows.desk.sessions import (
     close_session,
@@ -33,6 +34,7 @@ from alignment.workflows.desk.sessions import (
     sessions_of,
     start_session,
 )
+from alignment.workflows.desk.sheets import own_answers
 from alignment.workflows.desk.tickets import Asked, ticket_for
 from alignment.workflows.judging.judges import create_judge, draft_judge, find_judge
 from tests.support.desk import Rater, add_judge, add_numbered, stored_labels
@@ -92,6 +94,34 @@ def test_traces_in_an_outsiders_hand_are_not_the_sessions(store):
     # A later session comes first only until its target is met.
     older = start_session(store, SessionPlan("Other", (judge.name,), names, target=1))
     assert session_due(store, "Rater_1", [session, older]) == older
+
+
+def test_an_ideal_reply_reaches_no_other_rater_and_replaces_no_reference(store):
+    judge = add_judge(store, reads=(Part.REPLY, Part.EXPECTATIONS))
+    [given] = add_numbered(store, 1)
+    [bare] = add_numbered(store, 1, 1)
+    store.activate()
+    mlflow.log_expectation(trace_id=given, name="expected_response", value="The owner's reference")
+    for trace_id in (given, bare):
+        for name in EXPECTATIONS:
+            save_expectation(store, judge, trace_id, "rater_1", name, "Words of the first rater")
+    second = Rater(store, "rater_2", judge).cards
+    assert list(second) == [given] and "first rater" not in str(second)
+    assert "reference" in second[given]["html"]
+    assert load_cases(store, [given])[given].expectations == {"expected_response": "The owner's reference"}
+    assert bare in ids(dealt(store, judge, "rater_1"))
+
+
+def test_a_preview_shows_the_turn_that_is_judged(store):
+    judge = add_judge(store)
+    chat = [("system", "Be kind."), ("user", "Hello"), ("assistant", "Hi"), ("user", "Where is my parcel?")]
+    add_traces(
+        store, [{"inputs": {"messages": [{"role": r, "content": c} for r, c in chat]}, "outputs": "Near"}]
+    )
+    rater = Rater(store, "rater_1", judge)
+    assert [card["preview"] for card in rater.cards.values()] == ["Where is my parcel?"]
+    rater.label_all()
+    assert [each.preview for each in own_answers(rater.desk.assignment, 0, 5)[0]] == ["Where is my parcel?"]
 
 
 def test_a_trace_is_finished_however_long_its_questions_take(store):
@@ -164,7 +194,10 @@ def test_a_conversation_is_shown_whole_and_once_and_labelled_on_its_first_turn(s
     rater = Rater(store, "rater_1", judge)
     [card] = rater.cards.values()
     assert all(f"Reply {n}" in card["html"] for n in range(3))
+    add_numbered(store, 1, 9, conversation="one")  # It grows while the rater reads it.
     rater.send(rater.entry(True))
+    assert stored_labels(store, judge)[0].metadata[LAST_TURN] == turns[-1]
+    assert [each.preview for each in own_answers(rater.desk.assignment, 0, 5)[0]] == ["Question 2"]
     assert [(each.trace_id, each.value) for each in stored_labels(store, judge)] == [(turns[0], True)]
     assert not rater.cards
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from alignment.labels.flags import FLAG_NAME
 from alignment.labels.question import Question
+from alignment.labels.reader import preview
 from alignment.labels.records import Note
 from alignment.labels.scale import Kind, Scale, as_number
 from alignment.ui.trace_view import trace_html
@@ -14,7 +15,7 @@ from alignment.workflows.desk.dealing import MAX_AHEAD, Desk
 from alignment.workflows.desk.labeling import MAX_TEXT_CHARS
 from alignment.workflows.desk.outbox import Entry, Token, trouble_with
 from alignment.workflows.desk.queue import Assignment
-from alignment.workflows.desk.sheets import Sheet, own_answers, preview_of, reopened_sheet
+from alignment.workflows.desk.sheets import Sheet, own_answers, reopened_sheet
 
 Json = dict[str, Any]
 
@@ -137,7 +138,7 @@ def _card(assignment: Assignment, sheet: Sheet) -> Json:
         "trace": sheet.trace_id,
         "html": trace_html(sheet.case, assignment.parts_read(judges), sheet.earlier),
         "extra": not assignment.counts(judges[0], None if sheet.is_listed else assignment.session_id),
-        "preview": preview_of(sheet.case),
+        "preview": preview(sheet.case),
         "expectations": dict(sheet.expectations),
         "asks": [
             {

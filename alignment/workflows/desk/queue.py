@@ -22,8 +22,7 @@ from alignment.labels.queue import (
     sort_into_lanes,
     with_second_opinions,
 )
-from alignment.labels.records import Listing, TraceRecord
-from alignment.labels.references import suggested_by
+from alignment.labels.records import Listing, TraceRecord, suggested_by
 from alignment.labels.session import LabelingSession, TraceChoice
 from alignment.labels.sides import Side, side_of
 from alignment.labels.teach_order import POOL

@@ -7,7 +7,7 @@ from functools import cache
 from alignment.labels.case import Case
 from alignment.labels.consensus import consensus
 from alignment.labels.label import current_labels
-from alignment.labels.messages import plain_text, reply_text
+from alignment.labels.reader import plain_text, reply_text
 from alignment.labels.records import Listing, TraceRecord
 from alignment.labels.scale import Value
 from alignment.labels.session import TraceChoice

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from alignment.errors import SamepageError
 from alignment.labels.case import Case, Part
 from alignment.labels.flags import FlagKind, answers_by, is_flag, notes_by
-from alignment.labels.messages import plain_text
 from alignment.labels.queue import Pick
+from alignment.labels.reader import preview
 from alignment.labels.records import Listing, Note
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
@@ -18,7 +18,6 @@ from alignment.workflows.desk.queue_cases import recent_cases
 from alignment.workflows.desk.tickets import Asked, ticket_for
 
 _EARLIER_TURNS = 10
-_PREVIEW_CHARS = 160
 
 
 @dataclass(frozen=True)
@@ -121,15 +120,8 @@ def own_answers(assignment: Assignment, start: int, count: int) -> tuple[list[Ow
             if Part.CONVERSATION in judge.reads:
                 case = cases_shown(store, trace, judge.reads, judge.name)[-1]
             ticket = _ticket(assignment, judge.name, Pick(trace, (judge.name,)))
-            answers.append(OwnAnswer(trace.trace_id, judge.name, ticket, preview_of(case), history))
+            answers.append(OwnAnswer(trace.trace_id, judge.name, ticket, preview(case), history))
     return answers, len(found)
-
-
-def preview_of(case: Case) -> str:
-    text = " ".join(
-        plain_text(case.outputs if case.inputs is None else case.inputs)[: 4 * _PREVIEW_CHARS].split()
-    )
-    return text if len(text) <= _PREVIEW_CHARS else f"{text[:_PREVIEW_CHARS]}…"
 
 
 def _ticket(assignment: Assignment, judge: str, pick: Pick, last_turn: str = "") -> str:
