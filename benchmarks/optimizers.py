@@ -22,6 +22,7 @@ from alignment.errors import SamepageError
 from alignment.judges.answer import Answer, Reading
 from alignment.judges.convert import value_type_of
 from alignment.judges.definition import Definition, instructions_for
+from alignment.judges.model_requests import ChatRequest
 from alignment.judges.models import choose_model
 from alignment.judges.runner import run_judge
 from alignment.labels.digest import digest
@@ -29,7 +30,7 @@ from alignment.labels.scale import Scale
 from alignment.optimizers.case_text import WHOLE_CHARS, as_shown
 from alignment.optimizers.catalog import Settings, choose, learn, on_model
 from alignment.optimizers.learned import with_learned
-from alignment.optimizers.lesson import Example
+from alignment.optimizers.lesson import Asked, Example
 from alignment.progress import silent
 from alignment.stats.comparison import Comparison, compare
 from alignment.stats.wording import number
@@ -75,10 +76,14 @@ class Replies:
         self.used: dict[str, tuple[Answer, float]] = {}
 
     def __call__(
-        self, definition: Definition, scale: Scale | None, readings: Sequence[Reading], stage: str
+        self, definition: Definition, scale: Scale | None, readings: Asked, stage: str
     ) -> list[Answer]:
-        # No model sees the name, which an optimizer varies to get a fresh reply.
-        keys = [digest(replace(definition, name="").digest, asdict(reading.case)) for reading in readings]
+        keys = [
+            digest(replace(definition, name="").digest, asdict(each.case))
+            if isinstance(each, Reading)
+            else (replace(each, scope="") if isinstance(each, ChatRequest) else each).key(definition)
+            for each in readings
+        ]
         for key in keys:
             if row := self._cache.execute(
                 "SELECT answer, seconds FROM replies WHERE key = ?", [key]

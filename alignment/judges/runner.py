@@ -19,8 +19,8 @@ from alignment.judges.addresses import require_allowed_address
 from alignment.judges.answer import Answer, Reading
 from alignment.judges.calls import prepare_call
 from alignment.judges.definition import Definition
+from alignment.judges.model_requests import ModelRequest, takes_requests
 from alignment.judges.models import describe_model, is_chat_model, require_key
-from alignment.judges.plain_calls import is_plain_call, plain_call
 from alignment.judges.usage import Tally, Usage, current_meter
 from alignment.labels.scale import Scale
 from alignment.progress import Progress
@@ -40,7 +40,7 @@ Keep = Callable[[int, Answer], None]
 def run_judge(
     definition: Definition,
     scale: Scale | None,
-    readings: Iterable[Reading],
+    readings: Iterable[Reading] | Iterable[ModelRequest],
     progress: Progress,
     heartbeat: Callable[[], None],
     keep: Keep = lambda place, answer: None,
@@ -50,20 +50,23 @@ def run_judge(
     A value is one of the scale's or, with an open scale or none, of the judge's value type. `progress` hears
     of a model's download. `heartbeat` is called while waiting, and may raise to stop the calls. So does the
     cap of a running `Meter`, once the calls in flight have been yielded.
+
+    Given requests in place of readings, it sends them to the judge's model, and their values are the replies.
     """
     size = len(readings) if isinstance(readings, Sized) else _EMBEDDED_BATCH
-    readings = iter(readings)
-    if not (first := list(islice(readings, 1))):
+    rest: Iterator[Any] = iter(readings)
+    if (first := next(rest, None)) is None:
         return
-    readings = chain(first, readings)
+    asked = chain([first], rest)
     if not definition.is_embedded:
-        yield from _RemoteRun(definition, scale, keep).answers(readings, heartbeat)
+        run = _RemoteRun(definition, scale, keep, is_judging=isinstance(first, Reading))
+        yield from run.answers(asked, heartbeat)
     elif scale is None:
         raise SamepageError("The embedded model can choose among a scale's values, but it cannot write text.")
     else:
         embedded.ensure_model(definition.model, progress)
         start = 0
-        while batch := list(islice(readings, size)):
+        while batch := list(islice(asked, size)):
             for place, answer in _run_embedded(definition, scale, batch, heartbeat):
                 keep(start + place, answer)
                 yield start + place, answer
@@ -73,7 +76,7 @@ def run_judge(
 def keep_answers(
     definition: Definition,
     scale: Scale | None,
-    readings: Iterable[Reading],
+    readings: Iterable[Reading] | Iterable[ModelRequest],
     progress: Progress,
     heartbeat: Callable[[], None],
     keep: Keep,
@@ -103,29 +106,26 @@ def _run_embedded(
 class _RemoteRun:
     """One judge's calls, each in a thread of its own."""
 
-    def __init__(self, definition: Definition, scale: Scale | None, keep: Keep) -> None:
+    def __init__(self, definition: Definition, scale: Scale | None, keep: Keep, *, is_judging: bool) -> None:
         from alignment.judges.client import ModelClient
 
         require_key(definition)
         require_allowed_address(definition)
         self._definition, self._keep, self._meter = definition, keep, current_meter()
-        self._call = None if is_plain_call(definition) else prepare_call(definition)
-        self._read = _reader(scale, definition.value_type)
+        self._call = prepare_call(definition) if is_judging else None
+        self._read = _reader(scale, definition.value_type if is_judging else Any)
         usual = OLLAMA_CONCURRENCY if definition.model.startswith("ollama:/") else CONCURRENCY
         self._concurrency = int(_setting("SAMEPAGE_CONCURRENCY", usual)) or 1
         timeout = _setting("SAMEPAGE_MODEL_TIMEOUT", TIMEOUT_SECONDS)
-        self._client = (
-            ModelClient(definition, self._concurrency, timeout) if is_chat_model(definition) else None
-        )
+        has_client = is_chat_model(definition) if is_judging else takes_requests(definition)
+        self._client = ModelClient(definition, self._concurrency, timeout) if has_client else None
         self._threads: dict[int, threading.Thread] = {}
         self._uncounted: dict[int, Tally] = {}
         self._arrived: SimpleQueue[tuple[int, Answer]] = SimpleQueue()
         self._failure: Exception | None = None
         self._is_over = False
 
-    def answers(
-        self, readings: Iterator[Reading], heartbeat: Callable[[], None]
-    ) -> Iterator[tuple[int, Answer]]:
+    def answers(self, readings: Iterator[Any], heartbeat: Callable[[], None]) -> Iterator[tuple[int, Answer]]:
         waiting = enumerate(readings)
         following = next(waiting, None)
         try:
@@ -151,14 +151,14 @@ class _RemoteRun:
     def _ending(self) -> Exception | None:
         return self._failure or (self._client.fatal if self._client else None)
 
-    def _start(self, place: int, reading: Reading) -> None:
+    def _start(self, place: int, reading: Reading | ModelRequest) -> None:
         tally = self._uncounted[place] = Tally()
         # A daemon, so that a call that hangs cannot keep a cancelled command from ending.
         thread = threading.Thread(target=self._work, args=(place, reading, tally), daemon=True)
-        thread.start()
         self._threads[place] = thread
+        thread.start()
 
-    def _work(self, place: int, reading: Reading, tally: Tally) -> None:
+    def _work(self, place: int, reading: Reading | ModelRequest, tally: Tally) -> None:
         answer = self._answer(reading, tally)
         self._count(place)
         if answer.error and (self._is_over or self._ending()):
@@ -170,16 +170,16 @@ class _RemoteRun:
         else:
             self._arrived.put((place, answer))
 
-    def _answer(self, reading: Reading, tally: Tally) -> Answer:
+    def _answer(self, reading: Reading | ModelRequest, tally: Tally) -> Answer:
         from alignment.judges.mlflow_adapter import routed
 
         client = self._client
         try:
-            if self._call:
+            if isinstance(reading, Reading) and self._call:
                 with routed(client, tally) if client else tally.waiting_for(0):
                     said = self._call(reading)
-            elif client:
-                said = plain_call(client, reading, tally)
+            elif client and not isinstance(reading, Reading):
+                said = Answer(reading.send(client, tally))
             else:
                 said = Answer(error=f"{self._definition.model} gives only verdicts, and cannot write text.")
         except Exception as error:  # noqa: BLE001  MLflow raises KeyError and more on odd replies.
@@ -210,7 +210,7 @@ class _RemoteRun:
             self._client.stop()
         deadline = time.monotonic() + GRACE_SECONDS
         try:
-            for thread in self._threads.values():
+            for thread in filter(threading.Thread.is_alive, self._threads.values()):
                 thread.join(max(deadline - time.monotonic(), 0))
         finally:
             unanswered = list(self._uncounted)

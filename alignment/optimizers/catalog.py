@@ -6,16 +6,16 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING
 
 from alignment.errors import SamepageError
-from alignment.judges.answer import Answer, Reading
+from alignment.judges.answer import Answer
 from alignment.judges.convert import to_judge
 from alignment.judges.definition import Definition
+from alignment.judges.model_requests import EMBEDDING_PROVIDERS, takes_requests
 from alignment.judges.models import OWN_ADDRESS, address_of, require_key, with_model
-from alignment.judges.plain_calls import EMBEDDING_PROVIDERS, can_write
 from alignment.judges.restating import restated
 from alignment.labels.case import Part
 from alignment.labels.scale import Scale
 from alignment.optimizers.learned import without_memory
-from alignment.optimizers.lesson import Ask, Example, Lesson
+from alignment.optimizers.lesson import Ask, Asked, Example, Lesson
 from alignment.progress import Progress
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ def _require_writer(definition: Definition, model: str | None) -> None:
     writer = on_model(definition, model)
     if writer.is_embedded:
         raise SamepageError("The embedded model cannot write guidelines. Name another reflection model.")
-    if writer.model and not can_write(writer):
+    if writer.model and not takes_requests(writer):
         raise SamepageError(
             f"'{writer.model}' gives verdicts, and cannot write guidelines. Name a chat model as the "
             "reflection model (--reflection-model), such as databricks:/ENDPOINT."
@@ -169,7 +169,7 @@ def learn(
         start = restated(original)
 
         def ask_builtin(
-            definition: Definition, scale: Scale | None, readings: Sequence[Reading], stage: str
+            definition: Definition, scale: Scale | None, readings: Asked, stage: str
         ) -> list[Answer]:
             """The mistakes to study, and the score to beat, are the real built-in's."""
             return ask(original if definition == start else definition, scale, readings, stage)

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from alignment.judges.answer import Answer, Reading
 from alignment.judges.definition import Definition
+from alignment.judges.model_requests import ModelRequest
 from alignment.labels.scale import Scale, Value
 
 
@@ -50,9 +51,12 @@ class Lesson:
         return tuple(example.trace_id for example in self.examples)
 
 
+Asked = Sequence[Reading] | Sequence[ModelRequest]
+
+
 class Ask(Protocol):
-    """An optimizer's only way to a model: an answer for each reading, in order, shown as `stage`."""
+    """An optimizer's only way to a model: an answer for each of `readings`, in order, shown as `stage`."""
 
     def __call__(
-        self, definition: Definition, scale: Scale | None, readings: Sequence[Reading], stage: str
+        self, definition: Definition, scale: Scale | None, readings: Asked, stage: str
     ) -> list[Answer]: ...

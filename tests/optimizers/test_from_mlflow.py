@@ -43,7 +43,7 @@ def remembering():
     known = {}
 
     def ask(definition, scale, readings, stage):
-        keys = [(definition.digest, repr(reading.case)) for reading in readings]
+        keys = [(definition.digest, repr(getattr(reading, "case", reading))) for reading in readings]
         new = {key: reading for key, reading in zip(keys, readings, strict=True) if key not in known}
         known.update(zip(new, faults.ask(definition, scale, list(new.values()), stage), strict=True))
         return [known[key] for key in keys]

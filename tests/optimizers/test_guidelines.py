@@ -109,7 +109,7 @@ def test_one_mended_verdict_is_enough_only_for_a_guideline_that_mends_its_own_ca
 
     def ask(definition, scale, readings, stage):
         if scale is None:
-            material = readings[0].case.inputs["messages"][1]["content"]
+            material = readings[0].messages[1]["content"]
             [(number, reply)] = re.findall(
                 r"Case (\d+) .the judge was wrong.\n.*\nReply: (Reply \d+)", material
             )
@@ -282,7 +282,7 @@ def test_a_thousand_long_traces_take_few_calls_and_short_prompts():
 
     def ask(definition, scale, readings, stage):
         if scale is None:
-            sizes.append(len(json.dumps(readings[0].case.inputs)))
+            sizes.append(len(json.dumps(readings[0].messages)))
             return [Answer(verdict([rule(faults.FAULTS[len(sizes) % 5])]))]
         verdicts.extend(readings)
         known = [fault for fault in faults.FAULTS if rule(fault) in definition.instructions]

@@ -15,8 +15,8 @@ from sklearn.neighbors import NearestNeighbors
 
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
+from alignment.judges.model_requests import EmbeddingRequest
 from alignment.judges.models import describe_model
-from alignment.judges.plain_calls import embeddings_on, request
 from alignment.optimizers.case_text import WHOLE_CHARS, as_shown
 from alignment.optimizers.from_mlflow.relay import Reflection, Relay, as_dspy
 from alignment.optimizers.learned import with_learned
@@ -56,8 +56,8 @@ def embed(original: Definition, examples: Sequence[Example], ask: Ask, embedder:
     """A vector for each example, of what MemAlign retrieves by: the inputs, or else the outputs."""
     records = [as_dspy(example, original.reads) for example in examples]
     texts = [record["inputs"] or record["outputs"] or "(empty)" for record in records]
-    batches = [request(input=texts[at : at + _TEXTS_A_CALL]) for at in range(0, len(texts), _TEXTS_A_CALL)]
-    answers = ask(embeddings_on(embedder), None, batches, "Embedding the teach traces")
+    batches = [EmbeddingRequest(texts[at : at + _TEXTS_A_CALL]) for at in range(0, len(texts), _TEXTS_A_CALL)]
+    answers = ask(embedder, None, batches, "Embedding the teach traces")
     if failed := next((answer for answer in answers if answer.error), None):
         raise SamepageError(f"The embedding model {describe_model(embedder)} failed. {failed.error}")
     return [vector for answer in answers for vector in answer.value]

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import uuid
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
@@ -16,8 +17,8 @@ from mlflow.genai.utils.message_utils import pydantic_to_response_format
 from alignment.errors import SamepageError
 from alignment.judges.answer import Answer, Reading
 from alignment.judges.definition import Definition
+from alignment.judges.model_requests import ChatRequest
 from alignment.judges.models import describe_model
-from alignment.judges.plain_calls import chat_on, request
 from alignment.labels.case import Part
 from alignment.labels.scale import Scale
 from alignment.optimizers.case_text import WHOLE_CHARS, cut, cut_parts
@@ -39,7 +40,7 @@ class _Stopped(BaseException):
 class _Call:
     definition: Definition
     scale: Scale | None
-    reading: Reading
+    reading: Reading | ChatRequest
     answer: "Future[Answer]"
 
 
@@ -51,7 +52,7 @@ class Relay:
         self._calls: SimpleQueue[_Call] = SimpleQueue()
         self._stopped: Future[SamepageError | None] = Future()
 
-    def ask(self, definition: Definition, scale: Scale | None, reading: Reading) -> Answer:
+    def ask(self, definition: Definition, scale: Scale | None, reading: Reading | ChatRequest) -> Answer:
         """For use inside `run`, from any thread."""
         call = _Call(definition, scale, reading, Future())
         self._calls.put(call)
@@ -90,13 +91,13 @@ class Relay:
             self._stopped.set_result(failure)
 
     def _serve(self) -> None:
-        batches: dict[str, list[_Call]] = defaultdict(list)
+        batches: dict[tuple[str, type], list[_Call]] = defaultdict(list)
         with suppress(Empty):
             while True:
                 call = self._calls.get(timeout=_GATHER_SECONDS)
-                batches[call.definition.digest].append(call)
+                batches[call.definition.digest, type(call.reading)].append(call)
         for calls in batches.values():
-            readings = [call.reading for call in calls]
+            readings: list[Any] = [call.reading for call in calls]
             answers = self._ask(calls[0].definition, calls[0].scale, readings, self._stage)
             for call, answer in zip(calls, answers, strict=True):
                 call.answer.set_result(answer)
@@ -111,7 +112,7 @@ class Reflection(dspy.BaseLM):  # type: ignore[misc]
     def __init__(self, relay: Relay, writer: Definition, usable: Callable[[str], object] = str.strip) -> None:
         super().__init__("samepage/reflection")
         self._relay, self._usable = relay, usable
-        self._chat = chat_on(writer, afresh=True)
+        self._writer, self._scope = writer, uuid.uuid4().hex  # No reply of an earlier alignment will do.
 
     def __deepcopy__(self, _: object) -> "Reflection":
         return self
@@ -120,16 +121,16 @@ class Reflection(dspy.BaseLM):  # type: ignore[misc]
         schema = options.get("response_format")
         if isinstance(schema, type):
             schema = pydantic_to_response_format(schema)
-        asking = request(
-            messages=messages
-            or (prompt if isinstance(prompt, list) else [{"role": "user", "content": prompt}]),
-            response_format=schema if schema and "json_schema" in schema else None,
+        asking = ChatRequest(
+            messages or (prompt if isinstance(prompt, list) else [{"role": "user", "content": prompt}]),
+            schema if schema and "json_schema" in schema else None,
+            self._scope,
         )
-        answer = self._relay.ask(self._chat, None, asking)
+        answer = self._relay.ask(self._writer, None, asking)
         if answer.error or not self._usable(answer.value):
             cause = answer.error or f"It replied: {cut(answer.value, 200)!r}"
             self._relay.fail(
-                f"The reflection model {describe_model(self._chat)} gave no usable reply. {cause}"
+                f"The reflection model {describe_model(self._writer)} gave no usable reply. {cause}"
             )
         return [answer.value]
 

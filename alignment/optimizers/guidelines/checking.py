@@ -14,13 +14,13 @@ import numpy as np
 from scipy.special import bdtr, betaincinv
 
 from alignment.errors import SamepageError
-from alignment.judges.answer import Answer, Reading
+from alignment.judges.answer import Answer
 from alignment.judges.definition import Definition
 from alignment.labels.scale import Scale, Value
 from alignment.optimizers.case_text import is_shown
 from alignment.optimizers.guidelines.drafts import Draft, Judged, Rule, in_turn
 from alignment.optimizers.learned import with_learned
-from alignment.optimizers.lesson import Ask, Guideline
+from alignment.optimizers.lesson import Ask, Asked, Guideline
 from alignment.stats.agreement import kappa_of
 from alignment.stats.wording import counted
 
@@ -54,7 +54,7 @@ class CheckingCalls:
         self._errors: list[str] = []
 
     def __call__(
-        self, definition: Definition, scale: Scale | None, readings: Sequence[Reading], stage: str
+        self, definition: Definition, scale: Scale | None, readings: Asked, stage: str
     ) -> list[Answer]:
         answers = self._ask(definition, scale, readings, stage)
         self._count += len(answers)

@@ -1,11 +1,13 @@
 """Asking a model to turn the judge's mistakes and the experts' reasons into guidelines."""
 
+import uuid
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from alignment.errors import SamepageError
 from alignment.judges.definition import LEARNED_HEADING, VARIABLE, Definition, as_plain_text
-from alignment.judges.plain_calls import chat_on, request
+from alignment.judges.model_requests import ChatRequest
 from alignment.labels.scale import Scale
 from alignment.optimizers.case_text import case_text, cut
 from alignment.optimizers.guidelines.drafts import Judged, Rule, in_turn
@@ -65,8 +67,10 @@ def write_rules(
         studied = _worth_studying(judged, scale, MISTAKES_STUDIED >> attempt, AGREEMENTS_STUDIED >> attempt)
         material = _material(original, scale, earlier, written, studied, STUDY_CHARS // 3**attempt)
         messages = [{"role": "system", "content": _TASK}, {"role": "user", "content": material}]
-        asking = request(messages=messages, response_format=reply_format(scale, bool(earlier)))
-        [answer] = ask(chat_on(writer, afresh=attempt > 0), None, [asking], "Writing guidelines")
+        asking = ChatRequest(messages, reply_format(scale, bool(earlier)))
+        if attempt:  # The stored reply may be the one that could not be used.
+            asking = replace(asking, scope=uuid.uuid4().hex)
+        [answer] = ask(writer, None, [asking], "Writing guidelines")
         if not answer.error and (found := read_guidelines(answer.value)) is not None:
             rules = [_rule(each, studied, earlier) for each in found]
             new = {r.text.casefold(): r for r in rules if 0 < len(r.text) <= RULE_CHARS}

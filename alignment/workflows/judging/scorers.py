@@ -47,6 +47,11 @@ def scorer(store: Store, name: JudgeOrName, version: int | None = None) -> "Scor
     ) -> Feedback:
         reading = reading_of(trace) if trace else Reading(Case(""))
         given = {"inputs": inputs, "outputs": outputs, "expectations": expectations or None}
+        if (
+            stored := reading.case.stored
+        ):  # MLflow passes the root span's own values, which were read already.
+            parts = zip(("inputs", "outputs"), stored, strict=True)
+            given |= {part: None for part, value in parts if given[part] == value}
         case = replace(reading.case, **{part: value for part, value in given.items() if value is not None})
         if problem := cannot_read(judge, record_of(case)):
             return Feedback(name, error=problem, source=source)

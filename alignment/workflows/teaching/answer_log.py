@@ -3,15 +3,18 @@
 import threading
 import time
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from alignment.judges.answer import Answer, Reading
 from alignment.judges.definition import Definition
+from alignment.judges.model_requests import ModelRequest
 from alignment.judges.refusals import is_too_long
 from alignment.judges.runner import keep_answers
 from alignment.labels.records import TraceRecord
 from alignment.labels.scale import Scale
+from alignment.optimizers.lesson import Asked
 from alignment.progress import Progress
 from alignment.store import runs
 from alignment.store.connection import Store
@@ -53,15 +56,13 @@ class AnswerLog:
             elif is_too_long(error := scored.errors.get(trace.trace_id)):
                 self._known[key_of(definition, trace)] = Answer(error=error)
 
-    def ask(
-        self, definition: Definition, scale: Scale | None, readings: Sequence[Reading], stage: str
-    ) -> list[Answer]:
+    def ask(self, definition: Definition, scale: Scale | None, readings: Asked, stage: str) -> list[Answer]:
         """An answer for each reading, in order. An error is tried again, unless the trace was too long."""
-        keys = [
-            verdict_key(definition, r.case.trace_id, content_read(r), r.case.expectations) for r in readings
-        ]
+        keys = [_key(definition, each) for each in readings]
         found = {key: self._known[key] for key in keys if key in self._known}
-        new = {key: reading for key, reading in zip(keys, readings, strict=True) if key not in found}
+        new: dict[str, Any] = {
+            key: reading for key, reading in zip(keys, readings, strict=True) if key not in found
+        }
         new_keys, total = list(new), len(found) + len(new)
         is_over = False
 
@@ -97,3 +98,9 @@ class AnswerLog:
             with self._lock:
                 self._unsaved |= unsaved
             raise
+
+
+def _key(definition: Definition, asked: Reading | ModelRequest) -> str:
+    if not isinstance(asked, Reading):
+        return asked.key(definition)
+    return verdict_key(definition, asked.case.trace_id, content_read(asked), asked.case.expectations)

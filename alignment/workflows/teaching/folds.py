@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import cast
 
 from alignment.errors import SamepageError
-from alignment.judges.answer import Answer, Reading
+from alignment.judges.answer import Answer
 from alignment.judges.definition import Definition
 from alignment.judges.models import address_of, with_model
 from alignment.judges.parameters import sampling_of, with_parameters
@@ -16,6 +16,7 @@ from alignment.labels.readiness import MIN_TEACH
 from alignment.labels.scale import Scale, Value
 from alignment.labels.taught import Taught
 from alignment.optimizers.catalog import teach_judge
+from alignment.optimizers.lesson import Asked
 from alignment.stats.agreement import Agreement, measure
 from alignment.stats.comparison import kappa_gain
 from alignment.stats.estimate import Estimate
@@ -166,7 +167,7 @@ class Checker:
         return _mostly_answered(answers)
 
     def _ask(
-        self, title: str, definition: Definition, scale: Scale | None, readings: Sequence[Reading], stage: str
+        self, title: str, definition: Definition, scale: Scale | None, readings: Asked, stage: str
     ) -> list[Answer]:
         return self._run.log.ask(definition, scale, readings, f"{title}: {stage}")
 
