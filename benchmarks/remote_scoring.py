@@ -9,9 +9,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
+from mlflow.entities import Feedback
 
 import alignment
 from tests.support import scenario
@@ -57,6 +59,20 @@ def score(address, name):
         return time.monotonic() - times[0], most / 1e6
 
 
+def writes_a_second(address, name):
+    """What the server takes from 32 threads that do nothing else."""
+    store = alignment.connect(address, name)
+    traces = store.client.search_traces(locations=[store.experiment_id], max_results=400, include_spans=False)
+    start = time.monotonic()
+    with ThreadPoolExecutor(32) as pool:
+        list(
+            pool.map(
+                lambda t: store.tracing.log_assessment(t.info.trace_id, Feedback("other", "yes")), traces
+            )
+        )
+    return len(traces) / (time.monotonic() - start)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--traces", type=int, default=600)
@@ -70,11 +86,12 @@ def main():
     ):
         relay.delay = DELAY_SECONDS
         if options.traces:
-            seconds, _ = score(
-                relay.address, experiment(address, [scenario.rows(options.traces, labelled=False)])
-            )
+            name = experiment(address, [scenario.rows(options.traces, labelled=False)])
+            seconds, _ = score(relay.address, name)
+            print(f"{options.traces} small traces: {options.traces / seconds:.1f} verdicts a second")
             print(
-                f"{options.traces} small traces: {options.traces / seconds:.1f} verdicts a second", flush=True
+                f"The server's own limit: {writes_a_second(relay.address, name):.1f} writes a second",
+                flush=True,
             )
         for count in options.large:
             _, megabytes = score(relay.address, experiment(address, ([large_row(n)] for n in range(count))))

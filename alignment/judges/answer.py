@@ -36,4 +36,5 @@ class Answer:
     input_tokens: int = 0
     output_tokens: int = 0
     at_temperature_zero: bool = False
+    is_misread_by_mlflow: bool = False  # The reply held more than the verdict, such as thinking.
     seconds: float = field(default=0, compare=False)  # The model's own time, without waits for a turn.

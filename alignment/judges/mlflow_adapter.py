@@ -23,7 +23,7 @@ from alignment.errors import SamepageError
 from alignment.judges.client import ModelClient, Refused
 from alignment.judges.images import with_images
 from alignment.judges.refusals import is_too_long
-from alignment.judges.replies import Reply, json_in
+from alignment.judges.replies import Reply, is_misread_by_mlflow, json_in
 from alignment.judges.usage import Tally
 
 _route: ContextVar[tuple[ModelClient, Tally] | None] = ContextVar("route", default=None)
@@ -71,6 +71,7 @@ def _invoke_and_handle_tools(self: GatewayAdapter, **call: Any) -> Any:
             raise MlflowException(str(error)) from cause
         if not reply.tool_calls:
             answer = json_in(reply.text, schema.model_fields) if schema else json_in(reply.text)
+            tally.is_misread_by_mlflow |= is_misread_by_mlflow(reply, answer)
             return InvokeOutput(answer, None, reply.input_tokens, reply.output_tokens)
         asked = _assistant_message(reply)
         messages = [*messages, asked, *_process_tool_calls(asked.tool_calls or [], trace)]

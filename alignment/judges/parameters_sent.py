@@ -45,6 +45,13 @@ def unsent_parameters(definition: Definition) -> list[str]:
     )
 
 
+def without_unsent(definition: Definition) -> Definition:
+    """The judge as its model gets it."""
+    unsent = unsent_parameters(definition)
+    parameters = {name: value for name, value in definition.inference_params.items() if name not in unsent}
+    return replace(definition, inference_params=parameters)
+
+
 def _adapter_of(model: str) -> Any:
     """MLflow's translation for the providers that do not take OpenAI's form as it is."""
     from mlflow.gateway.providers import anthropic, gemini, sap_ai_core, vertex_ai
@@ -68,8 +75,7 @@ def as_measured(candidate: Definition, answers: Sequence[Answer]) -> Definition:
     given = [answer for answer in answers if not answer.error]
     if not given or candidate.is_embedded or not is_chat_model(candidate):
         return candidate
-    unsent = unsent_parameters(candidate)
-    parameters = {name: value for name, value in candidate.inference_params.items() if name not in unsent}
+    parameters = dict(without_unsent(candidate).inference_params)
     if all(answer.at_temperature_zero for answer in given) and "top_p" not in parameters:
         parameters = {"temperature": 0, **parameters}
     elif parameters.get("temperature") == 0 and not any(answer.at_temperature_zero for answer in given):

@@ -4,25 +4,33 @@ from collections.abc import Iterable
 
 from alignment.judges.definition import Definition
 from alignment.labels.case import Part
-from alignment.labels.records import Content
+from alignment.labels.records import Content, Listing
+from alignment.labels.verdict import MISREAD, verdict_notes
 
 _REASONS = {
     Part.CONVERSATION: "Plain MLflow builds a conversation differently, and repeats history that turns hold.",
     Part.PASSAGES: "Plain MLflow finds and judges passages differently.",
     Part.TOOLS: "Plain MLflow gives a judge the tool calls differently.",
 }
+_OF_REPLIES = "Plain MLflow misreads this model's replies, which hold thinking or other words."
 _OF_TRACES = (
     "Plain MLflow would send these traces differently: it gives a judge no images, and only what the root "
     "span holds, as it is stored."
 )
 
 
-def why_only_samepage(definition: Definition, contents: Iterable[Content] = ()) -> str | None:
+def why_only_samepage(
+    definition: Definition, contents: Iterable[Content] = (), scored: Iterable[Listing] = ()
+) -> str | None:
     """Why the judge's figures hold only where Samepage runs it, or None if plain MLflow runs it alike.
 
-    `contents` are traces that it would judge. Without them, only the kind of judge is considered.
+    `contents` are traces that it would judge, and `scored` ones that it has. Without them, only the
+    kind of judge is considered.
     """
     reads = definition.reads
     if reason := next((reason for part, reason in _REASONS.items() if part in reads), None):
         return reason
+    verdicts = (note for trace in scored for note in verdict_notes(trace, definition.name))
+    if any(MISREAD in note.metadata and note.source_id == definition.model for note in verdicts):
+        return _OF_REPLIES
     return _OF_TRACES if any(content.rendered & reads for content in contents) else None

@@ -28,6 +28,7 @@ class Reply:
     problem: str | None = None
     input_tokens: int = 0
     output_tokens: int = 0
+    had_thinking_block: bool = False
 
 
 def read_reply(body: Mapping[str, Any]) -> Reply:
@@ -53,7 +54,8 @@ def read_reply(body: Mapping[str, Any]) -> Reply:
         )
     elif not (text.strip() or calls):
         problem = f"The model's reply is empty (finish reason: {finish or 'none'})."
-    return Reply(text, calls, problem, read, written)
+    blocks = body.get("content") if isinstance(body.get("content"), list) else None
+    return Reply(text, calls, problem, read, written, any(b["type"] == "thinking" for b in blocks or ()))
 
 
 def _in_openai_form(body: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -105,6 +107,13 @@ def json_in(text: str, fields: Collection[str] = ("result", "rationale")) -> str
     if len({repr(found.get("result", found)) for _, found in answers}) > 1:
         raise SamepageError(f"The reply holds several verdicts that differ: {rest!r:.200}")
     return answers[-1][0]
+
+
+def is_misread_by_mlflow(reply: Reply, answer: str) -> bool:
+    """Whether plain MLflow would fail on this reply, or find something other than `answer` in it."""
+    from mlflow.genai.judges.utils.parsing_utils import _strip_markdown_code_blocks
+
+    return reply.had_thinking_block or _strip_markdown_code_blocks(reply.text) != answer
 
 
 def _scan(text: str) -> tuple[list[tuple[str, dict[str, Any]]], list[int], int]:

@@ -191,7 +191,11 @@ class _RemoteRun:
                 f"{describe_model(self._definition)}: {said.error}"
             )
         said = replace(
-            said, input_tokens=tally.input_tokens, output_tokens=tally.output_tokens, seconds=tally.seconds
+            said,
+            input_tokens=tally.input_tokens,
+            output_tokens=tally.output_tokens,
+            seconds=tally.seconds,
+            is_misread_by_mlflow=tally.is_misread_by_mlflow,
         )
         if said.error:
             return said

@@ -56,8 +56,10 @@ class Response:
 class Transport(Protocol):
     """`send` takes a request in OpenAI's form. `secrets` are the headers or settings that may hold a key."""
 
-    address: str
     secrets: Mapping[str, str]
+
+    @property
+    def address(self) -> str: ...
 
     def send(self, request: dict[str, Any]) -> Response: ...
 
@@ -82,7 +84,7 @@ class HttpTransport:
         self._provider: Any = _get_provider_instance("ollama" if own else kind, name, base_url=base_url)
         if kind == "databricks":  # MLflow would build a client for each job, and each costs a new token.
             with workspace("The Databricks workspace") as client:
-                self._provider._workspace_client = client
+                setattr(self._provider, "_workspace_client", client)  # noqa: B010
         self._url: str = chat_url(own) if own else base_url or self._provider.get_endpoint_url("llm/v1/chat")
         self._other_url = base_url and _get_base_url_fallback_endpoint(kind, self._provider, base_url)
         self._extra = {**_gateway_headers(kind), **definition.options.get("extra_headers", {})}
@@ -152,7 +154,7 @@ class BedrockTransport:
 
     def __init__(self, definition: Definition, connections: int, timeout: float) -> None:
         try:
-            from botocore.config import Config
+            from botocore.config import Config  # type: ignore[import-untyped]
         except ImportError as error:
             raise SamepageError(f"{definition.model} needs boto3. Run `pip install boto3`.") from error
         self._name = definition.model.partition(":/")[2]
@@ -168,7 +170,7 @@ class BedrockTransport:
         self.address = self._client().meta.endpoint_url
 
     def send(self, request: dict[str, Any]) -> Response:
-        from botocore import exceptions
+        from botocore import exceptions  # type: ignore[import-untyped]
 
         body = json.dumps(_translated(self._provider, request))
         try:
@@ -190,7 +192,7 @@ class BedrockTransport:
         self._clients.clear()
 
     def _client(self) -> Any:
-        import boto3
+        import boto3  # type: ignore[import-untyped]
 
         with self._lock:
             if (client := self._clients.get(None)) is None:

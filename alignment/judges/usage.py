@@ -122,6 +122,7 @@ class Tally:
     output_tokens: int = 0
     seconds: float = 0
     temperatures: set[float | None] = field(default_factory=set)
+    is_misread_by_mlflow: bool = False
     _awaited_tokens: int | None = None
 
     @contextmanager

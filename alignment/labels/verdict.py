@@ -16,6 +16,7 @@ JUDGE_VERSION = "samepage.version"
 VERDICT_KEY = "samepage.key"
 PROBABILITIES = "samepage.probabilities"
 TAUGHT = "samepage.taught"  # The version learned from this trace, so the verdict must not be counted.
+MISREAD = "samepage.misread_by_mlflow"  # Plain MLflow would not have found this verdict in the reply.
 
 _RENDERING = 2  # Raise it when a `rendered` or `converted` part is put to judges in yet another form.
 
@@ -27,6 +28,7 @@ class Verdict:
     value: Value
     rationale: str = ""
     probabilities: tuple[float, ...] = ()
+    is_misread_by_mlflow: bool = False
 
 
 def what_was_read(
@@ -74,4 +76,5 @@ def verdict_of(note: Note, scale: Scale) -> Verdict | None:
     """None where the answer is no verdict on this scale."""
     if (value := scale.read_verdict(note.value)) is None:
         return None
-    return Verdict(value, note.rationale, tuple(json.loads(note.metadata.get(PROBABILITIES, "[]"))))
+    probabilities = tuple(json.loads(note.metadata.get(PROBABILITIES, "[]")))
+    return Verdict(value, note.rationale, probabilities, MISREAD in note.metadata)

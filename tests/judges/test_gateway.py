@@ -6,7 +6,9 @@ import pytest
 from alignment.errors import SamepageError
 from alignment.judges.refusals import is_too_long
 from alignment.store.connection import connect
+from alignment.workflows.judging.judges import find_judge
 from alignment.workflows.judging.scoring import score
+from alignment.workflows.monitoring.settings import platform_for
 from alignment.workflows.teaching.adopting import adopt
 from alignment.workflows.teaching.aligning import align
 from tests.support import scenario
@@ -43,11 +45,14 @@ def test_an_adopted_judge_runs_through_the_gateway_as_it_was_measured(
         assert ours.body == plain.body and RULE in ours.system and ours.body["temperature"] == 0
         assert ours.headers["Authorization"] == f"Bearer {model.key}"
 
-        long, thought = add_traces(store, scenario.rows(2, start=200, labelled=False))
+        live = find_judge(store, JUDGE).live.definition
+        assert platform_for(store.fresh(), live)
+        long, thought = add_traces(store, scenario.rows(2, start=200))
         too_long = refusal(400, "This model's maximum context length is 8192 tokens.")
         model.answer = lambda r: too_long if "0200" in r.user else f"<think>Hm.</think>{scripted_judge(r)}"
         scored = score(store, JUDGE, all_traces=True)
         assert is_too_long(scored.errors[long]) and scored.verdicts[thought].value == "no"
+        assert not platform_for(store.fresh(), live)  # MLflow's own schedule could not read such a reply.
         model.answer = lambda request: refusal(400, "Your credit balance is too low.")
         assert score(store, JUDGE, all_traces=True).errors == scored.errors
         with pytest.raises(SamepageError, match="no credit"):

@@ -67,7 +67,9 @@ def export_judge(store: Store, name: JudgeOrName, file_name: str | None = None) 
     definition = judge.require_live().definition
     file_name = file_name or _NOT_IN_FILE_NAMES.sub("_", judge.name) + ".yaml"
     body = write_file(JudgeFile(definition, judge.question, taught_to(store, definition)))
-    if caution := why_only_samepage(definition, index.recent_contents(store)):
+    if caution := why_only_samepage(
+        definition, index.recent_contents(store), index.labelled(store, judge.name)
+    ):
         caution = f"Only Samepage's runner scores this judge as it was measured. {caution}"
     snippet = snippet_for(definition, file_name, caution)
     heading = ["A judge from Samepage. In plain MLflow:", "", *snippet.splitlines()]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from alignment.errors import SamepageError
 from alignment.judges.answer import Reading
+from alignment.judges.convert import aggregations_for
 from alignment.judges.runner import run_judge
 from alignment.labels.case import Case
 from alignment.labels.records import HUMAN, LLM_JUDGE, Note, TraceRecord
@@ -62,8 +63,7 @@ def scorer(store: Store, name: JudgeOrName, version: int | None = None) -> "Scor
             name, answer.value, answer.error, source, metadata=metadata, rationale=answer.rationale
         )
 
-    aggregations: Any = live.definition.aggregations
-    made: Scorer = as_scorer(run, name=name, aggregations=aggregations and list(aggregations))
+    made: Scorer = as_scorer(run, name=name, aggregations=aggregations_for(live.definition))
     return made
 
 

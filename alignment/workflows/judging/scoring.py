@@ -22,6 +22,7 @@ from alignment.labels.records import LLM_JUDGE, Content, Note, TraceRecord
 from alignment.labels.verdict import (
     JUDGE_DIGEST,
     JUDGE_VERSION,
+    MISREAD,
     PROBABILITIES,
     TAUGHT,
     VERDICT_KEY,
@@ -243,6 +244,8 @@ def verdict_metadata(
     metadata = {JUDGE_DIGEST: definition.digest, JUDGE_VERSION: str(version.number), VERDICT_KEY: key}
     if verdict.probabilities:
         metadata[PROBABILITIES] = json.dumps([round(chance, 4) for chance in verdict.probabilities])
+    if verdict.is_misread_by_mlflow:
+        metadata[MISREAD] = "true"
     if was_taught:
         metadata[TAUGHT] = "true"
     if Part.CONVERSATION in definition.reads and trace.conversation:
@@ -255,7 +258,7 @@ def cannot_read(judge: JudgeState, trace: TraceRecord) -> str | None:
 
 
 def verdict_from(answer: Answer) -> Verdict:
-    return Verdict(answer.value, answer.rationale, answer.probabilities)
+    return Verdict(answer.value, answer.rationale, answer.probabilities, answer.is_misread_by_mlflow)
 
 
 def key_of(definition: Definition, trace: TraceRecord) -> str:

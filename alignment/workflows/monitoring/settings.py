@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from alignment.clock import now_ms
 from alignment.errors import SamepageError
 from alignment.judges.definition import VARIABLE, Definition
+from alignment.judges.parameters_sent import without_unsent
 from alignment.judges.plain_mlflow import why_only_samepage
 from alignment.labels.case import Part
 from alignment.store import index, live, registry, runs
@@ -81,7 +82,7 @@ def start_monitor(store: Store, name: str, sample_rate: float, *, here: bool = F
     if problem := why_not_monitorable(judge):
         raise SamepageError(problem)
     definition = judge.require_live().definition
-    check_runnable(definition, judge.scale)
+    check_runnable(without_unsent(definition), judge.scale)
     running = {each for each, rate in scheduled.items() if rate}
     running |= {each for each, monitor in monitors(store).items() if monitor.sample_rate}
     if len(running - {name}) >= MAX_MONITORED:
@@ -155,9 +156,12 @@ def why_not_monitorable(judge: JudgeState) -> str | None:
 
 def platform_for(store: Store, definition: Definition) -> str | None:
     """The platform, if it can run this version on the newest traces in the form that was measured."""
-    if _can_run(store, definition) and not why_only_samepage(definition, index.recent_contents(store)):
-        return live.platform_of(store)
-    return None
+    if not _can_run(store, definition):
+        return None
+    differs = why_only_samepage(
+        definition, index.recent_contents(store), index.labelled(store, definition.name)
+    )
+    return None if differs else live.platform_of(store)
 
 
 def _can_run(store: Store, definition: Definition) -> bool:

@@ -51,7 +51,10 @@ class AnswerLog:
         for trace in traces:
             if verdict := scored.verdicts.get(trace.trace_id):
                 self._known[key_of(definition, trace)] = Answer(
-                    verdict.value, verdict.rationale, None, verdict.probabilities
+                    verdict.value,
+                    verdict.rationale,
+                    probabilities=verdict.probabilities,
+                    is_misread_by_mlflow=verdict.is_misread_by_mlflow,
                 )
             elif is_too_long(error := scored.errors.get(trace.trace_id)):
                 self._known[key_of(definition, trace)] = Answer(error=error)
