@@ -185,7 +185,11 @@ def _header_place(head: Sequence[Cells], expected: Collection[str]) -> int:
     known = [_known(cells, expected) for cells in head]
     if max(known) > 1:
         return known.index(max(known))
-    wide = (place for place, cells in enumerate(head) if _reach(cells) >= usual and _filled(cells) > 1)
+    wide = (
+        place
+        for place, cells in enumerate(head)
+        if _reach(cells) >= usual and (_filled(cells) > 1 or known[place])
+    )
     return next(wide, 0)
 
 

@@ -40,6 +40,7 @@ _CRITERIA = word_set(
     "success appropriate error legal grammar spelling professional detail detailed adherence"
 )
 _CRITERION_ENDING = re.compile(r".{3,}(ful|ness|ity|ble|tion|less|ous|ive|ized|ised|ated)")
+_ROW_NUMBERS = re.compile(r"column 1|index|Unnamed: 0")  # As pandas writes them.
 _MEASURES = word_set(
     "id n num count tokens length words chars turns seconds ms year month day agreement agree"
 )
@@ -68,8 +69,8 @@ def propose(table: Table, judges: Sequence[str]) -> list[Use]:
     guessed = [Use(column, Role.LABEL, topic or usual) for column, topic in topics.items()]
     labelled = {use.of for use in guessed} or {usual}
     for column, topic in others.items():
-        if topic or len(labelled) == 1:
-            guessed.append(Use(column, roles[column], topic or min(labelled)))
+        if judge := topic or (usual if usual in labelled else min(labelled) if len(labelled) == 1 else ""):
+            guessed.append(Use(column, roles[column], judge))
     return complete(table, guessed)
 
 
@@ -86,14 +87,15 @@ def raters_or_questions(uses: Sequence[Use]) -> list[Use]:
 
 
 def columns_left_out(table: Table, uses: Sequence[Use]) -> list[str]:
-    """Return the unused columns, first those that may hold answers: a message names only so many."""
+    """Return the unused columns that are not empty, first those that may hold answers."""
 
     def seems_answers(column: str) -> bool:
         if any(use.column == column for use in table.declared) or column.startswith("feedback"):
             return True
         return _could_be_answers(table, column) and (_is_named(column, ()) or _is_yes_or_no(table, column))
 
-    return sorted(unused(table, uses), key=lambda column: not seems_answers(column))
+    filled = (column for column in unused(table, uses) if table.examples(column, 1))
+    return sorted(filled, key=lambda column: not seems_answers(column))
 
 
 def _answers(table: Table, column: str) -> list[object]:
@@ -104,10 +106,24 @@ def _could_be_answers(table: Table, column: str) -> bool:
     parent = column.removesuffix(leaf(column))
     if not (parent in ENVELOPES or has_word(parent, ANSWER_WORDS)) or has_word(column, _MEASURES):
         return False
+    if _ROW_NUMBERS.fullmatch(column) and _is_counting(table, column):
+        return False
+    if "user_input" in table.columns and _is_ragas_metric(table, column):
+        return False
     if has_word(column, RATIONALE_WORDS) and not has_word(column, ANSWER_WORDS):
         return _is_yes_or_no(table, column)
     answers = _answers(table, column)
     return bool(answers) and all(isinstance(a, dict | list) or len(str(a)) <= _ANSWER_CHARS for a in answers)
+
+
+def _is_counting(table: Table, column: str) -> bool:
+    return [str(cell) for cell in table.examples(column, 2)] in (["0"], ["0", "1"])
+
+
+def _is_ragas_metric(table: Table, column: str) -> bool:
+    """Ragas writes its own scores as decimals beside `user_input`. They are no person's labels."""
+    is_decimal = all(re.fullmatch(r"\d\.\d+", str(cell)) for cell in table.examples(column, _EXAMPLES))
+    return is_decimal and not has_word(column, PERSON_WORDS)
 
 
 def _is_named(column: str, judges: Sequence[str]) -> bool:
@@ -179,6 +195,7 @@ def _topics(columns: Sequence[str], judges: Sequence[str]) -> dict[str, str]:
     for column in columns:
         own = _own_words(column)
         common = [word for word in own if shared[word] > 1]
+        common = list(filter(_is_criterion, common)) or common
         if topics[column] in judges or not common:
             continue
         is_raters_name = not any(_is_criterion(word) for word in own if word not in common)

@@ -6,31 +6,30 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from mlflow.entities import Trace, TraceInfo
-from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repo import ArtifactRepository
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.utils.mlflow_tags import MLFLOW_ARTIFACT_LOCATION
 
+from alignment.errors import SamepageError
+from alignment.store.attachments import downloader
 from alignment.store.connection import Store
 
 ATTACHMENT_ID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-_REFERENCE = re.compile(f"mlflow-attachment://({ATTACHMENT_ID})")
+_REFERENCE = re.compile(rf"mlflow-attachment://({ATTACHMENT_ID})(?:\?[^\"\s]*?trace_id=([\w-]+))?")
 
 
-def download_attachments(store: Store, trace: Trace) -> dict[str, bytes | None]:
+def download_attachments(trace: Trace) -> dict[str, bytes | None]:
     """Return each attachment that the spans refer to, by its id. It is None if it cannot be downloaded."""
     text = json.dumps([span.to_dict()["attributes"] for span in trace.data.spans], default=str)
-    found: dict[str, bytes | None] = dict.fromkeys(_REFERENCE.findall(text))
-    for attachment_id in found:
-        with suppress(MlflowException, OSError):
-            found[attachment_id] = _files(store, trace.info).download_trace_attachment(attachment_id)
+    found: dict[str, bytes | None] = {}
+    for attachment_id, made_for in dict(_REFERENCE.findall(text)).items():
+        found[attachment_id] = None
+        with suppress(SamepageError):
+            found[attachment_id] = downloader(trace.info)(attachment_id, made_for)
     return found
 
 
 def upload_attachments(store: Store, info: TraceInfo, attachments: Mapping[str, bytes]) -> None:
     """They keep their ids. References stay as they are, since a trace's side follows from its inputs."""
     for attachment_id, content in attachments.items():
-        _files(store, info).upload_attachment(attachment_id, content)
-
-
-def _files(store: Store, info: TraceInfo) -> ArtifactRepository:
-    files: ArtifactRepository = store.tracing._get_artifact_repo_for_trace(info)
-    return files
+        files = get_artifact_repository(info.tags[MLFLOW_ARTIFACT_LOCATION], tracking_uri=store.uri)
+        files.upload_attachment(attachment_id, content)

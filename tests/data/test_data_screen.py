@@ -53,3 +53,38 @@ def test_from_a_spreadsheet_to_the_next_step_and_back(app, page, store):
     page.get_by_role("button", name="Undo this import").click()
     expect(page.get_by_text("Removed the 2 traces, 4 labels and 2 verdicts")).to_be_visible(**WAIT)
     assert not has_traces(store)
+
+
+def test_people_are_one_judges_raters_and_a_second_template_asks_whose_it_is(app, page, store):
+    def upload(text):
+        page.locator("input[type=file]").set_input_files(
+            {"name": "review.csv", "mimeType": "text/csv", "buffer": text.encode()}
+        )
+
+    def bring(added):
+        expect(page.get_by_text(f"This file will add {added}")).to_be_visible(**WAIT)
+        page.get_by_role("button", name="Import", exact=True).click()
+        expect(page.get_by_text(f"Added {added}")).to_be_visible(**WAIT)
+
+    page.goto(app.url(store, "data"))
+    upload("question,answer,Ana,Ben,old_judge\nq1,a1,yes,yes,yes\nq2,a2,no,no,yes\nq3,a3,no,no,error\n")
+    expect(page.get_by_text("Row 4: 'error' for 'quality' is neither yes nor no")).to_be_visible(**WAIT)
+    page.get_by_text("Different questions").click()
+    expect(page.get_by_text("The answers found for ben")).to_be_visible(**WAIT)
+    page.get_by_text("People who answered the same question").click()
+    expect(page.get_by_text("The answers found for ben")).to_be_hidden(**WAIT)
+    pick(page, "error", "Leave out")
+    bring("3 traces, 6 labels and 2 verdicts")
+    assert {note.name for trace in index.listings(store) for note in trace.notes} == {"quality"}
+
+    upload("question,answer,label\nq1,a1,yes\n")
+    bring("1 label")
+    upload("question,answer,label\nq1,a1,no\n")
+    expect(page.get_by_text("would change 1 label of an earlier one")).to_be_visible(**WAIT)
+    expect(page.get_by_role("button", name="Import", exact=True)).to_be_hidden()
+    page.get_by_label("Who gave these labels?").fill("rater_2")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("This file will add")).to_be_visible(**WAIT)
+    bring("1 label")
+    said = {(n.source_id, n.value) for trace in index.listings(store) for n in trace.notes if n.valid}
+    assert {("label", "yes"), ("rater_2", "no")} <= said

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import mlflow
 import pytest
+import requests
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mlflow.genai.judges import make_judge
@@ -197,7 +198,7 @@ def test_an_apps_own_spans_come_along_and_an_edit_that_misses_them_is_refused(st
         import_file(empty(store.uri), tmp_path / "a.jsonl")
 
 
-def test_all_of_it_holds_through_a_server(labelled, tmp_path):
+def test_all_of_it_holds_through_a_server(labelled, tmp_path, monkeypatch):
     nested = {"b": None, "a": [1, 2.0, True, None, {}, []], "big": 2**62, "json": '{"a": 1}'}
     for _ in range(26):
         nested = {"in": nested}
@@ -217,6 +218,16 @@ def test_all_of_it_holds_through_a_server(labelled, tmp_path):
         with pytest.raises(SamepageError, match="Line 1 holds a whole number too large"):
             import_file(empty(address), tmp_path / "big.json")
         assert everything(copied(labelled, tmp_path, address)) == everything(labelled)
+
+        send, sent = requests.Session.send, []
+        monkeypatch.setattr(
+            requests.Session, "send", lambda s, r, **more: sent.append(r) or send(s, r, **more)
+        )
+        (tmp_path / "many.csv").write_text("input,output\n" + "".join(f"q,{n:06000}\n" for n in range(190)))
+        assert import_file(empty(address), tmp_path / "many.csv").traces == 190
+        # nginx's default limits.
+        assert max(len(request.path_url) for request in sent) < 8000
+        assert max(len(request.body or "") for request in sent) < 2**20
 
 
 def test_the_range_that_a_judges_instructions_name_goes_with_its_labels(store, tmp_path):

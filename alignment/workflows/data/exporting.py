@@ -21,8 +21,8 @@ from alignment.labels.consensus import consensus
 from alignment.labels.copied_version import CopiedVersion
 from alignment.labels.flags import FLAG_NAME
 from alignment.labels.label import ADJUDICATION, MODEL_LABELLED, current_labels, is_human_feedback, rater_key
-from alignment.labels.messages import plain_text, reply_text
 from alignment.labels.question import Question
+from alignment.labels.reader import plain_text, reply_text
 from alignment.labels.records import GROUP_TAG, RECORD_TAG, Listing, Note
 from alignment.labels.scale import Value
 from alignment.labels.verdict import JUDGE_DIGEST, JUDGE_VERSION, TAUGHT, verdict_notes
@@ -35,8 +35,8 @@ from alignment.store.spans import recorded_spans
 from alignment.store.trace_files import download_attachments
 from alignment.store.traces import list_turns, load_traces
 from alignment.workflows.judging.judges import JudgeOrName, evidence_for, find_judge, name_of, settled_scale
-from alignment.workflows.judging.lineage import taught_to
 from alignment.workflows.review.sources import find_sources
+from alignment.workflows.teaching.draws import off_limits
 
 FORMATS = {"xlsx": "Excel", "csv": "CSV", "jsonl": "JSON Lines"}
 
@@ -116,7 +116,7 @@ def _write(store: Store, file: IO[bytes], path: Path, judge: str | None, progres
         for number, (trace, case, loaded) in enumerate(whole):
             line = _line(trace, case, questions)
             if loaded:
-                files = download_attachments(store, loaded)
+                files = download_attachments(loaded)
                 if None in files.values():
                     done.without_attachments.append(trace.trace_id)
                 pieces = {name: archive.encoded(data) for name, data in files.items() if data is not None}
@@ -143,7 +143,7 @@ def _versions(store: Store, name: str) -> list[CopiedVersion]:
         traces = [item.trace for item in evidence_for(store, judge).labelled]
         sources = {source.digest: source for source in find_sources(store, judge, traces)}
         for version in versions:
-            digest, taught = version.definition.digest, taught_to(store, version.definition)
+            digest, taught = version.definition.digest, off_limits(store, version.definition, traces)
             source = sources[digest]
             lapsed = frozenset(
                 trace.trace_id
@@ -151,7 +151,7 @@ def _versions(store: Store, name: str) -> list[CopiedVersion]:
                 if trace.trace_id not in source.verdicts
                 and any(note.metadata.get(JUDGE_DIGEST) == digest for note in verdict_notes(trace, name))
             )
-            unfair = replace(taught, trace_ids=taught.trace_ids | source.unfair)
+            unfair = replace(taught, trace_ids=taught.trace_ids | (source.unfair - source.retired))
             copied = CopiedVersion(name, version.number, digest, version.definition.model, unfair, lapsed)
             found[digest, version.number] = copied
     return list(found.values())

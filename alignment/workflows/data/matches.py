@@ -7,7 +7,7 @@ from alignment.errors import SamepageError
 from alignment.files.entries import Entry, content_key
 from alignment.labels.case import Case
 from alignment.labels.digest import digest
-from alignment.labels.messages import USER, Turn, read, reply_text
+from alignment.labels.reader import USER, Turn, read, reply_text
 from alignment.labels.records import RECORD_TAG, Listing
 from alignment.progress import Progress
 from alignment.store.cases import case_of

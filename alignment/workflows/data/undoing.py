@@ -75,12 +75,13 @@ def _undo(store: Store, run_id: str | None, progress: Progress) -> Undone:
             notes += [(trace.trace_id, note) for note in own if not note.is_expectation]
         elif trace.trace_id not in made:
             notes += [(trace.trace_id, note) for note in own]
-    for done, (trace_id, note) in enumerate(notes, 1):
-        progress("Removing labels", done, len(notes))
-        store.tracing.delete_assessment(trace_id, note.id)
+    # Traces first: a server may let this account delete labels but not traces, and must then refuse at once.
     for done in range(0, len(deleted), _DELETE_BATCH):
         progress("Removing traces", min(done + _DELETE_BATCH, len(deleted)), len(deleted))
         store.client.delete_traces(store.experiment_id, trace_ids=deleted[done : done + _DELETE_BATCH])
+    for done, (trace_id, note) in enumerate(notes, 1):
+        progress("Removing labels", done, len(notes))
+        store.tracing.delete_assessment(trace_id, note.id)
     imports.mark_undone(store, undone, {note.name for trace in traces for note in _others(trace, gone)})
     own_traces = (trace.trace_id for trace in touched if trace.tags.get(IMPORT_KEY) == undone.key)
     reasons = Counter(kept[trace_id] for trace_id in own_traces if trace_id in kept)
@@ -133,7 +134,7 @@ def _kept(store: Store, traces: Sequence[Listing], made: set[str], gone: Collect
         if trace.conversation in conversations:
             reasons.setdefault(trace.trace_id, "of a conversation that is in use")
         elif databricks.trace_tables(store):
-            reasons.setdefault(trace.trace_id, "in Unity Catalog, where only SQL deletes them")
+            reasons.setdefault(trace.trace_id, "in Unity Catalog, from which Samepage deletes none")
     return {trace_id: why for trace_id, why in reasons.items() if trace_id in made}
 
 

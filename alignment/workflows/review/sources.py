@@ -17,7 +17,7 @@ from alignment.labels.verdict import (
     verdict_notes,
     verdict_of,
 )
-from alignment.store import registry
+from alignment.store import imports, registry
 from alignment.store.connection import Store
 from alignment.store.registry import Version
 from alignment.workflows.judging.judges import JudgeState
@@ -52,17 +52,23 @@ def find_sources(store: Store, judge: JudgeState, traces: Sequence[TraceRecord])
     """Recorded judges by name, then versions from the first. A registered version may have no verdicts."""
     versions = registry.versions(store, judge.name)
     registered: dict[Identity, Version] = {(version.definition.digest,): version for version in versions}
+    copied = {(each.digest,): each for each in imports.copied_versions(store, judge.name)}
     found: defaultdict[Identity, dict[str, Note]] = defaultdict(dict, {key: {} for key in registered})
     for trace in traces:
         for note in verdict_notes(trace, judge.name):
             version = registered.get(identity := _identity(note))
             # A version's verdict lapses when what it read changes, such as an expectation.
-            if version is None or note.metadata.get(VERDICT_KEY) == key_of(version.definition, trace):
+            if version:
+                holds = note.metadata.get(VERDICT_KEY) == key_of(version.definition, trace)
+            else:
+                holds = identity not in copied or trace.trace_id not in copied[identity].lapsed
+            if holds:
                 found[identity].setdefault(trace.trace_id, note)
     sources = []
     for identity, notes in found.items():
         verdicts = {each: v for each, note in notes.items() if (v := verdict_of(note, judge.scale))}
-        source = _named(identity, notes, registered.get(identity), verdicts)
+        known = registered.get(identity) or copied.get(identity)
+        source = _named(identity, notes, known.number if known else None, verdicts)
         unfair, retired = _unfair(store, judge.name, versions, identity, notes, traces)
         is_live = judge.live is not None and source.digest == judge.live.definition.digest
         sources.append((identity, replace(source, unfair=unfair, retired=retired, is_live=is_live)))
@@ -97,11 +103,11 @@ def _identity(note: Note) -> Identity:
 
 
 def _named(
-    identity: Identity, notes: Mapping[str, Note], version: Version | None, verdicts: Mapping[str, Verdict]
+    identity: Identity, notes: Mapping[str, Note], number: int | None, verdicts: Mapping[str, Verdict]
 ) -> Source:
     if len(identity) == 1:
         numbers = [_number(note.metadata.get(JUDGE_VERSION, "")) or 0 for note in notes.values()]
-        number = version.number if version else max(numbers)
+        number = number or max(numbers)
         return Source(f"v{number}", verdicts, frozenset(), number, identity[0])
     signed, recorded_version, _ = identity
     name = (signed or "recorded") + (f" v{recorded_version}" if recorded_version else "")
@@ -129,7 +135,8 @@ def _unfair(
         return identity[1] == str(number) if identity[1] else identity[0] == model
 
     own = [v for v in versions if could_be(v.definition.digest, v.number, v.definition.model)]
-    taught = together(*(off_limits(store, version.definition, traces) for version in own))
+    copied = [c.taught for c in imports.copied_versions(store, name) if could_be(c.digest, c.number, c.model)]
+    taught = together(*(off_limits(store, version.definition, traces) for version in own), *copied)
 
     def is_unfair(trace: TraceRecord) -> bool:
         marked = (note for note in trace.notes if TAUGHT in note.metadata and note.name == name)
