@@ -27,9 +27,7 @@ def show_figure(standing: Standing) -> None:
         return
     st.markdown(f"The live version agrees with {who}")
     st.subheader(percent(measured.accuracy), anchor=False)  # A metric would cut the interval off.
-    evidence = (
-        f"Kappa {number(measured.kappa)}, on {counted(measured.n, 'labelled trace')} that it was not taught."
-    )
+    evidence = f"Kappa {number(measured.kappa)}, on {counted(measured.n, 'trace')} that it was not taught."
     missing = f" Left out for want of a verdict: {standing.missing:,}." * bool(standing.missing)
     st.caption(f"{evidence}{missing} In brackets: 95% intervals.")
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from alignment.labels.case import Case
-from alignment.labels.provenance import Origin
+from alignment.labels.provenance import ORIGIN, Origin
 from alignment.labels.records import HUMAN, LLM_JUDGE, Note
 from alignment.labels.sides import Side, place_in_order, side_of
 from alignment.store import cache, index, known, sweep
@@ -39,8 +39,8 @@ def wait_for_sweep():
             thread.join(60)
 
 
-def label(store, trace_id, *, in_mlflow=False):
-    note = Note(note_id(), NAME, "no", HUMAN, "rater_1")
+def label(store, trace_id, *, in_mlflow=False, metadata=None):
+    note = Note(note_id(), NAME, "no", HUMAN, "rater_1", metadata=metadata or {})
     if in_mlflow:
         return store.tracing.log_assessment(trace_id, assessment_of(note))
     return write_note(store, load_listing(store, trace_id), note)
@@ -189,7 +189,7 @@ def test_held_out_traces_wait_for_the_sweep_and_then_come_in_the_fixed_order(
 def test_the_pass_rate_uses_labels_alone_until_all_verdicts_are_read(store, screen, oldest_first, go_on):
     judge = replace(add_judge(store), live=None)
     for trace_id in oldest_first[::2]:
-        label(store, trace_id)
+        label(store, trace_id, metadata={ORIGIN: Origin.RANDOM})
     assert app_pass_rate(screen, judge, "monitor").judged is None
     assert reading_verdicts(screen, judge, "monitor") is None
     read_verdicts(screen, judge, "monitor")
