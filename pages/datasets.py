@@ -4,7 +4,7 @@ from functools import partial
 
 import streamlit as st
 
-from alignment.labels.dataset import Dataset, RecordKind, as_lines
+from alignment.labels.dataset import Dataset, Example, RecordKind, as_lines
 from alignment.stats.wording import counted
 from alignment.ui import screens
 from alignment.ui.evaluation.add_to_dataset import chosen_dataset
@@ -37,21 +37,27 @@ def headline(dataset: Dataset) -> str:
     return f"{records}, but no {lacking} case yet." if lacking else f"{records}, with every kind of case."
 
 
+def in_order(dataset: Dataset) -> list[Example]:
+    return sorted(dataset.records, key=lambda record: record.title.casefold())
+
+
 def show_records(dataset: Dataset) -> None:
-    key = f"records_{dataset.name}_{dataset.version}"
+    key, records = f"records_{dataset.name}_{dataset.version}", in_order(dataset)
 
     def edit_ticked() -> None:
         if len(rows := st.session_state[key]["selection"]["rows"]) == 1:
-            choose("record", dataset.records[rows[0]].key)
+            choose("record", records[rows[0]].key)
 
     picked = st.dataframe(
-        records_table(dataset.records),
+        records_table(records),
+        column_config={"Request": {"width": 240}, "Expected": {"width": 220}},
+        height=min(38 + 35 * len(records), 600),
         hide_index=True,
         key=key,
         on_select=edit_ticked,
         alt="The dataset's records",
     )
-    chosen = [dataset.records[place].key for place in picked["selection"]["rows"]]
+    chosen = [records[place].key for place in picked["selection"]["rows"]]
     if not chosen:
         st.caption("Tick a record to edit it, or several to change their kind or remove them.")
         return
@@ -85,12 +91,12 @@ def open_dataset(name: str | None) -> None:
 
 
 def edit_record(dataset: Dataset) -> None:
-    titles = {NEW_RECORD: "A new record", **{record.key: record.title for record in dataset.records}}
+    titles = {NEW_RECORD: "A new record", **{record.key: record.title for record in in_order(dataset)}}
     if (chosen := choice("record")) not in titles:
         if "record" in st.query_params:
             st.warning("That record is no longer in this dataset.")
         choose("record", None)
-        chosen = next(iter(dataset.by_key), NEW_RECORD)
+        chosen = next((key for key in titles if key != NEW_RECORD), NEW_RECORD)
     st.session_state[key := f"record_{dataset.name}_{chosen}"] = chosen
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.selectbox(

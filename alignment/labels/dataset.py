@@ -8,8 +8,9 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
+from alignment.labels.case import Case
 from alignment.labels.digest import digest
-from alignment.labels.messages import plain_text
+from alignment.labels.reader import preview
 
 VERSION_DIGITS = 12
 KIND_TAG = "samepage.kind"
@@ -49,12 +50,10 @@ class Example:
     def key(self) -> str:
         return digest(self.inputs)
 
-    @property
+    @cached_property
     def title(self) -> str:
         """Names the record in a message, by its request."""
-        texts = [value for value in self.inputs.values() if isinstance(value, str) and value.strip()]
-        words = " ".join((" · ".join(texts) or plain_text(self.inputs)).split())
-        return words[:_TITLE_CHARS] + "…" * (len(words) > _TITLE_CHARS)
+        return preview(Case("", self.inputs), _TITLE_CHARS)
 
     @property
     def kind_or_default(self) -> RecordKind:

@@ -1,14 +1,21 @@
 """The gate's thresholds, its baseline and its headline."""
 
+import shlex
+from string import Template
+
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
 import alignment
 from alignment.errors import SamepageError
 from alignment.files.thresholds import Thresholds, as_toml, read_thresholds
+from alignment.labels.results import Column, Evaluation, Row, Run, Score, ScorerKind
+from alignment.workflows.evaluation.gate import _errors
 from tests.evaluation.test_runs import add_questions, knowing
 from tests.support import scenario
+from tests.support.manual import ROOT, blocks_of, text_of
 from tests.support.scenario import JUDGE
 
 
@@ -49,3 +56,31 @@ def test_stored_thresholds_judge_the_named_run_against_its_own_dataset(store, mo
     assert samepage("gate", file, "worse")["headline"].endswith(f"never checked against experts: {JUDGE}.")
     alignment.score(store, JUDGE)
     assert samepage("gate", file, "worse")["unchecked_judges"] == []
+
+
+def test_a_scorers_errors_do_not_hide_among_records_that_it_does_not_count():
+    scores = [{"j": Score(error="Down.")}, {"j": Score("yes", 1)}, *[{}] * 38]
+    rows = tuple(Row(str(n), "", {}, "", str(n), each) for n, each in enumerate(scores))
+    found = _errors(Evaluation(Run("", "", 0), (Column("j", ScorerKind.JUDGE, "", True),), rows), 0.05)
+    assert (found.met, found.detail) == (False, "1 of 2 answers of j")
+
+
+def test_the_manuals_ci_job_fails_a_pull_request_that_regresses(store, model, samepage, tmp_path):
+    [job] = [
+        yaml.safe_load(each.text) for each in blocks_of(text_of("evaluation.md")) if each.language == "yaml"
+    ]
+    evaluating, gating = (step["run"] for step in job["jobs"]["gate"]["steps"][-2:])
+    scenario.set_up(store, model, count=0)
+    alignment.import_dataset(store, ROOT / "docs" / "examples" / "support.jsonl")
+    (file := tmp_path / "gate.toml").write_text("max_regressed = 0")
+    samepage("dataset", "thresholds", "support", file)
+
+    def run(line, name, function="", status=0):
+        line = Template(line).substitute(RUN_NAME=name, GITHUB_STEP_SUMMARY=tmp_path / "summary.md")
+        line = line.replace("my_app.py:answer", f"{ROOT}/docs/examples/my_app.py:{function}")
+        samepage(*shlex.split(line.replace("grounded", JUDGE))[1:], status=status)
+
+    run(evaluating, "main", "answer_v2")
+    run(evaluating, "4f2a", "answer")
+    run(gating, "4f2a", status=1)
+    assert "The gate fails: “4f2a” misses on records that regressed." in (tmp_path / "summary.md").read_text()

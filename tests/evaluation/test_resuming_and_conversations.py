@@ -58,7 +58,7 @@ def test_a_record_with_history_is_named_and_the_others_run(store, model):
     merge_records(store, "d", [Example(each, {"expected_response": "Yes"}) for each in inputs])
     options = {"checks": ["length=9"], "app": lambda q: "Yes"}
     unfit, unread = plan_evaluation(store, "d", **options).notes
-    assert "“And then?”" in unfit and "Correctness" in unread
+    assert "And then?”" in unfit and "Correctness" in unread
     rows = alignment.evaluate(store, "d", **options).rows
     assert sorted((bool(row.error), row.number("length")) for row in rows) == [
         (False, 1),

@@ -8,9 +8,10 @@ import streamlit as st
 
 from alignment.errors import SamepageError
 from alignment.files.dataset import EXTENSIONS, read_dataset
+from alignment.labels.case import Case
 from alignment.labels.dataset import Example, Merge, differences
 from alignment.labels.digest import digest
-from alignment.labels.messages import plain_text, reply_text
+from alignment.labels.reader import plain_text, preview, reply_text
 from alignment.store.connection import Store
 from alignment.ui.session import choose
 from alignment.ui.text import plain
@@ -24,7 +25,7 @@ _TAKE = "Merge"
 def records_table(records: Sequence[Example]) -> pd.DataFrame:
     rows = [
         (
-            plain_text(record.inputs)[:_CELL_CHARS],
+            preview(Case("", record.inputs), _CELL_CHARS),
             _expected(record),
             record.kind_or_default.caption,
             "" if record.outputs is None else reply_text(record.outputs)[:_CELL_CHARS],
@@ -77,7 +78,7 @@ def changes_table(merge: Merge) -> pd.DataFrame:
         rows.append(("Changed", new, before, after))
     return pd.DataFrame(
         [
-            (True, what, plain_text(new.inputs)[:_CELL_CHARS], before, after)
+            (True, what, preview(Case("", new.inputs), _CELL_CHARS), before, after)
             for what, new, before, after in rows
         ],
         columns=[_TAKE, "Change", "Request", "Until now", "After the merge"],

@@ -11,7 +11,7 @@ from alignment.errors import SamepageError
 from alignment.labels.dataset import Dataset, Example, RecordKind
 from alignment.labels.digest import digest
 from alignment.labels.facts import listed
-from alignment.labels.messages import reply_text
+from alignment.labels.reader import reply_text
 from alignment.store.connection import Store, shown_uri
 from alignment.store.traces import load_cases
 from alignment.ui.evaluation import pieces

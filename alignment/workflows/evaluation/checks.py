@@ -11,7 +11,7 @@ from alignment.errors import SamepageError
 from alignment.labels.case import Case
 from alignment.labels.digest import digest
 from alignment.labels.facts import listed, states
-from alignment.labels.messages import holds_messages, reply_text
+from alignment.labels.reader import holds_messages, reply_text
 from alignment.labels.scale import as_number
 from alignment.labels.stages import Stage
 
@@ -85,14 +85,7 @@ def _json_of(case: Case) -> Any:
     """A function's own record or list is JSON already. A model's message is JSON only if its text is."""
     if isinstance(case.outputs, dict | list) and not holds_messages(case.outputs):
         return case.outputs
-    return json.loads(_raw_text(case), parse_constant=int)  # NaN is not JSON, and `int` refuses it.
-
-
-def _raw_text(case: Case) -> str:
-    """The reply exactly as it was written, found as MLflow's own checks find it."""
-    from mlflow.genai.utils.trace_utils import parse_outputs_to_str
-
-    return case.outputs if isinstance(case.outputs, str) else parse_outputs_to_str(case.outputs)
+    return json.loads(_said(case), parse_constant=int)  # NaN is not JSON, and `int` refuses it.
 
 
 def _json_with(setting: str) -> Test:

@@ -14,8 +14,8 @@ from alignment.workflows.evaluation.comparing import compare_runs
 from alignment.workflows.evaluation.results import load_evaluation
 from alignment.workflows.evaluation.summary import (
     figure_of,
+    is_checked_by_experts,
     mean_cost,
-    measured_agreement,
     p95_seconds,
     validation,
 )
@@ -191,8 +191,7 @@ def _unchecked_judges(store: Store, limits: Thresholds, passed: Sequence[Contend
         for column in each.evaluation.columns
         if column.kind is ScorerKind.JUDGE and (counts_all or column.name in {*bounded, limits.objective})
     }
-    measured = ((column.name, measured_agreement(store, column)) for column in judges)
-    return tuple(dict.fromkeys(name for name, found in measured if not found or found.is_model_labelled))
+    return tuple(dict.fromkeys(each.name for each in judges if not is_checked_by_experts(store, each)))
 
 
 def _chosen(
@@ -231,9 +230,7 @@ def _contender(store: Store, limits: Thresholds, evaluation: Evaluation, baselin
     ]
     if baseline and limits.max_regressed is not None:
         hurdles.append(_regressions(store, limits, evaluation, baseline, limits.max_regressed))
-    errors, n = sum(row.has_error for row in evaluation.rows), len(evaluation.rows)
-    detail = f"{errors:,} of {n:,} records, from the app or a scorer"
-    hurdles.append(Hurdle("share with errors", errors / n, limits.max_errors, detail=detail))
+    hurdles.append(_errors(evaluation, limits.max_errors))
     if not limits.objective:
         return Contender(evaluation, tuple(hurdles), None, False)
     is_resource = limits.objective in measured
@@ -241,6 +238,17 @@ def _contender(store: Store, limits: Thresholds, evaluation: Evaluation, baselin
         measured[limits.objective] if is_resource else _quality(store, evaluation, limits.objective, 0).value
     )
     return Contender(evaluation, tuple(hurdles), value, value is None)
+
+
+def _errors(evaluation: Evaluation, limit: float) -> Hurdle:
+    """A scorer that applies to few records, such as one a conversation, must not hide among the rest."""
+    rows = evaluation.rows
+    shares = [(sum(row.has_error for row in rows), len(rows), "records, from the app or a scorer")]
+    for column in evaluation.columns:
+        if given := [row.scores[column.name] for row in rows if column.name in row.scores]:
+            shares.append((sum(bool(each.error) for each in given), len(given), f"answers of {column.name}"))
+    errors, n, what = max(shares, key=lambda share: share[0] / share[1])
+    return Hurdle("share with errors", errors / n, limit, detail=f"{errors:,} of {n:,} {what}")
 
 
 def _quality(

@@ -16,7 +16,7 @@ from alignment.errors import SamepageError
 from alignment.labels.case import Case, Part
 from alignment.labels.dataset import named_inputs
 from alignment.labels.digest import digest
-from alignment.labels.messages import plain_text
+from alignment.labels.reader import preview
 from alignment.labels.records import GROUP_TAG, HUMAN, LLM_JUDGE, Listing, Note
 from alignment.labels.results import Column, Evaluation, Row, Run, Score, ScorerKind, is_pass_fail, score_of
 from alignment.labels.scale import Kind, Scale
@@ -117,7 +117,7 @@ def tabulate(
 def _row(info: TraceInfo, case: Case, trace: Listing, scores: dict[str, Score]) -> Row:
     return Row(
         trace_id=case.trace_id,
-        request=" ".join(plain_text(case.inputs).split())[:_REQUEST_CHARS],
+        request=preview(case, _REQUEST_CHARS),
         inputs={name: digest(value) for name, value in named_inputs(case.inputs).items()},
         expected=digest(case.expectations),
         group=trace.tags.get(GROUP_TAG) or trace.conversation or digest(case.inputs),

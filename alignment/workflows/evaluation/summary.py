@@ -9,7 +9,6 @@ from alignment.labels.case import Case
 from alignment.labels.records import EVALUATION_TAG
 from alignment.labels.results import Column, Evaluation, Row, ScorerKind
 from alignment.labels.stages import Diagnosis, Stage, diagnose
-from alignment.stats.agreement import Agreement
 from alignment.stats.change import mean, p95
 from alignment.stats.estimate import Estimate, rate
 from alignment.stats.wording import counted, labellers, number, percent
@@ -19,10 +18,9 @@ from alignment.store.connection import Store
 from alignment.store.traces import listing_of, load_cases, load_traces
 from alignment.workflows.evaluation.checks import CHECKS
 from alignment.workflows.judging.judges import evidence_for, find_judge
-from alignment.workflows.review.figures import Figures
+from alignment.workflows.review.figures import Figures, figures_of
 from alignment.workflows.review.openings import note_opening
 from alignment.workflows.review.review import labelled_sources, review_verdicts
-from alignment.workflows.teaching.alignments import alignment_records, load_alignment
 
 NOT_VALIDATED = "not validated"
 _SPAN_KINDS = {
@@ -46,13 +44,6 @@ class Figure:
     def text(self) -> str:
         shown = percent(self.estimate) if self.column.is_pass_fail else number(self.estimate)
         return f"{shown} of {self.n:,}" if self.estimate else "no figure"
-
-
-@dataclass(frozen=True)
-class Validation:
-    agreement: Agreement
-    is_model_labelled: bool
-    unit: str
 
 
 def figure_of(evaluation: Evaluation, column: Column) -> Figure:
@@ -102,34 +93,30 @@ def validation(store: Store, column: Column) -> str:
     """Says how well this very version of a judge agreed with labels it was not taught. Empty for code."""
     if column.kind is not ScorerKind.JUDGE:
         return ""
-    if not (found := measured_agreement(store, column)):
+    if not (found := _measured(store, column)):
         return NOT_VALIDATED
-    agreement = found.agreement
+    if found.doubt:
+        return f"{NOT_VALIDATED}: {found.doubt}"
+    agreement = found.judges[0]
     return (
         f"agrees with {labellers(found.is_model_labelled)} on {percent(agreement.accuracy)} of "
-        f"{counted(agreement.n, found.unit)}, kappa {number(agreement.kappa)}"
+        f"{counted(agreement.n, 'labelled trace')}, kappa {number(agreement.kappa)}"
     )
 
 
-def measured_agreement(store: Store, column: Column) -> Validation | None:
-    """Returns the figures of the version's last alignment, else those that Agreement shows for it."""
-    for record in alignment_records(store, column.name):
-        if record.is_finished and column.digest in (
-            record.tags.get("original"),
-            record.tags.get("candidate"),
-        ):
-            found = load_alignment(store, record.run_id)
-            is_original = found.original.digest == column.digest
-            measured = found.comparison.original if is_original else found.comparison.aligned
-            if measured.n:
-                return Validation(measured, found.is_model_labelled, "held-out trace")
+def is_checked_by_experts(store: Store, column: Column) -> bool:
+    found = _measured(store, column)
+    return found is not None and not found.doubt and not found.is_model_labelled
+
+
+def _measured(store: Store, column: Column) -> Figures | None:
+    """The figures that Agreement shows for this version of the judge, if any label measures it."""
     with suppress(SamepageError):  # It is not registered, or has free-text answers.
         judge = find_judge(store, column.name)
         for source in labelled_sources(store, judge, evidence_for(store, judge)):
             if source.digest == column.digest and source.verdicts:
-                shown = Figures(review_verdicts(store, judge, source.name))
-                if shown.counted:
-                    return Validation(shown.judges[0], shown.is_model_labelled, "labelled trace")
+                found = figures_of(review_verdicts(store, judge, source.name))
+                return found if found.counted else None
     return None
 
 

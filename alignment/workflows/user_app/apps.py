@@ -20,7 +20,7 @@ from mlflow.entities import LiveSpan, SpanType
 from mlflow.entities.trace_location import MlflowExperimentLocation
 
 from alignment.errors import SamepageError
-from alignment.labels.messages import reply_text
+from alignment.labels.reader import reply_text
 from alignment.store.connection import Store
 from alignment.workflows.user_app.remote import (
     HISTORY,

@@ -16,7 +16,7 @@ from urllib3.util import Retry
 
 from alignment.errors import SamepageError
 from alignment.judges.models import chat_url, choose_model
-from alignment.labels.messages import reply_text
+from alignment.labels.reader import reply_text
 from alignment.workspace import workspace
 
 OnText = Callable[[str], None]
