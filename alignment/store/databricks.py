@@ -1,7 +1,10 @@
 """Where a Databricks experiment keeps its traces, and what that asks of us."""
 
+import threading
 from functools import cache
+from typing import Any
 
+from mlflow.entities import MlflowExperimentLocation
 from mlflow.environment_variables import MLFLOW_TRACING_SQL_WAREHOUSE_ID
 from mlflow.tracing.utils import parse_trace_id_v4
 from mlflow.utils.databricks_sql_warehouse import ensure_sql_warehouse_running
@@ -16,6 +19,8 @@ TRACE_CAP = 100_000  # Of an experiment outside Unity Catalog, unless Databricks
 _NEAR_CAP = 0.8
 _PAGE = 500
 
+_directing = threading.Lock()
+
 
 @cache
 def trace_tables(store: Store) -> str | None:
@@ -27,6 +32,28 @@ def trace_tables(store: Store) -> str | None:
 def is_in_other_tables(store: Store, trace_id: str) -> bool:
     """A trace in Unity Catalog names no experiment, but its id names its tables."""
     return store.is_databricks and parse_trace_id_v4(trace_id)[0] not in (None, trace_tables(store))
+
+
+def direct_new_traces(store: Store) -> None:
+    """Make this process record its traces where the experiment keeps them.
+
+    A span's own destination cannot choose Unity Catalog. `mlflow.set_experiment` does so by the private
+    function used here, and would also change the default experiment.
+    """
+    from mlflow.tracing.provider import _MLFLOW_TRACE_USER_DESTINATION
+    from mlflow.tracking.fluent import _sync_trace_destination_and_provider
+
+    if not store.is_databricks:
+        return
+    with _directing:
+        if _MLFLOW_TRACE_USER_DESTINATION.get() != (wanted := _trace_location(store)):
+            _sync_trace_destination_and_provider(wanted)
+
+
+@cache
+def _trace_location(store: Store) -> Any:
+    in_catalog = store.client.get_experiment(store.experiment_id).trace_location
+    return in_catalog or MlflowExperimentLocation(store.experiment_id)
 
 
 def required_warehouse(store: Store) -> str | None:

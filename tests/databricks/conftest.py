@@ -1,7 +1,7 @@
 import pytest
 
 from alignment.store.connection import connect
-from tests.support import workspace_datasets  # noqa: F401  It adds its routes.
+from tests.support import new_trace_routes, workspace_datasets  # noqa: F401  They add their routes.
 from tests.support.workspace_server import TABLES, WorkspaceServer
 
 

@@ -24,6 +24,8 @@ TRACE_PAGE = 25
 MAX_SCORERS = 20  # Of one experiment.
 TABLES = "main.support.app"
 _TABLES_TAG = "mlflow.experiment.databricksTraceDestinationPath"
+_SPANS_TAG = "mlflow.experiment.databricksTraceSpanStorageTable"
+_RUN_KEY = "mlflow.sourceRun"
 _TRACES_MS = 1_767_225_600_000  # The time of every trace.
 _STATUS = {
     "INVALID_PARAMETER_VALUE": 400,
@@ -121,12 +123,13 @@ class WorkspaceServer(ThreadingHTTPServer):
 
     def add_experiment(self, tables=None):
         own = str(uuid.uuid4().int % 10**15)
+        tags = {_TABLES_TAG: tables, _SPANS_TAG: f"{tables}_otel_spans"}
         self.experiments[own] = {
             "experiment_id": own,
             "name": f"/Shared/support-{own}",
             "lifecycle_stage": "active",
             "artifact_location": f"dbfs:/databricks/mlflow-tracking/{own}",
-            "tags": [{"key": _TABLES_TAG, "value": tables}] if tables else [],
+            "tags": [{"key": key, "value": value} for key, value in tags.items() if tables],
         }
         self.traces[own] = {}
         return own
@@ -254,7 +257,7 @@ class WorkspaceServer(ThreadingHTTPServer):
             "artifact_uri": root,
             "lifecycle_stage": "active",
         }
-        self.runs[own] = {"info": info, "data": {"tags": tags, "metrics": [], "params": []}}
+        self.runs[own] = {"info": info, "data": {"tags": tags, "metrics": [], "params": []}, "linked": []}
         return {"run": self.runs[own]}
 
     @route("GET", "/api/2.0/mlflow/runs/get")
@@ -290,6 +293,11 @@ class WorkspaceServer(ThreadingHTTPServer):
     def log_inputs(self, asked):
         self._active_run(asked)["inputs"] = {"dataset_inputs": asked.get("datasets", [])}
 
+    @route("POST", "/api/2.0/mlflow/traces/link-to-run")
+    @route("POST", "/api/4.0/mlflow/traces/[^/]+/link-to-run/batchCreate")
+    def link_to_run(self, asked):
+        self._active_run(asked)["linked"] += asked["trace_ids"]
+
     @route("POST", "/api/2.0/mlflow/runs/search")
     def search_runs(self, asked):
         found = [
@@ -300,6 +308,10 @@ class WorkspaceServer(ThreadingHTTPServer):
             if all(_matches(run, clause) for clause in asked.get("filter", "").split(" AND ") if clause)
         ]
         return _page(found, asked, "runs")
+
+    @route("POST", "/api/2.0/mlflow/logged-models/search")
+    def search_models(self, asked):
+        """MLflow asks whenever it lists a run's files."""
 
     @route("PUT", "/api/2.0/fs/files(/.+)")
     def upload(self, asked, path):
@@ -328,6 +340,13 @@ class WorkspaceServer(ThreadingHTTPServer):
         for clause in filter(None, asked.get("filter", "").split(" AND ")):
             if tag := re.fullmatch("tags.`(.+?)` = '(.*)'", clause):
                 infos = [info for info in infos if info.get("tags", {}).get(tag[1]) == tag[2]]
+            elif run := re.fullmatch(r"attributes?.run_id = '(\w+)'", clause):
+                linked = self.runs[run[1]]["linked"] if run[1] in self.runs else ()
+                infos = [
+                    info
+                    for info in infos
+                    if info["trace_id"] in linked or info.get("trace_metadata", {}).get(_RUN_KEY) == run[1]
+                ]
             elif before := re.fullmatch(r"\w+.timestamp_ms <(=?) (\d+)", clause):
                 infos = infos if int(before[2]) + len(before[1]) > _TRACES_MS else []
             elif since := re.fullmatch(r"\w+.timestamp_ms >= (\d+)", clause):
