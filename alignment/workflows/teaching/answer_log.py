@@ -59,6 +59,11 @@ class AnswerLog:
             elif is_too_long(error := scored.errors.get(trace.trace_id)):
                 self._known[key_of(definition, trace)] = Answer(error=error)
 
+    def known(self, definition: Definition, traces: Iterable[TraceRecord]) -> dict[str, Answer]:
+        """By trace id, the answers that need no call. No spans are loaded."""
+        keys = {trace.trace_id: key_of(definition, trace) for trace in traces}
+        return {trace_id: self._known[key] for trace_id, key in keys.items() if key in self._known}
+
     def ask(self, definition: Definition, scale: Scale | None, readings: Asked, stage: str) -> list[Answer]:
         """An answer for each reading, in order. An error is tried again, unless the trace was too long."""
         keys = [_key(definition, each) for each in readings]

@@ -14,7 +14,7 @@ from alignment.workflows.judging.lineage import ALIGNMENT
 from alignment.workflows.judging.spending import cap_of, metered_run, usage_of
 from alignment.workflows.teaching.answer_log import AnswerLog
 
-__all__ = ["CONTEST", "CURVE", "PaidRun", "cap_of", "paid_run", "usage_of"]
+__all__ = ["CONTEST", "CURVE", "PaidRun", "cap_of", "paid_from", "paid_run", "usage_of"]
 
 CONTEST = "contest"
 CURVE = "curve"
@@ -38,12 +38,7 @@ def paid_run(
 ) -> Iterator[PaidRun]:
     """It reuses the answers of every such run that started from the same live version."""
     original = judge.require_live().definition.digest
-    earlier = [
-        record
-        for each in _TITLES
-        for record in runs.find(store, each, judge.name)
-        if record.tags["original"] == original
-    ]
+    earlier = paid_from(store, judge.name, original)
     title = _TITLES[kind].format(judge.name) + (f" ({tags['optimizer']})" if "optimizer" in tags else "")
     tags = {**tags, "original": original}
     with metered_run(store, kind, judge.name, title, tags, meter, progress) as (record, report):
@@ -52,3 +47,9 @@ def paid_run(
             yield PaidRun(store, judge, record, log, meter, report)
         finally:
             runs.update(store, record, {"kept": str(log.kept)})
+
+
+def paid_from(store: Store, name: str, original: str) -> list[Record]:
+    """The runs that started from the version of this digest, and so may hold answers worth reusing."""
+    found = (record for kind in _TITLES for record in runs.find(store, kind, name))
+    return [record for record in found if record.tags["original"] == original]
