@@ -59,7 +59,7 @@ def answers_in(cell: Any, raters: Any, rationales: Any) -> Iterator[Answer]:
             value = " + ".join(sorted(map(_choice, value))) if isinstance(value, list) else text_of(value)
         if not is_blank(value):
             why = text_of(rationale).replace("\0", "")  # For PostgreSQL.
-            is_submitted = fields.get("status") not in _NOT_SUBMITTED
+            is_submitted = name_key(text_of(fields.get("status"))) not in _NOT_SUBMITTED
             yield Answer(" ".join(text_of(rater).split()), number, value, why, is_submitted)
 
 

@@ -16,8 +16,8 @@ _BYTES_A_CELL = 8  # Even an empty cell takes this much memory.
 
 
 def read_parquet(data: bytes) -> list[Row]:
-    import pyarrow
-    import pyarrow.parquet
+    import pyarrow  # type: ignore[import-untyped]
+    import pyarrow.parquet  # type: ignore[import-untyped]
 
     rows: list[Row] = []
     try:

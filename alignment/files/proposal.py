@@ -20,7 +20,7 @@ from alignment.files.roles import (
     words_of,
 )
 from alignment.files.table import ENVELOPES, Table, is_blank, leaf, unpacked
-from alignment.labels.scale import MAX_INFERRED_GRADES, Value, spelling
+from alignment.labels.scale import MAX_INFERRED_GRADES, Value, as_number, spelling
 
 _EXAMPLES = 200
 _ANSWER_CHARS = 60
@@ -31,6 +31,7 @@ _USUAL_JUDGE = "quality"
 _NO_TOPIC = (PERSON_WORDS | ANSWER_WORDS | MODEL_WORDS | FINAL_WORDS) | word_set(
     "recorded old new previous prior current original first second third baseline mini by of the dr mr ms mrs"
 )
+_NO_RATER = word_set("gold truth majority agreed outcome result baseline old previous prior current system")
 _CRITERIA = word_set(
     "is has was does ok good bad pass passed correct accurate safe unsafe toxic concise clear polite "
     "complete tone style format quality relevant relevance grounded resolved solved fluent fluency coherent "
@@ -60,8 +61,10 @@ def propose(table: Table, judges: Sequence[str]) -> list[Use]:
     topics = _topics(people, judges)
     # Beside `rater_1` and `rater_2`, a lone `baseline` could be a person, a model or the outcome.
     unclear = [c for c in people if not topics[c] and not has_word(c, PERSON_WORDS | ANSWER_WORDS)]
-    if len(unclear) == 1 and len(people) > 1:
-        del topics[unclear[0]]
+    names = [column for column in unclear if not has_word(column, _NO_RATER)]
+    if len(names) < 2 or sum(has_word(column, PERSON_WORDS) for column in people) > 1:
+        names = [column for column in unclear if len(people) == 1]
+    topics = {column: topic for column, topic in topics.items() if column in names or column not in unclear}
     usual = usual_judge(judges)
     others = {c: _topic(c, [*judges, *filter(None, topics.values())]) for c in roles if c not in people}
     if not any(topics.values()) and len(named := set(others.values()) - {""}) == 1:
@@ -82,7 +85,7 @@ def usual_judge(judges: Sequence[str]) -> str:
 def raters_or_questions(uses: Sequence[Use]) -> list[Use]:
     """Return the columns of labels that could be several raters as well as several questions."""
     labels = [use for use in uses if use.role is Role.LABEL]
-    unclear = [use for use in labels if _own_words(use.column) and not has_word(use.column, PERSON_WORDS)]
+    unclear = [use for use in labels if not has_word(use.column, PERSON_WORDS) and _has_own_name(use.column)]
     return unclear if len(unclear) > 1 and len({use.of for use in unclear}) in (1, len(unclear)) else []
 
 
@@ -108,7 +111,7 @@ def _could_be_answers(table: Table, column: str) -> bool:
         return False
     if _ROW_NUMBERS.fullmatch(column) and _is_counting(table, column):
         return False
-    if "user_input" in table.columns and _is_ragas_metric(table, column):
+    if _is_ragas_metric(table, column):
         return False
     if has_word(column, RATIONALE_WORDS) and not has_word(column, ANSWER_WORDS):
         return _is_yes_or_no(table, column)
@@ -122,8 +125,10 @@ def _is_counting(table: Table, column: str) -> bool:
 
 def _is_ragas_metric(table: Table, column: str) -> bool:
     """Ragas writes its own scores as decimals beside `user_input`. They are no person's labels."""
-    is_decimal = all(re.fullmatch(r"\d\.\d+", str(cell)) for cell in table.examples(column, _EXAMPLES))
-    return is_decimal and not has_word(column, PERSON_WORDS)
+    if has_word(column, PERSON_WORDS) or "userinput" not in map(name_key, table.columns):
+        return False
+    cells = table.examples(column, _EXAMPLES)
+    return all("." in str(cell) and as_number(str(cell)) is not None for cell in cells)
 
 
 def _is_named(column: str, judges: Sequence[str]) -> bool:
@@ -161,7 +166,7 @@ def _agreeing(table: Table, columns: Sequence[str]) -> list[str]:
 
 def _role(column: str, judges: Sequence[str]) -> Role:
     """Only a name such as `final_label` or `consensus`, which says so itself, overrules the raters."""
-    if has_word(column, MODEL_WORDS) and not has_word(column, PERSON_WORDS):
+    if has_word(column, MODEL_WORDS | {"model"}) and not has_word(column, PERSON_WORDS):
         return Role.VERDICT
     words = set(words_of(leaf(column))) - set(words_of(_topic(column, judges)))
     is_final = words & FINAL_WORDS and words <= FINAL_WORDS | PERSON_WORDS | {"label", "labels"}
@@ -172,8 +177,12 @@ def _own_words(column: str) -> list[str]:
     return [w for w in words_of(leaf(column)) if w not in _NO_TOPIC and len(w) > 1 and not w.isdigit()]
 
 
+def _has_own_name(column: str) -> bool:
+    return any(word not in _NO_TOPIC and not word.isdigit() for word in words_of(leaf(column)))
+
+
 def _is_criterion(word: str) -> bool:
-    return word in _CRITERIA or bool(_CRITERION_ENDING.fullmatch(word))
+    return word in _CRITERIA or (word not in _NO_RATER and bool(_CRITERION_ENDING.fullmatch(word)))
 
 
 def _topic(column: str, judges: Sequence[str]) -> str:

@@ -70,3 +70,8 @@ def test_questions_are_judges_of_their_own(names, judges):
 def test_pandas_row_numbers_and_ragas_scores_are_nobodys_labels():
     text = ",user_input,response,faithfulness,human\n0,q1,a1,1.0,yes\n1,q2,a2,0.0,no\n"
     assert proposed(read_table("a.csv", text.encode())) == {"human": "label quality"}
+
+
+def test_an_outcome_beside_peoples_names_is_no_rater():
+    assert list(proposed(sheet(["Ana", "Ben", "majority", "gold"]))) == ["Ana", "Ben"]
+    assert list(proposed(sheet(["rater_1", "rater_2", "zephyr", "orca"]))) == ["rater_1", "rater_2"]

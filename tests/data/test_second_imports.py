@@ -98,6 +98,15 @@ def test_undo_keeps_a_trace_with_a_judges_verdict_and_the_rest_of_its_conversati
     assert [note.source_id for trace in index.listings(store) for note in trace.notes] == ["model"]
 
 
+def test_undo_keeps_the_traces_of_an_alignment(store, bring, model):
+    bring("question,answer,label\n" + "".join(f"q{n},a{n},{('yes', 'no')[n % 2]}\n" for n in range(30)))
+    alignment.create_judge(store, alignment.draft_judge("q", "Is it right?", model="openai:/scripted"))
+    alignment.edit_prompt(store, "q", alignment.Edit(add=["Be strict."]))
+    undone = undo_import(store)
+    assert undone.labels == 30
+    assert undone.kept_because["that an alignment rests on"] == len(index.listings(store)) > 10
+
+
 def test_undo_keeps_the_traces_of_a_meeting(store, bring):
     bring(REVIEWS, labels={"q": "a"}, verdicts={"q": "old"})
     start_meeting(store, "q")

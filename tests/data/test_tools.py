@@ -176,6 +176,7 @@ def test_langfuse_in_each_of_its_forms():
         assert said(entry) == [("ok", "a", 1)]
         assert (left_out["about one step of a trace"], left_out["in free text"]) == (1, 1)
     row = {"id": "t", "timestamp": "2026-01-01", "sessionId": None, **exchange, "ok": [1]}
+    row |= {"userId": None, "bookmarked": False, "comments": [{"content": "a"}, {"content": "b"}]}
     for name, content in (*forms([row]), *forms([{**step, "ok": [0]}, {**root, "ok": [1]}])):
         [entry], _ = read(content, Use("ok", Role.LABEL, "ok"), name=name)
         assert (entry.case.outputs, said(entry)) == (REPLY, [("ok", "ok_1", 1)])

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from alignment.files.documents import closing_reply
-from alignment.files.roles import Role
+from alignment.files.roles import Role, name_key
 from alignment.files.table import JSON, is_blank, unpacked
 from alignment.files.tools.unfolding import FREE_TEXT, NO_TRACE, OF_A_STEP, Unfolding
 
@@ -13,6 +13,7 @@ TOOL = "Langfuse"
 
 Record = dict[str, Any]
 
+_TABLE_FIELDS = {"bookmarked", "environment", "projectId", "release", "userId"}
 _ENCODINGS = 3  # Each of the SDK, the server and the download may put JSON inside a string.
 
 
@@ -42,7 +43,7 @@ def unfold(into: Unfolding) -> None:
         if own is not None:
             traces[own] = into.place, trace
         for step in found:
-            steps[trace_id := step.get("traceId", own)].append(step)
+            steps[trace_id := step.get("traceId") or trace["id"]].append(step)
             traces.setdefault(trace_id, (into.place, {}))
         for score in _records("scores", record, trace):
             scores[score.get("traceId", own)].append(score)
@@ -57,10 +58,9 @@ def _is_observation(fields: Any) -> bool:
 
 def _is_table_row(fields: Record) -> bool:
     """A batch export has a column for each score, which does not say whether a person gave it."""
-    return {"timestamp", "sessionId", "input", "output"} <= fields.keys() and not fields.keys() & {
-        "scores",
-        "observations",
-    }
+    names = fields.keys()
+    is_theirs = names >= {"timestamp", "sessionId", "input", "output"} and len(names & _TABLE_FIELDS) > 1
+    return is_theirs and not names & {"scores", "observations"}
 
 
 def _records(name: str, record: Record, trace: Record) -> list[Record]:
@@ -86,14 +86,14 @@ def _add_trace(
         if (len(roots) == 1 and step.get("type") not in ("TOOL", "RETRIEVER"))
         or _decoded(step.get("output")) == _decoded(trace["output"])
     }
-    kept = {name: value for name, value in trace.items() if name not in ("scores", "observations")}
+    kept = {name: value for name, value in trace.items() if name not in ("scores", "observations", "traceId")}
     into.add_row({"trace": _with_exchange(kept)})
-    inner = (step for step in steps if step not in roots)
+    inner = (step for step in steps if step.get("parentObservationId") in known)
     # In a batch export of observations, each score is a column.
     into.left_out[OF_A_STEP] += sum(len(_table_scores(step)) for step in inner)
     newest: dict[tuple[Role, str, str], Record] = {}
     for score in scores:
-        role = Role.LABEL if score.get("source") == "ANNOTATION" else Role.VERDICT
+        role = Role.LABEL if name_key(str(score.get("source"))) == "annotation" else Role.VERDICT
         if score.get("observationId") and score["observationId"] not in whole:
             into.left_out[OF_A_STEP] += 1
         elif score.get("dataType") in ("TEXT", "CORRECTION"):
@@ -117,6 +117,8 @@ def _table_scores(step: Record) -> list[Any]:
 def _with_exchange(fields: Record) -> Record:
     request, reply = _decoded(fields.get("input")), _decoded(fields.get("output"))
     exchange = {"input": request, "output": closing_reply(request, reply)}
+    # They are about the trace, and under this name would be taken for each label's reason.
+    fields = {("trace_comments" if name == "comments" else name): value for name, value in fields.items()}
     return {**fields, **exchange, "metadata": unpacked(fields.get("metadata"))}
 
 

@@ -75,7 +75,7 @@ def _answers(into: Unfolding, stats: Any) -> Any:
     """Keep `avg` where it is everyone's score, and turn the counts of `values` into a list of answers."""
     if not isinstance(stats, dict):
         return stats
-    average, count = stats.get("avg"), stats.get("n") or 1
+    average, count = stats.get("avg"), int(stats.get("n") or 1)
     if stats.get("stdev") is not None:
         is_shared = stats["stdev"] == 0
     else:
@@ -87,7 +87,9 @@ def _answers(into: Unfolding, stats: Any) -> Any:
     if sum(counts.values()) > _MAX_RATERS:
         raise ValueError("more answers than a run can have raters")
     values = [value for value, times in counts.items() for _ in range(times)]
-    found = {"avg": average, "values": values or None, "comments": "\n".join(stats.get("comments") or ())}
+    # Comments come in no order, so only a lone answer's is known to be its reason.
+    comments = "comments" if count == 1 else "some_comments"
+    found = {"avg": average, "values": values, comments: "\n".join(stats.get("comments") or ())}
     return {name: value for name, value in found.items() if name == "avg" or value}
 
 

@@ -30,7 +30,7 @@ def unfold(into: Unfolding) -> None:
     is_guarded = into.source.sheet is None
     for record in into.records():
         fields = {name: unguarded(cell) if is_guarded else cell for name, cell in record.items()}
-        if is_blank(context := fields.get("context")):
+        if is_blank(context := fields.get("context") or ""):
             fields["context"] = None
         elif BETWEEN_PASSAGES in context:
             fields["context"] = context.split(BETWEEN_PASSAGES)

@@ -22,7 +22,7 @@ from alignment.labels.copied_version import CopiedVersion
 from alignment.labels.flags import FLAG_NAME
 from alignment.labels.label import ADJUDICATION, MODEL_LABELLED, current_labels, is_human_feedback, rater_key
 from alignment.labels.question import Question
-from alignment.labels.reader import plain_text, reply_text
+from alignment.labels.reader import marked, plain_text, reply_text
 from alignment.labels.records import GROUP_TAG, RECORD_TAG, Listing, Note
 from alignment.labels.scale import Value
 from alignment.labels.verdict import JUDGE_DIGEST, JUDGE_VERSION, TAUGHT, verdict_notes
@@ -219,7 +219,7 @@ def _row(trace: Listing, case: Case, answers: Cells, header: list[str]) -> list[
 
 def _request_text(inputs: Any) -> str | None:
     if isinstance(inputs, dict) and len(inputs) == 1 and isinstance(only := next(iter(inputs.values())), str):
-        return only
+        return str(marked(only))
     return None if inputs is None else plain_text(inputs)
 
 

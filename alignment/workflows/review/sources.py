@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from mlflow.tracing.constant import AssessmentMetadataKey
 
 from alignment.errors import SamepageError
+from alignment.labels.copied_version import CopiedVersion
 from alignment.labels.records import Note, TraceRecord
 from alignment.labels.verdict import (
     JUDGE_DIGEST,
@@ -52,7 +53,9 @@ def find_sources(store: Store, judge: JudgeState, traces: Sequence[TraceRecord])
     """Recorded judges by name, then versions from the first. A registered version may have no verdicts."""
     versions = registry.versions(store, judge.name)
     registered: dict[Identity, Version] = {(version.definition.digest,): version for version in versions}
-    copied = {(each.digest,): each for each in imports.copied_versions(store, judge.name)}
+    copied: dict[Identity, CopiedVersion] = {
+        (each.digest,): each for each in imports.copied_versions(store, judge.name)
+    }
     found: defaultdict[Identity, dict[str, Note]] = defaultdict(dict, {key: {} for key in registered})
     for trace in traces:
         for note in verdict_notes(trace, judge.name):

@@ -6,11 +6,8 @@ from mlflow.exceptions import MlflowException
 import alignment
 from alignment.store import databricks, index
 from alignment.store.traces import load_cases
-from tests.databricks.conftest import either, in_catalog, in_experiment, workspace, workspace_server
 from tests.support.new_trace_routes import SPANS_TABLE_TAG
 from tests.support.workspace_server import TABLES
-
-__all__ = ["either", "in_catalog", "in_experiment", "workspace", "workspace_server"]
 
 SHEET = "question,answer,context,label,session\nq1,a1,p1,yes,s\nq2,a2,p2,no,s\n"
 
