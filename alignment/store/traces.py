@@ -90,7 +90,11 @@ def load_traces(store: Store, trace_ids: Sequence[str]) -> Iterator[Trace]:
 def _load_all(store: Store, trace_ids: list[str]) -> list[Trace]:
     found = _load_batch(store, trace_ids)
     loaded = {trace.info.trace_id for trace in found}
-    infos = (_info_of(store, each) for each in dict.fromkeys(trace_ids) if each not in loaded)
+    missing = [each for each in dict.fromkeys(trace_ids) if each not in loaded]
+    if store.is_databricks or not missing:  # Databricks cannot be asked about several at once.
+        infos = [_info_of(store, each) for each in missing]
+    else:
+        infos = list(store.tracing.store.batch_get_trace_infos(missing))
     return [*found, *(Trace(info, TraceData([])) for info in infos if info)]
 
 

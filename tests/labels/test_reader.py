@@ -67,7 +67,8 @@ def test_sides_stay_and_only_verdicts_on_another_rendering_lapse():
             lapsed.add(name)
         assert name not in TRACES or "rendering" not in what_was_read(BOTH, "t", content, {}, as_text=True)
     changed = {name for name in FRAMEWORKS if name.endswith("_image") or name.startswith("generator")}
-    assert lapsed == changed | {"opentelemetry", "openinference"}
+    under_a_web_request = {name for name in FRAMEWORKS if name.startswith(("opentelemetry", "openinference"))}
+    assert lapsed == changed | under_a_web_request | {"pydantic_ai_stream"}
     assert "rendering" in what_was_read(
         BOTH, "t", content_of(case_of(FRAMEWORKS["gemini"])), {}, as_text=True
     )
@@ -219,9 +220,19 @@ def test_an_image_is_found_however_it_is_written(value):
     assert len(str(marked(value))) < 50 and len(plain_text(value)) < 50
 
 
-def test_an_outside_address_is_never_fetched():
-    [image] = attachments_in({"type": "image_url", "image_url": {"url": "https://example.com/a.png"}})
-    with pytest.raises(SamepageError, match="only the address"):
+@pytest.mark.parametrize(
+    ("part", "problem"),
+    [
+        ({"type": "image_url", "image_url": {"url": "https://example.com/a", "new": 1}}, "only the address"),
+        ({"file_data": {"file_uri": "gs://a/b", "mime_type": "image/png"}}, "only the address"),
+        ({"type": "image", "source": {"media_type": "image/png", "data": "iVBOR… (cut)"}}, "damaged"),
+        ("[Attachment too large: 9 bytes exceeds 1 bytes limit]", "did not store"),
+        (f"mlflow-attachment://{'0' * 36}?content_type=image%2Fpng&size=90000000", "over the 20"),
+    ],
+)
+def test_a_file_that_cannot_be_had_says_why(part, problem):
+    [image] = attachments_in(part)
+    with pytest.raises(SamepageError, match=problem):
         image.load(None)
 
 

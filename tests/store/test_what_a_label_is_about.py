@@ -12,6 +12,7 @@ from alignment.labels.label import ADJUDICATION
 from alignment.labels.records import HUMAN, IMPORT_KEY, LAST_TURN, Content, Note, TraceRecord
 from alignment.store.traces import load_cases, load_conversation, load_listing, load_readings
 from alignment.workflows.judging.judges import create_judge, draft_builtin, evidence_for, find_judge
+from alignment.workflows.judging.scoring import score
 from tests.support.kinds import MODEL, add, turn
 
 RATER = AssessmentSource(HUMAN, "rater_1")
@@ -44,11 +45,13 @@ def test_only_feedback_on_the_root_span_is_the_traces(store):
 def test_a_conversation_that_grew_is_read_as_it_was_labelled(store, model):
     judge = create_judge(store, draft_builtin("ConversationCompleteness", MODEL))
     add(store, turn(store, 1, "One.", [(judge.name, "yes")], "c"), turn(store, 2, "Two.", (), "c"))
+    assert score(store, judge.name).scored == 1
     [before] = evidence_for(store, judge).labelled
     add(store, turn(store, 3, "Three.", (), "c", time_ms=before.labels[0].time_ms + 1))
 
     [after] = evidence_for(store, judge).labelled
     assert after.trace.content == before.trace.content
+    assert score(store, judge.name).reused == len(model.requests) == 1
     [reading] = load_readings(store, [after.trace], {Part.CONVERSATION})
     assert len(reading.turns) == len(load_conversation(store, "c", judge.name)) == 2
     assert len(load_conversation(store, "c")) == len(load_conversation(store, "c", "another")) == 3

@@ -1,10 +1,14 @@
+import base64
+from dataclasses import replace
+
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from alignment.labels.case import Case, Part, Passage
+from alignment.store.cases import case_of
 from alignment.ui.trace_view import TRACE_CSS, TRACE_JS, trace_html
-from tests.support.recorded import ANSWER, RECORDED
+from tests.support.recorded import ANSWER, FRAMEWORKS, RECORDED
 
 READS = {Part.REQUEST, Part.REPLY, Part.PASSAGES}
 THEMES = {"light": ("#17212B", "#FFFFFF", "#0B62AD"), "dark": ("#E9EEF3", "#10161D", "#2877C2")}
@@ -120,3 +124,21 @@ def test_axe_finds_nothing(page, theme):
     page.get_by_role("searchbox").first.fill("a")
     results = Axe().run(page)
     assert results.violations_count == 0, results.generate_report()
+
+
+def test_an_image_shows_a_pdf_opens_and_no_address_is_fetched(page):
+    case = case_of(FRAMEWORKS["bedrock_image"])
+    letter = base64.b64encode(b"%PDF-1.4" + bytes(50)).decode()
+    outside = {"type": "image_url", "image_url": {"url": "http://127.0.0.1:9/a.png"}}
+    fetched = []
+    page.on("request", lambda request: fetched.append(request.url))
+    show(page, "<h1>Trace</h1>", trace_html(replace(case, outputs=[outside, letter]), READS))
+    image = page.get_by_role("img")
+    expect(image).to_have_js_property("naturalWidth", 8)
+    image.click()
+    assert image.bounding_box()["width"] > 500
+    with page.expect_download() as opened:
+        page.get_by_role("link", name="Open the attached PDF").click()
+    assert opened.value.path().read_bytes().startswith(b"%PDF")
+    assert not [url for url in fetched if url.startswith("http")]
+    assert not Axe().run(page).violations_count

@@ -40,13 +40,16 @@ _IN_TEXT = re.compile(
 _LEFT_OUT = re.compile(r"\[Attachment (?:too large|not stored): [^]]*\]")  # What MLflow stores in its place.
 _SHORTEST_FILE = 40
 
+_GEMINI_KEYS = {"inline_data", "inlineData", "file_data", "fileData"}
+_BESIDE_GEMINI_DATA = {"thought_signature", "thoughtSignature", "media_resolution", "video_metadata"}
+_ONLY_OF_APIS = ("image_url", "input_image", "input_audio", "input_file", "image-url", "audio-url")
 # The words of a message's part that is a file, in all the formats that `formats` reads.
 _KINDS = {
     **dict.fromkeys(["image", "image_url", "input_image", "image-url", "b64_json"], "image/*"),
     **dict.fromkeys(["audio", "input_audio", "audio-url"], "audio/*"),
     **dict.fromkeys(["video", "video_url", "video-url"], "video/*"),
     **dict.fromkeys(["file", "input_file", "document", "document-url", "binary", "blob", "uri"], _UNKNOWN),
-    **dict.fromkeys(["inline_data", "inlineData", "file_data", "fileData"], _UNKNOWN),
+    **dict.fromkeys(_GEMINI_KEYS, _UNKNOWN),
 }
 _ADDRESS_KEYS = {"url", "uri", "image_url", "file_url", "file_uri", "fileUri", "file_id", "path"}
 _DATA_KEYS = {"data", "bytes", "base64", "file_data", "content", "image", "audio", "b64_json"}
@@ -169,13 +172,20 @@ def _of_text(text: str) -> Attachment | None:
 def _of_part(part: Mapping[Any, Any]) -> Attachment | None:
     """A record with any other word, such as a search result that has a `url`, is not one."""
     filled = [key for key, item in part.items() if not is_empty(item)]
+    if (
+        len(filled) > 1
+        and set(filled) <= _GEMINI_KEYS | _BESIDE_GEMINI_DATA
+        and (key := next((k for k in filled if k in _GEMINI_KEYS), None))
+    ):
+        return _of_part({key: part[key]}) if isinstance(part[key], Mapping) else None
     named = word(part, "type") or word(part, "block_type") or word(part, "kind")
     is_keyed = not named and len(filled) == 1 and isinstance(part[filled[0]], Mapping)
     if not (kind := _KINDS.get(filled[0] if is_keyed else named)):
         return None
     values = list(islice(walk(part), _MOST_VALUES))
     pairs = [pair for each in values if isinstance(each, Mapping) for pair in each.items()]
-    if len(values) == _MOST_VALUES or any(key not in _PART_KEYS and not is_empty(v) for key, v in pairs):
+    is_unusual = len(values) == _MOST_VALUES or any(k not in _PART_KEYS and not is_empty(v) for k, v in pairs)
+    if is_unusual and named not in _ONLY_OF_APIS:
         return None
     texts = {key: item for key, item in pairs if isinstance(item, str) and item}
     name = next((texts[key] for key in _NAME_KEYS if key in texts), "")
@@ -187,7 +197,12 @@ def _of_part(part: Mapping[Any, Any]) -> Attachment | None:
     data = next((text for key, text in sources.items() if key in _DATA_KEYS), None)
     if data:
         is_plain = "text" in (texts.get("type"), texts.get("source_type"))
-        is_encoded = _is_bytes_literal(data) or _BASE64.fullmatch(data)
+        is_encoded = (
+            kind != _UNKNOWN
+            or "base64" in texts.values()
+            or _is_bytes_literal(data)
+            or _BASE64.fullmatch(data)
+        )
         return Attachment(media_type, data, name) if media_type and is_encoded and not is_plain else None
     # `{"image": {"url": …}}` and `{"type": "file", "path": …}` are also how apps describe their own things.
     is_of_an_api = named not in ("", "file", "document") or "source" in part or declared or "file_id" in texts
@@ -214,7 +229,7 @@ def _decoded(text: str) -> bytes:
                 return b""
             if not _BASE64.fullmatch(text := content.decode("latin-1")):  # LlamaIndex's bytes are base64.
                 return content
-        return base64.urlsafe_b64decode(text + "==")
+        return base64.urlsafe_b64decode(text + "==") if _BASE64.fullmatch(text) else b""
     except (ValueError, SyntaxError, RecursionError, MemoryError):
         return b""
 

@@ -5,7 +5,7 @@ app's own fields may have any name. MLflow has these conversions only in its web
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from alignment.labels.reader.items import ASSISTANT, FOLDED, ROLES, SETTINGS, USER
 from alignment.labels.reader.parts import Record, folding, message
@@ -45,8 +45,9 @@ def convert_reply(outputs: Any) -> Any:
     A worker often reports as a human, so that the next agent reads the report as a request.
     """
     listed = outputs.get("messages") if isinstance(outputs, Mapping) else None
-    if not isinstance(listed, list) or len(messages := records(listed)) != len(listed):
+    if not isinstance(listed, list) or len(records(listed)) != len(listed):
         return outputs
+    messages = [_langchain(each) for each in listed]
     users = [word(each, "name") for each in messages if _is_human(each)]
     changed = [
         {**each, "role": ASSISTANT} if _is_human(each) and word(each, "name") not in (users[0], "") else each
@@ -153,12 +154,17 @@ def _bedrock(record: Record) -> Record:
 
 
 def _llama_index(record: Record) -> Record:
+    result = record.get("result") if len(record) == 1 else None
+    if isinstance(result, Mapping) and result.keys() >= {"response", "current_agent_name"}:
+        record = result
     for key in ("response", "response_txt", "message", "text"):
-        is_model = "raw" in record and record.keys() & {"additional_kwargs", "current_agent_name"}
+        is_model = record.keys() >= {"raw", "additional_kwargs"} or "current_agent_name" in record
         if key in record and (is_model or "source_nodes" in record):
             said = record[key]
             is_message = isinstance(said, Mapping) and "role" in said
-            return _envelope(record, [said if is_message else _said(ASSISTANT, said)], key)
+            return _envelope(
+                record, [said if is_message else _said(ASSISTANT, said)], key, kept=("structured_response",)
+            )
     for key in ("str_or_query_bundle", "query_bundle", "user_msg"):
         if not is_empty(asked := record.get(key)):
             text = asked.get("query_str", asked) if isinstance(asked, Mapping) else asked
@@ -181,6 +187,18 @@ def _pydantic_ai(record: Record) -> Record:
         messages = [*records(record.get("message_history")), _said(USER, record["user_prompt"])]
         return _envelope(record, messages, "user_prompt", "message_history", kept=("deps",))
     return record
+
+
+def _langchain(record: Record) -> Record:
+    """A message as LangChain serialises it, which is how OpenInference records it."""
+    if "lc" in record and isinstance(record.get("kwargs"), Mapping) and "content" in record["kwargs"]:
+        return cast(Record, record["kwargs"])
+    is_wrapped = record.keys() == {"type", "data"} and word(record, "type") in ROLES
+    return (
+        {**record["data"], "type": record["type"]}
+        if is_wrapped and isinstance(record["data"], Mapping)
+        else record
+    )
 
 
 def _with_history(record: Record) -> Record:
@@ -210,4 +228,4 @@ def _earlier(entry: Any, may_be_pair: bool) -> list[Any]:
     return [_said(USER, entry[0]), _said(ASSISTANT, entry[1])] if may_be_pair else []
 
 
-_CONVERTERS = (_gemini, _bedrock, _llama_index, _pydantic_ai, _with_history, _openai, message)
+_CONVERTERS = (_langchain, _gemini, _bedrock, _llama_index, _pydantic_ai, _with_history, _openai, message)

@@ -51,8 +51,8 @@ def _listed(found: Any, wrappers: int) -> list[Any] | None:
     if "ids" in found and isinstance(texts, list) and all(isinstance(each, list) for each in texts):
         # Chroma gives one list for each query, and one for each field.
         flat, about = [text for each in texts for text in each], about if isinstance(about, list) else []
-        about = [one for each in about if isinstance(each, list) for one in each]
-        return [{"text": text, "metadata": dict(enumerate(about)).get(at)} for at, text in enumerate(flat)]
+        by_place = dict(enumerate(one for each in about if isinstance(each, list) for one in each))
+        return [{"text": text, "metadata": by_place.get(at)} for at, text in enumerate(flat)]
     keys = [key for key in _LIST_KEYS if key in found] or list(found)[: len(found) == 1]
     inner = (_listed(found[key], wrappers - 1) for key in keys if isinstance(found[key], list | Mapping))
     lists = [each for each in inner if each is not None]

@@ -1,5 +1,6 @@
 """From a trace's steps to its request, reply, passages and tool calls."""
 
+import re
 from collections.abc import Sequence
 
 from alignment.labels.case import Case, Step, ToolCall
@@ -7,7 +8,10 @@ from alignment.labels.reader.conventions import completed, outermost
 from alignment.labels.reader.passages import passages_in
 from alignment.labels.reader.streams import joined
 
+_MODELS = ("LLM", "CHAT_MODEL")
 _HELPERS = {"EMBEDDING", "EVALUATOR", "GUARDRAIL", "MEMORY", "PARSER", "RERANKER", "RETRIEVER", "TOOL"}
+# How MLflow stores a stream that the app returned unread, as with Pydantic AI's `run_stream`.
+_OBJECT = re.compile(r"<[\w. <>]+ at 0x[0-9a-f]+>$|\{'_all_messages': ")
 
 
 def case_from(trace_id: str, recorded: Sequence[Step], root_at: int | None) -> Case:
@@ -41,6 +45,11 @@ def case_from(trace_id: str, recorded: Sequence[Step], root_at: int | None) -> C
 
 def _answering(root: Step, steps: Sequence[Step]) -> tuple[Step, Step]:
     """The steps that hold the request and the reply. A root that is a web request holds neither."""
+    if isinstance(root.outputs, str) and _OBJECT.match(root.outputs):
+        models = outermost(
+            steps[1:], lambda step: step.kind in _MODELS and not _OBJECT.match(str(step.outputs))
+        )
+        return root, next((step for step in reversed(models) if step.outputs is not None), root)
     if _has_content(root):
         return root, root
     inner = outermost(steps, lambda step: step.kind in _HELPERS or _has_content(step))

@@ -59,15 +59,16 @@ def items_html(items: Sequence[Turn | Field], *, main: bool, depth: int = 0, voi
     named = any(turn.name or turn.role != voice for turn in turns if _is_speech(turn))
     tools: dict[str | None, str] = {turn.call_id: turn.calls for turn in turns if turn.calls and turn.call_id}
     html = []
-    for is_field, group in groupby(items, key=lambda item: isinstance(item, Field)):
+    for kind, group in groupby(items, key=_kind):
         run = list(group)
-        if is_field:
-            html.append(
-                fields_html([item for item in run if isinstance(item, Field)], main=main, depth=depth)
-            )
-        else:
-            html += [_turn(item, tools, main, depth, named) for item in run if isinstance(item, Turn)]
+        fields = fields_html([item for item in run if isinstance(item, Field)], main=main, depth=depth)
+        said = "".join(_turn(item, tools, main, depth, named) for item in run if isinstance(item, Turn))
+        html.append(f'<div class="t-files">{said}</div>' if kind is Attachment else fields + said)
     return "".join(html)
+
+
+def _kind(item: Turn | Field) -> type:
+    return Attachment if isinstance(item, Turn) and isinstance(item.content, Attachment) else type(item)
 
 
 def _is_speech(turn: Turn) -> bool:
