@@ -8,14 +8,17 @@ import pytest
 from alignment.errors import Cancelled
 from alignment.judges import runner
 from alignment.judges.usage import Cap, CapReached
+from alignment.progress import silent
 from alignment.store import batches, index, runs
-from alignment.store.traces import load_traces
+from alignment.store.traces import load_readings, load_traces
 from alignment.workflows.judging import scoring
 from alignment.workflows.judging.judges import find_judge
 from alignment.workflows.judging.scoring import SCORING, score, stored_verdicts
 from alignment.workflows.judging.spending import cap_of, usage_of
+from alignment.workflows.teaching.adopting import adopt
 from alignment.workflows.teaching.aligning import align
 from alignment.workflows.teaching.alignments import alignment_records
+from alignment.workflows.teaching.answer_log import AnswerLog
 from tests.support import scenario
 from tests.support.model_server import refusal
 from tests.support.scenario import JUDGE, RULE, scripted_judge
@@ -116,6 +119,19 @@ def test_a_trace_that_is_too_long_stays_an_error_and_is_sent_once(store, model):
     model.answer = scripted_judge
     assert (score(store, JUDGE, retry_errors=True).scored, score(store, JUDGE).errors) == (1, {})
     assert not any(row.error for row in align(store, JUDGE).rows)
+
+
+def test_what_a_candidate_answered_is_not_paid_for_again_once_it_is_adopted(store, model):
+    scenario.set_up(store, model, 30)
+    alignment = align(store, JUDGE)
+    unlabelled = add_traces(store, scenario.rows(5, start=30, labelled=False))
+    judge = find_judge(store, JUDGE)
+    log = AnswerLog(store, alignment_records(store, JUDGE)[0], [], silent)
+    log.ask(alignment.candidate, judge.scale, load_readings(store, unlabelled, judge.reads), "")
+    adopt(store, alignment.run_id)
+    model.requests.clear()
+    scored = score(store, JUDGE, all_traces=True)
+    assert stored(store) == 35 and scored.scored == len(model.requests) == len(alignment.teach_rows)
 
 
 def test_two_scores_at_once_pay_once_and_a_deleted_trace_ends_neither(store, model):

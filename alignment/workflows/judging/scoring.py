@@ -3,7 +3,7 @@
 import json
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -40,7 +40,8 @@ from alignment.store.registry import Version
 from alignment.store.traces import SESSION_KEY, load_readings
 from alignment.store.units import units
 from alignment.workflows.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge
-from alignment.workflows.judging.lineage import taught_to
+from alignment.workflows.judging.lineage import ALIGNMENT, taught_to
+from alignment.workflows.judging.logged_answers import read_answers
 from alignment.workflows.judging.spending import metered_run
 
 SCORING = "scoring"
@@ -131,6 +132,8 @@ def score_traces(
             known.setdefault(key_of(version.definition, trace), error)
         else:
             alike[key_of(version.definition, trace)].append(trace)
+    if alike.keys() - known.keys():
+        known = _verdicts_as_candidate(store, version.definition, alike) | known
     taught = taught_to(store, version.definition)
     writers = 1 if database.is_direct(store) else _WRITERS
     writing, counting = threading.Semaphore(writers), threading.Lock()
@@ -183,6 +186,17 @@ def score_traces(
         pool.shutdown(cancel_futures=True)
     report()
     return result
+
+
+def _verdicts_as_candidate(
+    store: Store, definition: Definition, keys: Container[str]
+) -> dict[str, Verdict | str]:
+    """The verdicts under these keys that were paid for before the judge was adopted."""
+    alignments = runs.find(store, ALIGNMENT, definition.name)
+    logs = (
+        read_answers(store, each) for each in alignments if each.tags.get("candidate") == definition.digest
+    )
+    return {key: verdict_from(a) for log in logs for key, a in log.items() if key in keys and not a.error}
 
 
 def stored_verdicts(judge: JudgeState, traces: Iterable[TraceRecord]) -> dict[str, Verdict]:

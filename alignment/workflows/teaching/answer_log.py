@@ -2,9 +2,7 @@
 
 import threading
 import time
-import uuid
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from alignment.judges.answer import Answer, Reading
@@ -16,19 +14,13 @@ from alignment.labels.records import TraceRecord
 from alignment.labels.scale import Scale
 from alignment.optimizers.lesson import Asked
 from alignment.progress import Progress
-from alignment.store import runs
 from alignment.store.connection import Store
 from alignment.store.runs import Record
 from alignment.store.units import content_read
+from alignment.workflows.judging.logged_answers import read_answers, write_answers
 from alignment.workflows.judging.scoring import Scored, errors_retried_at, key_of, verdict_key
 
-_FOLDER = "answers"
 _SAVE_EVERY_SECONDS = 2
-
-
-@dataclass(frozen=True)
-class _Batch:
-    answers: dict[str, Answer]
 
 
 class AnswerLog:
@@ -40,11 +32,10 @@ class AnswerLog:
         self._saved_at = time.monotonic()
         self._lock = threading.Lock()
         for other in sorted(earlier, key=lambda each: each.time_ms):
-            for path in runs.paths(store, other, _FOLDER):
-                answers = runs.read(store, other, path, _Batch).answers
-                if any(a.error for a in answers.values()) and other.time_ms < errors_retried_at(store):
-                    answers = {key: answer for key, answer in answers.items() if not answer.error}
-                self._known |= answers
+            answers = read_answers(store, other)
+            if any(a.error for a in answers.values()) and other.time_ms < errors_retried_at(store):
+                answers = {key: answer for key, answer in answers.items() if not answer.error}
+            self._known |= answers
 
     def include(self, definition: Definition, traces: Iterable[TraceRecord], scored: Scored) -> None:
         """Take in a registered version's verdicts, which are stored on the traces."""
@@ -101,7 +92,7 @@ class AnswerLog:
             unsaved, self._unsaved, self._saved_at = self._unsaved, {}, time.monotonic()
         try:
             if unsaved:
-                runs.write(self._store, self._record, f"{_FOLDER}/{uuid.uuid4().hex}.json", _Batch(unsaved))
+                write_answers(self._store, self._record, unsaved)
         except BaseException:  # Such as Ctrl-C. The last save then tries again.
             with self._lock:
                 self._unsaved |= unsaved
