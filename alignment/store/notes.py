@@ -4,6 +4,7 @@ import uuid
 from contextlib import suppress
 from dataclasses import replace
 
+import requests
 from mlflow.entities import Assessment, AssessmentError, AssessmentSource, Expectation, Feedback
 from mlflow.exceptions import MlflowException
 
@@ -28,18 +29,24 @@ def write_note(store: Store, trace: Listing, note: Note, *, is_tagged: bool = Fa
         # Notes are ordered by time, so two in one millisecond must still differ.
         newest = max((other.time_ms for other in trace.notes if other.name == note.name), default=0)
         note = replace(note, time_ms=max(now_ms(), newest + 1))
-    try:
-        stored = note_of(
-            store.tracing.log_assessment(trace.trace_id, assessment_of(note)), bool(note.span_id)
-        )
-    except MlflowException:
-        if not (stored := _find(load_listing(store, trace.trace_id), note.id)):
-            raise
+    stored = _log(store, trace.trace_id, note)
     known_of(store).add_note(trace, stored)
     if is_answer(stored) and not is_tagged:
         with suppress(MlflowException):  # The note is safe. Without the tag, other processes find it later.
             store.tracing.set_trace_tag(trace.trace_id, ANSWERED_TAG, "true")
     return stored
+
+
+def _log(store: Store, trace_id: str, note: Note, tries: int = 3) -> Note:
+    """MLflow does not repeat this request, even where a server had merely closed an idle connection."""
+    try:
+        return note_of(store.tracing.log_assessment(trace_id, assessment_of(note)), bool(note.span_id))
+    except MlflowException as error:
+        if stored := _find(load_listing(store, trace_id), note.id):
+            return stored
+        if tries > 1 and isinstance(error.__context__, requests.ConnectionError):
+            return _log(store, trace_id, note, tries - 1)
+        raise
 
 
 def assessment_of(note: Note) -> Assessment:

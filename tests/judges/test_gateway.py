@@ -2,6 +2,8 @@
 
 import mlflow
 import pytest
+import requests
+from requests.adapters import HTTPAdapter
 
 from alignment.errors import SamepageError
 from alignment.judges.refusals import is_too_long
@@ -24,6 +26,20 @@ LOOPBACK = {
 }
 
 
+def drop_one_write(monkeypatch):
+    """As a server does that closes an idle connection just as it is used again."""
+    send, dropped = HTTPAdapter.send, []
+
+    def send_or_drop(self, request, **options):
+        if request.url.endswith("/assessments") and not dropped:
+            dropped.append(request)
+            raise requests.ConnectionError("Connection aborted.")
+        return send(self, request, **options)
+
+    monkeypatch.setattr(HTTPAdapter, "send", send_or_drop)
+    return dropped
+
+
 def test_an_adopted_judge_runs_through_the_gateway_as_it_was_measured(
     store_uri, model, monkeypatch, tmp_path
 ):
@@ -37,7 +53,8 @@ def test_an_adopted_judge_runs_through_the_gateway_as_it_was_measured(
 
         [row] = scenario.rows(1, start=101, labelled=False)
         [new] = add_traces(store, [row])
-        assert score(store, JUDGE, all_traces=True).verdicts[new].value == "no"
+        dropped = drop_one_write(monkeypatch)
+        assert score(store, JUDGE, all_traces=True).verdicts[new].value == "no" and dropped
         store.activate()
         adopted = mlflow.genai.get_scorer(name=JUDGE, experiment_id=store.experiment_id)
         assert adopted(inputs=row["inputs"], outputs=row["outputs"]).value == "no"
