@@ -25,6 +25,8 @@ from tests.support.scenario import JUDGE, QUESTION
 def home(tmp_path, monkeypatch):
     """Holds the store that 0.2.0 wrote."""
     unpack(STORES / "0.2.0.tar.xz", tmp_path / "home")
+    monkeypatch.setattr(mlflow, "is_tracking_uri_set", lambda: False)  # Another module's fixture may set one.
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     monkeypatch.setenv("SAMEPAGE_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
 

@@ -64,7 +64,7 @@ def test_a_second_app_sees_labels_and_resumes_what_killed_processes_left(
     with subprocess.Popen(command, env=doomed.env, stderr=subprocess.DEVNULL) as scorer:
         try:
             page.goto(app.url(store))
-            expect(page.get_by_text("40 labelled traces")).to_be_visible()
+            expect(page.get_by_text("40 labelled traces", exact=True)).to_be_visible()
             with doomed:
                 other = page.context.new_page()
                 card = LabelScreen(other, doomed.url(store, "label", judge=JUDGE, rater="rater_2"))
@@ -75,7 +75,7 @@ def test_a_second_app_sees_labels_and_resumes_what_killed_processes_left(
                 wait_for(lambda: verdict_counts(store, JUDGE) == verdict_counts(store, "polite") == [1] * 10)
                 other.close()
                 page.reload()
-                expect(page.get_by_text("41 labelled traces")).to_be_visible()
+                expect(page.get_by_text("41 labelled traces", exact=True)).to_be_visible()
                 expect(page.get_by_text("in another process")).to_have_count(2)
         finally:
             scorer.kill()

@@ -129,12 +129,12 @@ def test_adopting_is_finished_by_trying_again_wherever_it_was_cut_off(relay, mod
     store = new_experiment(relay.address)
     scenario.set_up(store, model, 40)
     alignment = align(store, JUDGE)
-    for relay.lost_path in ("/runs/create", "/scorers/register", "/assessments", "/runs/log-batch"):
+    for relay.lost_path in ("/set-experiment-tag", "/scorers/register", "/assessments", "/runs/log-batch"):
         relay.loses_replies = True
         with pytest.raises(MlflowException):
             adopt(store, alignment.run_id)
         relay.loses_replies = relay.is_down = False
-        expected = alignment.original if relay.lost_path == "/runs/create" else alignment.candidate
+        expected = alignment.original if relay.lost_path == "/set-experiment-tag" else alignment.candidate
         assert registry.live_versions(store)[JUDGE].definition.digest == expected.digest
     assert adopt(store, alignment.run_id) == 2
     assert version_numbers(store) == [1, 2]
