@@ -87,6 +87,10 @@ def test_the_gate_judges_the_run_in_view_and_overwrites_nobodys_thresholds(store
     assert [each.split()[0] for each in baseline.options] == ["new", "old"] and baseline.index == 1
 
     save_thresholds(store, "d", theirs := b"[at_least]\nfacts = 1")
-    named(screen.number_input, "facts").set_value(0.1)
+    named(screen.text_input, "facts").set_value("0.1")
     named(screen.button, "Save").click().run()
     assert "Someone else" in screen.error[0].value and load_thresholds(store, "d") == theirs.decode()
+
+    named(screen.text_input, "facts").set_value("")
+    named(screen.button, "Save").click().run()
+    assert load_thresholds(store, "d") == "max_errors = 0.05\n"

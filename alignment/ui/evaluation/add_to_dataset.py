@@ -51,7 +51,9 @@ def add_button(store: Store, trace_id: str, *, key: str, dataset: str | None = N
 def record_buttons(store: Store, run: Run, trace_id: str, *, key: str) -> None:
     """Offers to add a run's record to a dataset, by default the evaluated one, or to edit it there."""
     names = dataset_names(store)
-    offered = list(dict.fromkeys(filter(None, [run.is_ours and run.dataset, chosen_dataset(store), *names])))
+    offered = list(
+        dict.fromkeys(filter(None, [run.dataset if run.is_ours else "", chosen_dataset(store), *names]))
+    )
     name = st.selectbox(
         "Dataset", offered, accept_new_options=True, width=220, key=f"into_{key}_{run.run_id}"
     )

@@ -47,7 +47,10 @@ def show_gate(store: Store, runs: Sequence[Run]) -> None:
         return
     try:
         decision = gate(
-            store, limits, [each.run_id for each in candidates], baseline=baseline and baseline.run_id
+            store,
+            limits,
+            [each.run_id for each in candidates],
+            baseline=baseline.run_id if baseline else None,
         )
     except SamepageError as error:
         outcome.error(plain(error), icon=":material/error:")

@@ -1,8 +1,7 @@
 """The form that starts an evaluation. It offers only the apps and scorers that were named at launch."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 import streamlit as st
 from pydantic import BaseModel, Field, ValidationError
@@ -33,7 +32,7 @@ class RunForm(BaseModel):
     """What the form holds. It is kept in the URL, so that it outlasts a run that fails, and a reload."""
 
     data: str = ""
-    newest: int = Field(Traces.newest, ge=1, le=MAX_RECORDS)
+    newest: int = Field(default=Traces.newest, ge=1, le=MAX_RECORDS)
     filter: str = ""
     stored: bool = False
     app: str = ""
@@ -53,48 +52,46 @@ def show_form(store: Store, apps: Sequence[str]) -> None:
     form = _kept_form()
     st.subheader("Choose the records, where the answers come from, and what scores them.", anchor=False)
     what, how = st.columns(2, gap="large")
+    # Streamlit forgets a widget that is off screen, so each takes its default from the kept form.
     with what:
         sources = [*dataset_names(store), _TRACES]
-        start = _first_among(sources, form.data, chosen_dataset(store))
-        form.data = st.selectbox("Records", sources, key=_seeded("data", start, sources))
+        form.data = st.selectbox(
+            "Records", sources, _place(sources, form.data, chosen_dataset(store)), key="new_data"
+        )
         if form.data == _TRACES:
-            form.newest = st.number_input(
-                "How many", 1, MAX_RECORDS, step=50, key=_seeded("newest", form.newest)
-            )
+            form.newest = st.number_input("How many", 1, MAX_RECORDS, form.newest, 50, key="new_newest")
             form.filter = st.text_input(
-                "MLflow filter", placeholder="tags.region = 'eu'", key=_seeded("filter", form.filter)
+                "MLflow filter", form.filter, placeholder="tags.region = 'eu'", key="new_filter"
             )
         captions = [
             "It gets each record’s inputs." if apps else "Start Samepage with --app to do this.",
             "The app is not called.",
         ]
-        key = _seeded("stored", _STORED if form.stored or not apps else _AGAIN)
-        form.stored = (
-            st.radio("Answers", [_AGAIN, _STORED], captions=captions, disabled=not apps, key=key) == _STORED
+        start = int(form.stored or not apps)
+        mode = st.radio(
+            "Answers", [_AGAIN, _STORED], start, captions=captions, disabled=not apps, key="new_mode"
         )
+        form.stored = mode == _STORED or not apps
         if not form.stored:
-            form.app = st.selectbox("App", apps, key=_seeded("app", _first_among(apps, form.app), apps))
+            form.app = st.selectbox("App", apps, _place(apps, form.app), key="new_app")
         form.name = st.text_input(
-            "Name of the run",
-            placeholder="Optional",
-            max_chars=MAX_NAME_CHARS,
-            key=_seeded("name", form.name),
+            "Name of the run", form.name, MAX_NAME_CHARS, "new_name", placeholder="Optional"
         )
     with how:
         form.checks = _checks(form.checks)
         names = list(registry.live_versions(store))
         form.judges = st.multiselect(
-            "Judges", names, key=_seeded("judges", [j for j in form.judges if j in names])
+            "Judges", names, [j for j in form.judges if j in names], key="new_judges"
         )
         if own := {scorer.name: scorer for scorer in launch_scorers()}:
-            key = _seeded("own", [name for name in own if name not in form.unused_scorers])
-            used = st.multiselect("Your own scorers", own, key=key)
+            used = [name for name in own if name not in form.unused_scorers]
+            used = st.multiselect("Your own scorers", own, used, key="new_own")
             form.unused_scorers = [name for name in own if name not in used]
         choose("form", form.model_dump_json(exclude_defaults=True))
         if form.data != _TRACES:
-            show_ideal_reply_hint(store, form.data, form.judges)
+            _point_to_ideal_replies(store, form.data, form.judges)
     # A browser can send any text as its choice, so it is looked up again here.
-    app = None if form.stored else _first_among(apps, form.app)
+    app = None if form.stored else apps[_place(apps, form.app)]
     resume = _offer_resuming(store, "" if form.data == _TRACES else form.data, app) if app else False
     if st.button("Start the run", type="primary", icon=":material/play_arrow:"):
         try:
@@ -116,7 +113,7 @@ def show_form(store: Store, apps: Sequence[str]) -> None:
         st.rerun()
 
 
-def show_ideal_reply_hint(store: Store, dataset: str, judges: Sequence[str]) -> None:
+def _point_to_ideal_replies(store: Store, dataset: str, judges: Sequence[str]) -> None:
     if hint := unread_ideal_replies(store, load_dataset(store, dataset).records, judges):
         st.info(plain(hint), icon=":material/lightbulb:")
         if not judges_of_ideal_replies(store):
@@ -129,16 +126,8 @@ def _kept_form() -> RunForm:
     return RunForm()
 
 
-def _first_among(options: Sequence[str], *wanted: str) -> str:
-    return next((each for each in wanted if each in options), options[0])
-
-
-def _seeded(name: str, value: Any, options: Collection[str] | None = None) -> str:
-    """Returns a widget's key. One that Streamlit forgot while it was off screen starts from `value`."""
-    key = f"new_{name}"
-    if key not in st.session_state or (options is not None and st.session_state[key] not in options):
-        st.session_state[key] = value
-    return key
+def _place(options: Sequence[str], *wanted: str) -> int:
+    return next((options.index(each) for each in wanted if each in options), 0)
 
 
 def _offer_resuming(store: Store, dataset: str, app: str) -> bool:
@@ -158,14 +147,16 @@ def _checks(kept: dict[str, str]) -> dict[str, str]:
     chosen = st.multiselect(
         "Checks, which cost nothing",
         CHECKS,
+        [name for name in kept if name in CHECKS],
         format_func=lambda name: CHECKS[name].title,
-        key=_seeded("checks", [name for name in kept if name in CHECKS]),
+        key="new_checks",
     )
     settings = dict.fromkeys(chosen, "")
     for name in chosen:
         made = CHECKS[name]
         if made.example:
-            key = _seeded(f"setting_{name}", kept.get(name, ""))
-            settings[name] = st.text_input(made.title, placeholder=made.example, key=key)
+            settings[name] = st.text_input(
+                made.title, kept.get(name, ""), placeholder=made.example, key=f"set_{name}"
+            )
         st.caption(f"**{made.title}.** {plain(made.rule)}")
     return settings

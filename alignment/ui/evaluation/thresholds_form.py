@@ -1,12 +1,13 @@
 """The form for a dataset's thresholds. The screen's gate and CI's file both come from what is saved."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import streamlit as st
 
 from alignment.errors import SamepageError
-from alignment.files.thresholds import Thresholds, as_toml
+from alignment.files.thresholds import Thresholds, as_toml, read_thresholds
 from alignment.labels.digest import digest
 from alignment.labels.results import Column
 from alignment.store.connection import Store
@@ -15,6 +16,7 @@ from alignment.ui.text import plain
 from alignment.workflows.evaluation.gate import OBJECTIVES
 from alignment.workflows.evaluation.thresholds import save_thresholds
 
+_MAX_DIGITS = 40
 _USUAL = {
     "max_regressed": "Records that regressed, at most",
     "max_errors": "Share with errors (0 to 1), at most",
@@ -31,27 +33,24 @@ def show_thresholds(
 ) -> None:
     """`limits` are what the form starts from: those in `saved`, else a suggestion."""
     form = f"thresholds_{digest(store.experiment_id, dataset, saved, limits.model_dump())}"
-    fields: list[tuple[str, ...]] = []
+    labels: dict[tuple[str, ...], str] = {}
 
     def ask(label: str, value: float | None, *field: str) -> None:
-        fields.append(field)
-        key = f"{form}_{field}"
-        if field == ("max_regressed",):
-            st.number_input(
-                label, 0, value=value if value is None else int(value), key=key, placeholder="No limit"
-            )
-        else:
-            st.number_input(label, value=value, step=0.05, format="%g", key=key, placeholder="No limit")
+        # A number field that starts with a value cannot be emptied, so no threshold could be taken away.
+        labels[field] = label
+        blank = str(Thresholds().max_errors) if field == ("max_errors",) else "No limit"
+        shown = "" if value is None else repr(value).removesuffix(".0")
+        st.text_input(plain(label), shown, key=f"{form}_{field}", placeholder=blank)
 
     def typed() -> bytes:
         values: dict[str, Any] = {**limits.model_dump(exclude_unset=True), "at_least": {}, "at_most": {}}
-        for field in fields:
-            (values[field[0]] if len(field) > 1 else values)[field[-1]] = st.session_state[f"{form}_{field}"]
-        text = as_toml(values)
-        is_as_saved = saved and text == as_toml(
-            {**limits.model_dump(exclude_unset=True), "max_errors": limits.max_errors}
-        )
-        return (saved if saved and is_as_saved else text).encode()  # A loaded file keeps its comments.
+        values["objective"] = st.session_state[f"{form}_objective"] or None
+        for field, label in labels.items():
+            table = values[field[0]] if len(field) > 1 else values
+            table[field[-1]] = _number(st.session_state[f"{form}_{field}"], label)
+        data = as_toml(values).encode()
+        is_unchanged = read_thresholds(data).model_dump() == limits.model_dump()
+        return saved.encode() if saved and is_unchanged else data  # A loaded file keeps its comments.
 
     def save(read: Callable[[], bytes], outcome: str) -> None:
         try:
@@ -73,7 +72,7 @@ def show_thresholds(
         st.markdown(f"**Thresholds for {plain(dataset or 'runs on traces')}**")
         rates = {column.name for column in columns if column.is_pass_fail}
         for name in dict.fromkeys([*(column.name for column in columns), *limits.at_least, *limits.at_most]):
-            what = f"{plain(name)}: {'pass rate (0 to 1)' if name in rates else 'mean'}"
+            what = f"{name}: {'pass rate (0 to 1)' if name in rates else 'mean'}"
             ask(f"{what}, at least", limits.at_least.get(name), "at_least", name)
             if name not in rates or name in limits.at_most:
                 ask(f"{what}, at most", limits.at_most.get(name), "at_most", name)
@@ -82,17 +81,13 @@ def show_thresholds(
         with st.expander("Speed, cost and the objective"):
             for name, label in _RESOURCES.items():
                 ask(label, getattr(limits, name), name)
-            fields.append(field := ("objective",))
-            names = list(
-                dict.fromkeys(filter(None, [*(c.name for c in columns), *OBJECTIVES, limits.objective]))
-            )
-            st.session_state.setdefault(f"{form}_{field}", limits.objective)
+            names = list(dict.fromkeys(["", *(c.name for c in columns), *OBJECTIVES, limits.objective or ""]))
             st.selectbox(
                 "Among several that pass, choose by",
                 names,
-                None,
-                key=f"{form}_{field}",
-                placeholder="Nothing",
+                names.index(limits.objective or ""),
+                lambda name: name or "Nothing",
+                f"{form}_objective",
             )
         with st.container(horizontal=True):
             st.form_submit_button("Save", type="primary", on_click=save, args=(typed, "saved"))
@@ -106,6 +101,14 @@ def show_thresholds(
     st.file_uploader("Or load a gate.toml", "toml", key=f"{form}_file", on_change=load, max_upload_size=1)
     if outcome == "file" and saved:
         _offer_file(saved, limits)
+
+
+def _number(text: str, label: str) -> float | None:
+    if not text.strip():
+        return None
+    if not re.fullmatch(r"-?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?", text.strip()) or len(text) > _MAX_DIGITS:
+        raise SamepageError(f"“{label}” takes a number such as 0.9, not “{text[:_MAX_DIGITS]}”.")
+    return int(number) if (number := float(text)).is_integer() else number
 
 
 @st.dialog("The gate in CI")

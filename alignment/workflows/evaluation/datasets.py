@@ -142,14 +142,14 @@ def write_previewed(store: Store, name: str, planned: Merge) -> Merge:
 
 def save_record(store: Store, name: str, old: Example | None, new: Example) -> Example:
     """Store a record that a person typed. `old` is the one that they started from, if any."""
-    if not any(value not in (None, "", [], {}) for value in new.inputs.values()):
+    is_moved = not old or old.key != new.key
+    if is_moved and all(value in (None, "", [], {}) for value in new.inputs.values()):
         raise SamepageError("A record needs a request.")
     with _writing:
         known = _existing_or_new(store, name)
         current = known.by_key.get(old.key) if old else None
         if old and not current:
             raise SamepageError("Someone has removed this record, or changed its request.")
-        is_moved = not old or old.key != new.key
         if is_moved and new.key in known.by_key:
             raise SamepageError("Another record has this request already. Edit that one.")
         new = dated(current, edited(current, old, new) if old and current else new, now_ms())
@@ -159,11 +159,11 @@ def save_record(store: Store, name: str, old: Example | None, new: Example) -> E
     return new
 
 
-def mark_records(store: Store, name: str, keys: Iterable[str], kind: RecordKind) -> Merge:
+def mark_records(store: Store, name: str, keys: Iterable[str], kind: RecordKind) -> None:
     with _writing:
         known = load_dataset(store.fresh(), name)
         marked = [Example(known.by_key[key].inputs, kind=kind) for key in keys if key in known.by_key]
-        return _write(store, known, merge(known, marked))
+        _write(store, known, merge(known, marked))
 
 
 def remove_records(store: Store, name: str, keys: Iterable[str]) -> None:

@@ -22,6 +22,7 @@ from mlflow.entities.trace_location import MlflowExperimentLocation
 from alignment.errors import SamepageError
 from alignment.labels.reader import reply_text
 from alignment.store.connection import Store
+from alignment.store.databricks import direct_new_traces
 from alignment.workflows.user_app.remote import (
     HISTORY,
     OnText,
@@ -153,6 +154,7 @@ def call_app(
             on_text(piece)
 
     store.activate()
+    direct_new_traces(store)
     destination = MlflowExperimentLocation(store.experiment_id)
     outputs = error = None
     # Without a `run_id`, even a blank one, an evaluation in another thread would claim and delete the trace.
