@@ -139,7 +139,7 @@ def versions(store: "Store", progress: Progress, name: str) -> Output:
 @click.option("--model", default=EMBEDDED_MODEL, show_default=True, help=_MODEL_HELP)
 @_address_option
 @_parameter_option
-@click.option("--guidance", default="", help="Shown to raters beside the question.")
+@click.option("--guidance", default="", help="For the experts and the judge, beside the question.")
 @with_store(create=True)
 def create(
     store: "Store",

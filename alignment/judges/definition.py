@@ -23,6 +23,9 @@ TURN_TOOLS_LINE = "Tool calls, in one list for each turn: under `tool_calls` in 
 # What an optimizer adds to the instructions follows this line, so that the next one can replace it.
 LEARNED_HEADING = "\n\n## Learned from labelled cases\n"
 
+# The experts' guidance is marked, so that an edit of it can be found and made in the judge's prompt too.
+GUIDANCE = re.compile(r"\n\n<guidance>\n(.*?)\n</guidance>", re.DOTALL)
+
 VARIABLE = re.compile(r"\{\{\s*(inputs|outputs|expectations|trace|conversation)\s*\}\}")
 _PARTS = {
     "inputs": Part.REQUEST,
@@ -117,11 +120,19 @@ def as_plain_text(text: str) -> str:
     return re.sub(r"\{(?=\{)", "{ ", text)
 
 
-def instructions_for(question: str, reads: frozenset[Part]) -> str:
-    """The instructions of a judge made from a question: one line for each part, then the question."""
+def guidance_block(guidance: str) -> str:
+    """Return the experts' guidance as it stands in a prompt. Nothing in it acts as one of our marks."""
+    text = as_plain_text(guidance.strip())
+    for mark in (LEARNED_HEADING.strip(), "</guidance>", *_PART_OF_LINE):
+        text = text.replace(mark, f"{mark[:2]} {mark[2:]}")
+    return f"\n\n<guidance>\n{text}\n</guidance>" if text else ""
+
+
+def instructions_for(question: str, reads: frozenset[Part], guidance: str = "") -> str:
+    """The instructions of a judge made from a question: a line for each part, the question, the guidance."""
     worded = dict(_LINES)
     if Part.TOOLS in reads:
         is_whole = Part.CONVERSATION in reads
         worded |= {Part.TOOLS: TURN_TOOLS_LINE} if is_whole else {Part.EXPECTATIONS: EXPECTED_CALLS_LINE}
     lines = [line for part, line in worded.items() if part in reads]
-    return "\n".join([*lines, "", as_plain_text(question.strip())])
+    return "\n".join([*lines, "", as_plain_text(question.strip())]) + guidance_block(guidance)

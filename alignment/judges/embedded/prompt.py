@@ -9,7 +9,7 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from alignment.errors import SamepageError
-from alignment.judges.definition import PASSAGES_LINE, VARIABLE
+from alignment.judges.definition import GUIDANCE, PASSAGES_LINE, VARIABLE
 from alignment.labels.case import Case
 from alignment.labels.reader import attachments_in, plain_text, reply_text
 from alignment.labels.scale import Kind, Scale, spelling
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 MAX_TOKENS = 512
 MAX_INSTRUCTION_TOKENS = 384
+MAX_GUIDANCE_TOKENS = 128  # Each of them is taken from the trace.
 
 _PASSAGES = "passages"
 _SLOT = re.compile(f"{re.escape(PASSAGES_LINE)}|{VARIABLE.pattern}")
@@ -47,6 +48,9 @@ class Template:
         self._unknown, self._end = tokenizer.encode("<unk>").ids  # Every encoding closes with the end token.
         self._control = set(tokenizer.get_added_tokens_decoder())
         self._gap = self._encode("...")
+        marked = GUIDANCE.search(instructions)
+        guidance = marked[1] if marked and not _SLOT.search(marked[1]) else ""
+        instructions = GUIDANCE.sub("", instructions, count=1) if guidance else instructions
         ask, self.answer_tokens = self._ask(instructions, scale)
         pieces = _SLOT.split(instructions)
         self._slots = [name or _PASSAGES for name in pieces[1::2]]
@@ -68,7 +72,22 @@ class Template:
                 f"The embedded model reads {MAX_TOKENS} tokens, and these instructions and their scale take "
                 f"{length}. Shorten them to {MAX_INSTRUCTION_TOKENS} (about 250 words), or use another model."
             )
-        self._room = MAX_TOKENS - length - 1
+        told, is_whole = self._fitting(guidance, min(MAX_GUIDANCE_TOKENS, MAX_INSTRUCTION_TOKENS - length))
+        self._fixed[0] = told + self._fixed[0]  # The question stays last, next to the answer.
+        self._cut = [] if is_whole else ["guidance"]
+        self._room = MAX_TOKENS - length - len(told) - 1
+
+    def _fitting(self, guidance: str, room: int) -> tuple[list[int], bool]:
+        """The guidance's first sentences that fit, and whether that is all of it."""
+        if not guidance or _is_unreadable(guidance):
+            return [], not guidance
+        tokens: list[int] = []
+        for sentence in _SENTENCE_END.split(f"Guidance: {' '.join(guidance.split())}"):
+            more = self._encode(sentence)
+            if len(tokens) + len(more) > room:
+                return tokens or more[:room], False
+            tokens += more
+        return tokens, True
 
     def fill(self, case: Case) -> Prompt:
         """Raises `SamepageError` for a case that the model cannot read."""
@@ -80,7 +99,7 @@ class Template:
             if slot != _PASSAGES
             for token in chain(*sentences)
         }
-        tokens, cut = list(self._fixed[0]), []
+        tokens, cut = list(self._fixed[0]), list(self._cut)
         for slot, sentences, share, after in zip(self._slots, parts, shares, self._fixed[1:], strict=True):
             part = list(chain(*sentences))
             if len(part) > share:

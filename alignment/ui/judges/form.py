@@ -63,7 +63,10 @@ def show_new_judge_form(store: Store, waiting: JudgeState | None) -> None:
             **_kept("question"),
         )
         guidance = st.text_area(
-            "Guidance for your experts (optional)", max_chars=MAX_GUIDANCE_CHARS, **_kept("guidance")
+            "Guidance (optional)",
+            max_chars=MAX_GUIDANCE_CHARS,
+            help="Your experts and the judge both get it. The embedded model reads its first 90 words or so.",
+            **_kept("guidance"),
         )
     with right:
         reads = st.pills(

@@ -1,0 +1,68 @@
+"""The rubric in a judge's prompt: the question and the guidance that its experts are given."""
+
+import re
+from dataclasses import replace
+
+from alignment.judges.builtins import BUILTINS
+from alignment.judges.definition import (
+    GUIDANCE,
+    LEARNED_HEADING,
+    VARIABLE,
+    Definition,
+    as_plain_text,
+    guidance_block,
+)
+from alignment.judges.restating import guidance_of, restated
+from alignment.labels.question import Question
+
+_BUILTIN_GUIDANCE = re.compile(r"\nThe guidelines:(?:\n- .*)+")  # As `guidance_of` writes it.
+
+
+def rubric_gaps(definition: Definition, question: Question) -> tuple[str, ...]:
+    """Name what the judge is not told as its experts are: "question", "guidance", both or neither."""
+    if not question.version:  # Nobody wrote it: it follows from the judge.
+        return ()
+    definition = restated(definition)
+    own = definition.instructions.partition(LEARNED_HEADING)[0]
+    told = {
+        "question": _with_question(own, definition, question.text),
+        "guidance": _with_guidance(own, question.guidance),
+    }
+    return tuple(part for part, text in told.items() if text != own)
+
+
+def with_rubric(definition: Definition, question: Question) -> Definition:
+    """Return the judge with the experts' question and guidance in place of its own. All else stays."""
+    if not rubric_gaps(definition, question):
+        return definition
+    base = restated(definition)
+    own, heading, learned = base.instructions.partition(LEARNED_HEADING)
+    if (given := guidance_of(definition)) and given != question.guidance:
+        own = own.replace(f"\n{given}", "")
+    own = _with_guidance(_with_question(own, base, question.text), question.guidance)
+    return replace(base, instructions=own + heading + learned, description=question.text.strip())
+
+
+def _with_question(own: str, definition: Definition, question: str) -> str:
+    """A judge's description is the question that it was last given."""
+    new, old = (as_plain_text(text.strip()) for text in (question, definition.description or ""))
+    block = GUIDANCE.search(own)
+    before, after = (own[: block.start()], own[block.start() :]) if block else (own, "")
+    if old and (found := _as_lines(old, before)):
+        return before[: found.start()] + new + before[found.end() :] + after
+    is_builtins = new == old and any(each.question == old for each in BUILTINS.values())
+    if is_builtins or new in VARIABLE.sub("", GUIDANCE.sub("", own)):
+        return own
+    return f"{before.rstrip()}\n\n{new}{after}"
+
+
+def _with_guidance(own: str, guidance: str) -> str:
+    if GUIDANCE.search(own):
+        return GUIDANCE.sub(lambda _: guidance_block(guidance), own)
+    if guidance.strip() and _as_lines(as_plain_text(guidance.strip()), own):
+        return own
+    return _BUILTIN_GUIDANCE.sub("", own) + guidance_block(guidance) if guidance.strip() else own
+
+
+def _as_lines(text: str, within: str) -> re.Match[str] | None:
+    return re.search(f"^{re.escape(text)}$", within, re.MULTILINE)
