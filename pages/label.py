@@ -8,9 +8,10 @@ from alignment.ui.rater import require_rater
 from alignment.ui.session import choice, choose, current_store, judge_header
 from alignment.ui.sign_in import require_person
 from alignment.ui.text import plain
+from alignment.workflows.desk.lists import open_lists
 from alignment.workflows.desk.queue import Assignment
 from alignment.workflows.desk.sessions import session_due, sessions_of
-from alignment.workflows.judging.judges import find_judge, judge_names
+from alignment.workflows.judging.judges import NO_JUDGE, JudgeState, find_judge, judge_names
 
 store, rater = current_store(), require_rater("Label", "labeling")
 
@@ -53,10 +54,20 @@ def session_header(sessions: list[LabelingSession]) -> LabelingSession:
     return by_id[str(chosen)]
 
 
+def judges_asked(session: LabelingSession | None) -> list[JudgeState]:
+    if session:
+        return [find_judge(store, name) for name in session.plan.judges]
+    is_wanted = "notes" in st.query_params or not (judge_names(store) or choice("judge"))
+    if is_wanted and open_lists(store, NO_JUDGE.name):
+        st.title("Label", anchor=False)
+        return [NO_JUDGE]
+    return [judge_header("Label")]
+
+
 newest = newest_session()
 sessions = sessions_offered(newest)
 with st.container(key="choice" if len(sessions or judge_names(store)) > 1 else "no_choice"):
     session = session_header(sessions) if sessions else None
-    judges = [find_judge(store, name) for name in session.plan.judges] if session else [judge_header("Label")]
+    judges = judges_asked(session)
 assignment = Assignment(store, rater, tuple(judges), session)
 show_card(assignment, has_new_work=lambda: newest_session() != newest)

@@ -20,6 +20,7 @@ class FlagKind(StrEnum):
     FROM_ALERT = "from_alert"  # Written up to 0.2.0. An alert now sends a list.
     VERDICT_OPENED = "verdict_opened"
     JUDGE_WRONG = "judge_wrong"  # A meeting's note, for the next alignment.
+    EXAMPLE = "example"  # Pinned: every rater can read the trace and how it was settled.
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,11 @@ def current_flags(trace: Listing, judge: str, *kinds: FlagKind) -> list[Flag]:
 
 def is_flag(note: Note, judge: str, *kinds: FlagKind) -> bool:
     return note.name == FLAG_NAME and note.metadata.get(FLAGGED_JUDGE) == judge and note.value in kinds
+
+
+def is_example(trace: Listing) -> bool:
+    """Whether the trace is pinned, for any judge."""
+    return any(n.valid and n.name == FLAG_NAME and n.value == FlagKind.EXAMPLE for n in trace.notes)
 
 
 def notes_by(trace: Listing, rater: str) -> list[Note]:

@@ -29,6 +29,15 @@ class Origin(StrEnum):
     ALERT = "alert"
     CHAT = "chat"
     SETTLE = "settle"  # Drawn by chance, but mostly from where two judges differ.
+    PICKED = "picked"  # An owner chose it on the Traces screen.
+    VARIED = "varied"  # Chosen for being unlike the others, for the open question.
+    NOTED = "noted"  # A note on the open question, confirmed as a judge's failure.
+
+
+# A held-out trace that was first labelled for one of these reasons is no part of a random draw.
+PICKED_ORIGINS = frozenset(
+    {Origin.ALERT, Origin.CHAT, Origin.SETTLE, Origin.PICKED, Origin.VARIED, Origin.NOTED}
+)
 
 
 def seconds_taken(metadata: Mapping[str, str]) -> float | None:

@@ -18,7 +18,7 @@ def _read(*names: str) -> str:
 
 _HTML = _read("card.html")
 _CSS = TRACE_CSS + _read("card.css")
-_JS = TRACE_JS + _read("outbox.js", "hand.js", "draw.js", "mine.js", "card.js")
+_JS = TRACE_JS + _read("outbox.js", "hand.js", "draw.js", "mine.js", "settled.js", "card.js")
 _PAGE_CSS = f"<style>{_read('page.css')}</style>"
 
 

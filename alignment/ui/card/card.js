@@ -7,6 +7,7 @@ const KEYS = {
   a: "focusOptions",
   d: "discuss",
   e: "expect",
+  g: "settled",
   k: "keepReason",
   m: "mine",
   n: "note",
@@ -73,6 +74,10 @@ class Card {
     return this.#questions[this.#ask.question].options;
   }
 
+  get #isOpenQuestion() {
+    return Boolean(this.#card) && this.#questions[this.#ask.question].open;
+  }
+
   /* A press counts only for a question that has reached the screen. */
   get #canAnswer() {
     return Boolean(this.#card) && this.#isPainted;
@@ -81,7 +86,10 @@ class Card {
   #actions = {
     choose: (place) => {
       const option = this.#canAnswer && this.#options[place];
-      if (option) this.#answer("label", option.value, option.caption);
+      if (!option) return;
+      const needsWords = option.negative && this.#isOpenQuestion && !this.#ui.note.value.trim();
+      if (needsWords) this.#ui.note.focus();
+      else this.#answer("label", option.value, option.caption);
     },
     key: (digit) => {
       if (this.#card) this.#actions.choose(this.#options.findIndex((option) => option.key === digit));
@@ -150,6 +158,12 @@ class Card {
     mine: () => {
       this.#ui.mine.showModal();
       this.#actions.minePage(0);
+    },
+    settled: () => {
+      setText(this.#ui.settledText, "Loading…");
+      this.#ui.settledRows.replaceChildren();
+      this.#ui.settled.showModal();
+      this.#hand.wish({ settled: true });
     },
     minePage: (start) => this.#wish({ mine: Number(start) }),
     reopen: (place) => this.#wish({ reopen: this.#mine.rows[place].trace }),
@@ -261,7 +275,11 @@ class Card {
     this.#hand.wish(wish);
   }
 
-  #heard({ mine, reopened, failed }) {
+  #heard({ mine, reopened, settled, failed }) {
+    if (this.#ui.settled.open) {
+      if (settled) drawSettled(this.#ui, settled, this.#questions);
+      if (failed) setText(this.#ui.settledText, failed);
+    }
     if (this.#ui.mine.open) {
       if (mine) drawMine(this.#ui, (this.#mine = mine), this.#questions);
       if (failed) setText(this.#ui.mineText, failed);
@@ -326,6 +344,9 @@ class Card {
     if (target === ui.note || target === ui.why || target === ui.number) {
       const isDone = event.key === "Enter" && !event.shiftKey && target !== ui.number;
       if (isDone || event.key === "Escape") (claim(), this.#rest());
+      if (isDone && target === ui.note && this.#isOpenQuestion && ui.note.value.trim()) {
+        this.#act("choose", this.#options.findIndex((option) => option.negative));
+      }
       return;
     }
     const isBusy = this.#root.querySelector("dialog[open]") ?? document.querySelector('[role="dialog"], [role="listbox"]');

@@ -34,6 +34,11 @@ function drawTop(ui, hand) {
   const count = `${hand.done.toLocaleString()} of ${target.toLocaleString()}${session?.weekly ? " this week" : ""}`;
   setText(ui.count, hand.cards[0]?.extra ? `${count} · extra` : count);
 
+  const { examples, disputes } = hand.server;
+  const settled = [examples && plural(examples, "example"), disputes && `${disputes} of yours settled`].filter(Boolean);
+  ui.settledButton.hidden = !settled.length;
+  fill(ui.settledButton, settled, () => keyed("G", settled.join(", ")));
+
   const waiting = hand.outbox.waiting().length;
   const refused = hand.outbox.refused();
   const slow = hand.outbox.isStuck && "The store is not answering.";
@@ -83,6 +88,8 @@ function drawQuestion(ui, card, questions) {
   setText(ui.question, question.text);
   ui.guidance.hidden = !question.guidance;
   setText(ui.guidanceText, question.guidance);
+  setText(ui.noteTitle, question.open ? "What is wrong?" : "Your reason");
+  setText(ui.noteHint, question.open ? "Enter saves it" : "optional");
 
   ui.steps.hidden = card.asks.length < 2;
   fill(ui.steps, [card.at, card.asks.map((each) => [each.question, each.answer?.caption])], () => [

@@ -6,16 +6,18 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from alignment.labels.flags import FLAG_NAME
+from alignment.labels.open_question import OPEN_QUESTION, every_part
 from alignment.labels.question import Question
 from alignment.labels.reader import preview
 from alignment.labels.records import Note
 from alignment.labels.scale import Kind, Scale, as_number
 from alignment.ui.trace_view import trace_html
+from alignment.workflows.desk.calibration import SettledCase
 from alignment.workflows.desk.dealing import MAX_AHEAD, Desk
 from alignment.workflows.desk.labeling import MAX_TEXT_CHARS
 from alignment.workflows.desk.outbox import Entry, Token, trouble_with
 from alignment.workflows.desk.queue import Assignment
-from alignment.workflows.desk.sheets import Sheet, own_answers, reopened_sheet
+from alignment.workflows.desk.sheets import Sheet, cases_shown, own_answers, reopened_sheet
 
 Json = dict[str, Any]
 
@@ -36,6 +38,7 @@ class Message(BaseModel):
     skipped: Annotated[list[Token], Field(max_length=MAX_SKIPPED)]
     mine: Annotated[int, Field(ge=0)] | None = None
     reopen: Token | None = None
+    settled: bool = False
 
 
 def reply_to(desk: Desk, raw: object) -> Json:
@@ -54,7 +57,7 @@ def reply_to(desk: Desk, raw: object) -> Json:
     outcomes = {**desk.outbox.outcomes, **refused}
     reply = _state(desk, set(message.have)) | {"to": message.id, "outcomes": outcomes}
     try:
-        return reply | _asked_for(desk.assignment, message)
+        return reply | _asked_for(desk, message)
     except Exception as error:  # noqa: BLE001  An error in place of the card would hide unsaved answers.
         return reply | {"failed": trouble_with(error)}
 
@@ -78,6 +81,8 @@ def _state(desk: Desk, have: set[str]) -> Json:
         "order": list(hand),
         "cards": cards,
         "dealing": is_dealing,
+        "examples": sum(case.is_pinned for case in _settled(desk)),
+        "disputes": sum(not case.is_pinned for case in _settled(desk)),
         "done": desk.done,
         "goal": desk.goal,
         "saveTrouble": desk.outbox.trouble,
@@ -85,7 +90,30 @@ def _state(desk: Desk, have: set[str]) -> Json:
     }
 
 
-def _asked_for(assignment: Assignment, message: Message) -> Json:
+def _settled(desk: Desk) -> list[SettledCase]:
+    """None that the rater is about to be asked, for any judge."""
+    hand, asked = desk.hand, desk.assignment.asked
+    return [case for case in desk.settled if case.trace.trace_id not in hand and case.judge in asked]
+
+
+def _settled_case(assignment: Assignment, settled: SettledCase) -> Json:
+    judge = assignment.asked[settled.judge]
+    *earlier, case = cases_shown(assignment.store, settled.trace, judge.reads, judge.name)
+    return {
+        "question": judge.name,
+        "pinned": settled.is_pinned,
+        "answer": judge.scale.caption(settled.adjudication.value),
+        "reason": settled.adjudication.rationale,
+        "own": settled.own and judge.scale.caption(settled.own.value),
+        "preview": preview(case),
+        "html": trace_html(case, judge.reads, earlier),
+    }
+
+
+def _asked_for(desk: Desk, message: Message) -> Json:
+    assignment = desk.assignment
+    if message.settled:
+        return {"settled": [_settled_case(assignment, case) for case in _settled(desk)]}
     if message.reopen:
         sheet = reopened_sheet(assignment, message.reopen)
         return {"reopened": _card(assignment, sheet)} if sheet else {"failed": "You have no answer there."}
@@ -127,6 +155,7 @@ def _question(question: Question) -> Json:
             for each, key in zip_longest(scale.values, keys)
         ],
         "typed": not keys,
+        "open": question == OPEN_QUESTION,
         "low": scale.low,
         "high": scale.high,
     }
@@ -134,9 +163,12 @@ def _question(question: Question) -> Json:
 
 def _card(assignment: Assignment, sheet: Sheet) -> Json:
     judges = [ask.judge for ask in sheet.asks]
+    reads = assignment.parts_read(judges)
+    if OPEN_QUESTION.judge in judges:
+        reads = every_part(sheet.case)
     return {
         "trace": sheet.trace_id,
-        "html": trace_html(sheet.case, assignment.parts_read(judges), sheet.earlier),
+        "html": trace_html(sheet.case, reads, sheet.earlier),
         "extra": not assignment.counts(judges[0], None if sheet.is_listed else assignment.session_id),
         "preview": preview(sheet.case),
         "expectations": dict(sheet.expectations),

@@ -17,6 +17,7 @@ from alignment.labels.provenance import Origin
 from alignment.labels.teach_order import BATCH
 from alignment.store import index
 from alignment.store.connection import Store
+from alignment.workflows.desk.calibration import SettledCase, settled_cases
 from alignment.workflows.desk.labeling import answered_traces
 from alignment.workflows.desk.lists import TraceList, open_lists
 from alignment.workflows.desk.outbox import Entry, Outbox, asked_here, trouble_with
@@ -68,6 +69,7 @@ class Desk:
         self.hand: dict[str, Sheet] = {}
         self.skipped: set[str] = set()
         self.trouble: str | None = None
+        self.settled: Sequence[SettledCase] = ()
         self._done: set[str] = set()
         self._heard: dict[tuple[str, str], _Heard] = {}  # By trace and judge, until a deal has seen it.
         self._lists: list[TraceList] = []
@@ -179,6 +181,8 @@ class Desk:
         if not (is_early and self._deal_once(assignment, opening=True)):
             index.whole(assignment.store)
             self._deal_once(assignment, opening=False)
+        store, rater, judges = assignment.store, assignment.rater, self.assignment.asked.values()
+        self.settled = [case for judge in judges for case in settled_cases(store, judge, rater)]
 
     def _deal_once(self, assignment: Assignment, *, opening: bool) -> bool:
         """Whether it found any traces."""

@@ -130,6 +130,14 @@ def adjudicate(
         return _replace(store, judge, trace, _standing(earlier), note)
 
 
+def withdraw_adjudication(store: Store, judge: JudgeState, trace_id: str, by: str) -> None:
+    """Take back how this person settled the trace."""
+    with opened(store, trace_id) as trace:
+        earlier = (n for n in notes_by(trace, by) if n.name == judge.name and ADJUDICATION in n.metadata)
+        if standing := _standing(earlier):
+            _replace(store, judge, trace, standing, _flag(judge, FlagKind.WITHDRAWN, by, "", None))
+
+
 def save_expectation(
     store: Store,
     judge: JudgeState,

@@ -11,8 +11,9 @@ from alignment.clock import now_ms
 from alignment.errors import SamepageError
 from alignment.labels.case import Part
 from alignment.labels.digest import digest
-from alignment.labels.flags import notes_by
+from alignment.labels.flags import is_example, notes_by
 from alignment.labels.label import rater_key
+from alignment.labels.open_question import quotes_another_rater
 from alignment.labels.provenance import Origin
 from alignment.labels.queue import (
     Pick,
@@ -37,7 +38,7 @@ from alignment.workflows.desk.lists import open_lists, unanswered_ids, waiting_t
 from alignment.workflows.desk.queue_cases import recent_cases
 from alignment.workflows.desk.queue_teach import teach_order
 from alignment.workflows.desk.sessions import chosen_among, mentions, store_filter
-from alignment.workflows.judging.judges import JudgeState, find_judge
+from alignment.workflows.judging.judges import NO_JUDGE, JudgeState, find_judge
 
 _CHUNK = 250
 _NEWEST_A_PICK = 4
@@ -72,6 +73,8 @@ class Assignment:
 
     def is_blind(self, judge: str, trace: Listing) -> bool:
         """Whether the rater can be shown what the judge reads, without another rater's words."""
+        if is_example(trace) or quotes_another_rater(self.asked[judge].question.guidance, trace, self.rater):
+            return False
         authors = suggested_by(trace.notes) if Part.EXPECTATIONS in self.asked[judge].reads else ()
         return all(rater_key(author) == rater_key(self.rater) for author in authors)
 
@@ -161,7 +164,8 @@ def deal_own(
     This rater's `kept` traces will count towards the target. An `opening` deal does not wait for the list
     of all traces. It has only teach traces, since a held-out one must be drawn from them all.
     """
-    if assignment.session and not assignment.session.is_open:
+    is_closed = assignment.session and not assignment.session.is_open
+    if is_closed or NO_JUDGE in assignment.judges:  # The open question's traces all come from its list.
         count = 0
     store, deal_from = assignment.store, partial(_deal, assignment, count, holders, passed, kept)
     if opening:
