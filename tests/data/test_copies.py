@@ -1,5 +1,8 @@
 """An export, imported elsewhere, gives the figures and the attachments of its source."""
 
+import json
+from dataclasses import replace
+
 import mlflow
 import pytest
 from mlflow.tracing.attachments import Attachment
@@ -12,6 +15,7 @@ from alignment.store import index
 from alignment.store.new_traces import NewTrace, trace_id_for, write_traces
 from alignment.store.trace_files import download_attachments
 from alignment.store.traces import load_cases, load_traces
+from alignment.workflows.data.exporting import export_bytes
 from tests.data.test_exporting import copied, empty, everything, labelled
 from tests.review.test_agreement import JUDGE, aligned
 
@@ -56,6 +60,12 @@ def test_our_own_spreadsheets_import(labelled, tmp_path, name):
     assert not alignment.agreement(copy, "q", score=False).counted  # Its one verdict was taught.
     assert alignment.import_file(labelled, path).run_id is None
     assert alignment.import_file(copy, path).run_id is None
+
+
+def test_chosen_traces_are_exported_with_only_the_notes_that_they_carry(labelled):
+    chosen = [replace(index.listings(labelled)[0], notes=())]
+    [line] = map(json.loads, export_bytes(labelled, "jsonl", "q", chosen).splitlines())
+    assert (line["trace_id"], line["notes"], line["consensus"]) == (chosen[0].trace_id, [], {})
 
 
 def test_text_that_excel_cut_makes_no_trace(store, tmp_path):

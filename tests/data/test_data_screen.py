@@ -18,7 +18,12 @@ q2;a2;NO;meh;yes
 
 
 def pick(page, label, option):
-    page.get_by_role("combobox", name=label).click()
+    # A redraw, or scrolling, closes an open list.
+    expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached(**WAIT)
+    box = page.get_by_role("combobox", name=label)
+    box.scroll_into_view_if_needed()
+    box.click()
+    box.fill(option)
     page.get_by_role("option", name=option, exact=True).click()
 
 

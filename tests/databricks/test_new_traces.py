@@ -6,16 +6,12 @@ from mlflow.exceptions import MlflowException
 import alignment
 from alignment.store import databricks, index
 from alignment.store.traces import load_cases
-from tests.support.new_trace_routes import SPANS_TABLE_TAG
-from tests.support.workspace_server import TABLES
 
 SHEET = "question,answer,context,label,session\nq1,a1,p1,yes,s\nq2,a2,p2,no,s\n"
 
 
 def test_an_import_makes_traces_finishes_after_a_fault_and_is_undone(workspace, either, tmp_path):
     in_tables = bool(databricks.trace_tables(either))
-    if in_tables:
-        either.client.set_experiment_tag(either.experiment_id, SPANS_TABLE_TAG, f"{TABLES}_otel_spans")
     (path := tmp_path / "a.csv").write_text(SHEET)
     workspace.refuse("otel|data-upload", "PERMISSION_DENIED", times=1)
     with pytest.raises(MlflowException):

@@ -7,8 +7,6 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from tests.support.workspace_server import Refusal, route
 
-SPANS_TABLE_TAG = "mlflow.experiment.databricksTraceSpanStorageTable"
-
 
 def _keep(server, experiment, info):
     if info["trace_id"] in server.traces[experiment]:

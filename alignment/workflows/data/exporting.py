@@ -82,19 +82,31 @@ def export(
     return done
 
 
-def export_bytes(store: Store, extension: str, judge: str | None = None) -> bytes:
+def export_bytes(
+    store: Store, extension: str, judge: str | None = None, only: Sequence[Listing] | None = None
+) -> bytes:
+    """Return the file for a download. `only` chooses the traces, each with just the notes that it has."""
     file = io.BytesIO()
-    _write(store, file, Path(f"traces.{extension}"), judge, silent)
+    _write(store, file, Path(f"traces.{extension}"), judge, silent, only)
     return file.getvalue()
 
 
-def _write(store: Store, file: IO[bytes], path: Path, judge: str | None, progress: Progress) -> Exported:
+def _write(
+    store: Store,
+    file: IO[bytes],
+    path: Path,
+    judge: str | None,
+    progress: Progress,
+    only: Sequence[Listing] | None = None,
+) -> Exported:
     store, extension = store.read_once(), path.suffix.lower().removeprefix(".")
     progress("Reading labels", 0, 0)
     if judge:
         find_judge(store, judge)  # It names the cause if there is no such judge.
-    found = {trace.trace_id: trace for trace in index.listings(store, judge)}
-    if judge and Part.CONVERSATION in find_judge(store, judge).reads:  # Its answers are about all the turns.
+    found = {trace.trace_id: trace for trace in (index.listings(store, judge) if only is None else only)}
+    if (
+        only is None and judge and Part.CONVERSATION in find_judge(store, judge).reads
+    ):  # Its answers are about all the turns.
         conversations = {trace.conversation for trace in found.values() if trace.conversation}
         found |= {turn.trace_id: turn for turn in list_turns(store, conversations)}
     traces = sorted(found.values(), key=lambda trace: (trace.time_ms, trace.trace_id))
