@@ -12,10 +12,13 @@ from alignment.judges.definition import (
     as_plain_text,
     guidance_block,
 )
-from alignment.judges.restating import guidance_of, restated
+from alignment.judges.restating import restated
 from alignment.labels.question import Question
 
-_BUILTIN_GUIDANCE = re.compile(r"\nThe guidelines:(?:\n- .*)+")  # As `guidance_of` writes it.
+_BUILTIN_QUESTIONS = {each.question for each in BUILTINS.values()}
+# A built-in's guidelines, as `guidance_of` lists them and as MLflow's judge of conversations does.
+_LISTED = re.compile(r"\nThe guidelines:(?:\n- .*)+")
+_TAGGED = re.compile(r"\n\n<guidelines>\n<guideline>(.*)</guideline>\n</guidelines>", re.DOTALL)
 
 
 def rubric_gaps(definition: Definition, question: Question) -> tuple[str, ...]:
@@ -26,7 +29,7 @@ def rubric_gaps(definition: Definition, question: Question) -> tuple[str, ...]:
     own = definition.instructions.partition(LEARNED_HEADING)[0]
     told = {
         "question": _with_question(own, definition, question.text),
-        "guidance": _with_guidance(own, question.guidance),
+        "guidance": _with_guidance(own, definition, question.guidance),
     }
     return tuple(part for part, text in told.items() if text != own)
 
@@ -37,9 +40,7 @@ def with_rubric(definition: Definition, question: Question) -> Definition:
         return definition
     base = restated(definition)
     own, heading, learned = base.instructions.partition(LEARNED_HEADING)
-    if (given := guidance_of(definition)) and given != question.guidance:
-        own = own.replace(f"\n{given}", "")
-    own = _with_guidance(_with_question(own, base, question.text), question.guidance)
+    own = _with_guidance(_with_question(own, base, question.text), base, question.guidance)
     return replace(base, instructions=own + heading + learned, description=question.text.strip())
 
 
@@ -50,18 +51,21 @@ def _with_question(own: str, definition: Definition, question: str) -> str:
     before, after = (own[: block.start()], own[block.start() :]) if block else (own, "")
     if old and (found := _as_lines(old, before)):
         return before[: found.start()] + new + before[found.end() :] + after
-    is_builtins = new == old and any(each.question == old for each in BUILTINS.values())
-    if is_builtins or new in VARIABLE.sub("", GUIDANCE.sub("", own)):
+    if (new == old and old in _BUILTIN_QUESTIONS) or new in VARIABLE.sub("", GUIDANCE.sub("", own)):
         return own
     return f"{before.rstrip()}\n\n{new}{after}"
 
 
-def _with_guidance(own: str, guidance: str) -> str:
+def _with_guidance(own: str, definition: Definition, guidance: str) -> str:
     if GUIDANCE.search(own):
         return GUIDANCE.sub(lambda _: guidance_block(guidance), own)
-    if guidance.strip() and _as_lines(as_plain_text(guidance.strip()), own):
-        return own
-    return _BUILTIN_GUIDANCE.sub("", own) + guidance_block(guidance) if guidance.strip() else own
+    text, is_builtins = as_plain_text(guidance.strip()), definition.description in _BUILTIN_QUESTIONS
+    if is_builtins and (tagged := _TAGGED.search(own)):
+        listed = "\n- ".join(["The guidelines:", *tagged[1].split("</guideline>\n<guideline>")])
+        return own if listed == text else own.replace(tagged[0], guidance_block(guidance))
+    if is_builtins and (found := _LISTED.search(own)) and not text.startswith(found[0].strip()):
+        return own.replace(found[0], "") + guidance_block(guidance)
+    return own if _as_lines(text, own) else own + guidance_block(guidance)
 
 
 def _as_lines(text: str, within: str) -> re.Match[str] | None:

@@ -12,6 +12,7 @@ from alignment.judges.builtins import BUILTINS
 from alignment.judges.convert import builtin_definition, scale_of, value_type_of
 from alignment.judges.definition import (
     EMBEDDED_MODEL,
+    GUIDANCE,
     LEARNED_HEADING,
     Definition,
     as_plain_text,
@@ -173,7 +174,7 @@ def draft_judge(
         )
     asked = checked_question(Question(name, question.strip(), scale, guidance.strip()))
     uri, routing = choose_model(model, address)
-    instructions = instructions_for(asked.text, frozenset(map(Part, reads)))
+    instructions = instructions_for(asked.text, frozenset(map(Part, reads)), asked.guidance)
     definition = Definition(name, instructions, uri, value_type_of(scale), routing, asked.text)
     definition = with_parameters(definition, parameters)
     check_runnable(definition, scale)
@@ -226,7 +227,7 @@ def live_version(store: Store, name: JudgeOrName) -> Version:
 
 
 def edit_question(store: Store, judge: JudgeState, question: Question) -> Question:
-    """Change what raters read. The judge's prompt stays as it is."""
+    """Change what raters read. The judge's prompt follows only through a candidate."""
     return save_question(store, checked_question(question, judge.live.definition if judge.live else None))
 
 
@@ -292,7 +293,7 @@ def _scale_in_use(store: Store, name: str, live: Version | None) -> Scale | None
 
 def _stated_range(definition: Definition, answers: Sequence[object]) -> Scale | None:
     """The one range that the instructions name, such as "1 to 5". Raters may not have used all of it yet."""
-    found = set(_RANGE.findall(definition.instructions.partition(LEARNED_HEADING)[0]))
+    found = set(_RANGE.findall(GUIDANCE.sub("", definition.instructions.partition(LEARNED_HEADING)[0])))
     low, high = map(int, found.pop()) if len(found) == 1 else (0, 0)
     if definition.value_type is float and low == 0 < high:  # "2 to 3 sentences" does not start at 0.
         scale = Scale.number(low, high)
