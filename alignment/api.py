@@ -16,6 +16,7 @@ from alignment.workflows.doctor import doctor
 from alignment.workflows.evaluation.comparing import compare_runs
 from alignment.workflows.evaluation.datasets import (
     add_to_dataset,
+    delete_dataset,
     export_dataset,
     import_dataset,
     load_dataset,
@@ -25,7 +26,7 @@ from alignment.workflows.evaluation.gate import gate
 from alignment.workflows.evaluation.plan import Traces
 from alignment.workflows.evaluation.results import load_evaluation
 from alignment.workflows.evaluation.running import evaluate
-from alignment.workflows.judging.changing import change_model, give_scale
+from alignment.workflows.judging.changing import change_model, give_scale, restore_version
 from alignment.workflows.judging.judges import create_judge, draft_builtin, draft_judge, find_judge
 from alignment.workflows.judging.moving import export_judge, import_judge
 from alignment.workflows.judging.noise import measure_noise
@@ -36,6 +37,8 @@ from alignment.workflows.monitoring.alerts import open_alerts
 from alignment.workflows.monitoring.passes import check_monitor
 from alignment.workflows.monitoring.settings import start_monitor, stop_monitor
 from alignment.workflows.review.figures import agreement
+from alignment.workflows.review.settling import settle
+from alignment.workflows.review.settling_cost import forecast_settle
 from alignment.workflows.review.tolerance import set_tolerable_rate
 from alignment.workflows.standing import standings
 from alignment.workflows.teaching.adopting import adopt, decline, roll_back
@@ -48,8 +51,10 @@ from alignment.workflows.teaching.forecasting import (
     forecast_alignment,
     forecast_curve,
     forecast_edit,
+    forecast_score,
     forecast_several,
 )
+from alignment.workflows.teaching.margin import set_margin
 from alignment.workflows.teaching.prompts import contradictions, read_prompt
 from alignment.workflows.teaching.readiness import copy_labels, readiness
 
@@ -79,6 +84,7 @@ __all__ = [
     "copy_labels",
     "create_judge",
     "decline",
+    "delete_dataset",
     "doctor",
     "draft_builtin",
     "draft_judge",
@@ -91,6 +97,8 @@ __all__ = [
     "forecast_alignment",
     "forecast_curve",
     "forecast_edit",
+    "forecast_score",
+    "forecast_settle",
     "forecast_several",
     "gate",
     "give_scale",
@@ -107,11 +115,14 @@ __all__ = [
     "read_prompt",
     "readiness",
     "report",
+    "restore_version",
     "roll_back",
     "save_label",
     "score",
     "scorer",
+    "set_margin",
     "set_tolerable_rate",
+    "settle",
     "standings",
     "start_monitor",
     "start_session",

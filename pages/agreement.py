@@ -12,6 +12,7 @@ from alignment.ui.review.deciding import show_decision
 from alignment.ui.review.details import show_details
 from alignment.ui.review.downloads import offer_report
 from alignment.ui.review.drawing import add_styles, show_finding, show_overview, show_subject
+from alignment.ui.review.settling import show_settling
 from alignment.ui.session import current_store, judge_header
 from alignment.workflows.judging.judges import evidence_for
 from alignment.workflows.judging.scoring import score
@@ -95,11 +96,11 @@ def offer_scoring(review: Review) -> None:
                 if review.newer
                 else f"Try the {len(unscored):,} without a verdict again",
                 ("later", store, run_id),
-                lambda progress: score_later(store, run_id, unscored, progress),
+                lambda progress: score_later(
+                    store, run_id, unscored, progress, stopped_cap(store, judge.name)
+                ),
                 primary=bool(review.newer),
             )
-        if review.is_retired and not review.newer:
-            screens.link("label", "Label a fresh draw")
     elif judge.live:
         scored = {trace_id for source in sources.values() if source.is_live for trace_id in source.verdicts}
         if lacking := sum(not (row.trace_id in scored or row.error) for row in (*review.rows, *review.newer)):
@@ -126,7 +127,8 @@ with st.container(horizontal=True, vertical_alignment="center"):
     show_subject(figures)
     offer_choices(review)
     offer_report(store, judge, lambda: brief(store, judge, review))
-offer_scoring(review)
+if not (review.run_id and show_settling(store, judge, review.run_id)):
+    offer_scoring(review)
 show_overview(figures)
 
 if review.run_id:

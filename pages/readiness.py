@@ -64,6 +64,8 @@ evidence = found.evidence
 st.subheader(plain(found.headline), anchor=False)
 if evidence.is_model_labelled:
     st.caption("These counts include model-labelled traces.")
+steps = "".join(f"\n{place}. {step}" for place, step in enumerate(found.budget.steps, 1))
+st.markdown(f"**{found.budget.sentence}**\n{steps}")
 with st.container(horizontal=True):
     if found.ready:
         screens.link("align", "Go to Align")
@@ -82,7 +84,11 @@ if evidence.teach or evidence.held_out:
         )
     with right:
         st.markdown("**Which answers.** A judge needs both passes and failures.")
-        show(balance_chart(evidence), "The share of each answer on the teach and held-out sides", "balance")
+        show(
+            balance_chart(evidence, found.shares),
+            "The share of each answer on the teach and held-out sides",
+            "balance",
+        )
 
 if all(check.key != "unscored" for check in found.checks):  # Else it is shown beside its button.
     show_job(find_job(scoring_key))

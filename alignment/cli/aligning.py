@@ -3,6 +3,7 @@
 import functools
 import shlex
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -179,17 +180,63 @@ def curve(store: "Store", progress: Progress, judge: str, cap: "Cap", dry_run: b
     return Output({**vars(found), "sentence": found.sentence}, text)
 
 
+@click.command()
+@click.argument("run_id")
+@click.option(
+    "--until",
+    type=click.Choice(["better", "no-worse", "good-enough"]),
+    default="better",
+    show_default=True,
+    help="The question to settle: the finding, the margin, or the false-pass limit.",
+)
+@click.option(
+    "--margin", type=float, metavar="K", help="Set the kappa that a cheaper judge may lose. At first 0.1."
+)
+@paid
+def settle(
+    store: "Store",
+    progress: Progress,
+    run_id: str,
+    until: str,
+    margin: float | None,
+    cap: "Cap",
+    dry_run: bool,
+) -> Output:
+    """Measure alignment RUN_ID on today's labels and, while it is open, list the traces to label next."""
+    from alignment.workflows.review import settling
+    from alignment.workflows.review.settling_cost import forecast_settle
+    from alignment.workflows.teaching.alignments import finished_record
+    from alignment.workflows.teaching.margin import set_margin
+
+    if dry_run:
+        return forecast_output(forecast_settle(store, run_id, until=until), cap)
+    if margin is not None:
+        set_margin(store, finished_record(store, run_id).subject, margin)
+    found = settling.settle(store, run_id, until=until, cap=cap, progress=progress)
+    alignment = replace(found.alignment, usage=found.usage)
+    data = {
+        key: getattr(found, key)
+        for key in ("traces", "until", "outcome", "sentence", "more_labels", "pooled")
+    }
+    lines = [
+        _alignment_output(alignment).text,
+        "",
+        found.sentence,
+        *(f"  {trace_id}" for trace_id in found.traces),
+    ]
+    lines += ["Run this again when they are labelled."] * bool(found.traces)
+    return Output({**_alignment_data(alignment), **data}, "\n".join(lines))
+
+
 def forecast_output(usage: "Usage", cap: "Cap") -> Output:
     from alignment.workflows.teaching.forecasting import forecast_sentence
 
     return Output({"forecast": usage}, forecast_sentence(usage, cap))
 
 
-def _alignment_output(found: "Alignment") -> Output:
-    from alignment.stats.wording import number, percent
-
+def _alignment_data(found: "Alignment") -> dict[str, Any]:
     comparison = found.comparison
-    data = {
+    return {
         "run_id": found.run_id,
         "optimizer": found.optimizer,
         "changed": found.changed,
@@ -203,18 +250,28 @@ def _alignment_output(found: "Alignment") -> Output:
         "kappa_gain": comparison.kappa_gain,
         "finding": comparison.finding,
         "more_labels": comparison.more_labels,
+        "confidence": comparison.confidence,
+        "no_worse": comparison.no_worse,
         "usage": found.usage,
         "seen": found.seen,
         "examples": len(found.examples),
         "quotes": len(found.quotes),
         "model_labelled": found.is_model_labelled,
     }
+
+
+def _alignment_output(found: "Alignment") -> Output:
+    from alignment.stats.wording import no_worse_sentence, number, percent
+
+    comparison, data = found.comparison, _alignment_data(found)
     judges = {"original": comparison.original} | ({"aligned": comparison.aligned} if found.changed else {})
     lines = [found.headline]
     lines += [
         f"  {name:9} agreement {percent(j.accuracy)}, kappa {number(j.kappa)}, n = {j.n}"
         for name, j in judges.items()
     ]
+    if comparison.no_worse and found.candidate.model != found.original.model:
+        lines.append(no_worse_sentence(comparison.no_worse))
     if found.errors:
         lines.append(f"Left out for errors: {len(found.errors)}. The first: {found.errors[0].error}")
     lines += [found.seen_sentence] * bool(found.seen) + [f"Used {found.usage}."]
@@ -222,7 +279,9 @@ def _alignment_output(found: "Alignment") -> Output:
         held = "Its prompt holds trace text. " * bool(found.examples or found.quotes)
         reading = f"{held}To read it: samepage prompt {shlex.quote(found.judge)} --run {found.run_id}"
         lines += [found.summary, reading, f"To make it live: samepage adopt {found.run_id}"]
+        if comparison.more_labels or found.is_retired:
+            lines.append(f"To settle it on few labels: samepage settle {found.run_id}")
     return Output(data, "\n".join(lines))
 
 
-COMMANDS = (align, prompt, edit, try_several, curve)
+COMMANDS = (align, settle, prompt, edit, try_several, curve)

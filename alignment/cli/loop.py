@@ -60,10 +60,13 @@ def readiness(store: "Store", progress: Progress, judge: str, copy_from: str | N
         "checks": found.checks,
         "model_labelled": found.evidence.is_model_labelled,
         "copied": copied,
+        "budget": {**vars(found.budget), "labels": found.budget.labels},
+        "held_out_shares": found.shares[1],
     }
     counts = ", ".join(f"{value}: {count:,}" for value, count in found.counts.items())
     lines = [f"Copied {copied:,} labels."] * bool(copy_from) + [found.headline, f"Consensus: {counts}"]
     lines += [f"  {problem.status}: {problem.finding} {problem.advice}" for problem in found.problems]
+    lines += [found.budget.sentence, *(f"  {n}. {step}" for n, step in enumerate(found.budget.steps, 1))]
     return Output(data, "\n".join(lines))
 
 

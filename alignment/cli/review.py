@@ -70,7 +70,12 @@ def agreement(
         "notes": notes,
     }
     if found:
-        data |= {"against": found.original, "kappa_gain": found.kappa_gain, "finding": found.finding}
+        data |= {
+            "against": found.original,
+            "kappa_gain": found.kappa_gain,
+            "finding": found.finding,
+            "no_worse": found.no_worse,
+        }
     lines = []
     if figures.counted:
         lines += [caveats.baseline_sentence(figures), wording.raters_sentence(figures.raters)]
@@ -173,7 +178,8 @@ def reject(
     from alignment.workflows.teaching.adopting import decline
 
     minute = decline(store, run_id, Act.LABEL_MORE if label_more else Act.REJECT, by=by, why=why)
-    return Output({"decision": minute.act, "by": minute.by}, f"{CAPTIONS[minute.act]}.")
+    hint = f" To hand the experts the traces that tell most: samepage settle {run_id}" * label_more
+    return Output({"decision": minute.act, "by": minute.by}, f"{CAPTIONS[minute.act]}.{hint}")
 
 
 @click.command("roll-back")

@@ -57,7 +57,7 @@ class Variances:
 
         It stops early where the telling strata have run out, and the rest would waste the experts' time.
         """
-        have, left, chosen = self.labels.astype(float), available.copy(), []
+        have, left, chosen = self.labels.astype(float), available.copy(), list[int]()
         worth = self.shares**2 * self.within
         while len(chosen) < count and worth.any():
             gains = worth / np.maximum(have**2 + have, 1)
@@ -75,12 +75,14 @@ class Variances:
         """The further labels that divide the variance by `shrink`. `pool` counts the traces pooled so far."""
         more, pools, labels = self._growth()
         then = self._at(labels, np.maximum(pool, pools))
-        return int(more[min(np.count_nonzero(then * shrink > self._at(self.labels, pool)), len(more) - 1)])
+        return int(
+            more[min(int(np.count_nonzero(then * shrink > self._at(self.labels, pool))), len(more) - 1)]
+        )
 
     def pool_for(self, count: int) -> int:
         """The size of pool from which `count` further labels are best drawn."""
         more, pools, _ = self._growth()
-        return int(pools[min(np.count_nonzero(more < count), len(more) - 1)])
+        return int(pools[min(int(np.count_nonzero(more < count)), len(more) - 1)])
 
     def _at(self, labels: Floats | Codes, pool: Floats | float) -> Floats:
         return np.asarray(
@@ -138,5 +140,8 @@ def variances(
     sizes, centres = np.bincount(of_pairs, shares, STRATA), by_stratum(strata, weights, influence(seen))
     between = float(sizes @ (centres - sizes @ centres) ** 2)
     return Variances(
-        sizes, np.bincount(strata, minlength=STRATA), (second - first**2).round(9).clip(0), between
+        sizes.astype(float),
+        np.bincount(strata, minlength=STRATA),
+        (second - first**2).round(9).clip(0),
+        between,
     )

@@ -14,9 +14,10 @@ import numpy as np
 from alignment.errors import SamepageError
 from alignment.labels.scale import Scale, Value
 from alignment.stats.agreement import Agreement
-from alignment.stats.estimate import Codes, Floats, Rate, coded_rate, group_codes
+from alignment.stats.estimate import Floats, Rate
 from alignment.stats.raters import Ratings
 from alignment.stats.rows import is_ordered, ranks
+from alignment.stats.sample import Groups, Sample, sample_of
 
 EXPERT_EPSILON = 0.2
 MIN_TRACES = 30
@@ -64,25 +65,29 @@ def alt_test(
     scale: Scale,
     ratings: Sequence[Ratings],
     verdicts: Sequence[Value],
-    groups: Sequence[str],
+    groups: Groups,
     epsilon: float = EXPERT_EPSILON,
 ) -> AltTest | None:
     """None until some rater shares `MIN_TRACES` traces with others. `epsilon` is the judge's head start."""
     if not 0 <= epsilon <= 1:
         raise SamepageError(f"Epsilon must be between 0 and 1, not {epsilon}.")
-    by_rater = _leads(scale, ratings, verdicts, groups)
-    leads = {rater: np.array(rows).T for rater, rows in sorted(by_rater.items()) if len(rows) >= MIN_TRACES}
-    if not leads:
+    by_rater = _leads(scale, ratings, verdicts)
+    shared = {rater: np.array(rows).T for rater, rows in sorted(by_rater.items()) if len(rows) >= MIN_TRACES}
+    if not shared:
         return None
-    independent = _discoveries([_p_value(lead, np.arange(len(lead)), epsilon) for lead, _ in leads.values()])
-    grouped = _discoveries([_p_value(lead, codes, epsilon) for lead, codes in leads.values()])
+    everyone = sample_of(groups)
+    leads = [(lead, everyone.answering(rows)) for lead, rows in shared.values()]
+    apart = [(lead, Sample(np.arange(len(lead)), sample.weights)) for lead, sample in leads]
+    independent, grouped = (
+        _discoveries([_p_value(*each, epsilon) for each in way]) for way in (apart, leads)
+    )
     contests = tuple(
-        Contest(rater, coded_rate(lead <= 0, codes), won)
-        for (rater, (lead, codes)), won in zip(leads.items(), grouped, strict=True)
+        Contest(rater, sample.rate(lead <= 0), won)
+        for rater, (lead, sample), won in zip(shared, leads, grouped, strict=True)
     )
     return AltTest(
         winning_rate=sum(independent) / len(contests),
-        advantage=sum(contest.advantage.count / contest.advantage.n for contest in contests) / len(contests),
+        advantage=float(np.mean([np.average(lead <= 0, weights=sample.weights) for lead, sample in leads])),
         passed=2 * sum(grouped) >= len(contests),
         epsilon=epsilon,
         contests=contests,
@@ -90,15 +95,13 @@ def alt_test(
 
 
 def _leads(
-    scale: Scale, ratings: Sequence[Ratings], verdicts: Sequence[Value], groups: Sequence[str]
+    scale: Scale, ratings: Sequence[Ratings], verdicts: Sequence[Value]
 ) -> dict[str, list[tuple[int, int]]]:
-    """Each rater's shared traces: 1 if the rater came closer, -1 if the judge did, else 0; and the group."""
+    """Each rater's shared traces: 1 if the rater came closer, -1 if the judge did, else 0; and the row."""
     ordered = is_ordered(scale)
     leads = defaultdict(list)
     answers = iter(ranks(scale, [value for trace in ratings for value in trace.values()]).tolist())
-    for trace, verdict, code in zip(
-        ratings, ranks(scale, verdicts).tolist(), group_codes(groups), strict=True
-    ):
+    for row, (trace, verdict) in enumerate(zip(ratings, ranks(scale, verdicts).tolist(), strict=True)):
         given = [next(answers) for _ in trace]
         if len(given) < 2:
             continue
@@ -109,20 +112,20 @@ def _leads(
                 lead = 0 if math.isclose(judge_off, rater_off) else judge_off - rater_off
             else:
                 lead = given.count(own) - 1 - (given.count(verdict) - (verdict == own))
-            leads[rater].append(((lead > 0) - (lead < 0), code))
+            leads[rater].append(((lead > 0) - (lead < 0), row))
     return leads
 
 
-def _p_value(leads: Floats, groups: Codes, epsilon: float) -> float:
+def _p_value(leads: Floats, sample: Sample, epsilon: float) -> float:
     """One-sided t-test that the rater's mean lead is below epsilon, with a cluster-robust error."""
     from scipy.special import stdtr
 
-    sizes = np.bincount(groups)
-    count, mean = np.count_nonzero(sizes), leads.mean()
+    weights = np.ones(len(leads)) if sample.weights is None else sample.weights
+    count, mean = len(np.unique(sample.groups)), np.average(leads, weights=weights)
     if count < 2:
         return 1.0
-    squares = ((np.bincount(groups, leads) - mean * sizes) ** 2).sum()
-    error = math.sqrt(squares * count / (count - 1)) / len(leads)
+    squares = (np.bincount(sample.groups, weights * (leads - mean)) ** 2).sum()
+    error = math.sqrt(squares * count / (count - 1)) / weights.sum()
     return float(stdtr(count - 1, (mean - epsilon) / error)) if error else float(mean >= epsilon)
 
 

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-import numpy as np
-
 from alignment.labels.scale import Scale, Value
 from alignment.stats.agreement import Agreement, measure
 from alignment.stats.allocation import gain_target, variances
@@ -22,6 +20,7 @@ from alignment.stats.tolerance import Standing
 Z_LIKELY = 0.8416  # "Likely" means four times in five.
 SMALLEST_USEFUL_GAIN = 0.05
 DEFAULT_MARGIN = 0.1
+LEAST_BETWEEN_LOOKS = 20
 
 
 class Finding(StrEnum):
@@ -138,7 +137,7 @@ def gain_of(
         shrink = (needed / max(abs(spread.value - bound), SMALLEST_USEFUL_GAIN)) ** 2
         pooled = look.n if sample.weights is None else sample.weights.sum()
         more = expected.labels_for(shrink, pooled) if expected else look.n * (shrink - 1)
-        return 10 * max(1, math.ceil(more / 10))
+        return max(LEAST_BETWEEN_LOOKS if looks else 10, 10 * math.ceil(more / 10))
 
     standing = Standing.NOT_YET_KNOWN
     if not gain.low <= -margin <= gain.high:
@@ -167,28 +166,6 @@ def finding_of(gain: Estimate | None) -> Finding:
     if gain is None or gain.low <= 0 <= gain.high:
         return Finding.INCONCLUSIVE
     return Finding.BETTER if gain.low > 0 else Finding.WORSE
-
-
-def detectable_gain(scale: Scale, truth: Sequence[Value], groups: Sequence[str]) -> float | None:
-    """The smallest gain that these labels would likely show as better; None where no gain would be enough.
-
-    It tries out pairs of middling judges that err independently, and that give one verdict to the traces of
-    a group that share a label. Two versions of one judge tend to err alike, which makes a gain easier to see.
-    """
-    sample, (experts,) = sorted_rows(scale, groups, truth)
-    if len(np.unique(experts)) < 2:
-        return None
-    cells, cell = np.unique(np.column_stack((sample.groups, experts)), axis=0, return_inverse=True)
-    random = np.random.default_rng(0)
-
-    def judge(kappa: float) -> Floats:
-        guesses = np.quantile(experts, random.random(len(cells)), method="inverted_cdf")
-        return np.where(random.random(len(cells)) < kappa, cells[:, 1], guesses)[cell.ravel()]
-
-    trials = 8 if len(cells) > 200 else 40
-    spreads = (gain_spread(scale, experts, judge(0.3), judge(0.7), sample) for _ in range(trials))
-    needed = float(np.mean([s.reach(Z_UNCOUNTED) + Z_LIKELY * s.error for s in spreads if s]))
-    return needed if needed <= 1 else None
 
 
 def _interval(spread: Spread, z: float, noise_floor: float) -> Estimate:

@@ -14,7 +14,8 @@ from alignment.stats.estimate import Codes, Floats
 from alignment.stats.rows import are_negative, is_ordered
 from alignment.stats.sample import OUTSIDE, Mask, Sample, Strata
 
-STRATA = 16  # More than `Cuts.strata` ever gives.
+STRATA = 16
+UNSCORED = STRATA - 1  # The stratum of traces that lack a verdict. `Cuts.strata` never gives it.
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,10 @@ class Pool:
         np.maximum.at(reach, self.strata[done], self.places[done])
         return reach
 
-    def used_up(self, answered: Floats) -> Floats:
-        """The places that a fresh draw must pass over, since some strata have been emptied there."""
-        return self.places[self.places <= self.reach(answered).max()]
+    @property
+    def used_up(self) -> int:
+        """How many of the first traces a fresh draw must pass over, since some strata were emptied there."""
+        return int(np.flatnonzero(self.drawn).max(initial=-1)) + 1
 
 
 def weighted_sample(

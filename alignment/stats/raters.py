@@ -45,7 +45,7 @@ def reliability(scale: Scale, ratings: Sequence[Ratings], groups: Groups) -> Rel
     answers = ranks(scale, [value for row in shared for value in sorted(ratings[row].values())])
     if len(np.unique(answers)) < 2:
         return Reliability(len(shared), None, too_low=False)
-    sample, raters = sample_of(groups).subset(shared), np.array([len(ratings[row]) for row in shared])
+    sample, raters = sample_of(groups).answering(shared), np.array([len(ratings[row]) for row in shared])
     if scale.kind is Kind.GRADES:  # The ordinal distance is the squared distance between mid-ranks.
         answers = mid_ranks(answers, None if sample.weights is None else np.repeat(sample.weights, raters))
     kappa = Kappa.over(scale, answers)
@@ -68,7 +68,7 @@ def rater_pairs(scale: Scale, ratings: Sequence[Ratings], groups: Groups) -> tup
     pairs, everyone = [], sample_of(groups)
     for names, rows in sorted(shared.items()):
         answers = ([ratings[row][name] for row in rows] for name in names)
-        sample, (first, second) = sorted_rows(scale, everyone.subset(rows), *answers)
+        sample, (first, second) = sorted_rows(scale, everyone.answering(rows), *answers)
         spread = kappa_spread(scale, first, second, sample)
         kappa = spread.estimate((-1, 1)) if spread else None
         pairs.append(RaterPair(*names, sample.rate(first == second), kappa))

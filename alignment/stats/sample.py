@@ -63,6 +63,22 @@ class Sample:
         at = np.asarray(rows, dtype=np.intp)
         return Sample(self.groups[at], None if self.weights is None or not len(at) else self.weights[at])
 
+    def answering(self, rows: Sequence[int] | Codes) -> "Sample":
+        """These rows, standing in for the others of their strata: those that a second rater saw, say."""
+        part, at = self.subset(rows), np.asarray(rows, dtype=np.intp)
+        if (strata := self.strata) is None or self.weights is None or part.weights is None:
+            return part
+        rest = np.setdiff1d(np.flatnonzero(strata.counted & (strata.of_rows != OUTSIDE)), at)
+        _, stratum = np.unique(strata.of_rows, return_inverse=True)
+        growth = (
+            np.bincount(stratum, self.weights)[stratum[at]]
+            / np.bincount(stratum[at], part.weights)[stratum[at]]
+        )
+        unlabelled = np.concatenate((strata.of_unlabelled, strata.of_rows[rest]))
+        groups = np.concatenate((strata.unlabelled_groups, self.groups[rest]))
+        kept = Strata(strata.of_rows[at], strata.counted[at], unlabelled, groups, by_verdicts=False)
+        return Sample(part.groups, part.weights * growth, kept)
+
     def spread(
         self, figure: Figure, terms: Floats, imagined: Floats, otherwise: Iterable[Floats] = ()
     ) -> Spread:

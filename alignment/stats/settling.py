@@ -8,13 +8,12 @@ import numpy as np
 
 from alignment.labels.scale import Scale
 from alignment.stats.allocation import Variances, false_pass_target, gain_target, variances
-from alignment.stats.comparison import SMALLEST_USEFUL_GAIN, Z_LIKELY
+from alignment.stats.comparison import LEAST_BETWEEN_LOOKS, SMALLEST_USEFUL_GAIN, Z_LIKELY
 from alignment.stats.estimate import Z95, Codes, Estimate, Floats, Rate
 from alignment.stats.pool import STRATA, Cuts, Pool
 from alignment.stats.sample import Mask
 
 MOST_BETWEEN_LOOKS = 40
-LEAST_BETWEEN_LOOKS = 20
 FIRST_POOL = 500
 LARGEST_POOL = 5000
 MOST_WORTH_ASKING = 400  # Further labels: about a day of an expert's time.

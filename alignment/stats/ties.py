@@ -9,7 +9,9 @@ from alignment.labels.scale import Scale, Value
 from alignment.stats.comparison import Finding, finding_of, kappa_gain
 from alignment.stats.estimate import Codes, Estimate, Floats
 from alignment.stats.kappa import Kappa
-from alignment.stats.rows import ranks, sorted_rows
+from alignment.stats.looks import Looks
+from alignment.stats.rows import ranks
+from alignment.stats.sample import Groups, sample_of
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,6 @@ class Tie:
     options: tuple[Value, ...]
     original: Value
     aligned: Value
-    group: str
 
 
 @dataclass(frozen=True)
@@ -38,22 +39,28 @@ def tie_range(
     truth: Sequence[Value],
     original: Sequence[Value],
     aligned: Sequence[Value],
-    groups: Sequence[str],
+    groups: Groups,
     ties: Sequence[Tie],
     noise_floor: float = 0.0,
+    looks: Looks | None = None,
 ) -> TieRange | None:
-    """The other arguments are those of `compare`. None without ties, or where the gain is undefined."""
+    """None without ties, or where the gain is undefined.
+
+    The other arguments are those of `compare`, but `groups` go on with those of the ties.
+    """
     if not ties:
         return None
-    ties = sorted(
-        ties, key=lambda t: (t.group, scale.rank(t.original), scale.rank(t.aligned), sorted(t.options))
-    )
+    sample, count = sample_of(groups), len(truth)
+    keys = [(scale.rank(tie.original), scale.rank(tie.aligned), sorted(tie.options)) for tie in ties]
+    order = sorted(range(len(ties)), key=lambda place: (sample.groups[count + place], keys[place]))
+    ties, sample = [ties[place] for place in order], sample.reordered(np.r_[:count, count + np.array(order)])
+    weights = np.ones(len(sample.groups)) if sample.weights is None else sample.weights
     # Ties with fewer options repeat their last, to fill one table.
     width = max(len(tie.options) for tie in ties)
     options = [(sorted(tie.options) + [max(tie.options)] * width)[:width] for tie in ties]
     before, after = [tie.original for tie in ties], [tie.aligned for tie in ties]
 
-    _, settled = sorted_rows(scale, groups, truth, original, aligned)
+    settled = [ranks(scale, column) for column in (truth, original, aligned)]
     tied = (
         ranks(scale, [value for row in options for value in row]),
         *(np.repeat(ranks(scale, verdicts), width) for verdicts in (before, after)),
@@ -61,8 +68,8 @@ def tie_range(
     kappa = Kappa.over(scale, *settled, *tied)
     if len(kappa.levels) < 2:
         return None
-    sums = kappa.paired_terms(*settled).sum(axis=0)
-    terms = kappa.paired_terms(*tied).reshape(len(ties), width, -1)
+    sums = weights[:count] @ kappa.paired_terms(*settled)
+    terms = kappa.paired_terms(*tied).reshape(len(ties), width, -1) * weights[count:, None, None]
     worst, best = (
         kappa_gain(
             scale,
@@ -72,8 +79,9 @@ def tie_range(
             ],
             [*original, *before],
             [*aligned, *after],
-            [*groups, *(tie.group for tie in ties)],
+            sample,
             noise_floor,
+            looks,
         )
         for way in (-1, 1)
     )

@@ -5,10 +5,12 @@ from datetime import datetime
 
 from alignment.stats.agreement import Agreement
 from alignment.stats.alt_test import AltTest
-from alignment.stats.comparison import Comparison, Finding
+from alignment.stats.comparison import SMALLEST_USEFUL_GAIN, Comparison, Finding, NoWorse
 from alignment.stats.estimate import Estimate, Rate
 from alignment.stats.noise import Noise
 from alignment.stats.raters import Reliability
+from alignment.stats.settling import MOST_WORTH_ASKING, is_too_small
+from alignment.stats.tolerance import Standing
 
 UNDEFINED = "undefined"
 HELD_OUT = "held-out trace"
@@ -26,12 +28,14 @@ def number(estimate: Estimate | None, sign: str = "") -> str:
     return f"{estimate.value:{sign}.2f} ({estimate.low:{sign}.2f} to {estimate.high:{sign}.2f})"
 
 
-def gain(estimate: Estimate | None) -> str:
+def gain(estimate: Estimate | None, confidence: float = 0.99) -> str:
     """A gain in kappa. Its interval allows for repeated looks, so it is named: all others are at 95%."""
-    return number(estimate, "+").replace("(", "(99% interval ")
+    return number(estimate, "+").replace("(", f"({min(round(100 * confidence, 1), 99.9):g}% interval ")
 
 
 def share(rate: Rate) -> str:
+    if rate.weighted:
+        return f"{percent(rate.estimate)}, weighted, on {counted(rate.n, 'trace')}"
     return f"{rate.count:,} of {rate.n:,}, {percent(rate.estimate)}" if rate.n else f"{UNDEFINED} (no traces)"
 
 
@@ -56,7 +60,7 @@ def finding_sentence(
     n, who, (old, new) = comparison.aligned.n, labellers(is_model_labelled), names
     if not n:
         return f"No {noun}s have a label and both judges' verdicts, so {new} could not be measured."
-    evidence = f"kappa gain {gain(comparison.kappa_gain)} on {counted(n, noun)}"
+    evidence = f"kappa gain {gain(comparison.kappa_gain, comparison.confidence)} on {counted(n, noun)}"
     if doubt:
         return f"It is not known whether {new} is better than {old}, because {doubt}: {evidence}."
     if comparison.finding is not Finding.INCONCLUSIVE:
@@ -72,8 +76,27 @@ def finding_sentence(
         return f"{unclear} The labels and one judge give the same answer on every trace."
     if not (more := comparison.more_labels):
         return f"{unclear} The two gave the same verdict on every one."
-    traces = f"{2 * more:,} more traces, half of them held out," if noun == HELD_OUT else f"{more:,} more"
-    return f"{unclear} Labels on about {traces} would likely settle it."
+    if is_too_small(comparison.kappa_gain):
+        return f"{unclear} Any gain is below {SMALLEST_USEFUL_GAIN}, too small to be worth more labels."
+    if more > MOST_WORTH_ASKING:
+        return f"{unclear} It would take about {more:,} more labels, more than so small a gain is worth."
+    where = ", drawn where the two judges differ," * (noun == HELD_OUT)
+    return f"{unclear} About {more:,} more labels{where} would likely settle it."
+
+
+def no_worse_sentence(found: NoWorse, name: str = "The aligned judge") -> str:
+    """Whether a judge loses no more kappa than the margin. That is enough where it is cheaper or faster."""
+    margin = f"the margin of {found.margin:g} in kappa"
+    if found.standing is Standing.MET:
+        return f"{name} is no worse than the original, within {margin}."
+    if found.standing is Standing.MISSED:
+        return f"{name} is worse than the original by more than {margin}."
+    more = (
+        f" About {found.more_labels:,} more labels would likely show it either way."
+        if found.more_labels
+        else ""
+    )
+    return f"It is not yet clear whether it is no worse than the original, within {margin}.{more}"
 
 
 def waiting_sentence(count: int) -> str:
@@ -88,7 +111,7 @@ def retired_sentence(count: int, *, are_shown: bool) -> str:
     if are_shown:
         return (
             f"These figures are from {counted(count, 'retired label')} and may flatter it, since {why}. "
-            "Label more traces to test it on a fresh draw."
+            "Settle it to test it on a fresh draw."
         )
     return f"It is measured on a fresh draw, without {counted(count, 'earlier held-out label')}: {why}."
 

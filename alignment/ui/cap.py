@@ -20,7 +20,7 @@ def cap_input(store: Store, judge: str) -> Cap | SamepageError:
     stopped = stopped_cap(store, judge)
     with st.container(horizontal=True):
         calls, tokens, dollars = (_limit_input(unit, getattr(stopped, unit)) for unit in _LABELS)
-    st.caption("A cap holds for each job that you start on Align or Readiness. A stopped job can be resumed.")
+    st.caption("A cap holds for each job that you start for this judge. A stopped job can be resumed.")
     try:
         return Cap(_whole(calls), _whole(tokens), dollars)
     except SamepageError as error:

@@ -8,6 +8,7 @@ from alignment.labels.evidence import Evidence
 from alignment.labels.readiness import GOOD_TEACH, MIN_TEACH
 from alignment.stats.agreement import Agreement
 from alignment.stats.comparison import Finding
+from alignment.stats.settling import is_too_small
 from alignment.stats.wording import answer_and_evidence, counted, waiting_sentence
 from alignment.store import registry
 from alignment.store.connection import Store
@@ -20,6 +21,7 @@ from alignment.workflows.review.choosing import alignments_of_live, waiting_cand
 from alignment.workflows.review.figures import Figures, figures_of
 from alignment.workflows.review.minutes import Act
 from alignment.workflows.review.review import Review, review_verdicts
+from alignment.workflows.review.settling_lists import open_list
 from alignment.workflows.teaching.adopting import last_decision
 from alignment.workflows.teaching.aligning import job_key
 from alignment.workflows.teaching.alignments import (
@@ -104,10 +106,21 @@ def _next_step(store: Store, judge: JudgeState, evidence: Evidence, live: Figure
         return "It has labels, but no judge of this name is registered.", Step("judges", "Create the judge")
     if (job := find_job(job_key(store, judge.name))) and job.is_running:
         return "It is being aligned now.", Step("align", "Watch the alignment")
+    if sent := open_list(store, judge):
+        query = {"run": sent.run_id}
+        if sent.left:
+            return f"It is being settled: {sent.left:,} of {sent.size:,} traces are left to label.", label
+        return "The experts have labelled the list that should settle it.", Step(
+            "agreement", "See the result", query
+        )
     for waiting in waiting_candidates(store, judge):
         if waiting.comparison.finding is not Finding.WORSE:
             summary = answer_and_evidence(waiting.headline)[0] + waiting_sentence(len(waiting.waiting))
-            return summary, Step("agreement", "Review and decide", {"run": waiting.run_id})
+            is_open = waiting.is_retired or (
+                waiting.comparison.more_labels and not is_too_small(waiting.comparison.kappa_gain)
+            )
+            title = "Review and settle it" if is_open else "Review and decide"
+            return summary, Step("agreement", title, {"run": waiting.run_id})
     if not (records := alignments_of_live(store, judge)):
         if teach < MIN_TEACH:
             return f"It needs about {2 * (MIN_TEACH - teach)} more labels before it can be aligned.", label

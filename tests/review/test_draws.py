@@ -3,16 +3,22 @@
 from dataclasses import replace
 
 import alignment
+from alignment.labels.sides import Side, side_of_group
 from alignment.store import registry
 from alignment.workflows.judging.judges import evidence_for, find_judge
 from alignment.workflows.review.agenda import is_fixed
 from alignment.workflows.review.later import score_later
 from alignment.workflows.review.openings import flag_opening, open_trace
-from alignment.workflows.teaching.draws import groups_at_stake, retired_groups
+from alignment.workflows.teaching.draws import groups_at_stake, off_limits
 from tests.support import scenario
 from tests.support.reviews import aligned
 from tests.support.scenario import JUDGE, RULE
 from tests.support.traces import add_traces
+
+
+def retired_groups(store, judge, definition):
+    taught = off_limits(store, definition, [item.trace for item in evidence_for(store, judge).labelled])
+    return {group for group in taught.groups if side_of_group(group) is Side.HELD_OUT}
 
 
 def edit(store, text):
@@ -31,7 +37,7 @@ def test_opening_a_held_out_mistake_retires_the_whole_draw_for_later_edits_only(
     open_trace(store, judge, one, with_verdicts=True)
 
     after = edit(store, "After.")
-    assert after.comparison == replace(first.comparison, finding="inconclusive")
+    assert (after.comparison.aligned, after.comparison.finding) == (first.comparison.aligned, "inconclusive")
     assert "retired" in after.headline and set(after.seen) == ids(first.rows)
     assert retired_groups(store, judge, after.candidate) == {row.group for row in first.rows}
     for earlier in (first, before):
@@ -85,7 +91,7 @@ def test_the_sixth_candidate_on_one_draw_needs_a_fresh_one(store, model, monkeyp
 
     sixth = alignment.align(store, JUDGE)
     assert sixth.is_retired and sixth.comparison.finding == "inconclusive"
-    assert sixth.comparison.kappa_gain == five[0].comparison.kappa_gain
+    assert sixth.comparison.kappa_gain.value == five[0].comparison.kappa_gain.value
     assert not alignment.load_alignment(store, five[4].run_id).seen
     fresh = set(add_traces(store, scenario.rows(12, start=40)))
     assert set() < ids(edit(store, "Seventh.").rows) < fresh

@@ -67,7 +67,7 @@ def test_an_open_result_says_what_ties_could_do_and_how_long_settling_it_takes()
     assert figures.ties.worst.value < 0 < figures.comparison.kappa_gain.value < figures.ties.best.value
     assert "tied: 20 traces. However they fell" in " ".join(caveats.caveats(figures))
     # Each held-out label takes two labels of three minutes.
-    assert f"{figures.comparison.more_labels / 10:.1f} hours" in caveats.effort_sentence(figures)
+    assert f"{figures.comparison.more_labels / 20:.1f} hours" in caveats.effort_sentence(figures)
 
 
 def test_the_most_telling_mistakes_come_first():

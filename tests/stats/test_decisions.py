@@ -8,7 +8,7 @@ from alignment.errors import SamepageError
 from alignment.labels.scale import Scale
 from alignment.stats.agreement import kappa_of, measure
 from alignment.stats.alt_test import alt_test
-from alignment.stats.comparison import Finding, compare, detectable_gain, finding_of, kappa_gain
+from alignment.stats.comparison import Finding, compare, finding_of, kappa_gain
 from alignment.stats.estimate import rate
 from alignment.stats.noise import noise
 from alignment.stats.pass_rate import pass_rate
@@ -76,23 +76,11 @@ def test_more_labels_would_likely_settle_it():
     assert 75 <= sum(gain.low > 0 for gain in gains) < 100
 
 
-def test_the_detectable_gain_is_detected_about_four_times_in_five():
-    truth, groups, random = judge(100, 100), names(200), np.random.default_rng(0)
-    gain = detectable_gain(SCALE, truth, groups)
-    errors = (0.5 + gain / 2) / 2, (0.5 - gain / 2) / 2  # On balanced labels, kappa is 1 - 2 * errors.
-    gains = [
-        kappa_gain(SCALE, truth, *(erring(truth, e, random) for e in errors), groups) for _ in range(200)
-    ]
-    assert 140 <= sum(found.low > 0 for found in gains) <= 180
-    assert detectable_gain(SCALE, judge(180, 20), groups) > gain
-    assert detectable_gain(SCALE, truth * 2, groups * 2) == approx(gain)
-    assert detectable_gain(SCALE, judge(200, 0), groups) is None
-    assert detectable_gain(SCALE, judge(5, 2), names(7)) is None
-
-
 def test_ties_can_undo_a_win():
     rows = judge(63, 27), judge(63, 27, 9, 18), judge(63, 27, 6, 7), names(90)
-    found = tie_range(SCALE, *rows, [Tie((0, 1), 0, 1, f"tie-{tie}") for tie in range(15)])
+    found = tie_range(
+        SCALE, *rows[:3], [*rows[3], *(f"tie-{n}" for n in range(15))], [Tie((0, 1), 0, 1)] * 15
+    )
     assert (found.ties, found.worst_finding, found.best_finding) == (15, Finding.INCONCLUSIVE, Finding.BETTER)
     assert tie_range(SCALE, *rows, []) is None
 

@@ -13,7 +13,8 @@ from sklearn.metrics import cohen_kappa_score
 
 from alignment.labels.scale import Kind, Scale
 from alignment.stats.agreement import kappa_of
-from alignment.stats.comparison import Finding, compare, detectable_gain
+from alignment.stats.budget import labels_to_settle
+from alignment.stats.comparison import Finding, compare
 from alignment.stats.estimate import Estimate
 from alignment.stats.noise import noise
 from alignment.stats.pass_rate import pass_rate
@@ -45,7 +46,8 @@ def everything(scale, rows):
     truth, original, aligned, groups = columns(rows)
     ratings = [{"rater_1": row[0], "rater_2": row[1]} for row in rows]
     some_labels = [None if int(row[3]) % 2 else row[0] for row in rows]
-    ties = [Tie((row[0], row[1]), row[1], row[2], row[3]) for row in rows if int(row[3]) % 3 == 0]
+    tied = [row for row in rows if int(row[3]) % 3 == 0]
+    ties = [Tie((row[0], row[1]), row[1], row[2]) for row in tied]
     return (
         compare(scale, truth, original, aligned, groups),
         reliability(scale, ratings, groups),
@@ -54,8 +56,8 @@ def everything(scale, rows):
         noise(scale, truth, [original, aligned], groups),
         *compare_slices(scale, truth, original, aligned, groups, [group[0] for group in groups]),
         length_bias(scale, truth, aligned, groups, [int(group) for group in groups]),
-        tie_range(scale, truth, original, aligned, groups, ties),
-        detectable_gain(scale, truth, groups),
+        tie_range(scale, truth, original, aligned, [*groups, *(row[3] for row in tied)], ties),
+        labels_to_settle(scale, truth, [1] * len(truth), 50),
     )
 
 
@@ -136,12 +138,12 @@ def test_ties_reach_the_extremes_of_trying_every_way(sample):
     if len(rows) < 25:
         return
     truth, original, aligned, groups = columns(rows)
-    ties = [Tie((truth[row], truth[-row - 1]), original[row], aligned[row], groups[row]) for row in range(5)]
+    ties = [Tie((truth[row], truth[-row - 1]), original[row], aligned[row]) for row in range(5)]
     kappas = [
         [kappa_of(scale, [*way, *truth[5:]], verdicts) for verdicts in (original, aligned)]
         for way in itertools.product(*(tie.options for tie in ties))
     ]
     if not any(None in pair for pair in kappas):
         gains = [after - before for before, after in kappas]
-        found = tie_range(scale, truth[5:], original[5:], aligned[5:], groups[5:], ties)
+        found = tie_range(scale, truth[5:], original[5:], aligned[5:], [*groups[5:], *groups[:5]], ties)
         assert (found.worst.value, found.best.value) == approx((min(gains), max(gains)), abs=0.005)

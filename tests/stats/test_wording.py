@@ -14,8 +14,10 @@ def test_it_names_the_wider_interval_and_counts_both_sides_in_the_labels_to_come
     found = compared(truth, ["yes"] * 8 + truth[8:], ["yes"] * 4 + truth[4:])
     sentence = finding_sentence(found, False)
     assert f"(99% interval {found.kappa_gain.low:+.2f} to " in sentence
-    assert f"about {2 * found.more_labels} more traces, half of them held out" in sentence
-    assert f"about {found.more_labels} more would" in finding_sentence(found, False, ("v1", "v2"), "trace")
+    assert f"About {found.more_labels} more labels, drawn where" in sentence
+    assert f"About {found.more_labels} more labels would" in finding_sentence(
+        found, False, ("v1", "v2"), "trace"
+    )
 
 
 def test_it_says_why_a_gain_is_undefined():

@@ -12,9 +12,9 @@ def add_traces(store, rows):
     """Store one new trace for each row, and return their ids in order.
 
     A row has `inputs` and `outputs`, and may have `passages` (texts or `Passage`s), `expectations`, `group`,
-    `conversation`, `tags`, and `labels`: a list of (judge, rater, value, rationale).
+    `trace_id`, `conversation`, `tags`, and `labels`: a list of (judge, rater, value, rationale).
     """
-    traces = [_new_trace(trace_id_for(store, uuid.uuid4().hex), row) for row in rows]
+    traces = [_new_trace(row.get("trace_id") or trace_id_for(store, uuid.uuid4().hex), row) for row in rows]
     write_traces(store, traces)
     return [trace.case.trace_id for trace in traces]
 

@@ -46,7 +46,7 @@ def confusion_chart(
     numbers = go.Scatter(
         x=[verdict for _, verdict in shown],
         y=[label for label, _ in shown],
-        text=[f"{counts[label][verdict]:,}" for label, verdict in shown],
+        text=[f"{counts[label][verdict]:,.1f}".removesuffix(".0") for label, verdict in shown],
         textfont={"size": max(12, 34 - 3 * size)},
         mode="text",
         hoverinfo="skip",

@@ -1,11 +1,14 @@
 """Label counts and balance, as pictures."""
 
 import html
+import math
+from collections.abc import Mapping, Sequence
 
 import plotly.graph_objects as go
 
 from alignment.labels.evidence import Evidence
 from alignment.labels.readiness import GOOD_HELD_OUT, GOOD_TEACH, count_values
+from alignment.labels.scale import Value
 from alignment.ui import palette
 
 _SIDES = ["Teach", "Held out"]
@@ -22,7 +25,8 @@ def counts_chart(evidence: Evidence) -> go.Figure:
     return _laid_out(figure)
 
 
-def balance_chart(evidence: Evidence) -> go.Figure:
+def balance_chart(evidence: Evidence, shares: Sequence[Mapping[Value, float]]) -> go.Figure:
+    """Each answer's `shares` of the two sides, with the numbers of labels behind them."""
     scale = evidence.question.scale
     sides = [evidence.teach, evidence.held_out]
     if not scale.values:
@@ -33,11 +37,11 @@ def balance_chart(evidence: Evidence) -> go.Figure:
     for value in scale.values:
         alike = [other for other in scale.values if scale.is_negative(other) == scale.is_negative(value)]
         figure.add_bar(
-            x=[side[value] for side in counts],
+            x=[side[value] for side in shares],
             y=_SIDES,
             orientation="h",
             name=html.escape(scale.caption(value)),
-            text=[f"{side[value]:,} of {sum(side.values()):,}" if side[value] else "" for side in counts],
+            text=[_count_text(side, value, part[value]) for side, part in zip(counts, shares, strict=True)],
             textposition="inside",
             textangle=0,
             marker_color=palette.NEGATIVE if scale.is_negative(value) else palette.EXPERTS,
@@ -46,6 +50,13 @@ def balance_chart(evidence: Evidence) -> go.Figure:
         )
     figure.update_xaxes(range=[0, 100], ticksuffix="%", title="Share of the side's labels")
     return _laid_out(figure.update_layout(barmode="stack", barnorm="percent", legend_traceorder="normal"))
+
+
+def _count_text(counts: Mapping[Value, int], value: Value, share: float) -> str:
+    if not counts[value]:
+        return ""
+    total = sum(counts.values())
+    return f"{counts[value]:,} of {total:,}" + ", weighted" * (not math.isclose(share, counts[value] / total))
 
 
 def _laid_out(figure: go.Figure) -> go.Figure:

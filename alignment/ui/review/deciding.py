@@ -70,7 +70,6 @@ def _decide(
     acts: dict[str, Callable[..., object]] = {
         "Adopt": adopting.adopt,
         "Reject": partial(adopting.decline, act=Act.REJECT),
-        "Label more": partial(adopting.decline, act=Act.LABEL_MORE),
     }
     hint = "Needed to adopt a judge that measured worse" if needs_a_reason else "Optional"
     _ask(store, run_id, acts, "Reject" if needs_a_reason else "Adopt", hint, on_decided)

@@ -6,6 +6,7 @@ from functools import partial
 import streamlit as st
 
 from alignment.progress import Progress
+from alignment.stats.wording import no_worse_sentence
 from alignment.store.connection import Store
 from alignment.ui.jobs import follow, offer_job, show_job
 from alignment.ui.review import sections
@@ -13,6 +14,7 @@ from alignment.ui.review.deciding import attempt
 from alignment.ui.review.drawing import show_section
 from alignment.ui.review.lesson import learned
 from alignment.ui.review.traces import TraceReader
+from alignment.ui.text import plain
 from alignment.workflows.judging.judges import JudgeState
 from alignment.workflows.judging.noise import MAX_TRACES, USUAL_RUNS, measure_noise
 from alignment.workflows.judging.scoring import score
@@ -21,6 +23,7 @@ from alignment.workflows.review.history import history
 from alignment.workflows.review.meetings import lesson_of
 from alignment.workflows.review.pass_rate import app_pass_rate, is_quick, read_verdicts, reading_verdicts
 from alignment.workflows.review.tolerance import set_tolerable_rate
+from alignment.workflows.teaching.margin import set_margin
 from alignment.workflows.teaching.resuming import stopped_cap
 
 
@@ -32,6 +35,9 @@ def show_details(store: Store, judge: JudgeState, figures: Figures) -> None:
         show_section(
             sections.good_enough(figures, found := app_pass_rate(store, judge, review.source)), "good_enough"
         )
+        if figures.comparison and (no_worse := figures.comparison.no_worse):
+            st.markdown(plain(no_worse_sentence(no_worse, review.subject)))
+            _ask_margin(store, judge, no_worse.margin)
         if judge.scale.negatives:
             _ask_tolerance(store, judge, review.tolerable)
         if (job := reading_verdicts(store, judge, review.source)) and job.is_running:
@@ -99,6 +105,17 @@ def _ask_tolerance(store: Store, judge: JudgeState, tolerable: float | None) -> 
         attempt(lambda: set_tolerable_rate(store, judge.name, given / 100))
     elif is_set:
         st.error("Give a percentage above 0 and below 100.")
+
+
+def _ask_margin(store: Store, judge: JudgeState, margin: float) -> None:
+    with (
+        st.form(f"margin_{judge.name}", border=False),
+        st.container(horizontal=True, vertical_alignment="bottom"),
+    ):
+        given = st.number_input("Kappa that a cheaper judge may lose", value=margin, step=0.01, width=240)
+        is_set = st.form_submit_button("Set the margin")
+    if is_set:
+        attempt(lambda: set_margin(store, judge, given))
 
 
 def _offer_noise(store: Store, judge: JudgeState) -> None:

@@ -15,7 +15,9 @@ from alignment.ui.review.deciding import show_decision
 from alignment.ui.review.details import show_slices
 from alignment.ui.review.drawing import show_finding, show_html, show_overview, show_section
 from alignment.ui.review.lesson import learned
+from alignment.ui.review.settling import show_settling
 from alignment.ui.review.traces import PLACE_PARAM, TraceReader
+from alignment.ui.session import current_rater
 from alignment.ui.text import plain
 from alignment.workflows.judging.judges import JudgeState
 from alignment.workflows.review.caveats import alerts, tolerance_sentence
@@ -23,6 +25,7 @@ from alignment.workflows.review.figures import Figures, figures_of
 from alignment.workflows.review.meetings import Meeting, open_actions
 from alignment.workflows.review.minutes import Act, minutes_of
 from alignment.workflows.review.sharing import shared_meetings
+from alignment.workflows.teaching.adopting import decline
 from alignment.workflows.teaching.alignments import Row
 
 STEPS = ("1 · Finding", "2 · What it learned", "3 · Agenda", "4 · Decision")
@@ -148,6 +151,11 @@ def _decision(room: Room) -> None:
     show_finding(figures)
     if figures.counted:
         show_html(bullets([tolerance_sentence(figures), *alerts(figures)]))
+    if (run_id := briefing.review.run_id) and room.can_act:
+        by = current_rater()
+        show_settling(
+            room.store, room.judge, run_id, lambda: decline(room.store, run_id, Act.LABEL_MORE, by=by)
+        )
     if briefing.lesson:
         show_decision(room.store, room.judge, briefing.lesson, can_act=room.can_act)
     if not briefing.review.run_id and room.can_act:

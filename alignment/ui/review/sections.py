@@ -224,6 +224,7 @@ def _matrix(figures: Figures, place: int) -> Chart:
         cell = scale.values.index(label) * len(judge.confusion[0]) + column
         earlier = picks[cell].rows if cell in picks else ()
         picks[cell] = Pick(f"Labelled “{scale.caption(label)}”, and {name} said {said}", [*earlier, *rows])
+    note = "Weighted: the counts that as many random traces would give." * figures.is_weighted
     return Chart(
-        name, confusion_chart(scale, judge.confusion, titles, colour), picks=dict(sorted(picks.items()))
+        name, confusion_chart(scale, judge.confusion, titles, colour), note, picks=dict(sorted(picks.items()))
     )

@@ -2,6 +2,7 @@
 
 from textwrap import shorten
 
+from alignment.labels.pace import duration
 from alignment.stats import wording
 from alignment.stats.alt_test import AltTest
 from alignment.stats.raters import TENTATIVE_ALPHA
@@ -45,16 +46,27 @@ def caveats(figures: Figures) -> list[str]:
         found.append(f"{figures.model_labelled:,} of these {len(review.rows):,} traces are model-labelled.")
     if review.uncounted:
         found.append(f"Taught to the judge, so not counted: {counted(len(review.uncounted), 'trace')}.")
-    if undrawn := sum(not was_drawn(row.labels) for row in figures.counted):
+    if undrawn := sum(
+        not (was_drawn(r.labels) or r.trace_id in review.sampling.drawn) for r in figures.counted
+    ):
         found.append(
             f"{undrawn:,} of the {counted(len(figures.counted), 'counted trace')} did not come from the "
             "random order. The figures describe your traffic only if those are a fair sample of it."
         )
+    if figures.is_weighted:
+        found.append(
+            "Some labels were drawn where two judges differ, so rates and the matrix are weighted back to "
+            "your traffic. Counts of traces, such as those fixed and broken, are not."
+        )
+    if review.picked:
+        found.append(
+            f"Picked by a verdict or a person, so not counted: {counted(review.picked, 'held-out trace')}."
+        )
     if figures.tied:
         found.append(_ties_sentence(figures))
     if review.run_id and review.is_paired:
-        luck = " The best of several can owe its lead to luck." * (review.candidates > 1)
-        found.append(f"Candidates tried on this held-out set: {review.candidates}.{luck}")
+        paid = " The gain's interval allows for the earlier ones, and for each look." * bool(review.looks)
+        found.append(f"Candidates tried on this held-out set: {review.candidates}.{paid}")
     if review.names:
         unknown = "The judge's noise has not been measured."
         found.append(wording.noise_sentence(review.noise) if review.noise else unknown)
@@ -70,10 +82,8 @@ def bounds_sentence(figures: Figures) -> str:
 
 
 def effort_sentence(figures: Figures) -> str | None:
-    if not (hours := figures.hours_to_settle):
-        return None
-    effort = f"{hours:,.1f} hours" if hours >= 1 else counted(max(1, round(hours * 60)), "minute")
-    return f"That is about {effort} of labeling at the team's pace."
+    seconds = figures.seconds_to_settle
+    return f"That is about {duration(seconds)} of labeling at the team's pace." if seconds else None
 
 
 def baseline_sentence(figures: Figures) -> str:
@@ -89,9 +99,13 @@ def tolerance_sentence(figures: Figures) -> str:
         passed += f" Not counted: {counted(unjudged, 'failure')} without a verdict."
     if tolerable is None:
         return f"{passed} No tolerable rate is set."
+    return f"The limit of {100 * tolerable:g}% is {_STANDINGS[limit_standing(figures, tolerable)]}. {passed}"
+
+
+def limit_standing(figures: Figures, tolerable: float) -> Standing:
+    """The later judge against the false-pass limit. It must hold however the missing verdicts fell."""
     possible = {standing(each.false_pass, tolerable) for each in (figures.judges[-1], *figures.bounds)}
-    known = possible.pop() if len(possible) == 1 and not figures.review.is_retired else Standing.NOT_YET_KNOWN
-    return f"The limit of {100 * tolerable:g}% is {_STANDINGS[known]}. {passed}"
+    return possible.pop() if len(possible) == 1 and not figures.review.is_retired else Standing.NOT_YET_KNOWN
 
 
 def stand_in_sentence(figures: Figures, test: AltTest) -> str:
@@ -119,6 +133,8 @@ def pass_rate_sentence(found: AppPassRate) -> str:
     basis = (
         f"{found.source} passes {share(found.judged)} on the held-out half, corrected by {labels}."
         if found.judged
+        else f"That is from {labels}, weighted by the verdicts on all the traces that settling scored."
+        if found.labelled.weighted
         else f"That is from {labels} alone; a judge's verdicts on all traces would sharpen it."
     )
     undrawn = f" Left out: {counted(found.undrawn, 'label')} not from the random order." * bool(found.undrawn)
@@ -126,7 +142,11 @@ def pass_rate_sentence(found: AppPassRate) -> str:
 
 
 def _revised_sentence(changed: int, blind: Figures) -> str:
-    gain = f", a gain of {wording.gain(blind.comparison.kappa_gain)}" if blind.comparison else ""
+    gain = (
+        f", a gain of {wording.gain(blind.comparison.kappa_gain, blind.comparison.confidence)}"
+        if blind.comparison
+        else ""
+    )
     kappa = number(blind.judges[-1].kappa if blind.judges else None)
     return (
         f"{counted(changed, 'label')} changed after the verdict was opened, which tends to flatter a judge. "
@@ -139,6 +159,6 @@ def _ties_sentence(figures: Figures) -> str:
     if not (ties := figures.ties):
         return left_out
     return (
-        f"{left_out} However they fell, the gain would lie between {wording.gain(ties.worst)}, "
-        f"{ties.worst_finding}, and {wording.gain(ties.best)}, {ties.best_finding}."
+        f"{left_out} However they fell, the gain would lie between {number(ties.worst, '+')}, "
+        f"{ties.worst_finding}, and {number(ties.best, '+')}, {ties.best_finding}."
     )

@@ -14,7 +14,9 @@ from alignment.stats import wording
 from alignment.stats.agreement import Agreement, measure
 from alignment.stats.alt_test import EXPERT_EPSILON, AltTest, alt_test, beats_baseline
 from alignment.stats.comparison import Comparison
+from alignment.stats.gaps import filled
 from alignment.stats.raters import RaterPair, Ratings, Reliability, rater_pairs, reliability
+from alignment.stats.sample import Groups
 from alignment.stats.slices import LengthBias, compare_slices, length_bias, measure_slices
 from alignment.stats.ties import Tie, TieRange, tie_range
 from alignment.store.connection import Store
@@ -32,7 +34,6 @@ from alignment.workflows.teaching.finding import (
     headline_of,
     values_of,
 )
-from alignment.workflows.teaching.gaps import filled
 
 
 class Figures:
@@ -48,6 +49,9 @@ class Figures:
         )
         self._answered = answered
 
+    def __repr__(self) -> str:
+        return f"Figures({self.headline!r})"
+
     @cached_property
     def headline(self) -> str:
         review = self.review
@@ -55,8 +59,7 @@ class Figures:
             return headline_of(
                 self.scale,
                 review.rows,
-                review.noise,
-                is_retired=review.is_retired,
+                review.basis,
                 is_model_labelled=any(each.is_model_labelled for row in review.rows for each in row.labels),
                 names=None if review.run_id else (review.names[0], review.names[1]),
                 waiting=len(review.newer),
@@ -79,14 +82,14 @@ class Figures:
         review = self.review
         if not review.is_paired:
             return None
-        return compare_rows(self.scale, review.rows, review.noise, is_retired=review.is_retired)
+        return compare_rows(self.scale, review.rows, review.basis)
 
     @cached_property
     def doubt(self) -> str | None:
         """Why the headline claims nothing, as a clause."""
         review = self.review
         if review.is_paired:
-            return doubt(self.scale, review.rows, review.noise, is_retired=review.is_retired)
+            return doubt(self.scale, review.rows, review.basis)
         return self.figure_doubt
 
     @cached_property
@@ -111,7 +114,7 @@ class Figures:
         rows = [row for row in self.review.rows if row.value is not None]
         if len(self.counted) in (0, len(rows)):
             return ()
-        truth, groups = [row.value for row in rows if row.value is not None], [row.group for row in rows]
+        truth, groups = [row.value for row in rows if row.value is not None], self._sample(rows)
         verdicts = values_of(row.aligned for row in rows)
         return tuple(
             measure(self.scale, truth, filled(self.scale, truth, verdicts, right=right), groups)
@@ -127,17 +130,17 @@ class Figures:
 
     @cached_property
     def raters(self) -> Reliability:
-        return reliability(self.scale, ratings_of(self.review.rows), [row.group for row in self.review.rows])
+        return reliability(self.scale, ratings_of(self.review.rows), self._sample(self.review.rows))
 
     @cached_property
     def rater_pairs(self) -> tuple[RaterPair, ...]:
-        return rater_pairs(self.scale, ratings_of(self.review.rows), [row.group for row in self.review.rows])
+        return rater_pairs(self.scale, ratings_of(self.review.rows), self._sample(self.review.rows))
 
     def alt_test(self, epsilon: float = EXPERT_EPSILON) -> AltTest | None:
         """The alt-test. It is passed only by a judge whose figures stand, and beat the baseline."""
         rows = self._answered
         verdicts = _values(row.aligned for row in rows)
-        test = alt_test(self.scale, ratings_of(rows), verdicts, [row.group for row in rows], epsilon)
+        test = alt_test(self.scale, ratings_of(rows), verdicts, self._sample(rows), epsilon)
         if not (test and test.passed):
             return test
         why = self.figure_doubt
@@ -152,15 +155,27 @@ class Figures:
     @cached_property
     def ties(self) -> TieRange | None:
         ties = [
-            Tie(tuple(options), row.original.value, row.aligned.value, row.group)
+            (row, Tie(tuple(options), row.original.value, row.aligned.value))
             for row in self.tied
             if row.original and row.aligned and (options := self._tied_between(row))
         ]
-        return (
-            tie_range(self.scale, *self._paired_columns, ties, self._floor(len(self.counted)))
-            if ties
-            else None
+        if not ties:
+            return None
+        sample, floor = (
+            self._sample([*self.counted, *(row for row, _ in ties)]),
+            self._floor(len(self.counted)),
         )
+        tied = [tie for _, tie in ties]
+        return tie_range(self.scale, *self._paired_columns[:3], sample, tied, floor, self.review.looks)
+
+    @cached_property
+    def weights(self) -> dict[str, float]:
+        """By trace id, what each counted trace weighs in the figures. All are 1 on random labels."""
+        return self.review.sampling.weights(self.counted)
+
+    @property
+    def is_weighted(self) -> bool:
+        return not self.review.sampling.drawn.isdisjoint(row.trace_id for row in self.counted)
 
     @cached_property
     def before_openings(self) -> "Figures | None":
@@ -179,24 +194,26 @@ class Figures:
         return {cut.title: self._parts(cut) for cut in self.cuts}
 
     @property
-    def hours_to_settle(self) -> float | None:
+    def seconds_to_settle(self) -> float | None:
         more, seconds = self.comparison and self.comparison.more_labels, self.review.seconds_a_trace
-        # Only half of the traces that get labelled are held out.
-        return more * seconds * (2 if self.review.run_id else 1) / 3600 if more and seconds else None
+        return more * seconds if more and seconds else None
 
     def where(self, test: Callable[[Row], bool]) -> list[Row]:
         return list(filter(test, self.counted))
 
     @cached_property
-    def _columns(self) -> tuple[list[Value], list[Value], list[str]]:
+    def _columns(self) -> tuple[list[Value], list[Value], Groups]:
         rows = self.counted
         truth = [row.value for row in rows if row.value is not None]
-        return truth, _values(row.aligned for row in rows), [row.group for row in rows]
+        return truth, _values(row.aligned for row in rows), self._sample(rows)
 
     @property
-    def _paired_columns(self) -> tuple[list[Value], list[Value], list[Value], list[str]]:
+    def _paired_columns(self) -> tuple[list[Value], list[Value], list[Value], Groups]:
         truth, aligned, groups = self._columns
         return truth, _values(row.original for row in self.counted), aligned, groups
+
+    def _sample(self, rows: Sequence[Row]) -> Groups:
+        return self.review.sampling.sample(rows)
 
     def _floor(self, n: int) -> float:
         return floor_for(self.review.noise, n)

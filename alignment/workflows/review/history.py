@@ -7,6 +7,7 @@ from alignment.stats.estimate import Estimate
 from alignment.store.connection import Store
 from alignment.workflows.judging.judges import JudgeState, evidence_for
 from alignment.workflows.review.review import labelled_sources
+from alignment.workflows.teaching.sampling import label_sampling
 
 
 @dataclass(frozen=True)
@@ -24,17 +25,19 @@ def history(store: Store, judge: JudgeState) -> tuple[Measured, ...]:
     evidence = evidence_for(store, judge)
     sources = labelled_sources(store, judge, evidence)
     unfair = frozenset[str]().union(*(source.unfair for source in sources))
+    retired = unfair.difference(*(source.unfair - source.retired for source in sources))
+    sampling = label_sampling(store, judge.name, retired)
     fair = [
         (item, value)
         for item in evidence.labelled
-        if item.trace_id not in unfair and (value := item.value) is not None
+        if item.trace_id not in unfair and sampling.counts(item) and (value := item.value) is not None
     ]
     found = []
     for source in sources:
         rows = [(item, value) for item, value in fair if item.trace_id in source.verdicts]
         verdicts = [source.verdicts[item.trace_id].value for item, _ in rows]
         figures = measure(
-            judge.scale, [value for _, value in rows], verdicts, [item.group for item, _ in rows]
+            judge.scale, [value for _, value in rows], verdicts, sampling.sample([item for item, _ in rows])
         )
         title = source.title + " (live)" * source.is_live
         found.append(

@@ -3,8 +3,11 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from alignment.labels.case import Part
 from alignment.labels.conversation import as_labelled
+from alignment.labels.evidence import Labelled
 from alignment.labels.label import Label
 from alignment.labels.provenance import ORIGIN, Origin
 from alignment.labels.queue import first_turns
@@ -13,6 +16,8 @@ from alignment.labels.sides import Side, group_of, side_of
 from alignment.progress import Progress
 from alignment.stats.estimate import Estimate, Rate, rate
 from alignment.stats.pass_rate import pass_rate
+from alignment.stats.rows import sorted_sample
+from alignment.stats.sample import sample_of
 from alignment.store import index, runs
 from alignment.store.connection import Store
 from alignment.store.sweep import sweep_of
@@ -21,6 +26,7 @@ from alignment.workflows.jobs import Job, find_job, start_job
 from alignment.workflows.judging.judges import JudgeState, evidence_for
 from alignment.workflows.judging.scoring import SCORING
 from alignment.workflows.review.sources import default_source, find_sources
+from alignment.workflows.teaching.sampling import label_sampling
 
 # Scored traces stand for the app only once they are nearly all: a judge is first run on the labelled ones.
 SCORED_SHARE = 0.95
@@ -49,6 +55,8 @@ def app_pass_rate(store: Store, judge: JudgeState, source_name: str | None = Non
     if not scale.negatives:
         return None
     items = [item for item in evidence_for(store, judge).labelled if item.side is Side.HELD_OUT]
+    if weighted := _from_pools(store, judge, items):
+        return weighted
     undrawn = sum(not was_drawn(item.labels) for item in items)
     fair = {item.trace_id: item.value for item in items if was_drawn(item.labels) and item.value is not None}
     items = [item for item in items if item.trace_id in fair]
@@ -71,6 +79,22 @@ def app_pass_rate(store: Store, judge: JudgeState, source_name: str | None = Non
     if found is None:
         return own
     return AppPassRate(found.corrected, found.labelled, undrawn, title, found.judged)
+
+
+def _from_pools(store: Store, judge: JudgeState, held_out: Sequence[Labelled]) -> AppPassRate | None:
+    """The rate from random and settling labels together, if they reach every kind of verdict in the pool."""
+    sampling = label_sampling(store, judge.name)
+    drawn = [item for item in held_out if was_drawn(item.labels) or item.trace_id in sampling.drawn]
+    fair = [item for item in drawn if item.value is not None]
+    sample = sample_of(sampling.sample(fair))
+    if not (strata := sample.strata) or np.isin(strata.of_unlabelled, strata.of_rows, invert=True).sum() > (
+        (1 - SCORED_SHARE) * len(strata.of_unlabelled)
+    ):
+        return None
+    passed = np.array([item.value is not None and not judge.scale.is_negative(item.value) for item in fair])
+    sample, (hits,) = sorted_sample(sample, passed.astype(float))
+    labelled = sample.rate(hits > 0)
+    return AppPassRate(labelled.estimate, labelled, len(held_out) - len(drawn))
 
 
 def reading_verdicts(store: Store, judge: JudgeState, source_name: str | None = None) -> Job | None:

@@ -1,14 +1,14 @@
 """What a review rests on: labels and verdicts side by side. Every figure follows from this alone."""
 
-import statistics
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from alignment.errors import Cancelled, SamepageError
 from alignment.labels.evidence import Evidence, Labelled
-from alignment.labels.provenance import seconds_taken
+from alignment.labels.pace import pace
 from alignment.labels.question import Question
 from alignment.progress import Progress
+from alignment.stats.comparison import DEFAULT_MARGIN
+from alignment.stats.looks import Looks
 from alignment.stats.noise import Noise
 from alignment.stats.wording import retired_sentence
 from alignment.store.connection import Store
@@ -18,13 +18,15 @@ from alignment.workflows.judging.scoring import cannot_read, score_traces, store
 from alignment.workflows.review.sources import Source, default_source, find_sources, named_source
 from alignment.workflows.review.tolerance import tolerable_rate
 from alignment.workflows.teaching.alignments import (
-    Alignment,
     Row,
-    groups_measured,
+    candidates_on,
     later_rows,
     load_alignment,
     row_of,
 )
+from alignment.workflows.teaching.finding import Basis
+from alignment.workflows.teaching.margin import margin_of
+from alignment.workflows.teaching.sampling import Sampling, label_sampling
 
 ORIGINAL, ALIGNED = "Original", "Aligned"
 
@@ -52,6 +54,14 @@ class Review:
     candidates: int = 0
     remarks: tuple[str, ...] = ()
     is_retired: bool = False
+    sampling: Sampling = Sampling()  # noqa: RUF009  It is frozen.
+    looks: Looks | None = None
+    margin: float = DEFAULT_MARGIN
+    picked: int = 0  # Held-out labels that do not count, since a verdict or a person chose their traces.
+
+    @property
+    def basis(self) -> Basis:
+        return Basis(self.noise, self.is_retired, self.sampling, self.looks, self.margin)
 
     @property
     def is_paired(self) -> bool:
@@ -80,12 +90,11 @@ def review_alignment(store: Store, judge: JudgeState, run_id: str) -> Review:
             for item in evidence.labelled
             if item.trace_id in taught
         ),
-        noise=alignment.noise,
+        **vars(alignment.basis),
         run_id=run_id,
         newer=alignment.waiting,
-        candidates=_candidates_on_the_draw(store, alignment),
+        candidates=len({alignment.candidate.digest, *candidates_on(store, judge.name, alignment.rows)}),
         remarks=(alignment.seen_sentence,) if alignment.seen else (),
-        is_retired=alignment.is_retired,
     )
     if not alignment.changed:
         rows, uncounted = (
@@ -121,12 +130,17 @@ def review_verdicts(
         return row_of(item, before, after, error, judge.question)
 
     every = [row(item) for item in evidence.labelled]
-    rows = tuple(each for each in every if each.trace_id not in unfair)
-    newer: tuple[Row, ...] = ()
     retired = unfair.difference(*(each.unfair - each.retired for each in judges))
+    sampling = label_sampling(store, judge.name, retired, [each.digest for each in judges])
+    rows = tuple(each for each in every if each.trace_id not in unfair and sampling.counts(each))
+    newer: tuple[Row, ...] = ()
     is_retired = bool(retired) and not any(each.aligned and each.value is not None for each in rows)
     if is_retired:
-        rows, newer = tuple(each for each in every if each.trace_id in retired), rows
+        sampling = label_sampling(store, judge.name)
+        rows, newer = (
+            tuple(each for each in every if each.trace_id in retired and sampling.counts(each)),
+            rows,
+        )
     remarks = [retired_sentence(len(retired), are_shown=is_retired)] if retired else []
     if judge.live and chosen and not (source or chosen.is_live):
         remarks.append(
@@ -139,6 +153,8 @@ def review_verdicts(
         uncounted=tuple(each for each in every if each.trace_id in unfair and each.trace_id not in retired),
         newer=newer,
         is_retired=is_retired,
+        sampling=sampling,
+        margin=margin_of(store, judge.name),
         noise=measured_noise(store, judge.name, *(each.digest for each in judges if each.digest)),
         source=chosen.name if chosen else None,
         other_sources=tuple(each.name for each in sources if each.verdicts and each not in judges),
@@ -177,21 +193,8 @@ def labelled_sources(store: Store, judge: JudgeState, evidence: Evidence) -> lis
     return find_sources(store, judge, [item.trace for item in evidence.labelled])
 
 
-def _candidates_on_the_draw(store: Store, alignment: Alignment) -> int:
-    groups = {row.group for row in alignment.rows}
-    measured = groups_measured(store, alignment.judge)
-    others = (candidate for candidate, its in measured.items() if not groups.isdisjoint(its))
-    return len({alignment.candidate.digest, *others})
-
-
 def _completed(store: Store, review: Review, evidence: Evidence) -> Review:
     tolerable = tolerable_rate(store, review.question.judge)
-    return replace(review, tolerable=tolerable, seconds_a_trace=_pace(evidence.labelled))
-
-
-def _pace(items: Iterable[Labelled]) -> float | None:
-    """The median time that a trace's raters spent on it together."""
-    spent = [
-        total for item in items if (total := sum(seconds_taken(each.metadata) or 0 for each in item.labels))
-    ]
-    return statistics.median(spent) if spent else None
+    every = label_sampling(store, review.question.judge)
+    picked = sum(not every.counts(item) for item in evidence.labelled)
+    return replace(review, tolerable=tolerable, seconds_a_trace=pace(evidence.labelled), picked=picked)

@@ -13,16 +13,21 @@ from alignment.workflows.teaching.draws import retire_draw
 
 
 def rows_sheet(store: Store, judge: JudgeState, review: Review, extension: str) -> bytes:
-    """The rows as a "csv" or "xlsx" file. Only those whose `counted` is true enter the judges' figures.
+    """The rows as a "csv" or "xlsx" file. Only those whose `counted` is true enter the judges' figures,
+    each by its `weight`.
 
     It tells which held-out traces a judge got wrong, so it retires their draw for later edits.
     """
     retire_draw(store, judge, {row.group for row in review.rows if row.original or row.aligned})
-    counted = {row.trace_id for row in figures_of(review).counted}
+    counted = figures_of(review).weights
     ratings = ratings_of(review.rows)
     raters = sorted({rater for trace in ratings for rater in trace})
     header = ["trace_id", "group", "side", "time", "counted", "model_labelled", "consensus", "before_opening"]
-    header += [*(f"verdict: {name}" for name in review.names), *(f"label: {rater}" for rater in raters)]
+    header += [
+        *(f"verdict: {name}" for name in review.names),
+        *(f"label: {rater}" for rater in raters),
+        "weight",
+    ]
     groups = {group: place for place, group in enumerate(sorted({row.group for row in review.rows}), 1)}
 
     def cells(row: Row) -> list[object]:
@@ -39,5 +44,8 @@ def rows_sheet(store: Store, judge: JudgeState, review: Review, extension: str) 
             *(verdict.value if verdict else None for verdict in verdicts),
         ]
 
-    lines = ([*cells(row), *map(given.get, raters)] for row, given in zip(review.rows, ratings, strict=True))
+    lines = (
+        [*cells(row), *map(given.get, raters), counted.get(row.trace_id)]
+        for row, given in zip(review.rows, ratings, strict=True)
+    )
     return spreadsheet(extension, header, lines)

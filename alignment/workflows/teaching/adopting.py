@@ -24,6 +24,7 @@ from alignment.workflows.judging.judges import JudgeState
 from alignment.workflows.judging.scoring import stored_verdicts, write_verdict
 from alignment.workflows.monitoring.settings import follow_version
 from alignment.workflows.review.minutes import Act, Minute, draft_minute, minutes_of, store_minute
+from alignment.workflows.review.settling_lists import stop_settling
 from alignment.workflows.teaching.alignments import (
     Alignment,
     finished_record,
@@ -60,6 +61,7 @@ def adopt(store: Store, run_id: str, *, by: str | None = None, why: str = "") ->
         candidate = replace(alignment.candidate, aggregations=live.definition.aggregations)
         with _going_live(store, record, minute, candidate) as version:
             _after_adoption(store, alignment, version)
+        stop_settling(store, alignment.judge, run_id)
         return version.number
 
 
@@ -72,6 +74,8 @@ def decline(store: Store, run_id: str, act: Act, *, by: str | None = None, why: 
         record = _with_pending_minute(store, run_id)
         if number := adopted_as(store, record):
             raise SamepageError(f"This candidate was adopted as version {number}. Roll it back instead.")
+        if minute.act is Act.REJECT:
+            stop_settling(store, record.subject, run_id)
         return store_minute(store, record, minute)
 
 

@@ -43,7 +43,7 @@ from alignment.workflows.teaching.draws import (
     retiring,
     together,
 )
-from alignment.workflows.teaching.finding import compare_rows
+from alignment.workflows.teaching.finding import Basis, compare_rows
 from alignment.workflows.teaching.paid_runs import PaidRun, paid_run
 from alignment.workflows.teaching.prompts import quotes_in
 from alignment.workflows.teaching.rows import Row, row_of
@@ -273,14 +273,17 @@ def measure_candidate(
         guidelines=lesson.guidelines,
         teach_rows=tuple(_row(item, before, None) for item in teach),
         rows=rows,
-        comparison=compare_rows(judge.scale, rows),
+        comparison=compare_rows(judge.scale, (), Basis()),
         usage=run.meter.usage,
         examples=lesson.examples,
         quotes=quotes_in(store, lesson.definition, quotable),
     )
     alignment = on_todays_labels(store, alignment, taught, {})
     runs.write(store, record, TAUGHT_FILE, taught)
-    runs.write(store, record, ALIGNMENT_FILE, alignment)
+    # The pools have runs of their own.
+    runs.write(
+        store, record, ALIGNMENT_FILE, replace(alignment, basis=Basis(is_retired=alignment.is_retired))
+    )
     outcome = {"candidate": alignment.candidate.digest, "finding": alignment.comparison.finding}
     runs.update(store, record, outcome, _metrics(alignment))
     return alignment

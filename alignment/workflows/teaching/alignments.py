@@ -1,8 +1,9 @@
 """Alignments: what is stored of one, and its rows and finding on today's labels."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from alignment.errors import SamepageError
 from alignment.judges.convert import StoredDefinition
@@ -12,11 +13,12 @@ from alignment.labels.case import Part
 from alignment.labels.evidence import Labelled
 from alignment.labels.question import Question
 from alignment.labels.quotes import Quote
+from alignment.labels.records import TraceRecord
 from alignment.labels.sides import Side, side_of_group
 from alignment.labels.taught import Taught
 from alignment.optimizers.lesson import Guideline, Shown
 from alignment.stats.comparison import Comparison
-from alignment.stats.noise import Noise
+from alignment.stats.looks import Z_UNCOUNTED, Look, Looks
 from alignment.stats.wording import retired_sentence
 from alignment.store import runs
 from alignment.store.connection import Store
@@ -27,9 +29,12 @@ from alignment.workflows.judging.lineage import ALIGNMENT, TAUGHT_FILE
 from alignment.workflows.judging.noise import measured_noise
 from alignment.workflows.judging.scoring import cannot_read, stored_errors, stored_verdicts
 from alignment.workflows.teaching.draws import MOST_CANDIDATES, is_retired, off_limits, together
-from alignment.workflows.teaching.finding import compare_rows, headline_of
+from alignment.workflows.teaching.finding import Basis, compare_rows, headline_of
+from alignment.workflows.teaching.looks import looks_in
+from alignment.workflows.teaching.margin import margin_of
 from alignment.workflows.teaching.rows import Row as Row
 from alignment.workflows.teaching.rows import row_of as row_of
+from alignment.workflows.teaching.sampling import Sampling, label_sampling
 
 ALIGNMENT_FILE = "alignment.json"
 LATER = "later"  # The tag that names the file of verdicts asked for after the alignment finished.
@@ -66,9 +71,15 @@ class Alignment:
     examples: tuple[Shown, ...] = ()
     quotes: tuple[Quote, ...] = ()
     seen: tuple[str, ...] = ()
-    is_retired: bool = False
     waiting: tuple[Row, ...] = ()
-    noise: Noise | None = None
+    basis: Basis = Basis()  # noqa: RUF009  It is frozen.
+
+    def __repr__(self) -> str:
+        return f"Alignment({self.run_id!r}, judge={self.judge!r}, {self.headline!r})"
+
+    @property
+    def is_retired(self) -> bool:
+        return self.basis.is_retired
 
     @property
     def example_ids(self) -> tuple[str, ...]:
@@ -93,8 +104,7 @@ class Alignment:
         return headline_of(
             self.question.scale,
             self.rows,
-            self.noise,
-            is_retired=self.is_retired,
+            self.basis,
             is_model_labelled=self.is_model_labelled,
             waiting=len(self.waiting),
         )
@@ -167,9 +177,7 @@ def on_todays_labels(
     judges = [JudgeState(question, Version(0, definition)) for definition in both]
     labelled = evidence_for(store, judges[0]).labelled
     traces = [item.trace for item in labelled]
-    # A new candidate's own part is in `taught`: its run has not finished, so nothing else knows of it yet.
-    is_known = any(r.is_finished and r.run_id == alignment.run_id for r in alignment_records(store))
-    taught = together(taught, *(off_limits(store, each, traces) for each in both[: 1 + is_known]))
+    taught = _all_off_limits(store, alignment, taught, traces)
     held_out = [item for item in labelled if item.side is Side.HELD_OUT]
     before, after = (stored_verdicts(judge, (item.trace for item in held_out)) for judge in judges)
     refused = stored_errors(judges[1], traces) | stored_errors(judges[0], traces)
@@ -186,23 +194,69 @@ def on_todays_labels(
             row, error=cannot_read(judges[0], item.trace) or row.error or refused.get(item.trace_id)
         )
 
-    fresh = [current(item) for item in held_out if not taught.covers(item.trace)]
     retired = [item for item in held_out if is_retired(taught, item.trace)]
+    digests = [each.digest for each in both]
+    sampling = label_sampling(store, alignment.judge, [item.trace_id for item in retired], digests)
+    fresh = [current(item) for item in held_out if not taught.covers(item.trace) and sampling.counts(item)]
     rows = tuple(filter(_was_asked, fresh))
     falls_back = bool(retired) and not any(r.original and r.aligned and r.value is not None for r in rows)
     if falls_back:
-        rows = tuple(filter(_was_asked, map(current, retired)))
+        sampling = label_sampling(store, alignment.judge)
+        rows = tuple(filter(_was_asked, map(current, filter(sampling.counts, retired))))
     used_up = used_up_groups(store, alignment.candidate)
-    noise = measured_noise(store, alignment.judge, *(each.digest for each in both))
+    noise, looks = measured_noise(store, alignment.judge, *digests), _looks_at(store, alignment, rows)
+    basis = Basis(noise, falls_back, sampling, looks, margin_of(store, alignment.judge))
     return replace(
         alignment,
         rows=rows,
-        comparison=compare_rows(question.scale, rows, noise, is_retired=falls_back),
+        comparison=compare_rows(question.scale, rows, basis),
         seen=tuple(item.trace_id for item in retired),
-        is_retired=falls_back,
         waiting=tuple(row for row in fresh if not _was_asked(row) and row.group not in used_up),
-        noise=noise,
+        basis=basis,
     )
+
+
+def off_limits_to(store: Store, alignment: Alignment, judge: JudgeState) -> tuple[Taught, Sampling]:
+    """What cannot test a finished alignment, and how the labels that can were drawn."""
+    taught = runs.read(store, finished_record(store, alignment.run_id), TAUGHT_FILE, Taught)
+    labelled, digests = (
+        evidence_for(store, judge).labelled,
+        (alignment.original.digest, alignment.candidate.digest),
+    )
+    sampling = label_sampling(store, alignment.judge, alignment.seen, digests)
+    return _all_off_limits(store, alignment, taught, [item.trace for item in labelled]), sampling
+
+
+def _all_off_limits(
+    store: Store, alignment: Alignment, taught: Taught, traces: Sequence[TraceRecord]
+) -> Taught:
+    # A new candidate's own part is in `taught`: its run has not finished, so nothing else knows of it yet.
+    is_known = any(r.is_finished and r.run_id == alignment.run_id for r in alignment_records(store))
+    both = alignment.original, alignment.candidate
+    return together(taught, *(off_limits(store, each, traces) for each in both[: 1 + is_known]))
+
+
+def candidates_on(store: Store, name: str, rows: Iterable[Row]) -> list[str]:
+    """The digests of the changed candidates that were run on any of these rows' groups, the oldest first."""
+    groups, measured = {row.group for row in rows}, groups_measured(store, name)
+    made = dict.fromkeys(
+        record.tags.get("candidate", "") for record in reversed(alignment_records(store, name))
+    )
+    return [digest for digest in made if not groups.isdisjoint(measured.get(digest, ()))]
+
+
+def _looks_at(store: Store, alignment: Alignment, rows: Sequence[Row]) -> Looks:
+    """The looks in every run that gave this candidate, and its place among those on these rows."""
+    digest, taken = alignment.candidate.digest, []
+    for record in reversed(alignment_records(store, alignment.judge)):
+        if record.is_finished and record.tags["candidate"] == digest:
+            stored = stored_alignment(store, record.run_id)
+            first, gain = stored.comparison.look, stored.comparison.kappa_gain
+            if gain and not first:  # An earlier release stored only the interval.
+                first = Look(stored.comparison.aligned.n, (gain.high - gain.low) / (2 * Z_UNCOUNTED))
+            taken += [*([first] if first and not stored.is_retired else []), *looks_in(record)]
+    earlier = takewhile(lambda other: other != digest, candidates_on(store, alignment.judge, rows))
+    return Looks(tuple(taken), 1 + len(list(earlier)))
 
 
 def _was_asked(row: Row) -> bool:

@@ -85,12 +85,6 @@ def off_limits(store: Store, definition: Definition, traces: Sequence[TraceRecor
     return retiring(taught, read | opened_draws(store, name, traces, edited_ms, definition.digest), traces)
 
 
-def retired_groups(store: Store, judge: JudgeState, definition: Definition) -> frozenset[str]:
-    """The held-out groups that are retired for this version or candidate. A fresh draw must avoid them."""
-    taught = off_limits(store, definition, [item.trace for item in evidence_for(store, judge).labelled])
-    return frozenset(group for group in taught.groups if side_of_group(group) is Side.HELD_OUT)
-
-
 def retiring(taught: Taught, groups: Collection[str], traces: Iterable[TraceRecord]) -> Taught:
     """`taught` with these groups retired. Any other trace that repeats their inputs is no test either."""
     inputs = {trace.content.inputs for trace in traces if group_of(trace) in groups and trace.content.inputs}

@@ -1,62 +1,91 @@
 """The finding on two judges, and its headline. Screens, commands and reports all take them from here."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from functools import lru_cache
+import threading
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from cachetools import LRUCache
 
 from alignment.labels.scale import Scale, Value
 from alignment.labels.verdict import Verdict
 from alignment.stats import wording
-from alignment.stats.comparison import Comparison, Finding, compare, finding_of, kappa_gain
+from alignment.stats.comparison import DEFAULT_MARGIN, Comparison, Finding, compare, kappa_gain
+from alignment.stats.estimate import Estimate
+from alignment.stats.false_passes import false_passes_rose
+from alignment.stats.gaps import filled
+from alignment.stats.looks import Looks
 from alignment.stats.noise import Noise
+from alignment.stats.sample import Groups
+from alignment.stats.tolerance import Standing
 from alignment.stats.wording import counted
 from alignment.workflows.judging.noise import floor_for
-from alignment.workflows.teaching.false_passes import false_passes_rose
-from alignment.workflows.teaching.gaps import filled
 from alignment.workflows.teaching.rows import Row
+from alignment.workflows.teaching.sampling import Sampling
 
-Columns = tuple[tuple[Value, ...], tuple[Value, ...], tuple[Value, ...], tuple[str, ...]]
+Columns = tuple[list[Value], list[Value], list[Value], Groups]
 
 RETIRED_LABELS = "its held-out labels were retired before it was made"
 
-_compare = lru_cache(maxsize=64)(compare)  # A screen asks again at every redraw.
+
+@dataclass(frozen=True)
+class Basis:
+    """What a finding rests on besides its rows. Only an alignment has `looks`; others allow for 25."""
+
+    noise: Noise | None = None
+    is_retired: bool = False
+    sampling: Sampling = Sampling()  # noqa: RUF009  It is frozen.
+    looks: Looks | None = None
+    margin: float = DEFAULT_MARGIN
 
 
-def compare_rows(
-    scale: Scale, rows: Sequence[Row], noise: Noise | None = None, *, is_retired: bool = False
-) -> Comparison:
+def compare_rows(scale: Scale, rows: Sequence[Row], basis: Basis) -> Comparison:
     """Both judges' figures on the traces that have a consensus and both verdicts, and the finding.
 
-    The finding is inconclusive, whatever the interval says, where there is a `doubt`.
+    The finding is inconclusive, whatever the interval says, where there is a `doubt`. The same tests apply
+    to the claim that the later judge is no worse.
     """
-    found = _measured(scale, rows, noise)
-    if doubt(scale, rows, noise, is_retired=is_retired):
+    found = _measured(scale, rows, basis)
+    if (no_worse := found.no_worse) and _doubt(scale, rows, basis, -basis.margin):
+        found = replace(found, no_worse=replace(no_worse, standing=Standing.NOT_YET_KNOWN, more_labels=None))
+    if doubt(scale, rows, basis):
         return replace(found, finding=Finding.INCONCLUSIVE, more_labels=None)
     return found
 
 
-def doubt(scale: Scale, rows: Sequence[Row], noise: Noise | None, *, is_retired: bool) -> str | None:
+def doubt(scale: Scale, rows: Sequence[Row], basis: Basis) -> str | None:
     """Why these rows can give no finding, as a clause. None where they can.
 
     A finding must hold with every missing verdict set against it, and with the labels that stood before
     any verdict was opened.
     """
-    if is_retired:
-        return RETIRED_LABELS
-    found = _measured(scale, rows, noise)
-    if found.finding is Finding.INCONCLUSIVE:
-        return None
+    return _doubt(scale, rows, basis, 0)
+
+
+def gain_with_gaps(scale: Scale, rows: Sequence[Row], basis: Basis, *, against: bool) -> Estimate | None:
+    """The gain with every missing verdict set `against` the later judge, or else for it."""
     labelled = [row for row in rows if row.value is not None]
-    if found.aligned.n < len(labelled):
-        truth = [row.value for row in labelled if row.value is not None]
-        is_better = found.finding is Finding.BETTER
-        before = filled(scale, truth, values_of(row.original for row in labelled), right=is_better)
-        after = filled(scale, truth, values_of(row.aligned for row in labelled), right=not is_better)
-        groups, floor = [row.group for row in labelled], floor_for(noise, len(labelled))
-        if finding_of(kappa_gain(scale, truth, before, after, groups, floor)) is not found.finding:
-            return gaps_clause(scale, rows, is_paired=True)
+    truth = [row.value for row in labelled if row.value is not None]
+    before = filled(scale, truth, values_of(row.original for row in labelled), right=against)
+    after = filled(scale, truth, values_of(row.aligned for row in labelled), right=not against)
+    floor = floor_for(basis.noise, len(labelled))
+    return kappa_gain(scale, truth, before, after, basis.sampling.sample(labelled), floor, basis.looks)
+
+
+def _doubt(scale: Scale, rows: Sequence[Row], basis: Basis, bound: float) -> str | None:
+    if basis.is_retired:
+        return RETIRED_LABELS
+
+    def side(gain: Estimate | None) -> int:
+        return 0 if gain is None else (gain.low > bound) - (gain.high < bound)
+
+    found = _measured(scale, rows, basis)
+    if not (claimed := side(found.kappa_gain)):
+        return None
+    has_gaps = found.aligned.n < sum(row.value is not None for row in rows)
+    if has_gaps and side(gain_with_gaps(scale, rows, basis, against=claimed > 0)) != claimed:
+        return gaps_clause(scale, rows, is_paired=True)
     changed = sum(row.before_opening is not None for row in rows)
-    if changed and _measured(scale, before_openings(rows), noise).finding is not found.finding:
+    if changed and side(_measured(scale, before_openings(rows), basis).kappa_gain) != claimed:
         return f"the result rests on {counted(changed, 'label')} changed after the verdict was opened"
     return None
 
@@ -64,23 +93,23 @@ def doubt(scale: Scale, rows: Sequence[Row], noise: Noise | None, *, is_retired:
 def headline_of(
     scale: Scale,
     rows: Sequence[Row],
-    noise: Noise | None,
+    basis: Basis,
     *,
-    is_retired: bool,
     is_model_labelled: bool,
     names: tuple[str, str] | None = None,
     waiting: int = 0,
 ) -> str:
     """The finding in words. Without `names`, the judges are an alignment's, and the rows are held out."""
-    found = compare_rows(scale, rows, noise, is_retired=is_retired)
-    why, gaps = doubt(scale, rows, noise, is_retired=is_retired), gaps_clause(scale, rows, is_paired=True)
+    found = compare_rows(scale, rows, basis)
+    why, gaps = doubt(scale, rows, basis), gaps_clause(scale, rows, is_paired=True)
     sentence = wording.finding_sentence(
         found,
         is_model_labelled,
         names or wording.ALIGNED_NAMES,
         "trace" if names else wording.HELD_OUT,
         doubt=why,
-        passes_more=found.finding is Finding.BETTER and false_passes_rose(scale, *_paired(rows)),
+        passes_more=found.finding is Finding.BETTER
+        and false_passes_rose(scale, *paired(rows, basis.sampling)),
     )
     left_out = f" {gaps}." if gaps and gaps != why else ""
     return sentence + left_out + wording.waiting_sentence(waiting)
@@ -113,16 +142,28 @@ def values_of(verdicts: Iterable[Verdict | None]) -> list[Value | None]:
     return [verdict.value if verdict else None for verdict in verdicts]
 
 
-def _measured(scale: Scale, rows: Sequence[Row], noise: Noise | None) -> Comparison:
-    columns = _paired(rows)
-    return _compare(scale, *columns, floor_for(noise, len(columns[0])))
+def paired(rows: Sequence[Row], sampling: Sampling) -> Columns:
+    """The labels, both judges' verdicts and the sample of the rows that have all three."""
+    kept = [row for row in rows if row.value is not None and row.original and row.aligned]
+    return (
+        [row.value for row in kept if row.value is not None],
+        [row.original.value for row in kept if row.original],
+        [row.aligned.value for row in kept if row.aligned],
+        sampling.sample(kept),
+    )
 
 
-def _paired(rows: Sequence[Row]) -> Columns:
-    paired = [
-        (row.value, row.original.value, row.aligned.value, row.group)
-        for row in rows
-        if row.value is not None and row.original and row.aligned
-    ]
-    truth, original, aligned, groups = zip(*paired, strict=True) if paired else ((), (), (), ())
-    return truth, original, aligned, groups
+def _measured(scale: Scale, rows: Sequence[Row], basis: Basis) -> Comparison:
+    def measure() -> Comparison:
+        columns = paired(rows, basis.sampling)
+        return compare(scale, *columns, floor_for(basis.noise, len(columns[0])), basis.looks, basis.margin)
+
+    # A screen asks again at every redraw.
+    answers = ((r.trace_id, r.group, r.value, *values_of((r.original, r.aligned))) for r in rows)
+    key = scale, scale.is_open, basis, tuple(answers)
+    with _lock:
+        return _compared.get(key) or _compared.setdefault(key, measure())
+
+
+_compared: LRUCache[Hashable, Comparison] = LRUCache(64)
+_lock = threading.Lock()

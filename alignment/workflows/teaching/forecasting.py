@@ -1,6 +1,6 @@
 """What a job is likely to use, before it starts. No model is called, and stored verdicts are left out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from statistics import fmean
@@ -101,6 +101,12 @@ def forecast_curve(
     reckoner = _Reckoner(store, plan.dealt.judge, _traces(plan.dealt.items))
     stored, logged = reckoner.on_folds(plan.dealt, [plan.learner], plan.shares)
     return (stored or NOTHING) + reckoner.less_earlier(logged, CURVE, plan.digest, [plan.learner])
+
+
+def forecast_verdicts(store: Store, judge: JudgeState, counts: Iterable[tuple[Definition, int]]) -> Usage:
+    """Forecast this many verdicts of each of the judge's versions or candidates."""
+    reckoner = _Reckoner(store, judge, _traces(evidence_for(store, judge).held_out))
+    return sum((reckoner.verdicts(definition, count) for definition, count in counts), NOTHING)
 
 
 def forecast_sentence(usage: Usage, cap: Cap) -> str:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from alignment.labels import readiness as checks
 from alignment.labels.evidence import Evidence
@@ -11,7 +12,6 @@ from alignment.labels.records import HUMAN, NOT_DOWNLOADED
 from alignment.labels.scale import Value
 from alignment.labels.strays import Cause, Strays, find_strays
 from alignment.optimizers.catalog import optimizers_for
-from alignment.stats.comparison import detectable_gain
 from alignment.stats.raters import reliability
 from alignment.stats.wording import counted, raters_sentence
 from alignment.store import index, registry
@@ -20,6 +20,8 @@ from alignment.store.notes import note_id, write_note
 from alignment.store.traces import load_listing
 from alignment.workflows.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge
 from alignment.workflows.judging.scoring import stored_verdicts
+from alignment.workflows.teaching.budget import Budget, budget_for
+from alignment.workflows.teaching.sampling import Sampling, label_sampling
 
 COPIED_FROM = "samepage.copied_from"
 
@@ -29,6 +31,7 @@ class Readiness:
     evidence: Evidence
     checks: list[Check]
     strays: list[Strays]
+    sampling: Sampling
 
     def __repr__(self) -> str:
         return f"<Readiness of {self.evidence.question.judge!r}: {self.headline}>"
@@ -53,6 +56,22 @@ class Readiness:
     def counts(self) -> dict[Value, int]:
         return count_values(self.evidence.labelled, self.evidence.question.scale)
 
+    @cached_property
+    def budget(self) -> Budget:
+        return budget_for(self.evidence, self.sampling)
+
+    @cached_property
+    def shares(self) -> tuple[dict[Value, float], ...]:
+        """The share of each answer on the teach side, and on the held-out side as it is weighted."""
+        held_out, found = list(filter(self.sampling.counts, self.evidence.held_out)), []
+        for side in (self.evidence.teach, held_out):
+            weights, shares = self.sampling.weights(side), dict.fromkeys(self.counts, 0.0)
+            for item in side:
+                if item.value is not None:
+                    shares[item.value] += weights[item.trace_id] / len(side)
+            found.append(shares)
+        return tuple(found)
+
     @property
     def unresolved(self) -> int:
         return len(self.evidence.unresolved)
@@ -70,10 +89,11 @@ def readiness(store: Store, name: JudgeOrName) -> Readiness:
     """Check whether the labels are enough to align the judge."""
     judge = find_judge(store, name)
     evidence = evidence_for(store, judge)
-    return Readiness(evidence, checklist(judge, evidence), strays_of(store, judge))
+    sampling = label_sampling(store, judge.name)
+    return Readiness(evidence, checklist(judge, evidence, sampling), strays_of(store, judge), sampling)
 
 
-def checklist(judge: JudgeState, evidence: Evidence) -> list[Check]:
+def checklist(judge: JudgeState, evidence: Evidence, sampling: Sampling | None = None) -> list[Check]:
     verdicts = stored_verdicts(judge, (item.trace for item in evidence.teach))
     found = [
         _judge_check(judge),
@@ -83,8 +103,7 @@ def checklist(judge: JudgeState, evidence: Evidence) -> list[Check]:
         checks.rationale_check(evidence),
         checks.held_out_check(evidence),
         checks.held_out_failures_check(evidence),
-        _detectable_check(evidence),
-        _raters_check(evidence),
+        _raters_check(evidence, sampling or Sampling()),
         checks.ties_check(evidence),
         _unreadable_check(judge, evidence),
         _download_check(evidence),
@@ -164,24 +183,14 @@ def _judge_check(judge: JudgeState) -> Check | None:
     return Check("judge", "A judge to align", Status.BLOCKS, finding, advice)
 
 
-def _raters_check(evidence: Evidence) -> Check | None:
+def _raters_check(evidence: Evidence, sampling: Sampling) -> Check | None:
     items = evidence.labelled
     ratings = [own_answers(item.labels) for item in items]
-    found = reliability(evidence.question.scale, ratings, [item.group for item in items])
+    found = reliability(evidence.question.scale, ratings, sampling.sample(items))
     if found.alpha is None:
         return None
     advice = "No judge can match raters who differ this much. Make the guidance clearer first."
     return checks.check("raters", "Agreement among raters", not found.too_low, raters_sentence(found), advice)
-
-
-def _detectable_check(evidence: Evidence) -> Check | None:
-    """It only informs: the checks on held-out labels already say when there are too few."""
-    items = evidence.held_out
-    truth = [item.value for item in items if item.value is not None]
-    if (gain := detectable_gain(evidence.question.scale, truth, [item.group for item in items])) is None:
-        return None
-    finding = f"These {len(items):,} held-out labels would likely show a kappa gain of {gain:.2f} or more."
-    return Check("detectable", "What can be measured", Status.MET, finding)
 
 
 def _download_check(evidence: Evidence) -> Check | None:

@@ -13,6 +13,7 @@ from alignment.workflows.judging.scoring import SCORING, score
 from alignment.workflows.judging.spending import cap_of
 from alignment.workflows.teaching import aligning
 from alignment.workflows.teaching.paid_runs import CONTEST, CURVE
+from alignment.workflows.teaching.sampling import SETTLING
 
 _DOING = {ALIGNMENT: "Aligning", SCORING: "Scoring with"}
 
@@ -30,7 +31,9 @@ def left_running(store: Store) -> list[Record]:
 def stopped_cap(store: Store, name: str) -> Cap:
     """Return the cap of the judge's last job that did not finish, and has not been started again since."""
     last = (
-        each for kind in (ALIGNMENT, CONTEST, CURVE, SCORING) for each in runs.find(store, kind, name)[:1]
+        each
+        for kind in (ALIGNMENT, CONTEST, CURVE, SCORING, SETTLING)
+        for each in runs.find(store, kind, name)[:1]
     )
     stopped = sorted((each for each in last if not each.is_finished), key=lambda each: -each.time_ms)
     caps = (aligning.request_of(r).cap if aligning.REQUEST in r.tags else cap_of(r) for r in stopped)

@@ -1,0 +1,169 @@
+"""Settling an open question from the screen: one button, then a count-down that goes on by itself."""
+
+from collections.abc import Callable
+from functools import partial
+
+import streamlit as st
+
+from alignment.judges.usage import Cap
+from alignment.labels.pace import duration
+from alignment.stats.comparison import Finding
+from alignment.stats.settling import MOST_BETWEEN_LOOKS, Goal
+from alignment.stats.tolerance import Standing
+from alignment.stats.wording import no_worse_sentence
+from alignment.store.connection import Store
+from alignment.ui import screens
+from alignment.ui.align.options import offer_run
+from alignment.ui.cap import cap_input
+from alignment.ui.jobs import show_job
+from alignment.ui.session import choice, choose
+from alignment.ui.text import plain
+from alignment.workflows.jobs import find_job, start_job
+from alignment.workflows.judging.judges import JudgeState
+from alignment.workflows.review.figures import Figures
+from alignment.workflows.review.minutes import Act
+from alignment.workflows.review.settling import Outcome, ended, job_key, more_labels, review_figures, settle
+from alignment.workflows.review.settling_cost import cap_left, forecast_settle
+from alignment.workflows.review.settling_lists import OpenList, last_step, open_list, stop_settling
+from alignment.workflows.teaching import adopting
+from alignment.workflows.teaching.alignments import Alignment, finished_record, load_alignment
+
+_QUESTIONS = {
+    Goal.BETTER: "Is it better?",
+    Goal.NO_WORSE: "Is it no worse?",
+    Goal.GOOD_ENOUGH: "Is it within the false-pass limit?",
+}
+_HOW = (
+    "Where both judges give the same verdict, a label says little about which is better. So both are run on "
+    f"unlabelled traces, and your experts get up to {MOST_BETWEEN_LOOKS} at a time, drawn by chance and "
+    "mostly from where the two differ. They see no verdict. Every figure is weighted back to your whole "
+    "traffic, and it stops as soon as the answer is clear."
+)
+
+
+def show_settling(
+    store: Store, judge: JudgeState, run_id: str, on_start: Callable[[], object] | None = None
+) -> bool:
+    """Show where settling stands, or offer it. Return whether it takes care of the newer labels."""
+    alignment, figures = load_alignment(store, run_id), review_figures(store, judge, run_id)
+    if alignment.candidate.model != alignment.original.model and (found := alignment.comparison.no_worse):
+        tell = st.success if found.standing is Standing.MET else st.info
+        tell(
+            plain(f"It runs on another model. {no_worse_sentence(found, 'It')}"), icon=":material/swap_horiz:"
+        )
+    if show_job(find_job(job_key(store, judge.name))):
+        return True
+    if (sent := open_list(store, judge)) and sent.run_id == run_id:
+        _count_down(
+            store, judge, sent, more_labels(alignment, figures, sent.until), figures.review.seconds_a_trace
+        )
+        return True
+    if goals := _open_goals(store, alignment, figures):
+        _offer(store, judge, alignment, figures, goals, on_start)
+    return False
+
+
+def _open_goals(store: Store, alignment: Alignment, figures: Figures) -> list[Goal]:
+    record, goals = finished_record(store, alignment.run_id), []
+    decision = adopting.last_decision(record)
+    if not adopting.adopted_as(store, record) and not (decision and decision.act is not Act.LABEL_MORE):
+        is_moved = alignment.candidate.model != alignment.original.model
+        if is_moved or alignment.comparison.finding is Finding.INCONCLUSIVE:
+            goals = [Goal.NO_WORSE, Goal.BETTER] if is_moved else [Goal.BETTER, Goal.NO_WORSE]
+    if figures.review.tolerable and figures.scale.negatives:
+        goals.append(Goal.GOOD_ENOUGH)
+    return [goal for goal in goals if not ended(alignment, figures, goal)]
+
+
+def _offer(
+    store: Store,
+    judge: JudgeState,
+    alignment: Alignment,
+    figures: Figures,
+    goals: list[Goal],
+    on_start: Callable[[], object] | None,
+) -> None:
+    run_id, goal = alignment.run_id, next((each for each in goals if each == choice("until")), goals[0])
+
+    def work(**options: object) -> None:
+        if on_start and goal is not Goal.GOOD_ENOUGH:
+            on_start()
+        settle(store, run_id, until=goal, **options)  # type: ignore[arg-type]
+
+    with st.container(border=True):
+        last = last_step(store, judge.name, run_id)
+        if last and last.tags["until"] == goal and last.tags.get("outcome") in set(Outcome) - _UNREMARKABLE:
+            st.info(plain(last.tags["sentence"]), icon=":material/info:")
+        elif goal is not Goal.BETTER:  # The headline has that one's.
+            needed = _still_needed(more_labels(alignment, figures, goal), figures.review.seconds_a_trace)
+            st.markdown(f"**{_QUESTIONS[goal]}** Not yet clear. {needed}")
+        button = st.container()
+        with st.expander("How settling works, and its options", key="settling_options"):
+            st.markdown(_HOW)
+            if len(goals) > 1:
+                st.session_state["until"] = goal
+                st.radio(
+                    "Question to settle",
+                    goals,
+                    format_func=_QUESTIONS.__getitem__,
+                    horizontal=True,
+                    key="until",
+                    on_change=lambda: choose("until", st.session_state["until"].value),
+                )
+            cap = cap_input(store, judge.name)
+        with button:
+            forecast, key = partial(forecast_settle, store, run_id, until=goal), job_key(store, judge.name)
+            offer_run(store, judge, "Settle it", cap, forecast, work, primary=True, key=key)
+
+
+_UNREMARKABLE = {Outcome.LABELING, Outcome.SETTLED}
+
+
+def _still_needed(more: int | None, seconds: float | None) -> str:
+    if not more:
+        return ""
+    time = f", or {duration(more * seconds)}," if seconds else ""
+    return f"About {more:,} more labels in all{time} will likely settle it."
+
+
+@st.fragment(run_every=2)
+def _count_down(
+    store: Store, judge: JudgeState, shown: OpenList, more: int | None, seconds: float | None
+) -> None:
+    sent = open_list(store, judge)
+    if not sent or sent.step.run_id != shown.step.run_id:
+        st.rerun()
+    last = last_step(store, judge.name, sent.run_id) or sent.step
+    cap = cap_left(sent.step)
+
+    def look(cap: Cap) -> None:
+        work = partial(settle, store, sent.run_id, until=sent.until, cap=cap)
+        start_job(job_key(store, judge.name), lambda progress: work(progress=progress))
+        st.rerun()
+
+    # A step that failed is not tried again until someone asks.
+    if cap and not sent.left and last.run_id == sent.step.run_id:
+        look(cap)
+    with st.container(border=True):
+        after = (more or 0) - sent.size
+        needed = (
+            _still_needed(sent.left + after, seconds)
+            if after > 0
+            else "That will likely settle it." * bool(more)
+        )
+        st.markdown(f"**Settling: {sent.left:,} of {sent.size:,} traces left to label.** {needed}")
+        st.progress(1 - sent.left / max(sent.size, 1))
+        st.caption(
+            f"{plain(sent.step.tags['sentence'])} They come first on everyone's Label screen. When they are "
+            "labelled, the figures here update, and the next list goes out if it is still needed."
+        )
+        with st.container(horizontal=True):
+            if sent.left:
+                screens.link("label", "Label them", judge=judge.name)
+            if cap and sent.left < sent.size and st.button("Update the figures now"):
+                look(cap)
+            if st.button("Stop settling", type="tertiary"):
+                stop_settling(store, judge.name, sent.run_id)
+                st.rerun()
+        if not sent.left and (not cap or "error" in last.tags):
+            st.caption("To go on with another cap, stop settling and start it again. No label is lost.")

@@ -1,0 +1,141 @@
+"""Settling: from an open finding to a decided one, on a real store and through the commands."""
+
+import csv
+import random
+
+import pytest
+from pytest import approx
+
+import alignment
+from alignment.labels.provenance import ORIGIN, Origin
+from alignment.labels.sides import Side, side_of_group
+from alignment.workflows.desk import labeling
+from alignment.workflows.judging.judges import find_judge
+from alignment.workflows.review.openings import open_trace
+from alignment.workflows.review.pass_rate import app_pass_rate
+from alignment.workflows.review.settling_lists import open_list
+from alignment.workflows.standing import standing
+from tests.support.settling import JUDGE, RULE, add_traffic, open_finding
+
+
+def label(store, traffic, trace_ids, **metadata):
+    judge = find_judge(store, JUDGE)
+    for trace_id in trace_ids:
+        labeling.save_label(store, judge, trace_id, "rater_1", traffic.truth[trace_id], "", **metadata)
+
+
+def test_from_an_open_finding_to_an_adopted_judge(store, model, samepage, tmp_path):
+    traffic, found = open_finding(store, model, 500)
+    run_id, judge = found.run_id, find_judge(store, JUDGE)
+    assert found.comparison.finding == "inconclusive" and "where the two judges differ" in found.headline
+    assert standing(store, JUDGE).next_step.title == "Review and settle it"
+
+    forecast, asked = samepage("settle", run_id, "--dry-run")["forecast"]["calls"], len(model.requests)
+    assert "cap" in samepage("settle", run_id, "--max-calls", 50, status=1)
+    first = samepage("settle", run_id)
+    assert len(model.requests) - asked == first["usage"]["calls"] == approx(forecast, rel=0.15)
+    listed = first["traces"]
+    assert 20 <= len(listed) <= 40 and first["kappa_gain"] == vars(found.comparison.kappa_gain)
+    assert not set(listed) & {*first["held_out"], *first["taught"]}
+    assert sum(map(traffic.differ, listed)) > len(listed) / 2
+
+    asked = len(model.requests)
+    assert samepage("settle", run_id)["traces"] == listed
+    assert samepage("settle", run_id, "--dry-run")["forecast"]["calls"] == 0
+    label(store, traffic, listed[1:])
+    assert open_list(store, judge).left == 1 and "1 of" in standing(store, JUDGE).summary
+    assert alignment.load_alignment(store, run_id).comparison == found.comparison  # No look was taken.
+
+    settled = samepage("settle", run_id)
+    assert (settled["finding"], settled["traces"], settled["outcome"]) == ("better", [], "settled")
+    assert len(model.requests) == asked and open_list(store, judge) is None
+    assert settled["confidence"] > first["confidence"] == approx(0.98)
+    true = traffic.accuracy(knows_rule=False)
+    accuracy = settled["original"]["accuracy"]
+    assert accuracy["low"] < true < accuracy["high"] and accuracy["value"] == approx(true, abs=0.07)
+    unweighted = sum(traffic.verdict(each, False) == traffic.truth[each] for each in settled["held_out"])
+    assert unweighted / len(settled["held_out"]) < true - 0.15
+
+    samepage("report", JUDGE, "-o", tmp_path / "report.html", "--rows", tmp_path / "rows.csv")
+    with (tmp_path / "rows.csv").open(encoding="utf-8-sig") as lines:
+        rows = [row for row in csv.DictReader(lines) if row["weight"]]
+    right = sum(float(row["weight"]) for row in rows if row["consensus"] == row["verdict: Original"])
+    assert right / len(rows) == approx(accuracy["value"])
+
+    samepage("adopt", run_id)
+    live = samepage("agreement", JUDGE)
+    assert [live[key] for key in ("accuracy", "kappa", "false_pass")] == [
+        settled["aligned"][key] for key in ("accuracy", "kappa", "false_pass")
+    ]
+    ready = alignment.readiness(store, JUDGE)
+    assert ready.shares[1]["no"] == approx(1 - live["baseline"]["estimate"]["value"])
+    assert app_pass_rate(store, find_judge(store, JUDGE)).estimate is None  # The first labels were imported.
+    assert samepage("score", JUDGE, "--all")["scored"] <= len(traffic.truth) - first["pooled"]
+
+
+def test_labels_serve_the_next_candidate_until_their_draw_is_opened(store, model):
+    traffic, found = open_finding(store, model, 400)
+    listed = alignment.settle(store, found.run_id).traces
+    label(store, traffic, listed[:15])
+    second = alignment.edit_prompt(store, JUDGE, alignment.Edit(add=[RULE, "Be brief."]))
+    assert set(listed[:15]) <= {row.trace_id for row in second.rows}
+    assert second.comparison.original.false_pass.weighted and second.comparison.confidence > 0.99
+    assert second.comparison.original.accuracy.value == approx(traffic.accuracy(False), abs=0.08)
+
+    open_trace(
+        store,
+        find_judge(store, JUDGE),
+        next(row for row in second.rows if row.trace_id in listed),
+        with_verdicts=True,
+    )
+    third = alignment.edit_prompt(store, JUDGE, alignment.Edit(add=[RULE, "Be fair."]))
+    assert third.is_retired
+    assert (
+        alignment.settle(store, third.run_id).outcome == "needs_traces"
+    )  # The first draw went through them all.
+    traffic.replies |= add_traffic(store, 150, start=400)
+    fresh = alignment.settle(store, third.run_id)
+    assert fresh.traces and not set(fresh.traces) & {row.trace_id for row in second.rows}
+    label(store, traffic, fresh.traces)
+    now = alignment.settle(store, third.run_id).alignment
+    assert not now.is_retired and {row.trace_id for row in now.rows} == set(fresh.traces)
+    assert now.comparison.confidence == approx(0.98)
+    assert not alignment.load_alignment(store, second.run_id).seen
+
+
+def test_with_few_traces_it_says_what_is_missing(store, model, samepage):
+    traffic, found = open_finding(store, model, 90)
+    for _ in range(3):
+        step = alignment.settle(store, found.run_id)
+        label(store, traffic, step.traces)
+    assert step.outcome == "needs_traces" and "More traffic is needed" in step.sentence
+    assert "tolerable" in samepage("settle", found.run_id, "--until", "good-enough", status=1)
+    lenient = samepage("settle", found.run_id, "--until", "no-worse", "--margin", 0.5)
+    assert (lenient["no_worse"]["standing"], lenient["finding"], lenient["traces"]) == (
+        "met",
+        "inconclusive",
+        [],
+    )
+
+
+@pytest.mark.parametrize(("origin", "count"), [(Origin.ALERT, 100), (Origin.SETTLE, 101)])
+def test_labels_picked_by_their_verdict_do_not_count(store, model, origin, count):
+    traffic, found = open_finding(store, model, count)
+    picked = random.Random(0).sample(traffic.unlabelled, 12)
+    label(store, traffic, picked, metadata={ORIGIN: origin})
+    figures = alignment.agreement(store, JUDGE)
+    held_out = {row.trace_id for row in figures.counted if side_of_group(row.group) is Side.HELD_OUT}
+    assert figures.review.picked and held_out == {row.trace_id for row in found.rows}
+    assert not alignment.load_alignment(store, found.run_id).waiting
+
+
+def test_readiness_gives_one_budget_in_labels_and_minutes(store, model, samepage):
+    traffic, _ = open_finding(store, model, 91)
+    before = samepage("readiness", JUDGE)
+    budget = before["budget"]
+    assert budget["before_aligning"] == 2 * (50 - min(before["teach"], before["held_out"]))
+    assert 40 <= budget["to_settle"] <= 250 and budget["minutes"] is None
+    assert not any("would likely show" in check["finding"] for check in before["checks"])
+    label(store, traffic, traffic.unlabelled[:1], metadata={"samepage.seconds": "30"})
+    budget = samepage("readiness", JUDGE)["budget"]
+    assert budget["minutes"] == budget["labels"] / 2
