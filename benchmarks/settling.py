@@ -6,7 +6,6 @@ random labeling with a 99% interval, where every held-out label costs a teach la
 """
 
 import argparse
-import statistics
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -172,23 +171,27 @@ def recorded_pairs(tasks: Path) -> Iterator[Pair]:
                 yield pair
 
 
-def labels_at_random(pair: Pair, teams: Sequence[Team]) -> int:
-    """The further labels with which one look shows the gain four times in five, found by bisection."""
-    low, high = START, TRAFFIC
-    while high > 1.03 * low:
-        n = round((low * high) ** 0.5)
-        wins = np.mean([team.at_random(pair.before, pair.after, n) for team in teams])
-        low, high = (low, n) if wins >= POWER else (n, high)
-    return 2 * (high - START)
+def labels_at_random(pair: Pair, teams: Sequence[Team]) -> tuple[int, int]:
+    """The further labels that show the gain four times in five: at one look, and at any of up to 25."""
+    looks = np.unique(np.geomspace(START, TRAFFIC, 50).round().astype(int))
+    wins = np.zeros((0, len(teams)), dtype=bool)
+    for n in looks:
+        wins = np.vstack((wins, [team.at_random(pair.before, pair.after, n) for team in teams]))
+        if wins[-1].mean() >= POWER:
+            break
+    by_then = np.logical_or.accumulate(wins[-25:]).mean(axis=1)
+    return 2 * (n - START), 2 * (looks[len(wins) - 1 - np.count_nonzero(by_then[:-1] >= POWER)] - START)
 
 
 def savings(pairs: Sequence[Pair], runs: int, random: np.random.Generator) -> bool:
-    print("\n| Pair | Gain | Differ on | At random | Settling | Ratio | Settled within the forecast |")
-    print("|---" * 7 + "|")
+    print(
+        "\n| Pair | Gain | Differ on | At random | With looks | Settling | Ratio | Within the forecast |"
+    )
+    print("|---" * 8 + "|")
     ratios = defaultdict(list)
     for pair in pairs:
         teams = [Team(pair.traffic, random) for _ in range(runs)]
-        usual, needed, within = labels_at_random(pair, teams), [], []
+        (usual, watched), needed, within = labels_at_random(pair, teams), [], []
         for team in teams:
             forecast = next(team.settle(pair.before, pair.after, 0))[1].more_labels
             spent, gain = team.decide(pair.before, pair.after, min(usual, MOST_LABELS))
@@ -196,13 +199,20 @@ def savings(pairs: Sequence[Pair], runs: int, random: np.random.Generator) -> bo
             within += [needed[-1] <= forecast] if forecast else []
         labels = np.quantile(needed, POWER, method="inverted_cdf")
         if usual >= 40:  # Else the first labels decide either way.
-            ratios[pair.traffic.scale.kind].append(labels / usual)
-        figures = f"{pair.gain:.2f} | {np.mean(pair.before != pair.after):.0%} | {usual} | {labels:.0f}"
-        print(f"| {pair.name} | {figures} | {labels / usual:.2f} | {np.mean(within):.0%} |", flush=True)
-    medians = {kind: statistics.median(found) for kind, found in ratios.items()}
-    for kind, median in medians.items():
-        print(f"{kind}: median ratio {median:.2f} over {len(ratios[kind])} pairs")
-    return all(medians[kind] <= goal for kind, goal in GOALS.items())
+            ratios[pair.traffic.scale.kind].append(
+                (labels / usual, labels / max(watched, 1), np.mean(within))
+            )
+        figures = (
+            f"{pair.gain:.2f} | {np.mean(pair.before != pair.after):.0%} | {usual} | {watched} | {labels:.0f}"
+        )
+        print(
+            f"| {pair.name} | {figures} | {labels / max(usual, 1):.2f} | {np.mean(within):.0%} |", flush=True
+        )
+    medians = {kind: np.median(found, axis=0) for kind, found in ratios.items()}
+    for kind, (ratio, with_looks, within) in medians.items():
+        figures = f"ratio {ratio:.2f}, {with_looks:.2f} with looks, {within:.0%} within the forecast"
+        print(f"{kind}, medians over {len(ratios[kind])} pairs: {figures}")
+    return all(medians[kind][0] <= goal for kind, goal in GOALS.items())
 
 
 def coverage(seed: int, runs: int, random: np.random.Generator) -> bool:
