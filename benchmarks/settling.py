@@ -184,9 +184,7 @@ def labels_at_random(pair: Pair, teams: Sequence[Team]) -> tuple[int, int]:
 
 
 def savings(pairs: Sequence[Pair], runs: int, random: np.random.Generator) -> bool:
-    print(
-        "\n| Pair | Gain | Differ on | At random | With looks | Settling | Ratio | Within the forecast |"
-    )
+    print("\n| Pair | Gain | Differ on | At random | With looks | Settling | Ratio | Within the forecast |")
     print("|---" * 8 + "|")
     ratios = defaultdict(list)
     for pair in pairs:

@@ -22,8 +22,9 @@ _PIECE_BYTES = 3_000_000  # As base64, that is within the limit of a field.
 class Line:
     """`notes` are all labels, verdicts, flags and expectations, with their history.
 
-    `consensus` is for readers of the file; an import works it out again. `questions` and `versions` are on
-    the first line only. `spans` are in MLflow's JSON form, and are left out where the other fields say as
+    `consensus` and `weights` are for readers of the file; an import works them out again. `questions`,
+    `versions` and each judge's `pools` are on the first line only.
+    `spans` are in MLflow's JSON form, and are left out where the other fields say as
     much. `attachments` are by id, each as pieces of base64.
     """
 
@@ -38,9 +39,11 @@ class Line:
     conversation: str | None = None
     tags: Mapping[str, str] = field(default_factory=dict)
     consensus: Mapping[str, Any] = field(default_factory=dict)
+    weights: Mapping[str, float] = field(default_factory=dict)
     notes: tuple[Note, ...] = ()
     questions: tuple[Question, ...] = ()
     versions: tuple[CopiedVersion, ...] = ()
+    pools: Mapping[str, list[Any]] = field(default_factory=dict)
     spans: tuple[dict[str, Any], ...] = ()
     attachments: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 

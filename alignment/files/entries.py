@@ -11,10 +11,11 @@ from alignment.errors import SamepageError
 from alignment.files.answers import answers_in, text_of
 from alignment.files.documents import is_messages, split_chat
 from alignment.files.roles import ANSWER_ROLES, Role, Use, name_key, tidy_name
-from alignment.files.table import JSON, TAUGHT_ENDING, Row, Table, is_blank, leaf, unpacked
+from alignment.files.table import JSON, PICKED_ENDING, TAUGHT_ENDING, Row, Table, is_blank, leaf, unpacked
 from alignment.labels.case import Case, Passage, passage_of
 from alignment.labels.digest import digest
 from alignment.labels.label import ADJUDICATION, rater_key
+from alignment.labels.provenance import ORIGIN, PICKED_ORIGINS
 from alignment.labels.records import GROUP_TAG, HUMAN, LLM_JUDGE, RECORD_TAG, Note
 from alignment.labels.verdict import TAUGHT
 
@@ -243,6 +244,12 @@ class _RowReader:
             metadata[ADJUDICATION] = "true"
         if signature and text_of(row.get(use.column + TAUGHT_ENDING)).lower() in ("true", "1"):
             metadata[TAUGHT] = "true"
+        if (
+            signature
+            and source == HUMAN
+            and (origin := text_of(row.get(use.of + PICKED_ENDING))) in PICKED_ORIGINS
+        ):
+            metadata[ORIGIN] = origin
         try:
             raters = self._cell(row, Role.RATER) if is_alone else None
             answers = list(answers_in(row.get(use.column), raters, rationales))

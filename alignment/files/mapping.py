@@ -22,7 +22,16 @@ from alignment.files.roles import (
     name_key,
     words_of,
 )
-from alignment.files.table import ENVELOPES, TAUGHT_ENDING, Table, leaf, listed, unpacked
+from alignment.files.table import (
+    ENVELOPES,
+    PICKED_ENDING,
+    TAUGHT_ENDING,
+    WEIGHT_ENDING,
+    Table,
+    leaf,
+    listed,
+    unpacked,
+)
 
 _EXAMPLES = 200
 _SHORT_CHARS = 200
@@ -102,6 +111,7 @@ def unused(table: Table, uses: Sequence[Use]) -> list[str]:
     used = {use.column for use in uses}
     inside = tuple(f"{column}." for column in used)
     used |= {column.partition(".")[0] for column in used} | {column + TAUGHT_ENDING for column in used}
+    used |= {use.of + ending for use in uses for ending in (PICKED_ENDING, WEIGHT_ENDING)}
     return [column for column in table.columns if column not in used and not column.startswith(inside)]
 
 

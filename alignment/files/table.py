@@ -17,6 +17,8 @@ from alignment.files.roles import RECORDED, ROLE_BY_NAME, Role, Use, name_key
 JSON = json.JSONDecoder(parse_constant=lambda name: None if name == "NaN" else float(name))
 
 TAUGHT_ENDING = ", taught on this trace"  # After the name of a column of verdicts, in our own spreadsheets.
+PICKED_ENDING = ": picked by"  # After a judge's name there: how a trace came up, if not at random.
+WEIGHT_ENDING = ": weight"
 
 _COLUMNS_IN_MESSAGE = 30
 _MAX_FIELDS_LISTED = 100  # A record with more fields than this is one column; a path still reaches inside it.

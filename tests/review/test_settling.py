@@ -139,3 +139,24 @@ def test_readiness_gives_one_budget_in_labels_and_minutes(store, model, samepage
     label(store, traffic, traffic.unlabelled[:1], metadata={"samepage.seconds": "30"})
     budget = samepage("readiness", JUDGE)["budget"]
     assert budget["minutes"] == budget["labels"] / 2
+
+
+def test_exports_carry_the_weights(store, model, tmp_path):
+    traffic, found = open_finding(store, model, 150)
+    listed = alignment.settle(store, found.run_id).traces
+    label(store, traffic, listed, metadata={ORIGIN: Origin.SETTLE})
+    source = alignment.agreement(store, JUDGE)
+    assert source.is_weighted
+    for extension in ("jsonl", "csv"):
+        path = alignment.export(store, tmp_path / f"copy.{extension}", JUDGE).path
+        copy = alignment.connect(store.uri, f"{store.experiment_name}-{extension}", create=True)
+        alignment.import_file(copy, path)
+        figures = alignment.agreement(copy, JUDGE)
+        if extension == "jsonl":
+            assert figures.judges[0].kappa.value == approx(source.judges[0].kappa.value)
+        else:
+            assert figures.review.picked == len(listed)
+    with path.open(encoding="utf-8-sig") as lines:
+        weights = {row["trace_id"]: row[f"{JUDGE}: weight"] for row in csv.DictReader(lines)}
+    differing = next(filter(traffic.differ, listed))
+    assert float(weights[differing]) < 1 < max(float(each or 0) for each in weights.values())

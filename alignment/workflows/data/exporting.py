@@ -14,7 +14,7 @@ from mlflow.entities import Trace
 from alignment.errors import SamepageError
 from alignment.files import archive
 from alignment.files.spreadsheets import write_csv, write_excel
-from alignment.files.table import TAUGHT_ENDING
+from alignment.files.table import PICKED_ENDING, TAUGHT_ENDING, WEIGHT_ENDING
 from alignment.files.tools.own_sheet import BETWEEN_PASSAGES, CONTENT, RATIONALE_ENDING, TAG_START
 from alignment.labels.case import Case, Part
 from alignment.labels.consensus import consensus
@@ -37,6 +37,7 @@ from alignment.store.traces import list_turns, load_traces
 from alignment.workflows.judging.judges import JudgeOrName, evidence_for, find_judge, name_of, settled_scale
 from alignment.workflows.review.sources import find_sources
 from alignment.workflows.teaching.draws import off_limits
+from alignment.workflows.teaching.sampling import dump_pools, label_sampling, picked_by
 
 FORMATS = {"xlsx": "Excel", "csv": "CSV", "jsonl": "JSON Lines"}
 
@@ -119,14 +120,17 @@ def _write(
     done = Exported(path, len(traces))
     whole = _with_content(store, traces, done, progress)
     versions = tuple(version for name in questions for version in _versions(store, name))
+    weights = {name: found for name in questions if (found := _weights(store, name))}
     if extension == "jsonl":
         # Registered judges stay behind, so a scale that one of them shapes must go with the labels.
         live = registry.live_versions(store)
         settled = tuple(
             each for name, each in questions.items() if name in live or settled_scale(store, name)
         )
+        pools = {name: dump_pools(store, name) for name in weights}
         for number, (trace, case, loaded) in enumerate(whole):
-            line = _line(trace, case, questions)
+            own = {name: each[trace.trace_id] for name, each in weights.items() if trace.trace_id in each}
+            line = replace(_line(trace, case, questions), weights=own)
             if loaded:
                 files = download_attachments(loaded)
                 if None in files.values():
@@ -134,10 +138,15 @@ def _write(
                 pieces = {name: archive.encoded(data) for name, data in files.items() if data is not None}
                 line = replace(line, spans=tuple(recorded_spans(loaded)), attachments=pieces)
             file.write(
-                archive.dump_line(line if number else replace(line, questions=settled, versions=versions))
+                archive.dump_line(
+                    line if number else replace(line, questions=settled, versions=versions, pools=pools)
+                )
             )
     else:
         cells = {trace.trace_id: _answer_cells(trace, names, questions, versions) for trace in traces}
+        for name, each in weights.items():
+            for trace_id in each.keys() & cells.keys():
+                cells[trace_id][names.index(name), 0, "", name + WEIGHT_ENDING] = round(each[trace_id], 4)
         header = [
             *CONTENT,
             *(title for *_, title in sorted({key for each in cells.values() for key in each})),
@@ -167,6 +176,15 @@ def _versions(store: Store, name: str) -> list[CopiedVersion]:
             copied = CopiedVersion(name, version.number, digest, version.definition.model, unfair, lapsed)
             found[digest, version.number] = copied
     return list(found.values())
+
+
+def _weights(store: Store, name: str) -> dict[str, float]:
+    """By trace id, the weights of the held-out labels that count. Empty where all were drawn alike."""
+    if not (sampling := label_sampling(store, name)).drawn:
+        return {}
+    return sampling.weights(
+        list(filter(sampling.counts, evidence_for(store, find_judge(store, name)).held_out))
+    )
 
 
 def _with_content(
@@ -244,6 +262,8 @@ def _answer_cells(
     for place, name in enumerate(names):
         if name in agreed:
             cells[place, 0, "", f"{name}: consensus"] = "(tie)" if agreed[name] is None else agreed[name]
+            if origin := picked_by(current_labels(trace, name, questions[name].scale)):
+                cells[place, 0, "", name + PICKED_ENDING] = origin
         labels = [note for note in trace.notes if note.name == name and is_human_feedback(note)]
         newest = {_speaker(note): note for note in (*reversed(verdict_notes(trace, name)), *labels)}
         for (order, kind, who), note in newest.items():

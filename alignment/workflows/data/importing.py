@@ -28,6 +28,7 @@ from alignment.workflows.data.counting import things
 from alignment.workflows.data.plan import Choices, Plan, plan_import
 from alignment.workflows.data.undoing import undo_import
 from alignment.workflows.data.whole_traces import holds_whole_traces
+from alignment.workflows.teaching.sampling import keep_pools
 
 __all__ = ["Imported", "import_file", "import_table", "undo_import"]
 
@@ -156,6 +157,8 @@ def _carry_out(store: Store, plan: Plan, progress: Progress) -> Imported:
         started = imports.start_import(store, plan.file, plan.key, plan.content, totals)
         run_id = started.record.run_id
         imports.keep_versions(store, started, plan.versions)
+        for name, pools in plan.pools.items():
+            keep_pools(store, name, pools)
         write_traces(store, plan.traces, progress)
         for done, (trace, notes) in enumerate(plan.additions, 1):
             progress("Saving labels", done, len(plan.additions))

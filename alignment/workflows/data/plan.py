@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from alignment.errors import SamepageError
 from alignment.files import mapping
@@ -29,6 +30,7 @@ from alignment.workflows.data.matches import match_by_id, match_by_text
 from alignment.workflows.data.whole_traces import holds_whole_traces, read_whole_traces
 from alignment.workflows.desk.labeling import checked_rater
 from alignment.workflows.judging.judges import checked_name, judge_names, settled_scale
+from alignment.workflows.teaching.sampling import ScoredPool, load_pools
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class Plan:
     skipped: Counter[str] = field(default_factory=Counter)
     left_out: Counter[str] = field(default_factory=Counter)
     versions: list[CopiedVersion] = field(default_factory=list)
+    pools: dict[str, list[ScoredPool]] = field(default_factory=dict)
     unnamed: int = 0
     withdrawn: int = 0
     overruled: int = 0
@@ -119,8 +122,9 @@ def plan_import(store: Store, table: Table, choices: Choices, progress: Progress
     empty = 0
     questions: list[Question] = []
     versions: list[CopiedVersion] = []
+    pools: dict[str, list[Any]] = {}
     if holds_whole_traces(table):
-        entries, questions, versions = read_whole_traces(table)
+        entries, questions, versions, pools = read_whole_traces(table)
     else:
         mapping.check(table, choices.uses)
         _check_judge_names(store, [use for use in choices.uses if use not in table.declared])
@@ -141,6 +145,7 @@ def plan_import(store: Store, table: Table, choices: Choices, progress: Progress
     ids = {e.key: stored[e.key].trace_id if e.key in stored else trace_id_for(store, e.key) for e in entries}
     moved = {entry.case.trace_id: ids[entry.key] for entry in entries if entry.case.trace_id}
     plan.versions = [version.moved(moved) for version in versions]
+    plan.pools = {name: load_pools(dumped, moved) for name, dumped in pools.items()}
     misread = merging.misread(
         [(listing, said[key]) for key, listing in stored.items()],
         [name for use in choices.uses for name in (use.column, leaf(use.column))],

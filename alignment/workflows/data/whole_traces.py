@@ -33,10 +33,13 @@ def whole_trace_key(trace_id: str) -> str:
     return digest("trace id", trace_id)
 
 
-def read_whole_traces(table: Table) -> tuple[list[Entry], list[Question], list[CopiedVersion]]:
+def read_whole_traces(
+    table: Table,
+) -> tuple[list[Entry], list[Question], list[CopiedVersion], dict[str, list[Any]]]:
     entries: dict[str, Entry] = {}
     questions: list[Question] = []
     versions: list[CopiedVersion] = []
+    pools: dict[str, list[Any]] = {}
     is_ours = archive.is_line(table.rows[0])
     for row in table.rows:
         try:
@@ -45,6 +48,7 @@ def read_whole_traces(table: Table) -> tuple[list[Entry], list[Question], list[C
                 entry = _from_line(row.place, line)
                 questions += line.questions
                 versions += line.versions
+                pools |= line.pools
             else:
                 entry = _from_mlflow(row)
         except _MALFORMED as error:
@@ -56,7 +60,7 @@ def read_whole_traces(table: Table) -> tuple[list[Entry], list[Question], list[C
         if earlier := entries.get(entry.key):  # Two exports were joined.
             entry.notes = list({note.id: note for note in (*earlier.notes, *entry.notes)}.values())
         entries[entry.key] = entry
-    return list(entries.values()), questions, versions
+    return list(entries.values()), questions, versions, pools
 
 
 def _mlflow_json(row: Row) -> dict[str, Any] | None:

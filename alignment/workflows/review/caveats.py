@@ -59,9 +59,7 @@ def caveats(figures: Figures) -> list[str]:
             "your traffic. Counts of traces, such as those fixed and broken, are not."
         )
     if review.picked:
-        found.append(
-            f"Picked by a verdict or a person, so not counted: {counted(review.picked, 'held-out trace')}."
-        )
+        found.append(f"Picked by a verdict or a person, so not counted: {counted(review.picked, 'trace')}.")
     if figures.tied:
         found.append(_ties_sentence(figures))
     if review.run_id and review.is_paired:

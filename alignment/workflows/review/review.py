@@ -57,7 +57,7 @@ class Review:
     sampling: Sampling = Sampling()  # noqa: RUF009  It is frozen.
     looks: Looks | None = None
     margin: float = DEFAULT_MARGIN
-    picked: int = 0  # Held-out labels that do not count, since a verdict or a person chose their traces.
+    picked: int = 0  # Labels that do not count, since a verdict or a person chose their traces.
 
     @property
     def basis(self) -> Basis:

@@ -1,17 +1,19 @@
 """How a judge's held-out labels were drawn: the pools that settling scored, and the weights that follow."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
+from alignment.errors import SamepageError
 from alignment.labels.digest import digest
 from alignment.labels.label import Label
 from alignment.labels.provenance import ORIGIN, PICKED_ORIGINS
 from alignment.labels.scale import Scale
-from alignment.labels.sides import Side, place_in_order, side_of_group
+from alignment.labels.sides import place_in_order
 from alignment.labels.verdict import Verdict
 from alignment.stats.estimate import Codes, Floats
 from alignment.stats.pool import UNSCORED, Cuts, Pool, weighted_sample
@@ -93,6 +95,9 @@ class ScoredPool:
         return (self.scale.rank(before.value), self.scale.rank(after.value)) if before and after else None
 
 
+_POOLS = TypeAdapter(list[ScoredPool])
+
+
 @dataclass(frozen=True)
 class Sampling:
     """The pools behind a set of labels, the oldest first. With `is_own`, the judges measured made the last.
@@ -112,9 +117,7 @@ class Sampling:
         """Whether this labelled trace may enter a figure. One picked by its verdict may not."""
         if item.trace_id in self.passed_over:
             return False
-        first = min(item.labels, key=lambda label: label.time_ms, default=None)
-        is_picked = first is not None and first.metadata.get(ORIGIN) in PICKED_ORIGINS
-        return not is_picked or item.trace_id in self.drawn or side_of_group(item.group) is Side.TEACH
+        return not picked_by(item.labels) or item.trace_id in self.drawn
 
     def sample(self, items: Sequence[Grouped]) -> Groups:
         """These traces' groups, with weights once any of them was drawn from a pool."""
@@ -157,6 +160,12 @@ class Sampling:
         return pool.strata(np.array(ranks, dtype=float).T)
 
 
+def picked_by(labels: Iterable[Label]) -> str | None:
+    """The origin of a trace's first label, where that was anything but an even chance."""
+    first = min(labels, key=lambda label: label.time_ms, default=None)
+    return origin if first and (origin := first.metadata.get(ORIGIN)) in PICKED_ORIGINS else None
+
+
 def place_of(trace_id: str) -> float:
     """A trace's permanent random number, between 0 and 1. It follows the order of labeling."""
     return int(place_in_order(trace_id)[:_PLACE_DIGITS], 16) / 16.0**_PLACE_DIGITS
@@ -179,6 +188,39 @@ def stored_pools(store: Store, name: str) -> list[ScoredPool]:
 def save_pool(store: Store, record: Record, pool: ScoredPool) -> None:
     runs.write(store, record, POOL_FILE, replace(pool, key=record.run_id))
     runs.update(store, record, {POOL_TAG: " ".join(pool.judges)})
+
+
+def dump_pools(store: Store, name: str) -> list[Any]:
+    """The judge's pools as JSON, for a copy of its labels, which mean nothing without them."""
+    return list(_POOLS.dump_python(stored_pools(store, name), mode="json"))
+
+
+def load_pools(dumped: Sequence[Any], trace_ids: Mapping[str, str]) -> list[ScoredPool]:
+    """What `dump_pools` gave, about the traces' ids in the copy."""
+    try:
+        pools = _POOLS.validate_python(dumped)
+    except ValidationError as error:
+        raise SamepageError(f"The field 'pools' is damaged: {error.errors()[0]['msg']}.") from error
+    return [
+        replace(
+            pool,
+            traces={trace_ids.get(key, key): each for key, each in pool.traces.items()},
+            drawn=frozenset(trace_ids.get(key, key) for key in pool.drawn),
+            listed=(),
+            skips={},
+        )
+        for pool in pools
+    ]
+
+
+def keep_pools(store: Store, name: str, pools: Iterable[ScoredPool]) -> None:
+    """Store copied pools, unless this experiment's own have drawn as much."""
+    known = {pool.judges: pool.drawn for pool in stored_pools(store.fresh(), name)}
+    for pool in pools:
+        if not pool.drawn <= known.get(pool.judges, frozenset()):
+            record = runs.start(store, SETTLING, name, f"A copied pool of {name}", {"alignment": ""})
+            save_pool(store, record, pool)
+            runs.update(store, record, status="FINISHED")
 
 
 def label_sampling(
