@@ -6,12 +6,13 @@ import streamlit as st
 
 from alignment.errors import SamepageError
 from alignment.labels.case import Case, Part
+from alignment.labels.digest import digest
 from alignment.labels.scale import Value
 from alignment.store.index import content_of
 from alignment.store.traces import load_cases
 from alignment.ui.evaluation.add_to_dataset import add_button
 from alignment.ui.rater import require_rater
-from alignment.ui.session import current_store
+from alignment.ui.session import choice, choose, current_store
 from alignment.ui.sign_in import require_person
 from alignment.ui.text import plain
 from alignment.ui.trace_view import TRACE_CSS
@@ -21,7 +22,7 @@ from alignment.workflows.desk.labeling import MAX_TEXT_CHARS
 from alignment.workflows.jobs import Job, start_job
 from alignment.workflows.judging.judges import JudgeState
 from alignment.workflows.user_app.apps import launch_apps, open_app, short_name
-from alignment.workflows.user_app.chat import MAX_MESSAGE_CHARS, Chat, Turn, chat_judges
+from alignment.workflows.user_app.chat import MAX_MESSAGE_CHARS, Chat, Rating, Turn, chat_judges
 
 _REDRAW_SECONDS = 0.1
 _LINES_UNFOLDED = 10_000
@@ -37,25 +38,41 @@ class Call:
     pieces: list[str] = field(default_factory=list)
 
 
+@dataclass
+class Talk:
+    """A rater's conversation with one app, and the call that it waits for."""
+
+    chat: Chat | None = None
+    call: Call | None = None
+
+
+@st.cache_resource(max_entries=500, show_spinner=False)
+def talk_of(uri: str, experiment_id: str, rater: str, app: str) -> Talk:
+    """It belongs to the process, so it outlasts a reload and a visit to another screen."""
+    return Talk()
+
+
 def html(text: str, *, markdown: bool = False) -> str:
     return f'<div class="trace">{text_html(text, markdown=markdown, lines=_LINES_UNFOLDED)}</div>'
 
 
 def send() -> None:
-    if state.get("chat_call") is None:
-        call = state["chat_call"] = Call(state["chat_text"])
+    if talk.call is None:
+        call = talk.call = Call(state["chat_text"])
         call.job = start_job(("chat", chat.conversation), lambda _: chat.say(call.text, call.pieces.append))
     else:
         state["chat_kept"] = state["chat_text"]
 
 
-def ask(judge: JudgeState, key: str) -> Value | None:
+def ask(judge: JudgeState, key: str, given: Value | None) -> Value | None:
     scale, whole = judge.scale, " (the whole conversation)" * (Part.CONVERSATION in judge.reads)
     question, guidance = plain(judge.question.text + whole), plain(judge.question.guidance) or None
     if not scale.values:
-        return st.number_input(question, scale.low, scale.high, None, key=key, help=guidance)
+        low, high, number = (None if each is None else float(each) for each in (scale.low, scale.high, given))
+        return st.number_input(question, low, high, number, key=key, help=guidance)
+    place = scale.values.index(given) if given in scale.values else None
     return st.radio(
-        question, scale.values, None, lambda v: plain(scale.caption(v)), key, guidance, horizontal=True
+        question, scale.values, place, lambda v: plain(scale.caption(v)), key, guidance, horizontal=True
     )
 
 
@@ -79,28 +96,47 @@ def show_evidence(turn: Turn, judges: list[JudgeState]) -> list[JudgeState]:
     return [judge for judge in judges if Part.CONVERSATION in judge.reads or absent.isdisjoint(judge.reads)]
 
 
+def show_form(turn: Turn, judges: list[JudgeState], shown: Rating) -> Rating:
+    """Its keys follow what is stored, so it never holds an older rating."""
+    key, answers, reasons = digest(turn.trace_id, repr(shown)), {}, {}
+    for judge in show_evidence(turn, judges):
+        name = judge.name
+        if (answer := ask(judge, f"answer_{key}_{name}", shown.answers.get(name))) is not None:
+            answers[name] = answer
+        reasons[name] = st.text_input(
+            "Why?", shown.reasons.get(name, ""), MAX_TEXT_CHARS, f"why_{key}_{name}"
+        )
+    better = st.text_area(
+        "What should it have said?", shown.better, max_chars=MAX_TEXT_CHARS, key=f"better_{key}"
+    )
+    return Rating(answers, reasons, better)
+
+
 def show_rating(turn: Turn, judges: list[JudgeState]) -> None:
     """Saving folds the form away, so that the news shows above the message box."""
-    saved, key = state.setdefault("chat_saved", set()), f"rating_{turn.trace_id}"
+    ratings: dict[str, Rating] = state.setdefault("chat_ratings", {})
+    key = f"rating_{turn.trace_id}"
     if state.pop(f"fold_{key}", False):
         state[key] = False
-    with st.expander("Rate this reply", key=key, on_change="rerun"), st.form(f"form_{key}", border=False):
-        judges = show_evidence(turn, judges)
-        given = {judge.name: ask(judge, f"answer_{turn.trace_id}_{judge.name}") for judge in judges}
-        why = st.text_input("Why?", max_chars=MAX_TEXT_CHARS) if judges else ""
-        better = st.text_area("What should it have said?", max_chars=MAX_TEXT_CHARS)
+    if turn.trace_id not in ratings:
+        ratings[turn.trace_id] = chat.rating(turn, judges)
+    shown = ratings[turn.trace_id]
+
+    def read_again() -> None:
+        ratings.pop(turn.trace_id, None)
+
+    with st.expander("Rate this reply", key=key, on_change=read_again), st.form(f"form_{key}", border=False):
+        given = show_form(turn, judges, shown)
         if st.form_submit_button("Save", type="primary"):
             try:
-                chat.rate(
-                    turn, {name: value for name, value in given.items() if value is not None}, why, better
-                )
+                chat.rate(turn, given, shown)
             except SamepageError as error:
                 st.error(plain(error))
             else:
-                saved.add(turn.trace_id)
+                del ratings[turn.trace_id]
                 state[f"fold_{key}"] = True
                 st.rerun()
-    if turn.trace_id in saved:
+    if shown != Rating():
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(":green[:material/check:] Your rating is saved.")
             if require_person().is_owner:
@@ -112,20 +148,24 @@ state, store, rater = st.session_state, current_store(), require_rater("Chat", "
 apps = {f"{place}. {short_name(app)}": app for place, app in enumerate(launch_apps(), 1)}
 with st.container(horizontal=True, vertical_alignment="bottom"):
     st.title("Chat", anchor=False)
-    name = apps[st.selectbox("App", list(apps), width=280) if len(apps) > 1 else next(iter(apps))]
+    title = next(iter(apps))
+    if len(apps) > 1:
+        if "chat_app" not in state:
+            state["chat_app"] = chosen if (chosen := choice("app")) in apps else title
+        choose("app", title := st.selectbox("App", list(apps), key="chat_app", width=280))
     is_new = st.button("New conversation", icon=":material/add:")
-if is_new or state.get("chat_with") != (store, rater, name):
-    state.update(chat=Chat(store, open_app(name), rater), chat_with=(store, rater, name), chat_call=None)
-chat: Chat = state["chat"]
+talk = talk_of(store.uri, store.experiment_id, rater, apps[title])
+if is_new or talk.chat is None:
+    talk.chat, talk.call = Chat(store, open_app(apps[title]), rater), None
+chat = state["chat"] = talk.chat
 st.markdown("Ask what your users would ask. Then rate the reply, or write the one that it should have given.")
 st.html(f"<style>{TRACE_CSS} .trace {{ --t-ink: currentColor; font-family: inherit; }}</style>")
 
-call: Call | None = state["chat_call"]
-failure = None
+call, failure = talk.call, None
 if call and not call.job.is_running:
     if failure := call.job.error:
         state["chat_kept"] = call.text
-    call = state["chat_call"] = None
+    call = talk.call = None
 judges = chat_judges(store)
 for turn in list(chat.turns):
     st.chat_message("user", avatar=_PERSON).html(html(turn.asked))
@@ -134,11 +174,10 @@ for turn in list(chat.turns):
         show_rating(turn, judges)
 if failure:
     st.error(f"{plain(failure)}  \nYour message is back in the box below.", icon=":material/error:")
-if not call and "chat_kept" in state:
+if "chat_kept" in state:
     state["chat_text"] = state.pop("chat_kept")
-st.chat_input(
-    "Your message", key="chat_text", max_chars=MAX_MESSAGE_CHARS, on_submit=send, disabled=bool(call)
-)
+# It is never disabled, which would take the focus away. A message that is sent too soon comes back.
+st.chat_input("Your message", key="chat_text", max_chars=MAX_MESSAGE_CHARS, on_submit=send)
 
 if call:
     st.chat_message("user", avatar=_PERSON).html(html(call.text))

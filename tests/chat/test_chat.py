@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import mlflow
@@ -11,7 +12,7 @@ from alignment.labels.provenance import ORIGIN
 from alignment.store.traces import load_conversation
 from alignment.workflows.judging.judges import evidence_for
 from alignment.workflows.user_app.apps import open_app
-from alignment.workflows.user_app.chat import Chat
+from alignment.workflows.user_app.chat import Chat, Rating
 from tests.support.app_server import AppServer
 from tests.support.desk import add_judge
 from tests.support.model_server import refusal
@@ -59,8 +60,8 @@ def test_ratings_teach_and_are_never_held_out(store):
     add_judge(store, "resolved", reads={"conversation"})
     for n in range(12):
         chat = Chat(store, open_app(lambda question: "Hello"), "rater_1")
-        chat.rate(chat.say(f"Question {n}?"), {"helpful": "no"}, "Too short.")
-    chat.rate(chat.say("And?"), {"resolved": "yes"})
+        chat.rate(chat.say(f"Question {n}?"), Rating({"helpful": "no"}, {"helpful": "Too short."}))
+    chat.rate(chat.say("And?"), Rating({"resolved": "yes"}))
     evidence = evidence_for(store, find_judge(store, "helpful"))
     assert (len(evidence.teach), evidence.held_out) == (12, [])
     assert {item.labels[0].metadata[ORIGIN] for item in evidence.teach} == {"chat"}
@@ -70,7 +71,7 @@ def test_ratings_teach_and_are_never_held_out(store):
 
 def test_a_better_reply_fills_a_dataset_before_there_is_a_judge(store):
     chat = Chat(store, open_app(lambda question: "No idea."), "rater_1")
-    chat.rate(chat.say("Can I return it?"), {}, better="Yes, within 30 days.")
+    chat.rate(chat.say("Can I return it?"), Rating(better="Yes, within 30 days."))
     sync_dataset(store, "cases")
     [record] = load_dataset(store, "cases").by_key.values()
     assert record.inputs == {"question": "Can I return it?"}
@@ -81,21 +82,40 @@ def test_an_expert_talks_rates_and_keeps_a_message_that_failed(page, store, tmp_
     judge, go = add_judge(store), tmp_path / "go"
     add_judge(store, "grounded", "Is it in the passages?", reads=[Part.REPLY, Part.PASSAGES])
     app = f"{Path(__file__).with_name('apps.py')}:reply"
-    with AppServer(store.uri, tmp_path, "--app", app, env={"CHAT_GO": str(go)}) as server:
+    kind = add_judge(store, "kind", "Is it kind?")
+    apps = "--app", "json:dumps", "--app", app
+    with AppServer(store.uri, tmp_path, *apps, env={"CHAT_GO": str(go)}) as server:
         page.goto(server.url(store, "chat", rater="rater_1"))
+        page.get_by_role("combobox").click()
+        page.get_by_role("option").last.click()
+        expect(page).to_have_url(re.compile("app=2"))
         box = page.get_by_placeholder("Your message")
         box.fill("Hello")
         box.press("Enter")
         expect(page.get_by_text("Well,", exact=True)).to_be_visible()
         go.touch()
         expect(page.get_by_text("that makes 1. <b>Raw</b> :red[text]")).to_be_visible()
+        expect(box).to_be_focused()
 
         page.get_by_text("Rate this reply").click()
-        page.get_by_text("No", exact=True).click()
+        page.get_by_text("No", exact=True).first.click()
+        page.get_by_label("Why?").first.fill("Too short.")
+        page.get_by_text("Yes", exact=True).last.click()
         expect(page.get_by_text("Is it in the passages?")).to_have_count(0)
         page.get_by_label("What should it have said?").fill("Good morning.")
         page.get_by_role("button", name="Save").click()
         expect(page.get_by_text("Your rating is saved.")).to_be_in_viewport()
+        expect(page.get_by_role("button", name="Save")).to_be_hidden()
+
+        page.get_by_role("link", name="Home").click()
+        expect(box).to_have_count(0)
+        page.get_by_role("link", name="Chat").click()
+        expect(page.get_by_text("that makes 1.")).to_be_visible()
+        page.reload()
+        page.get_by_text("Rate this reply").click()
+        expect(page.get_by_label("What should it have said?")).to_have_value("Good morning.")
+        expect(page.get_by_label("Why?").first).to_have_value("Too short.")
+        page.get_by_role("button", name="Save").click()
         expect(page.get_by_role("button", name="Save")).to_be_hidden()
 
         box.fill("Now break")
@@ -111,6 +131,8 @@ def test_an_expert_talks_rates_and_keeps_a_message_that_failed(page, store, tmp_
         expect(page.get_by_text("Is it in the passages?")).to_be_visible()
     [item] = evidence_for(store, judge).teach
     assert (item.value, item.trace.expectations) == ("no", {"expected_response": "Good morning."})
+    [passed] = evidence_for(store, kind).teach
+    assert (item.labels[0].rationale, passed.value, passed.labels[0].rationale) == ("Too short.", "yes", "")
 
 
 def test_a_browser_chooses_only_among_the_apps_named_at_launch(store, monkeypatch, tmp_path):

@@ -2,24 +2,28 @@
 
 import inspect
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from alignment.errors import SamepageError
 from alignment.labels.case import Part
-from alignment.labels.messages import reply_text
+from alignment.labels.flags import notes_by
+from alignment.labels.label import current_labels, rater_key
 from alignment.labels.provenance import CHAT_TAG, ORIGIN, Origin
 from alignment.labels.question import Question
-from alignment.labels.scale import Scale
+from alignment.labels.reader import reply_text
+from alignment.labels.scale import Scale, Value
 from alignment.labels.sides import Side, conversation_group, side_of_group
 from alignment.store.connection import Store
+from alignment.store.traces import load_listing
 from alignment.workflows.desk.labeling import checked_rater, save_expectation, save_label
 from alignment.workflows.judging.judges import FreeText, JudgeState, find_judge, judge_names
 from alignment.workflows.user_app.apps import App, FunctionApp, call_app, flush_traces
 from alignment.workflows.user_app.remote import OnText, RemoteApp
 
 MAX_MESSAGE_CHARS = 20_000
+_BETTER = "expected_response"
 
 # An expectation belongs to no judge, and an experiment may have none yet.
 _NO_JUDGE = JudgeState(Question("chat", "", Scale.pass_fail()), None)
@@ -30,6 +34,15 @@ class Turn:
     trace_id: str
     asked: str
     reply: str
+
+
+@dataclass(frozen=True)
+class Rating:
+    """`answers` and their `reasons` are by judge. `better` is the reply that the app should have given."""
+
+    answers: Mapping[str, Value] = field(default_factory=dict)
+    reasons: Mapping[str, str] = field(default_factory=dict)
+    better: str = ""
 
 
 def _teach_side_id() -> str:
@@ -65,15 +78,39 @@ class Chat:
         self.turns.append(turn := Turn(reply.trace_id, text, reply_text(reply.outputs)))
         return turn
 
-    def rate(self, turn: Turn, answers: Mapping[str, object], why: str = "", better: str = "") -> None:
-        """`answers` are by judge. `better` is the reply that the app should have given."""
-        if not (answers or better.strip()):
+    def rating(self, turn: Turn, judges: Sequence[JudgeState]) -> Rating:
+        """What this rater has said of the turn so far, here or on another screen."""
+        first, trace = (load_listing(self.store, each.trace_id) for each in (self.turns[0], turn))
+        notes = [n for n in notes_by(trace, self.rater) if n.valid and n.is_expectation and n.name == _BETTER]
+        own = {
+            judge.name: label
+            for judge in judges
+            for label in current_labels(
+                first if Part.CONVERSATION in judge.reads else trace, judge.name, judge.scale
+            )
+            if rater_key(label.rater) == rater_key(self.rater) and not label.is_adjudication
+        }
+        return Rating(
+            {name: label.value for name, label in own.items()},
+            {name: label.rationale for name, label in own.items()},
+            str(notes[-1].value) if notes else "",
+        )
+
+    def rate(self, turn: Turn, given: Rating, shown: Rating | None = None) -> None:
+        """Save what differs from the rating that was `shown`, so that nothing is withdrawn unseen."""
+        shown = shown or Rating()
+        if not (given.answers or given.better.strip() or shown.better):
             raise SamepageError("Answer a question, or write a better reply.")
-        for name, answer in answers.items():
-            judge, marks = find_judge(self.store, name), {ORIGIN: Origin.CHAT.value}
-            rated = self.turns[0] if Part.CONVERSATION in judge.reads else turn
-            save_label(self.store, judge, rated.trace_id, self.rater, answer, why, metadata=marks)
-        save_expectation(self.store, _NO_JUDGE, turn.trace_id, self.rater, "expected_response", better)
+        if any(reason.strip() and name not in given.answers for name, reason in given.reasons.items()):
+            raise SamepageError("Answer the question that you gave a reason for.")
+        for name, answer in given.answers.items():
+            why = given.reasons.get(name, "").strip()
+            if (answer, why) != (shown.answers.get(name), shown.reasons.get(name, "")):
+                judge, marks = find_judge(self.store, name), {ORIGIN: Origin.CHAT.value}
+                rated = self.turns[0] if Part.CONVERSATION in judge.reads else turn
+                save_label(self.store, judge, rated.trace_id, self.rater, answer, why, metadata=marks)
+        if given.better.strip() != shown.better:
+            save_expectation(self.store, _NO_JUDGE, turn.trace_id, self.rater, _BETTER, given.better)
 
     def _inputs(self, text: str) -> dict[str, Any]:
         """A function gets the whole talk as `messages`, else the text first and the past as `history`."""
