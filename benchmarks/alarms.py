@@ -1,4 +1,4 @@
-"""How often monitoring's three tests cry wolf, and how soon they notice a real change.
+"""How often monitoring's four tests cry wolf, and how soon they notice a real change.
 
 python -m benchmarks.alarms [SEED]
 
@@ -7,14 +7,14 @@ It fails if a setting has over one false alarm in 90 days, or misses a drop that
 
 import sys
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 from scipy.stats import binom
 
-from alignment.stats.alarm import BLOCK, DROP, WITHIN, Alarm, verdicts_to_catch
+from alignment.stats.alarm import BLOCK, DROP, ERRORS_MARGIN, WITHIN, Alarm, errors_alarm, verdicts_to_catch
 from alignment.stats.drift import AFTER_A_FALL, CLEARED, ROUTINE_LOOK, chance_of_rise
 from alignment.workflows.monitoring.causes import LABELS_COMPARED, SPOT_CHECKS_A_DAY
 
@@ -22,6 +22,8 @@ FALSE_ALARM_DAYS = 90
 RATES = (0.95, 0.9, 0.85, 0.8, 0.7, 0.5)
 STEADY_RUNS = {20: 4000, 100: 2000, 500: 1000}  # By verdicts a day.
 DROP_RUNS = 4000
+ERROR_RATES = (0.001, 0.02, 0.1, 0.2)
+ERROR_RUNS = {20: 4000, 200: 2000, 2000: 400}  # By requests a day.
 HELD_OUT = 100
 LONG, SHORT = 2000, 300  # Steady verdicts before the drop.
 # For those, by verdicts a day: the lowest pass rate from which nine drops in ten are caught in time.
@@ -58,6 +60,36 @@ def delays(random, rate, a_day, steady, runs, most):
         has_rung |= alarm.is_ringing
         waited += BLOCK * ~has_rung
     return waited[was_quiet]
+
+
+def error_alerts(random, rates, a_day, runs):
+    """For each block of requests, with its chance of an error: the runs in which the errors' alarm rang."""
+    alarm = replace(errors_alarm(), latest=np.zeros((runs, len(Alarm().latest)), np.int16))
+    for rate in rates:
+        served = random.binomial(BLOCK, 1 - rate, (runs, 1)).astype(np.int16)
+        was_ringing, alarm = alarm.is_ringing, alarm.after_block(served, a_day, ERRORS_MARGIN)
+        yield alarm.is_ringing > was_ringing
+
+
+def measure_errors(random):
+    """Print the table of the errors' alarm, and give its most false alerts in 90 days."""
+    print(
+        "| Requests a day | Errors | False alerts | Requests to catch 10 points more, nine in ten | 50 more |"
+    )
+    most = 0
+    for a_day, runs in ERROR_RUNS.items():
+        for rate in ERROR_RATES:
+            false = sum(
+                error_alerts(random, [rate] * (FALSE_ALARM_DAYS * a_day // BLOCK), a_day, runs)
+            ).mean()
+            cells, most = [a_day, f"{rate:.1%}", f"{false:.3f}"], max(most, false)
+            for rise in (DROP, 0.5):
+                rates = [rate] * (LONG // BLOCK) + [rate + rise] * 200
+                rang = np.array(list(error_alerts(random, rates, a_day, 500)))[LONG // BLOCK :]
+                waited = BLOCK * (1 + (rang.cumsum(axis=0) == 0).sum(axis=0))
+                cells.append(f"{slow:.0f}" if (slow := np.quantile(waited, 0.9)) <= 2000 else "over 2,000")
+            print("|", " | ".join(map(str, cells)), "|", flush=True)
+    return most
 
 
 def repeated(random, rate, a_day, runs):
@@ -200,13 +232,15 @@ def main(seed=0):
         print(f"  {stricter * 100:.0f} points stricter: noticed within 30 days in {found.mean():.0%}.")
 
     print(f"One drop rings twice or more in {repeated(random, 0.8, 100, 2000):.1%} of runs.")
+    others = of_judge + of_experts + measure_errors(np.random.default_rng([int(seed), 1]))
+    print(f"The judge's, the experts' and the errors' tests add at most {others:.3f} false alerts.")
 
     print(
         "| A day | Pass rate | False alarms | At most one | Caught after 2,000 | After 300 | Known CUSUM "
         "| Any test | Verdicts for nine in ten | Forecast |"
     )
     settings = [(rate, a_day) for a_day in STEADY_RUNS for rate in RATES]
-    if missed := [each for each in settings if not measure_setting(random, *each, of_judge + of_experts)]:
+    if missed := [each for each in settings if not measure_setting(random, *each, others)]:
         sys.exit(f"A target was missed at these pass rates and verdicts a day: {missed}")
 
 

@@ -3,34 +3,33 @@
 import streamlit as st
 
 from alignment.errors import SamepageError
-from alignment.stats.wording import counted, moment, percent
+from alignment.stats.wording import counted, moment, percent, share
 from alignment.store.live import scheduled_rates
 from alignment.ui import screens
 from alignment.ui.alerts import show_alert
 from alignment.ui.charts.style import show
-from alignment.ui.charts.trend import lag_chart, rate_chart
+from alignment.ui.charts.trend import errors_chart, rate_chart
 from alignment.ui.jobs import show_job
 from alignment.ui.session import current_store, judge_header
 from alignment.ui.text import plain
-from alignment.workflows.jobs import find_job, start_job
-from alignment.workflows.monitoring import settings
+from alignment.workflows.jobs import find_job
+from alignment.workflows.monitoring import schedule, settings
 from alignment.workflows.monitoring.alerts import TITLES, Cause, closed_alerts, open_alerts
 from alignment.workflows.monitoring.outlook import outlook
-from alignment.workflows.monitoring.passes import check_monitor
 from alignment.workflows.monitoring.state import state_of
-from alignment.workflows.monitoring.trend import Trend, is_unattended, trend
+from alignment.workflows.monitoring.trend import Trend, trend
 
 PERIODS = {"2 days": 2, "30 days": 30, "90 days": 90}
 
 store, judge = current_store(), judge_header("Monitor")
 judge.require_live()
-job_key = ("monitor", store, judge.name)
+schedule.attend(store)
 monitor = settings.monitors(store).get(judge.name)
 running = monitor if monitor and monitor.sample_rate else None
 
 
 def check_now() -> None:
-    start_job(job_key, lambda progress: check_monitor(store, judge.name, progress=progress, by_hand=True))
+    schedule.start_pass(store, judge.name, by_hand=True)
 
 
 def show_headline(found: Trend) -> None:
@@ -44,16 +43,25 @@ def show_headline(found: Trend) -> None:
         detail = "No answer on its scale fails, so it has no pass rate."
     else:
         answer = f"The judge passes {percent(latest.judged.estimate)} of live traffic."
-        detail = f"That rests on {counted(latest.judged.n, 'verdict')} in the day up to {latest.time:%d %b}."
+        detail = f"It judged {counted(latest.judged.n, 'trace')} in the day to {latest.time:%d %b}."
         if latest.corrected:
-            detail += f" Corrected for the judge’s errors, it is {percent(latest.corrected)}."
+            detail += f" Corrected for the judge’s errors, the pass rate is {percent(latest.corrected)}."
+    if running and (errors := found.latest_app_errors):
+        if errors.count:
+            answer = answer.replace("live traffic", "the replies")
+            answer += f" The app fails with an error on {percent(errors.estimate)} of requests."
+            detail += (
+                f" In the latest day, {errors.count:,} of {counted(errors.n, 'request')} ended in an error."
+            )
+        else:
+            detail += f" The app’s errors: {share(errors)}."
     st.subheader(plain(answer), anchor=False)
     if detail:
         st.markdown(detail)
 
 
 def show_trend(found: Trend) -> None:
-    if judge.scale.negatives:
+    if judge.scale.negatives and found.points:
         show(rate_chart(found), "The pass rate over time, raw and corrected, with 95% intervals", "rates")
         if not found.baseline:
             st.caption("There is no corrected rate until this version has held-out labels.")
@@ -65,8 +73,10 @@ def show_trend(found: Trend) -> None:
             st.caption("The correction rests on model-labelled traces.")
     if errors := sum(point.errors for point in found.points):
         st.markdown(f"{counted(errors, 'trace')} could not be scored. An error never counts as a fail.")
-    st.markdown("**How long a trace waits for its verdict**")
-    show(lag_chart(found), "The time from the end of a trace to its verdict", "lag")
+    if any(rate.count for rate in found.app_errors.values()):
+        show(
+            errors_chart(found), "The share of requests that ended in an error, with 95% intervals", "errors"
+        )
 
 
 def show_check(question: str, cause: Cause, evidence: str, otherwise: str) -> None:
@@ -99,7 +109,9 @@ def show_settings() -> None:
     ahead = outlook(store, judge)
     # The suggestion moves with the traffic, and a new default would clear what was typed.
     suggested = st.session_state.setdefault(f"rate_{store.experiment_id}_{judge.name}", ahead.suggested_rate)
-    now = 100.0 * (running.sample_rate if running else outside or suggested)
+    now = 100.0 * (
+        running.sample_rate if running else outside or (monitor and monitor.last_rate) or suggested
+    )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         rate = st.number_input("Traffic to score (%)", 0.0, 100.0, now, 5.0, "%g", width=200) / 100
         action, kind = ("Change", "secondary") if running else ("Start monitoring", "primary")
@@ -119,22 +131,23 @@ def show_settings() -> None:
     if rate and not problem:
         st.markdown(plain(f"{ahead.cost_sentence(rate)} {ahead.delay_sentence(rate)}"))
     if running:
-        scorer = running.platform or "the command `samepage monitor`"
-        st.markdown(f"Now {100 * running.sample_rate:g}% of the traffic is scored, by {scorer}.")
+        share_scored = f"Now {100 * running.sample_rate:g}% of the traffic is scored"
+        st.markdown(
+            f"{share_scored}, by {running.platform or 'Samepage'}. This app checks every few minutes."
+        )
+        with st.expander("Keep checking while this app is closed"):
+            st.code(running.command(store), language=None, wrap_lines=True)
 
 
 days = PERIODS[st.session_state.get("period") or "30 days"]
-found = trend(store, monitor, days) if monitor else Trend([], None, None)
+found = trend(store, monitor, days) if monitor else Trend()
 alerts = open_alerts(store, judge.name)
 show_headline(found)
-job = find_job(job_key)
+job = find_job(schedule.job_key(store, judge.name))
 if not (job and job.error and any(job.error == alert.incident.detail for alert in alerts)):  # Said once.
     show_job(job)
 for alert in alerts:
     show_alert(store, judge, alert)
-if running and is_unattended(running):
-    st.warning("Nothing is repeating the check, so no new alert can come. Keep this command running:")
-    st.code(running.command(store), language=None)
 if not running:
     with st.container(border=True):
         show_settings()
@@ -145,8 +158,7 @@ if monitor:
             st.button("Check now", on_click=check_now, icon=":material/refresh:")
         if checked_ms := state_of(monitor).checked_ms:
             st.markdown(f"Last checked: {moment(checked_ms)}")
-if found.points:
-    show_trend(found)
+show_trend(found)
 if running:
     show_checks(running)
     with st.container(border=True):

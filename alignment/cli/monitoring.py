@@ -27,7 +27,9 @@ ALERT_STATUS = 3  # A failure is 1, and a wrong flag 2.
 @click.option("--every", type=click.IntRange(1), default=300, metavar="SECONDS", help="Default: 300.")
 @click.option("--here", is_flag=True, help="Score in this process, even where the platform could.")
 @click.option("--stop", is_flag=True, help="Stop monitoring, on the platform too.")
-@click.option("--accept", type=click.Choice(["app", "judge", "standard"]), help="Close that alert, and end.")
+@click.option(
+    "--accept", type=click.Choice(["app", "errors", "judge", "standard"]), help="Close that alert, and end."
+)
 @setting("--webhook", "SAMEPAGE_WEBHOOK", metavar="URL", help="Post each new alert here.")
 @with_store()
 def monitor(
@@ -45,19 +47,20 @@ def monitor(
     from alignment.workflows.judging.judges import find_judge
     from alignment.workflows.monitoring import alerts, passes, settings
     from alignment.workflows.monitoring.outlook import outlook
+    from alignment.workflows.webhook import webhook
 
     if stop or accept:
         if accept:
             settings.accept(store, judge, accept)
         if stop:
             settings.stop_monitor(store, judge)
-        done = settings.STOPPED if stop else "The alert is closed. The next pass takes a new baseline."
+        done = settings.STOPPED if stop else "The alert is closed. The present level is the new baseline."
         return _output(passes.Checked(0, 0, 0, alerts.open_alerts(store, judge)), done)
-    alerts.webhook()
+    webhook()
     known = settings.monitors(store).get(judge)
     if sample_rate is None:
         if not (known and known.sample_rate):
-            rate = outlook(store, find_judge(store, judge)).suggested_rate
+            rate = (known and known.last_rate) or outlook(store, find_judge(store, judge)).suggested_rate
             raise SamepageError(f"'{judge}' is not being monitored. Start it with --sample-rate {rate:g}")
         sample_rate, here = known.sample_rate, here or known.insists_on_here
     started = settings.start_monitor(store, judge, sample_rate, here=here)
@@ -103,6 +106,9 @@ def _output(checked: "Checked", text: str = "") -> Output:
             **counts
         )
     )
+    if checked.app_errors:
+        text += f" The app ended in an error on {checked.app_errors:,} of {checked.requests:,} requests."
+    counts |= {"requests": checked.requests, "app_errors": checked.app_errors}
     lines = [text, *(f"Alert: {each.text} {each.incident.detail}".strip() for each in checked.alerts)]
     data = {**counts, "alerts": [alert.summary for alert in checked.alerts]}
     return Output(data, "\n".join(lines), ALERT_STATUS if checked.alerts else 0)

@@ -22,6 +22,11 @@ _RISE_MARGIN = 5  # A false rise would throw a good baseline away, so it takes f
 _NEVER_FELL, _RECOVERED = 3.5, 8
 _HEAD_START = 3.25  # What other ages and earlier looks add to the true age's evidence, by simulation.
 _Z90 = 1.2816
+_MOVED_AGAIN = 5  # The evidence that the level changed once more while the alarm rang.
+_ENOUGH_SINCE = 100  # With this many verdicts since it rang, those that made it ring are not needed.
+
+# The alarm on the app's errors must fit in what the others leave of the budget, so it asks for more evidence.
+ERRORS_MARGIN = 7
 
 
 @dataclass(frozen=True)
@@ -42,17 +47,29 @@ class Alarm:
     is_ringing: Any = False
     waiting: tuple[bool, ...] = ()
 
-    def hear(self, verdicts: Sequence[bool], verdicts_a_day: float) -> "Alarm":
+    def hear(self, verdicts: Sequence[bool], verdicts_a_day: float, margin: float = 0) -> "Alarm":
         """One run, in Python's own numbers, which can be stored."""
         alarm, heard = replace(self, waiting=()), (*self.waiting, *verdicts)
         whole = len(heard) - len(heard) % BLOCK
         for start in range(0, whole, BLOCK):
-            alarm = alarm.after_block(sum(heard[start : start + BLOCK]), verdicts_a_day)
+            alarm = alarm.after_block(sum(heard[start : start + BLOCK]), verdicts_a_day, margin)
         plain = {name: np.squeeze(each).tolist() for name, each in vars(alarm).items()}
         return replace(Alarm(**plain), latest=tuple(plain["latest"]), waiting=heard[whole:])
 
-    def after_block(self, passed: Any, verdicts_a_day: float) -> "Alarm":
-        """It rings when the likelihood ratios of a fall, summed over its ages, pass the threshold."""
+    def accepted(self) -> "Alarm":
+        """A quiet alarm whose baseline is the level that this one has fallen to."""
+        if not self.is_ringing:
+            return self
+        n = BLOCK * np.arange(min(self.fresh // BLOCK, len(self.latest)) + 1)
+        passes = np.array([0, *self.latest])[: len(n)]
+        if self.fresh < _ENOUGH_SINCE:  # Only as a last resort: they were picked for being low.
+            passes, n = np.append(passes, passes[-1] + self.rang_passes), np.append(n, n[-1] + self.rang_n)
+        moved = _evidence_of_any_change(passes[-1] - passes, n[-1] - n, passes, n)
+        last = moved.argmax() if moved.max() > _MOVED_AGAIN else -1
+        return Alarm(float(passes[last]), float(n[last]), waiting=self.waiting)
+
+    def after_block(self, passed: Any, verdicts_a_day: float, margin: float = 0) -> "Alarm":
+        """It rings when the likelihood ratios of a fall, summed over its ages, pass threshold and margin."""
         quiet = np.logical_not(self.is_ringing)
         passes, n, fresh = self.passes + passed * quiet, self.n + BLOCK * quiet, self.fresh + BLOCK
         latest = np.roll(self.latest, 1, axis=-1)
@@ -68,7 +85,7 @@ class Alarm:
         is_lower = run[0] * usual[1] < usual[0] * run[1]
         ratios = np.exp(np.minimum(np.maximum(drop, change * is_lower - _COLLAPSE_MARGIN), 100)) * is_heard
 
-        threshold = _threshold(verdicts_a_day)
+        threshold = _threshold(verdicts_a_day) + margin
         rings = quiet & (ratios.sum(axis=-1, keepdims=True) > math.exp(threshold))
         has_risen = quiet & ~rings & _at_any_age(change * ~is_lower > threshold + _RISE_MARGIN)
         is_oldest = run[1] == run[1].max(axis=-1, keepdims=True)
@@ -76,17 +93,25 @@ class Alarm:
         needed = np.minimum(np.where(is_oldest, _NEVER_FELL, _RECOVERED), usual[1] * loss / 2)
         recovers = ~quiet & _at_any_age(-drop > needed)
 
-        likeliest = ratios.argmax(axis=-1, keepdims=True)
+        likeliest = np.where(has_risen, change * ~is_lower, ratios).argmax(axis=-1, keepdims=True)
         fall_passes, fall_n = np.take_along_axis(run[0], likeliest, -1), _AGES[likeliest]
-        return Alarm(
-            (passes - fall_passes * rings) * ~has_risen,
-            (n - fall_n * rings) * ~has_risen,
+        return Alarm(  # After a rise, the verdicts since then are the baseline.
+            np.where(has_risen, fall_passes, passes - fall_passes * rings),
+            np.where(has_risen, fall_n, n - fall_n * rings),
             latest,
             fresh * ~(rings | recovers | has_risen),
             np.where(rings, fall_passes, self.rang_passes),
             np.where(rings, fall_n, self.rang_n),
             self.is_ringing ^ (rings | recovers),
         )
+
+
+def errors_alarm() -> Alarm:
+    """The alarm on the app's errors, where a pass is a request without one.
+
+    It starts as if it had seen 100 requests with 10 errors, so that an app that is already broken rings too.
+    """
+    return Alarm(90.0, 100.0)
 
 
 def verdicts_to_catch(pass_rate: float, verdicts_a_day: float, baseline: float) -> float:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from alignment.stats.estimate import Z95, Estimate, Rate, bounded, effective_n, group_codes, rate
+from alignment.stats.estimate import Z95, Estimate, Rate, bounded, effective_n, share_estimate
+from alignment.stats.sample import Groups, sample_of
 
 # Chances below which a rise in errors counts. A routine look comes daily, so it must seldom be wrong.
 ROUTINE_LOOK = 0.005
@@ -23,12 +24,26 @@ class Share:
     worth: float
 
     @classmethod
-    def of(cls, hits: Sequence[bool], groups: Sequence[str]) -> "Share":
-        worth = effective_n(np.array(hits, dtype=bool), group_codes(groups)) if hits else 0
-        return cls(rate(hits, groups), min(worth, len(hits)))
+    def of(cls, hits: Sequence[bool], groups: Groups, among: Sequence[bool] | None = None) -> "Share":
+        """The share of hits `among` some traces, by default all. It allows for how they were drawn."""
+        sample, is_hit = sample_of(groups), np.array(hits, dtype=bool)
+        counted = np.ones(len(hits), dtype=bool) if among is None else np.array(among, dtype=bool)
+        if not (rate := sample.rate(is_hit, counted)).estimate:
+            return cls(rate, 0)
+        if rate.weighted:
+            return cls(rate, _worth_of(rate.estimate))
+        return cls(
+            rate,
+            min(
+                effective_n(is_hit[counted], np.unique(sample.groups[counted], return_inverse=True)[1]),
+                rate.n,
+            ),
+        )
 
     @property
     def value(self) -> float:
+        if self.rate.weighted and self.rate.estimate:
+            return self.rate.estimate.value
         return self.rate.count / max(self.rate.n, 1)
 
     def chance_given(self, before: "Share") -> float:
@@ -48,14 +63,10 @@ class Errors:
     false_fail: Share
 
     @classmethod
-    def of(cls, experts: Sequence[bool], judge: Sequence[bool], groups: Sequence[str]) -> "Errors":
+    def of(cls, experts: Sequence[bool], judge: Sequence[bool], groups: Groups) -> "Errors":
         """The first two say of each trace whether it passed."""
-
-        def wrong(truth: bool) -> Share:
-            places = [place for place, passed in enumerate(experts) if passed == truth]
-            return Share.of([judge[place] != truth for place in places], [groups[place] for place in places])
-
-        return cls(wrong(False), wrong(True))
+        wrong = [truth != said for truth, said in zip(experts, judge, strict=True)]
+        return cls(Share.of(wrong, groups, [not each for each in experts]), Share.of(wrong, groups, experts))
 
 
 def chance_of_rise(*counts: Any) -> Any:
@@ -87,6 +98,17 @@ def corrected(judged: float, n: float, errors: Errors) -> Estimate | None:
     variance += (1 - centre) ** 2 * false_pass_variance + centre**2 * false_fail_variance
     reach = Z95 * math.sqrt(variance) / skill
     return bounded(value, centre + shift - reach, centre + shift + reach, (0, 1))
+
+
+def _worth_of(estimate: Estimate) -> float:
+    """How many random traces would give this share an interval as wide."""
+    from scipy.optimize import brentq
+
+    def excess(n: float) -> float:
+        other = share_estimate(estimate.value, n)
+        return (other.high - other.low) - (estimate.high - estimate.low)
+
+    return float(brentq(excess, 0.5, 1e9, xtol=1e-3))
 
 
 def _smoothed(share: float, n: float, added: float) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """Live traffic, read one window of time at a time, and the platform's own scheduled scorers."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from mlflow.entities import TraceState
@@ -8,20 +9,45 @@ from mlflow.entities import TraceState
 from alignment.labels.provenance import CHAT_TAG
 from alignment.labels.records import EVALUATION_TAG, IMPORT_KEY, Listing
 from alignment.store import registry, stored_scorers
-from alignment.store.connection import Store
+from alignment.store.connection import Store, experiments
+from alignment.store.paging import every
 from alignment.store.traces import listing_of, search
 
 DATABRICKS, SERVER = "Databricks", "the MLflow server"
 _DRAWN_TAG = "samepage.spot_check"  # Databricks cannot search by the flag that says for which judge.
 
 
-def traffic(store: Store, since_ms: int) -> Iterator[tuple[Listing, int | None]]:
-    """Each trace that users caused, the newest first, and when it ended. None means that it has not."""
+@dataclass(frozen=True)
+class LiveTrace:
+    """`ended_ms` is None while the app is still at work. It `has_failed` if the app ended in an error."""
+
+    trace: Listing
+    ended_ms: int | None
+    has_failed: bool
+
+    @property
+    def group(self) -> str:
+        return self.trace.conversation or self.trace.trace_id
+
+
+def traffic(store: Store, since_ms: int) -> Iterator[LiveTrace]:
+    """Each trace that users caused, the newest first."""
     for trace in search(store, f"trace.timestamp_ms >= {since_ms}"):
         info = trace.info
         if not info.tags.keys() & {CHAT_TAG, EVALUATION_TAG, IMPORT_KEY}:
-            ended_ms = info.request_time + (info.execution_duration or 0)
-            yield listing_of(info), None if info.state == TraceState.IN_PROGRESS else ended_ms
+            is_open = info.state == TraceState.IN_PROGRESS
+            ended_ms = None if is_open else info.request_time + (info.execution_duration or 0)
+            yield LiveTrace(listing_of(info), ended_ms, info.state == TraceState.ERROR)
+
+
+def stores_with_tag(store: Store, tag: str, value: str) -> list[Store]:
+    """The experiments beside this one in which one of our records has this tag. A workspace has too many."""
+    names = {} if store.is_databricks else {e.experiment_id: e.name for e in experiments(store.uri)}
+    wanted = f"tags.`samepage.{tag}` = '{value}'"
+    found = (
+        every(lambda token: store.client.search_runs(list(names), wanted, page_token=token)) if names else ()
+    )
+    return [Store(store.uri, each, names[each]) for each in {run.info.experiment_id for run in found}]
 
 
 def mark_drawn(store: Store, trace_ids: Iterable[str]) -> None:

@@ -16,12 +16,14 @@ from alignment.workflows.judging.judges import JudgeState
 from alignment.workflows.monitoring.alerts import TITLES, Alert, Cause, open_alerts
 from alignment.workflows.monitoring.causes import send_to_experts
 from alignment.workflows.monitoring.sample import verdict_note
+from alignment.workflows.monitoring.schedule import attend
 from alignment.workflows.monitoring.settings import accept
 from alignment.workflows.monitoring.trend import overdue
 from alignment.workflows.review.openings import note_opening
 
 _ADVICE = {
     Cause.APP: "Read the traces that failed, and keep the telling ones as test cases.",
+    Cause.ERRORS: "These users got no proper reply, and the pass rate does not show it. Read the errors.",
     Cause.JUDGE: "Its model may have changed. Pin a dated model, or align the judge again.",
     Cause.STANDARD: "The experts may have changed their minds, or met new kinds of requests. Align again.",
     Cause.STALLED: "Until verdicts arrive again, a change in the app would go unnoticed.",
@@ -29,6 +31,7 @@ _ADVICE = {
 
 
 def show_notices(store: Store) -> None:
+    attend(store)
     notices = [(alert.judge, alert.text) for alert in open_alerts(store)]
     notices += [
         (each.judge, f"Nothing has checked {each.judge} for over a day, so no new alert can come.")
@@ -55,7 +58,9 @@ def show_alert(store: Store, judge: JudgeState, alert: Alert) -> None:
                 f"Show {counted(len(incident.trace_ids), 'trace')}", key=f"traces_{key}"
             )
             if alert.cause is not Cause.STALLED:
-                if st.button("Send them to the experts", icon=":material/edit_note:", key=f"send_{key}"):
+                if alert.cause is not Cause.ERRORS and st.button(
+                    "Send them to the experts", icon=":material/edit_note:", key=f"send_{key}"
+                ):
                     st.session_state[f"sent_{key}"] = send_to_experts(store, judge, incident.trace_ids)
                 if st.button("Accept as the new normal", key=f"accept_{key}"):
                     accept(store, judge.name, alert.cause)

@@ -18,6 +18,7 @@ from alignment.ui.door import Door
 from alignment.ui.sign_in import current_person
 from alignment.ui.text import plain
 from alignment.workflows.desk.outbox import trouble_with
+from alignment.workflows.monitoring.schedule import repeating_passes
 
 # Trace text is escaped wherever it is drawn; this makes the browser refuse remote content even so.
 _POLICY = (
@@ -57,7 +58,8 @@ async def lifespan(_: st.App) -> AsyncIterator[None]:
     if platform.libc_ver()[0] == "glibc":
         # Each run of a screen is a new thread, and glibc would keep up to eight heaps a core for them.
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
-    yield
+    with repeating_passes():
+        yield
 
 
 def show_error(error: Exception) -> bool:

@@ -4,7 +4,16 @@ import pytest
 
 from alignment.clock import now_ms
 from alignment.store import turns
-from alignment.workflows.monitoring import alerts, outlook, passes, sample, settings, trend
+from alignment.workflows.monitoring import (
+    alerts,
+    observations,
+    outlook,
+    passes,
+    sample,
+    schedule,
+    settings,
+    trend,
+)
 from tests.support.model_server import ModelServer, Raw
 
 
@@ -22,7 +31,7 @@ class Clock:
 def clock(monkeypatch):
     """Monitoring's own time, which a test can move on."""
     clock = Clock()
-    for module in (alerts, outlook, passes, sample, settings, trend):
+    for module in (alerts, observations, outlook, passes, sample, schedule, settings, trend):
         monkeypatch.setattr(module, "now_ms", clock)
     return clock
 

@@ -30,11 +30,14 @@ def check(store):
 
 
 def label_live_sample(store, judge, replies, fails):
-    picks = deal(Assignment(store, "rater_1", (judge,)), 30, {}).picks
-    drawn = [pick.trace_id for pick in picks if pick.origin is Origin.SPOT_CHECK]
-    assert drawn == [pick.trace_id for pick in picks[: len(drawn)]]
-    for trace_id in drawn:
-        save_label(store, judge, trace_id, "rater_1", "no" if replies[trace_id] in fails else "yes")
+    drawn, work = [], Assignment(store, "rater_1", (judge,))
+    while picks := [pick for pick in deal(work, 30, {}).picks if pick.origin is Origin.SPOT_CHECK]:
+        for pick in picks:
+            assert pick.is_listed
+            drawn.append(pick.trace_id)
+            save_label(
+                store, judge, pick.trace_id, "rater_1", "no" if replies[pick.trace_id] in fails else "yes"
+            )
     return drawn
 
 
@@ -117,6 +120,11 @@ def test_stricter_experts_show_in_the_live_sample(store, judge, monkeypatch, fai
     assert check(store) == []
     assert len(label_live_sample(store, judge, replies, fails)) == 24
     assert check(store) == alerts
+    if alerts:
+        accept(store, JUDGE, "standard")
+        assert (
+            check(store) == [] and baseline_of(monitors(store)[JUDGE], 1).errors.false_pass.rate.count == 16
+        )
 
 
 def test_a_fixed_set_that_began_small_grows_with_the_labels(store, model, clock):

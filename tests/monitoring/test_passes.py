@@ -21,7 +21,7 @@ from alignment.workflows.monitoring import passes, settings
 from alignment.workflows.monitoring.outlook import Outlook, Traffic, outlook
 from alignment.workflows.monitoring.sample import is_sampled
 from alignment.workflows.monitoring.state import state_of
-from alignment.workflows.monitoring.trend import is_unattended, overdue, trend
+from alignment.workflows.monitoring.trend import overdue, trend
 from tests.support.live import GOOD, JUDGE, RUDE, add_judge, failing, traffic
 from tests.support.model_server import refusal, verdict
 
@@ -67,10 +67,8 @@ def test_traces_that_are_stored_late_are_counted_once_and_heard(store, model, cl
     start_monitor(store, JUDGE, 1)
     traffic(store, [GOOD] * 20, 30)
     check_monitor(store, JUDGE, by_hand=True)
-    assert is_unattended(settings.monitors(store)[JUDGE])
     clock.skip(5)
     check_monitor(store, JUDGE)
-    assert not is_unattended(settings.monitors(store)[JUDGE])
     traffic(store, [RUDE] * 10, 29)
     for _ in range(3):
         clock.skip(20)

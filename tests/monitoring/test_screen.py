@@ -16,7 +16,8 @@ def test_from_starting_a_monitor_to_a_test_case(page, app, store):
     page.get_by_role("button", name="Start monitoring").click()
     expect(page.get_by_text("The judge passes 40%")).to_be_visible()
     expect(page.get_by_text("Now 100% of the traffic is scored")).to_be_visible()
-    expect(page.get_by_text(f"samepage monitor {JUDGE} --experiment {store.experiment_name}")).to_be_visible()
+    page.get_by_text("Keep checking while this app is closed").click()
+    expect(page.get_by_text(f"samepage monitor {JUDGE} --tracking-uri {store.uri} --exp")).to_be_visible()
 
     page.goto(app.url(store))
     expect(page.get_by_role("alert")).to_contain_text("The app or its traffic changed")
@@ -30,3 +31,5 @@ def test_from_starting_a_monitor_to_a_test_case(page, app, store):
     expect(page.get_by_text("Earlier alerts")).to_be_visible()
     page.get_by_role("button", name="Stop", exact=True).click()
     expect(page.get_by_text("is not watching live traffic")).to_be_visible()
+    page.reload()
+    expect(page.get_by_role("spinbutton")).to_have_value("100")

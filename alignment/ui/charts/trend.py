@@ -1,19 +1,18 @@
-"""The pass rate over time, and the wait for its verdicts."""
+"""The pass rate over time, and the app's errors beside it."""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import groupby, pairwise
 
 import plotly.graph_objects as go
 
-from alignment.stats.estimate import Estimate
+from alignment.stats.estimate import Estimate, Rate
 from alignment.stats.wording import percent
 from alignment.ui import palette
 from alignment.workflows.monitoring.trend import Point, Trend
 
 _SERIES = (("As the judge says", palette.ALIGNED), ("Corrected for its errors", palette.EXPERTS))
 _FEWEST_FOR_A_BAND = 3
-_UNITS = (("Hours", 3600), ("Minutes", 60), ("Seconds", 1))
 
 
 def rate_chart(trend: Trend) -> go.Figure:
@@ -31,36 +30,24 @@ def rate_chart(trend: Trend) -> go.Figure:
         for series, estimates in enumerate(
             ([p.judged.estimate for p in points], [p.corrected for p in points])
         ):
-            if known := [(p, e) for p, e in zip(points, estimates, strict=True) if e]:
+            if known := [(p.time, p.judged, e) for p, e in zip(points, estimates, strict=True) if e]:
                 _add_line(figure, known, *_SERIES[series])
-                lows += [estimate.low for _, estimate in known]
-    if trend.baseline:
-        shares = trend.baseline.judged, trend.baseline.labelled
-        for who, share, (_, colour) in zip(("judge", "labels"), shares, _SERIES, strict=True):
-            if share.rate.n:
-                name = f"Before release: {who} (n = {share.rate.n:,})"
-                figure.add_hline(
-                    share.value, line={"color": colour, "dash": "dot"}, name=name, showlegend=True
-                )
-                lows.append(share.value)
+                lows += [estimate.low for *_, estimate in known]
+    if trend.baseline and (share := trend.baseline.judged).rate.n:
+        name, line = f"Before release (n = {share.rate.n:,})", {"color": palette.ALIGNED, "dash": "dot"}
+        figure.add_hline(share.value, line=line, name=name, showlegend=True)
+        lows.append(share.value)
     lowest = max(min(lows, default=0) - 0.05, -0.02)
     yaxis = {"title": "Pass rate", "tickformat": ".0%", "range": [lowest, 1.02], "zeroline": False}
     return figure.update_layout(height=400, yaxis=yaxis, xaxis=_time_axis(trend), showlegend=True)
 
 
-def lag_chart(trend: Trend) -> go.Figure:
-    waits = [(point.time, point.lag_seconds) for point in trend.points if point.lag_seconds is not None]
-    longest = max((seconds for _, seconds in waits), default=0)
-    unit, size = next((each for each in _UNITS if longest >= 2 * each[1]), _UNITS[-1])
-    line = go.Scatter(
-        x=[time for time, _ in waits],
-        y=[seconds / size for _, seconds in waits],
-        mode="lines+markers",
-        line={"color": palette.NEUTRAL},
-        hovertemplate=f"%{{y:.1f}} {unit.lower()}<extra></extra>",
-    )
-    yaxis = {"rangemode": "tozero", "title": unit, "zeroline": False}
-    return go.Figure(line, {"height": 180, "yaxis": yaxis, "xaxis": _time_axis(trend)})
+def errors_chart(trend: Trend) -> go.Figure:
+    figure = go.Figure()
+    known = [(time, rate, rate.estimate) for time, rate in trend.app_errors.items() if rate.estimate]
+    _add_line(figure, known, "Ended in an error", palette.NEUTRAL)
+    yaxis = {"title": "The app’s errors", "tickformat": ".0%", "rangemode": "tozero", "zeroline": False}
+    return figure.update_layout(height=200, yaxis=yaxis, xaxis=_time_axis(trend), showlegend=False)
 
 
 def _by_version(points: Sequence[Point]) -> list[Point]:
@@ -68,13 +55,15 @@ def _by_version(points: Sequence[Point]) -> list[Point]:
 
 
 def _time_axis(trend: Trend) -> dict[str, object]:
-    times = sorted({point.time for point in trend.points})
+    times = sorted({point.time for point in trend.points} | trend.app_errors.keys())
     margin = min((later - earlier for earlier, later in pairwise(times)), default=timedelta(hours=4)) / 2
     return {"type": "date", "range": [times[0] - margin, times[-1] + margin], "showgrid": False}
 
 
-def _add_line(figure: go.Figure, known: Sequence[tuple[Point, Estimate]], name: str, colour: str) -> None:
-    times, estimates = [point.time for point, _ in known], [estimate for _, estimate in known]
+def _add_line(
+    figure: go.Figure, known: Sequence[tuple[datetime, Rate, Estimate]], name: str, colour: str
+) -> None:
+    times, estimates = [time for time, *_ in known], [estimate for *_, estimate in known]
     has_band = len(known) >= _FEWEST_FOR_A_BAND
     width = 6 if colour == palette.ALIGNED else 2  # Where the two agree, both still show.
     is_first = all(line.name != name for line in figure.data)
@@ -104,6 +93,6 @@ def _add_line(figure: go.Figure, known: Sequence[tuple[Point, Estimate]], name: 
             "array": [each.high - each.value for each in estimates],
             "arrayminus": [each.value - each.low for each in estimates],
         },
-        hovertext=[f"{percent(e)}, n = {p.judged.n:,}; errors: {p.errors:,}" for p, e in known],
+        hovertext=[f"{percent(e)}, n = {rate.n:,}" for _, rate, e in known],
         hoverinfo="text+x",
     )

@@ -1,29 +1,24 @@
 """Alerts. Each incident is one run, and reaches the operator's webhook once."""
 
 import logging
-import os
 from dataclasses import dataclass
 from enum import StrEnum
-from urllib.parse import urlencode, urlsplit
-
-import requests
 
 from alignment.clock import now_ms
-from alignment.errors import SamepageError
 from alignment.store import runs
 from alignment.store.connection import Store
 from alignment.store.runs import Record
 from alignment.store.turns import ALERTS, turn
+from alignment.workflows.webhook import post, screen_link, webhook
 
-WEBHOOK_VARIABLE = "SAMEPAGE_WEBHOOK"
 _KIND = "alert"
-_WEBHOOK_SECONDS = 10
 
 _log = logging.getLogger(__name__)
 
 
 class Cause(StrEnum):
     APP = "app"
+    ERRORS = "errors"
     JUDGE = "judge"
     STANDARD = "standard"
     STALLED = "stalled"
@@ -31,6 +26,7 @@ class Cause(StrEnum):
 
 TITLES = {
     Cause.APP: "The app or its traffic changed",
+    Cause.ERRORS: "The app is ending in errors",
     Cause.JUDGE: "The judge drifted",
     Cause.STANDARD: "The experts’ standard moved",
     Cause.STALLED: "Verdicts are not arriving",
@@ -109,21 +105,13 @@ def close_alerts(store: Store, name: str, ending: str, *causes: Cause) -> None:
             runs.update(store, alert.record, {"ending": ending, "closed": str(now_ms())})
 
 
-def webhook() -> str | None:
-    """The address is a secret, so no message repeats it."""
-    if (address := os.environ.get(WEBHOOK_VARIABLE)) and not address.startswith(("http://", "https://")):
-        raise SamepageError(f"{WEBHOOK_VARIABLE} must be an address that starts with https:// or http://.")
-    return address or None
-
-
 def send_alerts(store: Store, name: str) -> None:
     """Post the open alerts that the webhook has not taken. One that it refuses waits for the next pass."""
-    if not ((address := webhook()) and _unsent(store, name)):
+    if not (webhook() and _unsent(store, name)):
         return
     with turn(store, ALERTS):
         for alert in _unsent(store.fresh(), name):
-            body = {**alert.summary, "experiment": store.experiment_name, "url": _link(store, name)}
-            if problem := _post(address, body):
+            if problem := post(store, alert.text, screen_link(store, "monitor", judge=name), alert.summary):
                 _log.warning("The webhook did not take an alert (%s). The next pass tries again.", problem)
             else:
                 runs.update(store, alert.record, {"sent": str(now_ms())})
@@ -131,20 +119,6 @@ def send_alerts(store: Store, name: str) -> None:
 
 def _unsent(store: Store, name: str) -> list[Alert]:
     return [alert for alert in open_alerts(store, name) if "sent" not in alert.record.tags]
-
-
-def _post(address: str, body: dict[str, object]) -> str | None:
-    try:
-        reply = requests.post(address, json=body, timeout=_WEBHOOK_SECONDS, allow_redirects=False)
-    except requests.RequestException as error:
-        return type(error).__name__
-    return None if 200 <= reply.status_code < 300 else f"HTTP {reply.status_code}"
-
-
-def _link(store: Store, name: str) -> str | None:
-    address = os.environ.get("SAMEPAGE_URL", "").rstrip("/")
-    query = urlencode({"experiment": store.experiment_id, "judge": name})
-    return f"{address}/monitor?{query}" if urlsplit(address).hostname else None
 
 
 def _read(store: Store, records: list[Record]) -> list[Alert]:

@@ -27,6 +27,7 @@ from alignment.workflows.judging.lineage import taught_to
 from alignment.workflows.judging.noise import ask_again, measure_noise
 from alignment.workflows.monitoring.alerts import Cause, Incident
 from alignment.workflows.monitoring.sample import verdict_note
+from alignment.workflows.teaching.sampling import label_sampling
 
 SPOT_CHECKS_A_DAY = 5
 LABELS_COMPARED = 100
@@ -40,7 +41,6 @@ class Baseline:
     """A version on its held-out labels when monitoring met it. `flips` is how it differed from itself."""
 
     judged: Share
-    labelled: Share
     errors: Errors
     flips: Share
     is_model_labelled: bool
@@ -60,6 +60,7 @@ class Comparison:
 
     chance: float
     incident: Incident
+    errors: Errors | None = None
 
 
 def measure_baseline(
@@ -73,20 +74,28 @@ def measure_baseline(
     items = [item for item in evidence.held_out if item.trace_id in said]
     flips = Share.of([len(set(said[i.trace_id])) > 1 for i in items], [i.group for i in items])
     fixed = FixedSet({i.trace_id: said[i.trace_id][0] for i in items}, {i.trace_id: i.group for i in items})
-    blind = [(item, value) for item in items if (value := blind_value(item, judge.question)) is not None]
+    sampling = label_sampling(store, judge.name)
+    blind = [
+        (item, value)
+        for item in filter(sampling.counts, items)
+        if (value := blind_value(item, judge.question)) is not None
+    ]
     experts = [not judge.scale.is_negative(value) for _, value in blind]
     judged = [not judge.scale.is_negative(fixed.verdicts[item.trace_id]) for item, _ in blind]
-    groups = [item.group for item, _ in blind]
-    shares = Share.of(judged, groups), Share.of(experts, groups)
+    groups = sampling.sample([item for item, _ in blind])
     is_model_labelled = any(label.is_model_labelled for item, _ in blind for label in item.labels)
-    return Baseline(*shares, Errors.of(experts, judged, groups), flips, is_model_labelled), fixed
+    return Baseline(
+        Share.of(judged, groups), Errors.of(experts, judged, groups), flips, is_model_labelled
+    ), fixed
 
 
 def rerun_judge(
     store: Store, judge: JudgeState, baseline: Baseline, fixed: FixedSet, progress: Progress
 ) -> Comparison | None:
     """None where it answered none of the fixed set. An error is no change."""
-    readings = load_readings(store, list(fixed.verdicts), judge.reads)
+    labelled = {item.trace_id: item.trace for item in evidence_for(store, judge).labelled}
+    # A conversation is read as it was labelled, since a turn added later is no change in the judge.
+    readings = load_readings(store, [labelled.get(each, each) for each in fixed.verdicts], judge.reads)
     if not (said := ask_again(judge, readings, "Running the judge on its fixed set", progress)):
         return None
     is_changed = {each: value != fixed.verdicts[each] for each, value in sorted(said.items())}
@@ -126,6 +135,8 @@ def send_spot_checks(
     chosen = [trace.trace_id for trace in drawn if side_of(trace) is Side.HELD_OUT][:due]
     live.mark_drawn(store, chosen)
     requeue(store, judge, chosen, FlagKind.SPOT_CHECK)
+    if chosen:  # A list reaches the experts whose session has other judges or other traces, too.
+        add_to_list(store, judge, chosen, Origin.SPOT_CHECK)
     return len(chosen)
 
 
@@ -163,12 +174,11 @@ def compare_experts(
         theirs, its = ("passed", "failed") if passed else ("failed", "passed")
         text = (
             f"Of the live traces that {who} {theirs}, the judge {its} {share(errors.rate)}. "
-            f"At release that was {share(earlier.rate)}."
+            f"The baseline is {share(earlier.rate)}."
         )
         wrong = (each for each, (truth, _) in labelled.items() if truth == passed != judged[each])
-        return Comparison(
-            errors.chance_given(earlier), Incident(Cause.STANDARD, text, tuple(wrong)[:TRACES_AN_ALERT])
-        )
+        incident = Incident(Cause.STANDARD, text, tuple(wrong)[:TRACES_AN_ALERT])
+        return Comparison(errors.chance_given(earlier), incident, now)
 
     both = rise(now.false_pass, before.false_pass, False), rise(now.false_fail, before.false_fail, True)
     return min(both, key=lambda each: (each.chance, -len(each.incident.trace_ids)))
@@ -183,5 +193,4 @@ def send_to_experts(store: Store, judge: JudgeState, trace_ids: Sequence[str]) -
     again = [trace.trace_id for trace in found if current_labels(trace, judge.name, judge.scale)]
     new = [t.trace_id for t in found if t.trace_id not in again and side_of(t) is Side.TEACH]
     requeue(store, judge, again)
-    add_to_list(store, judge, [*again, *new], Origin.ALERT)
-    return len(again) + len(new)
+    return len({*again, *new} & {*add_to_list(store, judge, [*again, *new], Origin.ALERT).trace_ids})

@@ -127,7 +127,7 @@ def outlook(store: Store, judge: JudgeState) -> Outlook:
 def _traffic(store: Store, reads: frozenset[Part]) -> Traffic:
     """A busy day is reckoned from its newest traces."""
     now = now_ms()
-    newest = [trace for trace, _ in islice(live.traffic(store, now - DAY_MS), _TRACES_COUNTED)]
+    newest = [each.trace for each in islice(live.traffic(store, now - DAY_MS), _TRACES_COUNTED)]
     is_busy = len(newest) == _TRACES_COUNTED
     covered_ms = max(now - newest[-1].time_ms, _SHORTEST_COVERED_MS) if is_busy else DAY_MS
     if Part.CONVERSATION in reads:

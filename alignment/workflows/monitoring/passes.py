@@ -12,18 +12,20 @@ from alignment.errors import Cancelled, SamepageError
 from alignment.labels.digest import digest
 from alignment.labels.session import DAY_MS, WEEK_MS
 from alignment.progress import Progress, silent
-from alignment.stats.alarm import Alarm
-from alignment.stats.drift import AFTER_A_FALL, CLEARED, ROUTINE_LOOK
+from alignment.stats.alarm import ERRORS_MARGIN, Alarm
+from alignment.stats.drift import AFTER_A_FALL, CLEARED, ROUTINE_LOOK, Errors
 from alignment.stats.estimate import share_estimate
 from alignment.stats.wording import counted, percent
-from alignment.store import runs
+from alignment.store import live, runs
 from alignment.store.connection import Store
-from alignment.store.tallies import HOUR_MS, Tally, load_tallies, save_tallies
+from alignment.store.tallies import HOUR_MS, RequestTally, Tally, hour_of, load_tallies, save_tallies
 from alignment.store.turns import lock_path
 from alignment.workflows.judging.judges import JudgeState, find_judge
 from alignment.workflows.monitoring import alerts, causes
 from alignment.workflows.monitoring.alerts import Alert, Cause, Incident
-from alignment.workflows.monitoring.causes import TRACES_AN_ALERT, FixedSet
+from alignment.workflows.monitoring.app_errors import observations_of, request_tallies, rise_in_errors
+from alignment.workflows.monitoring.causes import TRACES_AN_ALERT, Baseline, FixedSet
+from alignment.workflows.monitoring.observations import AlarmState, Observation
 from alignment.workflows.monitoring.sample import Seen, came_late, look, tallies_of
 from alignment.workflows.monitoring.settings import (
     STOPPED,
@@ -40,6 +42,7 @@ from alignment.workflows.monitoring.state import (
     save_state,
     state_of,
 )
+from alignment.workflows.webhook import webhook
 
 PLATFORM_PATIENCE_MS = 30 * 60_000
 LOOK_BACK_MS = 3 * DAY_MS
@@ -56,12 +59,14 @@ class Stopped(SamepageError):
 
 @dataclass(frozen=True)
 class Checked:
-    """`scored` counts this pass's new verdicts; `verdicts` and `errors` are of the whole window it read."""
+    """`scored` counts this pass's new verdicts; the other counts are of the whole window that it read."""
 
     scored: int
     verdicts: int
     errors: int
     alerts: list[Alert]
+    requests: int = 0
+    app_errors: int = 0
 
 
 def check_monitor(
@@ -74,9 +79,9 @@ def check_monitor(
 ) -> Checked:
     """Given the same `tries` each time, passes give up on a trace that keeps failing.
 
-    A pass `by_hand` is one that nothing will repeat, so it looks for the first labels at once.
+    A pass `by_hand` is one that somebody waits for, so it looks for the first labels at once.
     """
-    alerts.webhook()
+    webhook()
     with FileLock(lock_path(store, "monitor", name)):
         store = store.read_once()
         follow_version(store, name)
@@ -95,9 +100,8 @@ def check_monitor(
             )
             raise
         finally:
-            if not monitors(store.fresh())[
-                name
-            ].sample_rate:  # No later pass would close what this one found.
+            # No later pass would close what this one found.
+            if not monitors(store.fresh())[name].sample_rate:
                 alerts.close_alerts(store, name, STOPPED, *Cause)
             alerts.send_alerts(store, name)
 
@@ -109,16 +113,25 @@ class _Pass:
         self, store: Store, monitor: Monitor, judge: JudgeState, progress: Progress, by_hand: bool
     ) -> None:
         self.store, self.monitor, self.judge, self.progress = store, monitor, judge, progress
+        self.accepted = {cause: monitor.accepted_ms(cause) for cause in Cause}
         self.now, self.state, self.by_hand = now_ms(), state_of(monitor), by_hand
         self.since = max(self.state.settled_ms, monitor.started_ms - HOUR_MS, self.now - WEEK_MS)
-        self.settled = max(self.since, (self.now - HOUR_MS) // HOUR_MS * HOUR_MS)
+        if any(tally.time_ms == hour_of(self.since) for tally in self.state.recent):  # After a short pause.
+            self.since = max(self.state.settled_ms, hour_of(self.since))
+        self.settled = max(self.since, hour_of(self.now - HOUR_MS))
 
     def run(self, tries: Counter[str]) -> Checked:
         if problem := why_not_monitorable(self.judge):
             raise SamepageError(problem)
         store, state = self.store, self.state
+        self._follow_setup()
+        self.progress("Reading traces", 0, 0)
+        traffic = sorted(
+            live.traffic(store, self._start()), key=lambda e: (e.trace.time_ms, e.trace.trace_id)
+        )
+        self._check_errors([each for each in traffic if each.ended_ms is not None])
         self._follow_changes()
-        everything, scored = look(store, self.judge, self.monitor, self._start(), tries, self.progress)
+        everything, scored = look(store, self.judge, self.monitor, traffic, tries, self.progress)
         seen = [each for each in everything if each.time_ms >= self.since]
         late, revised = self._look_back([each for each in everything if each.time_ms < self.since])
         judged = [each for each in (*late, *seen) if each.passed is not None]
@@ -138,35 +151,47 @@ class _Pass:
         save_tallies(store, self.monitor.record, before_a_pause + revised + settled, self.now)
         state.recent = tallies_of(each for each in seen if self.settled <= each.time_ms < self.now + HOUR_MS)
         state.checked_ms, state.settled_ms = self.now, self.settled
-        if not self.by_hand:
-            state.commanded_ms = self.now
         save_state(store, self.monitor, state)
-        errors = sum(each.error is not None for each in seen)
-        return Checked(scored, len(judged), errors, alerts.open_alerts(store, self.judge.name))
+        errors = sum(each.error is not None and not each.has_failed for each in seen)
+        ended = [e.has_failed for e in traffic if e.ended_ms is not None and e.trace.time_ms >= self.since]
+        found = alerts.open_alerts(store, self.judge.name)
+        return Checked(scored, len(judged), errors, found, len(ended), sum(ended))
+
+    def _follow_setup(self) -> None:
+        monitor, version, watch = self.monitor, self.judge.require_live(), self.state.watch
+        setup = digest(monitor.started_ms, monitor.sample_rate, monitor.platform, version.number)
+        if setup != self.state.stretch.setup or watch.digest != version.definition.digest:
+            self.state.stretch = Stretch(setup, self.since)
 
     def _follow_changes(self) -> None:
         """A new version, or a change that was accepted, needs a new baseline."""
         monitor, version, watch = self.monitor, self.judge.require_live(), self.state.watch
-        setup = digest(monitor.started_ms, monitor.sample_rate, monitor.platform, version.number)
-        accepted = max(map(monitor.accepted_ms, (Cause.JUDGE, Cause.STANDARD)))
+        accepted = monitor.accepted_ms(Cause.JUDGE)
         is_new = (watch.digest, watch.version) != (version.definition.digest, version.number)
-        if is_new or setup != self.state.stretch.setup:
-            self.state.stretch = Stretch(setup, self.since)
         if is_new or accepted > watch.began_ms:
             self._close("A new version went live." if is_new else "The baseline was taken anew.", *_CHANGES)
-            watch = self.state.watch = Watch(version.definition.digest, version.number, self.now)
+            watch = self.state.watch = Watch(
+                digest=version.definition.digest, version=version.number, began_ms=self.now
+            )
             watch.heard_ms = self.since if is_new else accepted
             watch.labels_since_ms = 0 if is_new else accepted
             self._measure_baseline(fewest=1)
-        if (accepted := monitor.accepted_ms(Cause.APP)) > max(watch.began_ms, self.state.checked_ms):
-            watch.fall_alarm, watch.heard_ms, watch.failing = Alarm(), accepted, ()
+        if (accepted := monitor.accepted_ms(Cause.STANDARD)) > max(watch.began_ms, watch.labels_since_ms):
+            watch.labels_since_ms, watch.experts_evidence = accepted, ""
+            if (now := watch.live_errors) and (baseline := baseline_of(monitor, watch.version)):
+                errors = Errors(
+                    now.false_pass if now.false_pass.worth else baseline.errors.false_pass,
+                    now.false_fail if now.false_fail.worth else baseline.errors.false_fail,
+                )
+                self._save_baseline(replace(baseline, errors=errors))
 
     def _measure_baseline(self, fewest: int) -> None:
         watch = self.state.watch
         watch.rerun_ms = self.now
         if measured := causes.measure_baseline(self.store, self.judge, fewest, self.progress):
             watch.judge_evidence = watch.experts_evidence = ""
-            save_baseline(self.store, self.monitor, watch, *measured)
+            watch.fixed_set = f"fixed/{watch.rerun_ms}.json"
+            runs.write(self.store, self.monitor.record, watch.fixed_set, measured[1])
             if watch.began_ms < self.now:  # The spot checks so far are now part of the baseline.
                 watch.labels_since_ms = self.now
             if not watch.fall_alarm.n:
@@ -174,8 +199,12 @@ class _Pass:
                 watch.fall_alarm = replace(
                     watch.fall_alarm, passes=judged.value * judged.worth, n=judged.worth
                 )
-            save_state(self.store, self.monitor, self.state)  # It was paid for, whatever fails next.
-            self.monitor = monitors(self.store)[self.judge.name]
+            self._save_baseline(measured[0])
+
+    def _save_baseline(self, baseline: Baseline) -> None:
+        save_baseline(self.store, self.monitor, self.state.watch.version, baseline)
+        save_state(self.store, self.monitor, self.state)  # It was paid for, whatever fails next.
+        self.monitor = monitors(self.store)[self.judge.name]
 
     def _grow_baseline(self) -> None:
         """A handful of labels can show no drift, so a small fixed set is taken anew when it can double."""
@@ -190,14 +219,14 @@ class _Pass:
         stretch = self.state.stretch
         if self.now < stretch.look_back_ms:
             return self.since
-        return min(self.since, max(stretch.since_ms, (self.now - LOOK_BACK_MS) // HOUR_MS * HOUR_MS))
+        return min(self.since, max(stretch.since_ms, hour_of(self.now - LOOK_BACK_MS)))
 
     def _look_back(self, earlier: Sequence[Seen]) -> tuple[list[Seen], list[Tally]]:
         """The verdicts that came late, and the tallies that changed. It comes less often while none do."""
         stretch = self.state.stretch
         if self._start() == self.since:
             return [], []
-        counted = load_tallies(self.store, self.monitor.record)
+        counted = load_tallies(self.store, self.monitor.record, Tally)
         late, known = (
             came_late(earlier, counted),
             {(t.time_ms, t.version, t.scored, t.errors) for t in counted},
@@ -217,37 +246,53 @@ class _Pass:
         stretch.counted_ms = kept * stretch.counted_ms + settling_ms
         return a_day
 
+    def _check_errors(self, finished: Sequence[live.LiveTrace]) -> None:
+        """It needs no model, and is saved at once: an outage often takes both the app and the judge."""
+        store, state, record = self.store, self.state, self.monitor.record
+        settled = [tally for tally in state.recent_requests if tally.time_ms + HOUR_MS <= self.since]
+        settled += request_tallies(each for each in finished if each.trace.time_ms < self.settled)
+        counted, watch = load_tallies(store, record, RequestTally) if settled else [], state.app_errors
+        observations = observations_of(finished, self.since, counted)
+        a_day = len(observations) * DAY_MS / max(self.now - self._start(), HOUR_MS)
+        if self._rings(watch, Cause.ERRORS, observations, a_day, ERRORS_MARGIN) and finished:
+            self._raise(rise_in_errors(finished, watch.fall_alarm, watch.failing))
+        elif not watch.fall_alarm.is_ringing:
+            self._close("The app’s errors are back to their usual rate.", Cause.ERRORS)
+        save_tallies(store, record, list(set(settled) - set(counted)), self.now)
+        state.recent_requests = request_tallies(
+            each for each in finished if self.settled <= each.trace.time_ms < self.now + HOUR_MS
+        )
+        save_state(store, self.monitor, state)
+
     def _check_app(self, own: Sequence[Seen]) -> None:
         watch = self.state.watch
         # Turns of one conversation tend to fail together, so the alarm hears one of each.
         first = {each.group: each for each in reversed(own)}
         distinct = [each for each in own if first[each.group] is each]
-        unheard = [each for each in distinct if not self.since <= each.time_ms < watch.heard_ms]
-        a_day = self._verdicts_a_day(distinct)
-
-        def hear(verdicts: Sequence[Seen], until_ms: int) -> Watch:
-            failing = [each.trace.trace_id for each in reversed(verdicts) if not each.passed]
-            return replace(
-                watch,
-                fall_alarm=watch.fall_alarm.hear([bool(each.passed) for each in verdicts], a_day),
-                heard_ms=max(watch.heard_ms, until_ms),
-                failing=(*failing, *watch.failing)[:TRACES_AN_ALERT],
-            )
-
-        # Verdicts on the newest traces arrive out of order, so they are heard anew until they settle, or
-        # until the alarm turns, which must not be undone.
-        whole = hear(unheard, unheard[-1].time_ms + 1 if unheard else 0)
-        settled = hear([each for each in unheard if each.time_ms < self.settled], self.settled)
-        was_ringing = watch.fall_alarm.is_ringing
-        has_turned = any(each.fall_alarm.is_ringing != was_ringing for each in (whole, settled))
-        watch = self.state.watch = whole if has_turned else settled
-
-        if not watch.fall_alarm.is_ringing:
+        observations = [
+            Observation(e.trace.trace_id, e.time_ms, bool(e.passed), e.judged_ms, e.time_ms < self.since)
+            for e in distinct
+        ]
+        if not self._rings(watch, Cause.APP, observations, self._verdicts_a_day(distinct)):
             self._close("The pass rate recovered.", Cause.APP)
         elif not (self._is_open(Cause.APP) or self._is_open(Cause.JUDGE)):
             was_checked = self._check_judge(AFTER_A_FALL)
             if not self._is_open(Cause.JUDGE):
-                alerts.raise_alert(self.store, self.judge.name, _fall(watch, was_checked))
+                self._raise(_fall(watch, was_checked))
+
+    def _rings(
+        self,
+        watch: AlarmState,
+        cause: Cause,
+        observations: Sequence[Observation],
+        a_day: float,
+        margin: float = 0,
+    ) -> bool:
+        accepted = self.accepted[cause]
+        if watch.fall_alarm.is_ringing and accepted > max(self.state.checked_ms, watch.turned_ms):
+            watch.accept(observations, accepted, a_day, margin)
+        watch.hear(observations, self.settled, a_day, margin)
+        return bool(watch.fall_alarm.is_ringing)
 
     def _check_judge(self, level: float) -> bool:
         """False where the judge could not be run on a fixed set."""
@@ -261,12 +306,12 @@ class _Pass:
             return False
         watch.judge_evidence = found.incident.evidence
         if found.chance < level:
-            alerts.raise_alert(self.store, self.judge.name, found.incident)
+            self._raise(found.incident)
         elif found.chance > CLEARED and self._is_open(Cause.JUDGE):
             self._close("The judge answers as it did before.", Cause.JUDGE)
             if not self._is_open(Cause.APP):  # What it said meanwhile tells nothing of the app.
                 watch.fall_alarm = Alarm(watch.fall_alarm.passes, watch.fall_alarm.n)
-                watch.heard_ms = self.now
+                watch.heard_ms = watch.turned_ms = now_ms()
             watch.labels_since_ms = self.now
         return True
 
@@ -280,20 +325,20 @@ class _Pass:
             return
         if not (found := causes.compare_experts(store, judge, baseline, sent, watch.labels_since_ms)):
             return
-        watch.experts_evidence = found.incident.evidence
+        watch.experts_evidence, watch.live_errors = found.incident.evidence, found.errors
         if found.chance > CLEARED:
             self._close("The experts agree with the judge as they did before.", Cause.STANDARD)
         elif found.chance < ROUTINE_LOOK and not self._is_open(Cause.STANDARD):
             self._check_judge(AFTER_A_FALL)
             if not self._is_open(Cause.JUDGE):
-                alerts.raise_alert(store, judge.name, found.incident)
+                self._raise(found.incident)
 
     def _check_arrival(self, seen: Sequence[Seen]) -> None:
         platform, state = self.monitor.platform, self.state
         last = max((each.time_ms for each in seen if each.passed is not None), default=None)
         # Traces from before the start wait for the platform too, so its time begins no earlier.
         due_before = self.now - PLATFORM_PATIENCE_MS if platform else self.now
-        unjudged = [each for each in seen if (last or 0) < each.time_ms <= due_before]
+        unjudged = [each for each in seen if (last or 0) < each.time_ms <= due_before and not each.has_failed]
         missed = [each for each in unjudged if each.is_due]
         unreadable = [each for each in unjudged if not each.is_due]
         if last is not None:
@@ -318,7 +363,13 @@ class _Pass:
     def _stall(self, evidence: str, unjudged: Sequence[Seen]) -> None:
         trace_ids = tuple(each.trace.trace_id for each in unjudged[-TRACES_AN_ALERT:])
         detail = next((each.error for each in reversed(unjudged) if each.error), "")
-        alerts.raise_alert(self.store, self.judge.name, Incident(Cause.STALLED, evidence, trace_ids, detail))
+        self._raise(Incident(Cause.STALLED, evidence, trace_ids, detail))
+
+    def _raise(self, incident: Incident) -> None:
+        """Not if someone accepted it while this pass was at work."""
+        name, cause = self.judge.name, incident.cause
+        if monitors(self.store.fresh())[name].accepted_ms(cause) <= self.accepted[cause]:
+            alerts.raise_alert(self.store, name, incident)
 
     def _is_open(self, cause: Cause) -> bool:
         return alerts.is_open(self.store, self.judge.name, cause)

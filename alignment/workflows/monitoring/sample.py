@@ -1,9 +1,9 @@
 """The sample of a window of live traffic, and the verdicts on it."""
 
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from statistics import median
+from dataclasses import dataclass, replace
 
 from mlflow.tracing.constant import AssessmentMetadataKey
 
@@ -14,13 +14,13 @@ from alignment.labels.records import LLM_JUDGE, Listing, Note
 from alignment.labels.verdict import JUDGE_DIGEST, JUDGE_VERSION, verdict_notes, verdict_of
 from alignment.progress import Progress
 from alignment.stats.drift import Share
-from alignment.store import live
 from alignment.store.connection import Store
-from alignment.store.tallies import HOUR_MS, Tally
+from alignment.store.live import LiveTrace
+from alignment.store.tallies import Tally, hour_of
 from alignment.store.units import units
 from alignment.workflows.judging.judges import JudgeState
 from alignment.workflows.judging.scoring import cannot_read, score_traces, stored_verdicts
-from alignment.workflows.monitoring.settings import Monitor
+from alignment.workflows.monitoring.settings import EarlierSetting, Monitor
 
 QUIET_MS = 5 * 60_000
 MAX_TRIES = 3
@@ -37,10 +37,10 @@ class Seen:
     time_ms: int
     version: int
     passed: bool | None = None
-    lag_ms: int = 0
     judged_ms: int = 0
     error: str | None = None
     is_due: bool = True
+    has_failed: bool = False  # The app did.
 
     @property
     def group(self) -> str:
@@ -48,7 +48,7 @@ class Seen:
 
     @property
     def hour(self) -> int:
-        return self.time_ms - self.time_ms % HOUR_MS
+        return hour_of(self.time_ms)
 
 
 def is_sampled(identity: str, sample_rate: float) -> bool:
@@ -57,24 +57,40 @@ def is_sampled(identity: str, sample_rate: float) -> bool:
 
 
 def look(
-    store: Store, judge: JudgeState, monitor: Monitor, since_ms: int, tries: Counter[str], progress: Progress
+    store: Store,
+    judge: JudgeState,
+    monitor: Monitor,
+    traffic: Sequence[LiveTrace],
+    tries: Counter[str],
+    progress: Progress,
 ) -> tuple[list[Seen], int]:
-    """The window's sample, oldest first, and how many verdicts were new. `tries` counts each one's errors."""
-    progress("Reading traces", 0, 0)
-    ready = _ready(store, judge, since_ms, 1 if monitor.platform else monitor.sample_rate)
-    traces: Sequence[Listing] = [trace for trace, _ in ready.values()]
+    """The traffic's sample, oldest first, and how many verdicts were new. `tries` counts each one's errors.
+
+    It holds the verdicts that earlier settings drew, too. Only the present one asks for new verdicts.
+    """
+    now = EarlierSetting(monitor.sample_rate, bool(monitor.platform), sys.maxsize)
+    settings, ready = [now, *monitor.earlier], _ready(judge, traffic)
+    drawn = {
+        name: found
+        for name, last in ready.items()
+        if (found := [each for each in settings if _draws(each, name, last.trace.time_ms)])
+    }
+    traces: Sequence[Listing] = [ready[name].trace for name in drawn]
     if Part.CONVERSATION in judge.reads:
         traces = conversations = units(store, traces, judge.reads)
-    seen = [
-        _as_stored(judge, trace, last.time_ms, ended_ms, scheduled_only=bool(monitor.platform))
-        for trace, (last, ended_ms) in zip(traces, ready.values(), strict=True)
-    ]
+    seen, due = [], set()
+    for trace, (name, drawn_by) in zip(traces, drawn.items(), strict=True):
+        each = _as_stored(judge, trace, ready[name], drawn_by)
+        if now in drawn_by:
+            due.add(trace.trace_id)
+        if now in drawn_by or each.passed is not None:
+            seen.append(each)
     if monitor.platform:
         return seen, 0
 
     if Part.CONVERSATION in judge.reads:  # One that has grown needs a new verdict.
         current = stored_verdicts(judge, conversations)
-        lacking = [each for each in conversations if each.trace_id not in current]
+        lacking = [each for each in conversations if each.trace_id in due and each.trace_id not in current]
     else:
         lacking = units(store, (each.trace for each in seen if each.passed is None), judge.reads)
     records, number = {record.trace_id: record for record in lacking}, judge.require_live().number
@@ -83,16 +99,15 @@ def look(
     tries.update(scored.errors.keys())
     for trace_id in tries.keys() - records.keys():
         del tries[trace_id]
-    for place, (each, (_, ended_ms)) in enumerate(zip(seen, ready.values(), strict=True)):
+    for place, each in enumerate(seen):
         trace_id = each.trace.trace_id
         if verdict := scored.verdicts.get(trace_id):
-            passed, now = not judge.scale.is_negative(verdict.value), now_ms()
-            lag_ms = each.lag_ms if each.lag_ms > 0 else now - ended_ms
-            seen[place] = Seen(each.trace, each.time_ms, number, passed, lag_ms, now)
+            passed = not judge.scale.is_negative(verdict.value)
+            seen[place] = Seen(each.trace, each.time_ms, number, passed, now_ms())
         elif each.passed is None and trace_id in records:
             unreadable = cannot_read(judge, records[trace_id])
             error = unreadable or scored.errors.get(trace_id, f"The judge failed {MAX_TRIES} times.")
-            seen[place] = Seen(each.trace, each.time_ms, number, error=error, is_due=not unreadable)
+            seen[place] = replace(each, error=error, is_due=not unreadable)
     return seen, scored.scored
 
 
@@ -116,15 +131,14 @@ def verdict_note(
 def tallies_of(seen: Iterable[Seen]) -> list[Tally]:
     hours = defaultdict(list)
     for each in seen:
-        if each.passed is not None or each.error:
+        if each.passed is not None or (each.error and not each.has_failed):
             hours[each.hour, each.version].append(each)
     tallies = []
     for (hour, version), found in hours.items():
         scored = [each for each in found if each.passed is not None]
         share = Share.of([bool(each.passed) for each in scored], [each.group for each in scored])
-        lag = median(max(each.lag_ms, 0) for each in scored) / 1000 if scored else 0
         counts = len(scored), share.rate.count, len(found) - len(scored)
-        tallies.append(Tally(hour, version, *counts, round(share.worth, 2), lag))
+        tallies.append(Tally(hour, version, *counts, round(share.worth, 2)))
     return tallies
 
 
@@ -138,28 +152,29 @@ def came_late(seen: Iterable[Seen], counted: Iterable[Tally]) -> list[Seen]:
     return sorted(late, key=lambda each: each.time_ms)
 
 
-def _ready(store: Store, judge: JudgeState, since_ms: int, rate: float) -> dict[str, tuple[Listing, int]]:
+def _draws(setting: EarlierSetting, identity: str, time_ms: int) -> bool:
+    """Whether the trace may be in that setting's sample. A platform draws in a way of its own."""
+    return time_ms <= setting.until_ms and (setting.on_platform or is_sampled(identity, setting.sample_rate))
+
+
+def _ready(judge: JudgeState, traffic: Sequence[LiveTrace]) -> dict[str, LiveTrace]:
     """By the id that is sampled, oldest first: each finished trace, or a quiet conversation's last turn."""
-    is_whole = Part.CONVERSATION in judge.reads
-    sampled = (
-        (trace, ended)
-        for trace, ended in live.traffic(store, since_ms)
-        if is_sampled((is_whole and trace.conversation) or trace.trace_id, rate)
-    )
-    found = sorted(sampled, key=lambda each: (each[0].time_ms, each[0].trace_id))
-    if not is_whole:
-        return {trace.trace_id: (trace, ended) for trace, ended in found if ended is not None}
-    last = {trace.conversation: (trace, ended) for trace, ended in found if trace.conversation}
+    if Part.CONVERSATION not in judge.reads:
+        return {each.trace.trace_id: each for each in traffic if each.ended_ms is not None}
+    last = {each.trace.conversation: each for each in traffic if each.trace.conversation}
     quiet_since = now_ms() - QUIET_MS
-    quiet = [(name, (t, ended)) for name, (t, ended) in last.items() if ended and ended <= quiet_since]
-    return dict(sorted(quiet, key=lambda each: each[1][0].time_ms))
+    quiet = [(name, each) for name, each in last.items() if each.ended_ms and each.ended_ms <= quiet_since]
+    return dict(sorted(quiet, key=lambda each: each[1].trace.time_ms))
 
 
-def _as_stored(judge: JudgeState, trace: Listing, time_ms: int, ended_ms: int, scheduled_only: bool) -> Seen:
-    found = verdict_note(judge, trace, scheduled_only=scheduled_only)
+def _as_stored(
+    judge: JudgeState, trace: Listing, last: LiveTrace, drawn_by: Sequence[EarlierSetting]
+) -> Seen:
+    notes = (verdict_note(judge, trace, scheduled_only=each.on_platform) for each in drawn_by)
+    found, time_ms = next(filter(None, notes), None), last.trace.time_ms
     if found and (verdict := verdict_of(found[0], judge.scale)):
-        passed = not judge.scale.is_negative(verdict.value)
-        return Seen(trace, time_ms, found[1], passed, found[0].time_ms - ended_ms, found[0].time_ms)
+        passed, judged_ms = not judge.scale.is_negative(verdict.value), found[0].time_ms
+        return Seen(trace, time_ms, found[1], passed, judged_ms)
     errors = (n.error for n in trace.notes if n.name == judge.name and n.source_type == LLM_JUDGE)
     error = "The answer is not on the scale." if found else next(filter(None, errors), None)
-    return Seen(trace, time_ms, judge.require_live().number, error=error)
+    return Seen(trace, time_ms, judge.require_live().number, error=error, has_failed=last.has_failed)

@@ -1,7 +1,10 @@
 """Starting, changing and stopping a monitor, and who does its scoring. A monitor is one run."""
 
+import json
 import shlex
 from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 from alignment.clock import now_ms
 from alignment.errors import SamepageError
@@ -10,7 +13,7 @@ from alignment.judges.parameters_sent import without_unsent
 from alignment.judges.plain_mlflow import why_only_samepage
 from alignment.labels.case import Part
 from alignment.store import index, live, registry, runs
-from alignment.store.connection import Store
+from alignment.store.connection import Store, shown_uri
 from alignment.store.runs import Record
 from alignment.workflows.judging.judges import JudgeState, check_runnable, find_judge
 from alignment.workflows.monitoring.alerts import (
@@ -25,6 +28,16 @@ from alignment.workflows.monitoring.alerts import (
 MAX_MONITORED = 20  # Databricks allows no more in one experiment.
 STOPPED = "Monitoring was stopped."
 _KIND = "monitor"
+_SQLITE = "sqlite:///"
+_SETTINGS_KEPT = 30
+
+
+class EarlierSetting(NamedTuple):
+    """How traces were sampled up to `until_ms`. The verdicts that it gave still count."""
+
+    sample_rate: float
+    on_platform: bool
+    until_ms: int
 
 
 @dataclass(frozen=True)
@@ -41,6 +54,16 @@ class Monitor:
         return float(self.record.tags["rate"])
 
     @property
+    def earlier(self) -> list[EarlierSetting]:
+        """The oldest first."""
+        return [EarlierSetting(*each) for each in json.loads(self.record.tags.get("earlier", "[]"))]
+
+    @property
+    def last_rate(self) -> float:
+        """The sample rate, or the one at which it was stopped. It is 0 where that is unknown."""
+        return self.sample_rate or (self.earlier[-1].sample_rate if self.earlier else 0)
+
+    @property
     def started_ms(self) -> int:
         return int(self.record.tags["started"])
 
@@ -54,7 +77,12 @@ class Monitor:
         return bool(self.record.tags["here"])
 
     def command(self, store: Store) -> str:
-        return shlex.join(["samepage", "monitor", self.judge, "--experiment", store.experiment_name])
+        """The command that makes its passes, from any folder. It leaves out the store's password."""
+        uri = shown_uri(store.uri)
+        if uri.startswith(_SQLITE):
+            uri = _SQLITE + Path(uri.removeprefix(_SQLITE)).absolute().as_posix()
+        place = "--tracking-uri", uri, "--experiment", store.experiment_name
+        return shlex.join(["samepage", "monitor", self.judge, *place])
 
     def accepted_ms(self, cause: Cause) -> int:
         return int(self.record.tags.get(f"accepted.{cause}", 0))
@@ -102,7 +130,7 @@ def stop_monitor(store: Store, name: str) -> None:
     if is_scheduled:
         live.schedule(store, name, 0)
     if monitor:
-        runs.update(store, monitor.record, {"rate": "0"})
+        runs.update(store, monitor.record, {"rate": "0", **_ended_setting(monitor)})
     close_alerts(store, name, STOPPED, *Cause)
 
 
@@ -110,7 +138,9 @@ def accept(store: Store, name: str, cause: Cause | str) -> None:
     """Close an alert, and take things as they now are for the baseline."""
     store, cause = store.read_once(), Cause(cause)
     if cause is Cause.STALLED or not (monitor := monitors(store).get(name)):
-        raise SamepageError("Only a change in the app, the judge or the standard can be accepted.")
+        raise SamepageError(
+            "Only a change in the app, its errors, the judge or the standard can be accepted."
+        )
     if not is_open(store, name, cause):
         raise SamepageError(f"'{name}' has no open alert about the {cause}, so there is nothing to accept.")
     runs.update(store, monitor.record, {f"accepted.{cause}": str(now_ms())})
@@ -137,7 +167,7 @@ def follow_version(store: Store, name: str) -> None:
         live.schedule(store, name, 0)
         evidence = (
             f"Version {version.number} cannot be run by {live.platform_of(store)} as it was measured. "
-            f"Samepage scores in its place while this command runs: {command}"
+            f"Samepage scores in its place while its app runs, or this command: {command}"
         )
         raise_alert(store, name, Incident(Cause.STALLED, evidence))
         send_alerts(store, name)
@@ -173,11 +203,21 @@ def _can_run(store: Store, definition: Definition) -> bool:
     return definition.model.startswith(provider) and not (is_refused or definition.memory)
 
 
+def _ended_setting(monitor: Monitor) -> dict[str, str]:
+    """The tag that records that the present setting ends now."""
+    if not monitor.sample_rate:
+        return {}
+    ended = EarlierSetting(monitor.sample_rate, bool(monitor.platform), now_ms())
+    return {"earlier": json.dumps([*monitor.earlier, ended][-_SETTINGS_KEPT:])}
+
+
 def _save(store: Store, name: str, sample_rate: float, platform: str | None, here: bool) -> Monitor:
     tags = {"rate": repr(float(sample_rate)), "platform": platform or "", "here": "true" * here}
     known = monitors(store).get(name)
     if not (known and known.sample_rate):
         tags["started"] = str(now_ms())
+    if known and (known.sample_rate, known.platform) != (sample_rate, platform):
+        tags |= _ended_setting(known)
     if known:
         runs.update(store, known.record, tags)
     else:

@@ -5,29 +5,29 @@ from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter
 
-from alignment.stats.alarm import Alarm
+from alignment.stats.alarm import Alarm, errors_alarm
+from alignment.stats.drift import Errors
 from alignment.store import runs
 from alignment.store.connection import Store
-from alignment.store.tallies import Tally
-from alignment.workflows.monitoring.causes import Baseline, FixedSet
+from alignment.store.tallies import RequestTally, Tally
+from alignment.workflows.monitoring.causes import Baseline
+from alignment.workflows.monitoring.observations import AlarmState
 from alignment.workflows.monitoring.settings import Monitor
 
 
 @dataclass
-class Watch:
-    """One version under watch. `fall_alarm` has heard the verdicts on traces from before `heard_ms`."""
+class Watch(AlarmState):
+    """One version under watch. `live_errors` are the judge's on the latest spot checks."""
 
     digest: str = ""
     version: int = 0
     began_ms: int = 0
-    fall_alarm: Alarm = field(default_factory=Alarm)
-    heard_ms: int = 0
-    failing: tuple[str, ...] = ()
     fixed_set: str | None = None
     rerun_ms: int = 0
     labels_since_ms: int = 0
     judge_evidence: str = ""
     experts_evidence: str = ""
+    live_errors: Errors | None = None
 
 
 @dataclass
@@ -51,11 +51,10 @@ class State:
     """Hours before `settled_ms` are stored as metrics. Later ones may yet gain verdicts, and are `recent`.
 
     Of the settled traces since the last verdict, `missed` were due one and `unreadable` were not. `waiting`
-    counts the unlabelled spot checks. `commanded_ms` is the last pass that was not made from the screen.
+    counts the unlabelled spot checks. The app's errors are counted apart, even while the judge is down.
     """
 
     checked_ms: int = 0
-    commanded_ms: int = 0
     settled_ms: int = 0
     recent: list[Tally] = field(default_factory=list)
     missed: int = 0
@@ -63,6 +62,8 @@ class State:
     waiting: int = 0
     watch: Watch = field(default_factory=Watch)
     stretch: Stretch = field(default_factory=Stretch)
+    app_errors: AlarmState = field(default_factory=lambda: AlarmState(errors_alarm()))
+    recent_requests: list[RequestTally] = field(default_factory=list)
 
 
 _STATE, _BASELINE = TypeAdapter(State), TypeAdapter(Baseline)
@@ -85,7 +86,5 @@ def baseline_of(monitor: Monitor, version: int) -> Baseline | None:
     return _BASELINE.validate_json(stored) if stored else None
 
 
-def save_baseline(store: Store, monitor: Monitor, watch: Watch, baseline: Baseline, fixed: FixedSet) -> None:
-    watch.fixed_set = f"fixed/{watch.rerun_ms}.json"
-    runs.write(store, monitor.record, watch.fixed_set, fixed)
-    runs.update(store, monitor.record, {f"baseline.{watch.version}": _BASELINE.dump_json(baseline).decode()})
+def save_baseline(store: Store, monitor: Monitor, version: int, baseline: Baseline) -> None:
+    runs.update(store, monitor.record, {f"baseline.{version}": _BASELINE.dump_json(baseline).decode()})

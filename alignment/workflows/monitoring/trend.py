@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from alignment.clock import now_ms
@@ -10,7 +10,7 @@ from alignment.labels.session import DAY_MS
 from alignment.stats.drift import corrected
 from alignment.stats.estimate import Estimate, Rate, share_estimate
 from alignment.store.connection import Store
-from alignment.store.tallies import HOUR_MS, Tally, load_tallies
+from alignment.store.tallies import HOUR_MS, RequestTally, T, Tally, load_tallies
 from alignment.workflows.monitoring.causes import Baseline
 from alignment.workflows.monitoring.settings import Monitor, monitors
 from alignment.workflows.monitoring.state import baseline_of, state_of
@@ -28,36 +28,41 @@ class Point:
     judged: Rate
     corrected: Estimate | None
     errors: int
-    lag_seconds: float | None
 
 
 @dataclass(frozen=True)
 class Trend:
-    """`latest` pools the newest version's last 24 hours with verdicts, and `baseline` is that version's."""
+    """`latest` pools the newest version's last 24 hours with verdicts, and `baseline` is that version's.
 
-    points: list[Point]
-    latest: Point | None
-    baseline: Baseline | None
+    `app_errors` is the share of requests that ended in an error, in each hour or day and in the latest day.
+    """
+
+    points: list[Point] = field(default_factory=list)
+    latest: Point | None = None
+    baseline: Baseline | None = None
+    app_errors: dict[datetime, Rate] = field(default_factory=dict)
+    latest_app_errors: Rate | None = None
 
 
 def trend(store: Store, monitor: Monitor, days: int = 30) -> Trend:
-    since_ms = now_ms() - days * DAY_MS
-    known = {
-        (t.time_ms, t.version): t for t in (*load_tallies(store, monitor.record), *state_of(monitor).recent)
-    }
-    tallies = [tally for key, tally in sorted(known.items()) if key[0] + HOUR_MS > since_ms]
+    since_ms, state = now_ms() - days * DAY_MS - HOUR_MS, state_of(monitor)
+    tallies = _since([*load_tallies(store, monitor.record, Tally), *state.recent], since_ms)
+    requests = _since([*load_tallies(store, monitor.record, RequestTally), *state.recent_requests], since_ms)
+    times = [tally.time_ms for tally in tallies] + [tally.time_ms for tally in requests]
+    is_hourly = max(times, default=0) - min(times, default=0) <= _HOURLY_UP_TO_MS
+    found = Trend()
+    if requests:
+        found = Trend(
+            app_errors={time: _app_errors(each) for (time, _), each in _periods(requests, is_hourly).items()},
+            latest_app_errors=_app_errors(_since(requests, requests[-1].time_ms - DAY_MS)),
+        )
     if not tallies:
-        return Trend([], None, None)
+        return found
     newest = next((tally for tally in reversed(tallies) if tally.scored), tallies[-1])
-    is_hourly = tallies[-1].time_ms - tallies[0].time_ms <= _HOURLY_UP_TO_MS
-    periods = defaultdict(list)
-    for tally in tallies:
-        time = datetime.fromtimestamp(tally.time_ms / 1000)
-        periods[time if is_hourly else time.replace(hour=0, minute=0), tally.version].append(tally)
-    points = [_pooled(monitor, time, each) for (time, _), each in periods.items()]
+    points = [_pooled(monitor, time, each) for (time, _), each in _periods(tallies, is_hourly).items()]
     last_day = [t for t in tallies if t.version == newest.version and t.time_ms > newest.time_ms - DAY_MS]
     latest = _pooled(monitor, datetime.fromtimestamp(newest.time_ms / 1000), last_day)
-    return Trend(points, latest, baseline_of(monitor, newest.version))
+    return replace(found, points=points, latest=latest, baseline=baseline_of(monitor, newest.version))
 
 
 def overdue(store: Store) -> list[Monitor]:
@@ -69,9 +74,24 @@ def overdue(store: Store) -> list[Monitor]:
     ]
 
 
-def is_unattended(monitor: Monitor) -> bool:
-    """Whether no command has made a pass of late. A pass from the screen is not repeated by anything."""
-    return state_of(monitor).commanded_ms < max(monitor.started_ms, now_ms() - OVERDUE_MS)
+def _since(tallies: Sequence[T], since_ms: int) -> list[T]:
+    """The last one given for each hour and version, the oldest hour first."""
+    known = {(tally.time_ms, tally.version): tally for tally in tallies if tally.time_ms > since_ms}
+    return [known[key] for key in sorted(known)]
+
+
+def _periods(tallies: Sequence[T], is_hourly: bool) -> dict[tuple[datetime, int], list[T]]:
+    periods = defaultdict(list)
+    for tally in tallies:
+        time = datetime.fromtimestamp(tally.time_ms / 1000)
+        periods[time if is_hourly else time.replace(hour=0, minute=0), tally.version].append(tally)
+    return periods
+
+
+def _app_errors(tallies: Sequence[RequestTally]) -> Rate:
+    n, failed = round(sum(t.requests for t in tallies)), round(sum(t.app_errors for t in tallies))
+    worth = n**2 / sum(t.requests**2 / t.requests_worth for t in tallies)
+    return Rate(failed, n, share_estimate(failed / n, worth))
 
 
 def _pooled(monitor: Monitor, time: datetime, tallies: Sequence[Tally]) -> Point:
@@ -79,8 +99,8 @@ def _pooled(monitor: Monitor, time: datetime, tallies: Sequence[Tally]) -> Point
     n, passed = round(sum(t.scored for t in tallies)), round(sum(t.passed for t in tallies))
     errors = round(sum(t.errors for t in tallies))
     if not n:
-        return Point(time, version, Rate(0, 0, None), None, errors, None)
+        return Point(time, version, Rate(0, 0, None), None, errors)
     worth = n**2 / sum(t.scored**2 / t.worth for t in tallies if t.scored)
     judged = Rate(passed, n, share_estimate(passed / n, worth))
     true_rate = corrected(passed / n, worth, baseline.errors) if baseline else None
-    return Point(time, version, judged, true_rate, errors, sum(t.lag_seconds * t.scored for t in tallies) / n)
+    return Point(time, version, judged, true_rate, errors)
