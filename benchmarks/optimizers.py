@@ -27,7 +27,7 @@ from alignment.judges.models import choose_model
 from alignment.judges.runner import run_judge
 from alignment.labels.digest import digest
 from alignment.labels.scale import Scale
-from alignment.optimizers.case_text import WHOLE_CHARS, as_shown
+from alignment.optimizers.case_text import WHOLE_CHARS, as_shown, chars_read
 from alignment.optimizers.catalog import Settings, choose, learn, on_model
 from alignment.optimizers.learned import with_learned
 from alignment.optimizers.lesson import Asked, Example
@@ -186,6 +186,9 @@ def real_trials(options: argparse.Namespace) -> Iterator[Trial]:
     for name in options.names or sorted(path.name for path in options.tasks.iterdir() if path.is_dir()):
         task = load_task(options.tasks, name)
         task = task.sample(len(task.rows))
+        if options.longest:
+            short = (row for row in task.rows if chars_read(Reading(row.case), task.reads) <= options.longest)
+            task = replace(task, rows=tuple(short))
         teach, held_out = task.split(options.draw)
         brief = _brief_rationale(task.scale, options.rationale_chars) if options.rationale_chars else {}
         instructions = instructions_for(task.question, task.reads)
@@ -234,6 +237,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--embedding-model")
     parser.add_argument("--teach", type=int, default=100, help="labels to learn from")
     parser.add_argument("--held-out", type=int, default=200)
+    parser.add_argument("--longest", type=int, metavar="CHARS", help="leave out longer traces")
     parser.add_argument("--draw", type=int, default=0, help="which random split")
     parser.add_argument("--rationale-chars", type=int, help="cut the judge's rationales, for a slow model")
     parser.add_argument("--cache", default=":memory:", metavar="FILE")
