@@ -67,7 +67,9 @@ def with_cuts(definition: Definition, scale: Scale, cuts: Sequence[int]) -> Defi
 def score_guideline(scale: Scale, cuts: Sequence[int]) -> Guideline:
     if not (bands := [" or ".join(map(str, band)) for band in bands_of(scale)]):
         raise SamepageError(f"A score cannot choose among these answers: {scale.allowed}.")
-    text = f'{_OPENING}surely {bands[0]}) to 100 (surely {bands[-1]}), and end your rationale with "Score: N".'
+    text = (
+        f'{_OPENING}surely {bands[0]}) to 100 (surely {bands[-1]}), and end your rationale with "Score: N".'
+    )
     if not cuts:
         return Guideline(text)
     if len(cuts) != len(bands) - 1 or any(low >= high for low, high in pairwise((0, *cuts, 101))):

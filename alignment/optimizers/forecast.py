@@ -35,7 +35,7 @@ class Forecast:
 
 def foresee(optimizer: str, definition: Definition, labels: int, case_chars: int) -> Forecast:
     """For `labels` teach labels on traces of which the judge reads `case_chars` characters on average."""
-    from alignment.optimizers.guidelines import checking, folds_for, writing
+    from alignment.optimizers.guidelines import checking, reading
 
     own = len(definition.instructions)
     record = case_chars + _REASON_CHARS
@@ -45,11 +45,10 @@ def foresee(optimizer: str, definition: Definition, labels: int, case_chars: int
 
     match optimizer:
         case "guidelines":
-            folds, added = folds_for(labels), room_for_learning(case_chars)
-            cases = min(writing.MISTAKES_STUDIED + writing.AGREEMENTS_STUDIED, labels // folds)
-            studied = min(cases * (record + _REASON_CHARS), writing.STUDY_CHARS)
-            checks = verdicts(min(labels, folds * checking.CASES_CHECKED), added)
-            return Forecast(checks, _calls(folds, 2000 + own + studied, 400), Calls(), _tokens(added))
+            added, checked = room_for_learning(case_chars), min(labels, checking.CASES_CHECKED)
+            studied = min(labels * (record + _REASON_CHARS), reading.chars_to_read(definition))
+            checks = verdicts(2 * checked, added // 2)  # With a score alone, then with guidelines too.
+            return Forecast(checks, _calls(1, 2000 + own + studied, 600), Calls(), _tokens(added))
         case "memalign":
             batches = ceil(labels / 50)
             reflection = _calls(batches, 1500 + own + labels * record // max(batches, 1), 600)

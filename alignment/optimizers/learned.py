@@ -46,8 +46,8 @@ def without_memory(definition: Definition) -> Definition:
 
 
 def room_for_learning(case_chars: float) -> int:
-    """The most characters that `guidelines` adds. Each verdict pays for them, so short cases get few.
+    """Return the most characters of rules and examples that `guidelines` adds.
 
-    MemAlign adds five cases and its guidelines, so the room of two keeps a request to about half its size.
+    Each verdict pays for them, so short cases get few. MemAlign adds five cases and all its guidelines.
     """
-    return int(min(max(2 * case_chars + 100, 600), 3500))
+    return int(min(case_chars + 700, 2000))

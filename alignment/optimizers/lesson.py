@@ -1,7 +1,7 @@
 """What an optimizer learns from, and what it hands back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from alignment.judges.answer import Answer, Reading
@@ -22,8 +22,21 @@ class Example:
 
 @dataclass(frozen=True)
 class Guideline:
+    """A learned rule, with the teach traces behind it and the texts of the earlier ones that it replaces."""
+
     text: str
     trace_ids: tuple[str, ...] = ()
+    replaces: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Rejected:
+    """A guideline that was tried and not kept, with the teach traces that it came from, fixed and broke."""
+
+    text: str
+    trace_ids: tuple[str, ...] = ()
+    fixed: tuple[str, ...] = ()
+    broken: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -39,12 +52,15 @@ class Lesson:
     """`definition` is the original's where nothing helped.
 
     `summary` tells the owner in plain words what was learned, or why the judge was left alone.
+    `scores` are the 0-100 scores that teach traces got in the check, by trace id.
     """
 
     definition: Definition
     summary: str
     guidelines: tuple[Guideline, ...] = ()
     examples: tuple[Shown, ...] = ()
+    rejected: tuple[Rejected, ...] = ()
+    scores: dict[str, float] = field(default_factory=dict)
 
     @property
     def example_ids(self) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
-"""`guidelines`: study where the judge and the experts differ, and add short rules, then examples.
+"""`guidelines`: learn where the experts draw the line, and short rules for what the judge misses.
 
-The teach side is dealt into folds. What is drawn from one fold is kept only if it helps on the next.
+A model reads the teach labels once and writes the rules. The judge is then run on the teach side with and
+without them, and only what raises its agreement is kept.
 """
 
 from collections.abc import Sequence
@@ -9,27 +10,33 @@ from statistics import fmean
 
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
+from alignment.judges.models import is_chat_model
 from alignment.labels.digest import digest
 from alignment.labels.scale import Scale
 from alignment.optimizers.case_text import chars_read, is_shown
-from alignment.optimizers.guidelines.checking import CheckFailed, CheckingCalls, check_rules, examples_help
+from alignment.optimizers.cuts import is_score_guideline, score_guideline, with_cuts
+from alignment.optimizers.guidelines.checking import Check, CheckFailed, Outcome
 from alignment.optimizers.guidelines.drafts import Draft, Judged, Rule
-from alignment.optimizers.guidelines.examples import choose_examples
+from alignment.optimizers.guidelines.examples import with_helpful_examples
 from alignment.optimizers.guidelines.leaning import OPENING, leaning_rule
+from alignment.optimizers.guidelines.pruning import check_rules
 from alignment.optimizers.guidelines.writing import WritingFailed, write_rules
 from alignment.optimizers.learned import guidelines_in, room_for_learning, with_learned
-from alignment.optimizers.lesson import Ask, Example, Lesson
+from alignment.optimizers.lesson import Ask, Example, Lesson, Rejected
 from alignment.stats.wording import counted
 
-_LABELS_A_FOLD = 80
-_MISTAKES_A_FOLD = 8
-_MOST_FOLDS = 8
+# The share of resamples of the teach side in which kappa must rise. Cuts are tested on labels that they
+# were not fitted on. Guidelines are not, and a weak model's verdicts move with any change to its prompt,
+# so they need more: one fixed verdict alone gives 0.82.
+_FOR_CUTS = 0.7
+_FOR_GUIDELINES = 0.85
+_FOR_GUIDELINES_OVER_CUTS = 0.6
 
 
 def learn_guidelines(
     original: Definition, scale: Scale, examples: Sequence[Example], ask: Ask, writer: Definition
 ) -> Lesson:
-    """`writer` gives the model that writes the guidelines."""
+    """Return the judge with what helped on `examples`. `writer` gives the model that writes guidelines."""
     judged, errors = _judge(original, scale, examples, ask)
     mistakes = sum(case.is_mistake for case in judged)
     studied = f"{counted(mistakes, 'mistake')} in {counted(len(judged), 'teach label')}"
@@ -41,31 +48,38 @@ def learn_guidelines(
         reason = "Checking a guideline takes mistakes on at least two unrelated traces"
         return Lesson(original, f"{reason}, and the judge made {studied}.{note}")
 
-    checking = CheckingCalls(ask)
-    learned, tried, failure = _learn(original, scale, _folds(judged), ask, checking, writer)
-    if checking.failures and not isinstance(failure, CheckFailed):
-        note += f" {checking.failures}"
-    if not learned.rules and not learned.examples:
-        if failure:
-            raise failure
-        if not tried:
-            return Lesson(original, f"The model drew no new guideline from the judge's {studied}.{note}")
-        drawn = f"{counted(tried, 'guideline')} drawn from the judge's {studied}"
-        return Lesson(original, f"{drawn} did not help on the teach labels kept aside for the check.{note}")
-    guidelines = learned.guidelines
-    new = sum(any(rule.text == guideline.text for rule in learned.rules) for guideline in guidelines)
-    summary = f"Kept {new} of {counted(tried, 'guideline')} drawn from the judge's {studied}"
-    if learned.examples:
-        summary += f", with {counted(len(learned.examples), 'example')}"
-    if earlier := guidelines_in(original):
-        summary += f", and {len(guidelines) - new} of its {counted(len(earlier), 'earlier guideline')}"
+    check = Check(scale, judged, ask)
+    bare = _without_cuts_or_examples(original, judged)
+    scored = check.scored(bare) if is_chat_model(original) else None
+    rules, failure = _new_rules(bare, scale, judged, writer, ask, has_scores=bool(scored))
+    best = scored if scored and check.confidence(scored) >= _FOR_CUTS else None
+    rejected: list[Rejected] = []
+    try:
+        guided, rejected = check_rules(bare.with_rules(rules), scored, check)
+    except CheckFailed as error:
+        guided, failure = None, error
+    if guided and _beats(guided, best, check):
+        best = guided
+    if not scored:
+        best = with_helpful_examples(best or Outcome(bare, check.before), check) or best
+    kept = {rule.text for rule in best.draft.rules} if best else set()
+    rejected = [each for each in rejected if each.text not in kept]
+
+    if check.failures and not isinstance(failure, CheckFailed):
+        note += f" {check.failures}"
+    drawn = f"{counted(len(rules), 'guideline')} drawn from the judge's {studied}"
+    if best:
+        lesson = _lesson(original, scale, best, drawn)
+        summary = f"{lesson.summary}{note} {failure or ''}".strip()
+        return replace(lesson, summary=summary, rejected=tuple(rejected))
     if failure:
-        note += f" {failure}"
-    return Lesson(learned.definition, f"{summary}.{note}", guidelines, tuple(learned.examples))
-
-
-def folds_for(labels: int) -> int:
-    return min(max(labels // _LABELS_A_FOLD, 2), _MOST_FOLDS)
+        raise failure
+    summary = f"The model drew no new guideline from the judge's {studied}."
+    if rules:
+        summary = f"{drawn} did not help when tried on the teach side."
+    if scored:
+        summary += " A score with fitted cuts did no better than the judge."
+    return Lesson(original, summary + note, rejected=tuple(rejected), scores=scored.scores if scored else {})
 
 
 def _judge(
@@ -88,54 +102,44 @@ def _judge(
     return answered, [case.answer.error for case in judged if case.answer.error]
 
 
-def _folds(judged: list[Judged]) -> list[list[Judged]]:
-    """Whole groups, dealt in turn with the mistaken ones first, so that each fold has mistakes."""
-    mistaken = {case.example.group for case in judged if case.is_mistake}
-    count = min(folds_for(len(judged)), max(len(mistaken) // _MISTAKES_A_FOLD, 2))
-    groups = sorted({case.example.group for case in judged}, key=lambda g: (g not in mistaken, digest(g)))
-    fold_of = {group: place % count for place, group in enumerate(groups)}
-    return [[case for case in judged if fold_of[case.example.group] == fold] for fold in range(count)]
+def _without_cuts_or_examples(original: Definition, judged: Sequence[Judged]) -> Draft:
+    earlier = [guideline for guideline in guidelines_in(original) if not is_score_guideline(guideline)]
+    room = room_for_learning(fmean(chars_read(case.example.reading, original.reads) for case in judged))
+    return Draft(with_learned(original, earlier, ()), max(room, sum(len(each.text) for each in earlier)))
 
 
-def _learn(
-    original: Definition, scale: Scale, folds: list[list[Judged]], ask: Ask, check: Ask, writer: Definition
-) -> tuple[Draft, int, SamepageError | None]:
-    """Return all that passed its check, how many guidelines were tried, and why a step failed, if one did."""
-    sizes = [chars_read(case.example.reading, original.reads) for case in folds[0]]
-    earlier = [guideline.text for guideline in guidelines_in(original)]
-    learned = Draft(original, max(room_for_learning(fmean(sizes)), sum(map(len, earlier))))
-    tried: set[str] = set()
-    checked, failure, unchecked = folds[0], None, None
-    wrong = _share_wrong([case for fold in folds for case in fold])
-    for checked_on in [*folds[1:], folds[0]]:
-        studied = checked
-        rules: list[Rule] = []
-        if any(case.is_mistake for case in studied):
-            known = earlier + [rule.text for rule in learned.rules]
-            try:
-                rules = [] if failure else write_rules(original, scale, studied, learned.rules, writer, ask)
-            except WritingFailed as error:  # A model too weak to write may still follow the counted rule.
-                failure = error
-            if not any(text.startswith(OPENING) for text in known):
-                rules += filter(None, [leaning_rule(studied, scale)])
-            tried |= {rule.text for rule in rules}
-        draft = learned.next_round(rules)
-        try:
-            kept = check_rules(draft, scale, studied, checked_on, check) if draft.rules else None
-        except CheckFailed as error:  # Another round's guidelines may still pass theirs.
-            kept, unchecked = None, error
-        rules, answers = (list(kept.draft.rules), kept.answers) if kept else ([], {})
-        learned = replace(learned, rules=[*learned.rules, *rules])
-        checked = [replace(case, answer=answers.get(case.trace_id, case.answer)) for case in checked_on]
-        # Each fold sees only its own round's guidelines, so what all of them leave is reckoned.
-        wrong -= _share_wrong(checked_on) - _share_wrong(checked)
-    if examples := choose_examples(learned, studied, wrong):
-        whole = learned.with_examples(examples)
-        # Only with the last round's guidelines, since the first round's were drawn from the fold it checked.
-        if examples_help(replace(whole, rules=[r for r in whole.rules if r in rules]), scale, checked, check):
-            learned = whole
-    return learned, len(tried), unchecked or failure
+def _new_rules(
+    bare: Draft, scale: Scale, judged: Sequence[Judged], writer: Definition, ask: Ask, *, has_scores: bool
+) -> tuple[list[Rule], SamepageError | None]:
+    """Return the rules to try, and why the model wrote none, if it failed."""
+    rules: list[Rule] = []
+    failure = None
+    try:
+        rules = write_rules(bare, scale, judged, writer, ask)
+    except WritingFailed as error:  # A model too weak to write may still follow cuts, or the counted rule.
+        failure = error
+    if not has_scores and not any(each.text.startswith(OPENING) for each in bare.guidelines):
+        rules += filter(None, [leaning_rule(judged, scale)])
+    return rules, failure
 
 
-def _share_wrong(cases: Sequence[Judged]) -> float:
-    return fmean(case.is_mistake for case in cases)
+def _beats(guided: Outcome, cuts_alone: Outcome | None, check: Check) -> bool:
+    return check.confidence(guided) >= _FOR_GUIDELINES and (
+        not cuts_alone or check.confidence(guided, cuts_alone) >= _FOR_GUIDELINES_OVER_CUTS
+    )
+
+
+def _lesson(original: Definition, scale: Scale, best: Outcome, drawn: str) -> Lesson:
+    definition, guidelines = best.draft.definition, best.draft.guidelines
+    new = sum(any(rule.text == guideline.text for rule in best.draft.rules) for guideline in guidelines)
+    summary = f"Kept {new} of {drawn}"
+    if best.draft.examples:
+        summary += f", with {counted(len(best.draft.examples), 'example')}"
+    if earlier := [each for each in guidelines_in(original) if not is_score_guideline(each)]:
+        summary += f", and {len(guidelines) - new} of its {counted(len(earlier), 'earlier guideline')}"
+    if best.scores:
+        definition = with_cuts(definition, scale, best.cuts)
+        guidelines += (replace(score_guideline(scale, best.cuts), trace_ids=tuple(best.scores)),)
+    if best.cuts:
+        summary += f". It scores each trace from 0 to 100, and cuts at {', '.join(map(str, best.cuts))}"
+    return Lesson(definition, f"{summary}.", guidelines, tuple(best.draft.examples), scores=best.scores)

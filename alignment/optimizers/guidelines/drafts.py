@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
+from typing import TypeVar
 
 from alignment.judges.answer import Answer
 from alignment.judges.definition import Definition
@@ -10,6 +11,8 @@ from alignment.labels.scale import Scale, Value
 from alignment.optimizers.learned import guidelines_in, with_learned
 from alignment.optimizers.lesson import Example, Guideline, Shown
 from alignment.stats.rows import is_ordered
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -34,14 +37,14 @@ class Judged:
         return self.miss(scale, self.answer.value) - self.miss(scale, new.value)
 
 
-def in_turn(kinds: Iterable[Sequence[Judged]]) -> list[Judged]:
+def in_turn(kinds: Iterable[Sequence[Item]]) -> list[Item]:
     """The first of each kind, then the second of each, and so on."""
     return [case for case in chain(*zip_longest(*kinds)) if case]
 
 
 @dataclass(frozen=True)
 class Rule:
-    """A new guideline. `replaces` holds earlier ones' texts; `worth` is its gain per label in the check."""
+    """A new guideline. `replaces` holds earlier ones' texts; `worth` is its gain in the check."""
 
     text: str
     trace_ids: tuple[str, ...] = ()
@@ -62,7 +65,7 @@ class Draft:
     def guidelines(self) -> tuple[Guideline, ...]:
         """The new ones, the best first, then the earlier ones that still stand, as far as they fit."""
         gone = {text for rule in self.rules for text in (rule.text, *rule.replaces)}
-        new = [Guideline(rule.text, rule.trace_ids) for rule in sorted(self.rules, key=lambda r: -r.worth)]
+        new = [Guideline(r.text, r.trace_ids, r.replaces) for r in sorted(self.rules, key=lambda r: -r.worth)]
         left, fitting = self.room - sum(len(example.text) for example in self.examples), []
         for guideline in new + [old for old in guidelines_in(self.original) if old.text not in gone]:
             if len(guideline.text) <= left:
@@ -74,11 +77,10 @@ class Draft:
     def definition(self) -> Definition:
         return with_learned(self.original, self.guidelines, self.examples)
 
-    def next_round(self, rules: Sequence[Rule]) -> "Draft":
-        """Those of `rules` that fit beside this draft's, alone. Its check then sees what they push out."""
-        alone = Draft(self.original, self.room - sum(len(rule.text) for rule in self.rules), rules)
-        fitting = {guideline.text for guideline in alone.guidelines}
-        return replace(alone, rules=[rule for rule in rules if rule.text in fitting])
+    def with_rules(self, rules: Sequence[Rule]) -> "Draft":
+        """Return the draft with those of `rules` that fit. Its check then sees what they push out."""
+        fitting = {guideline.text for guideline in replace(self, rules=rules).guidelines}
+        return replace(self, rules=[rule for rule in rules if rule.text in fitting])
 
     def with_examples(self, examples: Sequence[Shown]) -> "Draft":
         """The weakest new rules give way to them. Earlier guidelines do not."""

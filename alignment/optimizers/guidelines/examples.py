@@ -1,9 +1,17 @@
-"""Examples, for a judge that guidelines leave with many mistakes. They take room, and hold trace text."""
+"""Examples, for a judge that gives no score and that guidelines leave with many mistakes.
+
+They take room, and hold trace text.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
 
-from alignment.optimizers.case_text import SHORT_CHARS, as_shown, chars_read
+from scipy.special import bdtr
+
+from alignment.optimizers.case_text import SHORT_CHARS, as_shown, chars_read, is_shown
+from alignment.optimizers.guidelines.checking import Check, Outcome, is_enough
 from alignment.optimizers.guidelines.drafts import Draft, Judged, in_turn
 from alignment.optimizers.learned import guidelines_in
 from alignment.optimizers.lesson import Shown
@@ -13,6 +21,31 @@ MOST_EXAMPLES = 4
 _MANY_MISTAKES = 0.15
 _MISTAKES_THAT_OUTWEIGH_RULES = 1 / 3  # Then examples may take some room from the new guidelines.
 _SHARE_TAKEN = 0.8
+_SIGN_TEST_LEVEL = 0.05
+_CONFIDENCE = 0.75
+
+
+def with_helpful_examples(learned: Outcome, check: Check) -> Outcome | None:
+    """Return the outcome with examples, if they help on the groups that they do not come from."""
+    judged = [replace(check.cases[key], answer=answer) for key, answer in learned.answers.items()]
+    if not (examples := choose_examples(learned.draft, judged, fmean(case.is_mistake for case in judged))):
+        return None
+    draft = learned.draft.with_examples(examples)
+    definition, groups = draft.definition, {check.cases[each.trace_id].example.group for each in examples}
+    others = [
+        c for c in judged if c.example.group not in groups and not is_shown(c.example.reading, definition)
+    ]
+    answers = check.run(definition, [case.trace_id for case in others if case.is_mistake])
+    if not any(gain > 0 for gain in check.gains(learned.answers, answers).values()):
+        return None
+    answers |= check.run(definition, [case.trace_id for case in others if not case.is_mistake])
+    # Where they do not fit a small context there are no answers, and the guidelines stand without them.
+    if not is_enough(answers, [case.trace_id for case in others]):
+        return None
+    gains, shown = check.gains(learned.answers, answers).values(), Outcome(draft, answers)
+    # A judge that needs examples has a kappa near 0, which few labels fix poorly. A sign test says more.
+    is_luck = bdtr(sum(gain < 0 for gain in gains), len(gains), 0.5) > _SIGN_TEST_LEVEL
+    return None if is_luck or check.confidence(shown, learned) < _CONFIDENCE else shown
 
 
 def choose_examples(learned: Draft, studied: Sequence[Judged], wrong: float) -> list[Shown]:
