@@ -4,15 +4,20 @@ It is the same text for every trace and comes before the trace in the request, s
 """
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from alignment.judges.convert import definition_of
 from alignment.judges.definition import LEARNED_HEADING, Definition, as_plain_text
 from alignment.judges.restating import restated
 from alignment.optimizers.lesson import Guideline, Shown
 
+REWRITTEN = "The instructions above were rewritten from labelled cases."  # All that GEPA leaves here.
+
 _EXAMPLE = "\nExample\n"
+_LINE = re.compile(r"^[ \t]*(?:- )?(\S.*)$", re.MULTILINE)
 
 
 def with_learned(base: Definition, guidelines: Sequence[Guideline], examples: Sequence[Shown]) -> Definition:
@@ -25,9 +30,29 @@ def with_learned(base: Definition, guidelines: Sequence[Guideline], examples: Se
 
 
 def guidelines_in(definition: Definition) -> tuple[Guideline, ...]:
-    """Their text only. The alignment that made the judge knows which labels they came from."""
+    """Return each line before the examples, also one that an owner typed without its dash.
+
+    Only the alignment that made the judge knows which labels they came from.
+    """
     rules = definition.instructions.partition(LEARNED_HEADING)[2].partition(_EXAMPLE)[0]
-    return tuple(Guideline(text) for text in re.findall(r"^- (.+)$", rules, re.MULTILINE))
+    return tuple(Guideline(text) for text in _LINE.findall(rules) if text != REWRITTEN)
+
+
+def with_sources(guidelines: Sequence[Guideline], earlier: Iterable[Guideline]) -> tuple[Guideline, ...]:
+    """Return the guidelines, also linked to the labels behind the `earlier` ones that they keep or replace."""
+    sources: dict[str, list[str]] = defaultdict(list)
+    for guideline in earlier:
+        sources[_as_stored(guideline.text)] += guideline.trace_ids
+
+    def linked(guideline: Guideline) -> Guideline:
+        inherited = (sources[_as_stored(text)] for text in (guideline.text, *guideline.replaces))
+        return replace(guideline, trace_ids=tuple(dict.fromkeys(chain(guideline.trace_ids, *inherited))))
+
+    return tuple(map(linked, guidelines))
+
+
+def _as_stored(text: str) -> str:
+    return as_plain_text(" ".join(text.split()))
 
 
 def examples_in(definition: Definition) -> tuple[str, ...]:

@@ -21,11 +21,10 @@ from alignment.judges.runner import CONCURRENCY
 from alignment.labels.scale import Scale
 from alignment.optimizers.case_text import WHOLE_CHARS, as_shown
 from alignment.optimizers.from_mlflow.relay import Reflection, Relay, as_dspy
-from alignment.optimizers.learned import with_learned
+from alignment.optimizers.learned import REWRITTEN, with_learned
 from alignment.optimizers.lesson import Ask, Example, Guideline, Lesson
 from alignment.stats.wording import counted
 
-_REWRITTEN = "The instructions above were rewritten from labelled cases."
 _UNREAD_REPLIES = 6
 
 
@@ -121,8 +120,8 @@ def learn_by_search(
 
 def _rewritten(start: Definition, text: str) -> Definition:
     """A rewrite may drop or invent template variables. The judge must still read what the raters saw."""
-    text = text.replace(LEARNED_HEADING, "\n\n").replace(_REWRITTEN, "").strip()
+    text = text.replace(LEARNED_HEADING, "\n\n").replace(REWRITTEN, "").strip()
     is_valid = "{{" not in VARIABLE.sub("", text) and VARIABLE.search(text)
     if not is_valid or replace(start, instructions=text).reads != start.reads:
         text = instructions_for(as_plain_text(VARIABLE.sub(r"<\1>", text)), start.reads)
-    return replace(start, instructions=text + LEARNED_HEADING + _REWRITTEN)
+    return replace(start, instructions=text + LEARNED_HEADING + REWRITTEN)

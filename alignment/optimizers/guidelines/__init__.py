@@ -69,7 +69,7 @@ def learn_guidelines(
         note += f" {check.failures}"
     drawn = f"{counted(len(rules), 'guideline')} drawn from the judge's {studied}"
     if best:
-        lesson = _lesson(original, scale, best, drawn)
+        lesson = _lesson(original, check, best, drawn)
         summary = f"{lesson.summary}{note} {failure or ''}".strip()
         return replace(lesson, summary=summary, rejected=tuple(rejected))
     if failure:
@@ -129,7 +129,7 @@ def _beats(guided: Outcome, cuts_alone: Outcome | None, check: Check) -> bool:
     )
 
 
-def _lesson(original: Definition, scale: Scale, best: Outcome, drawn: str) -> Lesson:
+def _lesson(original: Definition, check: Check, best: Outcome, drawn: str) -> Lesson:
     definition, guidelines = best.draft.definition, best.draft.guidelines
     new = sum(any(rule.text == guideline.text for rule in best.draft.rules) for guideline in guidelines)
     summary = f"Kept {new} of {drawn}"
@@ -138,8 +138,9 @@ def _lesson(original: Definition, scale: Scale, best: Outcome, drawn: str) -> Le
     if earlier := [each for each in guidelines_in(original) if not is_score_guideline(each)]:
         summary += f", and {len(guidelines) - new} of its {counted(len(earlier), 'earlier guideline')}"
     if best.scores:
-        definition = with_cuts(definition, scale, best.cuts)
-        guidelines += (replace(score_guideline(scale, best.cuts), trace_ids=tuple(best.scores)),)
+        definition = with_cuts(definition, check.scale, best.cuts)
+        fixed = tuple(key for key, gain in check.gains(check.before, best.answers).items() if gain > 0)
+        guidelines += (replace(score_guideline(check.scale, best.cuts), trace_ids=fixed),)
     if best.cuts:
         summary += f". It scores each trace from 0 to 100, and cuts at {', '.join(map(str, best.cuts))}"
     return Lesson(definition, f"{summary}.", guidelines, tuple(best.draft.examples), scores=best.scores)

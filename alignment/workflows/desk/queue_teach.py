@@ -13,6 +13,7 @@ from alignment.labels.scale import Value
 from alignment.labels.session import TraceChoice
 from alignment.labels.sides import Side, place_in_order, side_of
 from alignment.labels.teach_order import BATCH, Candidate, Labelled, next_to_teach
+from alignment.optimizers.cuts import cuts_of, probabilities_at
 from alignment.progress import Progress
 from alignment.store import index
 from alignment.store.connection import Store
@@ -57,7 +58,11 @@ def teach_order(
     texts = _texts(store, [t.trace_id for t in (*pool, *taught)])
     verdicts = stored_verdicts(judge, [*pool, *taught])
     said = {trace_id: verdict.value for trace_id, verdict in verdicts.items()}
-    chances = {trace_id: verdict.probabilities for trace_id, verdict in verdicts.items()}
+    cuts = cuts_of(judge.live.definition) if judge.live else ()
+    chances = {
+        trace_id: verdict.probabilities or probabilities_at(judge.scale, cuts, verdict.rationale)
+        for trace_id, verdict in verdicts.items()
+    }
     if refitted := _refitted(store, judge, choice, pool, values):
         chances = refitted
         said = {key: judge.scale.values[row.index(max(row))] for key, row in refitted.items()} | said

@@ -18,6 +18,7 @@ from alignment.labels.readiness import MIN_TEACH, teach_check
 from alignment.labels.sides import Side
 from alignment.labels.taught import Taught
 from alignment.optimizers.catalog import Settings, choose, on_model, teach_judge
+from alignment.optimizers.learned import with_sources
 from alignment.optimizers.lesson import Lesson
 from alignment.progress import Progress, silent
 from alignment.store import runs
@@ -31,6 +32,7 @@ from alignment.workflows.teaching.alignments import (
     ALIGNMENT_FILE,
     Alignment,
     alignment_records,
+    earlier_guidelines,
     on_todays_labels,
     stored_alignment,
     used_up_groups,
@@ -270,12 +272,14 @@ def measure_candidate(
         original=live.definition,
         candidate=as_measured(lesson.definition, answers) if changed else live.definition,
         summary=lesson.summary,
-        guidelines=lesson.guidelines,
+        guidelines=with_sources(lesson.guidelines, earlier_guidelines(store, judge.name)),
         teach_rows=tuple(_row(item, before, None) for item in teach),
         rows=rows,
         comparison=compare_rows(judge.scale, (), Basis()),
         usage=run.meter.usage,
         examples=lesson.examples,
+        rejected=lesson.rejected,
+        scores=lesson.scores,
         quotes=quotes_in(store, lesson.definition, quotable),
     )
     alignment = on_todays_labels(store, alignment, taught, {})

@@ -1,8 +1,8 @@
 """Alignments: what is stored of one, and its rows and finding on today's labels."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from alignment.errors import SamepageError
@@ -16,7 +16,7 @@ from alignment.labels.quotes import Quote
 from alignment.labels.records import TraceRecord
 from alignment.labels.sides import Side, side_of_group
 from alignment.labels.taught import Taught
-from alignment.optimizers.lesson import Guideline, Shown
+from alignment.optimizers.lesson import Guideline, Rejected, Shown
 from alignment.stats.comparison import Comparison
 from alignment.stats.looks import Z_UNCOUNTED, Look, Looks
 from alignment.stats.wording import retired_sentence
@@ -51,6 +51,7 @@ class Alignment:
 
     `rows` are the held-out traces that both judges were asked about, ties and errors included, and `waiting`
     those labelled since. `teach_rows` are as they were taught, with the original's verdicts only.
+    `rejected` guidelines and the 0-100 `scores`, by trace id, are from the optimizer's check on that side.
     `quotes` are the traces' words in the candidate, outside its `examples`. `seen` are the labelled held-out
     traces that are retired for it. With `is_retired` it has no others, so `rows` are those and claim nothing.
     """
@@ -69,6 +70,8 @@ class Alignment:
     comparison: Comparison
     usage: Usage
     examples: tuple[Shown, ...] = ()
+    rejected: tuple[Rejected, ...] = ()
+    scores: dict[str, float] = field(default_factory=dict)
     quotes: tuple[Quote, ...] = ()
     seen: tuple[str, ...] = ()
     waiting: tuple[Row, ...] = ()
@@ -135,6 +138,13 @@ def finished_record(store: Store, run_id: str) -> Record:
 def stored_alignment(store: Store, run_id: str) -> Alignment:
     """The alignment as it was on its day. It is quick to read, but its figures are not current."""
     return runs.read(store, finished_record(store, run_id), ALIGNMENT_FILE, Alignment)
+
+
+def earlier_guidelines(store: Store, name: str) -> Iterator[Guideline]:
+    """Yield the guidelines of the judge's finished alignments, with the labels behind each."""
+    for record in alignment_records(store, name):
+        if record.is_finished:
+            yield from stored_alignment(store, record.run_id).guidelines
 
 
 def load_alignment(store: Store, run_id: str) -> Alignment:
