@@ -11,11 +11,15 @@ import json
 import os
 import sqlite3
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 from alignment.errors import SamepageError
@@ -32,12 +36,15 @@ from alignment.optimizers.catalog import Settings, choose, learn, on_model
 from alignment.optimizers.learned import with_learned
 from alignment.optimizers.lesson import Asked, Example
 from alignment.progress import silent
+from alignment.stats.agreement import kappa_of
 from alignment.stats.comparison import Comparison, compare
+from alignment.stats.estimate import Floats
 from alignment.stats.wording import number
 from benchmarks.tasks import Row, load_task
 
 # MemAlign as MLflow runs it: the nearest examples are looked up for each verdict. Samepage does not offer it.
 RETRIEVING = "memalign-retrieving"
+RESAMPLES = 2000
 FAILED = "Failed: "
 COLUMNS = (
     "Task | Optimizer | n | Original kappa | Gain (99% interval) | Calls | Tokens | Model seconds | "
@@ -147,19 +154,47 @@ def table_row(trial: Trial, name: str, result: Result) -> str:
     return f"| {' | '.join(map(str, cells))} |"
 
 
-def against_the_aims(trial: Trial, results: dict[str, Result]) -> Iterator[str]:
-    """`guidelines` is to be no worse than MemAlign, on half its prompt and half of GEPA's tokens."""
-    results = {name: each for name, each in results.items() if not each.outcome.startswith(FAILED)}
-    if not (ours := results.get("guidelines")):
-        return
-    for name in results.keys() & {"memalign", RETRIEVING}:
-        found = compared(trial, results[name].after, ours.after)
-        size = prompt_tokens(ours.after) / prompt_tokens(results[name].after)
-        lead = f"kappa {number(found.kappa_gain)}, {found.finding}"
-        yield f"{trial.name}, against {name}: {lead}; {size:.2f} of its tokens a verdict."
-    if gepa := results.get("gepa"):
-        share = ours.tokens_to_align / gepa.tokens_to_align
-        yield f"{trial.name}, against gepa: {share:.2f} of its tokens to align."
+def against_the_goals(tasks: Sequence[tuple[Trial, dict[str, Result]]], few: str) -> Iterator[str]:
+    """Means over the tasks, with 95% intervals from resampling each task's held-out groups."""
+    arms = [name for name in tasks[0][1] if not any(r[name].outcome.startswith(FAILED) for _, r in tasks)]
+    chance = np.random.default_rng(0)
+    drawn = [
+        _resampled_gains(trial, {name: results[name] for name in arms}, chance) for trial, results in tasks
+    ]
+    gains = {name: np.mean([each[name] for each in drawn], axis=0) for name in arms}
+    added = {
+        name: fmean(prompt_tokens(r[name].after) - prompt_tokens(r[name].before) for _, r in tasks)
+        for name in arms
+    }
+
+    def interval(values: Floats) -> str:
+        low, high = np.quantile(values[1:], [0.025, 0.975])
+        return f"{values[0]:+.3f} ({low:+.3f} to {high:+.3f})"
+
+    for name in arms:
+        yield f"{name}: mean gain {interval(gains[name])}, and {added[name]:.0f} more tokens a verdict."
+    for rival in gains.keys() & {"memalign", RETRIEVING}:
+        for name, times in ((few, 1), ("guidelines", 1), ("guidelines", 1.5)):
+            if name in gains:
+                lead = interval(gains[name] - times * gains[rival])
+                yield f"{name} less {times} x the gain of {rival}: {lead}"
+
+
+def _resampled_gains(
+    trial: Trial, results: dict[str, Result], chance: np.random.Generator
+) -> dict[str, Floats]:
+    """Each optimizer's kappa gain on the held-out traces that all answered, then on resamples of them."""
+    columns = [next(iter(results.values())).before, *(result.after for result in results.values())]
+    groups = defaultdict(list)
+    for example, *answers in zip(trial.held_out, *columns, strict=True):
+        if not any(answer.error for answer in answers):
+            groups[example.group].append((example.value, *(answer.value for answer in answers)))
+    rows, gains = list(groups.values()), []
+    for picks in (range(len(rows)), *chance.integers(len(rows), size=(RESAMPLES, len(rows)))):
+        truth, *verdicts = zip(*(row for pick in picks for row in rows[pick]), strict=True)
+        before, *after = (kappa_of(trial.scale, truth, said) or 0 for said in verdicts)
+        gains.append(np.array(after) - before)
+    return dict(zip(results, np.array(gains).T, strict=True))
 
 
 def prompt_tokens(answers: Sequence[Answer]) -> float:
@@ -208,17 +243,17 @@ def _brief_rationale(scale: Scale, chars: int) -> dict:
     return {"response_format": {"type": "json_schema", "json_schema": {"name": "verdict", "schema": schema}}}
 
 
-def scripted_trials(options: argparse.Namespace) -> Iterator[Trial]:
+def scripted_trials(options: argparse.Namespace, stack: ExitStack) -> Iterator[Trial]:
     """Their kappas say nothing of real models. They show how calls and tokens grow."""
     from tests.support import faults
     from tests.support.model_server import ModelServer
 
-    with ModelServer(faults.scripted) as server:
-        os.environ |= {"OPENAI_API_BASE": server.address, "OPENAI_API_KEY": server.key}
-        for chars in (200, 800, 4000):
-            teach = faults.examples(options.teach, chars, noise=0.1)
-            held_out = faults.examples(options.held_out, chars, noise=0.1, start=options.teach)
-            yield Trial(f"{chars} characters", faults.JUDGE, Scale.pass_fail(), teach, held_out)
+    server = stack.enter_context(ModelServer(faults.scripted))
+    os.environ |= {"OPENAI_API_BASE": server.address, "OPENAI_API_KEY": server.key}
+    for chars in (200, 800, 4000):
+        teach = faults.examples(options.teach, chars, noise=0.1)
+        held_out = faults.examples(options.held_out, chars, noise=0.1, start=options.teach)
+        yield Trial(f"{chars} characters", faults.JUDGE, Scale.pass_fail(), teach, held_out)
 
 
 def parse_options() -> argparse.Namespace:
@@ -236,6 +271,10 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--reflection-model")
     parser.add_argument("--embedding-model")
     parser.add_argument("--teach", type=int, default=100, help="labels to learn from")
+    parser.add_argument("--few", type=int, metavar="LABELS", help="also run guidelines on this many")
+    parser.add_argument(
+        "--at-once", type=int, default=1, help="alignments, for a model that answers in batches"
+    )
     parser.add_argument("--held-out", type=int, default=200)
     parser.add_argument("--longest", type=int, metavar="CHARS", help="leave out longer traces")
     parser.add_argument("--draw", type=int, default=0, help="which random split")
@@ -253,17 +292,24 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    cache = sqlite3.connect(options.cache, isolation_level=None)
-    cache.execute("CREATE TABLE IF NOT EXISTS replies (key PRIMARY KEY, answer, seconds)")
+    few = f"guidelines, {options.few} labels"
+
+    def run_arm(trial: Trial, arm: str) -> Result:
+        cache = sqlite3.connect(options.cache, timeout=60, isolation_level=None)
+        cache.execute("CREATE TABLE IF NOT EXISTS replies (key PRIMARY KEY, answer, seconds)")
+        if arm == few:
+            trial, arm = replace(trial, teach=trial.teach[: options.few]), "guidelines"
+        return run(trial, arm, options, cache)
+
     print(f"| {COLUMNS} |\n{'|---' * (COLUMNS.count('|') + 1)}|")
-    aims: list[str] = []
-    for trial in (scripted_trials if options.scripted else real_trials)(options):
-        results = {}
-        for name in options.optimizers:
-            results[name] = run(trial, name, options, cache)
-            print(table_row(trial, name, results[name]), flush=True)
-        aims += against_the_aims(trial, results)
-    print("", *aims, sep="\n")
+    arms, tasks = options.optimizers + [few] * bool(options.few), []
+    with ExitStack() as stack, ThreadPoolExecutor(options.at_once) as pool:
+        trials = list(scripted_trials(options, stack) if options.scripted else real_trials(options))
+        started = [{arm: pool.submit(run_arm, trial, arm) for arm in arms} for trial in trials]
+        for trial, running in zip(trials, started, strict=True):
+            tasks.append((trial, {arm: future.result() for arm, future in running.items()}))
+            print(*(table_row(trial, *each) for each in tasks[-1][1].items()), sep="\n", flush=True)
+    print("", *against_the_goals(tasks, few), sep="\n")
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from mlflow.entities import Trace
 
 OPTIMIZERS = {
-    "guidelines": "Learns where the experts draw the line, and adds guidelines from their labels and reasons.",
+    "guidelines": "Learns where the experts draw the line, and adds guidelines from their reasons.",
     "head": "Fits a small classifier on the embedded model's own output.",
     "memalign": "MLflow's default. Distils guidelines from all the labels. Needs an embedding model.",
     "gepa": "From MLflow. Rewrites the instructions by trial, without the raters' reasons.",

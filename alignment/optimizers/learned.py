@@ -39,7 +39,7 @@ def guidelines_in(definition: Definition) -> tuple[Guideline, ...]:
 
 
 def with_sources(guidelines: Sequence[Guideline], earlier: Iterable[Guideline]) -> tuple[Guideline, ...]:
-    """Return the guidelines, also linked to the labels behind the `earlier` ones that they keep or replace."""
+    """Return the guidelines, also linked to the labels of the `earlier` ones that they keep or replace."""
     sources: dict[str, list[str]] = defaultdict(list)
     for guideline in earlier:
         sources[_as_stored(guideline.text)] += guideline.trace_ids

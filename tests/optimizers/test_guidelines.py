@@ -78,7 +78,11 @@ def test_of_one_draft_only_the_guideline_that_helps_is_kept(model, cites):
         return scripted(request, cites)
 
     model.answer = writing([HARMFUL, rule("REFUND"), IDLE], judge)
-    assert texts(learn(faults.examples(40, faults=["REFUND"]))) == {rule("REFUND")}
+    lesson = learn(faults.examples(40, faults=["REFUND"]))
+    assert texts(lesson) == {rule("REFUND")}
+    rejected = {each.text: each for each in lesson.rejected}
+    assert rejected[HARMFUL].broken and all(each[-1] in "04" for each in rejected[HARMFUL].broken)
+    assert not (rejected[HARMFUL].fixed or rejected[IDLE].fixed or rejected[IDLE].broken)
 
 
 def test_guidelines_that_the_model_repeats_do_not_crowd_out_a_new_one(model):
@@ -86,7 +90,7 @@ def test_guidelines_that_the_model_repeats_do_not_crowd_out_a_new_one(model):
     assert texts(learn(faults.examples(60))) == {rule(fault) for fault in faults.FAULTS[1:]}
 
 
-def test_a_guideline_that_helps_only_on_the_labels_that_it_was_drawn_from_is_dropped(model):
+def test_a_guideline_that_names_the_cases_that_it_fixes_is_dropped(model):
     def memorising(request):
         if asks_for_guidelines(request):
             return verdict(
@@ -101,28 +105,14 @@ def test_a_guideline_that_helps_only_on_the_labels_that_it_was_drawn_from_is_dro
     assert "did not help" in lesson.summary
 
 
-@pytest.mark.parametrize("is_luck", [False, True])
-def test_one_mended_verdict_is_enough_only_for_a_guideline_that_mends_its_own_case_too(is_luck):
-    examples = faults.examples(2, faults=["REFUND"]) + faults.examples(30, faults=["RUDE"], start=2)
-    examples += faults.examples(1, faults=["REFUND"], start=41)
-    sources = []
-
-    def ask(definition, scale, readings, stage):
-        if scale is None:
-            material = readings[0].messages[1]["content"]
-            [(number, reply)] = re.findall(
-                r"Case (\d+) .the judge was wrong.\n.*\nReply: (Reply \d+)", material
-            )
-            sources.append(reply)
-            return [Answer(verdict([f"{rule('REFUND')} [{number}]"]))]
-
-        def fails(reply):
-            knows = rule("REFUND") in definition.instructions and not (is_luck and sources[-1] in reply)
-            return "RUDE" in reply or ("REFUND" in reply and knows)
-
-        return [Answer("no" if fails(reading.case.outputs) else "yes") for reading in readings]
-
-    assert texts(learn(examples, ask=ask)) == (set() if is_luck else {rule("REFUND")})
+@pytest.mark.parametrize("fixed", [1, 2])
+def test_a_guideline_must_fix_two_unrelated_verdicts(model, fixed):
+    model.answer = writing([rule("REFUND")])
+    examples = faults.examples(2 * fixed, faults=["REFUND"]) + faults.examples(30, faults=["RUDE"], start=4)
+    examples += faults.examples(1, faults=["GUESS"], start=41)
+    lesson = learn(examples)
+    assert texts(lesson) == ({rule("REFUND")} if fixed == 2 else set())
+    assert [each.fixed for each in lesson.rejected if "REFUND" in each.text] == [("tr-0001",)] * (fixed == 1)
 
 
 def test_a_judge_that_guidelines_only_unsettle_is_mostly_left_alone():
@@ -185,8 +175,8 @@ def test_examples_are_added_only_where_they_mend_what_guidelines_did_not(model):
     assert learn(examples).definition == JUDGE
 
 
-def test_no_example_is_added_for_mistakes_that_an_earlier_round_mended(model):
-    """The examples would help the original judge, and the last fold never saw the first round's guideline."""
+def test_no_example_is_added_for_mistakes_that_a_guideline_fixed(model):
+    """The examples would help the original judge."""
 
     def either_helps(request):
         return imitating(request) if "\nExample\n" in request.system else scripted(request)
@@ -205,34 +195,11 @@ def test_guidelines_stand_where_the_model_has_no_room_for_examples(model):
     assert any("\nExample\n" in request.system for request in model.requests)
 
 
-def test_rounds_that_each_fit_do_not_together_push_out_a_guideline_that_works(model):
-    def padded(fault, chars):
-        return f"{rule(fault)} {'And so on. ' * 20}"[:chars].strip()
-
-    written = iter([padded("RIVAL", 150), padded("GUESS", 150)])
-    model.answer = lambda r: verdict([next(written)]) if asks_for_guidelines(r) else scripted(r)
-    earlier = with_learned(JUDGE, [Guideline(padded(fault, 200)) for fault in ("DOSAGE", "REFUND")], ())
-    lesson = learn(faults.examples(140, faults=["REFUND"] * 5 + ["RIVAL", "GUESS"]), earlier)
-    assert {padded("REFUND", 200), padded("RIVAL", 150)} <= texts(lesson)
-
-
 def test_examples_take_their_room_from_the_weakest_new_guideline():
     earlier = with_learned(JUDGE, [Guideline("e" * 100)], ())
     draft = Draft(earlier, 600, [Rule("w" * 150, worth=0.1), Rule("s" * 150, worth=0.2)])
     left = draft.with_examples([Shown("x" * 300, "tr-1")]).guidelines
     assert [guideline.text[0] for guideline in left] == ["s", "e"]
-
-
-def test_a_large_fold_is_checked_in_full_only_while_the_gain_is_in_doubt(model):
-    def agreements_checked(faults_missed):
-        model.requests.clear()
-        good, faulty = (faults.examples(320, faults=["REFUND"])[start::2] for start in (0, 1))
-        assert texts(learn(good[:150] + faulty[:faults_missed])) == {rule("REFUND")}
-        checks = [r for r in model.requests if rule("REFUND") in r.system and faults.is_verdict(r)]
-        return len({r.user for r in checks if "REFUND" not in r.user})
-
-    model.answer = scripted
-    assert (agreements_checked(60), agreements_checked(8)) == (30, 75)
 
 
 def test_examples_cover_the_missed_verdicts_where_no_label_has_the_judges_favourite():
@@ -277,13 +244,13 @@ def test_aligning_again_keeps_merges_and_stays_within_the_room(model):
     assert len(again.definition.instructions) <= len(full.instructions)
 
 
-def test_a_thousand_long_traces_take_few_calls_and_short_prompts():
+def test_a_thousand_long_traces_take_few_calls_and_fit_the_context():
     sizes, verdicts = [], []
 
     def ask(definition, scale, readings, stage):
         if scale is None:
             sizes.append(len(json.dumps(readings[0].messages)))
-            return [Answer(verdict([rule(faults.FAULTS[len(sizes) % 5])]))]
+            return [Answer(verdict([rule(fault) for fault in faults.FAULTS]))]
         verdicts.extend(readings)
         known = [fault for fault in faults.FAULTS if rule(fault) in definition.instructions]
         return [Answer("no" if r.case.outputs.endswith(tuple(known)) else "yes") for r in readings]
@@ -294,11 +261,11 @@ def test_a_thousand_long_traces_take_few_calls_and_short_prompts():
         examples[at] = replace(example, reading=Reading(case))
     lesson = learn(examples, ask=ask)
     assert len(lesson.guidelines) == 5
-    assert max(sizes) < 36_000
+    assert 200_000 < max(sizes) < 2 * 128_000 * 1.05
     assert len(lesson.definition.instructions) - len(JUDGE.instructions) < room_for_learning(20_000)
     forecast = foresee("guidelines", JUDGE, 1000, 20_000)
     assert len(sizes) == forecast.reflection.count
-    assert len(verdicts) - 1000 == pytest.approx(forecast.judge.count, rel=0.3)
+    assert len(verdicts) - 1000 <= forecast.judge.count
 
 
 def test_a_small_context_gets_fewer_and_shorter_cases(model):

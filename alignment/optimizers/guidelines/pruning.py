@@ -1,7 +1,7 @@
 """Finding what each guideline of a draft fixed and broke, and dropping those that do not help.
 
 Running the judge once for each guideline would multiply the cost. So it runs once with all of them, and
-says which one decided. If it does not say, each is tried alone on a few of the verdicts that changed.
+says which one decided. If it does not say, each is tried alone on the verdicts that changed.
 """
 
 import re
@@ -17,7 +17,7 @@ from alignment.optimizers.guidelines.drafts import Draft, Rule, in_turn
 from alignment.optimizers.learned import with_learned
 from alignment.optimizers.lesson import Guideline, Rejected
 
-_PROBES = 8
+_PROBES = 40
 _AGAINST_CUTS = 0.9  # How sure it must be that the judge's own answers beat those that its scores give.
 _CITE = Guideline(
     "If guidelines with a mark in square brackets bear on your answer, begin your rationale with the mark "
@@ -75,12 +75,15 @@ def check_rules(draft: Draft, scored: Outcome | None, check: Check) -> tuple[Out
             undone |= ids
     if not helpful:
         return None, records
-    pruned = replace(draft, rules=helpful)
-    if len(helpful) < len(draft.rules):
-        said |= {trace_id: without[trace_id] for trace_id in undone if trace_id in without}
-        if not scored or decided is not cited:  # What a weak model says about its reasons may be wrong.
-            said |= check.run(prompt(pruned.definition), gains)
-    return replace(outcome(pruned, said), left_out=_singled_out(helpful, draft.original, check)), records
+    pruned, whole = replace(draft, rules=helpful), outcome(draft, said)
+    said = said | {trace_id: without[trace_id] for trace_id in undone if trace_id in without}
+    is_trusted = bool(scored) and decided is cited  # What a weak model says of its reasons may be wrong.
+    if len(helpful) < len(draft.rules) and not is_trusted:
+        said |= check.run(prompt(pruned.definition), gains)
+    best = outcome(pruned, said)
+    if not is_trusted and sum(check.gains(whole.answers, best.answers).values()) < 0:
+        best = whole  # A rule that was dropped did its part after all.
+    return replace(best, left_out=_singled_out(best.draft.rules, draft.original, check)), records
 
 
 def _marked(draft: Draft) -> Definition:

@@ -1,0 +1,105 @@
+"""The default optimizer for plain MLflow: it needs traces with human feedback, and no Samepage store."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import fields, replace
+
+from mlflow.entities import Trace
+from mlflow.genai.judges import AlignmentOptimizer, Judge
+
+from alignment.errors import SamepageError
+from alignment.judges.answer import Answer, Reading
+from alignment.judges.convert import definition_of, scale_of, to_judge
+from alignment.judges.definition import Definition
+from alignment.judges.runner import run_judge
+from alignment.labels.evidence import gather
+from alignment.labels.label import is_human_feedback
+from alignment.labels.question import Question
+from alignment.labels.readiness import MIN_TEACH
+from alignment.labels.records import Listing, TraceRecord
+from alignment.labels.scale import Scale
+from alignment.optimizers.catalog import choose, learn
+from alignment.optimizers.lesson import Asked, Example, Lesson
+from alignment.progress import silent
+from alignment.stats.wording import counted
+from alignment.store.index import content_of
+from alignment.store.listings import listing_of
+from alignment.store.traces import reading_of
+
+_logger = logging.getLogger(__name__)
+
+
+class GuidelinesOptimizer(AlignmentOptimizer):
+    """Aligns a judge with the human feedback under its name, as in `judge.align(traces, optimizer)`.
+
+    It learns from every labelled trace that it is given, so measure the result on others. The judge's own
+    model writes the guidelines, unless `reflection_model` names one. Afterwards `lesson` has the `summary`,
+    the `guidelines` and those `rejected`. Where nothing helps, the judge comes back as it was.
+    """
+
+    def __init__(self, reflection_model: str | None = None) -> None:
+        self.reflection_model = reflection_model
+        self.lesson: Lesson | None = None
+
+    def align(self, judge: Judge, traces: list[Trace]) -> Judge:
+        original = _definition(judge)
+        settings = choose(original, "guidelines", self.reflection_model)
+        scale, examples = _examples(original, traces)
+        self.lesson = learn(original, settings, scale, examples, _ask, silent)
+        _logger.info(self.lesson.summary)
+        return judge if self.lesson.definition == original else to_judge(self.lesson.definition)
+
+
+def _definition(judge: Judge) -> Definition:
+    if (definition := definition_of(judge)) is None:
+        raise SamepageError(f"'{judge.name}' is code, not an LLM judge, so it cannot be aligned.")
+    # MLflow does not serialise these. Without them the traces would go to the provider's own address.
+    route = {
+        key: value for key in ("base_url", "extra_headers") if (value := getattr(judge, f"_{key}", None))
+    }
+    return replace(definition, options={**definition.options, **route})
+
+
+def _examples(judge: Definition, traces: Sequence[Trace]) -> tuple[Scale, list[Example]]:
+    """Return the scale, and the traces whose raters have a consensus on it and that the judge can read."""
+    if not all(isinstance(trace, Trace) for trace in traces):
+        raise SamepageError(
+            "Give a list of traces, such as mlflow.search_traces(return_type='list') returns."
+        )
+    readings = {trace.info.trace_id: reading_of(trace) for trace in traces}
+    listings = {trace.info.trace_id: listing_of(trace.info) for trace in traces}
+    records = [_record(listings[key], reading, judge.name) for key, reading in readings.items()]
+    answers = [
+        n.value for each in records for n in each.notes if n.name == judge.name and is_human_feedback(n)
+    ]
+    scale = scale_of(judge)
+    if scale is None and (used := Scale.number() if judge.value_type is float else Scale.infer(answers)):
+        scale = replace(used, is_open=True)
+    labelled = gather(records, Question(judge.name, "", scale), ()).labelled if scale else []
+    examples = [
+        Example(readings[item.trace_id], item.value, item.rationales, item.group)
+        for item in labelled
+        if item.value is not None and not item.trace.lacks(judge.reads)
+    ]
+    if scale is None or len(examples) < MIN_TEACH:
+        raise SamepageError(
+            f"Aligning takes {MIN_TEACH} labelled traces, and {len(examples)} of the "
+            f"{counted(len(records), 'trace')} given can be used. Each needs its spans, with what the judge "
+            f"reads, and HUMAN feedback named '{judge.name}' that is one of the judge's answers and no tie."
+        )
+    return scale, examples
+
+
+def _record(listing: Listing, reading: Reading, name: str) -> TraceRecord:
+    """As in MLflow's own optimizers, feedback counts for the judge `name` whatever its case."""
+    notes = tuple(
+        replace(note, name=name) if note.name.strip().lower() == name.strip().lower() else note
+        for note in listing.notes
+    )
+    listed = {each.name: getattr(listing, each.name) for each in fields(Listing)}
+    return replace(TraceRecord(**listed, content=content_of(reading.case)), notes=notes)
+
+
+def _ask(definition: Definition, scale: Scale | None, readings: Asked, stage: str) -> list[Answer]:
+    answers = dict(run_judge(definition, scale, readings, silent, lambda: None))
+    return [answers[place] for place in range(len(readings))]
