@@ -1,16 +1,17 @@
 """A judge's labelled traces, sorted into what may teach it and what may measure it."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from alignment.labels.case import Part
 from alignment.labels.consensus import consensus
 from alignment.labels.conversation import as_labelled
+from alignment.labels.flags import FlagKind, current_flags, is_flag
 from alignment.labels.label import Label, current_labels
 from alignment.labels.question import Question
 from alignment.labels.records import TraceRecord
 from alignment.labels.scale import Value
-from alignment.labels.sides import Side, group_of, place_in_order, side_of_group
+from alignment.labels.sides import Side, group_of, place_in_order, side_of, side_of_group
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +63,7 @@ def gather(traces: Iterable[TraceRecord], question: Question, reads: Collection[
     """The lists are in the fixed random order, so results do not depend on how the store returned them."""
     labelled = [
         Labelled(trace, tuple(labels), consensus(labels, question.scale), group_of(trace))
-        for trace in (as_labelled(each, question.judge) for each in traces)
+        for trace in (as_labelled(_with_withdrawn(each, question.judge), question.judge) for each in traces)
         if (labels := current_labels(trace, question.judge, question.scale))
     ]
     labelled.sort(key=lambda item: place_in_order(item.trace_id))
@@ -80,3 +81,29 @@ def gather(traces: Iterable[TraceRecord], question: Question, reads: Collection[
         else:
             evidence.teach.append(item)
     return evidence
+
+
+def _with_withdrawn(trace: TraceRecord, judge: str) -> TraceRecord:
+    """A held-out label that was withdrawn after its verdict was opened still counts.
+
+    Otherwise, withdrawing the labels that a judge gets wrong would make any judge look good.
+    """
+    openings = current_flags(trace, judge, FlagKind.VERDICT_OPENED)
+    if not openings or side_of(trace) is Side.TEACH:
+        return trace
+    opened_ms = openings[0].time_ms
+    withdrawn = {
+        note.overrides
+        for note in trace.notes
+        if is_flag(note, judge, FlagKind.WITHDRAWN) and note.time_ms > opened_ms
+    }
+    overridden = {note.id: note.overrides for note in trace.notes}
+    times = {note.id: note.time_ms for note in trace.notes}
+    kept = set()
+    for note_id in withdrawn:
+        # A label that was changed since, and then withdrawn, goes back to what it was.
+        while note_id in times and times[note_id] > opened_ms:
+            note_id = overridden[note_id]
+        kept.add(note_id)
+    notes = (replace(n, valid=True) if n.id in kept and n.name == judge else n for n in trace.notes)
+    return replace(trace, notes=tuple(notes))
