@@ -75,9 +75,17 @@ show_notices(store)
 judges = standings(store)
 for standing in judges:
     show(standing)
-if not judges and traces.has_traces(store):
-    st.info("This experiment has traces but no judge. A judge starts from one question about a reply.")
-    screens.link("judges", "Create a judge")
-elif not judges:
+if judges:
+    screens.link("failures", "Find what else goes wrong", primary=False)
+elif traces.has_traces(store):
+    st.info(
+        "This experiment has traces but no judge. Not sure what to measure? Read some traces, note what is "
+        "wrong, and make judges from your notes."
+    )
+    with st.container(horizontal=True):
+        screens.link("failures", "Find what goes wrong")
+        screens.link("traces", "Browse the traces", primary=False)
+        screens.link("judges", "Create a judge", primary=False)
+else:
     st.info("This experiment has no traces. Trace your app with MLflow, or bring a spreadsheet.")
     screens.link("data", "Import a file")

@@ -5,6 +5,7 @@ import streamlit as st
 from alignment.labels.session import LabelingSession
 from alignment.ui.card import show_card
 from alignment.ui.rater import require_rater
+from alignment.ui.screens import script
 from alignment.ui.session import choice, choose, current_store, judge_header
 from alignment.ui.sign_in import require_person
 from alignment.ui.text import plain
@@ -59,7 +60,10 @@ def judges_asked(session: LabelingSession | None) -> list[JudgeState]:
         return [find_judge(store, name) for name in session.plan.judges]
     is_wanted = "notes" in st.query_params or not (judge_names(store) or choice("judge"))
     if is_wanted and open_lists(store, NO_JUDGE.name):
-        st.title("Label", anchor=False)
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            st.title("Label", anchor=False)
+            if require_person().is_owner:
+                st.page_link(script("failures"), label="Done reading? Group the notes")
         return [NO_JUDGE]
     return [judge_header("Label")]
 

@@ -3,15 +3,17 @@
 import streamlit as st
 
 from alignment.access import SignIn, current_access
+from alignment.labels.flags import FlagKind, current_flags
 from alignment.labels.team import Disagreement, Tally, disagreements, tallies
 from alignment.stats.wording import counted
 from alignment.ui import screens
 from alignment.ui.session import current_store, judge_header
 from alignment.ui.team.disagreements import show_disagreements
 from alignment.ui.team.invites import show_invites
-from alignment.ui.team.raters import show_raters
+from alignment.ui.team.raters import show_agreement, show_raters
 from alignment.ui.team.sessions import show_sessions
 from alignment.workflows.desk.labeling import answered_traces
+from alignment.workflows.judging.judges import evidence_for, judge_names
 
 
 def headline(raters: list[Tally], differences: list[Disagreement]) -> str:
@@ -30,13 +32,18 @@ def headline(raters: list[Tally], differences: list[Disagreement]) -> str:
     return " ".join(map(str, filter(None, sentences)))
 
 
-store, judge = current_store(), judge_header("Team")
+store, has_invites = current_store(), current_access().sign_in is SignIn.INVITE
+if has_invites and not judge_names(store):  # Experts can note what is wrong before there is a judge.
+    st.title("Team", anchor=False)
+    show_invites()
+    st.stop()
+judge = judge_header("Team")
 traces = answered_traces(store, judge.name)
 raters, differences = tallies(traces, judge.question), disagreements(traces, judge.question)
 st.subheader(headline(raters, differences), anchor=False)
 
 tabs = ["Raters", "Disagreements", "Sessions and links"]
-tabs += ["Invites"] * (current_access().sign_in is SignIn.INVITE)
+tabs += ["Invites"] * has_invites
 # Settled once: tabs with another default would be new ones, and drop what is being typed in them.
 linked = st.query_params.get("tab")
 if "team_tab" not in st.session_state:
@@ -51,6 +58,10 @@ if counts.open:
     with counts:
         if raters:
             show_raters(raters, judge.scale)
+            if flagged := sum(bool(current_flags(t, judge.name, FlagKind.DISCUSS)) for t in traces):
+                title = f"To discuss: {counted(flagged, 'trace')}"
+                screens.link("traces", title, primary=False, judge=judge.name, disagreement="discuss")
+            show_agreement(judge.scale, evidence_for(store, judge).labelled)
         else:
             st.info("Start a session to give each expert a link, or label some traces yourself.")
             screens.link("label", "Label traces")

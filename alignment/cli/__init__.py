@@ -17,6 +17,7 @@ from alignment.cli import (
     monitoring,
     review,
     serve,
+    traces,
 )
 
 
@@ -39,6 +40,7 @@ for module in (
     serve,
     invites,
     data,
+    traces,
     judges,
     labeling,
     loop,

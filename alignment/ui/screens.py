@@ -28,6 +28,7 @@ def _has_shared_meetings(person: Person) -> bool:
 # The key is the screen's address and the name of its script in pages/.
 SCREENS = {
     "home": Screen("Home", "home"),
+    "traces": Screen("Traces", "table_rows"),
     "label": Screen("Label", "edit_note", for_experts=True),
     "chat": Screen("Chat", "chat", for_experts=True, is_offered=lambda person: bool(launch_apps())),
     "team": Screen("Team", "groups"),
@@ -36,6 +37,7 @@ SCREENS = {
     "agreement": Screen("Agreement", "handshake"),
     "meeting": Screen("Meeting", "co_present"),
     "shared": Screen("Meetings", "co_present", for_experts=True, is_offered=_has_shared_meetings),
+    "failures": Screen("Failure modes", "troubleshoot", "More"),
     "judges": Screen("Judges", "gavel", "More"),
     "data": Screen("Data", "upload_file", "More"),
     "datasets": Screen("Datasets", "list_alt", "More"),

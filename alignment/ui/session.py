@@ -109,7 +109,9 @@ def judge_header(title: str) -> JudgeState:
         st.stop()
     if not chosen:
         st.info("This experiment has no judge yet. A judge starts from one question about a reply.")
-        screens.link("judges", "Create a judge")
+        with st.container(horizontal=True):
+            screens.link("judges", "Create a judge")
+            screens.link("failures", "Find what goes wrong first", primary=False)
         st.stop()
     choose("judge", chosen)
     return find_judge(store, chosen)

@@ -10,11 +10,12 @@ from alignment.stats.wording import no_worse_sentence
 from alignment.store.connection import Store
 from alignment.ui.jobs import follow, offer_job, show_job
 from alignment.ui.review import sections
+from alignment.ui.review.blocks import Pick
 from alignment.ui.review.deciding import attempt
-from alignment.ui.review.drawing import show_section
+from alignment.ui.review.drawing import Opener, show_section
 from alignment.ui.review.lesson import learned
-from alignment.ui.review.traces import TraceReader
 from alignment.ui.text import plain
+from alignment.ui.traces.linked import open_pick
 from alignment.workflows.judging.judges import JudgeState
 from alignment.workflows.judging.noise import MAX_TRACES, USUAL_RUNS, measure_noise
 from alignment.workflows.judging.scoring import score
@@ -29,7 +30,10 @@ from alignment.workflows.teaching.resuming import stopped_cap
 
 def show_details(store: Store, judge: JudgeState, figures: Figures) -> None:
     review = figures.review
-    reader, lesson = TraceReader(store, judge, review, can_act=True), lesson_of(store, judge, review)
+    lesson = lesson_of(store, judge, review)
+
+    def opener(pick: Pick, key: str) -> None:
+        open_pick(review, pick)
 
     def good_enough() -> None:
         show_section(
@@ -57,11 +61,11 @@ def show_details(store: Store, judge: JudgeState, figures: Figures) -> None:
         _offer_noise(store, judge)
 
     tabs: dict[str, Callable[[], None]] = {
-        "Mistakes": lambda: show_section(sections.mistakes(figures), "mistakes", reader.open),
-        "What it learned": lambda: show_section(learned(store, lesson), "learned", reader.open),
+        "Mistakes": lambda: show_section(sections.mistakes(figures), "mistakes", opener),
+        "What it learned": lambda: show_section(learned(store, lesson), "learned", opener),
         "Good enough?": good_enough,
         "Raters": lambda: show_section(sections.raters(figures), "raters"),
-        "Slices": lambda: show_slices(figures, reader),
+        "Slices": lambda: show_slices(figures, opener),
         "Versions": lambda: show_section(sections.versions(history(store, judge)), "versions"),
         "All figures": lambda: show_section(sections.all_figures(figures), "all_figures"),
         "Fine print": trust,
@@ -75,13 +79,13 @@ def show_details(store: Store, judge: JudgeState, figures: Figures) -> None:
             _show_tab(tabs[title])
 
 
-def show_slices(figures: Figures, reader: TraceReader) -> None:
+def show_slices(figures: Figures, opener: Opener) -> None:
     if not figures.cuts:
         st.info("These traces do not differ in tag, app version, length or time, so there are no slices.")
         return
     titles = [cut.title for cut in figures.cuts]
     title = st.selectbox("Slice by", titles, width=280)
-    show_section(sections.sliced(figures, title), f"slices_{titles.index(title)}", reader.open)
+    show_section(sections.sliced(figures, title), f"slices_{titles.index(title)}", opener)
 
 
 @st.fragment

@@ -8,10 +8,12 @@ from alignment.errors import SamepageError
 from alignment.labels.flags import FlagKind
 from alignment.labels.team import Disagreement
 from alignment.store.connection import Store
+from alignment.ui import screens
 from alignment.ui.answer_input import ask_right_answer
 from alignment.ui.session import choose, current_rater
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
+from alignment.workflows.desk.calibration import can_pin, is_pinned, set_pinned
 from alignment.workflows.desk.labeling import MAX_RATER_CHARS, MAX_TEXT_CHARS, adjudicate
 from alignment.workflows.desk.outbox import trouble_with
 from alignment.workflows.desk.sheets import cases_shown
@@ -20,6 +22,7 @@ from alignment.workflows.judging.judges import JudgeState
 _SIDE_BY_SIDE = 3
 _SHOWN = "disagreement"  # The URL names the trace, since its place in the list can shift at any time.
 _OUTCOME = "settle_outcome"
+_PINNED = "Raters now find it under the guidance, as an example."
 
 
 def show_disagreements(store: Store, judge: JudgeState, found: Sequence[Disagreement]) -> None:
@@ -53,6 +56,9 @@ def show_disagreements(store: Store, judge: JudgeState, found: Sequence[Disagree
         *earlier, case = cases_shown(store, chosen.trace, judge.reads, judge.name)
         show_trace(case, judge.reads, key="disputed_trace", earlier=earlier)
     with settling:
+        with st.expander("The guidance that raters see", expanded=True):
+            st.text(judge.question.guidance or "There is none yet.")
+            screens.link("judges", "Edit it", primary=False, judge=judge.name)
         _show_form(store, judge, chosen, after or before)
 
 
@@ -88,6 +94,7 @@ def _show_form(store: Store, judge: JudgeState, chosen: Disagreement, then: str 
         st.success(
             plain(f"Settled as {scale.caption(settled.value)} by {settled.rater}. {settled.rationale}")
         )
+        _offer_pinning(store, judge, chosen, current_rater() or settled.rater)
     elif chosen.value is None:
         st.warning("A tie. It is left out until you settle it or a further rater breaks it.")
     else:
@@ -95,6 +102,8 @@ def _show_form(store: Store, judge: JudgeState, chosen: Disagreement, then: str 
     with st.form(key := f"settle_{judge.name}_{trace_id}"):
         ask_right_answer(scale, f"{key}_value")
         st.text_area("Why", max_chars=MAX_TEXT_CHARS, key=f"{key}_why")
+        if not settled and can_pin(store, judge, trace_id):
+            st.checkbox("Pin it as an example for all raters", key=f"{key}_pin")
         if not current_rater():
             st.text_input("Your name", max_chars=MAX_RATER_CHARS, key=f"{key}_by")
         # A callback runs even if this trace has left the list by then.
@@ -102,6 +111,20 @@ def _show_form(store: Store, judge: JudgeState, chosen: Disagreement, then: str 
             "Settle", type="primary", on_click=_settle, args=(store, judge, trace_id, key, then)
         )
         st.caption("Each rater’s own label is kept.")
+
+
+def _offer_pinning(store: Store, judge: JudgeState, chosen: Disagreement, by: str) -> None:
+    pinned, trace_id = is_pinned(chosen.trace, judge.name), chosen.trace.trace_id
+    if not (pinned or can_pin(store, judge, trace_id)):
+        st.caption("It helps to test the judge, so raters are not shown how it was settled.")
+    elif st.button("Unpin this example" if pinned else "Pin as an example", icon=":material/push_pin:"):
+        try:
+            set_pinned(store, judge, trace_id, by, not pinned)
+        except SamepageError as error:
+            st.error(plain(error))
+        else:
+            st.session_state[_OUTCOME] = True, "Unpinned." if pinned else _PINNED
+            st.rerun()
 
 
 def _settle(store: Store, judge: JudgeState, trace_id: str, key: str, then: str | None) -> None:
@@ -117,3 +140,9 @@ def _settle(store: Store, judge: JudgeState, trace_id: str, key: str, then: str 
         state[_OUTCOME] = True, f"Your answer, {judge.scale.caption(value)}, is saved."
         choose("rater", note.source_id)
         _go_to(then)
+        if state.get(f"{key}_pin"):
+            try:
+                set_pinned(store, judge, trace_id, by, True)
+                state[_OUTCOME] = True, f"{state[_OUTCOME][1]} {_PINNED}"
+            except SamepageError as error:
+                state[_OUTCOME] = False, f"{state[_OUTCOME][1]} It is not pinned. {error}"

@@ -7,9 +7,14 @@ import plotly.graph_objects as go
 import streamlit as st
 from plotly.colors import qualitative, sample_colorscale
 
+from alignment.labels.evidence import Labelled
+from alignment.labels.label import own_answers, rater_key
 from alignment.labels.scale import Kind, Scale
 from alignment.labels.team import Tally
+from alignment.stats.raters import rater_pairs, reliability
+from alignment.stats.wording import number, raters_sentence, share
 from alignment.ui.palette import EXPERTS, NEGATIVE, NEUTRAL
+from alignment.ui.text import plain
 
 
 def show_raters(tallies: Sequence[Tally], scale: Scale) -> None:
@@ -30,6 +35,23 @@ def show_raters(tallies: Sequence[Tally], scale: Scale) -> None:
         for tally in tallies
     ]
     st.dataframe(rows, hide_index=True, placeholder="–", alt="Each rater's answers and pace")
+
+
+def show_agreement(scale: Scale, labelled: Sequence[Labelled]) -> None:
+    """How far the raters agree with each other, on the traces that two or more of them labelled."""
+    names = {rater_key(label.rater): label.rater for item in labelled for label in item.labels}
+    ratings, groups = [own_answers(item.labels) for item in labelled], [item.group for item in labelled]
+    st.markdown(f"**{plain(raters_sentence(reliability(scale, ratings, groups)))}**")
+    rows = [
+        {
+            "Raters": f"{names[pair.first]} and {names[pair.second]}",
+            "Same answer (95% interval)": share(pair.matches),
+            "Kappa (95% interval)": number(pair.kappa),
+        }
+        for pair in sorted(rater_pairs(scale, ratings, groups), key=lambda pair: -pair.matches.n)
+    ]
+    if rows:
+        st.dataframe(rows, hide_index=True, alt="How well each two raters agree")
 
 
 def _name(tally: Tally) -> str:

@@ -7,6 +7,7 @@ from alignment.labels.evidence import Labelled
 from alignment.labels.flags import FLAG_NAME, FLAGGED_JUDGE, FlagKind, current_flags
 from alignment.labels.label import ADJUDICATION, Label, rater_key
 from alignment.labels.records import HUMAN, Listing, Note
+from alignment.labels.sides import Side
 from alignment.store.connection import Store
 from alignment.store.notes import note_id, write_note
 from alignment.workflows.desk.labeling import answered_traces, checked_rater, opened
@@ -46,7 +47,15 @@ def is_pinned(trace: Listing, judge: str) -> bool:
 
 
 def can_pin(store: Store, judge: JudgeState, trace_id: str) -> bool:
-    return any(item.trace_id == trace_id for item, _ in _settled(store, judge))
+    """Whether the trace may be an example, once it is settled."""
+    evidence = evidence_for(store, judge)
+    held_out = {item.trace.content.inputs for item in evidence.labelled if item.side is Side.HELD_OUT}
+    return any(
+        item.trace_id == trace_id
+        and item.side is Side.TEACH
+        and item.trace.content.inputs not in held_out - {None}
+        for item in (*evidence.teach, *evidence.unresolved)
+    )
 
 
 def set_pinned(store: Store, judge: JudgeState, trace_id: str, by: str, pinned: bool) -> None:

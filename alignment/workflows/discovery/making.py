@@ -53,7 +53,8 @@ def make_judge(
         raise SamepageError("Accept this proposal before you make a judge of it.")
     if draft.name in judge_names(store.fresh()):
         raise SamepageError(f"There is already a judge called '{draft.name}'. Choose another name.")
-    _failure_of(draft), checked_rater(by)
+    _failure_of(draft)  # Nothing is stored if either is refused.
+    checked_rater(by)
     judge = create_judge(store, draft)
     link_judge(store, mode.id, judge.name)
     confirm_notes(store, mode, judge, confirmed, by)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from alignment.errors import SamepageError
 from alignment.labels.label import Label
+from alignment.stats.wording import counted
 from alignment.store import runs
 from alignment.store.connection import Store
 from alignment.store.turns import turn
@@ -16,6 +17,7 @@ MAX_MODES = 100
 
 _KIND = "failure_modes"
 _NEWEST = "newest"
+_QUIET_NOTES = 20  # A rule of thumb: this many with nothing new suggest that the common modes are known.
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,17 @@ def modes_found(reading: Reading, modes: Sequence[FailureMode]) -> list[int]:
         found |= {mode_id for mode_id, members in keys.items() if note_key(note) in members}
         counts.append(len(found))
     return counts
+
+
+def curve_sentence(reading: Reading, modes: Sequence[FailureMode]) -> str:
+    """Return whether more reading is likely to find more. A note in no mode may be a new one."""
+    found = modes_found(reading, modes)
+    if loose := ungrouped(reading.notes[-_QUIET_NOTES:], modes):
+        return f"Group the newest notes to tell: {len(loose):,} of them could still be new modes."
+    quiet = found.count(found[-1]) - 1
+    if quiet >= _QUIET_NOTES:
+        return f"The last {quiet:,} notes brought no new mode, so more reading may find little."
+    return f"A new mode came up within the last {counted(quiet + 1, 'note')}. More reading may find others."
 
 
 def group_notes(store: Store, name: str, keys: Collection[str]) -> None:

@@ -10,7 +10,7 @@ from alignment.labels.provenance import Origin
 from alignment.labels.queue import awaits_answer
 from alignment.labels.records import Listing, TraceRecord
 from alignment.labels.sides import Side, group_of, place_in_order, side_of
-from alignment.labels.teach_order import Candidate, Labelled, next_to_teach
+from alignment.labels.variety import varied
 from alignment.store import index
 from alignment.store.connection import Store
 from alignment.store.traces import load_cases
@@ -56,15 +56,14 @@ def reading_so_far(store: Store) -> Reading:
 
 
 def ask_experts(store: Store, count: int = SAMPLE) -> int:
-    """Put unread teach traces, as unlike each other as can be, first on the Label screen, and count them."""
+    """Put unread teach traces, of every kind in turn, first on the Label screen, and count them."""
     if not 0 < count <= MAX_SAMPLE:
         raise SamepageError(f"Ask for 1 to {MAX_SAMPLE} traces at a time.")
     read = [trace.trace_id for trace in _read(store)][:_POOL]
     pool = _pool(store)
     texts = {key: text_of(case) for key, case in load_cases(store, [*pool, *read]).items()}
-    candidates = [Candidate(each, texts[each]) for each in pool if each in texts]
-    covered = [Labelled(texts[each], None) for each in read if each in texts]
-    if not (chosen := next_to_teach(NO_JUDGE.scale, candidates, covered, count)):
+    places = varied([texts.get(each, "") for each in pool], [texts.get(each, "") for each in read], count)
+    if not (chosen := [pool[place] for place in places]):
         raise SamepageError("No unread trace is left on the teach side. The others are kept to test judges.")
     return len(send_list(store, NO_JUDGE, chosen, Origin.VARIED).trace_ids)
 

@@ -1,0 +1,98 @@
+"""The form that makes a judge of a failure mode, and confirms its notes as labels."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import streamlit as st
+
+from alignment.labels.label import Label
+from alignment.labels.open_question import every_part
+from alignment.stats.wording import counted
+from alignment.store.connection import Store
+from alignment.ui import screens
+from alignment.ui.discovery.grouping import attempt, ticked_notes
+from alignment.ui.judges.form import PARTS
+from alignment.ui.judges.model import model_input
+from alignment.ui.session import choose, current_rater
+from alignment.ui.text import plain
+from alignment.workflows.desk.labeling import MAX_RATER_CHARS
+from alignment.workflows.desk.queue_cases import recent_cases
+from alignment.workflows.discovery.making import confirm_notes, draft_wording, make_judge, unconfirmed
+from alignment.workflows.discovery.modes import FailureMode
+from alignment.workflows.judging.changing import last_model
+from alignment.workflows.judging.judges import (
+    DEFAULT_READS,
+    MAX_GUIDANCE_CHARS,
+    MAX_QUESTION_CHARS,
+    JudgeState,
+    draft_judge,
+)
+
+_SAMPLED = 10
+
+
+def show_making(store: Store, mode: FailureMode, notes: Sequence[Label]) -> None:
+    def kept(name: str) -> dict[str, Any]:
+        return {"key": f"making_{mode.id}_{name}", "persist_state": "session"}
+
+    wording = draft_wording(mode, notes)
+    cases = recent_cases(store, [note.trace_id for note in notes[:_SAMPLED]]).values()
+    shared = frozenset.intersection(*map(every_part, cases)) if cases else DEFAULT_READS
+    left, right = st.columns(2, gap="large")
+    with left:
+        name = st.text_input("Name", wording.name, **kept("name"))
+        question = st.text_area(
+            "Question, where Yes is a pass",
+            wording.question,
+            max_chars=MAX_QUESTION_CHARS,
+            **kept("question"),
+        )
+        guidance = st.text_area(
+            "Guidance", wording.guidance, "content", max_chars=MAX_GUIDANCE_CHARS, **kept("guidance")
+        )
+        reads = st.pills(
+            "It reads",
+            PARTS,
+            selection_mode="multi",
+            default=[part for part in PARTS if part in shared],
+            format_func=PARTS.__getitem__,
+            wrap=True,
+            **kept("reads"),
+        )
+    with right:
+        keys, by = _confirmed(store, mode, notes)
+        model = model_input(store, "making", last_model(store))
+
+        def create() -> None:
+            draft = draft_judge(name, question, reads=reads, guidance=guidance, **model.arguments())
+            make_judge(store, mode, draft, keys, by)
+            choose("rater", by)
+            choose("making", None)
+
+        with st.container(horizontal=True):
+            if st.button(f"Create the judge with {counted(len(keys), 'failure')}", type="primary"):
+                attempt(create)
+            st.button("Cancel", on_click=choose, args=("making", None))
+
+
+def show_made(store: Store, mode: FailureMode, judge: JudgeState, notes: Sequence[Label]) -> None:
+    waiting = unconfirmed(store, judge, notes)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        done = counted(len(notes) - len(waiting), "label")
+        st.success(f"Its judge is **{plain(judge.name)}**, with {done} from these notes.", width="stretch")
+        screens.link("label", "Label more for it", key=f"label_{mode.id}", judge=judge.name)
+    if waiting:
+        with st.expander(f"{counted(len(waiting), 'note')} not confirmed as labels"):
+            keys, by = _confirmed(store, mode, waiting)
+            if st.button(f"Confirm {len(keys):,}", disabled=not keys, key=f"confirm_{mode.id}"):
+                attempt(partial(confirm_notes, store, mode, judge, keys, by))
+
+
+def _confirmed(store: Store, mode: FailureMode, notes: Sequence[Label]) -> tuple[list[str], str]:
+    st.markdown(
+        "**Tick each trace that fails this question.** It becomes a No under its expert’s name, with their "
+        "note as the reason. No other trace gets a label."
+    )
+    keys = ticked_notes(store, notes, f"confirmed_{mode.id}")
+    return keys, current_rater() or st.text_input("Your name", max_chars=MAX_RATER_CHARS, key=f"by_{mode.id}")

@@ -1,0 +1,1 @@
+"""The Traces screen: its filters, table, reader and actions."""

@@ -1,0 +1,106 @@
+"""What can be done with the selected rows."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import streamlit as st
+
+from alignment.errors import explain
+from alignment.labels.dataset import RecordKind
+from alignment.labels.sides import Side
+from alignment.labels.team import tallies
+from alignment.stats.wording import counted
+from alignment.store.connection import Store
+from alignment.ui.evaluation.add_to_dataset import chosen_dataset
+from alignment.ui.text import plain
+from alignment.workflows.browsing import acting
+from alignment.workflows.browsing.rows import TraceRow
+from alignment.workflows.data.exporting import FORMATS
+from alignment.workflows.desk.labeling import answered_traces
+from alignment.workflows.evaluation.datasets import dataset_names
+from alignment.workflows.judging.judges import NO_JUDGE, JudgeState
+
+_OUTCOME = "traces_outcome"
+
+
+def show_actions(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown(f"**{len(rows):,} selected**", width="content")
+        if st.button("Send to experts", icon=":material/edit_note:", disabled=not rows):
+            _attempt(partial(_send, store, judge, rows))
+        for title, draw in (
+            ("Add to a dataset", _adding),
+            ("Withdraw labels", _withdrawing),
+            ("Export", _export),
+        ):
+            with st.popover(title, disabled=not rows):
+                if rows:
+                    draw(store, judge, rows)
+
+
+def show_outcome() -> None:
+    """The container is always there, so that the message does not move the table."""
+    with st.container():
+        if outcome := st.session_state.pop(_OUTCOME, None):
+            is_done, text = outcome
+            (st.success if is_done else st.error)(plain(text))
+
+
+def _attempt(act: Callable[[], str]) -> None:
+    try:
+        st.session_state[_OUTCOME] = True, act()
+    except Exception as error:
+        if (message := explain(error)) is None:
+            raise
+        st.session_state[_OUTCOME] = False, message
+    st.rerun()
+
+
+def _send(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> str:
+    sent = acting.send_to_experts(store, judge, rows)
+    why = "held out" if judge == NO_JUDGE else "pinned as examples, or lack what the judge reads"
+    has_held_out = judge != NO_JUDGE and any(row.side is Side.HELD_OUT for row in rows)
+    return (
+        f"{counted(sent, 'trace')} will come first on every expert’s Label screen."
+        + f" The others are {why}." * (sent < len(rows))
+        + " Held-out ones that get their first label this way do not test the judge." * has_held_out
+    )
+
+
+def _adding(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> None:
+    names = list(dict.fromkeys([chosen_dataset(store), *dataset_names(store)]))
+    name = st.selectbox("Dataset", names, accept_new_options=True, help="Type a name to start a new one.")
+    kind = st.selectbox("As", list(RecordKind), 1, format_func=lambda each: each.caption)
+
+    def add() -> str:
+        added = acting.add_rows_to_dataset(store, name or "", rows, kind)
+        rest = " The others were there already, or have no request." * (added < len(rows))
+        return f"Added {counted(added, 'record')} to “{name}”.{rest}"
+
+    if st.button(f"Add {counted(len(rows), 'trace')}", type="primary"):
+        _attempt(add)
+
+
+def _withdrawing(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> None:
+    raters = [each.rater for each in tallies(answered_traces(store, judge.name), judge.question)]
+    offered = ["", *raters]
+    filtered = st.query_params.get("by", "")
+    rater = st.selectbox(
+        "Whose",
+        offered,
+        offered.index(filtered) if filtered in offered else 0,
+        lambda each: each or "Everyone’s",
+    )
+    st.caption(
+        "They stay in each trace’s history. A held-out label that was opened keeps its place in the figures."
+    )
+    if st.button(f"Withdraw on {counted(len(rows), 'trace')}", type="primary"):
+        _attempt(lambda: f"Withdrew {counted(acting.withdraw_labels(store, judge, rows, rater), 'label')}.")
+
+
+def _export(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> None:
+    for extension, title in FORMATS.items():
+        data = partial(acting.export_rows, store, rows, extension)
+        st.download_button(title, data, f"traces.{extension}", on_click="ignore", icon=":material/download:")
+    if any(row.is_hidden for row in rows):
+        st.caption("Held-out traces come without their labels and verdicts.")

@@ -1,0 +1,59 @@
+"""Traces that Agreement links to. They keep the verdicts that its figures were made from."""
+
+import streamlit as st
+
+from alignment.store.connection import Store
+from alignment.ui import screens
+from alignment.ui.jobs import offer_job
+from alignment.ui.review.blocks import Pick
+from alignment.workflows.browsing.finding import Verdicts
+from alignment.workflows.browsing.rows import SignedVerdict, TraceRow, short_code
+from alignment.workflows.judging.judges import JudgeState
+from alignment.workflows.review.choosing import review_chosen
+from alignment.workflows.review.later import later_rows, score_later
+from alignment.workflows.review.review import Review
+
+_CHOICE = ("run", "source", "against")
+
+
+def open_pick(review: Review, pick: Pick) -> None:
+    """Leave for the Traces screen, with only these traces in its table."""
+    against = st.query_params.get("against") if review.is_paired else None
+    chosen = {"run": review.run_id} if review.run_id else {"source": review.source, "against": against}
+    query = {
+        "judge": review.question.judge,
+        **{name: value for name, value in chosen.items() if value},
+        "title": pick.title,
+        "codes": ".".join(short_code(row.trace_id) for row in pick.rows),
+    }
+    st.switch_page(screens.script("traces"), query_params=query)
+
+
+def linked_review(store: Store, judge: JudgeState) -> Review | None:
+    chosen = [st.query_params.get(name) for name in _CHOICE]
+    return review_chosen(store, judge, *chosen) if any(chosen) else None
+
+
+def verdicts_of(store: Store, review: Review) -> Verdicts:
+    later = later_rows(store, review.run_id) if review.run_id and review.is_paired else {}
+    found = {}
+    for row in (*review.rows, *review.uncounted, *review.newer):
+        other = later.get(row.trace_id, row)
+        both = (row.original or other.original, row.aligned or other.aligned)
+        named = zip(review.names, both[2 - len(review.names) :], strict=True)
+        found[row.trace_id] = [
+            SignedVerdict(name, each.value, each.rationale) for name, each in named if each
+        ]
+    return found
+
+
+def offer_scoring(store: Store, review: Review, rows: list[TraceRow]) -> None:
+    """Aligning does not run the candidate on what it was taught."""
+    said = {row.trace_id: answers for row in rows if (answers := row.answers.get(review.question.judge))}
+    lacking = {key for key, answers in said.items() if answers.labels and len(answers.verdicts) < 2}
+    if lacking and review.is_paired and (run_id := review.run_id):
+        offer_job(
+            f"Run the aligned judge on these {len(lacking):,}",
+            ("later", store, run_id, "traces"),
+            lambda progress: score_later(store, run_id, lacking, progress),
+        )

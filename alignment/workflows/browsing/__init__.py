@@ -1,0 +1,1 @@
+"""The table of traces: finding rows, and acting on those that are selected."""

@@ -1,0 +1,92 @@
+"""What can be done with rows of the table, and opening their held-out answers."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from alignment.errors import SamepageError
+from alignment.labels.dataset import RecordKind
+from alignment.labels.flags import FlagKind, current_flags, is_example
+from alignment.labels.label import current_labels, rater_key
+from alignment.labels.provenance import Origin
+from alignment.labels.queue import awaits_answer
+from alignment.labels.records import Listing
+from alignment.labels.sides import Side
+from alignment.store.connection import Store
+from alignment.store.traces import listing_of, load_traces
+from alignment.store.units import units
+from alignment.workflows.browsing.rows import TraceRow
+from alignment.workflows.data.exporting import export_bytes
+from alignment.workflows.desk.labeling import requeue, withdraw_adjudication, withdraw_label
+from alignment.workflows.desk.lists import add_to_list
+from alignment.workflows.evaluation.datasets import add_to_dataset
+from alignment.workflows.judging.judges import NO_JUDGE, JudgeState, evidence_for
+from alignment.workflows.review.openings import flag_opening
+from alignment.workflows.teaching.draws import retire_draw
+
+
+def open_held_out(store: Store, judge: JudgeState) -> None:
+    """Record that the judge's held-out answers are read: all of them, since a filter tells on every one."""
+    if judge == NO_JUDGE:
+        return
+    held_out = [item for item in evidence_for(store, judge).labelled if item.side is Side.HELD_OUT]
+    retire_draw(store, judge, [item.group for item in held_out])
+    for item in held_out:
+        flag_opening(store, judge, item.trace)
+
+
+def send_to_experts(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> int:
+    """Put the rows first on the Label screen, and count them. Those that have an answer are asked again.
+
+    Their labels are marked as picked, so they never count as a random draw. The open question takes
+    teach traces only, and a pinned example is asked of nobody.
+    """
+    allowed = [row for row in rows if judge != NO_JUDGE or row.side is Side.TEACH]
+    traces = [t for t in units(store, _as_stored(store, allowed), judge.reads) if not is_example(t)]
+    ids = [trace.trace_id for trace in traces]
+    if not ids:
+        return 0
+    requeue(store, judge, [t.trace_id for t in traces if not awaits_answer(t, judge.question)])
+    return len(set(add_to_list(store, judge, ids, Origin.PICKED).trace_ids).intersection(ids))
+
+
+def add_rows_to_dataset(store: Store, name: str, rows: Sequence[TraceRow], kind: RecordKind) -> int:
+    """Make the rows test cases, and count the new records. A row with no request is left out."""
+    if not name.strip():
+        raise SamepageError("Name the dataset.")
+    usable = [row for row in rows if row.trace.content.inputs]
+    return sum(len(add_to_dataset(store, name.strip(), row.trace_id, kind).added) for row in usable)
+
+
+def withdraw_labels(store: Store, judge: JudgeState, rows: Sequence[TraceRow], rater: str = "") -> int:
+    """Take back one rater's answers on these rows, or everyone's, and count them. The history is kept."""
+    count = 0
+    for trace in _as_stored(store, rows):
+        labels = current_labels(trace, judge.name, judge.scale)
+        unsure = current_flags(trace, judge.name, FlagKind.CANT_TELL)
+        answers = [
+            *(
+                (each.rater, withdraw_adjudication if each.is_adjudication else withdraw_label)
+                for each in labels
+            ),
+            *((each.rater, withdraw_label) for each in unsure),
+        ]
+        for author, withdraw in answers:
+            if rater_key(rater) in ("", rater_key(author)):
+                with suppress(SamepageError):  # The trace was deleted meanwhile.
+                    withdraw(store, judge, trace.trace_id, author)
+                    count += 1
+    return count
+
+
+def export_rows(store: Store, rows: Sequence[TraceRow], extension: str) -> bytes:
+    """Return the rows as a file like any other export. What is hidden in the table is not in it."""
+    return export_bytes(
+        store, extension, only=[turn for row in rows for turn in row.trace.turns or [row.trace]]
+    )
+
+
+def _as_stored(store: Store, rows: Sequence[TraceRow]) -> list[Listing]:
+    """Every turn of the rows, with the notes that it has now."""
+    ids = [turn.trace_id for row in rows for turn in row.trace.turns or [row.trace]]
+    found = {trace.info.trace_id: listing_of(trace.info) for trace in load_traces(store, ids)}
+    return [found[each] for each in ids if each in found]

@@ -1,0 +1,167 @@
+"""The table of traces: its filters, what it hides, and what can be done with its rows."""
+
+import json
+from dataclasses import replace
+
+from playwright.sync_api import expect
+
+from alignment.labels.case import Part
+from alignment.labels.label import current_labels
+from alignment.labels.provenance import ORIGIN, PICKED_ORIGINS
+from alignment.labels.session import TraceChoice
+from alignment.labels.sides import Side
+from alignment.stats.comparison import Finding
+from alignment.store.traces import load_listing
+from alignment.workflows.browsing import acting
+from alignment.workflows.browsing.finding import find_traces
+from alignment.workflows.browsing.rows import TraceFilter
+from alignment.workflows.desk.labeling import adjudicate, save_label, set_discuss
+from alignment.workflows.desk.lists import open_lists
+from alignment.workflows.evaluation.datasets import dataset_names, load_dataset
+from alignment.workflows.judging.judges import evidence_for, find_judge
+from alignment.workflows.teaching.alignments import load_alignment
+from alignment.workflows.teaching.draws import groups_at_stake
+from tests.support.desk import Rater, add_judge, add_numbered
+from tests.support.reviews import aligned, record_verdicts
+from tests.support.scenario import JUDGE
+from tests.support.traces import add_traces
+
+
+def labelled_store(store):
+    """Ana fails every second trace, Ben passes every third, and the judge passes all."""
+    judge = add_judge(store, JUDGE)
+    rows = [
+        {
+            "inputs": f"Question {n}",
+            "outputs": f"Reply {n}" + " 100% l’été" * (n == 7),
+            "tags": {"app_version": "AB"[n >= 8], "desk": f"d{n % 2}"},
+            "labels": [
+                (JUDGE, "Ana", ("no", "yes")[n % 2], "secret"),
+                *[(JUDGE, "Ben", "yes", "")] * (n % 3 == 0),
+            ],
+        }
+        for n in range(24)
+    ]
+    ids = add_traces(store, rows)
+    record_verdicts(store, dict.fromkeys(ids, "yes"), "monitor")
+    return judge, ids
+
+
+def test_the_command_filters_and_keeps_held_out_answers_out(store, samepage):
+    judge, ids = labelled_store(store)
+
+    def found(*options):
+        return {ids.index(row["trace_id"]) for row in samepage("traces", *options)["traces"]}
+
+    rows = samepage("traces")["traces"]
+    teach = {ids.index(row["trace_id"]) for row in rows if row["side"] == "teach"}
+    assert len(rows) == 24 and 0 < len(teach) < 24
+    assert all(bool(row["judges"]) == (row["side"] == "teach") for row in rows)
+    assert found("--verdict", "pass") == teach and not found("--verdict", "no")
+    assert found("--text", "% L’ÉTÉ") == {7} and not found("--text", "secret")
+    assert found("--tag", "desk=d1") == set(range(1, 24, 2)) and not found("--until", "2020-01-01")
+    assert found("--label", "no") == teach & {n for n in range(0, 24, 2) if n % 3}
+    assert found("--disagreement", "raters") == teach & {0, 6, 12, 18}
+    question = (
+        "--judge",
+        JUDGE,
+        "--rater",
+        "ana",
+        "--label",
+        "fail",
+        "--verdict",
+        "yes",
+        "--app-version",
+        "B",
+    )
+    assert found(*question) == teach & set(range(8, 24, 2))
+    assert samepage("traces", "--limit", 5)["more"]
+    assert "takes yes, no" in samepage("traces", "--label", "maybe", status=1)
+    assert groups_at_stake(store, judge)
+    assert found(*question, "--held-out") == set(range(8, 24, 2))
+    assert not groups_at_stake(store, judge)
+
+
+def test_a_withdrawal_after_opening_does_not_move_the_finding(store, model):
+    before = aligned(store, model)
+    judge = find_judge(store, JUDGE)
+    acting.open_held_out(store, judge)
+    rows = find_traces(store, [judge], TraceFilter(label="no"), held_out=True).rows
+    held_out = [row for row in rows if row.side is Side.HELD_OUT]
+    save_label(store, judge, held_out[0].trace_id, held_out[0].answers[JUDGE].labels[0].rater, "yes")
+    assert acting.withdraw_labels(store, judge, rows) == len(rows) > len(held_out) > 0
+    assert not find_traces(store, [judge], TraceFilter(label="no"), held_out=True).rows
+    after = load_alignment(store, before.run_id)
+    assert after.comparison == before.comparison and after.comparison.finding is Finding.BETTER
+    assert all(item.value == "yes" for item in evidence_for(store, judge).teach)
+
+
+def test_picked_rows_are_marked_and_exports_leave_hidden_answers_out(store):
+    judge = add_judge(store)
+    add_numbered(store, 12)
+    rows = find_traces(store, [judge], TraceFilter()).rows
+    picked = [next(row for row in rows if row.side is side) for side in Side]
+    assert acting.send_to_experts(store, judge, picked) == 2
+    rater = Rater(store, "Ana", judge)
+    for _ in picked:
+        rater.send(rater.entry("no", text="Curt."))
+    for row in picked:
+        (label,) = current_labels(load_listing(store, row.trace_id), judge.name, judge.scale)
+        assert label.metadata[ORIGIN] == "picked" and label.metadata[ORIGIN] in PICKED_ORIGINS
+    rows = find_traces(store, [judge], TraceFilter(ids=tuple(row.trace_id for row in picked))).rows
+    lines = acting.export_rows(store, rows, "jsonl").splitlines()
+    assert sorted("Curt." in json.dumps(json.loads(line)) for line in lines) == [False, True]
+    assert acting.export_rows(store, rows, "csv").count(b"Curt.") == 1
+
+    adjudicate(store, judge, picked[0].trace_id, "Owner", "yes")
+    assert acting.withdraw_labels(store, judge, rows, "Nobody") == 0
+    assert acting.withdraw_labels(store, judge, rows) == 3
+    assert not evidence_for(store, judge).labelled
+
+
+def test_a_conversation_is_one_row_for_its_judge(store):
+    judge = add_judge(store, reads=[Part.CONVERSATION])
+    ids = add_numbered(store, 3, conversation="c")
+    save_label(store, judge, ids[2], "Ana", "no")
+    wanted = TraceFilter(label="no")
+    for each in (wanted, replace(wanted, traces=TraceChoice(text="Reply 2")), TraceFilter()):
+        (row,) = find_traces(store, [judge], each, held_out=True).rows
+        assert len(row.trace.turns) == 3 and row.answers[judge.name].consensus == "no"
+
+
+def test_the_screen_keeps_its_filter_and_acts_on_selected_rows(store, app, page):
+    judge, ids = labelled_store(store)
+    teach = [row.trace_id for row in find_traces(store, [judge], TraceFilter(verdict="yes")).rows]
+    set_discuss(store, judge, teach[0], "Ana", True)
+    rows = page.locator("tr[data-trace]")
+    page.goto(app.url(store, "team", judge=JUDGE))
+    expect(page.get_by_text("alpha")).to_be_visible()
+    page.get_by_role("button", name="To discuss: 1 trace").click()
+    expect(rows).to_have_count(1)
+    expect(page.get_by_text("Ana: Wants to discuss.")).to_be_visible()
+    page.get_by_role("button", name="Clear", exact=True).click()
+    expect(rows).to_have_count(24)
+    expect(rows.filter(has_text="Held out")).to_have_count(24 - len(teach))
+
+    page.get_by_role("combobox", name="Verdict").click()
+    page.get_by_role("option", name="Yes").click()
+    expect(rows).to_have_count(len(teach))
+    rows.first.click()
+    for key in "xjx":
+        page.keyboard.press(key)
+    reply = page.get_by_role("group", name="Reply")
+    expect(reply).to_contain_text(f"Reply {ids.index(teach[1])}")
+    expect(page.get_by_text("2 selected")).to_be_visible()
+    page.get_by_role("button", name="Send to experts").click()
+    expect(page.get_by_text("2 traces will come first")).to_be_visible()
+    assert open_lists(store, JUDGE)[0].trace_ids == tuple(teach[:2])
+    page.get_by_role("button", name="Add to a dataset").click()
+    page.get_by_role("button", name="Add 2 traces").click()
+    expect(page.get_by_text("Added 2 records")).to_be_visible()
+    assert len(load_dataset(store, dataset_names(store)[0]).records) == 2
+
+    # A link cannot open what is held out.
+    page.goto(f"{page.url}&held_out={JUDGE}")
+    expect(rows).to_have_count(len(teach))
+    expect(reply).to_contain_text(f"Reply {ids.index(teach[1])}")
+    assert groups_at_stake(store, judge)
