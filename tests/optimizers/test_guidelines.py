@@ -265,7 +265,7 @@ def test_a_thousand_long_traces_take_few_calls_and_fit_the_context():
     assert len(lesson.definition.instructions) - len(JUDGE.instructions) < room_for_learning(20_000)
     forecast = foresee("guidelines", JUDGE, 1000, 20_000)
     assert len(sizes) == forecast.reflection.count
-    assert len(verdicts) - 1000 <= forecast.judge.count
+    assert len(verdicts) - 1000 == pytest.approx(forecast.judge.count, rel=0.3)
 
 
 def test_a_small_context_gets_fewer_and_shorter_cases(model):
