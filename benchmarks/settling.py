@@ -318,7 +318,7 @@ def main() -> int:
             pairs = [*(recorded_pairs(options.tasks) if options.tasks else ()), *simulated_pairs(seed)]
             met.append(savings(pairs, runs // 4, random))
         elif part == "false-passes":
-            met.append(false_passes(runs // 10, random))
+            met.append(false_passes(runs // 5, random))
         else:
             met.append((coverage if part == "coverage" else false_wins)(seed, runs, random))
     return int(not all(met))

@@ -117,14 +117,20 @@ class Sample:
         if self.weights is None or not among.any():
             return coded_rate(hits[among], self.groups[among])
         imagined = _share_terms(np.array([True, False]), np.array([True, True]))
-        others = (_share_terms(*other) for other in otherwise)
+        others = [_share_terms(*other) for other in otherwise]
         with np.errstate(divide="ignore", invalid="ignore"):
             spread = self.spread(_share, _share_terms(hits, among), imagined, others)
         # Korn and Graubard: a share's interval, at the number of random traces that this precision is worth.
         worth = effective_groups(np.bincount(self.groups[among]))
         if spread.error > 0 and 0 < spread.centre < 1:
-            # With no hit, or no miss, the bound is an exact one and needs no allowance for an unsure error.
-            freedom = max(spread.freedom, _LEAST_FREEDOM) if 0 < spread.value < 1 else math.inf
+            # A share's interval allows for few hits, but not for rare ones that weigh more than the rest.
+            could_hit = (
+                np.any(others, axis=0)[:, 1] if others and self.strata and self.strata.by_verdicts else among
+            )
+            is_uneven = (
+                0 < spread.value < 1 and np.ptp(self.weights[could_hit]) > self.weights[could_hit].min()
+            )
+            freedom = max(spread.freedom, _LEAST_FREEDOM) if is_uneven else math.inf
             reach = replace(spread, freedom=freedom).reach()
             worth = max(1, spread.centre * (1 - spread.centre) * (Z95 / reach) ** 2)
         estimate = share_estimate(min(spread.value, 1), worth)
