@@ -79,6 +79,9 @@ def headline(found: Found, wanted: TraceFilter, is_shown: bool) -> str:
     )
     if found.has_more:
         return f"The newest {traces}" + " that match" * (wanted != TraceFilter())
+    hidden = len(wanted.ids or wanted.codes) - len(found.rows)
+    if hidden > 0 and not is_shown and wanted == TraceFilter(ids=wanted.ids, codes=wanted.codes):
+        return f"{traces}, and {hidden:,} held out"
     cut = f" among the newest {MOST_READ:,} searched. Narrow the time to go further back" * found.is_cut
     return f"{traces} found{cut}"
 

@@ -1,25 +1,17 @@
-"""Monitoring's alerts: in a line on Home, and with their traces on the Monitor screen."""
+"""Monitoring's alerts: in a line on Home, and in full on the Monitor screen."""
 
 import streamlit as st
 
-from alignment.errors import SamepageError
-from alignment.labels.label import current_labels
 from alignment.stats.wording import counted, moment
 from alignment.store.connection import Store
 from alignment.ui import screens
-from alignment.ui.evaluation.add_to_dataset import add_button
 from alignment.ui.text import plain
-from alignment.ui.trace_view.component import show_trace
-from alignment.workflows.desk.labeling import opened
-from alignment.workflows.desk.sheets import cases_shown
 from alignment.workflows.judging.judges import JudgeState
 from alignment.workflows.monitoring.alerts import TITLES, Alert, Cause, open_alerts
 from alignment.workflows.monitoring.causes import send_to_experts
-from alignment.workflows.monitoring.sample import verdict_note
 from alignment.workflows.monitoring.schedule import attend
 from alignment.workflows.monitoring.settings import accept
 from alignment.workflows.monitoring.trend import overdue
-from alignment.workflows.review.openings import note_opening
 
 _ADVICE = {
     Cause.APP: "Read the traces that failed, and keep the telling ones as test cases.",
@@ -54,9 +46,15 @@ def show_alert(store: Store, judge: JudgeState, alert: Alert) -> None:
         st.markdown(plain(f"{incident.evidence} {incident.detail}"))
         st.markdown(_ADVICE[alert.cause])
         with st.container(horizontal=True, vertical_alignment="center"):
-            is_shown = incident.trace_ids and st.toggle(
-                f"Show {counted(len(incident.trace_ids), 'trace')}", key=f"traces_{key}"
-            )
+            if ids := incident.trace_ids:
+                query = {"judge": judge.name, "title": TITLES[alert.cause], "ids": ",".join(ids)}
+                screens.link(
+                    "traces",
+                    f"Show {counted(len(ids), 'trace')}",
+                    primary=False,
+                    key=f"traces_{key}",
+                    **query,
+                )
             if alert.cause is not Cause.STALLED:
                 if alert.cause is not Cause.ERRORS and st.button(
                     "Send them to the experts", icon=":material/edit_note:", key=f"send_{key}"
@@ -72,29 +70,3 @@ def show_alert(store: Store, judge: JudgeState, alert: Alert) -> None:
                 )
                 st.markdown(f"{counted(sent, 'trace')} will come first on the Label screen.{rest}")
                 screens.link("label", "Label them", primary=False, key=f"label_{key}", judge=judge.name)
-        if is_shown:
-            place = st.pagination(len(incident.trace_ids), key=f"place_{key}")
-            _show_trace(store, judge, incident.trace_ids[place - 1], key)
-
-
-def _show_trace(store: Store, judge: JudgeState, trace_id: str, key: str) -> None:
-    try:
-        with opened(store, trace_id) as trace:
-            *earlier, case = cases_shown(store, trace, judge.reads)
-    except SamepageError as error:
-        st.info(plain(error))
-        return
-    said = [
-        (label.rater, label.value, label.rationale)
-        for label in current_labels(trace, judge.name, judge.scale)
-    ]
-    if said:  # A label that changes from here on is no longer blind.
-        note_opening(store, judge, trace)
-    if (found := verdict_note(judge, trace)) and (
-        value := judge.scale.read_verdict(found[0].value)
-    ) is not None:
-        said.insert(0, (f"The judge (version {found[1]})", value, found[0].rationale))
-    for who, answer, why in said:
-        st.markdown(f"**{plain(who)}: {plain(judge.scale.caption(answer))}.** {plain(why)}")
-    show_trace(case, judge.reads, key=f"trace_{key}", earlier=earlier)
-    add_button(store, trace_id, key=key)

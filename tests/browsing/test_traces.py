@@ -101,6 +101,7 @@ def test_picked_rows_are_marked_and_exports_leave_hidden_answers_out(store):
     add_numbered(store, 12)
     rows = find_traces(store, [judge], TraceFilter()).rows
     picked = [next(row for row in rows if row.side is side) for side in Side]
+    assert acting.send_to_experts(store, judge, picked, by_verdict=True) == 1
     assert acting.send_to_experts(store, judge, picked) == 2
     rater = Rater(store, "Ana", judge)
     for _ in picked:
@@ -108,7 +109,9 @@ def test_picked_rows_are_marked_and_exports_leave_hidden_answers_out(store):
     for row in picked:
         (label,) = current_labels(load_listing(store, row.trace_id), judge.name, judge.scale)
         assert label.metadata[ORIGIN] == "picked" and label.metadata[ORIGIN] in PICKED_ORIGINS
-    rows = find_traces(store, [judge], TraceFilter(ids=tuple(row.trace_id for row in picked))).rows
+    named = TraceFilter(ids=tuple(row.trace_id for row in picked))
+    assert [row.side for row in find_traces(store, [judge], named).rows] == [Side.TEACH]
+    rows = [row for row in find_traces(store, [judge], TraceFilter()).rows if row.trace_id in named.ids]
     lines = acting.export_rows(store, rows, "jsonl").splitlines()
     assert sorted("Curt." in json.dumps(json.loads(line)) for line in lines) == [False, True]
     assert acting.export_rows(store, rows, "csv").count(b"Curt.") == 1

@@ -24,8 +24,12 @@ def test_from_starting_a_monitor_to_a_test_case(page, app, store):
     page.get_by_role("button", name="Look into it").click()
     page.get_by_text("Show 20 traces").click()
     expect(page.locator("div.trace")).to_contain_text(RUDE)
+    expect(page.locator("tr[data-trace]")).to_have_count(20)
+    page.keyboard.press("x")
     page.get_by_role("button", name="Add to a dataset").click()
-    expect(page.get_by_text("as a known failure.")).to_be_visible()
+    page.get_by_role("button", name="Add 1 trace").click()
+    expect(page.get_by_text("Added 1 record")).to_be_visible()
+    page.get_by_role("link", name="Monitor").click()
     assert load_dataset(store, "test-cases").kinds["known_failure"] == 1
     page.get_by_role("button", name="Accept as the new normal").click()
     expect(page.get_by_text("Earlier alerts")).to_be_visible()

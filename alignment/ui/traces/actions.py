@@ -18,9 +18,10 @@ from alignment.workflows.browsing.rows import TraceRow
 from alignment.workflows.data.exporting import FORMATS
 from alignment.workflows.desk.labeling import answered_traces
 from alignment.workflows.evaluation.datasets import dataset_names
-from alignment.workflows.judging.judges import NO_JUDGE, JudgeState
+from alignment.workflows.judging.judges import JudgeState
 
 _OUTCOME = "traces_outcome"
+_DONE = "traces_actions_done"
 
 
 def show_actions(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> None:
@@ -33,7 +34,7 @@ def show_actions(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> N
             ("Withdraw labels", _withdrawing),
             ("Export", _export),
         ):
-            with st.popover(title, disabled=not rows):
+            with st.popover(title, disabled=not rows, key=f"{title}_{st.session_state.get(_DONE)}"):
                 if rows:
                     draw(store, judge, rows)
 
@@ -53,13 +54,14 @@ def _attempt(act: Callable[[], str]) -> None:
         if (message := explain(error)) is None:
             raise
         st.session_state[_OUTCOME] = False, message
+    st.session_state[_DONE] = st.session_state.get(_DONE, 0) + 1  # A new key closes the popover.
     st.rerun()
 
 
 def _send(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> str:
-    sent = acting.send_to_experts(store, judge, rows)
-    why = "held out" if judge == NO_JUDGE else "pinned as examples, or lack what the judge reads"
-    has_held_out = judge != NO_JUDGE and any(row.side is Side.HELD_OUT for row in rows)
+    sent = acting.send_to_experts(store, judge, rows, by_verdict="ids" in st.query_params)
+    why = "held out and keep their random place, are pinned as examples, or lack what the judge reads"
+    has_held_out = sent > sum(row.side is Side.TEACH for row in rows)
     return (
         f"{counted(sent, 'trace')} will come first on every expert’s Label screen."
         + f" The others are {why}." * (sent < len(rows))

@@ -14,7 +14,7 @@ from alignment.labels.sides import Side
 from alignment.store.connection import Store
 from alignment.store.traces import listing_of, load_traces
 from alignment.store.units import units
-from alignment.workflows.browsing.rows import TraceRow
+from alignment.workflows.browsing.rows import Answers, TraceRow
 from alignment.workflows.data.exporting import export_bytes
 from alignment.workflows.desk.labeling import requeue, withdraw_adjudication, withdraw_label
 from alignment.workflows.desk.lists import add_to_list
@@ -34,13 +34,22 @@ def open_held_out(store: Store, judge: JudgeState) -> None:
         flag_opening(store, judge, item.trace)
 
 
-def send_to_experts(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> int:
+def send_to_experts(
+    store: Store, judge: JudgeState, rows: Sequence[TraceRow], *, by_verdict: bool = False
+) -> int:
     """Put the rows first on the Label screen, and count them. Those that have an answer are asked again.
 
-    Their labels are marked as picked, so they never count as a random draw. The open question takes
-    teach traces only, and a pinned example is asked of nobody.
+    Their labels are marked as picked, so they never count as a random draw. An unlabelled held-out trace
+    keeps its place in that draw if its verdict was in view, or the rows were found `by_verdict`: taking those
+    out would bias every figure. The open question takes teach traces only. An example is asked of nobody.
     """
-    allowed = [row for row in rows if judge != NO_JUDGE or row.side is Side.TEACH]
+
+    def is_allowed(row: TraceRow) -> bool:
+        said = row.answers.get(judge.name, Answers())
+        is_blind = bool(said.labels) or not (by_verdict or said.verdicts)
+        return row.side is Side.TEACH or (judge != NO_JUDGE and is_blind)
+
+    allowed = list(filter(is_allowed, rows))
     traces = [t for t in units(store, _as_stored(store, allowed), judge.reads) if not is_example(t)]
     ids = [trace.trace_id for trace in traces]
     if not ids:

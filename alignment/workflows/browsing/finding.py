@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 
 from alignment.clock import now_ms
 from alignment.errors import SamepageError
@@ -79,7 +79,9 @@ def find_traces(
         read += len(chunk)
         for trace, case in _with_text(store, chunk, wanted.traces.text, judges[0] if is_whole else None):
             is_hidden = side_of(trace) is Side.HELD_OUT and not held_out
-            if trace.trace_id in rows or (is_hidden and wanted.reads_answers) or not matches(trace):
+            # To be among an alert's traces tells of a verdict, which matters once there is a label.
+            tells = wanted.reads_answers or (wanted.ids and any(answers_on(trace, j).labels for j in judges))
+            if trace.trace_id in rows or (is_hidden and tells) or not matches(trace):
                 continue
             if len(rows) == limit:
                 return Found(list(rows.values()), has_more=True)
@@ -100,15 +102,21 @@ def _candidates(
     is_rare = wanted.verdict or wanted.app_version or choice.tags
     if is_rare and store.max_age and not choice.text:  # MLflow's filters cannot spell these for every store.
         return index.so_far(store).everything()
-    conditions = [
-        store_filter(store, choice),
+    period = [
         choice.since_ms is not None and f"attributes.timestamp_ms >= {choice.since_ms}",
         choice.until_ms is not None and f"attributes.timestamp_ms < {choice.until_ms}",
     ]
-    narrow = " AND ".join(map(str, filter(None, conditions))) or None
-    if is_rare or size == PAGE:
-        return (trace for page, _ in pages(store, narrow) for trace in page)
-    return (listing_of(trace.info) for trace in search(store, narrow, page_size=size))
+
+    def listed(*conditions: object, size: int) -> Iterator[Listing]:
+        narrow = " AND ".join(map(str, filter(None, conditions))) or None
+        if size == PAGE:
+            return (trace for page, _ in pages(store, narrow) for trace in page)
+        return (listing_of(trace.info) for trace in search(store, narrow, page_size=size))
+
+    if by_text := store_filter(store, choice):
+        # The store reads every span for this filter, and the newest traces often hold enough matches.
+        return chain(islice(listed(*period, size=PAGE), PAGE), listed(by_text, *period, size=PAGE))
+    return listed(*period, size=PAGE if is_rare else size)
 
 
 def _newest_first(traces: Iterable[Listing]) -> list[Listing]:
