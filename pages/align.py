@@ -15,9 +15,12 @@ from alignment.ui import screens
 from alignment.ui.align.history import show_alignment, show_earlier
 from alignment.ui.align.options import Options, fold_showing, offer_run, options_input
 from alignment.ui.align.prompt import EDITOR_FOLD, show_contradictions, show_editor
+from alignment.ui.align.rubric import show_parted_rubric
 from alignment.ui.align.studies import CONTEST_FOLD, CURVE_FOLD, show_contest, show_curve
+from alignment.ui.align.workbench import WORKBENCH_FOLD, follow_address, show_workbench
 from alignment.ui.cap import cap_input
 from alignment.ui.jobs import has_news, show_job
+from alignment.ui.judges.changes import offer_rubric_unmeasured
 from alignment.ui.session import current_store, judge_header
 from alignment.ui.text import plain
 from alignment.workflows.jobs import find_job
@@ -69,6 +72,7 @@ st.subheader(
 if "edit" in st.query_params:
     st.session_state[EDITOR_FOLD] = True
 job = find_job(job_key(store, judge.name))
+notice = st.container()
 with st.container(border=True):
     top = st.container()
     with st.expander("Options: optimizer, models and cap", icon=":material/settings:", key="align_options"):
@@ -79,6 +83,9 @@ with st.container(border=True):
         judging = replace(live.definition, model=options.model or live.definition.model)
         if cautions := model_cautions(store, judging):
             st.warning(plain(" ".join(cautions)), icon=":material/warning:")
+
+with notice:
+    show_parted_rubric(store, judge, cap, partial(offer_rubric_unmeasured, store, judge))
 
 if job and job.is_running and records and records[0].status == "RUNNING":
     records = records[1:]
@@ -96,6 +103,8 @@ def show_fold(key: str, icon: str, title: str, draw: Callable[..., None], *argum
 
 if found := contradictions_in(judge, evidence):
     show_fold("fold_clashes", "warning", contradictions_sentence(found), show_contradictions, judge, found)
+follow_address(judge.name)
+show_fold(WORKBENCH_FOLD, "construction", "Workbench: edit the prompt and try it", show_workbench, judge, cap)
 show_fold(EDITOR_FOLD, "edit_note", "Read and edit the guidelines", show_editor, judge, cap)
 show_fold(
     CONTEST_FOLD, "compare_arrows", "Try several optimizers and models", show_contest, judge, options, cap

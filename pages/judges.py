@@ -2,17 +2,21 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import streamlit as st
 
 from alignment.errors import SamepageError
 from alignment.judges.builtins import BUILTINS
 from alignment.judges.parameters import model_text
+from alignment.judges.usage import NO_CAP
 from alignment.stats.wording import counted
 from alignment.store import registry
 from alignment.ui import screens
+from alignment.ui.align.rubric import show_parted_rubric
 from alignment.ui.judges.changes import (
     offer_restoring,
+    offer_rubric_unmeasured,
     show_export,
     show_import,
     show_model_change,
@@ -59,7 +63,7 @@ def show_question(judge: JudgeState) -> None:
             question, text=text, guidance=guidance, scale=negatives_input(judge.scale, f"fails_{key}")
         )
         if st.button(
-            "Save", help="This changes what experts read. The judge's instructions stay as they are."
+            "Save", help="Experts read it at once. The judge is offered the same change, as a candidate."
         ):
             edit_question(store, judge, edited)
             st.toast("Saved.")
@@ -95,6 +99,7 @@ def show_judge(judge: JudgeState) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         screens.link(now.next_step.screen, now.next_step.title, primary=True, key=None, **now.next_step.query)
         st.markdown(plain(now.summary), width="stretch")
+    show_parted_rubric(store, judge, NO_CAP, partial(offer_rubric_unmeasured, store, judge))
     left, right = st.columns(2, gap="large")
     with left:
         show_question(judge)

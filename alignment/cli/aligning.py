@@ -4,20 +4,25 @@ import functools
 import shlex
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
 from alignment.cli.common import Output, with_store
+from alignment.errors import SamepageError
 from alignment.progress import Progress
 
 if TYPE_CHECKING:
     from alignment.judges.usage import Cap, Usage
     from alignment.store.connection import Store
     from alignment.workflows.teaching.alignments import Alignment
+    from alignment.workflows.teaching.teach_comparison import TeachComparison
 
 _run = click.option(
-    "--run", "run_id", metavar="RUN_ID", help="This alignment's candidate. Default: the live one."
+    "--run",
+    "run_id",
+    metavar="RUN_ID",
+    help="This alignment's candidate, or this draft. Default: the live one.",
 )
 _optimizer = click.option(
     "--optimizer",
@@ -103,6 +108,12 @@ def prompt(store: "Store", progress: Progress, judge: str, run_id: str | None) -
 @click.command()
 @click.argument("judge")
 @_run
+@click.option(
+    "--instructions", type=click.File(encoding="utf-8-sig"), metavar="FILE", help="The whole new prompt."
+)
+@click.option("--rubric", is_flag=True, help="Give it the experts' question and guidance.")
+@click.option("--cut", "cuts", type=int, multiple=True, metavar="N", help="Cut its 0-100 score at N.")
+@click.option("--teach-only", is_flag=True, help="Run it on the teach side alone, and keep it as a draft.")
 @click.option("--reword", type=(int, str), multiple=True, metavar="N TEXT", help="Reword guideline N.")
 @click.option("--drop", type=int, multiple=True, metavar="N", help="Drop guideline N.")
 @click.option("--add", multiple=True, metavar="TEXT", help="Add a guideline.")
@@ -116,16 +127,53 @@ def edit(
     run_id: str | None,
     cap: "Cap",
     dry_run: bool,
+    instructions: TextIO | None,
+    teach_only: bool,
     **changes: Any,
 ) -> Output:
-    """Edit what JUDGE has learned, and measure the new candidate. `samepage prompt` gives the numbers."""
-    from alignment.workflows.teaching.editing import Edit, edit_prompt
-    from alignment.workflows.teaching.forecasting import forecast_edit
+    """Edit JUDGE's prompt, and measure the new candidate. `samepage prompt` gives the guidelines' numbers."""
+    from alignment.workflows.teaching.editing import MAX_PROMPT_CHARS, Edit, edit_prompt
+    from alignment.workflows.teaching.forecasting import forecast_edit, forecast_try_edit
+    from alignment.workflows.teaching.parents import against_parent
+    from alignment.workflows.teaching.workbench import try_edit
 
-    wanted = Edit(dict(changes.pop("reword")), **changes)
+    try:
+        text = instructions.read(MAX_PROMPT_CHARS + 1) if instructions else None
+    except UnicodeDecodeError as error:
+        raise SamepageError("The prompt's file is not UTF-8 text. Save it as UTF-8.") from error
+    wanted = Edit(dict(changes.pop("reword")), **changes, instructions=text)
     if dry_run:
-        return forecast_output(forecast_edit(store, judge, wanted, run_id=run_id), cap)
-    return _alignment_output(edit_prompt(store, judge, wanted, run_id=run_id, cap=cap, progress=progress))
+        forecast = forecast_try_edit if teach_only else forecast_edit
+        return forecast_output(forecast(store, judge, wanted, run_id=run_id), cap)
+    if teach_only:
+        return _draft_output(try_edit(store, judge, wanted, run_id=run_id, cap=cap, progress=progress))
+    found = edit_prompt(store, judge, wanted, run_id=run_id, cap=cap, progress=progress)
+    output, parent = _alignment_output(found), against_parent(store, found)
+    if not parent:
+        return Output({**output.data, "parent": None}, output.text)
+    compared = {key: getattr(parent.comparison, key) for key in ("finding", "kappa_gain", "fixed", "broken")}
+    text = f"{parent.sentence}\n\nAgainst version {found.original_version}: {output.text}"
+    return Output({**output.data, "parent": {"run_id": parent.run_id, **compared}}, text)
+
+
+def _draft_output(found: "TeachComparison") -> Output:
+    from alignment.workflows.teaching.teach_comparison import FLATTERS
+
+    kinds = ("fixed", "broken", "still_wrong", "disputed")
+    ids = {kind: [row.trace_id for row in getattr(found, kind)] for kind in kinds}
+    data = {
+        "run_id": found.run_id,
+        **ids,
+        "errors": len(found.errors),
+        "before": found.before,
+        "after": found.after,
+        "note": FLATTERS,
+    }
+    lines = [found.sentence, found.figures_sentence]
+    lines += [f"  {kind.replace('_', ' '):11} {each}" for kind in kinds[:3] for each in ids[kind]]
+    lines += [f"The first error: {row.error}" for row in found.errors[:1]]
+    again = f"samepage edit {shlex.quote(found.definition.name)} --run {found.run_id}"
+    return Output(data, "\n".join([*lines, FLATTERS, f"To measure this draft there: {again}"]))
 
 
 @click.command("try-several")

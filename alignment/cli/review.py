@@ -32,6 +32,9 @@ def _decision(function: Callable[..., Any]) -> Callable[..., Any]:
 @_source
 @_against
 @click.option("--no-score", is_flag=True, help="Call no model: count traces without a verdict as missing.")
+@click.option(
+    "--min-kappa", type=float, metavar="K", help="Exit with 1 unless the held-out kappa is at least K."
+)
 @with_store()
 def agreement(
     store: "Store",
@@ -41,14 +44,18 @@ def agreement(
     source: str | None,
     against: str | None,
     no_score: bool,
+    min_kappa: float | None,
 ) -> Output:
     """Measure JUDGE on all labelled traces that it was not taught."""
     from alignment.stats import wording
     from alignment.workflows.review import caveats
     from alignment.workflows.review.figures import agreement as measured
+    from alignment.workflows.review.least_kappa import check_kappa
 
     if not 0 <= epsilon <= 1:
         raise SamepageError(f"Epsilon must be between 0 and 1, not {epsilon}.")
+    if min_kappa is not None and not -1 <= min_kappa <= 1:
+        raise SamepageError(f"The least kappa must be between -1 and 1, not {min_kappa}.")
     figures = measured(store, judge, source=source, against=against, score=not no_score, progress=progress)
     review = figures.review
     test, found = figures.alt_test(epsilon), figures.comparison
@@ -81,7 +88,11 @@ def agreement(
         lines += [caveats.baseline_sentence(figures), wording.raters_sentence(figures.raters)]
         lines += [caveats.tolerance_sentence(figures)] if figures.scale.negatives else []
         lines += [caveats.stand_in_sentence(figures, test)] if test else []
-    return Output(data, "\n  ".join([figures.headline, *lines, *notes]))
+    text = "\n  ".join([figures.headline, *lines, *notes])
+    if min_kappa is None:
+        return Output(data, text)
+    check = check_kappa(figures, min_kappa)
+    return Output({**data, "min_kappa": check}, f"{text}\n{check.sentence}", status=int(not check.passed))
 
 
 @click.command()

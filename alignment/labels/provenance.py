@@ -28,6 +28,7 @@ class Origin(StrEnum):
     SPOT_CHECK = "spot_check"  # Drawn at random, but from recent traffic alone.
     ALERT = "alert"
     CHAT = "chat"
+    DISPUTED = "disputed"  # A teach trace whose label the judge is sure is wrong.
     SETTLE = "settle"  # Drawn by chance, but mostly from where two judges differ.
     PICKED = "picked"  # An owner chose it on the Traces screen.
     VARIED = "varied"  # Chosen for being unlike the others, for the open question.

@@ -5,8 +5,7 @@ import streamlit as st
 from alignment.store.connection import Store
 from alignment.ui import screens
 from alignment.workflows.teaching.prompts import read_prompt
-
-LIVE = "live"  # In the Align screen's `edit` parameter, in place of a run's id.
+from alignment.workflows.teaching.starts import LIVE
 
 
 def show_held_text(store: Store, judge: str, run_id: str | None = None) -> None:

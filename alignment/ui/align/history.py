@@ -9,10 +9,12 @@ from alignment.stats.wording import answer_and_evidence, counted, moment
 from alignment.store.connection import Store
 from alignment.store.runs import Record
 from alignment.ui import screens
+from alignment.ui.align.workbench import open_workbench
 from alignment.ui.text import plain
 from alignment.workflows.teaching.adopting import adopted_as
 from alignment.workflows.teaching.alignments import load_alignment
 from alignment.workflows.teaching.paid_runs import usage_of
+from alignment.workflows.teaching.parents import against_parent
 
 SHOWN = 8
 
@@ -20,6 +22,11 @@ _FINDINGS = {
     Finding.BETTER: ":green-badge[Better]",
     Finding.WORSE: ":red-badge[Worse]",
     Finding.INCONCLUSIVE: ":orange-badge[Not yet clear]",
+}
+_AGAINST_PARENT = {
+    Finding.BETTER: ":green-badge[Better than before the edit]",
+    Finding.WORSE: ":red-badge[Worse than before the edit]",
+    Finding.INCONCLUSIVE: ":orange-badge[No clear gain from the edit]",
 }
 _UNFINISHED = {
     "FAILED": (":red-badge[Failed]", ""),
@@ -35,6 +42,9 @@ def show_alignment(store: Store, record: Record, *, is_newest: bool = False) -> 
         if record.is_finished:
             shown = {"judge": record.subject, "run": record.run_id}
             screens.link("agreement", "See agreement", primary=is_newest, key=record.run_id, **shown)
+        if record.is_finished and is_newest:
+            chosen = record.subject, record.run_id
+            st.button("Edit by hand", icon=":material/construction:", on_click=open_workbench, args=chosen)
 
 
 def show_earlier(store: Store, records: Sequence[Record]) -> None:
@@ -54,10 +64,15 @@ def _describe(store: Store, record: Record) -> str:
         return f"{badge} {about}  \n{plain(record.tags.get('error', text))}"
     alignment = load_alignment(store, record.run_id)
     badges = _FINDINGS[alignment.comparison.finding] if alignment.changed else ":gray-badge[Unchanged]"
+    lead = ""
+    if parent := against_parent(store, alignment):
+        badges = _AGAINST_PARENT[parent.comparison.finding]
+        lead = f"**{plain(parent.sentence)}**  \nAgainst version {alignment.original_version}: "
     if number := adopted_as(store, record):
         badges += f" :blue-badge[Adopted as version {number}]"
     if alignment.errors:
         badges += f" :red-badge[{counted(len(alignment.errors), 'error')}, left out]"
     answer, evidence = answer_and_evidence(alignment.headline)
     detail = f"  \n:gray[{plain(f'{alignment.summary} {alignment.seen_sentence}')}]" * alignment.changed
-    return f"{badges} {about}  \n**{plain(answer)}** {plain(evidence)}{detail}"
+    said = lead + plain(answer) if lead else f"**{plain(answer)}**"
+    return f"{badges} {about}  \n{said} {plain(evidence)}{detail}"

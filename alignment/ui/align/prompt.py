@@ -8,20 +8,19 @@ import streamlit as st
 from alignment.errors import SamepageError
 from alignment.judges.usage import Cap
 from alignment.labels.evidence import Labelled
-from alignment.labels.label import Label
-from alignment.stats.wording import counted, moment
+from alignment.stats.wording import counted
 from alignment.store.connection import Store
-from alignment.ui.align.held_text import LIVE, show_verbatim
+from alignment.ui.align.held_text import show_verbatim
 from alignment.ui.align.options import offer_run
+from alignment.ui.align.teach_rows import label_line, offer_reading
 from alignment.ui.text import plain
-from alignment.ui.trace_view.component import show_trace
 from alignment.workflows.judging.judges import JudgeState, evidence_for
-from alignment.workflows.review.openings import open_trace
-from alignment.workflows.teaching.alignments import Row, alignment_records, row_of
+from alignment.workflows.teaching.alignments import Row, row_of
 from alignment.workflows.teaching.draws import opened_draws
 from alignment.workflows.teaching.editing import MAX_GUIDELINE_CHARS, Edit, edit_prompt, why_not_editable
 from alignment.workflows.teaching.forecasting import forecast_edit
 from alignment.workflows.teaching.prompts import Prompt, read_prompt
+from alignment.workflows.teaching.starts import LIVE, start_titles
 
 EDITOR_FOLD = "fold_editor"
 _TRACES_SHOWN = 12
@@ -69,14 +68,8 @@ def show_contradictions(store: Store, judge: JudgeState, found: Sequence[Sequenc
 
 
 def _chosen_run(store: Store, judge: JudgeState) -> str | None:
-    """Among the candidates that could still be adopted. None is the live version."""
-    live = judge.require_live()
-    titles = {
-        record.run_id: f"{moment(record.time_ms)}: {record.tags['optimizer']} ({record.run_id[:6]})"
-        for record in alignment_records(store, judge.name)
-        if record.is_finished
-        and record.tags["original"] == live.definition.digest != record.tags["candidate"]
-    } | {LIVE: f"Version {live.number} (live)"}
+    """None is the live version."""
+    titles = start_titles(store, judge)
     key = f"edit_{judge.name}_{next(iter(titles))}"  # A new candidate becomes the choice.
     if linked := st.query_params.pop("edit", None):
         st.session_state[key] = linked if linked in titles else LIVE
@@ -128,22 +121,7 @@ def _trace_text_input(prompt: Prompt) -> tuple[list[int], bool]:
 
 
 def _show_rows(store: Store, judge: JudgeState, rows: Sequence[Row], key: str) -> None:
-    def line(label: Label) -> str:
-        answer = plain(judge.scale.caption(label.value))
-        return f"**{answer}**, by {plain(label.rater)}: {plain(label.rationale) or 'no reason given.'}"
-
     for row in rows:
         with st.container(horizontal=True, vertical_alignment="center"):
-            st.markdown("  \n".join(map(line, row.labels)), width="stretch")
-            if st.button("Read the trace", key=f"read_{key}_{row.trace_id}", type="tertiary"):
-                _read(store, judge, row)
-
-
-@st.dialog("A teach trace", width="large")
-def _read(store: Store, judge: JudgeState, row: Row) -> None:
-    try:
-        *earlier, case = open_trace(store, judge, row, with_verdicts=False)
-    except SamepageError as error:
-        st.error(plain(error))
-    else:
-        show_trace(case, judge.reads, key="taught_trace", earlier=earlier)
+            st.markdown("  \n".join(label_line(judge.scale, label) for label in row.labels), width="stretch")
+            offer_reading(store, judge, row, key)

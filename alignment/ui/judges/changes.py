@@ -19,6 +19,7 @@ from alignment.ui.judges.model import model_input
 from alignment.ui.text import plain
 from alignment.workflows.judging.changing import (
     change_model,
+    give_rubric,
     give_scale,
     last_model,
     on_new_model,
@@ -104,6 +105,13 @@ def show_scale_offer(store: Store, name: str) -> None:
         else:
             change = partial(give_scale, store, name, scale, question)
             _ask_first(store, live_version(store, name), f"The judge will answer {scale.allowed}.", change)
+
+
+def offer_rubric_unmeasured(store: Store, judge: JudgeState) -> None:
+    """For a judge with no held-out label, on which a candidate could be measured."""
+    if st.button("Tell the judge the same"):
+        what = "The judge will get the experts' question and guidance."
+        _ask_first(store, judge.require_live(), what, partial(give_rubric, store, judge.name))
 
 
 def offer_restoring(store: Store, live: Version, earlier: Version) -> None:

@@ -1,4 +1,4 @@
-"""Changing a judge's model or scale, and restoring a version. Each registers a version, live at once."""
+"""Changing a judge's model, scale or rubric, and restoring a version. Each registers a version, live at once."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,6 +12,7 @@ from alignment.judges.convert import scale_of, value_type_of
 from alignment.judges.definition import Definition
 from alignment.judges.models import address_of, with_model
 from alignment.judges.parameters import sampling_of, with_parameters
+from alignment.judges.rubric import with_rubric
 from alignment.labels.question import Question
 from alignment.labels.scale import Scale
 from alignment.labels.taught import Taught
@@ -115,6 +116,19 @@ def give_scale(store: Store, name: JudgeOrName, scale: Scale, question: str = ""
         asked = checked_question(replace(asked, text=question.strip() or asked.text, scale=scale))
         new = replace(old, value_type=value_type_of(scale), aggregations=old.aggregations or None)
         return register_with_past(store, new, taught_to(store, old), asked)
+
+
+def give_rubric(store: Store, name: JudgeOrName) -> Version:
+    """Register the judge with the experts' question and guidance, unmeasured."""
+    store = store.fresh()
+    with turn(store):
+        judge = find_judge(store, name)
+        old = judge.require_live().definition
+        if old.native or (old.is_embedded and old.has_learned):
+            raise SamepageError(
+                f"What '{old.name}' has learned fits only its present prompt. Label traces first."
+            )
+        return register_with_past(store, with_rubric(old, judge.question), taught_to(store, old))
 
 
 def find_version(store: Store, name: JudgeOrName, number: int) -> Version:

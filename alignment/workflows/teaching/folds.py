@@ -10,6 +10,7 @@ from alignment.judges.answer import Answer
 from alignment.judges.definition import Definition
 from alignment.judges.models import address_of, with_model
 from alignment.judges.parameters import sampling_of, with_parameters
+from alignment.judges.rubric import rubric_gaps, with_rubric
 from alignment.labels.digest import digest
 from alignment.labels.evidence import Labelled
 from alignment.labels.readiness import MIN_TEACH
@@ -110,6 +111,8 @@ def deal_folds(store: Store, judge: JudgeState) -> Folds:
     start, taught = live.definition, taught_to(store, live.definition)
     if (ancestor := start_version(store, live)) != live:
         start, taught = _like(ancestor.definition, live.definition), Taught()
+        if not rubric_gaps(live.definition, judge.question):  # The ancestor may have an earlier rubric.
+            start = with_rubric(start, judge.question)
     dealt = Folds(judge, start, [i for i in evidence_for(store, judge).teach if not taught.covers(i.trace)])
     if (count := len(dealt.items)) < LEAST_LABELS:
         unlearned = " that the judge has not learned from" * (taught != Taught())

@@ -23,9 +23,11 @@ from alignment.workflows.judging.scoring import key_of, stored_errors, stored_ve
 from alignment.workflows.teaching.aligning import Learner, Plan, plan_alignment
 from alignment.workflows.teaching.contest import TIMED_VERDICTS, plan_contest
 from alignment.workflows.teaching.curve import plan_curve
-from alignment.workflows.teaching.editing import Edit, plan_edit
+from alignment.workflows.teaching.editing import Edit, apply_edit, plan_edit
 from alignment.workflows.teaching.folds import Folds
 from alignment.workflows.teaching.paid_runs import CONTEST, CURVE
+from alignment.workflows.teaching.teach_comparison import teach_verdicts
+from alignment.workflows.teaching.workbench import teach_side
 
 _TRACES_SAMPLED = 20
 _REPEATABLE = ("guidelines", "head")  # MLflow's optimizers sample afresh, so they ask new things each time.
@@ -62,8 +64,21 @@ def forecast_edit(store: Store, name: JudgeOrName, edit: Edit, *, run_id: str | 
     plan = plan_edit(store, name_of(name), edit, run_id)
     reckoner = _Reckoner(store, plan.judge, _traces(plan.held_out))
     return reckoner.original(_traces(plan.held_out)) + reckoner.verdicts(
-        plan.lesson.definition, len(plan.held_out)
+        plan.edited.lesson.definition, len(plan.held_out)
     )
+
+
+def forecast_try_edit(store: Store, name: JudgeOrName, edit: Edit, *, run_id: str | None = None) -> Usage:
+    """Forecast `try_edit`: the teach-side verdicts that the edited judge and its parent lack."""
+    judge = find_judge(store, name)
+    edited, teach = apply_edit(store, judge, edit, run_id), teach_side(store, judge)
+    reckoner, usage = _Reckoner(store, judge, _traces(teach)), NOTHING
+    for each in {d.digest: d for d in (edited.parent, edited.lesson.definition)}.values():
+        known = teach_verdicts(store, judge, each, teach)
+        usage += reckoner.verdicts(
+            each, len({key_of(each, i.trace) for i in teach if i.trace_id not in known})
+        )
+    return usage
 
 
 def forecast_several(

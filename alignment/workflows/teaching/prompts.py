@@ -24,6 +24,7 @@ from alignment.workflows.judging.judges import JudgeOrName, JudgeState, evidence
 from alignment.workflows.judging.lineage import taught_to
 from alignment.workflows.judging.scoring import key_of
 from alignment.workflows.teaching.alignments import Alignment, Row, alignment_records, stored_alignment
+from alignment.workflows.teaching.drafts import find_draft
 
 _TRACES_IN_MEMORY = 200
 
@@ -62,17 +63,19 @@ class Prompt:
 
 
 def read_prompt(store: Store, name: JudgeOrName, run_id: str | None = None) -> Prompt:
-    """Read what a candidate, or else the live version, has learned. No model is called."""
+    """Read what a candidate or draft, or else the live version, has learned. No model is called."""
     name = name_of(name)
-    if run_id:
-        alignment = stored_alignment(store, run_id)
-        if alignment.judge != name:
-            raise SamepageError(f"Alignment {run_id} is of the judge '{alignment.judge}', not '{name}'.")
-        definition = alignment.candidate
+    if draft := find_draft(store, name, run_id):
+        definition = draft.definition
+    elif run_id:
+        definition = run_of_judge(store, name, run_id).candidate
     else:
         definition = find_judge(store, name).require_live().definition
     guidelines, examples = [each.text for each in guidelines_in(definition)], examples_in(definition)
-    sources: dict[str, tuple[str, ...]] = {}
+    drafted = draft.guidelines if draft else ()
+    sources = {
+        as_plain_text(" ".join(each.text.split())): each.trace_ids for each in drafted if each.trace_ids
+    }
     rows: dict[str, Row] = {}
     quotes = None
     # A guideline may have been kept through several alignments, and only the first knows its labels.
@@ -86,7 +89,10 @@ def read_prompt(store: Store, name: JudgeOrName, run_id: str | None = None) -> P
         if quotes is not None and sources.keys() >= {*guidelines, *examples}:
             break
     if quotes is None:
-        quotes = quotes_in(store, definition, taught_to(store, definition).trace_ids)
+        read = (
+            {item.trace_id for item in evidence_for(store, find_judge(store, name)).teach} if draft else set()
+        )
+        quotes = quotes_in(store, definition, taught_to(store, definition).trace_ids | read)
     return Prompt(
         definition,
         run_id,
@@ -95,6 +101,14 @@ def read_prompt(store: Store, name: JudgeOrName, run_id: str | None = None) -> P
         quotes,
         rows,
     )
+
+
+def run_of_judge(store: Store, name: str, run_id: str) -> Alignment:
+    """Return the stored alignment, unless it is of another judge."""
+    alignment = stored_alignment(store, run_id)
+    if alignment.judge != name:
+        raise SamepageError(f"Alignment {run_id} is of the judge '{alignment.judge}', not '{name}'.")
+    return alignment
 
 
 @lru_cache(maxsize=32)

@@ -1,0 +1,63 @@
+"""The notice that a judge and its experts no longer work to one rubric, with the candidate that mends it."""
+
+from collections.abc import Callable
+from functools import partial
+
+import streamlit as st
+
+from alignment.errors import SamepageError
+from alignment.judges.rubric import rubric_gaps
+from alignment.judges.usage import Cap
+from alignment.store.connection import Store
+from alignment.ui import screens
+from alignment.ui.align.options import offer_run
+from alignment.ui.text import plain
+from alignment.workflows.judging.judges import JudgeState, evidence_for
+from alignment.workflows.teaching.alignments import alignment_records, stored_alignment
+from alignment.workflows.teaching.editing import Edit, edit_prompt, why_not_editable
+from alignment.workflows.teaching.forecasting import forecast_edit
+
+_PLACE = "rubric_notice"
+
+
+def show_parted_rubric(
+    store: Store, judge: JudgeState, cap: Cap | SamepageError, offer_unmeasured: Callable[[], None]
+) -> None:
+    """Nothing is drawn while the live version has the experts' question and guidance."""
+    live = judge.require_live()
+    gaps = st.session_state[_PLACE] = rubric_gaps(live.definition, judge.question)
+    if not gaps:
+        return
+    with st.container(border=True):
+        st.warning(
+            f"The judge and the experts have parted: version {live.number} is not told the "
+            f"{' and '.join(gaps)} that they get now.",
+            icon=":material/call_split:",
+        )
+        if problem := why_not_editable(live.definition, guidelines=False):
+            st.markdown(plain(problem))
+        elif run_id := _waiting_candidate(store, judge):
+            screens.link("agreement", "See the candidate that is told the same", judge=judge.name, run=run_id)
+        elif evidence_for(store, judge).held_out:
+            edit = Edit(rubric=True)
+            offer_run(
+                store,
+                judge,
+                "Measure a candidate that is told the same",
+                cap,
+                partial(forecast_edit, store, judge.name, edit),
+                partial(edit_prompt, store, judge.name, edit),
+                fold=_PLACE,
+            )
+        else:
+            offer_unmeasured()
+
+
+def _waiting_candidate(store: Store, judge: JudgeState) -> str | None:
+    live = judge.require_live().definition.digest
+    for record in alignment_records(store, judge.name):
+        if record.is_finished and record.tags["original"] == live != record.tags["candidate"]:
+            candidate = stored_alignment(store, record.run_id).candidate
+            if not rubric_gaps(candidate, judge.question):
+                return record.run_id
+    return None

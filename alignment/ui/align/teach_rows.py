@@ -1,0 +1,145 @@
+"""The teach traces that a prompt fixed, broke or still gets wrong, each with the reasons of both sides."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import streamlit as st
+
+from alignment.errors import SamepageError
+from alignment.labels.label import Label
+from alignment.labels.scale import Scale
+from alignment.stats.wording import counted
+from alignment.store.connection import Store
+from alignment.ui.text import plain
+from alignment.ui.trace_view.component import show_trace
+from alignment.workflows.judging.judges import JudgeState
+from alignment.workflows.review.openings import open_trace
+from alignment.workflows.teaching.rows import Row
+from alignment.workflows.teaching.teach_comparison import FLATTERS, TeachComparison
+from alignment.workflows.teaching.workbench import Excerpt, asked_again, excerpts_of, send_back
+
+ROWS_SHOWN = 12
+_HEIGHT = 430
+_REASON_CHARS = 600
+_COLOURS = {"Broken": "red", "Fixed": "green", "Still wrong": "orange", "Wrong": "orange", "Error": "gray"}
+
+
+def show_arriving(found: TeachComparison, excerpts: Mapping[str, Excerpt]) -> None:
+    """Show the rows of a run that is still going."""
+    st.markdown(f"**So far: {found.sentence}**")
+    with st.container(height=_HEIGHT):
+        for kind, row in _listed(_by_kind(found))[:ROWS_SHOWN]:
+            st.markdown(_describe(found.scale, kind, row, excerpts.get(row.trace_id)))
+
+
+def show_comparison(store: Store, judge: JudgeState, found: TeachComparison) -> None:
+    st.markdown(f"**{found.sentence}**  \n{plain(found.figures_sentence)}")
+    st.caption(FLATTERS)
+    kinds, key = _by_kind(found), f"{found.definition.digest}_{found.parent.digest}"
+    if len(kinds) > 1:
+        titles = {kind: f"{kind} {len(rows):,}" for kind, rows in kinds.items()}
+        only = st.pills(
+            "Show only",
+            titles,
+            format_func=titles.__getitem__,
+            key=f"only_{key}",
+            label_visibility="collapsed",
+        )
+        kinds = {only: kinds[only]} if only in kinds else kinds
+    waiting = asked_again(store, judge)
+    if listed := _listed(kinds):
+        count = st.session_state.get(f"rows_{key}", ROWS_SHOWN)
+        excerpts = excerpts_of(store, tuple(row.trace_id for _, row in listed[:count]))
+        with st.container(height=_HEIGHT):
+            for kind, row in listed[:count]:
+                st.markdown(_describe(judge.scale, kind, row, excerpts.get(row.trace_id)))
+                with st.container(horizontal=True):
+                    offer_reading(store, judge, row, "bench")
+                    if row.trace_id in waiting:
+                        st.markdown(":blue-badge[With the experts again]")
+                    elif kind not in ("Fixed", "Error"):
+                        again = _sending_back(store, judge, [row])
+                        st.button(
+                            "Ask the experts again", f"again_{row.trace_id}", on_click=again, type="tertiary"
+                        )
+            if len(listed) > count:
+                more = {f"rows_{key}": count + 2 * ROWS_SHOWN}
+                st.button(f"Show more of {len(listed):,}", on_click=st.session_state.update, args=(more,))
+    if disputed := [row for row in found.disputed if row.trace_id not in waiting]:
+        st.button(
+            f"Send {counted(len(disputed), 'disputed label')} back to the experts",
+            icon=":material/forward_to_inbox:",
+            help="The judge is sure of another answer. The experts see the trace again, and not its verdict.",
+            on_click=_sending_back(store, judge, disputed),
+        )
+    if news := st.session_state.pop("sent_back", None):
+        (st.error if isinstance(news, SamepageError) else st.success)(plain(news))
+
+
+def label_line(scale: Scale, label: Label) -> str:
+    reason = plain(_short(label.rationale)) or "no reason given."
+    return f"**{plain(scale.caption(label.value))}**, by {plain(label.rater)}: {reason}"
+
+
+def offer_reading(store: Store, judge: JudgeState, row: Row, key: str) -> None:
+    if st.button(
+        "Read the trace", key=f"read_{key}_{row.trace_id}", type="tertiary", icon=":material/article:"
+    ):
+        _read(store, judge, row)
+
+
+@st.dialog("A teach trace", width="large")
+def _read(store: Store, judge: JudgeState, row: Row) -> None:
+    try:
+        *earlier, case = open_trace(store, judge, row, with_verdicts=False)
+    except SamepageError as error:
+        st.error(plain(error))
+        return
+    said = [(label.rater, label) for label in row.labels] + (
+        [("the judge", row.aligned)] if row.aligned else []
+    )
+    for who, each in said:
+        st.markdown(f"**{plain(judge.scale.caption(each.value))}**, by {plain(who)}. {plain(each.rationale)}")
+    show_trace(case, judge.reads, key="taught_trace", earlier=earlier)
+
+
+def _sending_back(store: Store, judge: JudgeState, rows: Sequence[Row]) -> Callable[[], None]:
+    def send() -> None:
+        try:
+            count = send_back(store, judge, [row.trace_id for row in rows])
+        except SamepageError as error:
+            st.session_state["sent_back"] = error
+        else:
+            st.session_state["sent_back"] = (
+                f"Sent {counted(count, 'trace')} to the front of the Label screen."
+            )
+
+    return send
+
+
+def _by_kind(found: TeachComparison) -> dict[str, list[Row]]:
+    wrong = "Wrong" if found.parent.digest == found.definition.digest else "Still wrong"
+    kinds = {"Broken": found.broken, "Fixed": found.fixed, wrong: found.still_wrong, "Error": found.errors}
+    return {kind: rows for kind, rows in kinds.items() if rows}
+
+
+def _listed(kinds: Mapping[str, list[Row]]) -> list[tuple[str, Row]]:
+    return [(kind, row) for kind, rows in kinds.items() for row in rows]
+
+
+def _describe(scale: Scale, kind: str, row: Row, excerpt: Excerpt | None) -> str:
+    lines = [f":{_COLOURS[kind]}-badge[{kind}] {plain(excerpt.request if excerpt else row.trace_id)}"]
+    lines += [f":gray[Reply: {plain(excerpt.reply)}]"] if excerpt and excerpt.reply else []
+    lines += [label_line(scale, label) for label in row.labels]
+    if row.error:
+        lines.append(plain(row.error))
+    elif verdict := row.aligned:
+        lines.append(
+            f"**{plain(scale.caption(verdict.value))}**, by the judge: {plain(_short(verdict.rationale))}"
+        )
+    return "  \n".join(lines)
+
+
+def _short(text: str) -> str:
+    """A score stands at the end of a rationale, so the middle goes."""
+    half = _REASON_CHARS // 2
+    return text if len(text) <= _REASON_CHARS else f"{text[:half]} … {text[-half:]}"

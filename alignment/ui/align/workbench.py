@@ -1,0 +1,197 @@
+"""The workbench: edit the whole prompt, run it on the teach side, and measure the draft that you choose."""
+
+import difflib
+from collections.abc import Hashable
+from functools import partial
+
+import streamlit as st
+
+from alignment.errors import SamepageError
+from alignment.judges.definition import Definition
+from alignment.judges.restating import restated
+from alignment.judges.usage import Cap
+from alignment.store.connection import Store
+from alignment.ui.align.ideas import Run, show_cut, show_rejected
+from alignment.ui.align.options import offer_run, option_name
+from alignment.ui.align.teach_rows import show_arriving, show_comparison
+from alignment.ui.jobs import show_job
+from alignment.ui.session import choice, choose
+from alignment.ui.text import plain
+from alignment.workflows.jobs import Job, find_job, start_job
+from alignment.workflows.judging.judges import JudgeState
+from alignment.workflows.teaching.drafts import DRAFT
+from alignment.workflows.teaching.editing import Edit, edit_prompt, why_not_editable
+from alignment.workflows.teaching.forecasting import forecast_edit, forecast_sentence, forecast_try_edit
+from alignment.workflows.teaching.starts import Start, find_start, start_titles
+from alignment.workflows.teaching.teach_comparison import compare_prompts
+from alignment.workflows.teaching.workbench import TeachRun
+
+WORKBENCH_FOLD = "fold_workbench"
+_PARENT = "parent"
+
+# Both belong to the process, so that a reload finds them: the run of each job, and what is typed but not run.
+_runs: dict[Hashable, TeachRun] = {}
+_typed: dict[Hashable, str] = {}
+
+
+def open_workbench(judge: str, run_id: str | None = None) -> None:
+    """Open its fold, on this candidate if one is named. It is for a button's `on_click`."""
+    st.session_state[WORKBENCH_FOLD] = True
+    choose(option_name(judge, DRAFT), run_id)
+
+
+def follow_address(judge: str) -> None:
+    """Keep the fold open over a reload, and forget the draft when it is closed. Call it before the fold."""
+    name = option_name(judge, DRAFT)
+    if not st.session_state.setdefault(WORKBENCH_FOLD, bool(choice(name))):
+        choose(name, None)
+
+
+@st.fragment  # A run then redraws only this, and its first rows need not wait for the rest of the page.
+def show_workbench(store: Store, judge: JudgeState, cap: Cap | SamepageError) -> None:
+    job_key, name = (DRAFT, store, judge.name), option_name(judge.name, DRAFT)
+    job = find_job(job_key)
+    running = job if job and job.is_running else None
+    if running:
+        st.session_state["awaited_draft"] = running
+    elif (ended := st.session_state.pop("awaited_draft", None)) and ended is job and ended.result:
+        choose(name, ended.result.run_id)
+    titles = start_titles(store, judge)
+    chosen = wanted if (wanted := choice(name)) in titles and wanted else next(iter(titles))
+    choose(name, chosen)
+    start = find_start(store, judge, chosen)
+
+    def run(edit: Edit) -> None:
+        if isinstance(cap, Cap) and not ((other := find_job(job_key)) and other.is_running):
+            teach_run = _runs[job_key] = TeachRun(store, judge.name, edit, start.run_id)
+            st.session_state["awaited_draft"] = start_job(job_key, partial(teach_run.run, cap))
+
+    left, right = st.columns(2, gap="large")
+    with left:
+        st.session_state[name] = chosen
+        st.selectbox(
+            "Draft",
+            titles,
+            format_func=titles.__getitem__,
+            key=name,
+            on_change=lambda: choose(name, st.session_state[name]),
+            disabled=bool(running),
+        )
+        if problem := why_not_editable(start.definition, guidelines=False):
+            st.markdown(plain(problem))
+            return
+        edit = _prompt_input(store, judge, start, cap, run, is_running=bool(running))
+    if running:
+        with right:
+            _follow(running, _runs[job_key])
+        return
+    with right:
+        show_job(job)
+        other = _other_input(store, judge, start, {k: v for k, v in titles.items() if k != chosen})
+        found = compare_prompts(store, judge, start.definition, other, start.errors)
+        if not found.paired:  # The other has no verdicts, but this one's own mistakes may be known.
+            if any(row.aligned for row in found.rows):
+                st.markdown("The other prompt has not run on the teach side. Choose it, and run it.")
+            found = compare_prompts(store, judge, start.definition, start.definition, start.errors)
+        if found.paired:
+            show_comparison(store, judge, found)
+        else:
+            st.markdown("Run this prompt on the teach side to see where it differs from the experts.")
+    with left:
+        offer_run(
+            store,
+            judge,
+            "Measure on the held-out side",
+            cap,
+            partial(forecast_edit, store, judge.name, edit, run_id=start.run_id),
+            partial(edit_prompt, store, judge.name, edit, run_id=start.run_id),
+            fold=WORKBENCH_FOLD,
+        )
+        _show_difference(other, start.definition)
+    show_rejected(store, judge, start, found, run)
+    show_cut(judge, start, found, run)
+
+
+def _prompt_input(
+    store: Store, judge: JudgeState, start: Start, cap: Cap | SamepageError, run: Run, *, is_running: bool
+) -> Edit:
+    key, stored = f"prompt_{start.run_id or start.definition.digest}", restated(start.definition).instructions
+    place = store, key
+    st.session_state.setdefault(key, _typed.get(place, stored))
+    text = st.text_area(
+        "Prompt",
+        key=key,
+        height=380,
+        help="Each {{ … }} stands for a part of the trace.",
+        on_change=lambda: _typed.update({place: st.session_state[key]}),
+        disabled=is_running,
+    )
+    edit = Edit(instructions=text)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.button(
+            "Run on the teach side",
+            type="primary",
+            shortcut="Ctrl+Enter",
+            on_click=lambda: run(Edit(instructions=st.session_state[key])),
+            disabled=is_running,
+        )
+        if text != stored and not is_running:
+            st.button("Undo my changes", type="tertiary", on_click=_forget, args=(place, key, stored))
+    if not is_running:
+        try:
+            if isinstance(cap, SamepageError):
+                raise cap
+            st.caption(
+                plain(forecast_sentence(forecast_try_edit(store, judge, edit, run_id=start.run_id), cap))
+            )
+        except SamepageError as error:
+            st.warning(plain(error))
+    return edit
+
+
+def _forget(place: Hashable, key: str, stored: str) -> None:
+    _typed.pop(place, None)
+    st.session_state[key] = stored
+
+
+@st.fragment(run_every=0.25)
+def _follow(job: Job, teach_run: TeachRun) -> None:
+    if not job.is_running:
+        st.rerun()
+    found = teach_run.so_far()
+    done, total = (len(found.paired) + len(found.errors), len(found.rows)) if found else (0, 0)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.progress(
+            done / total if total else 0.0,
+            f"{done:,} of {total:,} teach traces" if total else plain(job.stage),
+        )
+        st.button("Cancel", on_click=job.cancel, key=f"cancel_{job.id}")
+    if found:
+        show_arriving(found, teach_run.excerpts)
+
+
+def _other_input(store: Store, judge: JudgeState, start: Start, titles: dict[str, str]) -> Definition:
+    if not titles:
+        return start.parent
+    own = "What it came from" if start.parent.digest != start.definition.digest else "Nothing"
+    titles, name = {_PARENT: own} | titles, option_name(judge.name, "against")
+    mine, _, wanted = (choice(name) or "").partition(".")
+    mark = start.run_id or ""  # The choice lapses with the draft, so that a new one meets its parent.
+    st.session_state[name] = wanted if mine == mark and wanted in titles else _PARENT
+    chosen = st.selectbox(
+        "Compared with",
+        titles,
+        format_func=titles.__getitem__,
+        key=name,
+        on_change=lambda: choose(name, f"{mark}.{st.session_state[name]}"),
+    )
+    return start.parent if chosen == _PARENT else find_start(store, judge, chosen).definition
+
+
+def _show_difference(before: Definition, after: Definition) -> None:
+    old, new = (restated(each).instructions.splitlines() for each in (before, after))
+    lines = list(difflib.unified_diff(old, new, lineterm="", n=1))[2:]
+    if lines:
+        st.markdown("**What differs**")
+        shown = "\n".join("…" if line.startswith("@@") else line for line in lines[1:])
+        st.code(shown, language="diff", wrap_lines=True, height=300 if len(shown) > 900 else "content")
