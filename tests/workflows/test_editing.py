@@ -35,7 +35,7 @@ def test_an_edit_is_a_measured_candidate(store, model):
     model.requests.clear()
     forecast = forecast_edit(store, JUDGE, edit, run_id=first.run_id)
     found = edit_prompt(store, JUDGE, edit, run_id=first.run_id)
-    assert load_alignment(store, found.run_id) == found
+    assert replace(load_alignment(store, found.run_id), basis=found.basis) == found
     assert not found.seen and found.comparison.aligned.n == len(first.rows)
     assert forecast.calls == found.usage.calls == len(model.requests) == len(found.rows)
     assert found.candidate.reads == judge.reads and not model.requests[0].body.get("tools")

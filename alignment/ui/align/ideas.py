@@ -62,9 +62,7 @@ def show_cut(judge: JudgeState, start: Start, found: TeachComparison, run: Run) 
             cut = st.slider("Cut", allowed[0], allowed[-1], key=key, persist_state="session")
         passes, fails = errors.rates(cut)
         st.markdown(f"False passes: **{share(passes)}**  \nFalse fails: **{share(fails)}**")
-        st.caption(
-            "From its scores on the teach side, which flatter. A moved cut is a new prompt, so it is scored again."
-        )
+        st.caption("From teach-side scores, which flatter. A moved cut is a new prompt, and is scored again.")
         st.button("Try this cut", on_click=run, args=(Edit(cuts=errors.moved(cut)),), disabled=cut == now)
     with left:
         alt = "False passes against false fails, for each cut"

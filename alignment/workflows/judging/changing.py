@@ -1,4 +1,4 @@
-"""Changing a judge's model, scale or rubric, and restoring a version. Each registers a version, live at once."""
+"""Changing a judge's model, scale or rubric, and restoring a version. Each goes live at once."""
 
 from collections.abc import Mapping
 from contextlib import suppress

@@ -97,7 +97,8 @@ class TeachComparison:
         failed = f" {len(self.errors):,} more had an error, which is no fail." * bool(self.errors)
         if self.parent.digest == self.definition.digest:
             return f"Wrong on {wrong:,} of {traces}.{failed}"
-        return f"Fixed {len(self.fixed):,} and broke {len(self.broken):,}; {wrong:,} still wrong, of {traces}.{failed}"
+        changed = f"Fixed {len(self.fixed):,} and broke {len(self.broken):,}"
+        return f"{changed}; {wrong:,} still wrong, of {traces}.{failed}"
 
     @property
     def figures_sentence(self) -> str:

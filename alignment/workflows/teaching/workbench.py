@@ -51,7 +51,7 @@ def try_edit(
     cap: Cap = NO_CAP,
     progress: Progress = silent,
 ) -> TeachComparison:
-    """Edit a draft, a candidate or the live version, compare the two on the teach side, and keep the draft."""
+    """Edit a draft, a candidate or the live version, compare the two on the teach side, and keep it."""
     return TeachRun(store, name, edit, run_id).run(cap, progress)
 
 
