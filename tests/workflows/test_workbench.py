@@ -1,11 +1,11 @@
 from dataclasses import replace
 
 import pytest
-from alignment.optimizers.cuts import cuts_of
 
 from alignment.errors import SamepageError
 from alignment.judges.rubric import rubric_gaps
 from alignment.labels.provenance import Origin
+from alignment.optimizers.cuts import cuts_of
 from alignment.workflows.desk.lists import open_lists, still_waiting
 from alignment.workflows.judging.judges import edit_question, evidence_for, find_judge
 from alignment.workflows.teaching.adopting import adopt
