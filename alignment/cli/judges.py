@@ -10,6 +10,7 @@ import click
 
 from alignment.cli.common import Output, plain_errors, with_store
 from alignment.judges.definition import EMBEDDED_MODEL
+from alignment.labels.case import EACH
 from alignment.progress import Progress
 
 if TYPE_CHECKING:
@@ -131,10 +132,10 @@ def versions(store: "Store", progress: Progress, name: str) -> Output:
 @click.option("--question", required=True, help="In plain words; raters are asked the same.")
 @click.option(
     "--reads",
-    default="request,reply",
-    show_default=True,
-    help="Also: passages, expectations, tools, trace, conversation.",
+    help="Default: request,reply; with --each, request. "
+    "Also: passages, expectations, tools, trace, conversation.",
 )
+@click.option("--each", type=click.Choice(list(EACH)), help="Ask it of each tool call or retrieved passage.")
 @_scale_options
 @click.option("--model", default=EMBEDDED_MODEL, show_default=True, help=_MODEL_HELP)
 @_address_option
@@ -146,7 +147,7 @@ def create(
     progress: Progress,
     name: str,
     question: str,
-    reads: str,
+    reads: str | None,
     categories: str | None,
     grades: str | None,
     negative: str | None,
@@ -157,7 +158,9 @@ def create(
     from alignment.workflows.judging.judges import create_judge, draft_judge
 
     scale = _scale(categories, grades, negative)
-    draft = draft_judge(name, question, reads=split_list(reads), scale=scale, **options)
+    draft = draft_judge(
+        name, question, reads=None if reads is None else split_list(reads), scale=scale, **options
+    )
     return _registered(store, create_judge(store, draft).require_live(), "Created")
 
 
@@ -182,6 +185,7 @@ def builtins(as_json: bool) -> None:
 @_parameter_option
 @click.option("--name", default="", help="Default: MLflow's name for it, such as relevance_to_query.")
 @click.option("--guideline", "guidelines", multiple=True, help="For those that take guidelines; repeatable.")
+@click.option("--each", type=click.Choice(["passage"]), help="For RetrievalRelevance: label each passage.")
 @with_store(create=True)
 def add(store: "Store", progress: Progress, builtin: str, model: str, **options: Any) -> Output:
     """Register one of MLflow's built-in judges. `samepage judges builtins` lists them."""

@@ -31,6 +31,9 @@ _app_option = click.option(
 @click.argument("value")
 @click.option("--rater", metavar="NAME", required=True, help="It replaces this rater's earlier label.")
 @click.option("--rationale", default="", help="The reason for the answer.")
+@click.option(
+    "--step", metavar="SPAN_ID", help="For a judge of steps. SPAN_ID/3 is a search's third passage."
+)
 @click.option("--adjudicate", is_flag=True, help="Settle the trace's answer. The raters' own labels stay.")
 @with_store()
 def label(
@@ -41,14 +44,15 @@ def label(
     value: str,
     rater: str,
     rationale: str,
+    step: str | None,
     adjudicate: bool,
 ) -> Output:
-    """Save VALUE as a rater's answer to JUDGE's question about one trace."""
+    """Save VALUE as a rater's answer to JUDGE's question about one trace, or one of its steps."""
     from alignment.workflows.desk import labeling
     from alignment.workflows.judging.judges import find_judge
 
     save = labeling.adjudicate if adjudicate else labeling.save_label
-    note = save(store, find_judge(store, judge), trace_id, rater, value, rationale)
+    note = save(store, find_judge(store, judge), trace_id, rater, value, rationale, step=step)
     return Output(
         {"label_id": note.id, "value": note.value, "replaces": note.overrides},
         f"Saved {note.value!r} from {note.source_id}{', replacing their last' * bool(note.overrides)}.",

@@ -12,6 +12,7 @@ _CONVERSATION = frozenset({Part.CONVERSATION})
 _NEEDS = {
     Part.CONVERSATION: "a conversation (traces that share a session id)",
     Part.PASSAGES: "retrieval (a RETRIEVER span)",
+    Part.EACH_PASSAGE: "retrieval (a RETRIEVER span)",
     Part.TOOLS: "tools (TOOL spans, or tools offered to a model)",
     Part.REFERENCE: "ground truth (the expectation expected_response or expected_facts)",
     Part.RULES: "guidelines on each trace (the expectation guidelines)",
@@ -150,3 +151,17 @@ BUILTINS = {
         "Other words are fine.",
     ),
 }
+
+# RetrievalRelevance answers for each passage. Registered with this question as its description, it is
+# labelled and measured passage by passage too.
+PASSAGE_RELEVANCE = Builtin(
+    "retrieval_relevance",
+    "Does this passage bear on the request?",
+    frozenset({Part.REQUEST, Part.EACH_PASSAGE}),
+    "A passage that helps with part of the request counts.",
+)
+
+
+def builtin_of(class_name: str, description: str | None) -> Builtin:
+    is_by_passage = class_name == "RetrievalRelevance" and description == PASSAGE_RELEVANCE.question
+    return PASSAGE_RELEVANCE if is_by_passage else BUILTINS[class_name]

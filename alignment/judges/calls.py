@@ -7,15 +7,24 @@ from typing import TYPE_CHECKING, Any
 from alignment.errors import SamepageError
 from alignment.judges.answer import Answer, Reading
 from alignment.judges.convert import to_judge
-from alignment.judges.definition import EXPECTED_CALLS_LINE, PASSAGES_LINE, TOOLS_LINE, Definition
+from alignment.judges.definition import (
+    EACH_PASSAGE_LINE,
+    EACH_TOOL_LINE,
+    EXPECTED_CALLS_LINE,
+    PASSAGES_LINE,
+    TOOLS_LINE,
+    Definition,
+)
 from alignment.judges.images import attached
 from alignment.judges.models import require_model
-from alignment.labels.case import Case, Part
+from alignment.labels.case import Case, Part, Passage
 
 if TYPE_CHECKING:
     from mlflow.entities import Feedback
 
 _IN_REQUEST = {
+    EACH_TOOL_LINE: "The tool call to judge: under `tool_call` in {{ inputs }}. Other calls are only context",
+    EACH_PASSAGE_LINE: "The passage to judge: under `passage` in {{ inputs }}",
     PASSAGES_LINE: "Retrieved passages: under `retrieved_passages` in {{ inputs }}",
     TOOLS_LINE: "Tool calls: under `tool_calls` in {{ inputs }}, beside `tools_offered`",
     EXPECTED_CALLS_LINE: "Expected tool calls, if any: under `expected_tool_calls` in {{ inputs }}",
@@ -67,11 +76,17 @@ def _for_template(definition: Definition, reading: Reading) -> dict[str, Any]:
         return {"session": list(reading.session), "expectations": expectations or None}
     added: dict[str, Any] = {}
     if Part.PASSAGES in reads:
-        added["retrieved_passages"] = [
-            {"source": p.source, "text": p.text} if p.source else p.text for p in case.passages or ()
-        ]
+        added["retrieved_passages"] = list(map(_passage, case.passages or ()))
     if Part.TOOLS in reads:
         added |= {"tools_offered": case.tools_offered, "tool_calls": _tool_calls(case)}
+    if Part.EACH_TOOL in reads and case.tool_at is not None:
+        *earlier, call = _tool_calls(case)[: case.tool_at + 1]
+        context = {"tools_offered": case.tools_offered, "earlier_tool_calls": earlier}
+        if Part.TOOLS not in reads:
+            added |= {name: value for name, value in context.items() if value}
+        added["tool_call"] = call
+    if Part.EACH_PASSAGE in reads and case.passage:
+        added["passage"] = _passage(case.passage)
     if EXPECTED_CALLS_LINE in definition.instructions:
         added["expected_tool_calls"] = expectations.get("expected_tool_calls")
     request = {"request": case.inputs} if Part.REQUEST in reads else {}
@@ -81,6 +96,10 @@ def _for_template(definition: Definition, reading: Reading) -> dict[str, Any]:
         "expectations": expectations or None,
         "trace": reading.trace if Part.TRACE in reads else None,
     }
+
+
+def _passage(passage: Passage) -> object:
+    return {"source": passage.source, "text": passage.text} if passage.source else passage.text
 
 
 def _tool_calls(case: Case) -> list[dict[str, Any]]:
@@ -98,7 +117,7 @@ def _for_builtin(definition: Definition, reading: Reading) -> dict[str, Any]:
         "inputs": case.inputs,
         "outputs": case.outputs,
         "expectations": expectations or None,
-        "trace": reading.trace if reads & {Part.PASSAGES, Part.TOOLS} else None,
+        "trace": reading.trace if reads & {Part.PASSAGES, Part.EACH_PASSAGE, Part.TOOLS} else None,
     }
 
 

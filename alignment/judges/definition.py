@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, get_args
 
-from alignment.judges.builtins import BUILTINS
-from alignment.labels.case import Part
+from alignment.judges.builtins import builtin_of
+from alignment.labels.case import Part, step_part
 from alignment.labels.digest import digest
 
 EMBEDDED_MODEL = "local:/google/flan-t5-base"
@@ -17,6 +17,9 @@ EMBEDDED_MODEL = "local:/google/flan-t5-base"
 PASSAGES_LINE = "Retrieved passages: the outputs of the RETRIEVER spans in {{ trace }}"
 TOOLS_LINE = "Tool calls: the TOOL spans in {{ trace }}, where the model's spans list the tools offered"
 EXPECTED_CALLS_LINE = "Expected tool calls, if any: `expected_tool_calls` in the info of {{ trace }}"
+# Plain MLflow cannot ask about one step. Samepage swaps these lines too, and asks once for each step.
+EACH_TOOL_LINE = "The tool call to judge: each TOOL span of {{ trace }}, one at a time"
+EACH_PASSAGE_LINE = "The passage to judge: each output of a RETRIEVER span in {{ trace }}, one at a time"
 # A conversation leaves tool calls out, and MLflow allows only this variable beside it.
 TURN_TOOLS_LINE = "Tool calls, in one list for each turn: under `tool_calls` in {{ expectations }}"
 
@@ -40,6 +43,8 @@ _LINES = {
     Part.REQUEST: "Request: {{ inputs }}",
     Part.PASSAGES: PASSAGES_LINE,
     Part.TOOLS: TOOLS_LINE,
+    Part.EACH_TOOL: EACH_TOOL_LINE,
+    Part.EACH_PASSAGE: EACH_PASSAGE_LINE,
     Part.EXPECTATIONS: "Expectations: {{ expectations }}",
     Part.REFERENCE: "The reference answer is `expected_response` there, or else `expected_facts`.",
     Part.RULES: "The guidelines are under `guidelines` there.",
@@ -47,6 +52,8 @@ _LINES = {
 }
 _PART_OF_LINE = {
     **{_LINES[part]: part for part in (Part.PASSAGES, Part.TOOLS, Part.REFERENCE, Part.RULES)},
+    EACH_TOOL_LINE: Part.EACH_TOOL,
+    EACH_PASSAGE_LINE: Part.EACH_PASSAGE,
     EXPECTED_CALLS_LINE: Part.EXPECTATIONS,
     TURN_TOOLS_LINE: Part.TOOLS,
 }
@@ -79,7 +86,9 @@ class Definition:
         native = self.native and {
             key: value for key, value in self.native.items() if key.endswith("_data") and value
         }
-        kind = self.builtin or native
+        kind: object = self.builtin or native
+        if self.builtin and (step := step_part(self.reads)):
+            kind = (kind, step)
         return digest(
             self.name, self.instructions, self.model, value_type, self.inference_params, self.options, kind
         )
@@ -87,7 +96,7 @@ class Definition:
     @cached_property
     def reads(self) -> frozenset[Part]:
         if self.builtin:
-            return BUILTINS[self.builtin].reads
+            return builtin_of(self.builtin, self.description).reads
         parts, rest = set(), self.instructions.partition(LEARNED_HEADING)[0]
         for line, part in _PART_OF_LINE.items():
             if line in rest:

@@ -14,7 +14,7 @@ from mlflow.tracing.constant import SpanAttributeKey
 
 from alignment.errors import SamepageError
 from alignment.judges.answer import Reading
-from alignment.labels.case import Case, Part
+from alignment.labels.case import Case, Part, Passage
 from alignment.labels.reader import (
     IMAGE_TYPES,
     Attachment,
@@ -77,7 +77,9 @@ def render(reading: Reading, reads: Collection[Part]) -> tuple[Reading, list[tup
             if rendered_parts(reading.case) & {*reads}:
                 trace = _copy(trace, case.inputs, case.outputs, marks)
             if Part.PASSAGES in reads and Part.TRACE not in reads:
-                trace = _with_passages(trace, reading.case, marks)
+                trace = _with_passages(trace, searches_in(reading.case.steps), marks)
+        if trace and Part.EACH_PASSAGE in reads and case.passage:
+            trace = _with_passages(_copy(trace, case.inputs, case.outputs, marks), [[case.passage]], marks)
         reading = replace(reading, case=case, trace=trace)
     return reading, [(caption, url) for url, caption in marks.images.items()]
 
@@ -88,11 +90,14 @@ def _marked_case(case: Case, reads: Collection[Part], marks: _Marks) -> Case:
 
     inputs, outputs = mark(Part.REQUEST, case.inputs), mark(Part.REPLY, case.outputs)
     passages = case.passages and tuple(
-        replace(p, text=_as_text(mark(Part.PASSAGES, p.text))) for p in case.passages
+        replace(p, text=_as_text(mark(Part.EACH_PASSAGE if at == case.passage_at else Part.PASSAGES, p.text)))
+        for at, p in enumerate(case.passages)
     )
+    so_far = -1 if case.tool_at is None else case.tool_at
     calls = tuple(
-        replace(call, arguments=mark(Part.TOOLS, call.arguments), result=mark(Part.TOOLS, call.result))
-        for call in case.tool_calls
+        replace(call, arguments=mark(part, call.arguments), result=mark(part, call.result))
+        for at, call in enumerate(case.tool_calls)
+        for part in [Part.EACH_TOOL if at <= so_far else Part.TOOLS]
     )
     mark(Part.TRACE, [(step.inputs, step.outputs) for step in case.steps])
     expectations = {name: mark(Part.EXPECTATIONS, value) for name, value in case.expectations.items()}
@@ -141,12 +146,12 @@ def _copy(trace: Trace, inputs: Any, outputs: Any, marks: _Marks) -> Trace:
     return Trace(replace(trace.info, request_preview=None, response_preview=None), TraceData(spans))
 
 
-def _with_passages(trace: Trace, case: Case, marks: _Marks) -> Trace:
+def _with_passages(trace: Trace, searches: Sequence[list[Passage] | None], marks: _Marks) -> Trace:
     """MLflow's built-ins read passages only from a retriever span whose outputs are a list of documents."""
     from mlflow.genai.utils.trace_utils import extract_retrieval_context_from_trace
 
     found = extract_retrieval_context_from_trace(trace).values()
-    texts = [marks.named(passage.text) for passage in case.passages or ()]
+    texts = [marks.named(passage.text) for search in searches for passage in search or ()]
     root = next((span for span in trace.data.spans if span.parent_id is None), None)
     is_read = found and sorted(map(str, texts)) == sorted(
         str(each["content"]) for search in found for each in search
@@ -154,7 +159,7 @@ def _with_passages(trace: Trace, case: Case, marks: _Marks) -> Trace:
     if is_read or root is None:
         return trace
     spans = [_changed(root, root.attributes | {SpanAttributeKey.SPAN_TYPE: SpanType.CHAIN})]
-    for place, passages in enumerate(search for search in searches_in(case.steps) if search is not None):
+    for place, passages in enumerate(search for search in searches if search is not None):
         documents = [
             {"page_content": marks.named(p.text), "metadata": {"doc_uri": p.source}} for p in passages
         ]

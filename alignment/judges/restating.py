@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from alignment.judges.builtins import BUILTINS
+from alignment.judges.builtins import builtin_of
 from alignment.judges.definition import TURN_TOOLS_LINE, Definition, as_plain_text, instructions_for
 from alignment.labels.case import Part
 from alignment.labels.scale import Kind
@@ -17,7 +17,7 @@ def restated(definition: Definition) -> Definition:
     """With the same name, model, answers and `reads`. Any other judge comes back as it is."""
     if not definition.builtin:
         return definition
-    builtin, options = BUILTINS[definition.builtin], definition.options
+    builtin, options = builtin_of(definition.builtin, definition.description), definition.options
     if builtin.criteria is None:
         instructions = definition.instructions + (
             f"\n{TURN_TOOLS_LINE}" if Part.TOOLS in builtin.reads else ""

@@ -6,7 +6,7 @@ from typing import Literal, get_args, get_origin
 from alignment.judges.convert import own_aggregations
 from alignment.judges.definition import Definition
 from alignment.judges.models import address_of
-from alignment.labels.case import Part
+from alignment.labels.case import Part, step_part
 
 _EXPECTED = """\
 expectations = {{e.name: e.value for e in {first}.search_assessments(type="expectation")}}"""
@@ -24,6 +24,16 @@ expectations["tool_calls"] = [
     [{"name": s.name, "arguments": s.inputs, "result": s.outputs} for s in turn.search_spans("TOOL")]
     for turn in session
 ]"""
+_OF_STEPS = """\
+# Plain MLflow would ask once about the whole trace. This scorer gives feedback on each step.
+# Register the file first, with `samepage judges import`.
+import mlflow
+
+import alignment
+
+judge = alignment.scorer(alignment.connect(), {name!r})
+feedback = judge(trace=mlflow.get_trace(TRACE_ID))
+"""
 _NO_LABELS = """\
 # The judge's tools could otherwise look up people's labels.
 trace.info.assessments = trace.search_assessments(type="expectation")"""
@@ -33,6 +43,8 @@ def snippet_for(definition: Definition, file_name: str, caution: str | None = No
     """Write the code, under any `caution`. It leaves TRACE_ID, or SESSION_ID and EXPERIMENT_ID, to be set."""
     if definition.is_embedded:
         return "# The embedded model runs only in Samepage. Use `samepage judges import` on the file.\n"
+    if step_part(definition.reads) and not definition.builtin:
+        return _OF_STEPS.format(name=definition.name)
     maker, typed = definition.builtin or "make_judge", ""
     imports = ["import mlflow", "import yaml"]
     imports.append(f"from mlflow.genai.{'scorers' if definition.builtin else 'judges'} import {maker}")

@@ -1,7 +1,7 @@
 """The content of one trace, as judges and raters read it."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -20,9 +20,20 @@ class Part(StrEnum):
     TRACE = "trace"  # Every step, through MLflow's tools.
     CONVERSATION = "conversation"
     TOOLS = "tools"
+    # With one of these, the question is asked of each such step in turn, and not of the trace.
+    EACH_TOOL = "tool call"
+    EACH_PASSAGE = "passage"
     # Particular expectations. They come with EXPECTATIONS, and narrow the traces that can be judged.
     REFERENCE = "reference answer"
     RULES = "guidelines"
+
+
+EACH = {"tool": Part.EACH_TOOL, "passage": Part.EACH_PASSAGE}
+
+
+def step_part(reads: Collection[Part]) -> Part | None:
+    """Return the kind of step of which a judge is asked, or None for a judge of traces or conversations."""
+    return next((part for part in EACH.values() if part in reads), None)
 
 
 @dataclass(frozen=True)
@@ -64,6 +75,7 @@ class Step:
     details: Mapping[str, Any] = field(default_factory=dict)
     streamed: bool = False  # Its outputs are what a generator yielded.
     start_ns: int = field(default=0, compare=False)
+    span_id: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -75,6 +87,8 @@ class Case:
     `passages` is None where no search's result is known, and empty where the searches found nothing.
     `steps` has each step before its parts. `error` is set where the request as a whole failed.
     `download` gives the bytes of one of MLflow's attachments.
+    The case of one step is its trace's, with its place in `tool_calls` or `passages` as `tool_at` or
+    `passage_at`.
     """
 
     trace_id: str
@@ -88,6 +102,16 @@ class Case:
     stored: tuple[Any, Any] | None = field(default=None, compare=False, repr=False)
     is_downloaded: bool = field(default=True, compare=False)
     download: Callable[[str, str], bytes] | None = field(default=None, compare=False, repr=False)
+    tool_at: int | None = None
+    passage_at: int | None = None
+
+    @property
+    def tool_call(self) -> ToolCall | None:
+        return None if self.tool_at is None else self.tool_calls[self.tool_at]
+
+    @property
+    def passage(self) -> Passage | None:
+        return None if self.passage_at is None or not self.passages else self.passages[self.passage_at]
 
     @property
     def tools_offered(self) -> list[Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from alignment.labels.step_ids import id_in_copy
 from alignment.labels.taught import Taught
 
 
@@ -21,7 +22,7 @@ class CopiedVersion:
         """Return the same, about the traces' ids in the copy."""
 
         def moved(old: frozenset[str]) -> frozenset[str]:
-            return frozenset(trace_ids.get(each, each) for each in old)
+            return frozenset(id_in_copy(each, trace_ids) for each in old)
 
         taught = replace(self.taught, trace_ids=moved(self.taught.trace_ids))
         return replace(self, taught=taught, lapsed=moved(self.lapsed))

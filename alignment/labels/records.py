@@ -6,6 +6,7 @@ from typing import Any
 
 from alignment.labels.case import Part
 from alignment.labels.provenance import SECONDS, SUGGESTED
+from alignment.labels.step_ids import step_id
 
 HUMAN = "HUMAN"
 LLM_JUDGE = "LLM_JUDGE"
@@ -90,6 +91,7 @@ class Content:
     `rendered` are the parts that a judge is given in another form than MLflow would give them, such as an
     image for its address. `converted` are those whose text is read from a provider's own format.
     `group` stands in for `inputs` in choosing the side, where the root span holds another value or none.
+    `tool_spans` has the span of each tool call, and `searches` each search's with its number of passages.
     """
 
     inputs: str | None
@@ -101,11 +103,16 @@ class Content:
     converted: frozenset[Part] = frozenset()
     group: str | None = None
     is_downloaded: bool = True
+    tool_spans: tuple[str, ...] = ()
+    searches: tuple[tuple[str, int], ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TraceRecord(Listing):
-    """A trace, or a conversation under its first turn's id. Only a conversation has `turns`."""
+    """A trace, a step under its own id, or a conversation under its first turn's.
+
+    Only a conversation has `turns`. A step has the `content` and the `step_notes` of its trace.
+    """
 
     content: Content
     turns: "tuple[TraceRecord, ...]" = ()
@@ -122,6 +129,8 @@ class TraceRecord(Listing):
         if not self.content.is_downloaded:
             return [part for part in Part if part in reads]
         expected = self.expectations if Part.EXPECTATIONS in reads else {}
+        step = step_id(self.trace_id)
+        found = dict(self.content.searches).get(step.span_id, 0) if step else 0
         present = {
             Part.REQUEST: self.content.inputs,
             Part.REPLY: self.content.outputs,
@@ -132,5 +141,7 @@ class TraceRecord(Listing):
             Part.REFERENCE: expected.get("expected_response") or expected.get("expected_facts"),
             Part.RULES: expected.get("guidelines"),
             Part.CONVERSATION: self.conversation,
+            Part.EACH_TOOL: step and not step.passage and step.span_id in self.content.tool_spans,
+            Part.EACH_PASSAGE: step and step.passage and step.passage <= found,
         }
-        return [part for part, found in present.items() if part in reads and not found]
+        return [part for part, is_there in present.items() if part in reads and not is_there]

@@ -5,6 +5,9 @@ from functools import lru_cache
 
 from alignment.labels.digest import digest
 from alignment.labels.records import GROUP_TAG, TraceRecord
+from alignment.labels.step_ids import trace_id_of
+
+_TRACE_DIGITS = 9  # Of a step's place in the order, these are its trace's.
 
 
 class Side(StrEnum):
@@ -19,7 +22,7 @@ def group_of(trace: TraceRecord) -> str:
     if trace.conversation:
         return conversation_group(trace.conversation)
     content = trace.content
-    return f"inputs:{content.group or content.inputs or content.outputs or trace.trace_id}"
+    return f"inputs:{content.group or content.inputs or content.outputs or trace_id_of(trace.trace_id)}"
 
 
 def conversation_group(conversation: str) -> str:
@@ -37,5 +40,6 @@ def side_of(trace: TraceRecord) -> Side:
 
 @lru_cache(maxsize=2**16)
 def place_in_order(trace_id: str) -> str:
-    """Sort key of the fixed random order in which held-out traces are offered."""
-    return digest("order", trace_id)
+    """Sort key of the fixed random order in which held-out traces are offered. A trace's steps adjoin."""
+    own, of_trace = digest("order", trace_id), trace_id_of(trace_id)
+    return own if of_trace == trace_id else digest("order", of_trace)[:_TRACE_DIGITS] + own[_TRACE_DIGITS:]

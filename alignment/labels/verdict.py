@@ -9,6 +9,7 @@ from alignment.labels.case import Part
 from alignment.labels.reader import attachments_in
 from alignment.labels.records import LLM_JUDGE, Content, Listing, Note
 from alignment.labels.scale import Scale, Value
+from alignment.labels.step_ids import trace_id_of
 
 # Keys of a verdict's metadata.
 JUDGE_DIGEST = "samepage.judge"
@@ -47,6 +48,8 @@ def what_was_read(
         Part.EXPECTATIONS: expectations,
         Part.TRACE: trace_id,
         Part.TOOLS: trace_id,
+        Part.EACH_TOOL: trace_id,
+        Part.EACH_PASSAGE: (content.passages, trace_id.removeprefix(trace_id_of(trace_id))),
         Part.CONVERSATION: (trace_id, content.inputs, content.outputs),
     }
     read: dict[str, Any] = {part: parts[part] for part in reads if part in parts}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from alignment.judges.answer import Reading
 from alignment.judges.definition import Definition, as_plain_text
-from alignment.labels.case import Case, Part
+from alignment.labels.case import Case, Part, ToolCall
 from alignment.labels.reader import exchange_of, items_text, marked, plain_text, reply_text, unrepeated
 from alignment.optimizers.lesson import Example, Shown
 
@@ -36,7 +36,12 @@ def parts_of(reading: Reading, reads: frozenset[Part]) -> dict[str, str]:
         "Request": Part.REQUEST in reads and plain_text(case.inputs),
         "Passages": Part.PASSAGES in reads
         and " / ".join(plain_text(passage.text) for passage in case.passages or ()),
-        "Tool calls": Part.TOOLS in reads and (_tool_calls(turns) or "none"),
+        "Tool calls": Part.TOOLS in reads and (_calls(c for t in turns for c in t.tool_calls) or "none"),
+        "Earlier tool calls": Part.EACH_TOOL in reads
+        and Part.TOOLS not in reads
+        and _calls(case.tool_calls[: case.tool_at or 0]),
+        "The tool call to judge": Part.EACH_TOOL in reads and case.tool_call and _calls([case.tool_call]),
+        "The passage to judge": Part.EACH_PASSAGE in reads and case.passage and plain_text(case.passage.text),
         "Expectations": Part.EXPECTATIONS in reads and case.expectations and plain_text(case.expectations),
         "Reply": Part.REPLY in reads and reply_text(case.outputs),
     }
@@ -78,10 +83,9 @@ def _conversation(turns: Iterable[Case]) -> str:
     )
 
 
-def _tool_calls(turns: Iterable[Case]) -> str:
+def _calls(calls: Iterable[ToolCall]) -> str:
     return "; ".join(
         f"{call.name}({json.dumps(marked(call.arguments), ensure_ascii=False, default=str)}) → "
         + (f"failed: {call.error}" if call.error else plain_text(call.result))
-        for turn in turns
-        for call in turn.tool_calls
+        for call in calls
     )

@@ -1,15 +1,17 @@
 """From MLflow's traces to what judges and raters read."""
 
 from collections import defaultdict
+from copy import copy
 from dataclasses import replace
 
 from mlflow.entities import Span, SpanStatusCode, SpanType, Trace, TraceState
 from mlflow.tracing.constant import SpanAttributeKey
 
 from alignment.labels.case import Case, Step
-from alignment.labels.reader import case_from
+from alignment.labels.reader import case_from, case_of_step, passage_counts
+from alignment.labels.step_ids import StepId, step_id
 from alignment.store.attachments import downloader
-from alignment.store.listings import listing_of
+from alignment.store.listings import ONLY_PASSAGE_KEY, listing_of
 
 _DETAIL_NAMES = {
     SpanAttributeKey.CHAT_TOOLS: "tools offered",
@@ -24,12 +26,23 @@ def case_of(trace: Trace) -> Case:
     tree = _tree(sorted(trace.data.spans, key=lambda span: span.start_time_ns))
     root_at = next((place for place, (span, _) in enumerate(tree) if span.parent_id is None), None)
     root = None if root_at is None else tree[root_at][0].span_id
-    return replace(
+    case = replace(
         case_from(trace.info.trace_id, [_step(span, depth) for span, depth in tree], root_at),
         expectations=listing_of(trace.info, root).expectations if trace.info.assessments else {},
         is_downloaded=bool(tree) or trace.info.state == TraceState.IN_PROGRESS,
         download=downloader(trace.info),
     )
+    return case_of_step(case, step) if (step := step_id(case.trace_id)) else case
+
+
+def as_step(trace: Trace, step: StepId) -> Trace:
+    """The trace under the id of one of its steps, from which `case_of` and `listing_of` read that step."""
+    metadata = dict(trace.info.trace_metadata)
+    if step.passage == 1 and (step.span_id, 1) in passage_counts(case_of(trace).steps):
+        metadata[ONLY_PASSAGE_KEY] = "true"
+    info = copy(trace.info)  # Unlike `replace`, it keeps what was noted on the info.
+    info.trace_id, info.trace_metadata = str(step), metadata
+    return Trace(info, trace.data)
 
 
 def _tree(spans: list[Span]) -> list[tuple[Span, int]]:
@@ -79,4 +92,5 @@ def _step(span: Span, depth: int) -> Step:
         details,
         streamed,
         span.start_time_ns,
+        span.span_id,
     )

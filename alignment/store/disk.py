@@ -16,7 +16,7 @@ from alignment.labels.digest import digest
 from alignment.labels.records import Content, Listing
 from alignment.store.connection import Store, data_folder, shown_uri
 
-_LAYOUT = 2  # Raise it when a table, or the way that a `Content` is worked out, changes.
+_LAYOUT = 3  # Raise it when a table, or the way that a `Content` is worked out, changes.
 _TABLES = """
 CREATE TABLE IF NOT EXISTS contents (trace_id PRIMARY KEY, time_ms, content) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS sweep (id PRIMARY KEY, findings);

@@ -11,11 +11,14 @@ from dataclasses import dataclass, field, fields
 from functools import partial
 from itertools import islice
 
-from alignment.labels.case import Case
+from alignment.labels.case import Case, step_part
 from alignment.labels.digest import digest
-from alignment.labels.reader import converted_parts, rendered_parts, reply_text
+from alignment.labels.flags import FLAG_NAME
+from alignment.labels.reader import converted_parts, passage_counts, rendered_parts, reply_text, tool_spans
 from alignment.labels.records import ANSWERED_TAG, Content, Listing, TraceRecord
-from alignment.store import database, disk
+from alignment.labels.step_ids import trace_id_of
+from alignment.labels.steps import noted_steps
+from alignment.store import database, disk, registry
 from alignment.store.cache import cached
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
@@ -43,29 +46,50 @@ def listings(store: Store, feedback_name: str | None = None) -> list[Listing]:
     """The traces with feedback of this name, from people or judges; all traces if no name is given.
 
     With no name, even a screen waits for the first sweep. Screens should ask for `labelled` where they can.
+    Under the name of a judge of steps, this and `labelled` give steps in place of traces.
     """
-    return (
-        whole(store).everything()
-        if feedback_name is None
-        else _about(store, feedback_name).named(feedback_name)
-    )
+    if feedback_name is None:
+        return whole(store).everything()
+    return _as_asked(store, feedback_name, _about(store, feedback_name).named(feedback_name))
 
 
 def labelled(store: Store, name: str) -> list[Listing]:
     """`listings`, less the traces that have only verdicts under this name."""
     if not _can_ask_database(store):
-        return _about(store, name).labelled(name)
-    return _read_only(
-        store, ("noted", name), partial(database.noted, store, name), lambda k: k.labelled(name)
-    )
+        return _as_asked(store, name, _about(store, name).labelled(name))
+    find = partial(database.noted, store, name)
+    return _as_asked(store, name, _read_only(store, ("noted", name), find, lambda k: k.labelled(name)))
 
 
 def answered(store: Store, or_noted: str) -> list[Listing]:
     """The traces with people's feedback or a flag, or with anything but a verdict under `or_noted`."""
     if not _can_ask_database(store):
-        return so_far(store).answered(or_noted)
-    find = partial(database.answered, store, or_noted)
-    return _read_only(store, ("answered", or_noted), find, lambda known: known.answered(or_noted))
+        traces = so_far(store).answered(or_noted)
+    else:
+        find = partial(database.answered, store, or_noted)
+        traces = _read_only(store, ("answered", or_noted), find, lambda known: known.answered(or_noted))
+    steps = [step for trace in traces for step in noted_steps(trace)]
+    return steps if steps and _is_of_steps(store, or_noted) else traces
+
+
+def _as_asked(store: Store, name: str, traces: list[Listing]) -> list[Listing]:
+    """The traces or the steps that have feedback of this name, whichever its judge is asked about."""
+
+    def has_name(unit: Listing) -> bool:
+        return any(note.name == name for note in unit.notes)
+
+    if not any(note.name == name for trace in traces for note in trace.step_notes):
+        return traces
+    whole = list(filter(has_name, traces))
+    steps = [step for trace in traces for step in noted_steps(trace) if has_name(step)]
+    if name == FLAG_NAME:  # Each flag names its judge.
+        return whole + steps
+    return steps if _is_of_steps(store, name, unregistered=not whole) else whole
+
+
+def _is_of_steps(store: Store, name: str, *, unregistered: bool = False) -> bool:
+    live = registry.live_versions(store).get(name)
+    return bool(step_part(live.definition.reads)) if live else unregistered
 
 
 def with_expectations(store: Store) -> list[Listing]:
@@ -101,7 +125,7 @@ def is_whole(store: Store) -> bool:
 def unread(store: Store, traces: Iterable[Listing]) -> list[str]:
     """The ids of the traces whose spans `records` would have to load."""
     learned = _learned_of(store)
-    missing = [trace for trace in traces if trace.trace_id not in learned.contents]
+    missing = [trace for trace in _whole_traces(traces) if trace.trace_id not in learned.contents]
     if not store.max_age:
         return [trace.trace_id for trace in missing]
     if asked := [trace for trace in missing if trace.trace_id not in learned.recalled]:
@@ -121,18 +145,22 @@ def records(
         (new if content.inputs or content.outputs else empty)[case.trace_id] = content
     learned.contents |= new
     if new and store.max_age:
-        disk.keep_contents(store, [(t, new[t.trace_id]) for t in traces if t.trace_id in new])
+        disk.keep_contents(store, [(t, new[t.trace_id]) for t in _whole_traces(traces) if t.trace_id in new])
     recalled, nothing = learned.recalled if store.max_age else {}, Content(None, None)
     names = [each.name for each in fields(Listing)]
     return [
         TraceRecord(
             **{name: getattr(t, name) for name in names},
-            content=learned.contents.get(t.trace_id)
-            or recalled.get(t.trace_id)
-            or empty.get(t.trace_id, nothing),
+            content=learned.contents.get(own) or recalled.get(own) or empty.get(own, nothing),
         )
-        for t in traces
+        for t, own in ((t, trace_id_of(t.trace_id)) for t in traces)
     ]
+
+
+def _whole_traces(units: Iterable[Listing]) -> list[Listing]:
+    """The id and time of each trace, or of each step's trace, once."""
+    times = {trace_id_of(unit.trace_id): unit.time_ms for unit in units}
+    return [Listing(trace_id=trace_id, time_ms=time_ms) for trace_id, time_ms in times.items()]
 
 
 def recent_contents(store: Store) -> list[Content]:
@@ -150,8 +178,11 @@ def content_of(case: Case) -> Content:
         has_tools=bool(case.tool_calls or case.tools_offered),
         rendered=rendered_parts(case),
         converted=converted_parts(case),
-        group=case.stored and next((digest(each) for each in case.stored if each is not None), case.trace_id),
+        group=case.stored
+        and next((digest(each) for each in case.stored if each is not None), trace_id_of(case.trace_id)),
         is_downloaded=case.is_downloaded,
+        tool_spans=tool_spans(case.steps),
+        searches=passage_counts(case.steps) if case.passages else (),
     )
 
 

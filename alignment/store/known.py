@@ -133,7 +133,7 @@ class Known:
             trace = self._traces[trace.trace_id] = _compact(trace)
             if trace.conversation:
                 self._turns[trace.conversation].append(trace.trace_id)
-        for note in trace.notes:
+        for note in _indexed(trace):
             if note.valid and not note.is_expectation:
                 self._named[note.name].add(trace.trace_id)
             if note.source_type != LLM_JUDGE:
@@ -146,7 +146,7 @@ class Known:
     def _unlist(self, trace: Listing) -> None:
         self._answered.discard(trace.trace_id)
         self._expecting.discard(trace.trace_id)
-        for note in trace.notes:
+        for note in _indexed(trace):
             self._named[note.name].discard(trace.trace_id)
             self._noted[note.name].discard(trace.trace_id)
         if trace.conversation:
@@ -163,10 +163,14 @@ def known_of(store: Store) -> Known:
 def _with_note(trace: Listing, note: Note) -> Listing:
     if any(other.id == note.id for other in (*trace.notes, *trace.step_notes)):
         return trace
-    if note.span_id:
-        return replace(trace, step_notes=(*trace.step_notes, note))
-    kept = (replace(other, valid=False) if other.id == note.overrides else other for other in trace.notes)
-    return replace(trace, notes=(*kept, note))
+    notes = trace.step_notes if note.span_id else trace.notes
+    notes = (*(replace(other, valid=False) if other.id == note.overrides else other for other in notes), note)
+    return replace(trace, step_notes=notes) if note.span_id else replace(trace, notes=notes)
+
+
+def _indexed(trace: Listing) -> tuple[Note, ...]:
+    """As in MLflow's filters, feedback on a step makes its trace one that has feedback of that name."""
+    return (*trace.notes, *(note for note in trace.step_notes if not note.is_expectation))
 
 
 @lru_cache(maxsize=4096)

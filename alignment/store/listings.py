@@ -3,9 +3,12 @@
 from mlflow.entities import Assessment, TraceInfo
 
 from alignment.labels.records import ANSWERED_TAG, Listing, Note
+from alignment.labels.step_ids import step_id, trace_id_of
+from alignment.labels.steps import step_listing
 from alignment.store.step_feedback import ROOT_KEY, is_on_step
 
 SESSION_KEY = "mlflow.trace.session"
+ONLY_PASSAGE_KEY = "samepage.only_passage"  # Noted in our copy of a step's info, and never stored.
 _VERSION_KEYS = ("app_version", "app.version", "version", "mlflow.modelId")
 
 
@@ -14,8 +17,8 @@ def listing_of(info: TraceInfo, root: str | None = None) -> Listing:
     root = root or info.trace_metadata.get(ROOT_KEY)
     said = (found for found in info.assessments if found.feedback or found.expectation)
     notes = sorted((note_of(found, is_on_step(found, root)) for found in said), key=lambda note: note.time_ms)
-    return Listing(
-        trace_id=info.trace_id,
+    trace = Listing(
+        trace_id=trace_id_of(info.trace_id),
         time_ms=info.request_time,
         tags={
             key: value for key, value in info.tags.items() if not key.startswith(("mlflow.", ANSWERED_TAG))
@@ -24,6 +27,10 @@ def listing_of(info: TraceInfo, root: str | None = None) -> Listing:
         app_version=next((described[key] for key in _VERSION_KEYS if key in described), None),
         notes=tuple(note for note in notes if not note.span_id),
         step_notes=tuple(note for note in notes if note.span_id),
+    )
+    step = step_id(info.trace_id)
+    return (
+        step_listing(trace, step, is_only_passage=ONLY_PASSAGE_KEY in info.trace_metadata) if step else trace
     )
 
 

@@ -11,6 +11,8 @@ from mlflow.exceptions import MlflowException
 from alignment.clock import now_ms
 from alignment.labels.digest import digest
 from alignment.labels.records import ANSWERED_TAG, Listing, Note
+from alignment.labels.step_ids import step_id
+from alignment.labels.steps import on_step
 from alignment.store.connection import Store
 from alignment.store.known import is_answer, known_of
 from alignment.store.traces import load_listing, note_of
@@ -29,6 +31,8 @@ def write_note(store: Store, trace: Listing, note: Note, *, is_tagged: bool = Fa
         # Notes are ordered by time, so two in one millisecond must still differ.
         newest = max((other.time_ms for other in trace.notes if other.name == note.name), default=0)
         note = replace(note, time_ms=max(now_ms(), newest + 1))
+    if step := step_id(trace.trace_id):  # Expectations are the trace's, whichever step was in view.
+        trace, note = Listing(trace_id=step.trace_id), note if note.is_expectation else on_step(note, step)
     stored = _log(store, trace.trace_id, note)
     known_of(store).add_note(trace, stored)
     if is_answer(stored) and not is_tagged:

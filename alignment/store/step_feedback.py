@@ -3,6 +3,9 @@
 from mlflow.entities import Assessment, Trace, TraceInfo
 from mlflow.tracing.constant import AssessmentMetadataKey
 
+from alignment.labels.records import HUMAN
+from alignment.labels.steps import CHUNK_INDEX, ON_STEP
+
 # A search returns no spans, so the root's id is noted in our copy of a trace's info. It is never stored.
 ROOT_KEY = "samepage.root_span"
 # MLflow's evaluations and schedules put everything on the root span, and say that it is theirs.
@@ -11,7 +14,7 @@ _ON_THE_ROOT = {AssessmentMetadataKey.SOURCE_RUN_ID, AssessmentMetadataKey.SCORE
 
 def needs_root(info: TraceInfo) -> bool:
     """Whether only the root span's id can tell what some of the trace's feedback is about."""
-    return any(map(_may_be_on_step, info.assessments))
+    return any(_may_be_on_step(each) and not _names_step(each) for each in info.assessments)
 
 
 def root_id(trace: Trace) -> str | None:
@@ -26,8 +29,16 @@ def with_root(trace: Trace) -> Trace:
 
 
 def is_on_step(assessment: Assessment, root: str | None) -> bool:
+    if _names_step(assessment):
+        return True
     return root is not None and _may_be_on_step(assessment) and assessment.span_id != root
 
 
 def _may_be_on_step(assessment: Assessment) -> bool:
     return bool(assessment.span_id) and _ON_THE_ROOT.isdisjoint(assessment.metadata or ())
+
+
+def _names_step(assessment: Assessment) -> bool:
+    marks = assessment.metadata or {}
+    is_label = assessment.source.source_type == HUMAN
+    return bool(assessment.span_id) and (ON_STEP in marks or (is_label and CHUNK_INDEX in marks))

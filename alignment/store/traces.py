@@ -14,10 +14,11 @@ from alignment.judges.answer import Reading
 from alignment.labels.case import Case, Part
 from alignment.labels.conversation import labelled_length
 from alignment.labels.records import EVALUATION_TAG, HUMAN, Listing, TraceRecord
+from alignment.labels.step_ids import step_id, trace_id_of
 from alignment.store import database, databricks
 from alignment.store.attachments import from_store
 from alignment.store.batches import in_batches
-from alignment.store.cases import case_of
+from alignment.store.cases import as_step, case_of
 from alignment.store.connection import Store
 from alignment.store.listings import SESSION_KEY as SESSION_KEY
 from alignment.store.listings import listing_of as listing_of
@@ -81,10 +82,19 @@ def _is_answered(info: TraceInfo) -> bool:
 
 
 def load_traces(store: Store, trace_ids: Sequence[str]) -> Iterator[Trace]:
-    """Whole traces, in any order. A deleted one is left out. One that did not download has no spans."""
-    for trace in in_batches(trace_ids, lambda ids: _load_all(store, list(ids)), lambda trace: [trace]):
+    """Whole traces, in any order. A deleted one is left out. One that did not download has no spans.
+
+    For the id of a step, it gives the step's trace under that id.
+    """
+    wanted = defaultdict(list)
+    for unit_id in dict.fromkeys(trace_ids):
+        wanted[trace_id_of(unit_id)].append(step_id(unit_id))
+    for trace in in_batches(list(wanted), lambda ids: _load_all(store, list(ids)), lambda trace: [trace]):
         from_store(trace.info, store.uri)
-        yield with_root(trace)
+        with_root(trace)
+        yield from (
+            as_step(trace, step) if step else trace for step in wanted.get(trace.info.trace_id, [None])
+        )
 
 
 def _load_all(store: Store, trace_ids: list[str]) -> list[Trace]:
@@ -132,12 +142,19 @@ def load_cases(store: Store, trace_ids: Sequence[str]) -> dict[str, Case]:
 
 
 def load_listing(store: Store, trace_id: str) -> Listing:
+    """One trace or step, as it is now."""
+    step, trace_id = step_id(trace_id), trace_id_of(trace_id)
     info = store.tracing.get_trace_info(trace_id)
     if info.experiment_id not in (None, store.experiment_id) or databricks.is_in_other_tables(
         store, trace_id
     ):
         raise SamepageError(f"Trace {trace_id} is not in the experiment '{store.experiment_name}'.")
-    _note_roots(store, [Trace(info, TraceData([]))])
+    trace = Trace(info, TraceData([]))
+    _note_roots(store, [trace])
+    if step:
+        # Only the spans tell whether feedback on a search is about its first passage.
+        has_such = any(each.span_id == step.span_id for each in info.assessments) and step.passage == 1
+        info = as_step(next(load_traces(store, [trace_id]), trace) if has_such else trace, step).info
     return listing_of(info)
 
 

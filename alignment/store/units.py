@@ -1,12 +1,14 @@
-"""What a judge gives one verdict on: a trace, or a whole conversation."""
+"""What a judge gives one verdict on: a trace, a whole conversation, or one step."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from alignment.judges.answer import Reading
-from alignment.labels.case import Part
+from alignment.labels.case import Part, step_part
 from alignment.labels.conversation import whole_content, whole_conversation
 from alignment.labels.records import Content, Listing, TraceRecord
+from alignment.labels.step_ids import step_id
+from alignment.labels.steps import step_records
 from alignment.store import index
 from alignment.store.connection import Store
 from alignment.store.traces import list_turns
@@ -15,11 +17,15 @@ from alignment.store.traces import list_turns
 def units(store: Store, traces: Iterable[Listing], reads: Collection[Part]) -> list[TraceRecord]:
     """A record for each trace, in order. If `reads` has the conversation, its turns become one record.
 
-    A conversation that is given as one record already keeps the turns that it has.
+    A conversation that is given as one record already keeps the turns that it has. For a judge of steps,
+    a trace becomes a record for each of its steps. To any other judge a step is nothing.
     """
+    if step_part(reads):
+        steps = (step for each in index.records(store, traces) for step in step_records(each, reads))
+        return list({step.trace_id: step for step in steps}.values())
+    traces = [trace for trace in traces if not step_id(trace.trace_id)]
     if Part.CONVERSATION not in reads:
         return index.records(store, traces)
-    traces = list(traces)
     whole = {_unit(trace): trace for trace in traces if isinstance(trace, TraceRecord) and trace.turns}
     loose = [trace for trace in traces if _unit(trace) not in whole]
     wanted = {trace.conversation for trace in loose if trace.conversation}

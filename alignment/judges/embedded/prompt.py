@@ -4,13 +4,13 @@ import math
 import re
 import string
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import chain
 from typing import TYPE_CHECKING
 
 from alignment.errors import SamepageError
-from alignment.judges.definition import GUIDANCE, PASSAGES_LINE, VARIABLE
-from alignment.labels.case import Case
+from alignment.judges.definition import EACH_PASSAGE_LINE, EACH_TOOL_LINE, GUIDANCE, PASSAGES_LINE, VARIABLE
+from alignment.labels.case import Case, Passage, ToolCall
 from alignment.labels.reader import attachments_in, plain_text, reply_text
 from alignment.labels.scale import Kind, Scale, spelling
 
@@ -22,8 +22,11 @@ MAX_INSTRUCTION_TOKENS = 384
 MAX_GUIDANCE_TOKENS = 128  # Each of them is taken from the trace.
 
 _PASSAGES = "passages"
-_SLOT = re.compile(f"{re.escape(PASSAGES_LINE)}|{VARIABLE.pattern}")
-_NAMES = {"inputs": "request", "outputs": "reply"}
+_OF_A_STEP = {EACH_TOOL_LINE: "Tool call: {{ tool_call }}", EACH_PASSAGE_LINE: "Passage: {{ passage }}"}
+_SLOT = re.compile(
+    f"{re.escape(PASSAGES_LINE)}|{VARIABLE.pattern.replace('inputs', 'inputs|tool_call|passage')}"
+)
+_NAMES = {"inputs": "request", "outputs": "reply", "tool_call": "tool call"}
 _OPTION_NAMES = (*string.ascii_uppercase, *map(str, range(1, 16)))
 _VERDICT_WORDS = ("yes", "no", "true", "false", "pass", "fail")
 _SENTENCE_END = re.compile(r"(?<=[.!?]) ")
@@ -48,6 +51,8 @@ class Template:
         self._unknown, self._end = tokenizer.encode("<unk>").ids  # Every encoding closes with the end token.
         self._control = set(tokenizer.get_added_tokens_decoder())
         self._gap = self._encode("...")
+        for line, with_slot in _OF_A_STEP.items():
+            instructions = instructions.replace(line, with_slot)
         marked = GUIDANCE.search(instructions)
         guidance = marked[1] if marked and not _SLOT.search(marked[1]) else ""
         instructions = GUIDANCE.sub("", instructions, count=1) if guidance else instructions
@@ -141,6 +146,10 @@ class Template:
         content = case.passages if slot == _PASSAGES else getattr(case, slot)
         if content is None or (slot == "expectations" and not content):
             raise SamepageError(f"This trace has no {name}, which the judge reads.")
+        if isinstance(content, ToolCall):
+            content = {key: value for key, value in asdict(content).items() if value is not None}
+        elif isinstance(content, Passage):
+            content = content.text
         texts = [passage.text for passage in content] if slot == _PASSAGES else []
         if file := next(attachments_in(texts or content), None):
             raise SamepageError(f"The embedded model reads only text, not the {name}'s {file.kind}.")

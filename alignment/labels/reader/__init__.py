@@ -28,8 +28,8 @@ from alignment.labels.reader.items import (
     starts_question,
 )
 from alignment.labels.reader.messages import holds_messages, read, split_reply, split_tool_calls
-from alignment.labels.reader.passages import searches_in
-from alignment.labels.reader.steps import case_from
+from alignment.labels.reader.passages import passage_counts, searches_in
+from alignment.labels.reader.steps import case_from, case_of_step, tool_spans
 from alignment.labels.reader.text import items_text, plain_text, reply_text
 from alignment.labels.reader.values import parsed
 
@@ -48,6 +48,7 @@ __all__ = [
     "attachment_of",
     "attachments_in",
     "case_from",
+    "case_of_step",
     "converted_parts",
     "exchange_of",
     "holds_messages",
@@ -56,6 +57,7 @@ __all__ = [
     "marked",
     "other_calls",
     "parsed",
+    "passage_counts",
     "plain_text",
     "preview",
     "read",
@@ -67,6 +69,7 @@ __all__ = [
     "split_text",
     "split_tool_calls",
     "starts_question",
+    "tool_spans",
     "unrepeated",
     "values_of",
 ]

@@ -74,6 +74,9 @@ def preview(case: Case, chars: int = 160) -> str:
     text = text or reply_text(case.outputs) or items_text(asked)
     if _ANSWER_IN_TEXT.search(text):
         text = _QUESTION_IN_TEXT.split(text)[-1]
+    if case.tool_call or case.passage:
+        step = case.tool_call.name if case.tool_call else f"Passage {(case.passage_at or 0) + 1}"
+        text = f"{step} · {text}"
     line = " ".join(text[: 4 * chars].split())
     return line if len(line) <= chars else f"{line[:chars]}…"
 

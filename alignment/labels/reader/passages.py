@@ -1,5 +1,6 @@
 """Finds the passages that an app's searches returned."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -19,11 +20,23 @@ def searches_in(steps: Sequence[Step]) -> list[list[Passage] | None]:
 
     A retriever inside another, such as the search under a reranker, is not what the app used.
     """
+    return [found for _, found in _searches(steps)]
+
+
+def passage_counts(steps: Sequence[Step]) -> tuple[tuple[str, int], ...]:
+    """The id of each span that found passages, with their number, in the order of `passages_in`."""
+    counts: Counter[str] = Counter()
+    for step, found in _searches(steps):
+        counts[step.span_id] += len(found or ())
+    return tuple((+counts).items())
+
+
+def _searches(steps: Sequence[Step]) -> list[tuple[Step, list[Passage] | None]]:
     retrievers = outermost(steps, lambda step: step.kind == "RETRIEVER")
     if retrievers:
-        return [_found_by(step) for step in sorted(retrievers, key=lambda step: step.start_ns)]
+        return [(step, _found_by(step)) for step in sorted(retrievers, key=lambda step: step.start_ns)]
     models = outermost(steps, lambda step: step.kind in ("LLM", "CHAT_MODEL"))
-    return [found for step in models for found in _hosted_searches(step.outputs)]
+    return [(step, found) for step in models for found in _hosted_searches(step.outputs)]
 
 
 def passages_in(steps: Sequence[Step]) -> tuple[Passage, ...] | None:

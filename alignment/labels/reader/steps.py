@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from alignment.labels.case import Case, Step, ToolCall
 from alignment.labels.reader.conventions import completed, outermost
-from alignment.labels.reader.passages import passages_in
+from alignment.labels.reader.passages import passage_counts, passages_in
 from alignment.labels.reader.streams import joined
+from alignment.labels.step_ids import StepId
 
 _MODELS = ("LLM", "CHAT_MODEL")
 _HELPERS = {"EMBEDDING", "EVALUATOR", "GUARDRAIL", "MEMORY", "PARSER", "RERANKER", "RETRIEVER", "TOOL"}
@@ -17,7 +19,6 @@ _OBJECT = re.compile(r"<[\w. <>]+ at 0x[0-9a-f]+>$|\{'_all_messages': ")
 def case_from(trace_id: str, recorded: Sequence[Step], root_at: int | None) -> Case:
     """`recorded` has each step before its parts. `root_at` is the root span's place, if it has arrived."""
     steps = tuple(map(completed, recorded))
-    tools = sorted((step for step in steps if step.kind == "TOOL"), key=lambda step: step.start_ns)
     inputs = outputs = error = stored = None
     if root_at is not None:
         root, as_stored = steps[root_at], recorded[root_at]
@@ -36,11 +37,30 @@ def case_from(trace_id: str, recorded: Sequence[Step], root_at: int | None) -> C
         inputs,
         outputs,
         passages_in(steps),
-        tuple(ToolCall(step.name, step.inputs, step.outputs, step.error) for step in tools),
+        tuple(ToolCall(step.name, step.inputs, step.outputs, step.error) for step in _tools(steps)),
         steps=steps,
         error=error,
         stored=stored,
     )
+
+
+def tool_spans(steps: Sequence[Step]) -> tuple[str, ...]:
+    """The ids of the spans of a case's `tool_calls`, in their order."""
+    return tuple(step.span_id for step in _tools(steps))
+
+
+def case_of_step(case: Case, step: StepId) -> Case:
+    """The trace's case with one step picked out. It has none if the trace has no such step."""
+    tools = [(span_id, None) for span_id in tool_spans(case.steps)]
+    passages = [(span_id, n + 1) for span_id, found in passage_counts(case.steps) for n in range(found)]
+    tool_at, passage_at = (
+        next((at for at, each in enumerate(steps) if each == step[1:]), None) for steps in (tools, passages)
+    )
+    return replace(case, trace_id=str(step), tool_at=tool_at, passage_at=passage_at)
+
+
+def _tools(steps: Sequence[Step]) -> list[Step]:
+    return sorted((step for step in steps if step.kind == "TOOL"), key=lambda step: step.start_ns)
 
 
 def _answering(root: Step, steps: Sequence[Step]) -> tuple[Step, Step]:

@@ -7,6 +7,7 @@ import streamlit as st
 from pydantic import BaseModel, Field, ValidationError
 
 from alignment.errors import SamepageError
+from alignment.labels.case import step_part
 from alignment.stats.wording import moment
 from alignment.store import registry
 from alignment.store.connection import Store
@@ -79,7 +80,8 @@ def show_form(store: Store, apps: Sequence[str]) -> None:
         )
     with how:
         form.checks = _checks(form.checks)
-        names = list(registry.live_versions(store))
+        live = registry.live_versions(store)
+        names = [name for name, version in live.items() if not step_part(version.definition.reads)]
         form.judges = st.multiselect(
             "Judges", names, [j for j in form.judges if j in names], key="new_judges"
         )

@@ -8,7 +8,7 @@ from typing import Any
 import streamlit as st
 
 from alignment.errors import SamepageError
-from alignment.judges.builtins import BUILTINS
+from alignment.judges.builtins import BUILTINS, PASSAGE_RELEVANCE
 from alignment.labels.case import Part
 from alignment.labels.scale import Kind, Scale
 from alignment.labels.typed_scale import scale_from_text, with_negatives
@@ -43,6 +43,7 @@ PARTS = {
     Part.TRACE: "Every step",
     Part.CONVERSATION: "The whole conversation",
 }
+ASKED_OF = {"": "The whole trace", "tool": "Each tool call", "passage": "Each passage"}
 KINDS = {Kind.PASS_FAIL: "Pass or fail", Kind.CATEGORIES: "Categories", Kind.GRADES: "Grades"}
 
 
@@ -69,16 +70,23 @@ def show_new_judge_form(store: Store, waiting: JudgeState | None) -> None:
             **_kept("guidance"),
         )
     with right:
+        each = st.radio(
+            "It is asked of", ASKED_OF, format_func=ASKED_OF.__getitem__, horizontal=True, **_kept("each")
+        )
         reads = st.pills(
             "It reads",
             PARTS,
             selection_mode="multi",
-            default=list(PARTS)[:2],
+            default=list(PARTS)[: 1 if each else 2],
             format_func=PARTS.__getitem__,
             wrap=True,
-            **_kept("reads"),
+            **_kept("step_reads" if each else "reads"),
         )
-        if {Part.PASSAGES, Part.TRACE, Part.CONVERSATION}.isdisjoint(reads) and _has_passages(store):
+        if (
+            not each
+            and {Part.PASSAGES, Part.TRACE, Part.CONVERSATION}.isdisjoint(reads)
+            and _has_passages(store)
+        ):
             st.markdown("Your traces hold **retrieved passages**. Choose them if the question is about them.")
         scale = scale_input(_kept("scale")["key"], waiting.scale if waiting else None)
         model = model_input(store, "new", last_model(store))
@@ -86,7 +94,9 @@ def show_new_judge_form(store: Store, waiting: JudgeState | None) -> None:
     def draft() -> JudgeState:
         if isinstance(scale, SamepageError):
             raise scale
-        return draft_judge(name, question, reads=reads, scale=scale, guidance=guidance, **model.arguments())
+        return draft_judge(
+            name, question, reads=reads, each=each, scale=scale, guidance=guidance, **model.arguments()
+        )
 
     if waiting and isinstance(scale, Scale):
         if name.strip() != waiting.name:
@@ -117,8 +127,9 @@ def show_builtin_form(store: Store) -> None:
             captions=[plain(f"{each.question} Needs {each.needs}.") for each in BUILTINS.values()],
             label_visibility="collapsed",
         )
-    builtin = BUILTINS[chosen]
     with right:
+        each = "passage" if chosen == "RetrievalRelevance" and st.toggle("Ask about each passage") else None
+        builtin = PASSAGE_RELEVANCE if each else BUILTINS[chosen]
         answers = " · ".join(map(builtin.scale.caption, builtin.scale.values))
         st.markdown(f"Your experts will be asked: **{plain(builtin.question)}** ({plain(answers)})")
         name = st.text_input("Name", builtin.name, help="Labels are saved under it.", key=f"name_{chosen}")
@@ -131,7 +142,9 @@ def show_builtin_form(store: Store) -> None:
     _offer_creation(
         store,
         "builtin",
-        lambda: draft_builtin(chosen, name=name, guidelines=guidelines.splitlines(), **model.arguments()),
+        lambda: draft_builtin(
+            chosen, name=name, guidelines=guidelines.splitlines(), each=each, **model.arguments()
+        ),
     )
 
 

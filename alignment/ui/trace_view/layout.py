@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from html import escape
 from itertools import groupby
 
-from alignment.labels.case import Case, Part, Step, ToolCall
+from alignment.labels.case import Case, Part, Passage, Step, ToolCall
 from alignment.labels.reader import (
     ASSISTANT,
     HOSTED,
@@ -116,7 +116,21 @@ def _single(exchange: Exchange, reads: Collection[Part]) -> str:
     kind = "t-reply t-stays" if is_short else "t-reply"
     reply = _section("Reply", _reply(exchange), kind, "" if reads_reply else _UNREAD)
     request = _section("Request", asked, "t-request", "" if reads_request else _UNREAD)
-    return request + _evidence(exchange, reads, reply) + _workings(exchange)
+    return request + _step_to_judge(exchange.case) + _evidence(exchange, reads, reply) + _workings(exchange)
+
+
+def _step_to_judge(case: Case) -> str:
+    """One tool call, with what its judge is told of the work before it, or one passage."""
+    if case.tool_at is not None:
+        at, calls = case.tool_at, case.tool_calls
+        card = _cards([tool_call_html(calls[at])], at)
+        html = _section(f"Tool call {at + 1:,} of {len(calls):,}", card, "t-judged", "Judge this one")
+        return html + (_section("Calls before it", _tool_cards(calls[:at]), "t-tools") if at else "")
+    if case.passage_at is not None and case.passages:
+        at, passages = case.passage_at, case.passages
+        card = _cards([_passage_card(passages[at])], at)
+        return _section(f"Passage {at + 1:,} of {len(passages):,}", card, "t-judged", "Judge this one")
+    return ""
 
 
 def _request(items: Sequence[Turn | Field], *, fold_history: bool = False) -> str:
@@ -194,6 +208,12 @@ def _evidence(exchange: Exchange, reads: Collection[Part], reply: str = "") -> s
 def _tools(exchange: Exchange, reads: Collection[Part]) -> str:
     """A judge reads the calls that the reply lists. It finds the others only by reading every step."""
     listed, recorded = exchange.listed_calls, exchange.case.tool_calls
+    if (at := exchange.case.tool_at) is not None:
+        later = recorded[at + 1 :]
+        title, is_read = f"Calls after it ({len(later):,})", Part.TOOLS in reads
+        cards = _cards(list(map(tool_call_html, later)), at + 1)
+        html = _section(title, cards, "t-tools") if is_read else fold(title, cards, note=_UNREAD)
+        return (html if later else "") + _offered(exchange.case)
     if Part.TRACE in reads or Part.TOOLS in reads:
         shown, folded = [*recorded, *other_calls(listed, recorded)], []
     elif Part.REPLY in reads:
@@ -203,16 +223,25 @@ def _tools(exchange: Exchange, reads: Collection[Part]) -> str:
     html = _section("Tools used", _tool_cards(shown), "t-tools") if shown else ""
     if Part.TOOLS in reads and Part.CONVERSATION not in reads:
         html = html or _section("Tools used", absent("No use of a tool was recorded."), "t-tools")
-        if offered := exchange.case.tools_offered:
-            html += fold(f"Tools on offer ({len(offered):,})", value_html(offered))
+        html += _offered(exchange.case)
     if folded:
         title = f"{'Other tools' if shown else 'Tools'} used ({len(folded):,})"
         html += fold(title, _tool_cards(folded), note=_UNREAD)
     return html
 
 
+def _offered(case: Case) -> str:
+    offered = case.tools_offered
+    return fold(f"Tools on offer ({len(offered):,})", value_html(offered)) if offered else ""
+
+
 def _tool_cards(calls: Sequence[ToolCall]) -> str:
-    return f'<ol class="t-cards">{"".join(map(tool_call_html, calls))}</ol>'
+    return _cards(list(map(tool_call_html, calls)))
+
+
+def _cards(cards: Sequence[str], before: int = 0) -> str:
+    numbered = f' style="counter-reset: card {before}"' if before else ""
+    return f'<ol class="t-cards"{numbered}>{"".join(cards)}</ol>'
 
 
 def _passages(case: Case) -> str:
@@ -225,12 +254,12 @@ def _passages(case: Case) -> str:
         )
     if not case.passages:
         return absent("The search found nothing.")
-    cards = (
-        f'<li><div class="t-name" dir="auto">{escape(passage.source or "Passage")}</div>'
-        f"{passage_html(passage.text)}</li>"
-        for passage in case.passages
-    )
-    return f'<ol class="t-cards">{"".join(cards)}</ol>'
+    return _cards(list(map(_passage_card, case.passages)))
+
+
+def _passage_card(passage: Passage) -> str:
+    name = f'<div class="t-name" dir="auto">{escape(passage.source or "Passage")}</div>'
+    return f"<li>{name}{passage_html(passage.text)}</li>"
 
 
 def _step(step: Step) -> str:

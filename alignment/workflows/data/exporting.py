@@ -4,7 +4,7 @@ import io
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any
@@ -16,7 +16,7 @@ from alignment.files import archive
 from alignment.files.spreadsheets import write_csv, write_excel
 from alignment.files.table import PICKED_ENDING, TAUGHT_ENDING, WEIGHT_ENDING
 from alignment.files.tools.own_sheet import BETWEEN_PASSAGES, CONTENT, RATIONALE_ENDING, TAG_START
-from alignment.labels.case import Case, Part
+from alignment.labels.case import Case, Part, step_part
 from alignment.labels.consensus import consensus
 from alignment.labels.copied_version import CopiedVersion
 from alignment.labels.flags import FLAG_NAME
@@ -25,6 +25,7 @@ from alignment.labels.question import Question
 from alignment.labels.reader import marked, plain_text, reply_text
 from alignment.labels.records import GROUP_TAG, RECORD_TAG, Listing, Note
 from alignment.labels.scale import Value
+from alignment.labels.steps import as_traces
 from alignment.labels.verdict import JUDGE_DIGEST, JUDGE_VERSION, TAUGHT, verdict_notes
 from alignment.progress import Progress, silent
 from alignment.stats.wording import counted
@@ -34,6 +35,7 @@ from alignment.store.connection import Store
 from alignment.store.spans import recorded_spans
 from alignment.store.trace_files import download_attachments
 from alignment.store.traces import list_turns, load_traces
+from alignment.store.units import units
 from alignment.workflows.judging.judges import JudgeOrName, evidence_for, find_judge, name_of, settled_scale
 from alignment.workflows.review.sources import find_sources
 from alignment.workflows.teaching.draws import off_limits
@@ -110,9 +112,21 @@ def _write(
     ):  # Its answers are about all the turns.
         conversations = {trace.conversation for trace in found.values() if trace.conversation}
         found |= {turn.trace_id: turn for turn in list_turns(store, conversations)}
+    live = registry.live_versions(store)
+    of_steps = {
+        name: each.definition.reads for name, each in live.items() if step_part(each.definition.reads)
+    }
+    noted = {note.name for trace in found.values() for note in trace.step_notes} & of_steps.keys()
+    if extension == "jsonl":
+        found = {trace.trace_id: trace for trace in as_traces(found.values())}
+    elif judge in of_steps:
+        found = {step.trace_id: step for step in units(store, found.values(), of_steps[judge])}
+    elif not judge and only is None:  # A row for each step that has answers, after its trace's.
+        steps = (s for name in noted for s in units(store, index.listings(store, name), of_steps[name]))
+        found |= {step.trace_id: step for step in steps}
     traces = sorted(found.values(), key=lambda trace: (trace.time_ms, trace.trace_id))
     used = {note.name for trace in traces for note in trace.notes if not note.is_expectation} - {FLAG_NAME}
-    names = [judge] if judge else sorted(used)
+    names = [judge] if judge else sorted(used | noted)
     questions = {}
     for name in names:
         with suppress(SamepageError):  # Free-text answers have no scale, and so no consensus.
@@ -123,7 +137,6 @@ def _write(
     weights = {name: found for name in questions if (found := _weights(store, name))}
     if extension == "jsonl":
         # Registered judges stay behind, so a scale that one of them shapes must go with the labels.
-        live = registry.live_versions(store)
         settled = tuple(
             each for name, each in questions.items() if name in live or settled_scale(store, name)
         )
@@ -237,7 +250,7 @@ def _row(trace: Listing, case: Case, answers: Cells, header: list[str]) -> list[
         trace.tags.get(RECORD_TAG),
         _request_text(case.inputs),
         None if case.outputs is None else reply_text(case.outputs),
-        [] if case.passages == () else BETWEEN_PASSAGES.join(passage.text for passage in case.passages or ()),
+        _context(case),
         trace.expectations or None,
         trace.tags.get(GROUP_TAG),
         trace.conversation,
@@ -245,6 +258,15 @@ def _row(trace: Listing, case: Case, answers: Cells, header: list[str]) -> list[
     cells = {title: value for (*_, title), value in answers.items()}
     cells |= zip(CONTENT, content, strict=True)
     return [cells.get(title) for title in header]
+
+
+def _context(case: Case) -> object:
+    """The passages, or on a step's row the step itself."""
+    if case.tool_call:
+        return {key: marked(value) for key, value in asdict(case.tool_call).items() if value is not None}
+    if case.passage:
+        return case.passage.text
+    return [] if case.passages == () else BETWEEN_PASSAGES.join(each.text for each in case.passages or ())
 
 
 def _request_text(inputs: Any) -> str | None:

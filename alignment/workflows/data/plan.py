@@ -1,7 +1,7 @@
 """What importing a file would write. Making a plan changes nothing."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,14 +13,17 @@ from alignment.files.roles import ANSWER_ROLES, Use
 from alignment.files.spreadsheets import was_cut
 from alignment.files.table import Table, leaf
 from alignment.files.tools.unfolding import NOT_SUBMITTED
+from alignment.labels.case import Part, step_part
 from alignment.labels.copied_version import CopiedVersion
 from alignment.labels.digest import digest
 from alignment.labels.question import Question
 from alignment.labels.records import IMPORT_KEY, Listing, Note
 from alignment.labels.scale import Scale, spelling
+from alignment.labels.step_ids import step_id
+from alignment.labels.steps import ON_STEP
 from alignment.progress import Progress, silent
 from alignment.stats.wording import counted
-from alignment.store import databricks, imports
+from alignment.store import databricks, imports, registry
 from alignment.store.connection import Store
 from alignment.store.new_traces import NewTrace, trace_id_for
 from alignment.workflows.data import merging
@@ -151,8 +154,15 @@ def plan_import(store: Store, table: Table, choices: Choices, progress: Progress
         [name for use in choices.uses for name in (use.column, leaf(use.column))],
         {each.key for each in imports.past_imports(store) if each.file == table.name},
     )
+    live = registry.live_versions(store)
+    reads = {name: version.definition.reads for name, version in live.items()}
     for entry in entries:
-        if listing := stored.get(entry.key):
+        listing = stored.get(entry.key)
+        if step_id(entry.case.trace_id) and not (listing and step_id(listing.trace_id)):
+            plan.skipped["a step of a trace that is not here (a JSON Lines export brings both)"] += 1
+            continue
+        _check_steps(entry, reads)
+        if listing:
             wrong = misread.get(listing.trace_id, [])
             notes = _new_notes(plan, entry, said[entry.key], listing, moved)
             plan.unnamed += sum(
@@ -171,8 +181,25 @@ def plan_import(store: Store, table: Table, choices: Choices, progress: Progress
             notes = _new_notes(plan, entry, said[entry.key], Listing(trace_id=ids[entry.key]), moved)
             plan.traces.append(_new_trace(plan, entry, notes, ids[entry.key]))
     if not stored and not plan.traces:
-        raise SamepageError(f"No row matches a trace of the experiment '{store.experiment_name}'.")
+        hint = " Steps come with their traces in a JSON Lines export." * any(map(step_id, moved))
+        raise SamepageError(f"No row matches a trace of the experiment '{store.experiment_name}'.{hint}")
     return plan
+
+
+def _check_steps(entry: Entry, reads: Mapping[str, Collection[Part]]) -> None:
+    """A row about a step must not become a label on a whole trace, nor the other way round."""
+    is_step = step_id(entry.case.trace_id) is not None
+    for _, note in entry.answers:
+        part = step_part(reads.get(note.name, ()))
+        if part and not is_step and not note.is_expectation:
+            raise SamepageError(
+                f"'{note.name}' is asked of each {part}, but {entry.place.lower()} is about a whole trace. "
+                "Give the step as its trace_id: TRACE_ID/SPAN_ID, or TRACE_ID/SPAN_ID/N for a passage."
+            )
+        if is_step and not part and note.name in reads:
+            raise SamepageError(
+                f"'{note.name}' is asked of whole traces, but {entry.place.lower()} is about a step."
+            )
 
 
 def _check_storable(store: Store, entry: Entry) -> None:
@@ -229,7 +256,8 @@ def _countable(
 
 
 def _is_answer(note: Note) -> bool:
-    return not note.span_id and (kind_of(note) == "verdicts" or (kind_of(note) == "labels" and note.valid))
+    is_asked = not note.span_id or ON_STEP in note.metadata
+    return is_asked and (kind_of(note) == "verdicts" or (kind_of(note) == "labels" and note.valid))
 
 
 def _new_trace(plan: Plan, entry: Entry, notes: list[Note], trace_id: str) -> NewTrace:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from alignment.errors import SamepageError
-from alignment.labels.case import Part
+from alignment.labels.case import Part, step_part
 from alignment.labels.label import rater_key
 from alignment.labels.session import LabelingSession
 from alignment.progress import Progress, silent
@@ -38,8 +38,10 @@ def hand_over(store: Store, name: str, progress: Progress = silent) -> list[Hand
     judges = tuple(find_judge(store, judge) for judge in session.plan.judges)
     if session.plan.weekly:
         raise SamepageError("A review queue does not refill. Hand over a session that is not weekly.")
-    if any(Part.CONVERSATION in judge.reads for judge in judges):
-        raise SamepageError("A review queue asks about single traces, not about whole conversations.")
+    if any(Part.CONVERSATION in judge.reads or step_part(judge.reads) for judge in judges):
+        raise SamepageError(
+            "A review queue asks about single traces, not about whole conversations or steps."
+        )
     if not (shares := _shares(store, session, judges, progress)):
         raise SamepageError(f"The session '{name}' has no traces left to hand over.")
     schemas = [schema_id(store, judge.question) for judge in judges]

@@ -11,6 +11,7 @@ from dataclasses import replace
 from mlflow.exceptions import MlflowException
 
 from alignment.errors import SamepageError
+from alignment.labels.case import step_part
 from alignment.labels.flags import FLAG_NAME, FLAGGED_JUDGE, FlagKind, answers_by, is_flag, notes_by
 from alignment.labels.label import ADJUDICATION, rater_key
 from alignment.labels.provenance import (
@@ -24,6 +25,8 @@ from alignment.labels.provenance import (
 )
 from alignment.labels.records import HUMAN, LAST_TURN, Listing, Note
 from alignment.labels.scale import Value
+from alignment.labels.step_ids import step_id, trace_id_of
+from alignment.labels.steps import steps_in
 from alignment.store import index
 from alignment.store.connection import Store
 from alignment.store.notes import note_id, write_note
@@ -37,6 +40,7 @@ MAX_TEXT_CHARS = 10_000
 # The names that MLflow's own judges read. The facts and the guidelines are lists, one item a line.
 EXPECTATIONS = ("expected_facts", "expected_response", "guidelines")
 
+_STEPS_NAMED = 12
 _HOW_CHOSEN = (ORIGIN, SESSION, QUESTIONS)
 
 _trace_locks = [threading.Lock() for _ in range(64)]
@@ -64,8 +68,13 @@ def save_label(
     *,
     key: str | None = None,
     metadata: Mapping[str, str] | None = None,
+    step: str | None = None,
 ) -> Note:
-    """The rater's answer, in place of their earlier one. `metadata` takes the keys of `provenance`."""
+    """The rater's answer, in place of their earlier one. `metadata` takes the keys of `provenance`.
+
+    A judge of steps needs the `step`: a span's id, or `SPAN_ID/N` for the Nth passage of a search.
+    """
+    trace_id = _unit_id(store, judge, trace_id, step)
     note = _note(judge.name, _on_scale(judge, value), rater, rationale, key)
     return _answer(store, judge, trace_id, note, metadata or {})
 
@@ -121,8 +130,10 @@ def adjudicate(
     *,
     key: str | None = None,
     metadata: Mapping[str, str] | None = None,
+    step: str | None = None,
 ) -> Note:
     """Settle the trace's answer. Every rater's own label stays, that of `by` too."""
+    trace_id = _unit_id(store, judge, trace_id, step)
     marks = {**(metadata or {}), ADJUDICATION: "true", GUIDANCE_VERSION: str(judge.question.version)}
     note = replace(_note(judge.name, _on_scale(judge, value), by, rationale, key), metadata=marks)
     with opened(store, trace_id) as trace:
@@ -189,6 +200,30 @@ def provenance(guidance_version: int, seconds: float, asked: Asked) -> dict[str,
         LAST_TURN: asked.last_turn or None,
     }
     return {name: str(value) for name, value in known.items() if value is not None}
+
+
+def _unit_id(store: Store, judge: JudgeState, trace_id: str, step: str | None) -> str:
+    """The id of what is labelled. An answer that its judge would never count is refused."""
+    wanted, part = f"{trace_id}/{step.strip().lower()}" if step else trace_id, step_part(judge.reads)
+    if not part:
+        if step or step_id(wanted):
+            raise SamepageError(
+                f"'{judge.name}' is asked of whole traces. For labels on steps, create a judge with --each."
+            )
+        return wanted
+    with opened(store, trace_id) as trace:
+        [record] = index.records(store, [trace])
+    steps = steps_in(trace_id_of(trace_id), record.content, judge.reads)
+    named = [each for each in steps if wanted in (str(each), str(each._replace(passage=None)))]
+    if len(named) == 1:
+        return str(named[0])
+    if not steps:
+        raise SamepageError(record.why_unreadable(judge.reads) or f"The trace has no {part}.")
+    choices = [str(each).removeprefix(f"{each.trace_id}/") for each in named or steps]
+    raise SamepageError(
+        f"'{judge.name}' is asked of each {part}. Name one with --step: "
+        f"{', '.join(choices[:_STEPS_NAMED])}{', …' * (len(choices) > _STEPS_NAMED)}."
+    )
 
 
 def _answer(store: Store, judge: JudgeState, trace_id: str, note: Note, metadata: Mapping[str, str]) -> Note:

@@ -9,7 +9,7 @@ from itertools import chain, islice
 
 from alignment.clock import now_ms
 from alignment.errors import SamepageError
-from alignment.labels.case import Part
+from alignment.labels.case import Part, step_part
 from alignment.labels.digest import digest
 from alignment.labels.flags import is_example, notes_by
 from alignment.labels.label import rater_key
@@ -26,6 +26,7 @@ from alignment.labels.queue import (
 from alignment.labels.records import Listing, TraceRecord, suggested_by
 from alignment.labels.session import LabelingSession, TraceChoice
 from alignment.labels.sides import Side, side_of
+from alignment.labels.step_ids import trace_id_of
 from alignment.labels.teach_order import POOL
 from alignment.store import index
 from alignment.store.connection import Store, shown_uri
@@ -36,6 +37,7 @@ from alignment.store.units import units
 from alignment.workflows.desk.labeling import answered_traces
 from alignment.workflows.desk.lists import open_lists, unanswered_ids, waiting_traces
 from alignment.workflows.desk.queue_cases import recent_cases
+from alignment.workflows.desk.queue_steps import by_trace, step_picks, with_steps
 from alignment.workflows.desk.queue_teach import teach_order
 from alignment.workflows.desk.sessions import chosen_among, mentions, store_filter
 from alignment.workflows.judging.judges import NO_JUDGE, JudgeState, find_judge
@@ -199,6 +201,8 @@ def _deal(
     if Part.CONVERSATION in assignment.reads:
         first = first_turns(known)
         traces = [first[name] for name in {trace.conversation for trace in traces} if name]
+    if step_part(assignment.reads):
+        traces = known = with_steps(store, traces, assignment.reads, {*holders, *passed})
     questions = [judge.question for judge in assignment.judges]
     lanes = sort_into_lanes(traces, questions, assignment.rater, holders, session, now_ms())
 
@@ -206,6 +210,8 @@ def _deal(
         return _readable(assignment, [pick for pick in picks if pick.trace_id not in passed], turns)
 
     begun = list(_picks(readable(lanes.begun)))
+    # A trace that the rater is part of the way through is finished first.
+    started = {trace_id_of(each) for each in (*kept, *lanes.done)} if step_part(assignment.reads) else set()
     # A rater takes a part of what is left, so that nobody sits on it all.
     raters = len(session.plan.raters) if session else _UNKNOWN_RATERS
     room = min(count, len(lanes.fresh) // raters + len(lanes.second) + 1) if lanes.fresh else count
@@ -214,6 +220,12 @@ def _deal(
     else:
         room = max(room, min(count, _FEWEST))
     fresh = _fresh(assignment, readable(lanes.fresh), known, holders, room, opening) if room > 0 else []
+    if started:
+        in_view = {trace_id_of(each) for each in kept}
+        rest = readable([pick for pick in lanes.fresh if trace_id_of(pick.trace_id) in started])
+        first = {pick.trace_id: _as_fresh(assignment, pick, record) for pick, record in rest}
+        fresh = [*first.values(), *(pick for pick in fresh if pick.trace_id not in first)]
+        fresh.sort(key=lambda pick: trace_id_of(pick.trace_id) not in in_view)
     if opening:
         return Deal(fresh[: max(room, 0)], lanes.done, turns)
     new = chain(
@@ -234,24 +246,34 @@ def _fresh(
     count: int,
     opening: bool,
 ) -> list[Pick]:
+    """A trace's steps stay together, and its first stands for them in choosing."""
     held_out: list[Pick] = []
     pool: dict[str, tuple[Pick, TraceRecord]] = {}
-    in_order = Origin.RANDOM if assignment.choice.is_everything else Origin.FILTERED
-    for seen, (pick, record) in enumerate(readable):
+    together: dict[str, list[Pick]] = {}
+    for seen, steps in enumerate(by_trace(readable)):
+        picks = [_as_fresh(assignment, *each) for each in steps]
+        pick, record = picks[0], steps[0][1]
+        together[pick.trace_id] = picks
         if side_of(record) is Side.HELD_OUT:
-            held_out.append(replace(pick, origin=in_order))
+            held_out.append(pick)
         elif len(pool) < POOL:
-            pool[pick.trace_id] = (replace(pick, origin=Origin.TEACH_ORDER), record)
+            pool[pick.trace_id] = (pick, record)
         if (len(pool) == POOL and len(held_out) >= count) or seen > 4 * POOL:
             break
     if opening:
-        return [pick for pick, _ in pool.values()]
+        return [pick for first in pool for pick in together[first]]
     wanted = max((count + 1) // 2, count - len(held_out))
     candidates = [record for _, record in pool.values()]
     best = teach_order(
         assignment.store, assignment.judges[0], assignment.choice, candidates, known, holders, wanted
     )
-    return shuffle_sides(held_out[:count], [pool[trace_id][0] for trace_id in best], assignment.rater)
+    mixed = shuffle_sides(held_out[:count], [pool[trace_id][0] for trace_id in best], assignment.rater)
+    return [pick for first in mixed for pick in together[first.trace_id]]
+
+
+def _as_fresh(assignment: Assignment, pick: Pick, record: TraceRecord) -> Pick:
+    in_order = Origin.RANDOM if assignment.choice.is_everything else Origin.FILTERED
+    return replace(pick, origin=in_order if side_of(record) is Side.HELD_OUT else Origin.TEACH_ORDER)
 
 
 def _readable(
@@ -266,7 +288,8 @@ def _readable(
         records = index.records(assignment.store, traces, cases)
         if Part.CONVERSATION in assignment.reads:  # What a judge needs, such as tools, may be in any turn.
             records = units(assignment.store, records, assignment.reads)
-        for pick, record in zip(chunk, records, strict=True):
+        found = zip(chunk, records, strict=True)
+        for pick, record in step_picks(found, assignment.reads) if step_part(assignment.reads) else found:
             judges = tuple(
                 judge
                 for judge in pick.judges

@@ -11,7 +11,7 @@ from mlflow.exceptions import MlflowException
 
 from alignment.clock import now_ms
 from alignment.errors import SamepageError
-from alignment.labels.case import Case, Part
+from alignment.labels.case import Case, Part, step_part
 from alignment.labels.label import rater_key
 from alignment.labels.provenance import SESSION
 from alignment.labels.queue import counted_answers, is_finished
@@ -178,6 +178,10 @@ def _checked(store: Store, plan: SessionPlan) -> SessionPlan:
     if len({Part.CONVERSATION in find_judge(store, judge).reads for judge in judges}) > 1:
         raise SamepageError(
             "Judges of whole conversations need a session apart from judges of single replies."
+        )
+    if len({step_part(find_judge(store, judge).reads) for judge in judges}) > 1:
+        raise SamepageError(
+            "Judges of tool calls, of passages and of whole traces each need their own session."
         )
     traces = plan.traces
     traces = replace(

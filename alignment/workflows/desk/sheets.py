@@ -9,6 +9,7 @@ from alignment.labels.flags import FlagKind, answers_by, is_flag, notes_by
 from alignment.labels.queue import Pick
 from alignment.labels.reader import preview
 from alignment.labels.records import Listing, Note
+from alignment.labels.step_ids import step_id
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
 from alignment.store.traces import load_cases, load_conversation, load_listing
@@ -93,9 +94,8 @@ def cases_shown(
     With the name of a judge of conversations, it has the turns as they were labelled.
     """
     labelled_for = judge if Part.CONVERSATION in reads else None
-    turns = (
-        map(case_of, load_conversation(store, trace.conversation, labelled_for)) if trace.conversation else ()
-    )
+    conversation = None if step_id(trace.trace_id) else trace.conversation
+    turns = map(case_of, load_conversation(store, conversation, labelled_for)) if conversation else ()
     cases = {case.trace_id: case for case in turns} or load_cases(store, [trace.trace_id])
     if trace.trace_id not in cases:
         raise SamepageError("This trace was deleted.")

@@ -26,6 +26,7 @@ from alignment.labels.flags import notes_by
 from alignment.labels.provenance import SESSION
 from alignment.labels.records import HUMAN, Listing, Note
 from alignment.labels.session import LabelingSession
+from alignment.labels.step_ids import trace_id_of
 from alignment.store import datasets, index
 from alignment.store.connection import Store
 from alignment.store.dataset_settings import delete_settings, note_seen, seen_records
@@ -90,6 +91,7 @@ def add_to_dataset(store: Store, name: str, trace_id: str, kind: RecordKind | st
 
     If its inputs are there already, that record keeps what it has, and its kind unless one is given.
     """
+    trace_id = trace_id_of(trace_id)
     load_listing(store, trace_id)  # It refuses another experiment's trace.
     case = load_cases(store, [trace_id]).get(trace_id)
     if case is None or case.inputs is None:

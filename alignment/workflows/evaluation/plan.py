@@ -12,7 +12,7 @@ from mlflow.entities import Trace, TraceState
 from alignment.errors import SamepageError
 from alignment.files.dataset import read_dataset
 from alignment.judges.models import require_key
-from alignment.labels.case import Case, Part
+from alignment.labels.case import Case, Part, step_part
 from alignment.labels.dataset import Dataset, Example, named_inputs
 from alignment.labels.records import Listing
 from alignment.stats.wording import counted
@@ -216,6 +216,11 @@ def unreadable(judge: JudgeState, cases: Sequence[Case], among: frozenset[Part] 
 
 def _judge(store: Store, name: str) -> JudgeState:
     judge = find_judge(store, name)
+    if step := step_part(judge.reads):
+        raise SamepageError(
+            f"'{judge.name}' gives a verdict on each {step}, and an evaluation needs one for each record. "
+            "Run it with `samepage score --all`, or give `alignment.scorer` to `mlflow.genai.evaluate`."
+        )
     check_model_uri(definition := judge.require_live().definition)
     require_key(definition)
     return judge

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from alignment.errors import SamepageError
-from alignment.judges.builtins import BUILTINS
+from alignment.judges.builtins import BUILTINS, PASSAGE_RELEVANCE, builtin_of
 from alignment.judges.convert import builtin_definition, scale_of, value_type_of
 from alignment.judges.definition import (
     EMBEDDED_MODEL,
@@ -22,10 +22,11 @@ from alignment.judges.models import choose_model, describe_model, require_model
 from alignment.judges.parameters import with_parameters
 from alignment.judges.parameters_sent import require_sendable
 from alignment.judges.restating import guidance_of
-from alignment.labels.case import Part
+from alignment.labels.case import EACH, Part
 from alignment.labels.evidence import Evidence, gather
 from alignment.labels.label import is_human_feedback
 from alignment.labels.open_question import OPEN_QUESTION
+from alignment.labels.openings import first_opening
 from alignment.labels.question import Question
 from alignment.labels.scale import MAX_INFERRED_GRADES, Kind, Scale
 from alignment.labels.verdict import verdict_notes
@@ -131,7 +132,8 @@ def find_judge(store: Store, name: JudgeOrName) -> JudgeState:
 def implied_question(name: str, scale: Scale, definition: Definition | None) -> Question:
     """For a judge whose owner has not written one."""
     if definition and definition.builtin:
-        return Question(name, BUILTINS[definition.builtin].question, scale, guidance_of(definition))
+        asked = builtin_of(definition.builtin, definition.description).question
+        return Question(name, asked, scale, guidance_of(definition))
     return Question(name, (definition and definition.description) or _plain_question(name, scale), scale)
 
 
@@ -148,6 +150,7 @@ def evidence_for(store: Store, judge: JudgeState) -> Evidence:
         trace
         for trace in index.labelled(store, judge.name)
         if any(note.name == judge.name and is_human_feedback(note) for note in trace.notes)
+        or first_opening(trace, judge.name)  # Its withdrawn labels may still count.
     ]
     return gather(units(store, labelled, judge.reads), judge.question, judge.reads if judge.live else ())
 
@@ -156,16 +159,26 @@ def draft_judge(
     name: str,
     question: str,
     *,
-    reads: Collection[Part | str] = DEFAULT_READS,
+    reads: Collection[Part | str] | None = None,
+    each: str | None = None,
     scale: Scale | None = None,
     model: str = EMBEDDED_MODEL,
     address: str | None = None,
     guidance: str = "",
     parameters: Mapping[str, Any] | None = None,
 ) -> JudgeState:
-    """Make a judge from a question, as version 0. It can be tried, and nothing is stored."""
+    """Make a judge from a question, as version 0. It can be tried, and nothing is stored.
+
+    With `each` ("tool" or "passage") it is asked of every such step, and by default reads only the request
+    besides. Any other judge by default reads the request and the reply.
+    """
     name, scale = checked_name(name.strip()), scale or Scale.pass_fail()
-    parts = set(reads)
+    parts = set(({Part.REQUEST} if each else DEFAULT_READS) if reads is None else reads)
+    if each and (each not in EACH or Part.REQUEST not in parts or parts & {Part.TRACE, Part.CONVERSATION}):
+        raise SamepageError(
+            "A judge of steps is asked of each 'tool' or each 'passage'. It reads the request, and may add "
+            "the reply, passages, tool calls and expectations."
+        )
     is_of_trace = parts <= _OF_A_TRACE and parts & {*DEFAULT_READS, Part.TRACE}
     if not is_of_trace and parts - {Part.EXPECTATIONS} != {Part.CONVERSATION}:
         raise SamepageError(
@@ -174,7 +187,9 @@ def draft_judge(
         )
     asked = checked_question(Question(name, question.strip(), scale, guidance.strip()))
     uri, routing = choose_model(model, address)
-    instructions = instructions_for(asked.text, frozenset(map(Part, reads)), asked.guidance)
+    instructions = instructions_for(
+        asked.text, frozenset(map(Part, parts | ({EACH[each]} if each else set()))), asked.guidance
+    )
     definition = Definition(name, instructions, uri, value_type_of(scale), routing, asked.text)
     definition = with_parameters(definition, parameters)
     check_runnable(definition, scale)
@@ -189,18 +204,24 @@ def draft_builtin(
     address: str | None = None,
     guidelines: Sequence[str] = (),
     parameters: Mapping[str, Any] | None = None,
+    each: str | None = None,
 ) -> JudgeState:
     """Make one of MLflow's built-ins, by the name of its class or its usual name, as version 0."""
     by_spelling = {each.casefold(): each for each in BUILTINS}
     if not (known := by_spelling.get(builtin.replace("_", "").casefold())):
         raise SamepageError(f"'{builtin}' is not a built-in judge. Choose one of: {', '.join(BUILTINS)}.")
-    entry = BUILTINS[known]
+    if each and (known, each) != ("RetrievalRelevance", "passage"):
+        raise SamepageError(
+            "Of the built-in judges, only RetrievalRelevance is asked of steps: of each 'passage'."
+        )
+    entry = PASSAGE_RELEVANCE if each else BUILTINS[known]
     rules = [as_plain_text(text.strip()) for text in guidelines if text.strip()]
     if entry.takes_guidelines != bool(rules):
         raise SamepageError(f"{known} {'takes no guidelines' if rules else 'needs at least one guideline'}.")
     name = checked_name(name.strip() or entry.name)
     uri, routing = choose_model(model, address)
     arguments = {"name": name, "model": uri, "inference_params": routing, "guidelines": rules}
+    arguments |= {"description": entry.question} if each else {}
     definition = builtin_definition(known, {key: value for key, value in arguments.items() if value})
     definition = with_parameters(definition, parameters)
     check_runnable(definition, entry.scale)

@@ -7,11 +7,13 @@ from alignment.errors import SamepageError
 from alignment.judges.answer import Reading
 from alignment.judges.convert import aggregations_for
 from alignment.judges.runner import run_judge
-from alignment.labels.case import Case
+from alignment.labels.case import Case, step_part
 from alignment.labels.records import HUMAN, LLM_JUDGE, Note, TraceRecord
+from alignment.labels.steps import on_step, steps_in
 from alignment.labels.verdict import JUDGE_DIGEST, JUDGE_VERSION
 from alignment.progress import silent
 from alignment.store import registry
+from alignment.store.cases import as_step
 from alignment.store.connection import Store
 from alignment.store.index import content_of
 from alignment.store.traces import reading_of
@@ -23,7 +25,10 @@ if TYPE_CHECKING:
 
 
 def scorer(store: Store, name: JudgeOrName, version: int | None = None) -> "Scorer":
-    """Give a version of the judge as a scorer, by default the live one."""
+    """Give a version of the judge as a scorer, by default the live one.
+
+    A judge of steps gives a list, with feedback on the span of each of the trace's steps.
+    """
     from mlflow.entities import AssessmentSource, Feedback, Trace
     from mlflow.genai.scorers import scorer as as_scorer
 
@@ -63,7 +68,23 @@ def scorer(store: Store, name: JudgeOrName, version: int | None = None) -> "Scor
             name, answer.value, answer.error, source, metadata=metadata, rationale=answer.rationale
         )
 
-    made: Scorer = as_scorer(run, name=name, aggregations=aggregations_for(live.definition))
+    def run_on_steps(trace: Trace | None = None) -> list[Feedback]:
+        if trace is None:
+            return [
+                Feedback(name, error=f"'{name}' judges each {each_step}, so it needs a trace.", source=source)
+            ]
+        found = []
+        for step in steps_in(trace.info.trace_id, content_of(reading_of(trace).case), judge.reads):
+            feedback = run(trace=as_step(trace, step))
+            placed = on_step(Note("", name, None, LLM_JUDGE, "", metadata=feedback.metadata or {}), step)
+            feedback.span_id, feedback.metadata = placed.span_id, dict(placed.metadata)
+            found.append(feedback)
+        return found
+
+    each_step = step_part(judge.reads)
+    made: Scorer = as_scorer(
+        run_on_steps if each_step else run, name=name, aggregations=aggregations_for(live.definition)
+    )
     return made
 
 

@@ -16,7 +16,7 @@ from alignment.judges.definition import Definition
 from alignment.judges.refusals import is_too_long
 from alignment.judges.runner import keep_answers
 from alignment.judges.usage import NO_CAP, NOTHING, Cap, Meter, Usage
-from alignment.labels.case import Part
+from alignment.labels.case import Part, step_part
 from alignment.labels.digest import digest
 from alignment.labels.records import LLM_JUDGE, Content, Note, TraceRecord
 from alignment.labels.verdict import (
@@ -118,8 +118,11 @@ def score_traces(
 ) -> Scored:
     """Give these traces the live version's verdict. A conversation's goes under the id of its first turn."""
     version = judge.require_live()
-    if Part.CONVERSATION in judge.reads:
-        traces = units(store, traces, judge.reads)
+    traces = (
+        units(store, traces, judge.reads)
+        if Part.CONVERSATION in judge.reads or step_part(judge.reads)
+        else traces
+    )
     result = Scored(stored_verdicts(judge, traces), {} if retry_errors else stored_errors(judge, traces))
     known: dict[str, Verdict | str] = {}
     alike: dict[str, list[TraceRecord]] = defaultdict(list)

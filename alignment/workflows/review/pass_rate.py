@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alignment.labels.case import Part
+from alignment.labels.case import Part, step_part
 from alignment.labels.conversation import as_labelled
 from alignment.labels.evidence import Labelled
 from alignment.labels.label import Label
@@ -129,7 +129,10 @@ def _judged(store: Store, judge: JudgeState, source_name: str | None) -> _Judged
     everything = index.listings(store)
     if Part.CONVERSATION in judge.reads:
         everything = list(first_turns(everything).values())
-    answered, enough = index.listings(store, judge.name), SCORED_SHARE * len(everything)
+    answered = index.listings(store, judge.name)
+    if step_part(judge.reads) and answered:
+        everything = list(units(store, everything, judge.reads))
+    enough = SCORED_SHARE * len(everything)
     if len(answered) < enough:
         return None
     whole = units(store, answered, judge.reads)

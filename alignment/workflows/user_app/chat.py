@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from alignment.errors import SamepageError
-from alignment.labels.case import Part
+from alignment.labels.case import Part, step_part
 from alignment.labels.flags import notes_by
 from alignment.labels.label import current_labels, rater_key
 from alignment.labels.provenance import CHAT_TAG, ORIGIN, Origin
@@ -130,11 +130,11 @@ class Chat:
 
 
 def chat_judges(store: Store) -> list[JudgeState]:
-    """Those whose question has answers to choose from."""
+    """Those whose question has answers to choose from, and is not asked of single steps."""
     found = []
     for name in judge_names(store):
         try:
             found.append(find_judge(store, name))
         except FreeText:
             continue
-    return found
+    return [judge for judge in found if not step_part(judge.reads)]
