@@ -68,7 +68,7 @@ class Pooling:
         cuts, ranked = pool.cuts, np.array([each.ranks for each in traces.values() if each.ranks])
         if len(ranked) and not pool.drawn:
             cuts = Cuts.of(pool.scale, *ranked.T)
-        return replace(pool, cuts=cuts, traces=traces, is_whole=is_whole)
+        return replace(pool, cuts=cuts, traces=traces, is_whole=is_whole, traffic=len(self._listed))
 
     def _in_order(self) -> Iterator[TraceRecord]:
         for start in range(0, len(self._listed), _CHUNK):

@@ -49,8 +49,8 @@ def forecast_settle(store: Store, run_id: str, *, until: Goal | str = Goal.BETTE
         size = max(pool_size(alignment, goal, pool), earlier)
         wanted = round(len(others) * min(0.5, size / max(len(listed), 1)))
         new = max(0, wanted - len(pool.traces.keys() - labelled))
-        if pool.is_whole and new < 0.15 * wanted:  # The half is not exact.
-            new = 0
+        if pool.is_whole:
+            new = min(new, max(0, len(listed) - pool.traffic) // 2)
     new_labels = [row for row in alignment.waiting if row.trace_id not in pool.traces]
     counts = [(alignment.original, round(new * unscored) + sum(not row.original for row in new_labels))]
     counts += [(alignment.candidate, new + len(new_labels))] * alignment.changed

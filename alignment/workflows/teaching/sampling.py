@@ -52,7 +52,8 @@ class Pooled:
 class ScoredPool:
     """The held-out traces that two judges were run on, by id, and those `drawn` from them for the experts.
 
-    `key` tells this state of the pool from any other. With `is_whole`, no held-out trace was left to add.
+    `key` tells this state of the pool from any other. With `is_whole`, no held-out trace was left to add,
+    among the `traffic` traces that the experiment then had.
     `listed` is the last list, and `skips` counts how often the experts went past a listed trace.
     """
 
@@ -63,6 +64,7 @@ class ScoredPool:
     traces: Mapping[str, Pooled] = field(compare=False)
     drawn: frozenset[str] = field(compare=False)
     is_whole: bool = False
+    traffic: int = 0
     listed: tuple[str, ...] = ()
     skips: Mapping[str, int] = field(default_factory=dict, compare=False)
 
