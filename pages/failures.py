@@ -22,7 +22,7 @@ from alignment.workflows.discovery.modes import (
     modes_found,
     ungrouped,
 )
-from alignment.workflows.discovery.notes import SAMPLE, ask_experts, reading_so_far
+from alignment.workflows.discovery.notes import SAMPLE, ask_experts, reading_so_far, stop_asking
 from alignment.workflows.judging.judges import find_judge, judge_names
 
 store = current_store()
@@ -63,6 +63,8 @@ def offer_reading() -> None:
         st.markdown(
             f"{counted(reading.waiting, 'trace')} waiting on everyone’s Label screen.", width="content"
         )
+        if st.button("Stop asking", type="tertiary"):
+            grouping.attempt(partial(stop_asking, store))
         if current_access().sign_in is SignIn.INVITE:
             screens.link("team", "Invite experts", primary=False, tab="Invites")
         else:

@@ -8,6 +8,7 @@ from typing import Any
 
 from alignment.clock import now_ms
 from alignment.demo import EXPERIMENT
+from alignment.demo.failure_modes import open_notes, seed_modes
 from alignment.labels.case import Case, Part, Passage, ToolCall
 from alignment.labels.label import MODEL_LABELLED
 from alignment.labels.records import HUMAN, Note
@@ -66,6 +67,7 @@ def seed() -> Store:
     # Judges come last, so a demo that has them all is whole.
     if missing := [judge for judge in JUDGES if judge.name not in registry.live_versions(store)]:
         write_traces(store, _traces(store))
+        seed_modes(store)
         for judge in missing:
             create_judge(store, judge)
     return store
@@ -77,7 +79,9 @@ def _traces(store: Store) -> Iterator[NewTrace]:
     rows = [json.loads(line) for line in (folder / "traces.jsonl").read_bytes().splitlines()]
     now = now_ms()
     for age, row in enumerate(reversed(rows), 1):
-        yield replace(_trace(store, row, articles), time_ms=now - age * _HOURS_APART * 3_600_000)
+        trace = _trace(store, row, articles)
+        notes = (*trace.notes, *open_notes(trace, row))
+        yield replace(trace, notes=notes, time_ms=now - age * _HOURS_APART * 3_600_000)
 
 
 def _trace(store: Store, row: dict[str, Any], articles: dict[str, str]) -> NewTrace:

@@ -8,7 +8,7 @@ from alignment.labels.sides import Side, side_of
 from alignment.store import index
 from alignment.workflows.desk.calibration import set_pinned, settled_cases
 from alignment.workflows.desk.labeling import adjudicate, save_label
-from alignment.workflows.discovery.notes import ask_experts, reading_so_far
+from alignment.workflows.discovery.notes import ask_experts, reading_so_far, stop_asking
 from alignment.workflows.judging.judges import judge_names
 from tests.support.desk import LabelScreen, Rater, add_judge, add_numbered
 
@@ -34,8 +34,11 @@ def test_experts_answer_the_open_question_and_then_read_settled_cases(store, app
     assert sorted(said) == sorted([(fine, "fine", ""), (wrong, "wrong", "Rude 1")])
     assert reading.waiting == 1 and judge_names(store) == []
 
+    stop_asking(store)
+    assert reading_so_far(store).waiting == 0
+
     judge = add_judge(store)
-    pinned, disputed, *_ = (each for each in teach if each != screen.trace_id)
+    pinned, disputed, *_ = teach
     for trace_id in (pinned, disputed, held_out[0]):
         save_label(store, judge, trace_id, "Ana", "yes")
         save_label(store, judge, trace_id, "Ben", "no")

@@ -15,7 +15,7 @@ from alignment.store import index
 from alignment.store.connection import Store
 from alignment.store.traces import load_cases
 from alignment.workflows.desk.labeling import answered_traces
-from alignment.workflows.desk.lists import open_lists, send_list, unanswered_ids
+from alignment.workflows.desk.lists import close_list, open_lists, send_list, unanswered_ids
 from alignment.workflows.desk.queue_teach import text_of
 from alignment.workflows.judging.judges import NO_JUDGE
 
@@ -66,6 +66,12 @@ def ask_experts(store: Store, count: int = SAMPLE) -> int:
     if not (chosen := [pool[place] for place in places]):
         raise SamepageError("No unread trace is left on the teach side. The others are kept to test judges.")
     return len(send_list(store, NO_JUDGE, chosen, Origin.VARIED).trace_ids)
+
+
+def stop_asking(store: Store) -> None:
+    """Take the unread traces off the Label screen. The notes stay."""
+    for sent in open_lists(store.fresh(), NO_JUDGE.name):
+        close_list(store, NO_JUDGE.name, sent.origin)
 
 
 def _read(store: Store) -> list[TraceRecord]:
