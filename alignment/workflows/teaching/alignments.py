@@ -75,7 +75,7 @@ class Alignment:
     quotes: tuple[Quote, ...] = ()
     seen: tuple[str, ...] = ()
     waiting: tuple[Row, ...] = ()
-    basis: Basis = Basis()  # noqa: RUF009  It is frozen.
+    basis: Basis = field(default=Basis(), compare=False)
 
     def __repr__(self) -> str:
         return f"Alignment({self.run_id!r}, judge={self.judge!r}, {self.headline!r})"
