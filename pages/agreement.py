@@ -7,6 +7,7 @@ import streamlit as st
 from alignment.judges.refusals import is_too_long
 from alignment.stats.wording import counted, moment
 from alignment.ui import screens
+from alignment.ui.align.history import show_against_parent
 from alignment.ui.jobs import offer_job
 from alignment.ui.review.deciding import show_decision
 from alignment.ui.review.details import show_details
@@ -116,6 +117,8 @@ def offer_scoring(review: Review) -> None:
 
 review = chosen_review()
 figures = figures_of(review)
+if review.run_id:
+    show_against_parent(store, review.run_id)
 show_finding(figures)
 if not (review.rows or review.uncounted or review.newer):
     with st.container(horizontal=True):

@@ -99,7 +99,9 @@ def show_judge(judge: JudgeState) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         screens.link(now.next_step.screen, now.next_step.title, primary=True, key=None, **now.next_step.query)
         st.markdown(plain(now.summary), width="stretch")
-    show_parted_rubric(store, judge, NO_CAP, partial(offer_rubric_unmeasured, store, judge))
+    show_parted_rubric(
+        store, judge, NO_CAP, partial(offer_rubric_unmeasured, store, judge), shows_any_job=True
+    )
     left, right = st.columns(2, gap="large")
     with left:
         show_question(judge)

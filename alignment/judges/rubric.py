@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from alignment.judges.builtins import BUILTINS
+from alignment.judges.builtins import BUILTINS, PASSAGE_RELEVANCE
 from alignment.judges.definition import (
     GUIDANCE,
     LEARNED_HEADING,
@@ -15,7 +15,7 @@ from alignment.judges.definition import (
 from alignment.judges.restating import restated
 from alignment.labels.question import Question
 
-_BUILTIN_QUESTIONS = {each.question for each in BUILTINS.values()}
+_BUILTIN_QUESTIONS = {each.question for each in (*BUILTINS.values(), PASSAGE_RELEVANCE)}
 # A built-in's guidelines, as `guidance_of` lists them and as MLflow's judge of conversations does.
 _LISTED = re.compile(r"\nThe guidelines:(?:\n- .*)+")
 _TAGGED = re.compile(r"\n\n<guidelines>\n<guideline>(.*)</guideline>\n</guidelines>", re.DOTALL)

@@ -25,7 +25,7 @@ OPTIMIZERS = {
     "guidelines": "Learns where the experts draw the line, and adds guidelines from their reasons.",
     "head": "Fits a small classifier on the embedded model's own output.",
     "memalign": "MLflow's default. Distils guidelines from all the labels. Needs an embedding model.",
-    "gepa": "From MLflow. Rewrites the instructions by trial, without the raters' reasons.",
+    "gepa": "From MLflow. Rewrites the prompt by trial, without the raters' reasons.",
     "simba": "From MLflow. Adds examples and advice by trial. It makes the most calls.",
 }
 _FROM_MLFLOW = ("memalign", "gepa", "simba")

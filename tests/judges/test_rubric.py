@@ -6,10 +6,24 @@ from hypothesis import strategies as st
 
 from alignment.judges.builtins import BUILTINS
 from alignment.judges.definition import LEARNED_HEADING, Definition, instructions_for
+from alignment.judges.embedded.model import load_model
+from alignment.judges.embedded.prompt import Template
 from alignment.judges.rubric import rubric_gaps, with_rubric
+from alignment.labels.case import Case
 from alignment.labels.question import Question
 from alignment.labels.scale import Scale
-from alignment.workflows.judging.judges import DEFAULT_READS, draft_builtin
+from alignment.progress import silent
+from alignment.workflows.judging.judges import (
+    DEFAULT_READS,
+    create_judge,
+    draft_builtin,
+    draft_judge,
+    edit_question,
+)
+from alignment.workflows.teaching.adopting import adopt
+from alignment.workflows.teaching.aligning import align
+from alignment.workflows.teaching.editing import Edit, edit_prompt
+from tests.support.traces import add_traces
 
 ASKED = Question(
     "polite", "Is it polite? Be strict.", Scale.pass_fail(), "Sarcasm is rude.\nSo is a sigh.", 1
@@ -66,3 +80,31 @@ def test_a_builtin_agrees_with_its_experts_until_their_rubric_changes(builtin):
     told = with_rubric(judge, asked)
     assert "Be kind." in told.instructions and "Be brief." not in told.instructions
     assert told.reads == judge.reads and not rubric_gaps(told, asked)
+
+
+def test_the_embedded_model_takes_the_guidance_that_fits_and_is_fitted_again(store):
+    pytest.importorskip("transformers")
+    small = "local:/google/flan-t5-small"
+    guidance = "Threats fail. " + "This goes on and on. " * 500
+    judge = create_judge(store, draft_judge("polite", "Is it polite?", model=small, guidance=guidance))
+    tokenizer = load_model(small, silent).tokenizer
+    prompt = Template(judge.live.definition.instructions, judge.scale, tokenizer).fill(
+        Case("a", "Hi", "Hello")
+    )
+    text = tokenizer.decode(prompt.tokens)
+    assert text.startswith("Guidance: Threats fail.") and text.endswith("Is it polite? Answer yes or no.")
+    assert prompt.cut == ("guidance",) and "on and on. Request: Hi Reply: Hello" in text
+
+    said = [("Go away.", "no"), ("Here you are.", "yes")] * 12
+    add_traces(
+        store,
+        (
+            {"inputs": f"Question {n}?", "outputs": r, "labels": [("polite", "a", v, "")]}
+            for n, (r, v) in enumerate(said)
+        ),
+    )
+    adopt(store, align(store, "polite").run_id)
+    edit_question(store, judge, replace(judge.question, guidance="Rudeness fails."))
+    found = edit_prompt(store, "polite", Edit(rubric=True))
+    assert found.original.inference_params["head"] != found.candidate.inference_params["head"]
+    assert "Rudeness fails." in found.candidate.instructions

@@ -39,8 +39,10 @@ def test_drafts_stay_on_the_teach_side_and_meet_their_parents(samepage, store, m
     assert not alignment_records(store) and find_judge(store, JUDGE) == judge
     assert edit(f"{prompt}\n{RULE}", "--teach-only")["fixed"] == good["fixed"] and not asked()
 
+    assert samepage("score", JUDGE)["usage"]["calls"] == len(evidence.held_out)
+
     harmful = edit(f"{prompt}\nBe kind.", "--teach-only", "--run", good["run_id"])
-    assert (harmful["fixed"], set(harmful["broken"])) == ([], refunds)
+    assert (harmful["fixed"], harmful["disputed"], set(harmful["broken"])) == ([], [], refunds)
     monkeypatch.setenv("SAMEPAGE_CONCURRENCY", "1")
     stuck = edit(f"{prompt}\nBe fair.", "--teach-only")
     assert set(asked()[: len(refunds)]) == set(stuck["still_wrong"]) == set(stuck["disputed"]) == refunds
@@ -58,7 +60,7 @@ def test_drafts_stay_on_the_teach_side_and_meet_their_parents(samepage, store, m
     parent = samepage("edit", JUDGE, "--run", harmful["run_id"])["parent"]
     assert (parent["run_id"], parent["finding"], parent["fixed"]) == (measured["run_id"], "worse", 0)
 
-    assert samepage("agreement", JUDGE, "--min-kappa", 0.9, status=1) is not None
+    samepage("agreement", JUDGE, "--min-kappa", 0.9, status=1)
     assert samepage("agreement", JUDGE, "--min-kappa", 0.05)["min_kappa"]["n"] == len(evidence.held_out)
     adopt(store, measured["run_id"])
     assert samepage("agreement", JUDGE, "--min-kappa", 1)["min_kappa"]["passed"]
@@ -102,3 +104,11 @@ def test_a_changed_rubric_and_a_moved_cut_are_candidates(store, model):
     at_70 = try_edit(store, JUDGE, Edit(cuts=errors.moved(70)), run_id=at_50.run_id)
     assert at_70.fixed and at_70.errors and not (at_70.broken or at_70.still_wrong)
     assert at_70.after.n == len(at_70.rows) - len(at_70.errors)
+
+
+def test_a_least_kappa_is_not_met_by_leaving_mistakes_out(samepage, store, model):
+    scenario.set_up(store, model, 40)
+    model.answer = lambda r: refusal(400, "Filtered.") if "refund" in r.user else scenario.scripted_judge(r)
+    assert samepage("agreement", JUDGE)["kappa"]["value"] == 1
+    samepage("agreement", JUDGE, "--min-kappa", 0.9, status=1)
+    assert "between -1 and 1" in samepage("agreement", JUDGE, "--min-kappa", "nan", status=1)

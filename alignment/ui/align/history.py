@@ -12,7 +12,8 @@ from alignment.ui import screens
 from alignment.ui.align.workbench import open_workbench
 from alignment.ui.text import plain
 from alignment.workflows.teaching.adopting import adopted_as
-from alignment.workflows.teaching.alignments import load_alignment
+from alignment.workflows.teaching.alignments import finished_record, load_alignment
+from alignment.workflows.teaching.editing import EDITED_FROM
 from alignment.workflows.teaching.paid_runs import usage_of
 from alignment.workflows.teaching.parents import against_parent
 
@@ -45,6 +46,17 @@ def show_alignment(store: Store, record: Record, *, is_newest: bool = False) -> 
         if record.is_finished and is_newest:
             chosen = record.subject, record.run_id
             st.button("Edit by hand", icon=":material/construction:", on_click=open_workbench, args=chosen)
+
+
+def show_against_parent(store: Store, run_id: str) -> None:
+    """For an edit of a candidate, say what the edit itself did. Its finding is against the live version."""
+    if EDITED_FROM in finished_record(store, run_id).tags and (
+        parent := against_parent(store, load_alignment(store, run_id))
+    ):
+        gain = parent.comparison.kappa_gain
+        (st.warning if gain and gain.value < 0 else st.info)(
+            plain(parent.sentence), icon=":material/edit_note:"
+        )
 
 
 def show_earlier(store: Store, records: Sequence[Record]) -> None:

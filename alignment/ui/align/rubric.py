@@ -10,9 +10,12 @@ from alignment.judges.rubric import rubric_gaps
 from alignment.judges.usage import Cap
 from alignment.store.connection import Store
 from alignment.ui import screens
-from alignment.ui.align.options import offer_run
+from alignment.ui.align.options import fold_showing, offer_run
+from alignment.ui.jobs import show_job
 from alignment.ui.text import plain
+from alignment.workflows.jobs import find_job
 from alignment.workflows.judging.judges import JudgeState, evidence_for
+from alignment.workflows.teaching.aligning import job_key
 from alignment.workflows.teaching.alignments import alignment_records, stored_alignment
 from alignment.workflows.teaching.editing import Edit, edit_prompt, why_not_editable
 from alignment.workflows.teaching.forecasting import forecast_edit
@@ -21,9 +24,17 @@ _PLACE = "rubric_notice"
 
 
 def show_parted_rubric(
-    store: Store, judge: JudgeState, cap: Cap | SamepageError, offer_unmeasured: Callable[[], None]
+    store: Store,
+    judge: JudgeState,
+    cap: Cap | SamepageError,
+    offer_unmeasured: Callable[[], None],
+    *,
+    shows_any_job: bool = False,
 ) -> None:
-    """Nothing is drawn while the live version has the experts' question and guidance."""
+    """Nothing is drawn while the live version has the experts' question and guidance.
+
+    `shows_any_job` is for a screen that has no other place for the progress of the judge's alignment.
+    """
     live = judge.require_live()
     gaps = st.session_state[_PLACE] = rubric_gaps(live.definition, judge.question)
     if not gaps:
@@ -39,7 +50,9 @@ def show_parted_rubric(
         elif run_id := _waiting_candidate(store, judge):
             screens.link("agreement", "See the candidate that is told the same", judge=judge.name, run=run_id)
         elif evidence_for(store, judge).held_out:
-            edit = Edit(rubric=True)
+            edit, job = Edit(rubric=True), find_job(job_key(store, judge.name))
+            if shows_any_job and fold_showing(job) != _PLACE and show_job(job):
+                return
             offer_run(
                 store,
                 judge,

@@ -31,7 +31,7 @@ _PARENT = "parent"
 
 # Both belong to the process, so that a reload finds them: the run of each job, and what is typed but not run.
 _runs: dict[Hashable, TeachRun] = {}
-_typed: dict[Hashable, str] = {}
+_typed: dict[tuple[Store, str], str] = {}
 
 
 def open_workbench(judge: str, run_id: str | None = None) -> None:
@@ -56,6 +56,7 @@ def show_workbench(store: Store, judge: JudgeState, cap: Cap | SamepageError) ->
         st.session_state["awaited_draft"] = running
     elif (ended := st.session_state.pop("awaited_draft", None)) and ended is job and ended.result:
         choose(name, ended.result.run_id)
+        _forget_what_was_run(store, ended.result.definition)
     titles = start_titles(store, judge)
     chosen = wanted if (wanted := choice(name)) in titles and wanted else next(iter(titles))
     choose(name, chosen)
@@ -149,12 +150,20 @@ def _prompt_input(
     return edit
 
 
-def _forget(place: Hashable, key: str, stored: str) -> None:
+def _forget_what_was_run(store: Store, definition: Definition) -> None:
+    """It is a draft of its own now, so the prompt that it was typed into shows its own text again."""
+    for place, text in list(_typed.items()):
+        if (place[0], text) == (store, definition.instructions):
+            _typed.pop(place, None)
+            st.session_state.pop(place[1], None)
+
+
+def _forget(place: tuple[Store, str], key: str, stored: str) -> None:
     _typed.pop(place, None)
     st.session_state[key] = stored
 
 
-@st.fragment(run_every=0.25)
+@st.fragment(run_every=0.2)
 def _follow(job: Job, teach_run: TeachRun) -> None:
     if not job.is_running:
         st.rerun()

@@ -28,9 +28,9 @@ def learned(store: Store, run_id: str | None) -> Section:
     detail = f"<ol>{''.join(items)}</ol>" if items else ""
     old, new = alignment.original.instructions, alignment.candidate.instructions
     if old == new:
-        detail += paragraph("Its instructions are unchanged.")
+        detail += paragraph("Its prompt is unchanged.")
     else:
-        detail += paragraph(f"Its instructions, against those of version {alignment.original_version}:")
+        detail += paragraph(f"Its prompt, against that of version {alignment.original_version}:")
         detail += difference(old, new)
     return Section(alignment.summary, detail=detail, picks=picks)
 

@@ -43,6 +43,7 @@ from alignment.workflows.judging.judges import JudgeOrName, JudgeState, evidence
 from alignment.workflows.judging.lineage import ALIGNMENT, taught_to
 from alignment.workflows.judging.logged_answers import read_answers
 from alignment.workflows.judging.spending import metered_run
+from alignment.workflows.teaching.drafts import drafted_verdicts
 
 SCORING = "scoring"
 _RETRIED = "retried"
@@ -124,7 +125,7 @@ def score_traces(
         else traces
     )
     result = Scored(stored_verdicts(judge, traces), {} if retry_errors else stored_errors(judge, traces))
-    known: dict[str, Verdict | str] = {}
+    known: dict[str, Verdict | str] = {**drafted_verdicts(store, version.definition)}
     alike: dict[str, list[TraceRecord]] = defaultdict(list)
     for trace in traces:
         if problem := cannot_read(judge, trace):

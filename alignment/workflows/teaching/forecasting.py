@@ -23,6 +23,7 @@ from alignment.workflows.judging.scoring import key_of, stored_errors, stored_ve
 from alignment.workflows.teaching.aligning import Learner, Plan, plan_alignment
 from alignment.workflows.teaching.contest import TIMED_VERDICTS, plan_contest
 from alignment.workflows.teaching.curve import plan_curve
+from alignment.workflows.teaching.drafts import drafted_verdicts
 from alignment.workflows.teaching.editing import Edit, apply_edit, plan_edit
 from alignment.workflows.teaching.folds import Folds
 from alignment.workflows.teaching.paid_runs import CONTEST, CURVE
@@ -153,7 +154,8 @@ class _Reckoner:
             *(() if retry_errors else stored_errors(self._judge, traces)),
         }
         keys = {trace.trace_id: key_of(self._live, trace) for trace in traces}
-        return self.verdicts(self._live, len(set(keys.values()) - {keys[each] for each in stored}))
+        paid = {keys[each] for each in stored} | drafted_verdicts(self._store, self._live).keys()
+        return self.verdicts(self._live, len(set(keys.values()) - paid))
 
     def candidate(self, plan: Plan) -> Usage:
         usage = self._learning(plan.learner, len(plan.teach), len(plan.held_out))

@@ -48,7 +48,7 @@ def against_parent(store: Store, alignment: Alignment) -> AgainstParent | None:
         return None
     assert run_id
     parent = load_alignment(store, run_id)
-    if parent.candidate.digest == alignment.original.digest:
+    if parent.candidate.digest in (alignment.original.digest, alignment.candidate.digest):
         return None
     theirs = {row.trace_id: row.aligned for row in parent.rows}
     rows = [replace(row, original=theirs.get(row.trace_id)) for row in alignment.rows]

@@ -47,7 +47,10 @@ def find_start(store: Store, judge: JudgeState, chosen: str) -> Start:
         live = judge.require_live().definition
         return Start(None, live, live)
     if draft := find_draft(store, judge.name, chosen):
-        return Start(chosen, draft.definition, draft.parent, draft.errors)
+        parent = draft.parent
+        if parent == draft.definition and draft.parent_id:  # It was only run again.
+            parent = find_start(store, judge, draft.parent_id).parent
+        return Start(chosen, draft.definition, parent, draft.errors)
     alignment = stored_alignment(store, chosen)
     return Start(chosen, alignment.candidate, alignment.original)
 

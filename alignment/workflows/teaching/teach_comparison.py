@@ -11,13 +11,12 @@ from alignment.labels.verdict import Verdict
 from alignment.optimizers.cuts import cuts_of, probabilities_at
 from alignment.stats.agreement import Agreement, measure
 from alignment.stats.wording import counted, labellers, number, percent
-from alignment.store import runs
 from alignment.store.connection import Store
 from alignment.store.registry import Version
 from alignment.workflows.judging.judges import JudgeState, evidence_for
 from alignment.workflows.judging.scoring import key_of, stored_verdicts
 from alignment.workflows.review.agenda import is_broken, is_fixed
-from alignment.workflows.teaching.drafts import DRAFT_FILE, PromptDraft, draft_records
+from alignment.workflows.teaching.drafts import drafted_verdicts
 from alignment.workflows.teaching.rows import Row, row_of
 
 FLATTERS = (
@@ -67,7 +66,8 @@ class TeachComparison:
     def disputed(self) -> list[Row]:
         """The labels that the judge is sure are wrong, unless a meeting or the owner has settled them.
 
-        A judge with no score is taken to be sure where two different prompts give the same answer.
+        Both prompts must differ from the label. With no score, the judge is taken to be sure where the
+        prompts differ and give the same answer.
         """
 
         def is_sure(before: Verdict, after: Verdict) -> bool:
@@ -78,7 +78,7 @@ class TeachComparison:
 
         return [
             row
-            for row in (*self.still_wrong, *self.broken)
+            for row in self.still_wrong
             if row.original and row.aligned and is_sure(row.original, row.aligned)
             if not any(label.is_adjudication for label in row.labels)
         ]
@@ -145,11 +145,7 @@ def teach_verdicts(
 ) -> dict[str, Verdict]:
     """Return this judge's verdicts by trace id, from the traces and from drafts. No model is called."""
     traces = [item.trace for item in teach]
-    found = stored_verdicts(JudgeState(judge.question, Version(0, definition)), traces)
-    missing = {each.trace_id: key_of(definition, each) for each in traces if each.trace_id not in found}
-    for record in draft_records(store, judge.name):
-        if missing and definition.digest in (record.tags["candidate"], record.tags["parent"]):
-            kept = runs.read(store, record, DRAFT_FILE, PromptDraft).verdicts
-            found |= {trace_id: kept[key] for trace_id, key in missing.items() if key in kept}
-            missing = {trace_id: key for trace_id, key in missing.items() if key not in kept}
-    return found
+    drafted = drafted_verdicts(store, definition)
+    keys = {trace.trace_id: key_of(definition, trace) for trace in traces if drafted}
+    found = {trace_id: drafted[key] for trace_id, key in keys.items() if key in drafted}
+    return found | stored_verdicts(JudgeState(judge.question, Version(0, definition)), traces)

@@ -29,7 +29,7 @@ from alignment.workflows.teaching.editing import Edit, Edited, apply_edit, with_
 from alignment.workflows.teaching.teach_comparison import TeachComparison, paired_rows, teach_verdicts
 
 _FIRST_BATCH = 12  # Few, so that loading them does not hold up the first rows.
-_BATCH = 200
+_MOST_IN_A_BATCH = 200
 _REPLY_CHARS = 280
 _STAGE = "Running it on the teach side"
 
@@ -215,4 +215,4 @@ def _batches(items: Sequence[Labelled]) -> Iterator[Sequence[Labelled]]:
     start, size = 0, _FIRST_BATCH
     while batch := items[start : start + size]:
         yield batch
-        start, size = start + size, _BATCH
+        start, size = start + size, min(4 * size, _MOST_IN_A_BATCH)
