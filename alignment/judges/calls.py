@@ -57,12 +57,14 @@ def prepare_call(definition: Definition) -> Callable[[Reading], Answer]:
 
 def _load_memory(judge: Any) -> None:
     """MemAlign loads it on first use. Calls meanwhile, and all after a failure, would go without examples."""
+    from alignment.mlflow_internals.judges import embedding_model_of, load_memory
+
     try:
-        judge._lazy_init()
+        load_memory(judge)
     except Exception as error:  # LiteLLM raises each provider's own errors.
         raise SamepageError(
             f"The MemAlign judge '{judge.name}' could not load its examples. It needs its embedding model, "
-            f"{judge._embedding_model}, and the extra `optimizers`. The cause: {type(error).__name__}."
+            f"{embedding_model_of(judge)}, and the extra `optimizers`. The cause: {type(error).__name__}."
         ) from error
 
 

@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mlflow.genai.judges.adapters.utils import is_response_format_error
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
@@ -22,6 +21,7 @@ from alignment.judges.throttle import Throttle
 from alignment.judges.transport import Dropped, HttpTransport, Response, TimedOut, Unreachable, transport_for
 from alignment.judges.truncation import text_length, was_cut
 from alignment.judges.usage import CHARS_A_TOKEN, Tally
+from alignment.mlflow_internals.judges import is_response_format_error
 
 ATTEMPTS = 4  # For a fault that may pass: a 5xx, a dropped connection, a timeout.
 LONGEST_RATE_LIMIT_SECONDS = 300  # With no reply for this long, a rate limit is not going to lift.

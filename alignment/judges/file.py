@@ -148,7 +148,7 @@ def read_file(content: bytes) -> JudgeFile:
 
 def _check_destination(definition: Definition) -> None:
     """In LiteLLM, to which MLflow passes other providers, even a model's name can be an address."""
-    from mlflow.gateway.provider_registry import is_supported_provider
+    from alignment.mlflow_internals.providers import is_supported_provider
 
     provider, address = provider_of(definition.model), address_of(definition)
     if provider == OWN_ADDRESS:

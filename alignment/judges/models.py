@@ -92,7 +92,7 @@ def choose_model(model: str, address: str | None = None) -> tuple[str, dict[str,
 
 def _is_litellms(provider: str, name: str) -> bool:
     """Whether MLflow would hand the model to LiteLLM, which takes an address in a name as a place to call."""
-    from mlflow.gateway.provider_registry import is_supported_provider
+    from alignment.mlflow_internals.providers import is_supported_provider
 
     if is_supported_provider(provider) or "://" in name or not find_spec("litellm"):
         return False
@@ -118,7 +118,7 @@ def is_chat_model(definition: Definition) -> bool:
 @cache
 def catalogue_entry(model: str) -> Mapping[str, Any] | None:
     """What the catalogue that MLflow ships says of a model: its prices, and what it can take."""
-    from mlflow.utils.providers import get_models
+    from alignment.mlflow_internals.catalogue import get_models
 
     provider, name = provider_of(model), model.partition(":/")[2]
     if not name:

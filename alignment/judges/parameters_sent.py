@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any
 
 from alignment.errors import SamepageError
@@ -24,15 +23,15 @@ def unsent_parameters(definition: Definition) -> list[str]:
         return []
     if not is_chat_model(definition):
         return [] if provider_of(definition.model) == "endpoints" else sorted(parameters)
-    if not (adapter := _adapter_of(definition.model)):
-        return []
-    from mlflow.gateway.exceptions import AIGatewayException
+    from alignment.mlflow_internals.providers import AIGatewayException, adapter_of, config_of
 
-    config = SimpleNamespace(model=SimpleNamespace(name=definition.model.partition(":/")[2]))
+    model = definition.model.partition(":/")[2]
+    if not (adapter := adapter_of(provider_of(definition.model), model)):
+        return []
 
     def translated(given: Mapping[str, Any]) -> Any:
         try:
-            return adapter.chat_to_model({"messages": [], **given}, config)
+            return adapter.chat_to_model({"messages": [], **given}, config_of(model))
         except AIGatewayException as error:
             raise SamepageError(f"{definition.model} cannot take these parameters. {error.detail}") from error
 
@@ -50,21 +49,6 @@ def without_unsent(definition: Definition) -> Definition:
     unsent = unsent_parameters(definition)
     parameters = {name: value for name, value in definition.inference_params.items() if name not in unsent}
     return replace(definition, inference_params=parameters)
-
-
-def _adapter_of(model: str) -> Any:
-    """MLflow's translation for the providers that do not take OpenAI's form as it is."""
-    from mlflow.gateway.providers import anthropic, gemini, sap_ai_core, vertex_ai
-
-    provider, name = provider_of(model), model.partition(":/")[2]
-    adapters = {
-        "anthropic": anthropic.AnthropicAdapter,
-        "bedrock": anthropic.AnthropicAdapter,
-        "claude": anthropic.AnthropicAdapter,
-        "gemini": gemini.GeminiAdapter,
-        "sap-ai-core": sap_ai_core.SapAiCoreAdapter,
-    }
-    return adapters.get(vertex_ai._classify_model(name) if provider == "vertex_ai" else provider)
 
 
 def as_measured(candidate: Definition, answers: Sequence[Answer]) -> Definition:

@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import Any
 
 from mlflow.entities import Span, SpanType, Trace, TraceData
-from mlflow.tracing.constant import SpanAttributeKey
 
 from alignment.errors import SamepageError
 from alignment.judges.answer import Reading
@@ -28,6 +27,7 @@ from alignment.labels.reader import (
     searches_in,
     unrepeated,
 )
+from alignment.mlflow_internals.constants import SpanAttributeKey
 
 
 class _Marks:
@@ -148,7 +148,7 @@ def _copy(trace: Trace, inputs: Any, outputs: Any, marks: _Marks) -> Trace:
 
 def _with_passages(trace: Trace, searches: Sequence[list[Passage] | None], marks: _Marks) -> Trace:
     """MLflow's built-ins read passages only from a retriever span whose outputs are a list of documents."""
-    from mlflow.genai.utils.trace_utils import extract_retrieval_context_from_trace
+    from alignment.mlflow_internals.judges import extract_retrieval_context_from_trace
 
     found = extract_retrieval_context_from_trace(trace).values()
     texts = [marks.named(passage.text) for search in searches for passage in search or ()]

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any
 
 from alignment.errors import SamepageError
@@ -60,8 +59,7 @@ def read_reply(body: Mapping[str, Any]) -> Reply:
 
 def _in_openai_form(body: Mapping[str, Any]) -> Mapping[str, Any]:
     """MLflow's translations would join the thinking to the text, so it is taken out first."""
-    from mlflow.gateway.providers.anthropic import AnthropicAdapter
-    from mlflow.gateway.providers.gemini import GeminiAdapter
+    from alignment.mlflow_internals.providers import AnthropicAdapter, GeminiAdapter, config_of
 
     adapter: Any
     if isinstance(body.get("content"), list):
@@ -75,7 +73,7 @@ def _in_openai_form(body: Mapping[str, Any]) -> Mapping[str, Any]:
         adapter, body = GeminiAdapter, {**body, "candidates": kept}
     else:
         return dict(body.get("final_result", body))  # SAP AI Core wraps it.
-    return dict(adapter.model_to_chat(body, SimpleNamespace(model=SimpleNamespace(name=""))).model_dump())
+    return dict(adapter.model_to_chat(body, config_of("")).model_dump())
 
 
 def _text_of(content: Any) -> str:
@@ -95,11 +93,11 @@ def json_in(text: str, fields: Collection[str] = ("result", "rationale")) -> str
 
     Where the reply could be read in two ways it raises, since a guess might store what a model only quoted.
     """
-    from mlflow.genai.judges.utils.parsing_utils import _strip_markdown_code_blocks
+    from alignment.mlflow_internals.judges import strip_code_blocks
 
     objects, broken, start = _scan(text)
     rest = text[start:].strip()
-    if len(objects) == 1 and objects[0][0] == _strip_markdown_code_blocks(rest):
+    if len(objects) == 1 and objects[0][0] == strip_code_blocks(rest):
         return objects[0][0]
     answers = [(source, found) for source, found in objects if found.keys() >= set(fields)]
     if not answers or any(text.startswith(f'"{name}"', at) for at in broken for name in fields):
@@ -111,9 +109,9 @@ def json_in(text: str, fields: Collection[str] = ("result", "rationale")) -> str
 
 def is_misread_by_mlflow(reply: Reply, answer: str) -> bool:
     """Whether plain MLflow would fail on this reply, or find something other than `answer` in it."""
-    from mlflow.genai.judges.utils.parsing_utils import _strip_markdown_code_blocks
+    from alignment.mlflow_internals.judges import strip_code_blocks
 
-    return reply.had_thinking_block or _strip_markdown_code_blocks(reply.text) != answer
+    return reply.had_thinking_block or strip_code_blocks(reply.text) != answer
 
 
 def _scan(text: str) -> tuple[list[tuple[str, dict[str, Any]]], list[int], int]:

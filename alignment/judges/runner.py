@@ -108,6 +108,7 @@ class _RemoteRun:
 
     def __init__(self, definition: Definition, scale: Scale | None, keep: Keep, *, is_judging: bool) -> None:
         from alignment.judges.client import ModelClient
+        from alignment.mlflow_internals.judges import require_interception
 
         require_key(definition)
         require_allowed_address(definition)
@@ -118,6 +119,8 @@ class _RemoteRun:
         self._concurrency = int(_setting("SAMEPAGE_CONCURRENCY", usual)) or 1
         timeout = _setting("SAMEPAGE_MODEL_TIMEOUT", TIMEOUT_SECONDS)
         has_client = is_chat_model(definition) if is_judging else takes_requests(definition)
+        if has_client and is_judging:
+            require_interception(definition.model)
         self._client = ModelClient(definition, self._concurrency, timeout) if has_client else None
         self._threads: dict[int, threading.Thread] = {}
         self._uncounted: dict[int, Tally] = {}

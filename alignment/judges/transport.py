@@ -4,6 +4,7 @@ import json
 import os
 import threading
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -11,14 +12,6 @@ from urllib.parse import urlsplit
 
 import requests
 from cachetools import TTLCache
-from mlflow.gateway.constants import GatewayCaller
-from mlflow.gateway.provider_registry import is_supported_provider
-from mlflow.genai.judges.adapters.gateway_adapter import _get_base_url_fallback_endpoint
-from mlflow.genai.judges.adapters.utils import redact_url
-from mlflow.genai.utils.gateway_utils import get_gateway_caller_headers
-from mlflow.metrics.genai.model_utils import _get_provider_instance
-from mlflow.utils.workspace_context import get_request_workspace
-from mlflow.utils.workspace_utils import WORKSPACE_HEADER_NAME
 from requests.adapters import HTTPAdapter
 from urllib3.exceptions import MaxRetryError
 
@@ -27,6 +20,7 @@ from alignment.judges.addresses import own_headers
 from alignment.judges.definition import Definition
 from alignment.judges.models import address_of, chat_url, provider_of
 from alignment.judges.refusals import Refusal, without_secrets
+from alignment.mlflow_internals.providers import Provider, is_supported_provider, workspace_headers
 from alignment.workspace import workspace
 
 CONNECT_SECONDS = 3
@@ -80,14 +74,14 @@ class HttpTransport:
         kind, name = provider_of(definition.model), definition.model.partition(":/")[2].lstrip("/")
         own, base_url = address_of(definition), definition.options.get("base_url")
         self._definition, self._timeout = definition, timeout
-        # MLflow's Ollama provider speaks the plain OpenAI protocol and, unlike its OpenAI one, needs no key.
-        self._provider: Any = _get_provider_instance("ollama" if own else kind, name, base_url=base_url)
-        if kind == "databricks":  # MLflow would build a client for each job, and each costs a new token.
-            with workspace("The Databricks workspace") as client:
-                setattr(self._provider, "_workspace_client", client)  # noqa: B010
-        self._url: str = chat_url(own) if own else base_url or self._provider.get_endpoint_url("llm/v1/chat")
-        self._other_url = base_url and _get_base_url_fallback_endpoint(kind, self._provider, base_url)
-        self._extra = {**_gateway_headers(kind), **definition.options.get("extra_headers", {})}
+        # MLflow would build a client for each job, and each costs a new token.
+        with workspace("The Databricks workspace") if kind == "databricks" else nullcontext() as client:
+            # MLflow's Ollama provider speaks OpenAI's protocol and, unlike its OpenAI one, needs no key.
+            self._provider = Provider("ollama" if own else kind, name, base_url, client)
+        self._url = chat_url(own) if own else self._provider.url
+        self._other_url = self._provider.other_url
+        self._extra = workspace_headers() if kind == "gateway" else {}
+        self._extra |= definition.options.get("extra_headers", {})
         self.secrets: Mapping[str, str] = self._headers()  # So that missing credentials end the job at once.
         self.is_ollama = kind == "ollama" or urlsplit(self._url).port == _OLLAMA_PORT
         self._session = requests.Session()
@@ -96,13 +90,14 @@ class HttpTransport:
 
     @property
     def address(self) -> str:
-        return redact_url(self._url)
+        parts = urlsplit(self._url)
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
     def send(self, request: dict[str, Any]) -> Response:
         if "messages" not in request:
             url = self._url.replace("/chat/completions", "/embeddings")
-            return self._post(url, {"model": self._provider.config.model.name, **request})
-        body, url = _translated(self._provider, request), self._url
+            return self._post(url, {"model": self._provider.model, **request})
+        body, url = self._provider.translated(request), self._url
         response = self._post(url, body)
         if response.status in (404, 405) and self._other_url and url != self._other_url:
             self._url = self._other_url  # As in MLflow, `base_url` may be the root of the API.
@@ -116,7 +111,7 @@ class HttpTransport:
             return False
         url = self._url.partition("/v1")[0] + "/api/show"
         try:
-            shown = json.loads(self._post(url, {"model": self._provider.config.model.name}).text)
+            shown = json.loads(self._post(url, {"model": self._provider.model}).text)
             return "vision" not in shown["capabilities"]
         except (Unreachable, Dropped, TimedOut, ValueError, KeyError, TypeError):
             return False
@@ -128,7 +123,7 @@ class HttpTransport:
         """They are read for each request, since a token can expire during a job."""
         if address_of(self._definition):
             return own_headers(self._definition)
-        return {**(self._provider.headers or {}), **self._extra}
+        return {**self._provider.headers, **self._extra}
 
     def _post(self, url: str, body: Mapping[str, Any]) -> Response:
         self.secrets = headers = self._headers()
@@ -158,7 +153,7 @@ class BedrockTransport:
         except ImportError as error:
             raise SamepageError(f"{definition.model} needs boto3. Run `pip install boto3`.") from error
         self._name = definition.model.partition(":/")[2]
-        self._provider: Any = _get_provider_instance("bedrock", self._name)
+        self._provider = Provider("bedrock", self._name)
         self._config = Config(
             connect_timeout=CONNECT_SECONDS,
             read_timeout=timeout,
@@ -172,7 +167,7 @@ class BedrockTransport:
     def send(self, request: dict[str, Any]) -> Response:
         from botocore import exceptions  # type: ignore[import-untyped]
 
-        body = json.dumps(_translated(self._provider, request))
+        body = json.dumps(self._provider.translated(request))
         try:
             form = "application/json"
             sent = self._client().invoke_model(body=body, modelId=self._name, accept=form, contentType=form)
@@ -192,13 +187,9 @@ class BedrockTransport:
         self._clients.clear()
 
     def _client(self) -> Any:
-        import boto3  # type: ignore[import-untyped]
-
         with self._lock:
             if (client := self._clients.get(None)) is None:
-                session = boto3.Session(**self._provider._construct_session_args())
-                keys = self._provider._construct_client_args(session)
-                client = self._clients[None] = session.client("bedrock-runtime", config=self._config, **keys)
+                client = self._clients[None] = self._provider.bedrock_client(self._config)
             return client
 
 
@@ -244,22 +235,6 @@ class LiteLLMTransport:
 
     def close(self) -> None:
         """LiteLLM keeps its own connections."""
-
-
-def _translated(provider: Any, request: dict[str, Any]) -> dict[str, Any]:
-    copy = json.loads(json.dumps({key: value for key, value in request.items() if key != "messages"}))
-    messages = [dict(message) for message in request["messages"]]  # MLflow's adapters change what they get.
-    return dict(provider.adapter_class.chat_to_model({"messages": messages, **copy}, provider.config))
-
-
-def _gateway_headers(provider: str) -> dict[str, str]:
-    if provider != "gateway":
-        return {}
-    name = get_request_workspace()
-    return {
-        **get_gateway_caller_headers(GatewayCaller.JUDGE),
-        **({WORKSPACE_HEADER_NAME: name} if name else {}),
-    }
 
 
 def complaint(response: requests.Response, headers: Mapping[str, str]) -> str:

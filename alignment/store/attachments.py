@@ -7,11 +7,10 @@ from functools import lru_cache, partial
 import mlflow
 from mlflow.entities import TraceInfo
 from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-from mlflow.tracing.client import TracingClient
-from mlflow.utils.mlflow_tags import MLFLOW_ARTIFACT_LOCATION
 
 from alignment.errors import SamepageError
+from alignment.mlflow_internals.constants import MLFLOW_ARTIFACT_LOCATION
+from alignment.mlflow_internals.tracking import TracingClient, get_artifact_repository
 
 # Noted in our copy of a trace's info, since a trace does not say where it came from. It is never stored.
 _STORE = "_samepage_store"

@@ -5,11 +5,11 @@ from copy import copy
 from dataclasses import replace
 
 from mlflow.entities import Span, SpanStatusCode, SpanType, Trace, TraceState
-from mlflow.tracing.constant import SpanAttributeKey
 
 from alignment.labels.case import Case, Step
 from alignment.labels.reader import case_from, case_of_step, passage_counts
 from alignment.labels.step_ids import StepId, step_id
+from alignment.mlflow_internals.constants import SpanAttributeKey
 from alignment.store.attachments import downloader
 from alignment.store.listings import ONLY_PASSAGE_KEY, listing_of
 

@@ -16,14 +16,13 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Experiment
 from mlflow.exceptions import MlflowException
-from mlflow.tracing.client import TracingClient
-from mlflow.utils.uri import is_databricks_uri
 
 from alignment.errors import SamepageError
-from alignment.store import default_store
-from alignment.store.databricks_tracing import WorkspaceTracing, prepare_workspace
+from alignment.mlflow_internals import default_store
+from alignment.mlflow_internals.databricks_tracing import WorkspaceTracing, prepare_workspace
+from alignment.mlflow_internals.server_tracing import ServerTracing
+from alignment.mlflow_internals.tracking import TracingClient, is_databricks_uri
 from alignment.store.paging import every
-from alignment.store.server_tracing import ServerTracing
 
 DEFAULT_EXPERIMENT = "Samepage"
 _SQLITE = "sqlite:///"

@@ -4,10 +4,9 @@ MLflow's filters cannot tell a person's feedback from a judge's, so through a se
 verdict must be read. These queries only name traces, which are then read through MLflow.
 """
 
-from typing import Any
-
 from alignment.labels.flags import FLAG_NAME
 from alignment.labels.records import HUMAN, LLM_JUDGE
+from alignment.mlflow_internals import sql
 from alignment.store.connection import Store
 
 _NOTED = "(note.name = :name AND note.source_type <> :judge)"
@@ -15,12 +14,7 @@ _EXPECTATION = "note.assessment_type = 'expectation'"
 
 
 def is_direct(store: Store) -> bool:
-    backend = store.tracing.store
-    if not hasattr(backend, "engine"):  # A server's client need not load SQLAlchemy.
-        return False
-    from mlflow.store.tracing.sqlalchemy_store import SqlAlchemyTraceStore
-
-    return isinstance(backend.trace_store, SqlAlchemyTraceStore)  # A plugin may keep traces elsewhere.
+    return sql.is_available(store.tracing)
 
 
 def noted(store: Store, name: str) -> list[str]:
@@ -38,14 +32,5 @@ def with_expectations(store: Store) -> list[str]:
 
 
 def _trace_ids(store: Store, condition: str, name: str = "") -> list[str]:
-    from sqlalchemy import text
-
-    # Older MLflow left a note's own experiment empty. The traces' one is checked when they are read.
-    query = text(
-        "SELECT DISTINCT note.trace_id FROM assessments note "
-        f"WHERE ({condition}) AND COALESCE(note.experiment_id, :experiment) = :experiment"
-    )
     values = {"name": name, "flag": FLAG_NAME, "human": HUMAN, "judge": LLM_JUDGE}
-    backend: Any = store.tracing.store
-    with backend.ManagedSessionMaker() as session:
-        return list(session.scalars(query, {**values, "experiment": int(store.experiment_id)}))
+    return sql.assessed_traces(store.tracing, condition, {**values, "experiment": int(store.experiment_id)})

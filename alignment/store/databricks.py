@@ -5,12 +5,17 @@ from functools import cache
 from typing import Any
 
 from mlflow.entities import MlflowExperimentLocation
-from mlflow.environment_variables import MLFLOW_TRACING_SQL_WAREHOUSE_ID
-from mlflow.tracing.utils import parse_trace_id_v4
-from mlflow.utils.databricks_sql_warehouse import ensure_sql_warehouse_running
-from mlflow.utils.mlflow_tags import MLFLOW_EXPERIMENT_DATABRICKS_TRACE_DESTINATION_PATH
 
 from alignment.errors import SamepageError
+from alignment.mlflow_internals.constants import (
+    MLFLOW_EXPERIMENT_DATABRICKS_TRACE_DESTINATION_PATH,
+    MLFLOW_TRACING_SQL_WAREHOUSE_ID,
+)
+from alignment.mlflow_internals.tracking import (
+    ensure_sql_warehouse_running,
+    parse_trace_id_v4,
+    record_traces_in,
+)
 from alignment.store.connection import Store
 from alignment.store.paging import every
 from alignment.workspace import workspace
@@ -37,17 +42,12 @@ def is_in_other_tables(store: Store, trace_id: str) -> bool:
 def direct_new_traces(store: Store) -> None:
     """Make this process record its traces where the experiment keeps them.
 
-    A span's own destination cannot choose Unity Catalog. `mlflow.set_experiment` does so by the private
-    function used here, and would also change the default experiment.
+    A span's own destination cannot choose Unity Catalog.
     """
-    from mlflow.tracing.provider import _MLFLOW_TRACE_USER_DESTINATION
-    from mlflow.tracking.fluent import _sync_trace_destination_and_provider
-
     if not store.is_databricks:
         return
     with _directing:
-        if _MLFLOW_TRACE_USER_DESTINATION.get() != (wanted := _trace_location(store)):
-            _sync_trace_destination_and_provider(wanted)
+        record_traces_in(_trace_location(store))
 
 
 @cache

@@ -10,9 +10,8 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from mlflow.utils.rest_utils import http_request, verify_rest_response
-
 from alignment.labels.digest import digest
+from alignment.mlflow_internals import tracking
 from alignment.store.connection import Store
 
 Row = dict[str, Any]  # A record as open-source MLflow spells it.
@@ -122,5 +121,5 @@ def _batches(requests: list[Row]) -> Iterator[list[Row]]:
 
 
 def _call(store: Store, method: str, path: str, **content: Any) -> dict[str, Any]:
-    reply = http_request(store.tracing.store.get_host_creds(), _ROOT + path, method, **content)
-    return dict(verify_rest_response(reply, _ROOT + path).json())
+    reply = tracking.request(store.tracing, method, _ROOT + path, **content)
+    return dict(tracking.verify_rest_response(reply, _ROOT + path).json())

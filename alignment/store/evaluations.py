@@ -12,19 +12,19 @@ from typing import TYPE_CHECKING, Any
 import mlflow
 from mlflow.entities import Expectation, Feedback, Trace
 from mlflow.entities import Run as MlflowRun
-from mlflow.tracing.constant import AssessmentMetadataKey, TraceMetadataKey
-from mlflow.utils.mlflow_tags import (
-    MLFLOW_GENAI_EVALUATE_AGENT_FUNCTION,
-    MLFLOW_GENAI_EVALUATE_AGENT_URI,
-    MLFLOW_GENAI_EVALUATE_DATASET_IDENTITY,
-    MLFLOW_RUN_TYPE,
-    MLFLOW_RUN_TYPE_GENAI_EVALUATE,
-)
 
 from alignment.errors import Cancelled, SamepageError
 from alignment.labels.case import Case
 from alignment.labels.dataset import Dataset
 from alignment.labels.results import Run
+from alignment.mlflow_internals.constants import (
+    MLFLOW_GENAI_EVALUATE_AGENT_FUNCTION,
+    MLFLOW_GENAI_EVALUATE_AGENT_URI,
+    MLFLOW_RUN_TYPE,
+    MLFLOW_RUN_TYPE_GENAI_EVALUATE,
+    AssessmentMetadataKey,
+    TraceMetadataKey,
+)
 from alignment.store import runs
 from alignment.store.cache import cached, forget
 from alignment.store.connection import Store
@@ -91,9 +91,8 @@ def run_evaluate(
 ) -> None:
     """Score the traces in the active run. Scorers get copies that hold the expectations, and no feedback."""
     import pandas as pd
-    from mlflow.data.evaluation_dataset_source import EvaluationDatasetSource
-    from mlflow.genai.datasets.evaluation_dataset import compute_records_sha256
-    from mlflow.genai.evaluation.constant import ASSESSMENT_LOGGING_ERROR_COUNT_METRIC
+
+    from alignment.mlflow_internals.evaluation import name_dataset, refused_writes
 
     data = pd.DataFrame(
         {
@@ -108,19 +107,12 @@ def run_evaluate(
         }
         for trace, case in traces
     )
-    # As `EvaluationDataset.to_df()` marks its table, so that MLflow shows the dataset's name and our version.
-    data.attrs[MLFLOW_GENAI_EVALUATE_DATASET_IDENTITY] = {
-        "name": dataset.name or "traces",
-        "digest": dataset.version,
-        "source_type": "mlflow_evaluation_dataset" if dataset.id else "code",
-        "source": EvaluationDatasetSource(dataset.id).to_json() if dataset.id else '{"tags": {}}',
-        "records_sha256": compute_records_sha256(data),
-    }
+    name_dataset(data, dataset.name or "traces", dataset.version, dataset.id)
     # Our judges have answered already, so MLflow's limit on the rate of calls would only slow the saving.
     settings = {"MLFLOW_GENAI_EVAL_MAX_WORKERS": str(workers), "MLFLOW_GENAI_EVAL_SCORER_RATE_LIMIT": "0"}
-    with _set_unless_given(settings), redirect_stdout(sys.stderr):
+    with _set_unless_given(settings), redirect_stdout(sys.stderr), refused_writes() as refused:
         result = mlflow.genai.evaluate(data=data, scorers=list(scorers))
-    if lost := result.metrics.get(ASSESSMENT_LOGGING_ERROR_COUNT_METRIC):
+    if lost := result.metrics.get("assessment_logging_error_count", len(refused)):
         raise SamepageError(f"The store refused the scores of {lost:,.0f} records. The log has the cause.")
 
 

@@ -7,7 +7,6 @@ from itertools import islice
 from typing import Any, cast
 
 from mlflow.entities import Span, Trace, TraceData, TraceInfo, TraceLocation, TraceState
-from mlflow.tracing.constant import SpansLocation, TraceTagKey
 from tenacity import Retrying, retry_if_result, stop_after_delay, wait_exponential
 
 from alignment.clock import now_ms
@@ -15,11 +14,13 @@ from alignment.errors import SamepageError
 from alignment.labels.case import Case
 from alignment.labels.digest import digest
 from alignment.labels.records import ANSWERED_TAG, HUMAN, Listing, Note
+from alignment.mlflow_internals.constants import SpansLocation, TraceTagKey
+from alignment.mlflow_internals.databricks_tracing import WorkspaceTracing
+from alignment.mlflow_internals.tracking import traces_in_database
 from alignment.progress import Progress, silent
 from alignment.store import cache, databricks
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
-from alignment.store.databricks_tracing import WorkspaceTracing
 from alignment.store.known import is_answer
 from alignment.store.notes import assessment_of, note_id, write_note
 from alignment.store.spans import spans_of
@@ -100,7 +101,7 @@ def written_traces(store: Store, trace_ids: Sequence[str]) -> Iterator[Trace]:
         return
     for start in range(0, len(trace_ids), _IDS_IN_A_URL):
         batch = list(trace_ids[start : start + _IDS_IN_A_URL])
-        yield from map(with_root, store.tracing.store.batch_get_traces(batch))
+        yield from map(with_root, traces_in_database(store.tracing, batch))
 
 
 def _write_batch(store: Store, batch: list[NewTrace], start_ms: int) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from mlflow.store.entities import PagedList
+from alignment.mlflow_internals.tracking import PagedList
 
 T = TypeVar("T")
 

@@ -11,6 +11,7 @@ from mlflow.exceptions import MlflowException
 from alignment.errors import SamepageError
 from alignment.labels.question import Question
 from alignment.labels.scale import Kind, Scale
+from alignment.mlflow_internals.versions import relied_on
 from alignment.store import runs
 from alignment.store.cache import cached, forget
 from alignment.store.connection import Store
@@ -65,6 +66,7 @@ def schema_id(store: Store, question: Question) -> str:
     return str(schema.question_id if store.is_databricks else schema.schema_id)
 
 
+@relied_on()  # MLflow 3.17.0 does not have the API of Databricks yet.
 def _api(store: Store) -> Any:
     """Databricks calls a label schema a review question, and saves its answers under its title."""
     store.activate()
@@ -97,11 +99,11 @@ def _where_offered() -> Iterator[None]:
 
 
 def _mirror(store: Store, question: Question) -> None:
-    from mlflow.genai.label_schemas import validation
+    from alignment.mlflow_internals import label_schemas as limits
 
     api, scale = _api(store), question.scale
-    if len(scale.values) > validation.CATEGORICAL_OPTIONS_MAX_COUNT or any(
-        len(str(value)) > validation.CATEGORICAL_OPTION_MAX_LENGTH for value in scale.values
+    if len(scale.values) > limits.CATEGORICAL_OPTIONS_MAX_COUNT or any(
+        len(str(value)) > limits.CATEGORICAL_OPTION_MAX_LENGTH for value in scale.values
     ):
         return  # No schema can hold this scale.
     answer = (

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mlflow.entities import Span, SpanType, Trace
-from mlflow.tracing.constant import SpanAttributeKey, TraceTagKey
 
 from alignment.labels.case import Case
+from alignment.mlflow_internals.constants import SpanAttributeKey, TraceTagKey
 
 _NS_PER_MS = 1_000_000
 _ROOT_NAME = "request"

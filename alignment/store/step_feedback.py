@@ -1,10 +1,10 @@
 """Tells feedback on one step from feedback on the whole trace, which MLflow often puts on the root span."""
 
 from mlflow.entities import Assessment, Trace, TraceInfo
-from mlflow.tracing.constant import AssessmentMetadataKey
 
 from alignment.labels.records import HUMAN
 from alignment.labels.steps import CHUNK_INDEX, ON_STEP
+from alignment.mlflow_internals.constants import AssessmentMetadataKey
 
 # A search returns no spans, so the root's id is noted in our copy of a trace's info. It is never stored.
 ROOT_KEY = "samepage.root_span"

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from mlflow.entities import Trace, TraceInfo
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-from mlflow.utils.mlflow_tags import MLFLOW_ARTIFACT_LOCATION
 
 from alignment.errors import SamepageError
+from alignment.mlflow_internals.constants import MLFLOW_ARTIFACT_LOCATION
+from alignment.mlflow_internals.tracking import get_artifact_repository
 from alignment.store.attachments import downloader
 from alignment.store.connection import Store
 

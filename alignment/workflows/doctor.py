@@ -14,9 +14,6 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from mlflow.exceptions import MlflowException
-from mlflow.utils.file_utils import local_file_uri_to_path
-from mlflow.utils.rest_utils import http_request
-from mlflow.utils.uri import is_databricks_uri, is_local_uri
 from packaging.requirements import Requirement
 from packaging.version import Version
 
@@ -27,6 +24,13 @@ from alignment.judges.embedded.download import require_local_extra
 from alignment.judges.models import describe_model, require_key, require_model
 from alignment.labels.flags import FLAG_NAME
 from alignment.labels.records import HUMAN, Note
+from alignment.mlflow_internals.tracking import (
+    is_databricks_uri,
+    is_local_uri,
+    local_file_uri_to_path,
+    request,
+)
+from alignment.mlflow_internals.versions import OLDEST
 from alignment.progress import Progress, silent
 from alignment.stats.wording import counted
 from alignment.store import connection, databricks, registry, stored_scorers, traces
@@ -39,7 +43,6 @@ from alignment.workspace import chat_endpoints
 
 CONNECT_SECONDS = 30  # The Databricks SDK would keep trying a wrong address for many minutes.
 PROBE = "samepage_doctor"
-_OLDEST_SERVER = Version("3.17")
 _NOT_THERE = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND")
 
 
@@ -167,11 +170,11 @@ def _connected(uri: str | None, experiment: str | None, experiment_id: str | Non
 
 def _server(store: Store) -> str:
     """Its version need not be that of the MLflow that is installed here."""
-    reply = http_request(store.tracing.store.get_host_creds(), "/version", "GET", max_retries=0)
+    reply = request(store.tracing, "GET", "/version", max_retries=0)
     if not reply.ok:
-        raise _Doubt(f"It does not tell its version. Samepage needs MLflow {_OLDEST_SERVER} or later.")
-    if Version(reply.text).release < _OLDEST_SERVER.release:
-        raise _Doubt(f"It runs MLflow {reply.text}. Samepage is tested with {_OLDEST_SERVER} and later.")
+        raise _Doubt(f"It does not tell its version. Samepage needs MLflow {OLDEST} or later.")
+    if Version(reply.text).release < OLDEST.release:
+        raise _Doubt(f"It runs MLflow {reply.text}. Samepage is tested with {OLDEST} and later.")
     return f"MLflow {reply.text}."
 
 

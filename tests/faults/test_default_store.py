@@ -15,7 +15,8 @@ from alembic import command
 from mlflow.store.db.utils import _get_alembic_config
 
 from alignment.errors import SamepageError, explain
-from alignment.store import connection, default_store, runs
+from alignment.mlflow_internals import default_store
+from alignment.store import connection, runs
 from alignment.store.questions import saved_questions
 from tests.fixtures.write_store import EXPERIMENT, STORES, unpack
 from tests.support.scenario import JUDGE, QUESTION

@@ -1,5 +1,5 @@
 """MLflow's optimizers, which need the extra `optimizers`.
 
 Their searches and prompts are MLflow's and DSPy's. Their model calls are ours, so none goes to a default
-provider, is cached by DSPy, or fails unseen. This uses names that are private to MLflow 3.19.
+provider, is cached by DSPy, or fails unseen.
 """

@@ -5,18 +5,18 @@ MLflow's own aligned judge looks up examples for each verdict, from labels as th
 
 import json
 from collections.abc import Sequence
-from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import litellm
 import numpy as np
-from mlflow.genai.judges.optimizers.memalign import utils
 from sklearn.neighbors import NearestNeighbors
 
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
 from alignment.judges.model_requests import EmbeddingRequest
 from alignment.judges.models import describe_model
+from alignment.mlflow_internals.optimizers import distilled, extract_json_object
 from alignment.optimizers.case_text import WHOLE_CHARS, as_shown
 from alignment.optimizers.from_mlflow.relay import Reflection, Relay, as_dspy
 from alignment.optimizers.learned import with_learned
@@ -27,10 +27,6 @@ RETRIEVED = 5  # MemAlign's default.
 _TEXTS_A_CALL = 100
 
 litellm.suppress_debug_info = True  # It would print to stdout, where `--json` does.
-
-_reflection: ContextVar[Reflection | None] = ContextVar("reflection", default=None)
-_mlflow_lm = utils.construct_dspy_lm
-setattr(utils, "construct_dspy_lm", lambda model: _reflection.get() or _mlflow_lm(model))  # noqa: B010
 
 
 def learn_memalign(
@@ -71,13 +67,7 @@ def distil(
     reflection = Reflection(relay, writer, _holds_guidelines)
     records = [as_dspy(example, original.reads) for example in examples]
 
-    def work() -> list[utils.Guideline]:
-        _reflection.set(reflection)
-        # Given the real name, LiteLLM might download a tokenizer or ask a provider about the model.
-        return utils.distill_guidelines(
-            records, with_learned(original, (), ()).instructions, "samepage:/x", []
-        )
-
+    work = partial(distilled, records, with_learned(original, (), ()).instructions, reflection)
     return tuple(
         Guideline(found.guideline_text, tuple(map(str, found.source_trace_ids or ())))
         for found in relay.run(work)
@@ -86,8 +76,6 @@ def distil(
 
 def _holds_guidelines(reply: str) -> bool:
     try:
-        return all(
-            item["guideline_text"] for item in json.loads(utils._extract_json_object(reply))["guidelines"]
-        )
+        return all(item["guideline_text"] for item in json.loads(extract_json_object(reply))["guidelines"])
     except (ValueError, KeyError, TypeError):
         return False

@@ -12,7 +12,6 @@ from queue import Empty, SimpleQueue
 from typing import Any, NoReturn, TypeVar
 
 import dspy
-from mlflow.genai.utils.message_utils import pydantic_to_response_format
 
 from alignment.errors import SamepageError
 from alignment.judges.answer import Answer, Reading
@@ -21,6 +20,8 @@ from alignment.judges.model_requests import ChatRequest
 from alignment.judges.models import describe_model
 from alignment.labels.case import Part
 from alignment.labels.scale import Scale
+from alignment.mlflow_internals.judges import pydantic_to_response_format
+from alignment.mlflow_internals.optimizers import name_trace
 from alignment.optimizers.case_text import WHOLE_CHARS, cut, cut_parts
 from alignment.optimizers.lesson import Ask, Example
 
@@ -146,5 +147,5 @@ def as_dspy(example: Example, reads: frozenset[Part]) -> dspy.Example:
         inputs=inputs,
         outputs=outputs,
     ).with_inputs("inputs", "outputs")
-    labelled._trace_id = example.reading.case.trace_id
+    name_trace(labelled, example.reading.case.trace_id)
     return labelled

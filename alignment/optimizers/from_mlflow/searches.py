@@ -11,7 +11,6 @@ import dspy.utils.parallelizer
 import gepa.core.engine
 from dspy.utils.callback import BaseCallback
 from mlflow.genai.judges.optimizers import GEPAAlignmentOptimizer, SIMBAAlignmentOptimizer
-from mlflow.genai.judges.optimizers.dspy_utils import agreement_metric
 from tqdm import tqdm
 
 from alignment.errors import SamepageError
@@ -19,6 +18,7 @@ from alignment.judges.answer import Answer
 from alignment.judges.definition import LEARNED_HEADING, VARIABLE, Definition, as_plain_text, instructions_for
 from alignment.judges.runner import CONCURRENCY
 from alignment.labels.scale import Scale
+from alignment.mlflow_internals import optimizers
 from alignment.optimizers.case_text import WHOLE_CHARS, as_shown
 from alignment.optimizers.from_mlflow.relay import Reflection, Relay, as_dspy
 from alignment.optimizers.learned import REWRITTEN, with_learned
@@ -103,7 +103,7 @@ def learn_by_search(
     def search() -> dspy.Predict:
         lm, parses = Reflection(relay, writer), _Parses(relay, title)
         with dspy.context(lm=lm, callbacks=[parses], num_threads=CONCURRENCY, trace=[], disable_history=True):
-            program = optimizer._dspy_optimize(Judge(signature), records, agreement_metric)
+            program = optimizers.search(optimizer, Judge(signature), records)
         parses.require_one_read()
         return program
 

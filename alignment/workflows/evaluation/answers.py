@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from importlib import import_module
 from multiprocessing.pool import ThreadPool
 
 from mlflow.entities import Trace
@@ -43,14 +42,12 @@ def answered(store: Store, plan: Plan, run_id: str, concurrency: int, progress: 
         write_traces(store, copies, progress)
         return _loaded(store, [copy.case.trace_id for copy in copies])
 
-    from mlflow.models.evaluation.utils.trace import configure_autologging_for_evaluation
-
     traces = dict(plan.kept)
     # Before anything can cancel this run too, so that the next one finds them here.
     link(store, run_id, [trace.info.trace_id for trace in traces.values()])
-    # It is needed later anyway. It loads LiteLLM, for which the first priced calls would wait, and seem slow.
     progress("Starting", 0, 0)
-    import_module("mlflow.genai.evaluation.harness")
+    from alignment.mlflow_internals.evaluation import configure_autologging_for_evaluation
+
     waiting = sorted((r for r in records if r.key not in traces), key=lambda record: record.key in plan.unfit)
     app = plan.app
 

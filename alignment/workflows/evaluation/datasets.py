@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from mlflow.tracing.constant import AssessmentMetadataKey
-
 from alignment.clock import now_ms
 from alignment.errors import SamepageError
 from alignment.files.dataset import read_dataset
@@ -27,6 +25,7 @@ from alignment.labels.provenance import SESSION
 from alignment.labels.records import HUMAN, Listing, Note
 from alignment.labels.session import LabelingSession
 from alignment.labels.step_ids import trace_id_of
+from alignment.mlflow_internals.constants import AssessmentMetadataKey
 from alignment.store import datasets, index
 from alignment.store.connection import Store
 from alignment.store.dataset_settings import delete_settings, note_seen, seen_records

@@ -10,7 +10,6 @@ from typing import Any
 
 from mlflow.entities import TraceInfo
 from mlflow.exceptions import MlflowException
-from mlflow.tracing.constant import AssessmentMetadataKey as Key
 
 from alignment.errors import SamepageError
 from alignment.labels.case import Case, Part
@@ -21,6 +20,8 @@ from alignment.labels.records import GROUP_TAG, HUMAN, LLM_JUDGE, Listing, Note
 from alignment.labels.results import Column, Evaluation, Row, Run, Score, ScorerKind, is_pass_fail, score_of
 from alignment.labels.scale import Kind, Scale
 from alignment.labels.verdict import JUDGE_DIGEST
+from alignment.mlflow_internals.constants import SCORER_DIGEST
+from alignment.mlflow_internals.constants import AssessmentMetadataKey as Key
 from alignment.store import registry, runs
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
@@ -136,7 +137,7 @@ def _column(store: Store, name: str, notes: list[Note], plan: Plan | None) -> tu
     if judge := judge or _registered(store, name, first):
         return judge_column(judge), _on(judge.scale)
     kind = ScorerKind.JUDGE if first.source_type == LLM_JUDGE else ScorerKind.CODE
-    identity = first.metadata.get(JUDGE_DIGEST) or first.metadata.get(Key.SCORER_DIGEST, "")
+    identity = first.metadata.get(JUDGE_DIGEST) or first.metadata.get(SCORER_DIGEST, "")
     if passes := next((each.pass_if for each in (plan.scorers if plan else ()) if each.name == name), None):
         return Column(name, kind, identity, True), lambda note: _by_rule(note, passes)
     values = [note.value for note in answered]

@@ -5,13 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from mlflow.tracing.constant import AssessmentMetadataKey
-
 from alignment.clock import now_ms
 from alignment.labels.case import Part
 from alignment.labels.digest import digest
 from alignment.labels.records import LLM_JUDGE, Listing, Note
 from alignment.labels.verdict import JUDGE_DIGEST, JUDGE_VERSION, verdict_notes, verdict_of
+from alignment.mlflow_internals.constants import AssessmentMetadataKey
 from alignment.progress import Progress
 from alignment.stats.drift import Share
 from alignment.store.connection import Store

@@ -4,8 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from mlflow.tracing.constant import AssessmentMetadataKey
-
 from alignment.errors import SamepageError
 from alignment.labels.copied_version import CopiedVersion
 from alignment.labels.records import Note, TraceRecord
@@ -18,6 +16,7 @@ from alignment.labels.verdict import (
     verdict_notes,
     verdict_of,
 )
+from alignment.mlflow_internals.constants import SCORER_DIGEST, AssessmentMetadataKey
 from alignment.store import imports, registry
 from alignment.store.connection import Store
 from alignment.store.registry import Version
@@ -101,7 +100,7 @@ def _identity(note: Note) -> Identity:
     return (
         note.source_id,
         note.metadata.get(AssessmentMetadataKey.SCORER_VERSION, ""),
-        note.metadata.get(AssessmentMetadataKey.SCORER_DIGEST, ""),
+        note.metadata.get(SCORER_DIGEST, ""),
     )
 
 

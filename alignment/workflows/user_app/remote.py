@@ -10,13 +10,13 @@ from typing import Any
 import mlflow
 import requests
 from mlflow.entities import LiveSpan
-from mlflow.tracing.constant import SpanAttributeKey
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
 from alignment.errors import SamepageError
 from alignment.judges.models import chat_url, choose_model
 from alignment.labels.reader import reply_text
+from alignment.mlflow_internals.constants import SpanAttributeKey
 from alignment.workspace import workspace
 
 OnText = Callable[[str], None]

@@ -16,6 +16,7 @@ import mlflow
 from packaging.version import Version
 
 from alignment.errors import SamepageError
+from alignment.mlflow_internals.tracking import local_file_uri_to_path
 
 if TYPE_CHECKING:
     from alembic.script import ScriptDirectory
@@ -145,8 +146,6 @@ def _follow_move(database: sqlite3.Connection, folder: Path) -> None:
 
 def _stayed_behind(database: sqlite3.Connection, old: str, folder: Path) -> bool:
     """Whether runs' files are at the old location only, as when the database was moved without them."""
-    from mlflow.utils.file_utils import local_file_uri_to_path
-
     under_old = "SELECT run_uuid FROM runs WHERE instr(artifact_uri, ? || '/') = 1"
     run_ids = [run_id for (run_id,) in database.execute(under_old, [old])]
 

@@ -5,8 +5,12 @@ from contextlib import contextmanager
 
 from mlflow.entities import Assessment, TraceInfo
 from mlflow.exceptions import MlflowException
-from mlflow.protos.databricks_pb2 import RESOURCE_DOES_NOT_EXIST
-from mlflow.tracing.client import TracingClient
+
+from alignment.mlflow_internals.tracking import TracingClient
+from alignment.mlflow_internals.versions import relied_on
+
+with relied_on():
+    from mlflow.protos.databricks_pb2 import RESOURCE_DOES_NOT_EXIST
 
 
 class ServerTracing(TracingClient):

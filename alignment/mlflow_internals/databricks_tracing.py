@@ -5,6 +5,7 @@ import os
 import re
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from copy import copy
 from importlib import import_module
 from typing import Any
@@ -12,16 +13,17 @@ from typing import Any
 from mlflow.entities import Assessment, Trace, TraceData, TraceInfo, TraceLocation, TraceLocationType
 from mlflow.entities.trace_location import UnityCatalog
 from mlflow.exceptions import MlflowException
-from mlflow.store.entities import PagedList
-from mlflow.tracing.client import TracingClient
-from mlflow.tracing.constant import TRACE_SCHEMA_VERSION_KEY
-from mlflow.tracing.utils import parse_trace_id_v4
-from mlflow.tracing.utils.truncation import set_request_response_preview
-from mlflow.utils.databricks_utils import get_databricks_host_creds
-from mlflow.utils.uri import get_db_info_from_uri
 
 from alignment.errors import SamepageError
+from alignment.mlflow_internals.tracking import PagedList, TracingClient, parse_trace_id_v4
+from alignment.mlflow_internals.versions import relied_on
 from alignment.workspace import workspace_settings
+
+with relied_on():
+    from mlflow.tracing.constant import TRACE_SCHEMA_VERSION_KEY
+    from mlflow.tracing.utils.truncation import set_request_response_preview
+    from mlflow.utils.databricks_utils import get_databricks_host_creds
+    from mlflow.utils.uri import get_db_info_from_uri
 
 # Databricks gives each assessment an id itself. Ours, which makes a retry harmless, goes in its metadata.
 OWN_ID = "samepage.id"
@@ -44,7 +46,8 @@ def prepare_workspace(uri: str) -> None:
     # It says that it is starting the warehouse, which can take minutes.
     logging.getLogger("mlflow.utils.databricks_sql_warehouse").setLevel(logging.INFO)
     for module in ("tracking._tracking_service.utils", "store.artifact.databricks_artifact_repo"):
-        setattr(import_module(f"mlflow.{module}"), "get_databricks_host_creds", _kept_credentials)  # noqa: B010
+        with suppress(ImportError):  # It only saves requests.
+            setattr(import_module(f"mlflow.{module}"), "get_databricks_host_creds", _kept_credentials)  # noqa: B010
 
 
 def _kept_credentials(uri: str | None = None) -> Any:
