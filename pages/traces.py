@@ -58,7 +58,7 @@ def is_held_out_shown(judge: JudgeState) -> bool:
 
 def offer_held_out(judge: JudgeState, is_shown: bool) -> None:
     if is_shown:
-        st.button("Hide held-out answers", on_click=st.query_params.pop, args=("held_out", None))
+        st.button("Hide held-out answers", on_click=choose, args=("held_out", None))
         return
     with st.popover("Held-out answers are hidden", icon=":material/lock:"):
         st.markdown(
@@ -103,7 +103,7 @@ limit = min(int(asked), MAX_ROWS) if re.fullmatch("[1-9][0-9]{0,8}", asked) else
 try:
     wanted = show_filters(judge, answered_traces(store, judge.name), newest)
     review, is_shown = linked.linked_review(store, judge), is_held_out_shown(judge)
-    verdicts = review and linked.verdicts_of(store, review)
+    verdicts = linked.verdicts_of(store, review) if review else None
     found = find_traces(
         store, [judge], wanted, limit, held_out=is_shown, verdicts=verdicts, most_read=MOST_READ
     )

@@ -3,11 +3,15 @@
 import pytest
 from playwright.sync_api import expect
 
+from alignment.demo import seed
+from alignment.demo.failure_modes import seed_modes
 from alignment.errors import SamepageError
 from alignment.labels.sides import Side, side_of
 from alignment.store import index
+from alignment.store.new_traces import write_traces
 from alignment.workflows.desk.calibration import set_pinned, settled_cases
 from alignment.workflows.desk.labeling import adjudicate, save_label
+from alignment.workflows.discovery.modes import failure_modes, ungrouped
 from alignment.workflows.discovery.notes import ask_experts, reading_so_far, stop_asking
 from alignment.workflows.judging.judges import judge_names
 from tests.support.desk import LabelScreen, Rater, add_judge, add_numbered
@@ -16,6 +20,14 @@ from tests.support.desk import LabelScreen, Rater, add_judge, add_numbered
 def by_side(store):
     traces = index.records(store, index.listings(store))
     return [[t.trace_id for t in traces if side_of(t) is side] for side in (Side.TEACH, Side.HELD_OUT)]
+
+
+def test_the_demo_has_failure_modes_with_notes(store):
+    write_traces(store, (trace for trace in seed._traces(store) if len(trace.notes) > 2))
+    seed_modes(store)
+    notes, modes = reading_so_far(store).notes, failure_modes(store)
+    assert len(modes) == 4 and all(mode.notes_among(notes) for mode in modes) and ungrouped(notes, modes)
+    assert all(note.is_model_labelled for note in notes)
 
 
 def test_experts_answer_the_open_question_and_then_read_settled_cases(store, app, page):

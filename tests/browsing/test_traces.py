@@ -14,7 +14,7 @@ from alignment.stats.comparison import Finding
 from alignment.store.traces import load_listing
 from alignment.workflows.browsing import acting
 from alignment.workflows.browsing.finding import find_traces
-from alignment.workflows.browsing.rows import TraceFilter
+from alignment.workflows.browsing.rows import TraceFilter, short_code
 from alignment.workflows.desk.labeling import adjudicate, save_label, set_discuss
 from alignment.workflows.desk.lists import open_lists
 from alignment.workflows.evaluation.datasets import dataset_names, load_dataset
@@ -24,6 +24,7 @@ from alignment.workflows.teaching.draws import groups_at_stake
 from tests.support.desk import Rater, add_judge, add_numbered
 from tests.support.reviews import aligned, record_verdicts
 from tests.support.scenario import JUDGE
+from tests.support.steps import record_agent
 from tests.support.traces import add_traces
 
 
@@ -130,6 +131,20 @@ def test_a_conversation_is_one_row_for_its_judge(store):
     for each in (wanted, replace(wanted, traces=TraceChoice(text="Reply 2")), TraceFilter()):
         (row,) = find_traces(store, [judge], each, held_out=True).rows
         assert len(row.trace.turns) == 3 and row.answers[judge.name].consensus == "no"
+
+
+def test_a_step_is_one_row_for_its_judge(store):
+    record_agent(store, 2)
+    judge = add_judge(store, each="passage")
+    rows = find_traces(store, [judge], TraceFilter(), held_out=True).rows
+    assert len(rows) == 6
+    save_label(store, judge, rows[1].trace_id, "Ana", "no", "Off topic.")
+    for wanted in (TraceFilter(label="no"), TraceFilter(codes=frozenset([short_code(rows[1].trace_id)]))):
+        (row,) = find_traces(store, [judge], wanted, held_out=True).rows
+        assert row.trace_id == rows[1].trace_id
+    assert acting.send_to_experts(store, judge, rows[:2]) == 2
+    assert all(b"Off topic." in acting.export_rows(store, [row], kind) for kind in ("csv", "jsonl"))
+    assert acting.withdraw_labels(store, judge, rows) == 1
 
 
 def test_the_screen_keeps_its_filter_and_acts_on_selected_rows(store, app, page):

@@ -130,7 +130,7 @@ def _agenda(room: Room) -> None:
     if view == "Matrix":
         show_section(sections.mistakes(room.figures), "matrix", room.reader.open)
     elif view == "Slices":
-        show_slices(room.figures, room.reader)
+        show_slices(room.figures, room.reader.open)
     elif view:
         place = list(lists).index(view)
         room.reader.show(lists[view], f"agenda_{room.meeting.id}_{place}", blind=place < 2, in_url=True)

@@ -75,7 +75,7 @@ def _adding(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> None:
     kind = st.selectbox("As", list(RecordKind), 1, format_func=lambda each: each.caption)
 
     def add() -> str:
-        added = acting.add_rows_to_dataset(store, name or "", rows, kind)
+        added = acting.add_rows_to_dataset(store, name or "", rows, kind or RecordKind.KNOWN_FAILURE)
         rest = " The others were there already, or have no request." * (added < len(rows))
         return f"Added {counted(added, 'record')} to “{name}”.{rest}"
 

@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 from alignment.clock import now_ms
 from alignment.errors import SamepageError
-from alignment.labels.case import Case, Part
+from alignment.labels.case import Case, Part, step_part
 from alignment.labels.conversation import as_labelled
 from alignment.labels.reader import preview, reply_text
 from alignment.labels.records import Listing, TraceRecord
@@ -55,8 +55,9 @@ def find_traces(
     `verdicts` stand in for those on the traces. The spans of at most `most_read` traces are read.
     """
     _require_on_scale(judges, wanted)
-    # A conversation is one row, where that is what the only judge reads.
-    is_whole = len(judges) == 1 and Part.CONVERSATION in judges[0].reads
+    # A row is a conversation or a step, where that is what the only judge is asked about.
+    only = judges[0] if len(judges) == 1 else None
+    rows_of = only if only and (Part.CONVERSATION in only.reads or step_part(only.reads)) else None
 
     def matches(trace: Listing) -> bool:
         if wanted.codes and short_code(trace.trace_id) not in wanted.codes:
@@ -69,7 +70,7 @@ def find_traces(
     candidates = (
         trace
         for trace in _candidates(store, judges, wanted, size)
-        if wanted.admits(trace, now) and (is_whole or matches(trace))
+        if wanted.admits(trace, now) and (rows_of or matches(trace))
     )
     rows: dict[str, TraceRow] = {}
     read = 0
@@ -77,7 +78,7 @@ def find_traces(
         if most_read and read >= most_read:
             return Found(list(rows.values()), is_cut=True)
         read += len(chunk)
-        for trace, case in _with_text(store, chunk, wanted.traces.text, judges[0] if is_whole else None):
+        for trace, case in _with_text(store, chunk, wanted.traces.text, rows_of):
             is_hidden = side_of(trace) is Side.HELD_OUT and not held_out
             # To be among an alert's traces tells of a verdict, which matters once there is a label.
             tells = wanted.reads_answers or (wanted.ids and any(answers_on(trace, j).labels for j in judges))
@@ -124,13 +125,13 @@ def _newest_first(traces: Iterable[Listing]) -> list[Listing]:
 
 
 def _with_text(
-    store: Store, traces: Sequence[Listing], text: str, whole_for: JudgeState | None
+    store: Store, traces: Sequence[Listing], text: str, rows_of: JudgeState | None
 ) -> Iterator[tuple[TraceRecord, Case]]:
     cases = recent_cases(store, [trace.trace_id for trace in traces])
     traces = [t for t in traces if t.trace_id in cases and (not text or mentions(cases[t.trace_id], text))]
-    records = index.records(store, traces, [cases[each] for each in index.unread(store, traces)])
-    if whole_for:
-        records = [as_labelled(unit, whole_for.name) for unit in units(store, records, whole_for.reads)]
+    records = index.records(store, traces, recent_cases(store, index.unread(store, traces)).values())
+    if rows_of:
+        records = [as_labelled(unit, rows_of.name) for unit in units(store, records, rows_of.reads)]
         cases |= recent_cases(store, [unit.trace_id for unit in records])
     return ((record, cases[record.trace_id]) for record in records if record.trace_id in cases)
 

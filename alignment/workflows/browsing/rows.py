@@ -96,7 +96,8 @@ class TraceFilter:
     def matches(self, answers: Answers, scale: Scale) -> bool:
         label, rater = answers.consensus, rater_key(self.rater)
         if rater:
-            if all(rater_key(each.rater) != rater for each in (*answers.labels, *answers.flags)):
+            said: list[Label | Flag] = [*answers.labels, *answers.flags]
+            if all(rater_key(each.rater) != rater for each in said):
                 return False
             label = own_answers(answers.labels).get(rater)
         if self.label and (label is None or label != scale.read(self.label)):
