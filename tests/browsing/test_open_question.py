@@ -26,7 +26,11 @@ def test_the_demo_has_failure_modes_with_notes(store):
     write_traces(store, (trace for trace in seed._traces(store) if len(trace.notes) > 2))
     seed_modes(store)
     notes, modes = reading_so_far(store).notes, failure_modes(store)
-    assert len(modes) == 4 and all(mode.notes_among(notes) for mode in modes) and ungrouped(notes, modes)
+    assert (
+        len(modes) == 4
+        and all(len(m.notes_among(notes)) == len(m.notes) for m in modes)
+        and ungrouped(notes, modes)
+    )
     assert all(note.is_model_labelled for note in notes)
 
 
