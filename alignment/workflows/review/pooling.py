@@ -12,6 +12,7 @@ from alignment.labels.provenance import CHAT_TAG
 from alignment.labels.queue import first_turns
 from alignment.labels.records import TraceRecord
 from alignment.labels.sides import Side, group_of, side_of
+from alignment.labels.step_ids import trace_id_of
 from alignment.stats.pool import Cuts
 from alignment.store import index
 from alignment.store.connection import Store
@@ -72,14 +73,14 @@ class Pooling:
 
     def _in_order(self) -> Iterator[TraceRecord]:
         for start in range(0, len(self._listed), _CHUNK):
-            yield from self._usable(
-                units(self._store, self._listed[start : start + _CHUNK], self._judge.reads)
-            )
+            found = units(self._store, self._listed[start : start + _CHUNK], self._judge.reads)
+            yield from self._usable(sorted(found, key=lambda unit: self._sampling.place(unit.trace_id)))
 
     def _of(self, trace_ids: set[str]) -> Iterator[TraceRecord]:
         rest = trace_ids - self._passed.keys()
-        listed = [trace for trace in self._listed if trace.trace_id in rest]
-        return self._usable(units(self._store, listed, self._judge.reads))
+        whole = set(map(trace_id_of, rest))
+        found = units(self._store, (t for t in self._listed if t.trace_id in whole), self._judge.reads)
+        return self._usable([unit for unit in found if unit.trace_id in rest])
 
     def _usable(self, traces: Sequence[TraceRecord]) -> Iterator[TraceRecord]:
         for trace in traces:

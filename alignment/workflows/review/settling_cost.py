@@ -4,13 +4,14 @@ from dataclasses import replace
 
 from alignment.errors import SamepageError
 from alignment.judges.usage import NOTHING, Cap, Usage
-from alignment.labels.case import Part
+from alignment.labels.case import Part, step_part
 from alignment.labels.queue import first_turns
 from alignment.labels.verdict import JUDGE_DIGEST, verdict_notes
 from alignment.stats.settling import Goal
 from alignment.store import index
 from alignment.store.connection import Store
 from alignment.store.runs import Record
+from alignment.store.units import units
 from alignment.workflows.judging.judges import evidence_for, find_judge
 from alignment.workflows.judging.spending import cap_of, usage_of
 from alignment.workflows.review.pooling import own_pool
@@ -41,6 +42,8 @@ def forecast_settle(store: Store, run_id: str, *, until: Goal | str = Goal.BETTE
         listed = index.so_far(store).everything()
         if Part.CONVERSATION in judge.reads:
             listed = list(first_turns(listed).values())
+        elif step_part(judge.reads):
+            listed = list(units(store, listed, judge.reads))
         labelled = {item.trace_id for item in evidence_for(store, judge).labelled}
         others = [trace for trace in listed if trace.trace_id not in labelled]
         digests = ({n.metadata.get(JUDGE_DIGEST) for n in verdict_notes(t, judge.name)} for t in others)

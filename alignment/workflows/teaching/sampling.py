@@ -14,6 +14,7 @@ from alignment.labels.label import Label
 from alignment.labels.provenance import ORIGIN, PICKED_ORIGINS
 from alignment.labels.scale import Scale
 from alignment.labels.sides import place_in_order
+from alignment.labels.step_ids import id_in_copy
 from alignment.labels.verdict import Verdict
 from alignment.stats.estimate import Codes, Floats
 from alignment.stats.pool import UNSCORED, Cuts, Pool, weighted_sample
@@ -206,8 +207,8 @@ def load_pools(dumped: Sequence[Any], trace_ids: Mapping[str, str]) -> list[Scor
     return [
         replace(
             pool,
-            traces={trace_ids.get(key, key): each for key, each in pool.traces.items()},
-            drawn=frozenset(trace_ids.get(key, key) for key in pool.drawn),
+            traces={id_in_copy(key, trace_ids): each for key, each in pool.traces.items()},
+            drawn=frozenset(id_in_copy(key, trace_ids) for key in pool.drawn),
             listed=(),
             skips={},
         )
