@@ -8,6 +8,7 @@ from alignment.store.evaluations import evaluation_runs
 from alignment.ui.evaluation.comparison import can_rank_newest, show_comparison
 from alignment.ui.evaluation.deciding import show_gate
 from alignment.ui.evaluation.new_run import change_form, show_form
+from alignment.ui.evaluation.preferences import names_without_runs, show_preferences
 from alignment.ui.evaluation.results import show_results
 from alignment.ui.jobs import show_job
 from alignment.ui.session import choice, choose, current_store
@@ -27,7 +28,7 @@ if st.query_params.pop("tab", None) == "new":
 
 job = find_job(job_key(store))
 is_running = show_job(job)
-runs = evaluation_runs(store)
+runs, voted_on = evaluation_runs(store), names_without_runs(store)
 if is_running and (choice("evaluate_tab") == NEW or not runs or "evaluation_plan" in st.session_state):
     st.caption(plain(st.session_state.setdefault("evaluation_plan", "")))
     st.stop()
@@ -37,7 +38,7 @@ if st.session_state.pop("evaluation_plan", None) is not None and job and not (jo
         choose(name, None)
     change_form(name="")
 
-if is_demo and not runs and not choice("evaluate_tab"):
+if is_demo and not (runs or voted_on) and not choice("evaluate_tab"):
     st.subheader("The assistant has a second version. Should it ship?", anchor=False)
     st.markdown("Both search the help articles and quote them. This runs each on the same questions, here.")
     if st.button("Evaluate both versions", type="primary", icon=":material/play_arrow:"):
@@ -45,15 +46,25 @@ if is_demo and not runs and not choice("evaluate_tab"):
         st.rerun()
     st.stop()
 
-names = ["Results"] * bool(runs) + ["Compare"] * (len(runs) > 1) + ["Gate"] * bool(runs) + [NEW]
+names = (
+    ["Results"] * bool(runs) + ["Compare"] * (len(runs) > 1 or bool(voted_on)) + ["Gate"] * bool(runs) + [NEW]
+)
 if (tab_name := choice("evaluate_tab")) not in names:
     tab_name = "Compare" if can_rank_newest(store, runs) else names[0]
 if tab_name != NEW or runs:  # With no run yet, the first to arrive is worth showing.
     choose("evaluate_tab", tab_name)
 st.session_state["evaluate_tabs"] = tab_name
+
+
+def compare() -> None:
+    if len(runs) > 1:
+        show_comparison(store, runs)
+    show_preferences(store, voted_on)
+
+
 draw = {
     "Results": lambda: show_results(store, runs),
-    "Compare": lambda: show_comparison(store, runs),
+    "Compare": compare,
     "Gate": lambda: show_gate(store, runs),
     NEW: lambda: show_form(store, [*launch_apps(), *release.APPS * is_demo]),
 }

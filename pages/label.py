@@ -12,7 +12,7 @@ from alignment.ui.text import plain
 from alignment.workflows.desk.lists import open_lists
 from alignment.workflows.desk.queue import Assignment
 from alignment.workflows.desk.sessions import session_due, sessions_of
-from alignment.workflows.judging.judges import NO_JUDGE, JudgeState, find_judge, judge_names
+from alignment.workflows.judging.judges import NO_JUDGE, PAIR_JUDGE, JudgeState, find_judge, judge_names
 
 store, rater = current_store(), require_rater("Label", "labeling")
 
@@ -65,6 +65,9 @@ def judges_asked(session: LabelingSession | None) -> list[JudgeState]:
             if require_person().is_owner:
                 st.page_link(script("failures"), label="Done reading? Group the notes")
         return [NO_JUDGE]
+    if not (judge_names(store) or choice("judge")) and open_lists(store, PAIR_JUDGE.name):
+        st.title("Label", anchor=False)
+        return [PAIR_JUDGE]
     return [judge_header("Label")]
 
 

@@ -205,7 +205,7 @@ def _read_only(
         wanted = list({*find(), *(trace.trace_id for trace in choose(known))})
         for start in range(0, len(wanted), PAGE):
             these = f"request_id IN ({', '.join(map(repr, wanted[start : start + PAGE]))})"
-            known.take([listing_of(trace.info) for trace in search(store, these)], began)
+            known.take([listing_of(trace.info) for trace in search(store, these, pairs=True)], began)
         known.drop_unread(began, among=wanted)
 
     cached(store, key, read)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from alignment.labels.flags import FLAG_NAME
+from alignment.labels.pairs import PAIR_TAG
 from alignment.labels.records import EVALUATION_TAG, HUMAN, LLM_JUDGE, Listing, Note
 from alignment.labels.sides import place_in_order
 from alignment.store.connection import Store
@@ -75,7 +76,8 @@ class Known:
                     self._named[name].discard(trace_id)
 
     def everything(self) -> list[Listing]:
-        return self._having(lambda: self._traces)
+        """The app's traces. Pairs of replies are found only by the name of their feedback."""
+        return _of_the_app(self._having(lambda: self._traces))
 
     def named(self, name: str) -> list[Listing]:
         """The traces with feedback of this name that stands."""
@@ -100,7 +102,9 @@ class Known:
 
     def front(self) -> list[Listing]:
         """The answered traces, and the others that came first in the fixed random order at `find_front`."""
-        return self._having(lambda: self._answered.union(self._front)) if self._front else self.everything()
+        if not self._front:
+            return self.everything()
+        return _of_the_app(self._having(lambda: self._answered.union(self._front)))
 
     def find_front(self) -> None:
         with self._lock:
@@ -158,6 +162,10 @@ _known: dict[Store, Known] = {}
 
 def known_of(store: Store) -> Known:
     return _known.get(store) or _known.setdefault(store, Known())
+
+
+def _of_the_app(traces: list[Listing]) -> list[Listing]:
+    return [trace for trace in traces if PAIR_TAG not in trace.tags]
 
 
 def _with_note(trace: Listing, note: Note) -> Listing:

@@ -30,7 +30,7 @@ def pages(store: Store, filter_string: str | None = None) -> Iterator[tuple[list
     while True:
         began = time.monotonic()
         narrow = " AND ".join(filter(None, [filter_string, bound])) or None
-        found = (listing_of(trace.info) for trace in search(store, narrow, page_size=PAGE))
+        found = (listing_of(trace.info) for trace in search(store, narrow, page_size=PAGE, pairs=True))
         page = list(islice(found, PAGE))
         if len(page) < PAGE:
             yield page, began

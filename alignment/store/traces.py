@@ -13,6 +13,7 @@ from alignment.errors import SamepageError
 from alignment.judges.answer import Reading
 from alignment.labels.case import Case, Part
 from alignment.labels.conversation import labelled_length
+from alignment.labels.pairs import PAIR_TAG
 from alignment.labels.records import EVALUATION_TAG, HUMAN, Listing, TraceRecord
 from alignment.labels.step_ids import step_id, trace_id_of
 from alignment.store import database, databricks
@@ -33,11 +34,17 @@ _roots: dict[tuple[str, int], str] = {}  # By trace id and time. A trace's root 
 
 
 def search(
-    store: Store, filter_string: str | None = None, *, spans: bool = False, page_size: int = _PAGE
+    store: Store,
+    filter_string: str | None = None,
+    *,
+    spans: bool = False,
+    page_size: int = _PAGE,
+    pairs: bool = False,
 ) -> Iterator[Trace]:
     """Every trace that matches an MLflow filter, the newest first.
 
     Those that our evaluations made are left out, unless the filter asks for a run or a person has answered.
+    Pairs of replies come only with `pairs`, once someone has voted.
     """
     is_of_run = "run_id" in (filter_string or "")
     databricks.required_warehouse(store)
@@ -50,7 +57,8 @@ def search(
             page_token=token,
             include_spans=False,
         )
-        found = _with_spans(store, page) if spans else page
+        found = [t for t in page if pairs or PAIR_TAG not in t.info.tags]
+        found = _with_spans(store, found) if spans else found
         _note_roots(store, found)
         yield from (
             t for t in found if is_of_run or EVALUATION_TAG not in t.info.tags or _is_answered(t.info)

@@ -78,6 +78,10 @@ class Card {
     return Boolean(this.#card) && this.#questions[this.#ask.question].open;
   }
 
+  get #isPair() {
+    return Boolean(this.#card) && this.#questions[this.#ask.question].pair;
+  }
+
   /* A press counts only for a question that has reached the screen. */
   get #canAnswer() {
     return Boolean(this.#card) && this.#isPainted;
@@ -121,7 +125,7 @@ class Card {
       this.#hand.putBack(card);
     },
     discuss: () => {
-      if (!this.#canAnswer) return;
+      if (!this.#canAnswer || this.#isPair) return;
       const ask = this.#ask;
       ask.discuss = !ask.discuss;
       this.#send(this.#card, ask, "Discuss", { kind: "discuss", value: ask.discuss, text: this.#ui.note.value });
@@ -146,7 +150,7 @@ class Card {
     find: () => this.#ui.trace.querySelector("input[type=search]")?.focus(),
     exact: () => this.#ui.trace.querySelector(".t-switch")?.toggleAttribute("open"),
     expect: () => {
-      if (!this.#card) return;
+      if (!this.#card || this.#isPair) return;
       const typed = this.#drafts.get(this.#card.trace) ?? this.#card.expectations;
       for (const field of this.#ui.expectForm.querySelectorAll("textarea")) field.value = typed[field.name] ?? "";
       this.#ui.expecting.showModal();
@@ -358,6 +362,8 @@ class Card {
       return (claim(), ui.options.children[Number(target.value) + turn]?.focus());
     }
     if (this.#canAnswer && !ui.numberForm.hidden && /^[\d.,-]$/.test(event.key)) return ui.number.select(), ui.number.focus();
+    const letter = this.#isPair && this.#options.find((option) => option.key === event.key.toUpperCase())?.key;
+    if (letter) return claim(), event.repeat || this.#act("key", letter);
     // On some keyboards, such as the French one, the row of digits types other characters.
     const isNamed = Object.hasOwn(KEYS, event.key.toLowerCase());
     const digit = /^\d$/.test(event.key) ? event.key : !isNamed && !event.shiftKey && /^Digit(\d)$/.exec(event.code)?.[1];

@@ -120,6 +120,7 @@ function drawQuestion(ui, card, questions) {
   const range = [question.low !== null && `from ${question.low}`, question.high !== null && `up to ${question.high}`];
   ui.number.placeholder = question.options.length ? "Or type it" : ["A number", ...range.filter(Boolean)].join(" ");
 
+  ui.cantTell.hidden = ui.discuss.parentElement.hidden = question.pair;
   ui.cantTell.ariaPressed = ask.answer?.kind === "cant_tell";
   ui.discuss.ariaPressed = ask.discuss;
   ui.expect.classList.toggle("filled", Object.values(card.expectations).some(Boolean));

@@ -7,11 +7,13 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from alignment.labels.flags import FLAG_NAME
 from alignment.labels.open_question import OPEN_QUESTION, every_part
+from alignment.labels.pairs import PAIR_QUESTION
 from alignment.labels.question import Question
 from alignment.labels.reader import preview
 from alignment.labels.records import Note
 from alignment.labels.scale import Kind, Scale, as_number
 from alignment.ui.trace_view import trace_html
+from alignment.ui.trace_view.layout import pair_html
 from alignment.workflows.desk.calibration import SettledCase
 from alignment.workflows.desk.dealing import MAX_AHEAD, Desk
 from alignment.workflows.desk.labeling import MAX_TEXT_CHARS
@@ -145,7 +147,8 @@ def answer_keys(scale: Scale) -> list[str]:
 
 
 def _question(question: Question) -> Json:
-    scale, keys = question.scale, answer_keys(question.scale)
+    scale, is_pair = question.scale, question == PAIR_QUESTION
+    keys = list("ABT") if is_pair else answer_keys(scale)
     return {
         "text": question.text,
         "guidance": question.guidance,
@@ -156,6 +159,7 @@ def _question(question: Question) -> Json:
         ],
         "typed": not keys,
         "open": question == OPEN_QUESTION,
+        "pair": is_pair,
         "low": scale.low,
         "high": scale.high,
     }
@@ -168,7 +172,9 @@ def _card(assignment: Assignment, sheet: Sheet) -> Json:
         reads = every_part(sheet.case)
     return {
         "trace": sheet.trace_id,
-        "html": trace_html(sheet.case, reads, sheet.earlier),
+        "html": pair_html(sheet.case)
+        if PAIR_QUESTION.judge in judges
+        else trace_html(sheet.case, reads, sheet.earlier),
         "extra": not assignment.counts(judges[0], None if sheet.is_listed else assignment.session_id),
         "preview": preview(sheet.case),
         "expectations": dict(sheet.expectations),

@@ -12,6 +12,7 @@ from alignment.ui import palette
 from alignment.ui.charts.intervals import Mark
 from alignment.ui.evaluation import pieces
 from alignment.ui.evaluation.add_to_dataset import record_buttons
+from alignment.ui.evaluation.preferences import show_preference
 from alignment.ui.text import plain
 from alignment.workflows.evaluation.comparing import NOT_RANKED, Pair, RunComparison, compare_runs
 from alignment.workflows.evaluation.results import load_evaluation
@@ -57,6 +58,7 @@ def show_comparison(store: Store, runs: Sequence[Run]) -> None:
         st.subheader(plain(found.headline), anchor=False)
         if not found.why_not_ranked:
             _show_figures(store, found)
+    show_preference(store, before, after)
     _show_pairs(store, found)
 
 

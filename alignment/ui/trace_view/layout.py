@@ -1,6 +1,7 @@
 """Arranges a trace so that what its judge reads comes first, and the rest is folded away."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from html import escape
 from itertools import groupby
 
@@ -73,9 +74,23 @@ def trace_html(case: Case, reads: Collection[Part], earlier: Sequence[Case] = ()
         body = _earlier([each for each in before if not last.resends(each)]) + _single(last, reads)
         exchanges = [last]
     body += settings_html([setting for each in exchanges for setting in each.settings])
+    return _framed(body, (*earlier, case))
+
+
+def pair_html(case: Case) -> str:
+    """A request with the two replies in its outputs, side by side, and nothing of how they were made."""
+    exchanges = {name: exchange_of(replace(case, outputs=reply)) for name, reply in case.outputs.items()}
+    asked = _request(exchange_of(replace(case, outputs=None)).asked, fold_history=True)
+    replies = "".join(
+        _section(f"Reply {escape(name)}", _reply(exchanges[name]), "t-reply") for name in sorted(exchanges)
+    )
+    body = _section("Request", asked, "t-request") + f'<div class="t-columns t-either">{replies}</div>'
+    return _framed(body, [case])
+
+
+def _framed(body: str, cases: Sequence[Case]) -> str:
     switch = _SWITCH if 'class="t-formatted"' in body else ""
-    body = with_attachments(body, (*earlier, case))
-    html = f'<div class="trace"><div class="t-bar">{switch}</div>{body}</div>'
+    html = f'<div class="trace"><div class="t-bar">{switch}</div>{with_attachments(body, cases)}</div>'
     return html.encode(errors="replace").decode()  # Half of a surrogate pair cannot be sent or saved.
 
 

@@ -17,7 +17,7 @@ from alignment.workflows.desk import labeling
 from alignment.workflows.desk.queue import Assignment
 from alignment.workflows.desk.sessions import list_sessions
 from alignment.workflows.desk.tickets import Asked, read_keys, redeemed
-from alignment.workflows.judging.judges import find_judge, judge_names
+from alignment.workflows.judging.judges import STAND_INS, find_judge, judge_names
 
 _log = logging.getLogger(__name__)
 _writers = ThreadPoolExecutor(8, thread_name_prefix="samepage-save")
@@ -138,4 +138,4 @@ def _asked_before(assignment: Assignment) -> Iterator[tuple[str, str | None]]:
     for earlier in list_sessions(assignment.store):
         if earlier.plan.includes(assignment.rater):
             yield from ((name, earlier.id) for name in earlier.plan.judges)
-    yield from ((name, None) for name in judge_names(assignment.store))
+    yield from ((name, None) for name in (*judge_names(assignment.store), *STAND_INS))

@@ -40,7 +40,7 @@ from alignment.workflows.desk.queue_cases import recent_cases
 from alignment.workflows.desk.queue_steps import by_trace, step_picks, with_steps
 from alignment.workflows.desk.queue_teach import teach_order
 from alignment.workflows.desk.sessions import chosen_among, mentions, store_filter
-from alignment.workflows.judging.judges import NO_JUDGE, JudgeState, find_judge
+from alignment.workflows.judging.judges import NO_JUDGE, PAIR_JUDGE, JudgeState, find_judge
 
 _CHUNK = 250
 _NEWEST_A_PICK = 4
@@ -136,9 +136,11 @@ def deal(
             waiting.update(unanswered)
             ids = [each for each in unanswered if each not in passed and not holders.get(each)]
             free.append(_listed(replace(assignment, listed=(judge,)), judge, sent.origin, ids))
-    ahead = list(islice(chain(*free), _LISTED_AHEAD + 1))
-    first = list({pick.trace_id: pick for pick in ahead[: min(count, _LISTED_AHEAD)]}.values())
-    room = count - len(first) if len(ahead) <= _LISTED_AHEAD else 0
+    # Pairs come by the hundred, so a rater can hold more of them and leave plenty for the others.
+    most = max(_LISTED_AHEAD, min(len(waiting) // _UNKNOWN_RATERS, _FEWEST) * (PAIR_JUDGE.name in judges))
+    ahead = list(islice(chain(*free), most + 1))
+    first = list({pick.trace_id: pick for pick in ahead[: min(count, most)]}.values())
+    room = count - len(first) if len(ahead) <= most else 0
     own = deal_own(assignment, room, holders, {*passed, *waiting}, kept, opening=opening)
     conversations = {pick.trace.conversation for pick in first if pick.trace.conversation}
     turns = {**own.turns, **_turns(list_turns(store, conversations))}
@@ -170,6 +172,10 @@ def deal_own(
     if is_closed or NO_JUDGE in assignment.judges:  # The open question's traces all come from its list.
         count = 0
     store, deal_from = assignment.store, partial(_deal, assignment, count, holders, passed, kept)
+    if PAIR_JUDGE in assignment.judges:  # So do all pairs, which are no traces of the app.
+        return _deal(
+            assignment, 0, holders, passed, kept, answered_traces(store, PAIR_JUDGE.name), opening=True
+        )
     if opening:
         return deal_from(_newest(assignment, _NEWEST_A_PICK * count), opening=True)
     known = index.whole(store)

@@ -112,7 +112,8 @@ def compare_runs(
     shared = [(old, new) for new in after.columns if (old := before.column(new.name))]
     if unknown := set(lower_is_better) - {new.name for _, new in shared}:
         raise SamepageError(f"The two runs do not share a scorer called '{min(unknown)}'.")
-    pairs, problem = _paired(before, after)
+    pairs, problem = paired_rows(before, after)
+    pairs = _like_with_like(pairs, lambda row: bool(row.error))
     changes = {}
     for old, new in shared:
         new = replace(new, lower_is_better=new.lower_is_better or new.name in lower_is_better)
@@ -123,8 +124,11 @@ def compare_runs(
     return RunComparison(before, after, tuple(pairs), changes, problem)
 
 
-def _paired(before: Evaluation, after: Evaluation) -> tuple[list[Pair], str | None]:
-    """An input that is the same on every record of a run is a setting of the app, such as its model."""
+def paired_rows(before: Evaluation, after: Evaluation) -> tuple[list[Pair], str | None]:
+    """Return the rows with the same inputs, and why the runs cannot be ranked, if their data differs.
+
+    An input that is the same on every record of a run is a setting of the app, such as its model.
+    """
     runs = (before.rows, after.rows)
     names = {name for rows in runs for row in rows for name in row.inputs}
     varying = {name for name in names for rows in runs if len({row.inputs.get(name) for row in rows}) > 1}
@@ -145,7 +149,7 @@ def _paired(before: Evaluation, after: Evaluation) -> tuple[list[Pair], str | No
     }
     found = ", ".join(f"{counted(count, 'record')} {how}" for how, count in differences.items() if count)
     problem = f"They ran on different versions of the data: {found}." if found else None
-    return _like_with_like(pairs, lambda row: bool(row.error)), problem
+    return pairs, problem
 
 
 def _like_with_like(pairs: list[Pair], value: Callable[[Row], float | None]) -> list[Pair]:

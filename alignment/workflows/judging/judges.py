@@ -27,6 +27,7 @@ from alignment.labels.evidence import Evidence, gather
 from alignment.labels.label import is_human_feedback
 from alignment.labels.open_question import OPEN_QUESTION
 from alignment.labels.openings import first_opening
+from alignment.labels.pairs import PAIR_QUESTION
 from alignment.labels.question import Question
 from alignment.labels.scale import MAX_INFERRED_GRADES, Kind, Scale
 from alignment.labels.verdict import verdict_notes
@@ -92,6 +93,8 @@ class JudgeState:
 JudgeOrName = JudgeState | str
 
 NO_JUDGE = JudgeState(OPEN_QUESTION, None)  # Stands in for a judge wherever the open question is asked.
+PAIR_JUDGE = JudgeState(PAIR_QUESTION, None)  # And wherever experts choose between two replies.
+STAND_INS = {each.name: each for each in (NO_JUDGE, PAIR_JUDGE)}
 
 
 def name_of(judge: JudgeOrName) -> str:
@@ -102,7 +105,7 @@ def name_of(judge: JudgeOrName) -> str:
 def judge_names(store: Store) -> list[str]:
     """Registered judges, and names that only have a question or imported labels so far."""
     names = {*registry.live_versions(store), *saved_questions(store), *imported_names(store)}
-    return sorted(names - {OPEN_QUESTION.judge}, key=str.casefold)
+    return sorted(names - STAND_INS.keys(), key=str.casefold)
 
 
 def find_judge(store: Store, name: JudgeOrName) -> JudgeState:
@@ -110,8 +113,8 @@ def find_judge(store: Store, name: JudgeOrName) -> JudgeState:
 
     The question is the one saved here, else it follows from the judge, MLflow's schema or the labels.
     """
-    if (name := name_of(name)) == NO_JUDGE.name:
-        return NO_JUDGE
+    if (name := name_of(name)) in STAND_INS:
+        return STAND_INS[name]
     live = registry.live_versions(store).get(name)
     fixed = scale_of(live.definition) if live else None
     question = saved_questions(store).get(name) or schema_question(store, name)
@@ -266,7 +269,7 @@ def checked_name(name: str) -> str:
     rest = ("a" if unicodedata.category(each)[0] == "M" or each in _JOINERS else each for each in name[1:101])
     if not _NAME.fullmatch(name[:1] + "".join(rest)):
         raise SamepageError("A judge's name takes up to 100 letters, digits, spaces, '_' and '-'.")
-    if name == NO_JUDGE.name:
+    if name in STAND_INS:
         raise SamepageError(f"Samepage keeps the experts' notes under '{name}'. Choose another name.")
     return name
 

@@ -1,0 +1,1 @@
+"""Asking experts which of two replies is better."""
