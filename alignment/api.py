@@ -36,6 +36,9 @@ from alignment.workflows.judging.trying import try_judge
 from alignment.workflows.monitoring.alerts import open_alerts
 from alignment.workflows.monitoring.passes import check_monitor
 from alignment.workflows.monitoring.settings import start_monitor, stop_monitor
+from alignment.workflows.pairs.asking import close_pairs, start_pairs
+from alignment.workflows.pairs.pair_files import PairFile, export_pairs
+from alignment.workflows.pairs.win_rate import win_rate
 from alignment.workflows.review.figures import agreement
 from alignment.workflows.review.settling import settle
 from alignment.workflows.review.settling_cost import forecast_settle
@@ -62,6 +65,7 @@ __all__ = [
     "Cap",
     "CapReached",
     "Edit",
+    "PairFile",
     "Role",
     "SamepageError",
     "Scale",
@@ -77,6 +81,7 @@ __all__ = [
     "align",
     "change_model",
     "check_monitor",
+    "close_pairs",
     "close_session",
     "compare_runs",
     "connect",
@@ -93,6 +98,7 @@ __all__ = [
     "export",
     "export_dataset",
     "export_judge",
+    "export_pairs",
     "find_judge",
     "forecast_alignment",
     "forecast_curve",
@@ -125,10 +131,12 @@ __all__ = [
     "settle",
     "standings",
     "start_monitor",
+    "start_pairs",
     "start_session",
     "stop_monitor",
     "sync_dataset",
     "try_judge",
     "try_several",
     "undo_import",
+    "win_rate",
 ]

@@ -13,6 +13,7 @@ from alignment.stats.settling import MOST_WORTH_ASKING, is_too_small
 from alignment.stats.tolerance import Standing
 
 UNDEFINED = "undefined"
+_LARGE_GAIN = 0.25
 HELD_OUT = "held-out trace"
 ALIGNED_NAMES = ("the original", "the aligned judge")
 
@@ -79,7 +80,9 @@ def finding_sentence(
     if is_too_small(comparison.kappa_gain):
         return f"{unclear} Any gain is below {SMALLEST_USEFUL_GAIN}, too small to be worth more labels."
     if more > MOST_WORTH_ASKING:
-        return f"{unclear} It would take about {more:,} more labels, more than so small a gain is worth."
+        many = f"{unclear} It would take about {more:,} more labels, more than so small a gain is worth."
+        could_be_large = noun == HELD_OUT and comparison.kappa_gain.high > _LARGE_GAIN
+        return many + " But it may be larger, which a first list of labels would show." * could_be_large
     where = ", drawn where the two judges differ," * (noun == HELD_OUT)
     return f"{unclear} About {more:,} more labels{where} would likely settle it."
 
