@@ -16,6 +16,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from statistics import fmean
 
@@ -293,6 +294,12 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     options = parse_options()
     few = f"guidelines, {options.few} labels"
+
+    # Threads that import these at the same time would find them half loaded.
+    import_module("mlflow.genai.judges")
+    import_module("alignment.optimizers.guidelines")
+    if {"memalign", RETRIEVING} & set(options.optimizers):
+        import_module("alignment.optimizers.from_mlflow.memalign")
 
     def run_arm(trial: Trial, arm: str) -> Result:
         cache = sqlite3.connect(options.cache, timeout=60, isolation_level=None)
