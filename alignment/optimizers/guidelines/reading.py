@@ -35,7 +35,8 @@ def cases_to_read(
     judged: Sequence[Judged], scale: Scale, reads: frozenset[Part], chars: int
 ) -> list[tuple[Judged, str]]:
     """Return the cases that fit in `chars`, each with its text. Like labels are side by side."""
-    chosen, left = [], chars
+    chosen: list[tuple[Judged, dict[str, str]]] = []
+    left = chars
     for case in _by_worth(judged, scale):
         parts = _parts(case, reads)
         left -= min(_FRAME_CHARS + sum(map(len, parts.values())), _LEAST_CHARS_A_CASE)
