@@ -58,7 +58,7 @@ def test_a_conversation_is_two_or_three_consecutive_turns():
 
 
 def test_some_traces_are_left_for_the_newcomer():
-    assert (len(TRACES), len(LABELLED)) == (373, 156)
+    assert (len(TRACES), len(LABELLED)) == (373, 165)
 
 
 def test_labelled_traces_answer_both_questions_with_a_reason():
