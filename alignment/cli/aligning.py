@@ -4,7 +4,7 @@ import functools
 import shlex
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO, cast
 
 import click
 
@@ -149,11 +149,12 @@ def edit(
         return _draft_output(try_edit(store, judge, wanted, run_id=run_id, cap=cap, progress=progress))
     found = edit_prompt(store, judge, wanted, run_id=run_id, cap=cap, progress=progress)
     output, parent = _alignment_output(found), against_parent(store, found)
+    data = cast("dict[str, Any]", output.data)
     if not parent:
-        return Output({**output.data, "parent": None}, output.text)
+        return Output({**data, "parent": None}, output.text)
     compared = {key: getattr(parent.comparison, key) for key in ("finding", "kappa_gain", "fixed", "broken")}
     text = f"{parent.sentence}\n\nAgainst version {found.original_version}: {output.text}"
-    return Output({**output.data, "parent": {"run_id": parent.run_id, **compared}}, text)
+    return Output({**data, "parent": {"run_id": parent.run_id, **compared}}, text)
 
 
 def _draft_output(found: "TeachComparison") -> Output:

@@ -54,9 +54,9 @@ def show_workbench(store: Store, judge: JudgeState, cap: Cap | SamepageError) ->
     running = job if job and job.is_running else None
     if running:
         st.session_state["awaited_draft"] = running
-    elif (ended := st.session_state.pop("awaited_draft", None)) and ended is job and ended.result:
-        choose(name, ended.result.run_id)
-        _forget_what_was_run(store, ended.result.definition)
+    elif st.session_state.pop("awaited_draft", None) is job and job and job.result:
+        choose(name, job.result.run_id)
+        _forget_what_was_run(store, job.result.definition)
     titles = start_titles(store, judge)
     chosen = wanted if (wanted := choice(name)) in titles and wanted else next(iter(titles))
     choose(name, chosen)
