@@ -12,6 +12,7 @@ from alignment.cli import (
     evaluation,
     invites,
     judges,
+    keeping,
     labeling,
     loop,
     monitoring,
@@ -48,6 +49,7 @@ for module in (
     review,
     evaluation,
     monitoring,
+    keeping,
     doctor,
 ):
     for command in module.COMMANDS:

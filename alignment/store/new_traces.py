@@ -53,11 +53,12 @@ class NewTrace:
     time_ms: int | None = None
     spans: Sequence[Mapping[str, Any]] = ()
     attachments: Mapping[str, bytes] = field(default_factory=dict)
+    metadata: Mapping[str, str] = field(default_factory=dict)
 
 
-def trace_id_for(store: Store, *identity: object) -> str:
+def trace_id_for(store: Store, *identity: object, made_in: str | None = None) -> str:
     """The same id for the same `identity` in one experiment. Ids are unique across a whole store."""
-    own, tables = digest("trace", store.experiment_id, *identity), databricks.trace_tables(store)
+    own, tables = digest("trace", made_in or store.experiment_id, *identity), databricks.trace_tables(store)
     return f"trace:/{tables}/{own}" if tables else f"tr-{own}"
 
 
@@ -122,26 +123,34 @@ def _write_batch(store: Store, batch: list[NewTrace], start_ms: int) -> None:
 def _make(store: Store, traces: list[NewTrace]) -> set[str]:
     """Return the ids of the notes that were stored along. A trace's spans come last, and make it whole."""
     written: set[str] = set()
-    spans: list[Span] = []
-    size = 0
+    spans = []
     for new in traces:
         tags = _tags_of(new)
         # A note marks the one that it overrides only when it is written by itself.
         first = [note for note in new.notes if not note.overrides]
-        if len(first) >= _NOTES_WORTH_ONE_WRITE or new.attachments:
+        if len(first) >= _NOTES_WORTH_ONE_WRITE or new.attachments or new.metadata:
             info = _info(store, new, first)
             info.tags[TraceTagKey.SPANS_LOCATION] = SpansLocation.TRACKING_STORE.value
             upload_attachments(store, store.tracing.start_trace(info), new.attachments)
             written.update(note.id for note in first)
             tags = {}
-        own = spans_of(new.case, new.spans, tags, new.conversation, new.time_ms or 0)
+        spans.append(spans_of(new.case, new.spans, tags, new.conversation, new.time_ms or 0))
+    log_spans(store, spans)
+    return written
+
+
+def log_spans(store: Store, traces: Iterable[list[Span]]) -> None:
+    """Store each trace's spans in one write, with as many traces in it as a server takes."""
+    spans: list[Span] = []
+    size = 0
+    for own in traces:
         own_size = sum(span.to_otel_proto().ByteSize() for span in own) if store.uri.startswith("http") else 0
         if spans and size + own_size > _BYTES_IN_A_BODY:
             store.tracing.log_spans(store.experiment_id, spans)
             spans, size = [], 0
         spans, size = [*spans, *own], size + own_size
-    store.tracing.log_spans(store.experiment_id, spans)
-    return written
+    if spans:
+        store.tracing.log_spans(store.experiment_id, spans)
 
 
 def _make_on_databricks(store: Store, traces: list[NewTrace]) -> set[str]:
@@ -188,6 +197,7 @@ def _info(store: Store, new: NewTrace, notes: list[Note]) -> TraceInfo:
         new.time_ms or 0,
         TraceState.ERROR if new.case.error else TraceState.OK,
         execution_duration=sum(round(1000 * (root.seconds or 0)) for root in new.case.steps[:1]),
+        trace_metadata=dict(new.metadata),
         tags=dict(_tags_of(new)),
         assessments=assessments,
     )

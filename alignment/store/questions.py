@@ -12,12 +12,13 @@ from alignment.errors import SamepageError
 from alignment.labels.question import Question
 from alignment.labels.scale import Kind, Scale
 from alignment.mlflow_internals.versions import relied_on
-from alignment.store import runs
+from alignment.store import registry, runs
 from alignment.store.cache import cached, forget
 from alignment.store.connection import Store
 from alignment.store.paging import every
 
 _KIND = "question"
+_HAD_JUDGE = "had_judge"
 _SCHEMA_INSTRUCTION_CHARS = 1000
 _NOT_OFFERED = ("ENDPOINT_NOT_FOUND", "FEATURE_DISABLED", "NOT_FOUND", "PERMISSION_DENIED")
 
@@ -34,7 +35,8 @@ def save_question(store: Store, question: Question) -> Question:
     if current and replace(question, version=current.version) == current:
         return current
     question = replace(question, version=current.version + 1 if current else 1)
-    runs.save(store, _KIND, question.judge, f"Question {question.version}: {question.judge}", question)
+    tags = {_HAD_JUDGE: str(question.judge in registry.live_versions(store))}
+    runs.save(store, _KIND, question.judge, f"Question {question.version}: {question.judge}", question, tags)
     with _where_offered():
         _mirror(store, question)
     return question
@@ -64,6 +66,26 @@ def schema_id(store: Store, question: Question) -> str:
     if not (schema := _schemas(store.fresh()).get(question.judge)):
         raise SamepageError(f"The scale of '{question.judge}' is too long for a review queue.")
     return str(schema.question_id if store.is_databricks else schema.schema_id)
+
+
+def copy_schemas(source: Store, target: Store) -> None:
+    """Make the label schemas that the target lacks. For a judge made in MLflow, one may hold its scale."""
+    for name in _schemas(source).keys() - _schemas(target).keys():
+        with _where_offered():
+            if not (source.is_databricks or target.is_databricks):
+                schema = _schemas(source)[name]
+                asked = {
+                    key: getattr(schema, key) for key in ("type", "input", "instruction", "enable_comment")
+                }
+                _api(target).create_label_schema(name, experiment_id=target.experiment_id, **asked)
+            elif question := schema_question(source, name):
+                _mirror(target, question)
+
+
+def had_judge(store: Store, name: str) -> bool | None:
+    """Return whether a question was saved while a judge of this name was registered, if that was noted."""
+    noted = [record.tags[_HAD_JUDGE] for record in runs.find(store, _KIND, name) if _HAD_JUDGE in record.tags]
+    return "True" in noted if noted else None
 
 
 @relied_on()  # MLflow 3.17.0 does not have the API of Databricks yet.

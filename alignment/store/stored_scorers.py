@@ -41,6 +41,11 @@ def history(store: Store, name: str) -> list[StoredScorer]:
     return list(map(_from_tracking, backend.list_scorer_versions(store.experiment_id, name)))
 
 
+def add(store: Store, scorer: StoredScorer) -> int:
+    """Register the text as it is, and return its version's number. Databricks has no such call."""
+    return int(_backend(store).register_scorer(store.experiment_id, scorer.name, scorer.text).scorer_version)
+
+
 def sample_rates(store: Store) -> dict[str, float]:
     """Read the platform's sample rate for each scorer. It is 0 for a stopped one."""
     backend = _backend(store)

@@ -12,6 +12,7 @@ from alignment.labels.records import RECORD_TAG, Listing
 from alignment.progress import Progress
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
+from alignment.store.copy_ids import earlier_experiment_ids
 from alignment.store.new_traces import stored_traces, trace_id_for
 from alignment.store.traces import listing_of, search
 from alignment.workflows.data.whole_traces import whole_trace_key
@@ -21,11 +22,11 @@ _BATCH = 500
 
 def match_by_id(store: Store, entries: Sequence[Entry], progress: Progress) -> dict[str, Listing]:
     """By each entry's key: the trace with the id in the file, else the one that an earlier import made."""
-    found = {}
+    found, earlier = {}, earlier_experiment_ids(store)
     for start in range(0, len(entries), _BATCH):
         batch = entries[start : start + _BATCH]
         progress("Looking for these traces", start + len(batch), len(entries))
-        ids = {entry.key: _possible_ids(store, entry) for entry in batch}
+        ids = {entry.key: _possible_ids(store, earlier, entry) for entry in batch}
         traces = stored_traces(store, [each for possible in ids.values() for each in possible])
         stored = {trace.info.trace_id: listing_of(trace.info) for trace in traces}
         for key, possible in ids.items():
@@ -34,11 +35,15 @@ def match_by_id(store: Store, entries: Sequence[Entry], progress: Progress) -> d
     return found
 
 
-def _possible_ids(store: Store, entry: Entry) -> list[str]:
+def _possible_ids(store: Store, earlier_experiments: Sequence[str], entry: Entry) -> list[str]:
     """An export may have been imported before in its other form, as a spreadsheet or as whole traces."""
     own = entry.case.trace_id
     keys = dict.fromkeys([entry.key, *([digest(own, 0), whole_trace_key(own)] if own else [])])
-    return [*([own] if own else []), *(trace_id_for(store, key) for key in keys)]
+    places = [None, *earlier_experiments]  # A copy keeps the ids that were made for its source.
+    return [
+        *([own] if own else []),
+        *(trace_id_for(store, key, made_in=each) for each in places for key in keys),
+    ]
 
 
 def match_by_text(store: Store, entries: Sequence[Entry], progress: Progress) -> dict[str, Listing]:

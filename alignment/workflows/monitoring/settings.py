@@ -130,7 +130,7 @@ def stop_monitor(store: Store, name: str) -> None:
     if is_scheduled:
         live.schedule(store, name, 0)
     if monitor:
-        runs.update(store, monitor.record, {"rate": "0", **_ended_setting(monitor)})
+        runs.update(store, monitor.record, as_stopped(monitor.record))
     close_alerts(store, name, STOPPED, *Cause)
 
 
@@ -201,6 +201,11 @@ def _can_run(store: Store, definition: Definition) -> bool:
     is_refused = not definition.builtin and "expectations" in VARIABLE.findall(definition.instructions)
     # MLflow's threads begin before a MemAlign judge's memory has loaded, and score without it.
     return definition.model.startswith(provider) and not (is_refused or definition.memory)
+
+
+def as_stopped(record: Record) -> dict[str, str]:
+    """Return the tags that leave a monitor stopped with its history, or none for another kind of record."""
+    return {"rate": "0", **_ended_setting(Monitor(record))} if record.kind == _KIND else {}
 
 
 def _ended_setting(monitor: Monitor) -> dict[str, str]:

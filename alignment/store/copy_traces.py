@@ -1,0 +1,196 @@
+"""Copying traces to another store, with their spans, attachments, tags, labels and verdicts."""
+
+import copy
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from graphlib import TopologicalSorter
+
+from mlflow.entities import Assessment, Span, Trace, TraceData, TraceInfo, TraceLocation, TraceState
+from mlflow.tracing.constant import SpanAttributeKey, TraceTagKey
+from mlflow.utils.mlflow_tags import MLFLOW_ARTIFACT_LOCATION
+
+from alignment.labels.records import GROUP_TAG
+from alignment.store import databricks
+from alignment.store.cases import case_of
+from alignment.store.connection import Store
+from alignment.store.copy_ids import NewIds
+from alignment.store.new_traces import NewTrace, log_spans, trace_id_for, write_traces
+from alignment.store.notes import note_id
+from alignment.store.step_feedback import ROOT_KEY
+from alignment.store.trace_files import download_attachments, upload_attachments
+from alignment.store.traces import SESSION_KEY, load_traces
+
+_PAGE = 100  # The ids of a page go into one URL.
+# These say where the source keeps a trace's parts.
+_OF_THE_STORE = {
+    MLFLOW_ARTIFACT_LOCATION,
+    TraceTagKey.SPANS_LOCATION,
+    TraceTagKey.ARCHIVE_LOCATION,
+    TraceTagKey.ARCHIVAL_FAILURE,
+    ROOT_KEY,
+}
+
+
+def trace_pages(store: Store) -> Iterator[list[TraceInfo]]:
+    """Yield every trace of the experiment, those of evaluations too. New ones do not shift the pages."""
+    databricks.required_warehouse(store)
+    token = None
+    while True:
+        page = store.tracing.search_traces(
+            locations=[store.experiment_id],
+            max_results=_PAGE,
+            order_by=["timestamp_ms ASC"],
+            page_token=token,
+            include_spans=False,
+        )
+        if page:
+            yield [trace.info for trace in page]
+        if not (token := page.token):
+            return
+
+
+def choose_ids(target: Store, infos: Sequence[TraceInfo], ids: NewIds) -> int:
+    """Give a new id to each trace that cannot keep its own, and return how many those are.
+
+    An id in Unity Catalog names its tables, and any other is unique across a whole store.
+    """
+    tables = databricks.trace_tables(target)
+    wanted = {info.trace_id: _in_form(info.trace_id, tables) for info in infos}
+    there = {} if tables else _stored(target, list(wanted.values()))
+    for info in infos:
+        found = there.get(new := wanted[info.trace_id])
+        if found and found.info.experiment_id != target.experiment_id:
+            new = trace_id_for(target, "copy", info.trace_id)
+            ids.changed.update({n.assessment_id: note_id(new, n.assessment_id) for n in info.assessments})
+        if new != info.trace_id:
+            ids.changed[info.trace_id] = new
+    return sum(info.trace_id in ids.changed for info in infos)
+
+
+def copy_traces(source: Store, target: Store, infos: Sequence[TraceInfo], ids: NewIds) -> Counter[str]:
+    """Store what the target lacks. Count new `traces` and `assessments`, and `unread` spans and files."""
+    counts: Counter[str] = Counter()
+    there = _stored(target, [ids.of(info.trace_id) for info in infos])
+    due = [info.trace_id for info in infos if not _is_whole(there.get(ids.of(info.trace_id)), info)]
+    held = {trace_id: trace.info.assessments for trace_id, trace in there.items()}
+    spans, drafts = [], []
+    for trace in load_traces(source, due):
+        trace_id, files = ids.of(trace.info.trace_id), download_attachments(trace)
+        counts.update(traces=trace_id not in there, unread=not trace.data.spans or None in files.values())
+        attachments = {name: content for name, content in files.items() if content is not None}
+        info, own = _moved_info(target, trace.info, ids), [_moved_span(s, trace_id) for s in trace.data.spans]
+        if trace_id not in there and not target.is_databricks:
+            # An edit marks the one that it overrides only when it is written by itself.
+            first = (each for each in trace.info.assessments if not each.overrides)
+            info.assessments = [_moved_assessment(each, trace_id, ids) for each in first]
+            counts["assessments"] += len(info.assessments)
+        held.setdefault(trace_id, info.assessments)
+        if target.is_databricks:
+            drafts.append(_draft(trace, info, own, attachments))
+        else:
+            upload_attachments(target, target.tracing.start_trace(info), attachments)
+            spans.append(own)
+    if drafts:
+        write_traces(target, drafts)
+    log_spans(target, spans)  # They mark a trace as whole, so they follow its files.
+    for info in infos:
+        if (trace_id := ids.of(info.trace_id)) in held:
+            counts["assessments"] += _add_assessments(target, info, held[trace_id], ids)
+        if trace_id in there:
+            tags = _moved_info(target, info, ids).tags
+            for key in tags.keys() - there[trace_id].info.tags.keys():
+                target.tracing.set_trace_tag(trace_id, key, tags[key])
+    return counts
+
+
+def _in_form(trace_id: str, tables: str | None) -> str:
+    own = trace_id.rpartition("/")[2].removeprefix("tr-")
+    if tables:
+        return f"trace:/{tables}/{own}"
+    return f"tr-{own}" if trace_id.startswith("trace:/") else trace_id
+
+
+def _stored(store: Store, trace_ids: list[str]) -> dict[str, Trace]:
+    """Only on Databricks are the spans read: elsewhere a tag says that they are there."""
+    if store.is_databricks:
+        return {trace.info.trace_id: trace for trace in load_traces(store, trace_ids)}
+    return {i.trace_id: Trace(i, TraceData([])) for i in store.tracing.store.batch_get_trace_infos(trace_ids)}
+
+
+def _is_whole(found: Trace | None, original: TraceInfo) -> bool:
+    if found is None or found.info.state == TraceState.IN_PROGRESS != original.state:
+        return False
+    return bool(found.data.spans) or TraceTagKey.SPANS_LOCATION in found.info.tags
+
+
+def _moved_info(target: Store, info: TraceInfo, ids: NewIds) -> TraceInfo:
+    metadata = {key: value for key, value in info.trace_metadata.items() if key not in _OF_THE_STORE}
+    moved = ids.in_mapping(metadata)
+    tags = {key: value for key, value in info.tags.items() if key not in _OF_THE_STORE}
+    return replace(
+        info,
+        trace_id=ids.of(info.trace_id),
+        trace_location=TraceLocation.from_experiment_id(target.experiment_id),
+        # A trace's side follows from its conversation or group, so these stay, whatever they name.
+        trace_metadata=moved | {key: metadata[key] for key in metadata.keys() & {SESSION_KEY}},
+        tags=ids.in_mapping(tags) | {key: tags[key] for key in tags.keys() & {GROUP_TAG}},
+        assessments=[],
+    )
+
+
+def _moved_span(span: Span, trace_id: str) -> Span:
+    """The store would take tags from a root span, which has them as they first were."""
+    stored = span.to_dict()
+    attributes = {
+        key: value
+        for key, value in stored["attributes"].items()
+        if not key.startswith(SpanAttributeKey.TRACE_TAG_PREFIX)
+    }
+    attributes[SpanAttributeKey.REQUEST_ID] = json.dumps(trace_id)
+    own_ids = {"trace_id": trace_id, "span_id": span.span_id, "parent_span_id": span.parent_id}
+    return Span.from_dict({**stored, **own_ids, "attributes": attributes})
+
+
+def _moved_assessment(assessment: Assessment, trace_id: str, ids: NewIds) -> Assessment:
+    moved = copy.copy(assessment)
+    moved.trace_id, moved.assessment_id = trace_id, ids.of(assessment.assessment_id)
+    moved.overrides = assessment.overrides and ids.of(assessment.overrides)
+    moved.run_id = assessment.run_id and ids.of(assessment.run_id)
+    moved.metadata = assessment.metadata and ids.in_mapping(assessment.metadata)
+    return moved
+
+
+def _draft(trace: Trace, info: TraceInfo, spans: list[Span], attachments: dict[str, bytes]) -> NewTrace:
+    recorded = [
+        {**span.to_dict(), "span_id": span.span_id, "parent_span_id": span.parent_id} for span in spans
+    ]
+    case = replace(case_of(trace), trace_id=info.trace_id, expectations={})
+    conversation = info.trace_metadata.get(SESSION_KEY)
+    return NewTrace(
+        case, (), info.tags, conversation, info.request_time, recorded, attachments, info.trace_metadata
+    )
+
+
+def _add_assessments(target: Store, info: TraceInfo, there: Sequence[Assessment], ids: NewIds) -> int:
+    """An edit follows what it overrides, whatever their clocks said. MLflow's own UI edits in place."""
+    known, count = {each.assessment_id: each for each in there}, 0
+    by_id = {each.assessment_id: each for each in info.assessments}
+    order = TopologicalSorter({key: [each.overrides] for key, each in by_id.items()}).static_order()
+    for original in (by_id[key] for key in order if key in by_id):
+        new = _moved_assessment(original, ids.of(info.trace_id), ids)
+        if not (old := known.get(new.assessment_id)):
+            new.overrides = new.overrides if new.overrides in known else None
+            known[new.assessment_id] = new
+            target.tracing.log_assessment(new.trace_id, new)
+            count += 1
+        elif new.last_update_time_ms > old.last_update_time_ms and _said(new) != _said(old):
+            target.tracing.update_assessment(new.trace_id, new.assessment_id, new)
+            count += 1
+    return count
+
+
+def _said(assessment: Assessment) -> tuple[object, str]:
+    answer = assessment.feedback or assessment.expectation
+    return answer and answer.value, assessment.rationale or ""
