@@ -94,7 +94,9 @@ def test_likelihoods_are_those_of_the_whole_network(small):
     template = Template(POSITIVE.instructions, YES_NO, small.tokenizer)
     tokens = torch.tensor([template.fill(REVIEWS[0]).tokens])
     with torch.inference_mode():
-        logits = small._network(input_ids=tokens, decoder_input_ids=torch.tensor([[0]])).logits[0, 0].float()
+        logits = (
+            small._t5.network(input_ids=tokens, decoder_input_ids=torch.tensor([[0]])).logits[0, 0].float()
+        )
     yes, no = (float(logits.softmax(0)[words].sum()) for words in template.answer_tokens)
     assert answers(POSITIVE, YES_NO, REVIEWS)[0].probabilities[0] == pytest.approx(yes / (yes + no), abs=0.02)
 

@@ -21,7 +21,9 @@ _downloads: dict[str, "_Download"] = {}
 
 
 def require_local_extra() -> None:
-    if not all(importlib.util.find_spec(package) for package in ("torch", "transformers")):
+    if not all(
+        importlib.util.find_spec(package) for package in ("huggingface_hub", "safetensors", "tokenizers")
+    ):
         raise SamepageError(
             "The embedded judge needs the extra `local`. Install it with: pip install 'samepage[local]'"
         )
