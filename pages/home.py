@@ -9,6 +9,7 @@ from alignment.ui import screens
 from alignment.ui.alerts import show_notices
 from alignment.ui.databricks import show_cap_warning
 from alignment.ui.experiments import experiment_input, offer_new_experiment
+from alignment.ui.news import show_archive, show_news
 from alignment.ui.session import current_store
 from alignment.ui.text import plain
 from alignment.workflows.standing import Standing, standings
@@ -71,6 +72,7 @@ if store.experiment_name == DEMO:
     )
 show_cap_warning(store)
 show_notices(store)
+show_news(store)
 
 judges = standings(store)
 for standing in judges:
@@ -89,3 +91,4 @@ elif traces.has_traces(store):
 else:
     st.info("This experiment has no traces. Trace your app with MLflow, or bring a spreadsheet.")
     screens.link("data", "Import a file")
+show_archive(store)

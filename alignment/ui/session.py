@@ -18,7 +18,8 @@ from alignment.ui.door import team_store
 from alignment.ui.sign_in import require_person
 from alignment.ui.text import plain
 from alignment.workflows.experiments import open_store
-from alignment.workflows.judging.judges import JudgeState, find_judge, judge_names
+from alignment.workflows.judging.archive import active_names
+from alignment.workflows.judging.judges import JudgeState, find_judge
 
 SCREEN_MAX_AGE_SECONDS = 2.0
 
@@ -90,7 +91,7 @@ def _key_of(rater: str) -> str:
 def judge_header(title: str) -> JudgeState:
     """The screen's title with the choice of judge beside it. Stops the page if there is no judge."""
     store, chosen = current_store(), choice("judge")
-    names = judge_names(store)
+    names = active_names(store)
     is_owner = require_person().is_owner
     if chosen and chosen not in names:
         # Labels can exist with no judge; find_judge says so if there are none.

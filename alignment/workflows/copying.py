@@ -104,14 +104,15 @@ def _copy(source: Store, target: Store, progress: Progress) -> Copied:
     due = {
         name: copy_judges.missing_versions(source, target, name) for name in registry.live_versions(source)
     }
-    kept = [
-        r for r in copy_runs.all_runs(source) if r.data.tags.get(copy_runs.KIND_TAG) not in _KINDS_LEFT_OUT
-    ]
-    changed_tags = list(map(_changed_tags, kept))  # This refuses what a newer Samepage wrote.
-    ids, total, renamed, refused = NewIds(), 0, 0, list[str]()
+    ids, listed, renamed, refused = NewIds(), set[str](), 0, list[str]()
     for page in copy_traces.trace_pages(source):
         renamed += copy_traces.choose_ids(target, page, ids)
-        progress("Listing traces", total := total + len(page), 0)
+        listed.update(info.trace_id for info in page)
+        progress("Listing traces", len(listed), 0)
+    # Runs are listed second, so that each listed trace's run is among them while the source is in use.
+    found = copy_runs.all_runs(source)
+    kept = [run for run in found if run.data.tags.get(copy_runs.KIND_TAG) not in _KINDS_LEFT_OUT]
+    changed_tags = list(map(_changed_tags, kept))  # This refuses what a newer Samepage wrote.
     copies = []
     for run, copy in zip(kept, copy_runs.counterparts(target, kept), strict=True):
         ids.changed[run.info.run_id] = copy.info.run_id
@@ -121,8 +122,9 @@ def _copy(source: Store, target: Store, progress: Progress) -> Copied:
 
     counts, done = Counter[str](), 0
     for page in copy_traces.trace_pages(source):
-        counts += copy_traces.copy_traces(source, target, page, ids)
-        progress("Copying traces", done := done + len(page), max(total, done))
+        if infos := [info for info in page if info.trace_id in listed]:
+            counts += copy_traces.copy_traces(source, target, infos, ids)
+            progress("Copying traces", done := done + len(infos), len(listed))
     for name in datasets.dataset_ids(source):
         progress(f"Copying the dataset {name}", 0, 0)
         try:
@@ -210,7 +212,7 @@ def _notes(source: Store, target: Store, renamed: int) -> list[str]:
     notes = []
     if invites(source) and not invites(target):
         notes.append(
-            "Sign-in links were not copied, and work only on the source. Make new ones with `samepage invite`."
+            "Sign-in links were not copied, and work only on the source. Make others with `samepage invite`."
         )
     if stopped := sorted(watched(source) - watched(target)):
         notes.append(
@@ -218,9 +220,7 @@ def _notes(source: Store, target: Store, renamed: int) -> list[str]:
             "Stop it there before you start it in the target."
         )
     if skipped := sorted(registry.skipped(source)):
-        notes.append(
-            f"Scorers that Samepage skips were not copied: {', '.join(skipped)}."
-        )
+        notes.append(f"Scorers that Samepage skips were not copied: {', '.join(skipped)}.")
     if renamed:
         notes.append(
             f"{counted(renamed, 'trace')} could not keep their ids in the target. They keep their sides, but "

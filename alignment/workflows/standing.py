@@ -15,7 +15,8 @@ from alignment.store.connection import Store
 from alignment.store.registry import Version
 from alignment.store.runs import Record
 from alignment.workflows.jobs import find_job
-from alignment.workflows.judging.judges import JudgeState, evidence_for, find_judge, judge_names
+from alignment.workflows.judging.archive import active_names
+from alignment.workflows.judging.judges import JudgeState, evidence_for, find_judge
 from alignment.workflows.review.caveats import bounds_sentence
 from alignment.workflows.review.choosing import alignments_of_live, waiting_candidates
 from alignment.workflows.review.figures import Figures, figures_of
@@ -67,7 +68,7 @@ class Standing:
 
 
 def standings(store: Store) -> list[Standing]:
-    return [standing(store, name) for name in judge_names(store)]
+    return [standing(store, name) for name in active_names(store)]
 
 
 def standing(store: Store, name: str) -> Standing:

@@ -8,12 +8,17 @@ from tests.support.traces import add_traces
 
 
 def sides(store):
-    return sorted((side_of(item.trace), item.value) for item in alignment.readiness(store, "ok").evidence.labelled)
+    return sorted(
+        (side_of(item.trace), item.value) for item in alignment.readiness(store, "ok").evidence.labelled
+    )
 
 
 def test_into_a_workspace_and_out(store, either):
     alignment.create_judge(store, alignment.draft_judge("ok", "Is it polite?", model="databricks:/served"))
-    rows = [{"inputs": {"question": q}, "outputs": "Yes.", "labels": [("ok", "rater_1", "yes", "")]} for q in "abc"]
+    rows = [
+        {"inputs": {"question": q}, "outputs": "Yes.", "labels": [("ok", "rater_1", "yes", "")]}
+        for q in "abc"
+    ]
     first, *_ = add_traces(store, rows)
     labeling.save_label(store, alignment.find_judge(store, "ok"), first, "rater_1", "no")
 

@@ -40,7 +40,7 @@ def test_deleted_traces_and_a_deleted_judge(app, store, model, page):
     assert not faults_on_every_screen(page)
 
     page.goto(app.url(store, judge=JUDGE))
-    expect(page.get_by_text("10 labelled traces")).to_be_visible()
-    expect(page.get_by_text("no judge of this name is registered")).to_be_visible()
+    page.get_by_role("button", name="Archive (1)").click()
+    expect(page.get_by_text("was deleted in MLflow. Its labels are kept.")).to_be_visible()
     page.goto(app.url(store, "agreement", judge=JUDGE, run=run_id))
     expect(page.get_by_text("was deleted after this alignment")).to_be_visible()

@@ -16,7 +16,8 @@ from alignment.ui.team.invites import app_address
 from alignment.ui.text import plain
 from alignment.workflows import invites
 from alignment.workflows.desk import handing_over, sessions
-from alignment.workflows.judging.judges import JudgeState, judge_names
+from alignment.workflows.judging.archive import active_names
+from alignment.workflows.judging.judges import JudgeState
 
 _STARTED = "sessions_started"
 
@@ -124,7 +125,7 @@ def _start_session(store: Store, judge: JudgeState, started: int) -> None:
             name = st.text_input("Name", f"{judge.name}, {date.today()}", max_chars=sessions.MAX_NAME_CHARS)
         with how_many:
             judges = st.multiselect(
-                "Judges whose questions are asked", sorted({*judge_names(store), judge.name}), judge.name
+                "Judges whose questions are asked", sorted({*active_names(store), judge.name}), judge.name
             )
             target = st.number_input("Traces for each rater", 1, sessions.MAX_TARGET, SessionPlan.target, 10)
             overlap = st.slider(

@@ -9,6 +9,7 @@ from alignment.labels.case import Case
 from alignment.labels.digest import digest
 from alignment.labels.reader import USER, Turn, read, reply_text
 from alignment.labels.records import RECORD_TAG, Listing
+from alignment.labels.step_ids import step_id
 from alignment.progress import Progress
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
@@ -40,10 +41,11 @@ def _possible_ids(store: Store, earlier_experiments: Sequence[str], entry: Entry
     own = entry.case.trace_id
     keys = dict.fromkeys([entry.key, *([digest(own, 0), whole_trace_key(own)] if own else [])])
     places = [None, *earlier_experiments]  # A copy keeps the ids that were made for its source.
-    return [
-        *([own] if own else []),
-        *(trace_id_for(store, key, made_in=each) for each in places for key in keys),
-    ]
+    if step := step_id(own):  # Its trace may have come here whole, under a new id.
+        wholes = (trace_id_for(store, whole_trace_key(step.trace_id), made_in=each) for each in places)
+        return [own, *(str(step._replace(trace_id=each)) for each in wholes)]
+    made = (trace_id_for(store, key, made_in=each) for each in places for key in keys)
+    return [*([own] if own else []), *made]
 
 
 def match_by_text(store: Store, entries: Sequence[Entry], progress: Progress) -> dict[str, Listing]:

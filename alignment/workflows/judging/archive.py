@@ -5,7 +5,9 @@ from alignment.store import live, registry, runs
 from alignment.store.connection import Store
 from alignment.store.imports import imported_names
 from alignment.store.questions import had_judge
+from alignment.workflows.desk.sessions import list_sessions
 from alignment.workflows.judging.judges import JudgeOrName, judge_names, name_of
+from alignment.workflows.monitoring.settings import monitors, stop_monitor
 
 _KIND = "archive"
 _ARCHIVED = "archived"
@@ -31,9 +33,6 @@ def deleted_names(store: Store) -> list[str]:
 
 def archive_judge(store: Store, judge: JudgeOrName) -> None:
     """Take the judge off Home and the screens' lists, and stop its monitor. It can still be used by name."""
-    from alignment.workflows.desk.sessions import list_sessions
-    from alignment.workflows.monitoring.settings import monitors, stop_monitor
-
     store, name = store.read_once(), name_of(judge)
     if name not in judge_names(store):
         raise SamepageError(f"There is no judge called '{name}'. `samepage judges` lists them.")

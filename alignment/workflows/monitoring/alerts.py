@@ -87,6 +87,11 @@ def closed_alerts(store: Store, name: str, most: int) -> list[Alert]:
     return _read(store, [r for r in runs.find(store, _KIND, name) if "ending" in r.tags][:most])
 
 
+def alerts_since(store: Store, since_ms: int) -> int:
+    """Return how many alerts were raised after that time, for any judge, open or not."""
+    return sum(record.is_finished and record.time_ms > since_ms for record in runs.find(store, _KIND))
+
+
 def is_open(store: Store, name: str, cause: Cause) -> bool:
     return any(alert.cause is cause for alert in open_alerts(store, name))
 

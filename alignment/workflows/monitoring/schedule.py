@@ -1,4 +1,4 @@
-"""The passes that a running app makes by itself, so that alerts need no second process."""
+"""The passes and weekly notes that a running app makes by itself, so that they need no second process."""
 
 import logging
 import socket
@@ -16,6 +16,8 @@ from alignment.workflows.jobs import Job, start_job
 from alignment.workflows.monitoring.passes import check_monitor
 from alignment.workflows.monitoring.settings import monitors
 from alignment.workflows.monitoring.state import state_of
+from alignment.workflows.webhook import webhook
+from alignment.workflows.weekly_note import note_record, send_due_note
 
 EVERY_MS = 330_000  # A little over the command's five minutes, so that a running command goes first.
 _LOOK_SECONDS = 30
@@ -80,7 +82,17 @@ def _repeat(stop: threading.Event) -> None:
         for store in list(_stores):
             with _logged():
                 start_due_passes(store)
+            with _logged():
+                _keep_weekly_note(store)
         stop.wait(_LOOK_SECONDS)
+
+
+def _keep_weekly_note(store: Store) -> None:
+    """The tag has this app find the experiment again after a restart."""
+    if webhook() and (record := note_record(store.fresh())):
+        if record.tags.get(_APP_TAG) != _this_app():
+            runs.update(store, record, {_APP_TAG: _this_app()})
+        send_due_note(store)
 
 
 def _own_stores() -> list[Store]:

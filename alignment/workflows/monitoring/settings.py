@@ -11,7 +11,7 @@ from alignment.errors import SamepageError
 from alignment.judges.definition import VARIABLE, Definition
 from alignment.judges.parameters_sent import without_unsent
 from alignment.judges.plain_mlflow import why_only_samepage
-from alignment.labels.case import Part
+from alignment.labels.case import Part, step_part
 from alignment.store import index, live, registry, runs
 from alignment.store.connection import Store, shown_uri
 from alignment.store.runs import Record
@@ -175,6 +175,11 @@ def follow_version(store: Store, name: str) -> None:
 
 def why_not_monitorable(judge: JudgeState) -> str | None:
     reads = judge.reads
+    if step := step_part(reads):
+        return (
+            f"'{judge.name}' gives a verdict on each {step}, and a monitor needs one for each trace. "
+            "Score its steps with `samepage score --all`."
+        )
     # Beside tool calls, expectations are optional.
     if reads & {Part.REFERENCE, Part.RULES} or (Part.EXPECTATIONS in reads and Part.TOOLS not in reads):
         return (

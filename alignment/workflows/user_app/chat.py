@@ -18,7 +18,8 @@ from alignment.labels.sides import Side, conversation_group, side_of_group
 from alignment.store.connection import Store
 from alignment.store.traces import load_listing
 from alignment.workflows.desk.labeling import checked_rater, save_expectation, save_label
-from alignment.workflows.judging.judges import FreeText, JudgeState, find_judge, judge_names
+from alignment.workflows.judging.archive import active_names
+from alignment.workflows.judging.judges import FreeText, JudgeState, find_judge
 from alignment.workflows.user_app.apps import App, FunctionApp, call_app, flush_traces
 from alignment.workflows.user_app.remote import OnText, RemoteApp
 
@@ -132,7 +133,7 @@ class Chat:
 def chat_judges(store: Store) -> list[JudgeState]:
     """Those whose question has answers to choose from, and is not asked of single steps."""
     found = []
-    for name in judge_names(store):
+    for name in active_names(store):
         try:
             found.append(find_judge(store, name))
         except FreeText:
