@@ -8,10 +8,10 @@ from dataclasses import replace
 from graphlib import TopologicalSorter
 
 from mlflow.entities import Assessment, Span, Trace, TraceData, TraceInfo, TraceLocation, TraceState
-from mlflow.tracing.constant import SpanAttributeKey, TraceTagKey
-from mlflow.utils.mlflow_tags import MLFLOW_ARTIFACT_LOCATION
 
 from alignment.labels.records import GROUP_TAG
+from alignment.mlflow_internals.constants import MLFLOW_ARTIFACT_LOCATION, SpanAttributeKey, TraceTagKey
+from alignment.mlflow_internals.tracking import trace_infos
 from alignment.store import databricks
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
@@ -27,8 +27,8 @@ _PAGE = 100  # The ids of a page go into one URL.
 _OF_THE_STORE = {
     MLFLOW_ARTIFACT_LOCATION,
     TraceTagKey.SPANS_LOCATION,
-    TraceTagKey.ARCHIVE_LOCATION,
-    TraceTagKey.ARCHIVAL_FAILURE,
+    "mlflow.trace.archiveLocation",
+    "mlflow.trace.archivalFailure",
     ROOT_KEY,
 }
 
@@ -116,7 +116,7 @@ def _stored(store: Store, trace_ids: list[str]) -> dict[str, Trace]:
     """Only on Databricks are the spans read: elsewhere a tag says that they are there."""
     if store.is_databricks:
         return {trace.info.trace_id: trace for trace in load_traces(store, trace_ids)}
-    return {i.trace_id: Trace(i, TraceData([])) for i in store.tracing.store.batch_get_trace_infos(trace_ids)}
+    return {i.trace_id: Trace(i, TraceData([])) for i in trace_infos(store.tracing, trace_ids)}
 
 
 def _is_whole(found: Trace | None, original: TraceInfo) -> bool:
