@@ -48,8 +48,8 @@ def with_mlflow(store, rows, rerun, folder):
     return mlflow.genai.evaluate(data=rows, scorers=judges, predict_fn=answer if rerun else None).run_id
 
 
-def measure(folder, count, rerun):
-    store = alignment.connect(embedded_uri(), f"evaluation-{count}", create=True)
+def measure(folder, count, rerun, uri=None):
+    store = alignment.connect(uri or embedded_uri(), f"evaluation-{count}", create=True)
     for name, question in JUDGES.items():
         alignment.create_judge(store, alignment.draft_judge(name, question, model="openai:/scripted"))
     questions = (f"What about order {n}?" for n in range(count))

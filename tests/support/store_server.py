@@ -85,6 +85,7 @@ class Relay(ThreadingHTTPServer):
         self.address = f"http://127.0.0.1:{self.server_port}"
         self.delay, self.is_down, self.loses_replies = 0.0, False, False
         self.lost_path = "/assessments"
+        self.reply_sizes = []  # In bytes, one for each request.
         self.version = None  # What it says in place of the server's own.
 
     def __enter__(self):
@@ -113,6 +114,7 @@ class _Forward(BaseHTTPRequestHandler):
         if self.server.version and self.path == "/version":
             content = self.server.version.encode()
         connection.close()
+        self.server.reply_sizes.append(len(content))
         if self.server.loses_replies and self.path.endswith(self.server.lost_path):
             self.server.is_down = True
             return

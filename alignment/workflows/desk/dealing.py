@@ -22,6 +22,7 @@ from alignment.workflows.desk.labeling import answered_traces
 from alignment.workflows.desk.lists import TraceList, open_lists
 from alignment.workflows.desk.outbox import Entry, Outbox, asked_here, trouble_with
 from alignment.workflows.desk.queue import Assignment, Deal, deal
+from alignment.workflows.desk.queue_cases import size_of
 from alignment.workflows.desk.sessions import list_sessions
 from alignment.workflows.desk.sheets import Sheet, sheets_for
 from alignment.workflows.desk.tickets import prepare_tickets
@@ -31,6 +32,8 @@ AHEAD = 120  # Traces in hand, where the experiment has plenty.
 MAX_AHEAD = 300  # For a rater who gets through them in seconds.
 ROUND = 50  # With no session, the goal is the next multiple of this.
 
+_HAND_CHARS = 20_000_000  # Large traces make a smaller hand, though never under `_FIRST_SHEETS`.
+_FIRST_SHEETS = 10
 _PACE_SECONDS = 2
 _RESERVE_SECONDS = 10
 _IN_VIEW = 2  # The trace on screen and the next stay in place. A new deal may replace the rest.
@@ -216,7 +219,14 @@ class Desk:
         with _lock:  # A judge stays when its list is closed, since an answer to it can still be changed.
             listed = tuple({judge.name: judge for judge in (*self.assignment.listed, *dealt.listed)}.values())
             self.assignment = replace(self.assignment, listed=listed)
-        return sheets_for(replace(assignment, listed=listed), dealt.picks, dealt.turns)
+        sheets: list[Sheet] = []
+        start, count, size = 0, _FIRST_SHEETS, 0
+        while count > 0 and (picks := dealt.picks[start : start + count]):
+            new = sheets_for(replace(assignment, listed=listed), picks, dealt.turns)
+            size += sum(size_of(case) for sheet in new for case in (sheet.case, *sheet.earlier))
+            sheets, start = sheets + new, start + count
+            count = start * (_HAND_CHARS - size) // max(size, 1)
+        return sheets
 
     def _reread_assignment(self) -> None:
         """The owner may have edited the guidance, or closed the session."""

@@ -36,7 +36,7 @@ from alignment.store.traces import list_turns, listing_of, search
 from alignment.store.units import units
 from alignment.workflows.desk.labeling import answered_traces
 from alignment.workflows.desk.lists import open_lists, unanswered_ids, waiting_traces
-from alignment.workflows.desk.queue_cases import recent_cases
+from alignment.workflows.desk.queue_cases import each_recent_case
 from alignment.workflows.desk.queue_steps import by_trace, step_picks, with_steps
 from alignment.workflows.desk.queue_teach import teach_order
 from alignment.workflows.desk.sessions import chosen_among, mentions, store_filter
@@ -290,7 +290,7 @@ def _readable(
     for start in range(0, len(picks), _CHUNK):
         chunk = _with_text(assignment, picks[start : start + _CHUNK], turns)
         traces = [pick.trace for pick in chunk]
-        cases = recent_cases(assignment.store, index.unread(assignment.store, traces)).values()
+        cases = each_recent_case(assignment.store, index.unread(assignment.store, traces))
         records = index.records(assignment.store, traces, cases)
         if Part.CONVERSATION in assignment.reads:  # What a judge needs, such as tools, may be in any turn.
             records = units(assignment.store, records, assignment.reads)
@@ -314,7 +314,7 @@ def _with_text(
     parts = [turns[pick.trace.conversation or ""] if whole else [pick.trace_id] for pick in picks]
     holds = _holds_text(assignment.store, text)
     unread = [trace_id for ids in parts for trace_id in ids if trace_id not in holds]
-    holds |= {key: mentions(case, text) for key, case in recent_cases(assignment.store, unread).items()}
+    holds |= {case.trace_id: mentions(case, text) for case in each_recent_case(assignment.store, unread)}
     return [pick for pick, ids in zip(picks, parts, strict=True) if any(map(holds.get, ids))]
 
 

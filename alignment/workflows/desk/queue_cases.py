@@ -1,36 +1,43 @@
 """The traces at the front of the queue, kept in memory so that each is read from the store once."""
 
 import threading
-from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from cachetools import LRUCache
 
 from alignment.labels.case import Case
+from alignment.store.cases import case_of
 from alignment.store.connection import Store
-from alignment.store.traces import load_cases
+from alignment.store.traces import load_traces
 
 _MAX_CHARS = 20_000_000
 
 _lock = threading.Lock()
-_kept: OrderedDict[tuple[Store, str], tuple[Case, int]] = OrderedDict()
 
 
 def recent_cases(store: Store, trace_ids: Sequence[str]) -> dict[str, Case]:
     """Like `load_cases`, but expectations may be out of date, and a deleted trace may still be given."""
-    with _lock:
-        found = {each: _kept[store, each][0] for each in trace_ids if (store, each) in _kept}
-        for trace_id in found:
-            _kept.move_to_end((store, trace_id))
-    loaded = load_cases(store, [each for each in trace_ids if each not in found])
-    # A trace with neither may still be waiting for its root span.
-    _keep(store, (case for case in loaded.values() if case.inputs is not None or case.outputs is not None))
-    return found | loaded
+    return {case.trace_id: case for case in each_recent_case(store, trace_ids)}
 
 
-def _keep(store: Store, cases: Iterable[Case]) -> None:
-    if not (sized := {(store, case.trace_id): (case, len(repr(case))) for case in cases}):
-        return
+def each_recent_case(store: Store, trace_ids: Sequence[str]) -> Iterator[Case]:
+    """Yield the `recent_cases` in any order, loading them as they are needed."""
     with _lock:
-        _kept.update(sized)
-        total = sum(size for _, size in _kept.values())
-        while total > _MAX_CHARS:
-            total -= _kept.popitem(last=False)[1][1]
+        found = {each: case for each in trace_ids if (case := _kept.get((store, each)))}
+    missing = [each for each in trace_ids if each not in found]
+    while found:
+        yield found.popitem()[1]
+    for case in map(case_of, load_traces(store, missing)):
+        # A trace with neither may still be waiting for its root span.
+        if case.inputs is not None or case.outputs is not None:
+            with _lock, suppress(ValueError):  # It is larger than the cache.
+                _kept[store, case.trace_id] = case
+        yield case
+
+
+def size_of(case: Case) -> int:
+    return len(repr(case))
+
+
+_kept: LRUCache[tuple[Store, str], Case] = LRUCache(_MAX_CHARS, size_of)

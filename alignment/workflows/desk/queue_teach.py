@@ -18,7 +18,7 @@ from alignment.progress import Progress
 from alignment.store import index
 from alignment.store.connection import Store
 from alignment.store.traces import load_cases
-from alignment.workflows.desk.queue_cases import recent_cases
+from alignment.workflows.desk.queue_cases import each_recent_case
 from alignment.workflows.jobs import Job, start_job
 from alignment.workflows.judging.judges import JudgeState
 from alignment.workflows.judging.scoring import stored_verdicts
@@ -122,9 +122,9 @@ def _refit(key: object) -> _Refit:
 
 def _texts(store: Store, trace_ids: Sequence[str]) -> dict[str, str]:
     texts = _known_texts(store)
-    for trace_id, case in recent_cases(store, [each for each in trace_ids if each not in texts]).items():
+    for case in each_recent_case(store, [each for each in trace_ids if each not in texts]):
         text = text_of(case)
-        texts[trace_id] = text[:_KEPT_ENDS] + text[_KEPT_ENDS:][-_KEPT_ENDS:]
+        texts[case.trace_id] = text[:_KEPT_ENDS] + text[_KEPT_ENDS:][-_KEPT_ENDS:]
     return texts
 
 

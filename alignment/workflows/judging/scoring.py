@@ -35,6 +35,7 @@ from alignment.progress import Progress, silent
 from alignment.store import database, index, runs, turns
 from alignment.store.batches import in_batches
 from alignment.store.connection import Store
+from alignment.store.judged_content import content_metadata
 from alignment.store.notes import note_id, write_note
 from alignment.store.registry import Version
 from alignment.store.traces import SESSION_KEY, load_readings
@@ -260,6 +261,7 @@ def verdict_metadata(
     definition = version.definition
     key = key_of(definition, trace)
     metadata = {JUDGE_DIGEST: definition.digest, JUDGE_VERSION: str(version.number), VERDICT_KEY: key}
+    metadata |= content_metadata(trace)
     if verdict.probabilities:
         metadata[PROBABILITIES] = json.dumps([round(chance, 4) for chance in verdict.probabilities])
     if verdict.is_misread_by_mlflow:

@@ -20,6 +20,7 @@ from alignment.stats.rows import sorted_sample
 from alignment.stats.sample import sample_of
 from alignment.store import index, runs
 from alignment.store.connection import Store
+from alignment.store.judged_content import records_as_judged
 from alignment.store.sweep import sweep_of
 from alignment.store.units import units
 from alignment.workflows.jobs import Job, find_job, start_job
@@ -111,7 +112,7 @@ def _job_key(store: Store, judge: JudgeState, source_name: str | None) -> Hashab
 
 
 def read_verdicts(store: Store, judge: JudgeState, source_name: str | None = None) -> Job:
-    """It needs every trace's spans once, which takes minutes, so a screen starts it only when asked."""
+    """It may need every trace's spans once, which takes minutes, so a screen starts it only when asked."""
 
     def work(progress: Progress) -> _Judged | None:
         progress("Reading the verdicts on all traces", 0, 0)
@@ -135,7 +136,8 @@ def _judged(store: Store, judge: JudgeState, source_name: str | None) -> _Judged
     enough = SCORED_SHARE * len(everything)
     if len(answered) < enough:
         return None
-    whole = units(store, answered, judge.reads)
+    is_of_traces = Part.CONVERSATION not in judge.reads and not step_part(judge.reads)
+    whole = records_as_judged(store, answered) if is_of_traces else units(store, answered, judge.reads)
     traces = [as_labelled(trace, judge.name) for trace in whole if side_of(trace) is Side.HELD_OUT]
     sources = find_sources(store, judge, traces)
     source = next((each for each in sources if each.name == source_name), None) or default_source(sources)

@@ -1,0 +1,55 @@
+"""A verdict records the digests of what its trace held, so that counting verdicts takes no spans."""
+
+from collections.abc import Iterable
+from dataclasses import fields, replace
+
+from pydantic import TypeAdapter, ValidationError
+
+from alignment.labels.digest import digest
+from alignment.labels.records import Content, Listing, TraceRecord
+from alignment.labels.step_ids import step_id
+from alignment.store import index
+from alignment.store.connection import Store
+
+JUDGED_CONTENT = "samepage.content"  # A key of a verdict's metadata.
+
+_LAYOUT = 1  # Raise it when the way that a `Content` is worked out changes.
+_CONTENT = TypeAdapter(Content)
+
+
+def content_metadata(trace: TraceRecord) -> dict[str, str]:
+    """Give the metadata for a verdict on this trace. A conversation's or a step's verdict has none."""
+    if trace.turns or step_id(trace.trace_id):
+        return {}
+    brief = replace(trace.content, reply_chars=0, tool_spans=(), searches=())
+    return {JUDGED_CONTENT: _seal(trace) + _CONTENT.dump_json(brief, exclude_defaults=True).decode()}
+
+
+def records_as_judged(store: Store, traces: Iterable[Listing]) -> list[TraceRecord]:
+    """Give each trace's record, with enough for its side and its verdicts' keys, as of its last verdict.
+
+    Only the spans of traces whose verdicts do not say are read. Spans that came after a verdict go unseen.
+    """
+    recorded = [(trace, _recorded(trace)) for trace in traces]
+    read = iter(index.records(store, (trace for trace, content in recorded if content is None)))
+    names = [each.name for each in fields(Listing)]
+    return [
+        TraceRecord(**{name: getattr(trace, name) for name in names}, content=content)
+        if content
+        else next(read)
+        for trace, content in recorded
+    ]
+
+
+def _recorded(trace: Listing) -> Content | None:
+    seal = _seal(trace)
+    said = (str(note.metadata.get(JUDGED_CONTENT, "")) for note in reversed(trace.notes))
+    try:
+        return _CONTENT.validate_json(next((text for text in said if text.startswith(seal)), "")[len(seal) :])
+    except ValidationError:
+        return None
+
+
+def _seal(trace: Listing) -> str:
+    """A verdict that was copied to another trace, or to one written again, says nothing of that one."""
+    return digest(_LAYOUT, trace.trace_id, trace.time_ms)[:8]

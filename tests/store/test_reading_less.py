@@ -1,0 +1,52 @@
+"""What is downloaded and kept must not grow with the number of traces, or with their size."""
+
+from dataclasses import replace
+
+import alignment
+from alignment.labels.provenance import ORIGIN, Origin
+from alignment.labels.records import HUMAN, Note
+from alignment.store import index, judged_content
+from alignment.store.notes import note_id, write_note
+from alignment.store.traces import load_listing
+from alignment.workflows.desk import dealing
+from alignment.workflows.review.meetings import start_meeting
+from tests.support import scenario
+from tests.support.desk import Rater, add_judge, add_numbered, stored_labels
+from tests.support.scenario import JUDGE
+from tests.support.traces import add_traces
+
+
+def test_a_meeting_reads_only_the_labelled_spans_and_gets_the_same_pass_rate(store, model, monkeypatch):
+    scenario.set_up(store, model, count=0)
+    rows = list(scenario.rows(40, labelled=False))
+    labelled = add_traces(store, rows)[:20]
+    for trace_id, row in zip(labelled, rows, strict=False):
+        said, drawn = scenario.expert_says(row["outputs"]), {ORIGIN: Origin.RANDOM}
+        write_note(
+            store, load_listing(store, trace_id), Note(note_id(), JUDGE, said, HUMAN, "a", metadata=drawn)
+        )
+    alignment.score(store, JUDGE, all_traces=True)
+    loaded, load = set(), index.load_traces
+    monkeypatch.setattr(index, "load_traces", lambda store, ids: loaded.update(ids) or load(store, ids))
+
+    index._learned.clear()
+    found = start_meeting(store, JUDGE).briefing.pass_rate
+    assert found.judged and loaded == set(labelled)
+
+    rewritten = replace(load_listing(store, labelled[0]), time_ms=1)
+    assert judged_content._recorded(rewritten) is None
+
+    monkeypatch.setattr(judged_content, "JUDGED_CONTENT", "as 0.2.0 stored them")
+    assert start_meeting(store, JUDGE).briefing.pass_rate == found
+    assert len(loaded) == len(rows)
+
+
+def test_large_traces_make_a_smaller_hand_and_all_are_still_dealt(store, monkeypatch):
+    monkeypatch.setattr(dealing, "_HAND_CHARS", 1)
+    monkeypatch.setattr(dealing, "_FIRST_SHEETS", 3)
+    judge = add_judge(store)
+    add_numbered(store, 9)
+    rater = Rater(store, "rater_1", judge)
+    assert 3 <= len(rater.cards) <= 5
+    rater.label_all()
+    assert len(stored_labels(store, judge)) == 9
