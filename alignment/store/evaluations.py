@@ -92,7 +92,7 @@ def run_evaluate(
     """Score the traces in the active run. Scorers get copies that hold the expectations, and no feedback."""
     import pandas as pd
 
-    from alignment.mlflow_internals.evaluation import name_dataset, refused_writes
+    from alignment.mlflow_internals.evaluation import name_dataset, refused_writes, without_spare_steps
 
     data = pd.DataFrame(
         {
@@ -110,7 +110,12 @@ def run_evaluate(
     name_dataset(data, dataset.name or "traces", dataset.version, dataset.id)
     # Our judges have answered already, so MLflow's limit on the rate of calls would only slow the saving.
     settings = {"MLFLOW_GENAI_EVAL_MAX_WORKERS": str(workers), "MLFLOW_GENAI_EVAL_SCORER_RATE_LIMIT": "0"}
-    with _set_unless_given(settings), redirect_stdout(sys.stderr), refused_writes() as refused:
+    with (
+        _set_unless_given(settings),
+        redirect_stdout(sys.stderr),
+        refused_writes() as refused,
+        without_spare_steps(),
+    ):
         result = mlflow.genai.evaluate(data=data, scorers=list(scorers))
     if lost := result.metrics.get("assessment_logging_error_count", len(refused)):
         raise SamepageError(f"The store refused the scores of {lost:,.0f} records. The log has the cause.")

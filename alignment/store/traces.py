@@ -16,6 +16,7 @@ from alignment.labels.conversation import labelled_length
 from alignment.labels.pairs import PAIR_TAG
 from alignment.labels.records import EVALUATION_TAG, HUMAN, Listing, TraceRecord
 from alignment.labels.step_ids import step_id, trace_id_of
+from alignment.mlflow_internals.tracking import trace_infos, traces_in_database
 from alignment.store import database, databricks
 from alignment.store.attachments import from_store
 from alignment.store.batches import in_batches
@@ -112,7 +113,7 @@ def _load_all(store: Store, trace_ids: list[str]) -> list[Trace]:
     if store.is_databricks or not missing:  # Databricks cannot be asked about several at once.
         infos = [_info_of(store, each) for each in missing]
     else:
-        infos = list(store.tracing.store.batch_get_trace_infos(missing))
+        infos = list(trace_infos(store.tracing, missing))
     return [*found, *(Trace(info, TraceData([])) for info in infos if info)]
 
 
@@ -129,8 +130,7 @@ def _load_batch(store: Store, trace_ids: list[str]) -> list[Trace]:
     """MLflow's client first asks where each trace's spans are, which takes three queries a trace."""
     if database.is_direct(store):
         with suppress(MlflowTracingException):  # Some are in artifacts, which only the client reads.
-            found: list[Trace] = store.tracing.store.batch_get_traces(trace_ids)
-            return found
+            return traces_in_database(store.tracing, trace_ids)
         # MLflow fails the whole batch for one trace whose artifacts only a server can reach.
         with suppress(MlflowException):
             return store.tracing.batch_get_traces(trace_ids)

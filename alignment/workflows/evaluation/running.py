@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 CONCURRENCY = 8
 MAX_NAME_CHARS = 200
+_WRITERS = 16  # Through a server, where each write is a round trip.
 
 
 def evaluate(
@@ -87,9 +88,12 @@ def run_plan(
             evaluations.replay(c.name, c.digest, f, tick) for c, f in zip(columns, feedback, strict=True)
         ]
         # SQLite takes one writer at a time, so more threads would only wait for each other.
-        workers = 1 if store.uri.startswith("sqlite") and not plan.scorers else CONCURRENCY
+        writers = {"sqlite": 1, "http": _WRITERS, "https": _WRITERS}.get(
+            store.uri.partition(":")[0], CONCURRENCY
+        )
+        workers = CONCURRENCY if plan.scorers else writers
         evaluations.run_evaluate(dataset, working, [*known, *plan.scorers], workers)
-        evaluations.link(store, record.run_id, [case.trace_id for case in cases if case.error])
+        evaluations.link(store, record.run_id, [case.trace_id for case in cases])  # MLflow only warns.
         for trace, case in zip(traces, cases, strict=True):
             if case.error and (plan.app or dataset.name):
                 evaluations.note_expectations(store, record.run_id, trace, case.expectations)
