@@ -66,7 +66,8 @@ def judges_asked(session: LabelingSession | None) -> list[JudgeState]:
                 st.page_link(script("failures"), label="Done reading? Group the notes")
         return [NO_JUDGE]
     if not (judge_names(store) or choice("judge")) and open_lists(store, PAIR_JUDGE.name):
-        st.title("Label", anchor=False)
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            st.title("Label", anchor=False)
         return [PAIR_JUDGE]
     return [judge_header("Label")]
 

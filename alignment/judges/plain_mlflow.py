@@ -9,7 +9,7 @@ from alignment.labels.verdict import MISREAD, verdict_notes
 
 _REASONS = {
     Part.EACH_TOOL: "Plain MLflow would ask once about the whole trace. Use `alignment.scorer`.",
-    Part.EACH_PASSAGE: "Plain MLflow would not ask about these passages one by one. Use `alignment.scorer`.",
+    Part.EACH_PASSAGE: "Plain MLflow does not ask about each passage in this way. Use `alignment.scorer`.",
     Part.CONVERSATION: "Plain MLflow builds a conversation differently, and repeats history that turns hold.",
     Part.PASSAGES: "Plain MLflow finds and judges passages differently.",
     Part.TOOLS: "Plain MLflow gives a judge the tool calls differently.",

@@ -31,6 +31,12 @@ def trace_id_of(unit_id: str) -> str:
     return step.trace_id if (step := step_id(unit_id)) else unit_id
 
 
+def noun_for(unit_id: str) -> str:
+    """Return what people call the thing with this id."""
+    step = step_id(unit_id)
+    return "trace" if not step else "passage" if step.passage else "tool call"
+
+
 def id_in_copy(unit_id: str, copies: Mapping[str, str]) -> str:
     """Return the id of a trace or step, given the ids that traces have in a copy."""
     own = trace_id_of(unit_id)

@@ -11,6 +11,7 @@ from alignment.labels.label import is_human_feedback, rater_key
 from alignment.labels.question import Question
 from alignment.labels.records import HUMAN, LLM_JUDGE, Listing, Note
 from alignment.labels.scale import spelling
+from alignment.labels.step_ids import step_id
 
 NEAR_MISS = 0.8
 
@@ -21,6 +22,7 @@ class Cause(StrEnum):
     EXPECTATION = "expectation"
     NOT_HUMAN = "not_human"
     OFF_SCALE = "off_scale"
+    WHOLE_TRACE = "whole_trace"
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,13 @@ class Strays:
 
     @property
     def can_be_copied(self) -> bool:
-        return self.cause is not Cause.OFF_SCALE
+        return self.cause not in (Cause.OFF_SCALE, Cause.WHOLE_TRACE)
 
 
-def find_strays(traces: Iterable[Listing], question: Question, taken: Collection[str]) -> list[Strays]:
-    """`taken` are names with a purpose of their own, such as other judges'.
+def find_strays(
+    traces: Iterable[Listing], question: Question, taken: Collection[str], *, of_steps: bool = False
+) -> list[Strays]:
+    """`taken` are names with a purpose of their own, such as other judges'. A judge may be one `of_steps`.
 
     A note whose author has also labelled the trace properly is no loss, and is not reported.
     """
@@ -67,6 +71,11 @@ def find_strays(traces: Iterable[Listing], question: Question, taken: Collection
 
     found: dict[tuple[Cause, str], list[tuple[Listing, Note]]] = defaultdict(list)
     for trace in traces:
+        if of_steps and not step_id(trace.trace_id):
+            for note in trace.notes:
+                if note.name == judge and is_human_feedback(note):
+                    found[Cause.WHOLE_TRACE, judge].append((trace, note))
+            continue
         causes = [(note, cause_of(note)) for note in trace.notes]
         counted = {
             rater_key(n.source_id)

@@ -62,14 +62,17 @@ def labelled(store: Store, name: str) -> list[Listing]:
 
 
 def answered(store: Store, or_noted: str) -> list[Listing]:
-    """The traces with people's feedback or a flag, or with anything but a verdict under `or_noted`."""
+    """The traces with people's feedback or a flag, or with anything but a verdict under `or_noted`.
+
+    If that is a judge of steps, their steps with feedback follow.
+    """
     if not _can_ask_database(store):
         traces = so_far(store).answered(or_noted)
     else:
         find = partial(database.answered, store, or_noted)
         traces = _read_only(store, ("answered", or_noted), find, lambda known: known.answered(or_noted))
     steps = [step for trace in traces for step in noted_steps(trace)]
-    return steps if steps and _is_of_steps(store, or_noted) else traces
+    return traces + steps if steps and _is_of_steps(store, or_noted) else traces
 
 
 def _as_asked(store: Store, name: str, traces: list[Listing]) -> list[Listing]:

@@ -122,7 +122,8 @@ class Hand {
     // A card may outlast the app that knew its question.
     this.server = { ...data, questions: { ...this.server?.questions, ...data.questions } };
     const known = new Map([...data.cards, ...this.cards].map((card) => [card.trace, card]));
-    const kept = this.cards.filter((card, place) => place === 0 || card.own);
+    // The steps of the trace on screen stay together, however the rest is dealt anew.
+    const kept = this.cards.filter((card) => card.whole === this.cards[0].whole || card.own);
     const gone = new Set([...this.#unsent.passed, ...this.skipped, ...kept.map((card) => card.trace)]);
     // Until the server has heard the outbox, it may offer a trace that is answered there.
     if (!data.to) for (const { entry } of this.outbox.waiting()) gone.add(entry.trace);

@@ -12,6 +12,7 @@ from alignment.labels.question import Question
 from alignment.labels.reader import preview
 from alignment.labels.records import Note
 from alignment.labels.scale import Kind, Scale, as_number
+from alignment.labels.step_ids import trace_id_of
 from alignment.ui.trace_view import trace_html
 from alignment.ui.trace_view.layout import pair_html
 from alignment.workflows.desk.calibration import SettledCase
@@ -172,6 +173,7 @@ def _card(assignment: Assignment, sheet: Sheet) -> Json:
         reads = every_part(sheet.case)
     return {
         "trace": sheet.trace_id,
+        "whole": trace_id_of(sheet.trace_id),
         "html": pair_html(sheet.case)
         if PAIR_QUESTION.judge in judges
         else trace_html(sheet.case, reads, sheet.earlier),

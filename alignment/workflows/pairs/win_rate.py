@@ -7,13 +7,13 @@ from statistics import fmean
 from typing import Any
 
 from alignment.labels.case import Case, Part, step_part
-from alignment.labels.label import current_labels
+from alignment.labels.label import MODEL_RATER, current_labels
 from alignment.labels.pairs import PAIR_QUESTION, SHOWN_AS, Preference, preference_for, preference_of
 from alignment.labels.results import ScorerKind, score_of
 from alignment.stats.change import mean_change
 from alignment.stats.comparison import Finding, finding_of
 from alignment.stats.estimate import Estimate, Rate, rate
-from alignment.stats.wording import counted, percent
+from alignment.stats.wording import counted, labellers, percent
 from alignment.store import index, registry
 from alignment.store.connection import Store
 from alignment.workflows.evaluation.results import load_evaluation
@@ -101,18 +101,21 @@ def win_rate(store: Store, name: str) -> WinRate:
         finding_of(lead),
         tuple(found for judge, said in judged.items() if (found := _siding(judge, said, decided))),
         comparison.left_out,
-        _headline(comparison, share, finding_of(lead), len(voted)),
+        _headline(comparison, share, finding_of(lead), votes),
         " ".join([counts, *left_out]),
     )
 
 
-def _headline(comparison: PairComparison, share: Estimate | None, finding: Finding, voted: int) -> str:
+def _headline(
+    comparison: PairComparison, share: Estimate | None, finding: Finding, votes: Mapping[str, list[Vote]]
+) -> str:
     first, second = (f"“{side}”" for side in comparison.sides)
     if share is None:
         return f"Nobody has chosen between {first} and {second} yet."
     winner = {Finding.BETTER: second, Finding.WORSE: first}.get(finding)
-    answer = f"The experts prefer {winner}." if winner else "The experts show no clear preference."
-    result = f"{second} wins {percent(share)} against {first}, on {counted(voted, 'pair')}"
+    who = labellers(any(vote.rater == MODEL_RATER for each in votes.values() for vote in each)).capitalize()
+    answer = f"{who} prefer {winner}." if winner else f"{who} show no clear preference."
+    result = f"{second} wins {percent(share)} against {first}, on {counted(len(votes), 'pair')}"
     if comparison.left_out and comparison.source is not Source.FILE:
         result += " where both gave a reply and the two differ"
     return f"{answer} {result}."

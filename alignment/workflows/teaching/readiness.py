@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from alignment.labels import readiness as checks
+from alignment.labels.case import step_part
 from alignment.labels.evidence import Evidence
 from alignment.labels.label import own_answers
 from alignment.labels.readiness import Check, Status, count_values
 from alignment.labels.records import HUMAN, NOT_DOWNLOADED
 from alignment.labels.scale import Value
+from alignment.labels.step_ids import noun_for
 from alignment.labels.strays import Cause, Strays, find_strays
 from alignment.optimizers.catalog import optimizers_for
 from alignment.stats.raters import reliability
@@ -44,9 +46,9 @@ class Readiness:
     def headline(self) -> str:
         if not self.ready:
             return f"Not ready to align. {self.problems[0].finding} {self.problems[0].advice}"
-        sides = (
-            f"{len(self.evidence.teach):,} traces to teach from and {len(self.evidence.held_out):,} held out"
-        )
+        teach, held_out = self.evidence.teach, self.evidence.held_out
+        noun = noun_for(teach[0].trace_id if teach else "")
+        sides = f"{counted(len(teach), noun)} to teach from and {len(held_out):,} held out"
         advice = (
             f" {counted(len(self.problems), 'thing')} would make the result better." if self.problems else ""
         )
@@ -113,7 +115,9 @@ def checklist(judge: JudgeState, evidence: Evidence, sampling: Sampling | None =
 
 def strays_of(store: Store, judge: JudgeState) -> list[Strays]:
     traces = index.answered(store, or_noted=judge.name)
-    return find_strays(traces, judge.question, registry.live_versions(store).keys())
+    return find_strays(
+        traces, judge.question, registry.live_versions(store).keys(), of_steps=bool(step_part(judge.reads))
+    )
 
 
 def copy_labels(store: Store, name: JudgeOrName, from_name: str, cause: Cause | None = None) -> int:
@@ -158,6 +162,7 @@ def describe(strays: Strays) -> Check:
             "marked as coming from code, which is MLflow's default",
             "If people gave them, copy them as people's labels.",
         ),
+        Cause.WHOLE_TRACE: ("On a whole trace", "on a whole trace and not on a step", "Label its steps."),
         Cause.OFF_SCALE: ("Off the scale", f"not on the scale ({values})", "Label those traces again."),
     }[strays.cause]
     return Check(strays.cause, title, Status.ADVISED, f"{labels} {finding}, and so ignored.", advice)
