@@ -21,6 +21,11 @@ class UnsupportedMlflow(SamepageError):
         )
 
 
+def has_databricks_queues() -> bool:
+    """Tell whether MLflow can give a Databricks review queue its members, which it can from 3.19 on."""
+    return Version(mlflow.__version__).release >= (3, 19)
+
+
 @contextmanager
 def relied_on() -> Iterator[None]:
     """Raise `UnsupportedMlflow` if the block looks for a module or a name that MLflow does not have."""

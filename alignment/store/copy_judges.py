@@ -1,7 +1,8 @@
 """Copying judges to another store. Each version keeps its number, which verdicts and decisions name."""
 
 from alignment.errors import SamepageError
-from alignment.store import cache, registry, stored_scorers
+from alignment.mlflow_internals import stored_scorers
+from alignment.store import cache, registry
 from alignment.store.connection import Store
 from alignment.store.registry import Version
 

@@ -8,7 +8,8 @@ from mlflow.entities import TraceState
 
 from alignment.labels.provenance import CHAT_TAG
 from alignment.labels.records import EVALUATION_TAG, IMPORT_KEY, Listing
-from alignment.store import registry, stored_scorers
+from alignment.mlflow_internals import stored_scorers
+from alignment.store import registry
 from alignment.store.connection import Store, experiments
 from alignment.store.paging import every
 from alignment.store.traces import listing_of, search

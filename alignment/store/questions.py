@@ -11,7 +11,7 @@ from mlflow.exceptions import MlflowException
 from alignment.errors import SamepageError
 from alignment.labels.question import Question
 from alignment.labels.scale import Kind, Scale
-from alignment.mlflow_internals.versions import relied_on
+from alignment.mlflow_internals.versions import has_databricks_queues
 from alignment.store import registry, runs
 from alignment.store.cache import cached, forget
 from alignment.store.connection import Store
@@ -37,8 +37,9 @@ def save_question(store: Store, question: Question) -> Question:
     question = replace(question, version=current.version + 1 if current else 1)
     tags = {_HAD_JUDGE: str(question.judge in registry.live_versions(store))}
     runs.save(store, _KIND, question.judge, f"Question {question.version}: {question.judge}", question, tags)
-    with _where_offered():
-        _mirror(store, question)
+    if _has_schemas(store):
+        with _where_offered():
+            _mirror(store, question)
     return question
 
 
@@ -61,6 +62,8 @@ def schema_question(store: Store, name: str) -> Question | None:
 
 def schema_id(store: Store, question: Question) -> str:
     """Of the label schema that asks the question in a review queue. It is made if it is missing."""
+    if not _has_schemas(store):
+        raise SamepageError("Review queues on Databricks need MLflow 3.19 or later here. Upgrade MLflow.")
     if question.judge not in _schemas(store.fresh()):
         _mirror(store, question)
     if not (schema := _schemas(store.fresh()).get(question.judge)):
@@ -88,7 +91,10 @@ def had_judge(store: Store, name: str) -> bool | None:
     return "True" in noted if noted else None
 
 
-@relied_on()  # MLflow 3.17.0 does not have the API of Databricks yet.
+def _has_schemas(store: Store) -> bool:
+    return not store.is_databricks or has_databricks_queues()
+
+
 def _api(store: Store) -> Any:
     """Databricks calls a label schema a review question, and saves its answers under its title."""
     store.activate()
@@ -107,7 +113,7 @@ def _schemas(store: Store) -> dict[str, Any]:
             return {each.title: each for each in found if each.type == "FEEDBACK"}
         return {}
 
-    return cached(store, "schemas", load)
+    return cached(store, "schemas", load) if _has_schemas(store) else {}
 
 
 @contextmanager

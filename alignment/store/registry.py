@@ -9,10 +9,10 @@ from alignment.errors import SamepageError
 from alignment.judges.convert import definition_of, to_judge
 from alignment.judges.definition import Definition
 from alignment.judges.stored import NotAJudge, load_judge
-from alignment.store import stored_scorers
+from alignment.mlflow_internals import stored_scorers
+from alignment.mlflow_internals.stored_scorers import StoredScorer
 from alignment.store.cache import cached, forget
 from alignment.store.connection import Store
-from alignment.store.stored_scorers import StoredScorer
 
 DATABRICKS_SCORER_CAP = 20  # Of one experiment, judges or not.
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from alignment.mlflow_internals.versions import relied_on
 from alignment.store.connection import Store, shown_uri
 from alignment.store.paging import every
 
@@ -34,8 +33,7 @@ def _fill_on_mlflow(
 def _fill_on_databricks(
     store: Store, name: str, rater: str, schema_ids: list[str], trace_ids: list[str]
 ) -> str:
-    with relied_on():  # MLflow 3.17.0 does not have it yet.
-        from mlflow.genai.databricks import review_queues as api
+    from mlflow.genai.databricks import review_queues as api
 
     experiment = store.experiment_id
     known = every(lambda token: api.list_review_queues(experiment, page_token=token))

@@ -24,6 +24,7 @@ from alignment.judges.embedded.download import require_local_extra
 from alignment.judges.models import describe_model, require_key, require_model
 from alignment.labels.flags import FLAG_NAME
 from alignment.labels.records import HUMAN, Note
+from alignment.mlflow_internals import stored_scorers
 from alignment.mlflow_internals.tracking import (
     is_databricks_uri,
     is_local_uri,
@@ -33,7 +34,7 @@ from alignment.mlflow_internals.tracking import (
 from alignment.mlflow_internals.versions import OLDEST
 from alignment.progress import Progress, silent
 from alignment.stats.wording import counted
-from alignment.store import connection, databricks, registry, stored_scorers, traces
+from alignment.store import connection, databricks, registry, traces
 from alignment.store.connection import Store
 from alignment.store.notes import assessment_of, note_id
 from alignment.store.questions import saved_questions

@@ -66,3 +66,14 @@ def test_a_weekly_session_is_not_handed_over(workspace, in_experiment):
     start_session(in_experiment, SessionPlan("weekly", (JUDGE,), RATERS, weekly=True))
     with pytest.raises(SamepageError, match="does not refill"):
         hand_over(in_experiment, "weekly")
+
+
+def test_before_mlflow_3_19_a_judge_is_made_and_only_the_queue_is_refused(
+    workspace, in_experiment, monkeypatch
+):
+    monkeypatch.setattr(mlflow, "__version__", "3.18.2")
+    set_up(workspace, in_experiment, 4)
+    start_session(in_experiment, SessionPlan("first", (JUDGE,), RATERS, target=1))
+    with pytest.raises(SamepageError, match=r"need MLflow 3\.19"):
+        hand_over(in_experiment, "first")
+    assert list_sessions(in_experiment)[0].is_open

@@ -5,9 +5,21 @@ load. No public call stops short of that, so this module uses the registry's pri
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
-from alignment.store.connection import Store
+from alignment.mlflow_internals.tracking import TracingClient
+from alignment.mlflow_internals.versions import relied_on
+
+
+class OpenExperiment(Protocol):
+    @property
+    def uri(self) -> str: ...
+    @property
+    def experiment_id(self) -> str: ...
+    @property
+    def is_databricks(self) -> bool: ...
+    @property
+    def tracing(self) -> TracingClient: ...
 
 
 @dataclass(frozen=True)
@@ -20,7 +32,8 @@ class StoredScorer:
     time_ms: int = 0  # Databricks' list does not say.
 
 
-def newest(store: Store) -> list[StoredScorer]:
+@relied_on()
+def newest(store: OpenExperiment) -> list[StoredScorer]:
     """Read the newest version of every scorer."""
     backend = _backend(store)
     if store.is_databricks:
@@ -29,7 +42,8 @@ def newest(store: Store) -> list[StoredScorer]:
     return list(map(_from_tracking, backend.list_scorers(store.experiment_id)))
 
 
-def history(store: Store, name: str) -> list[StoredScorer]:
+@relied_on()
+def history(store: OpenExperiment, name: str) -> list[StoredScorer]:
     """Read every version of one scorer."""
     backend = _backend(store)
     if store.is_databricks:
@@ -41,12 +55,13 @@ def history(store: Store, name: str) -> list[StoredScorer]:
     return list(map(_from_tracking, backend.list_scorer_versions(store.experiment_id, name)))
 
 
-def add(store: Store, scorer: StoredScorer) -> int:
+def add(store: OpenExperiment, scorer: StoredScorer) -> int:
     """Register the text as it is, and return its version's number. Databricks has no such call."""
     return int(_backend(store).register_scorer(store.experiment_id, scorer.name, scorer.text).scorer_version)
 
 
-def sample_rates(store: Store) -> dict[str, float]:
+@relied_on()
+def sample_rates(store: OpenExperiment) -> dict[str, float]:
     """Read the platform's sample rate for each scorer. It is 0 for a stopped one."""
     backend = _backend(store)
     if store.is_databricks:
@@ -57,10 +72,11 @@ def sample_rates(store: Store) -> dict[str, float]:
     return {name: rates.get(scorer_id, 0) for scorer_id, name in names.items()}
 
 
-def _backend(store: Store) -> Any:
+def _backend(store: OpenExperiment) -> Any:
     if not store.is_databricks:
         return store.tracing.store
-    from mlflow.genai.scorers.registry import DatabricksStore
+    with relied_on():
+        from mlflow.genai.scorers.registry import DatabricksStore
 
     return DatabricksStore(store.uri)
 
