@@ -19,7 +19,7 @@ from alignment.ui.sign_in import require_person
 from alignment.ui.text import plain
 from alignment.workflows.experiments import open_store
 from alignment.workflows.judging.archive import active_names
-from alignment.workflows.judging.judges import JudgeState, find_judge
+from alignment.workflows.judging.judges import JudgeState, find_judge, judge_names
 
 SCREEN_MAX_AGE_SECONDS = 2.0
 
@@ -91,8 +91,9 @@ def _key_of(rater: str) -> str:
 def judge_header(title: str) -> JudgeState:
     """The screen's title with the choice of judge beside it. Stops the page if there is no judge."""
     store, chosen = current_store(), choice("judge")
-    names = active_names(store)
     is_owner = require_person().is_owner
+    # With every judge archived, the owner must still reach the screen on which a new one is made.
+    names = active_names(store) or (judge_names(store) if is_owner else [])
     if chosen and chosen not in names:
         # Labels can exist with no judge; find_judge says so if there are none.
         names, chosen = ([*names, chosen], chosen) if is_owner else (names, None)

@@ -56,11 +56,11 @@ class News:
 
     @property
     def summary(self) -> str:
-        traces = counted(self.traces, "new trace")
+        traces = _counted(self.traces, "new trace")
         if self.traces > MAX_COUNTED:
             traces = f"over {MAX_COUNTED:,} new traces"
-        labels = counted(sum(self.labels.values()), "new label")
-        return f"{traces}, {labels} and {counted(self.alerts, 'alert') if self.alerts else 'no alert'}."
+        labels = _counted(sum(self.labels.values()), "new label")
+        return f"{traces}, {labels} and {_counted(self.alerts, 'alert')}."
 
     @property
     def who_is_behind(self) -> str:
@@ -107,6 +107,10 @@ def news(store: Store) -> News:
         ),
         actions=tuple(action.text for name in names for action in open_actions(store, name)),
     )
+
+
+def _counted(count: int, noun: str) -> str:
+    return counted(count, noun) if count else f"no {noun}"
 
 
 def _due(session: LabelingSession, now: int) -> int:

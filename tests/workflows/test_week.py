@@ -99,17 +99,19 @@ def test_archived_and_deleted_judges_leave_the_list(store, model, samepage):
     assert listed() == ["gone", "old", "planned"]
 
 
-def test_home(week, app, page, tmp_path):
+def test_home(week, app, page):
     page.goto(app.url(week))
     expect(page.get_by_text("3 new traces, 2 new labels and no alert.")).to_be_visible()
     expect(page.get_by_text("Still to do: Ask *legal* about refunds.")).to_be_visible()
     page.get_by_role("button", name="Archive").click()
     page.get_by_role("button", name="Archive it").click()
     expect(page.get_by_text("Close it first")).to_be_visible()
-    page.screenshot(path=tmp_path / "home.png")
     alignment.close_session(week, "Weekly")
     page.get_by_role("button", name="Archive it").click()
     expect(page.get_by_role("heading", name=JUDGE)).to_have_count(0)
-    page.screenshot(path=tmp_path / "archived.png")
+    page.goto(app.url(week, "judges"))
+    expect(page.get_by_role("tab", name="New judge")).to_be_visible()
+    page.goto(app.url(week))
+    page.get_by_role("button", name="Archive (1)").click()
     page.get_by_role("button", name="Bring back").click()
     expect(page.get_by_role("heading", name=JUDGE)).to_be_visible()
