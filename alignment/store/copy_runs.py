@@ -88,7 +88,7 @@ def _first_id(run: Run) -> str:
     return str(run.data.tags.get(_FIRST_ID, run.info.run_id))
 
 
-def _files(store: Store, run_id: str, folder: str | None = None) -> Iterator[tuple[str, int]]:
+def _files(store: Store, run_id: str, folder: str | None = None) -> Iterator[tuple[str, int | None]]:
     for each in store.client.list_artifacts(run_id, folder):
         if each.is_dir:
             yield from _files(store, run_id, each.path)

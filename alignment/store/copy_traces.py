@@ -63,7 +63,8 @@ def choose_ids(target: Store, infos: Sequence[TraceInfo], ids: NewIds) -> int:
         found = there.get(new := wanted[info.trace_id])
         if found and found.info.experiment_id != target.experiment_id:
             new = trace_id_for(target, "copy", info.trace_id)
-            ids.changed.update({n.assessment_id: note_id(new, n.assessment_id) for n in info.assessments})
+            own_ids = (str(each.assessment_id) for each in info.assessments)
+            ids.changed.update({each: note_id(new, each) for each in own_ids})
         if new != info.trace_id:
             ids.changed[info.trace_id] = new
     return sum(info.trace_id in ids.changed for info in infos)
@@ -155,7 +156,7 @@ def _moved_span(span: Span, trace_id: str) -> Span:
 
 def _moved_assessment(assessment: Assessment, trace_id: str, ids: NewIds) -> Assessment:
     moved = copy.copy(assessment)
-    moved.trace_id, moved.assessment_id = trace_id, ids.of(assessment.assessment_id)
+    moved.trace_id, moved.assessment_id = trace_id, ids.of(str(assessment.assessment_id))
     moved.overrides = assessment.overrides and ids.of(assessment.overrides)
     moved.run_id = assessment.run_id and ids.of(assessment.run_id)
     moved.metadata = assessment.metadata and ids.in_mapping(assessment.metadata)
@@ -176,17 +177,18 @@ def _draft(trace: Trace, info: TraceInfo, spans: list[Span], attachments: dict[s
 def _add_assessments(target: Store, info: TraceInfo, there: Sequence[Assessment], ids: NewIds) -> int:
     """An edit follows what it overrides, whatever their clocks said. MLflow's own UI edits in place."""
     known, count = {each.assessment_id: each for each in there}, 0
+    trace_id = ids.of(info.trace_id)
     by_id = {each.assessment_id: each for each in info.assessments}
     order = TopologicalSorter({key: [each.overrides] for key, each in by_id.items()}).static_order()
     for original in (by_id[key] for key in order if key in by_id):
-        new = _moved_assessment(original, ids.of(info.trace_id), ids)
+        new = _moved_assessment(original, trace_id, ids)
         if not (old := known.get(new.assessment_id)):
             new.overrides = new.overrides if new.overrides in known else None
             known[new.assessment_id] = new
-            target.tracing.log_assessment(new.trace_id, new)
+            target.tracing.log_assessment(trace_id, new)
             count += 1
-        elif new.last_update_time_ms > old.last_update_time_ms and _said(new) != _said(old):
-            target.tracing.update_assessment(new.trace_id, new.assessment_id, new)
+        elif (new.last_update_time_ms or 0) > (old.last_update_time_ms or 0) and _said(new) != _said(old):
+            target.tracing.update_assessment(trace_id, str(new.assessment_id), new)
             count += 1
     return count
 

@@ -223,7 +223,7 @@ def test_within_one_store_traces_get_new_ids_and_keep_their_files(store):
         span.set_outputs("A cat.")
     mlflow.flush_trace_async_logging()
     first = mlflow.log_feedback(trace_id=span.trace_id, name="ok", value=True)
-    mlflow.override_feedback(trace_id=span.trace_id, assessment_id=first.assessment_id, value=False)
+    second = mlflow.override_feedback(trace_id=span.trace_id, assessment_id=first.assessment_id, value=False)
     before = traces_of(store)
     copied = copy_experiment(store, store.uri, store.experiment_name + " again")
     [[info]] = copy_traces.trace_pages(copied.target)
@@ -233,3 +233,8 @@ def test_within_one_store_traces_get_new_ids_and_keep_their_files(store):
     assert list(download_attachments(trace).values()) == [b"png"]
     assert traces_of(store) == before
     assert counts(copy_experiment(store, store.uri, copied.target.experiment_name)) == (0, 0, 0, 0, 0)
+
+    mlflow.update_assessment(span.trace_id, second.assessment_id, mlflow.entities.Feedback("ok", "edited"))
+    assert copy_experiment(store, store.uri, copied.target.experiment_name).assessments == 1
+    [[info]] = copy_traces.trace_pages(copied.target)
+    assert [each.value for each in info.assessments if each.valid] == ["edited"]
