@@ -7,6 +7,7 @@ from alignment.labels.scale import Scale
 from alignment.labels.session import SessionPlan, TraceChoice
 from alignment.store.connection import Store, connect
 from alignment.ui.review.report_file import report
+from alignment.workflows.copying import copy_experiment
 from alignment.workflows.data.exporting import export
 from alignment.workflows.data.importing import import_file, undo_import
 from alignment.workflows.desk.handing_over import hand_over
@@ -26,6 +27,7 @@ from alignment.workflows.evaluation.gate import gate
 from alignment.workflows.evaluation.plan import Traces
 from alignment.workflows.evaluation.results import load_evaluation
 from alignment.workflows.evaluation.running import evaluate
+from alignment.workflows.judging.archive import archive_judge, unarchive_judge
 from alignment.workflows.judging.changing import change_model, give_scale, restore_version
 from alignment.workflows.judging.judges import create_judge, draft_builtin, draft_judge, find_judge
 from alignment.workflows.judging.moving import export_judge, import_judge
@@ -36,6 +38,7 @@ from alignment.workflows.judging.trying import try_judge
 from alignment.workflows.monitoring.alerts import open_alerts
 from alignment.workflows.monitoring.passes import check_monitor
 from alignment.workflows.monitoring.settings import start_monitor, stop_monitor
+from alignment.workflows.news import news
 from alignment.workflows.pairs.asking import close_pairs, start_pairs
 from alignment.workflows.pairs.pair_files import PairFile, export_pairs
 from alignment.workflows.pairs.win_rate import win_rate
@@ -60,6 +63,7 @@ from alignment.workflows.teaching.forecasting import (
 from alignment.workflows.teaching.margin import set_margin
 from alignment.workflows.teaching.prompts import contradictions, read_prompt
 from alignment.workflows.teaching.readiness import copy_labels, readiness
+from alignment.workflows.weekly_note import send_note, set_weekly_note, weekly_note
 
 __all__ = [
     "Cap",
@@ -79,6 +83,7 @@ __all__ = [
     "adopt",
     "agreement",
     "align",
+    "archive_judge",
     "change_model",
     "check_monitor",
     "close_pairs",
@@ -86,6 +91,7 @@ __all__ = [
     "compare_runs",
     "connect",
     "contradictions",
+    "copy_experiment",
     "copy_labels",
     "create_judge",
     "decline",
@@ -117,6 +123,7 @@ __all__ = [
     "load_dataset",
     "load_evaluation",
     "measure_noise",
+    "news",
     "open_alerts",
     "read_prompt",
     "readiness",
@@ -126,8 +133,10 @@ __all__ = [
     "save_label",
     "score",
     "scorer",
+    "send_note",
     "set_margin",
     "set_tolerable_rate",
+    "set_weekly_note",
     "settle",
     "standings",
     "start_monitor",
@@ -137,6 +146,8 @@ __all__ = [
     "sync_dataset",
     "try_judge",
     "try_several",
+    "unarchive_judge",
     "undo_import",
+    "weekly_note",
     "win_rate",
 ]
