@@ -35,7 +35,7 @@ class Provider:
         self._kind, self._base_url = kind, base_url
         self._mlflow: Any = _get_provider_instance(kind, name, base_url=base_url)
         if workspace:
-            self._mlflow._workspace_client = workspace
+            setattr(self._mlflow, "_workspace_client", workspace)  # noqa: B010
 
     @property
     def model(self) -> str:

@@ -43,7 +43,7 @@ def cached(store: Store, key: Hashable, load: Callable[[], T], *, waits: bool = 
     """
     with _lock:
         entry = _entries(store).setdefault(key, _Entry())
-        if entry.loaded_at and entry.loaded_at - entry.seconds_to_load > store.good_since:
+        if was_read_once(store, key):
             return cast(T, entry.value)
         allowed_age = max(store.max_age, REST_FACTOR * entry.seconds_to_load)
         now = time.monotonic()
@@ -62,6 +62,12 @@ def cached(store: Store, key: Hashable, load: Callable[[], T], *, waits: bool = 
     if entry.loaded_at is None or wait([loading], max(entry.awaited_until - now, 0)).done:
         return cast(T, loading.result())
     return cast(T, entry.value)
+
+
+def was_read_once(store: Store, key: Hashable) -> bool:
+    """Tell whether a job that reads once has read this already."""
+    entry = _entries(store).get(key)
+    return bool(entry and entry.loaded_at and entry.loaded_at - entry.seconds_to_load > store.good_since)
 
 
 def forget(store: Store, key: Hashable | None = None) -> None:

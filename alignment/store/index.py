@@ -19,7 +19,7 @@ from alignment.labels.records import ANSWERED_TAG, Content, Listing, TraceRecord
 from alignment.labels.step_ids import trace_id_of
 from alignment.labels.steps import noted_steps
 from alignment.store import database, disk, registry
-from alignment.store.cache import cached
+from alignment.store.cache import cached, was_read_once
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
 from alignment.store.known import Known, known_of
@@ -224,9 +224,10 @@ def _read(store: Store, name: str | None) -> None:
             _take(store, None)
             known_of(store).drop_unread(start)
         elif not _read_filtered(store, name, _SLOWER_THAN_NO_FILTER):
-            _read(store, None)  # A job that reads once may have done so.
+            _read(store, None)
 
-    cached(store, ("listings", name), scan)
+    if not was_read_once(store, ("listings", None)):
+        cached(store, ("listings", name), scan)
 
 
 def _about(store: Store, name: str) -> Known:

@@ -50,3 +50,14 @@ def test_large_traces_make_a_smaller_hand_and_all_are_still_dealt(store, monkeyp
     assert 3 <= len(rater.cards) <= 5
     rater.label_all()
     assert len(stored_labels(store, judge)) == 9
+
+
+def test_without_direct_sql_readiness_lists_the_traces_once(store, model, monkeypatch):
+    scenario.set_up(store, model, count=5)
+    listed, pages = [], index.pages
+    monkeypatch.setattr(index, "pages", lambda store, wanted: listed.append(wanted) or pages(store, wanted))
+    monkeypatch.setattr(index.database, "is_direct", lambda store: False)
+    assert alignment.readiness(store, JUDGE).counts == {"yes": 2, "no": 3}
+    add_traces(store, scenario.rows(1, start=5))
+    assert alignment.readiness(store, JUDGE).counts == {"yes": 3, "no": 3}
+    assert listed == [None, None]

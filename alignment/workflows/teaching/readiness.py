@@ -89,10 +89,12 @@ class Readiness:
 
 def readiness(store: Store, name: JudgeOrName) -> Readiness:
     """Check whether the labels are enough to align the judge."""
+    store = store if store.max_age else store.read_once()
     judge = find_judge(store, name)
+    strays = strays_of(store, judge)  # First, since through a server it lists every trace.
     evidence = evidence_for(store, judge)
     sampling = label_sampling(store, judge.name)
-    return Readiness(evidence, checklist(judge, evidence, sampling), strays_of(store, judge), sampling)
+    return Readiness(evidence, checklist(judge, evidence, sampling), strays, sampling)
 
 
 def checklist(judge: JudgeState, evidence: Evidence, sampling: Sampling | None = None) -> list[Check]:
