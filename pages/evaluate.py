@@ -1,5 +1,7 @@
 """Should this version of the app ship? Run it on test cases, compare runs, and hold them to thresholds."""
 
+from collections.abc import Callable
+
 import streamlit as st
 
 from alignment.demo import EXPERIMENT as DEMO
@@ -62,7 +64,7 @@ def compare() -> None:
     show_preferences(store, voted_on)
 
 
-draw = {
+draw: dict[str, Callable[[], None]] = {
     "Results": lambda: show_results(store, runs),
     "Compare": compare,
     "Gate": lambda: show_gate(store, runs),

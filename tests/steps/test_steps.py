@@ -7,13 +7,16 @@ import pytest
 from mlflow.entities import AssessmentSource
 
 import alignment
-from alignment.labels.sides import place_in_order
+from alignment.labels.sides import Side, place_in_order, side_of
 from alignment.labels.step_ids import StepId, step_id, trace_id_of
+from alignment.store import index
 from alignment.store.connection import connect
+from alignment.store.units import units
 from alignment.workflows.judging.judges import evidence_for, find_judge
 from tests.support.desk import Rater, add_judge
 from tests.support.model_server import verdict
-from tests.support.steps import record_agent
+from tests.support.steps import learner, record_agent
+from tests.support.traces import add_traces
 
 ANN = AssessmentSource("HUMAN", "ann")
 
@@ -49,12 +52,18 @@ def test_a_label_is_feedback_on_the_span_and_labels_from_mlflow_count(store, sam
     }
     assert labels_of(store, "whole") == {second: "no"}
 
+    strays = alignment.readiness(store, "right").strays
+    assert [(each.cause, len(each.found), each.can_be_copied) for each in strays] == [
+        ("whole_trace", 1, False)
+    ]
+
     for step in ([], ["--step", spans["search"]], ["--step", "nonsense"]):
         assert spans["refund"] in samepage("label", "right", first, "no", "--rater", "ann", *step, status=1)
     assert "whole traces" in samepage(
         "label", "whole", first, "no", "--rater", "a", "--step", spans["refund"], status=1
     )
     assert "each tool call" in samepage("evaluate", "--traces", 2, "--stored", "--judge", "right", status=1)
+    assert "each tool call" in samepage("monitor", "right", "--sample-rate", 1, "--once", status=1)
     assert "own session" in samepage(
         "session", "start", "s", "--judge", "right", "--judge", "whole", "--rater", "a", status=1
     )
@@ -136,8 +145,47 @@ def test_step_labels_go_through_files(store, samepage, tmp_path):
         add_judge(copy, "right", each="tool")
         if name != "all.csv":
             assert list(labels_of(copy, "right").values()) == ["yes", "yes"]
+            alignment.import_file(copy, sheet)
+            assert {step_id(key).span_id: said for key, said in labels_of(copy, "right").items()} == expected
         else:
             assert not labels_of(copy, "right")
 
     (whole := tmp_path / "whole.csv").write_text(f"trace_id,right: label by bo\n{trace},no\n")
     assert "about a whole trace" in samepage("import", whole, status=1)
+
+
+def test_retrieval_relevance_aligns_and_settles_on_passage_labels(store, model, samepage, tmp_path):
+    model.answer, name = learner, "retrieval_relevance"
+    rows = [
+        {"inputs": f"Q{n}", "outputs": "A", "passages": [f"Delivery {n}", f"Careers {n}"]} for n in range(50)
+    ]
+    traces = add_traces(store, rows)
+    judge = alignment.create_judge(
+        store, alignment.draft_builtin("RetrievalRelevance", "openai:/m", each="passage")
+    )
+    steps = units(store, index.listings(store), judge.reads)
+    teach = [step for step in steps if side_of(step) is Side.TEACH]
+    held_out = sorted((step for step in steps if step not in teach), key=lambda s: place_in_order(s.trace_id))
+
+    def label(ids):
+        for each in ids:
+            alignment.save_label(store, judge, each, "ann", "yes" if each.endswith("/1") else "no")
+
+    label(step.trace_id for step in (*teach[:24], *held_out[:6]))
+    found = samepage("align", name)
+    assert (found["finding"], len(found["held_out"])) == ("inconclusive", 6)
+    assert not set(map(trace_id_of, found["taught"])) & set(map(trace_id_of, found["held_out"]))
+    for _ in range(3):
+        settled = samepage("settle", found["run_id"])
+        assert {trace_id_of(each) for each in settled["traces"]} <= set(traces)
+        label(settled["traces"])
+    assert settled["finding"] == "better"
+    alignment.adopt(store, found["run_id"])
+    assert find_judge(store, name).reads == judge.reads
+    assert alignment.agreement(store, name).headline.count("kappa 1.00") == 1
+    samepage("report", name, "--output", tmp_path / "report.html")
+    samepage("judges", "export", name, "--output", tmp_path / "judge.yaml")
+    assert (
+        alignment.import_judge(store, (tmp_path / "judge.yaml").read_bytes(), name="copy").reads
+        == judge.reads
+    )

@@ -1,6 +1,5 @@
 """Traces of an agent with tool calls and a search, recorded by MLflow itself."""
 
-import json
 import re
 
 import mlflow
@@ -8,6 +7,7 @@ from mlflow.entities import SpanType
 from mlflow.entities.trace_location import MlflowExperimentLocation
 
 from tests.support.model_server import verdict
+from tests.support.scenario import RULE, asks_for_guidelines
 
 
 def record_agent(store, count, passages=3):
@@ -36,9 +36,8 @@ def record_agent(store, count, passages=3):
 
 
 def learner(request):
-    """A judge that passes every call until its guidelines mention refunds, and the writer of those."""
-    if "tool_call" not in request.user or "rationale" not in request.system:
-        rule = {"text": "Answer no to a refund that nobody asked for.", "cases": [1]}
-        return json.dumps({"guidelines": [rule]})
-    is_refund = re.search(r"tool_call\W+name\W+refund", request.user)
-    return verdict("no" if is_refund and "nobody asked" in request.system else "yes")
+    """A judge that passes refunds and job adverts until it has RULE, and the writer of that rule."""
+    if asks_for_guidelines(request):
+        return verdict([f"{RULE} [1]"])
+    is_wrong = re.search(r'"tool_call":\W+name\W+refund|Careers', request.user)
+    return verdict("no" if is_wrong and RULE in request.system else "yes")

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from alignment.errors import SamepageError
 from alignment.judges.answer import Answer
-from alignment.judges.definition import Definition
+from alignment.judges.definition import EACH_PASSAGE_LINE, EACH_TOOL_LINE, PASSAGES_LINE, VARIABLE, Definition
 from alignment.judges.embedded.head import Head, head_of
 from alignment.judges.embedded.model import Floats, load_model
 from alignment.judges.embedded.prompt import Prompt, Template
@@ -39,7 +39,10 @@ def check_judge(definition: Definition, scale: Scale) -> None:
             "The embedded model runs only judges made from instructions, not MLflow's built-in or "
             "memory judges. Choose another model."
         )
-    if definition.reads & {Part.TRACE, Part.TOOLS, Part.CONVERSATION}:
+    rest = definition.instructions
+    for line in (PASSAGES_LINE, EACH_PASSAGE_LINE, EACH_TOOL_LINE):
+        rest = rest.replace(line, "")
+    if definition.reads & {Part.TRACE, Part.TOOLS} or {"trace", "conversation"} & {*VARIABLE.findall(rest)}:
         raise SamepageError(
             "The embedded model cannot read a whole trace, a conversation or tool calls. "
             "Have the judge read the request, reply, passages or expectations, or use another model."

@@ -6,7 +6,7 @@ import string
 from collections import Counter
 from dataclasses import asdict, dataclass
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from alignment.errors import SamepageError
 from alignment.judges.definition import EACH_PASSAGE_LINE, EACH_TOOL_LINE, GUIDANCE, PASSAGES_LINE, VARIABLE
@@ -143,14 +143,14 @@ class Template:
     def _read(self, case: Case, slot: str) -> list[list[int]]:
         """A part's tokens; those of the passages come sentence by sentence."""
         name = _NAMES.get(slot, slot)
-        content = case.passages if slot == _PASSAGES else getattr(case, slot)
+        content: Any = case.passages if slot == _PASSAGES else getattr(case, slot)
         if content is None or (slot == "expectations" and not content):
             raise SamepageError(f"This trace has no {name}, which the judge reads.")
         if isinstance(content, ToolCall):
             content = {key: value for key, value in asdict(content).items() if value is not None}
         elif isinstance(content, Passage):
             content = content.text
-        texts = [passage.text for passage in content] if slot == _PASSAGES else []
+        texts = [passage.text for passage in case.passages or ()] if slot == _PASSAGES else []
         if file := next(attachments_in(texts or content), None):
             raise SamepageError(f"The embedded model reads only text, not the {name}'s {file.kind}.")
         if slot == "expectations":

@@ -134,7 +134,7 @@ def _write(
     done = Exported(path, len(traces))
     whole = _with_content(store, traces, done, progress)
     versions = tuple(version for name in questions for version in _versions(store, name))
-    weights = {name: found for name in questions if (found := _weights(store, name))}
+    weights = {name: drawn for name in questions if (drawn := _weights(store, name))}
     if extension == "jsonl":
         # Registered judges stay behind, so a scale that one of them shapes must go with the labels.
         settled = tuple(

@@ -10,10 +10,12 @@ from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import wait
 from dataclasses import replace
 from functools import cache
+from itertools import takewhile
 from typing import NamedTuple
 
 from alignment.labels.label import rater_key
 from alignment.labels.provenance import Origin
+from alignment.labels.step_ids import trace_id_of
 from alignment.labels.teach_order import BATCH
 from alignment.store import index
 from alignment.store.connection import Store
@@ -252,7 +254,10 @@ class Desk:
         self.hand = self._unanswered([*in_view, *new[: max(len(sheets) - len(reached), 0)]])
 
     def _in_view(self) -> list[str]:
-        return [trace_id for trace_id in self._in_browser or self.hand if trace_id in self.hand][:_IN_VIEW]
+        """What is on screen and next, with any further steps of the same traces."""
+        held = [trace_id for trace_id in self._in_browser or self.hand if trace_id in self.hand]
+        traces = set(map(trace_id_of, held[:_IN_VIEW]))
+        return list(takewhile(lambda each: trace_id_of(each) in traces, held))
 
     def _held_by_others(self) -> tuple[defaultdict[str, set[str]], set[str]]:
         """Which raters of the same session hold each trace, and the traces that anyone else has taken.

@@ -229,8 +229,8 @@ def _deal(
     if started:
         in_view = {trace_id_of(each) for each in kept}
         rest = readable([pick for pick in lanes.fresh if trace_id_of(pick.trace_id) in started])
-        first = {pick.trace_id: _as_fresh(assignment, pick, record) for pick, record in rest}
-        fresh = [*first.values(), *(pick for pick in fresh if pick.trace_id not in first)]
+        next_steps = {pick.trace_id: _as_fresh(assignment, pick, record) for pick, record in rest}
+        fresh = [*next_steps.values(), *(pick for pick in fresh if pick.trace_id not in next_steps)]
         fresh.sort(key=lambda pick: trace_id_of(pick.trace_id) not in in_view)
     if opening:
         return Deal(fresh[: max(room, 0)], lanes.done, turns)

@@ -107,9 +107,9 @@ def _columns(table: Table, file: PairFile) -> dict[str, str]:
             raise SamepageError(f"The file has no column '{name}'. It has {listed(table.columns)}.")
     spelled = {_spelled(name): name for row in table.rows for name in row.fields}
     columns = {
-        role: name
+        role: found
         for role, usual in _USUAL.items()
-        if (name := given.get(role) or next((spelled[each] for each in usual if each in spelled), None))
+        if (found := given.get(role) or next((spelled[each] for each in usual if each in spelled), None))
     }
     if missing := [role for role in ("request", "first reply", "second reply") if role not in columns]:
         raise SamepageError(
@@ -168,7 +168,9 @@ def pair_rows(store: Store, name: str) -> list[dict[str, Any]]:
         row |= zip(("name_a", "name_b"), comparison.sides, strict=True)
         row |= zip(("reply_a", "reply_b"), replies_of(case, pair), strict=True)
         said = {_VERDICT + judge: found.get(pair.trace_id) for judge, found in judged.items()}
-        own = [(v.rater, v.preference, v.rationale or None) for v in votes.get(pair.trace_id, ())]
+        own: list[tuple[str | None, ...]] = [
+            (v.rater, v.preference, v.rationale or None) for v in votes.get(pair.trace_id, ())
+        ]
         for vote in own or [(None, None, None)]:
             rows.append({**row, **dict(zip(("rater", "vote", "rationale"), vote, strict=True)), **said})
     return rows
