@@ -2,10 +2,11 @@
 
 from alignment.errors import SamepageError
 from alignment.files.roles import Role, Use
-from alignment.judges.usage import Cap, CapReached
+from alignment.judges.usage import Cap, CapReached, Usage
 from alignment.labels.scale import Scale
 from alignment.labels.session import SessionPlan, TraceChoice
 from alignment.store.connection import Store, connect
+from alignment.store.registry import Version
 from alignment.ui.review.report_file import report
 from alignment.workflows.copying import copy_experiment
 from alignment.workflows.data.exporting import export
@@ -29,12 +30,18 @@ from alignment.workflows.evaluation.results import load_evaluation
 from alignment.workflows.evaluation.running import evaluate
 from alignment.workflows.judging.archive import archive_judge, unarchive_judge
 from alignment.workflows.judging.changing import change_model, give_scale, restore_version
-from alignment.workflows.judging.judges import create_judge, draft_builtin, draft_judge, find_judge
-from alignment.workflows.judging.moving import export_judge, import_judge
+from alignment.workflows.judging.judges import (
+    JudgeState,
+    create_judge,
+    draft_builtin,
+    draft_judge,
+    find_judge,
+)
+from alignment.workflows.judging.moving import Exported, export_judge, import_judge
 from alignment.workflows.judging.noise import measure_noise
 from alignment.workflows.judging.scorers import scorer
 from alignment.workflows.judging.scoring import score
-from alignment.workflows.judging.trying import try_judge
+from alignment.workflows.judging.trying import Trial, try_judge
 from alignment.workflows.monitoring.alerts import open_alerts
 from alignment.workflows.monitoring.passes import check_monitor
 from alignment.workflows.monitoring.settings import start_monitor, stop_monitor
@@ -49,9 +56,9 @@ from alignment.workflows.review.tolerance import set_tolerable_rate
 from alignment.workflows.standing import standings
 from alignment.workflows.teaching.adopting import adopt, decline, roll_back
 from alignment.workflows.teaching.aligning import align
-from alignment.workflows.teaching.alignments import load_alignment
-from alignment.workflows.teaching.contest import try_several
-from alignment.workflows.teaching.curve import learning_curve
+from alignment.workflows.teaching.alignments import Alignment, load_alignment
+from alignment.workflows.teaching.contest import Contest, try_several
+from alignment.workflows.teaching.curve import Curve, learning_curve
 from alignment.workflows.teaching.editing import Edit, edit_prompt
 from alignment.workflows.teaching.forecasting import (
     forecast_alignment,
@@ -59,28 +66,45 @@ from alignment.workflows.teaching.forecasting import (
     forecast_edit,
     forecast_score,
     forecast_several,
+    forecast_try_edit,
 )
 from alignment.workflows.teaching.margin import set_margin
-from alignment.workflows.teaching.prompts import contradictions, read_prompt
-from alignment.workflows.teaching.readiness import copy_labels, readiness
+from alignment.workflows.teaching.parents import AgainstParent, against_parent
+from alignment.workflows.teaching.prompts import Prompt, contradictions, read_prompt
+from alignment.workflows.teaching.readiness import Readiness, copy_labels, readiness
+from alignment.workflows.teaching.teach_comparison import TeachComparison
+from alignment.workflows.teaching.workbench import send_back, try_edit
 from alignment.workflows.weekly_note import send_note, set_weekly_note, weekly_note
 
 __all__ = [
+    "AgainstParent",
+    "Alignment",
     "Cap",
     "CapReached",
+    "Contest",
+    "Curve",
     "Edit",
+    "Exported",
+    "JudgeState",
     "PairFile",
+    "Prompt",
+    "Readiness",
     "Role",
     "SamepageError",
     "Scale",
     "SessionPlan",
     "Store",
+    "TeachComparison",
     "TraceChoice",
     "Traces",
+    "Trial",
+    "Usage",
     "Use",
+    "Version",
     "add_to_dataset",
     "adjudicate",
     "adopt",
+    "against_parent",
     "agreement",
     "align",
     "archive_judge",
@@ -112,6 +136,7 @@ __all__ = [
     "forecast_score",
     "forecast_settle",
     "forecast_several",
+    "forecast_try_edit",
     "gate",
     "give_scale",
     "hand_over",
@@ -133,6 +158,7 @@ __all__ = [
     "save_label",
     "score",
     "scorer",
+    "send_back",
     "send_note",
     "set_margin",
     "set_tolerable_rate",
@@ -144,6 +170,7 @@ __all__ = [
     "start_session",
     "stop_monitor",
     "sync_dataset",
+    "try_edit",
     "try_judge",
     "try_several",
     "unarchive_judge",
