@@ -1,12 +1,15 @@
 """Tests get a scratch data folder, no real keys and, on request, a real store, model server and browser."""
 
+import gc
 import json
 import os
+import sqlite3
 import uuid
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from sqlalchemy import Engine, event
 
 import alignment  # noqa: F401  Turns telemetry off before MLflow loads.
 from tests.support.app_server import AppServer
@@ -24,6 +27,21 @@ _OUTSIDE_SETTINGS = (
     "DATABRICKS_",
     "SAMEPAGE_",
 )
+
+
+def pytest_configure():
+    gc.set_threshold(100_000)  # As the commands do: MLflow's million objects live to the end.
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+@event.listens_for(Engine, "connect")
+def do_not_wait_for_the_disk(connection, _):
+    """A commit still outlives a killed process. No test cuts the power."""
+    if isinstance(connection, sqlite3.Connection):
+        connection.execute("PRAGMA synchronous=OFF")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -51,8 +69,6 @@ def restored_environment(no_outside_settings):
 @pytest.fixture(scope="session")
 def store_uri(tmp_path_factory, no_outside_settings):
     """One SQLite store for the session, because making one takes seconds."""
-    import sqlite3
-
     path = tmp_path_factory.mktemp("store") / "mlflow.db"
     database = sqlite3.connect(path)
     database.execute("PRAGMA journal_mode=WAL")

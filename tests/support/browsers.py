@@ -14,6 +14,12 @@ _QUIET = [
     "--disable-quic",
     "--disable-sync",
     "--no-first-run",
+    "--disable-gpu",
+    # Each new context would load two pages for the address bar, and a spare renderer. This flag replaces
+    # Playwright's own list, so the second and third lines repeat what matters of that.
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess,"
+    "AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,HttpsUpgrades,PaintHolding,"
+    "LensOverlay,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,Translate",
 ]
 
 
