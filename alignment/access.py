@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from fnmatch import fnmatchcase
 
+from alignment.domain.label import rater_key
 from alignment.errors import SamepageError
-from alignment.labels.label import rater_key
 
 
 class SignIn(StrEnum):

@@ -1,66 +1,11 @@
 """The documented Python API. Each name is also an attribute of `alignment`."""
 
-from alignment.errors import SamepageError
-from alignment.files.roles import Role, Use
-from alignment.judges.usage import Cap, CapReached, Usage
-from alignment.labels.scale import Scale
-from alignment.labels.session import SessionPlan, TraceChoice
-from alignment.store.connection import Store, connect
-from alignment.store.registry import Version
-from alignment.ui.review.report_file import report
-from alignment.workflows.copying import copy_experiment
-from alignment.workflows.data.exporting import export
-from alignment.workflows.data.importing import import_file, undo_import
-from alignment.workflows.desk.handing_over import hand_over
-from alignment.workflows.desk.labeling import adjudicate, save_label
-from alignment.workflows.desk.sessions import close_session, start_session
-from alignment.workflows.doctor import doctor
-from alignment.workflows.evaluation.comparing import compare_runs
-from alignment.workflows.evaluation.datasets import (
-    add_to_dataset,
-    delete_dataset,
-    export_dataset,
-    import_dataset,
-    load_dataset,
-    sync_dataset,
-)
-from alignment.workflows.evaluation.gate import gate
-from alignment.workflows.evaluation.plan import Traces
-from alignment.workflows.evaluation.results import load_evaluation
-from alignment.workflows.evaluation.running import evaluate
-from alignment.workflows.judging.archive import archive_judge, unarchive_judge
-from alignment.workflows.judging.changing import change_model, give_scale, restore_version
-from alignment.workflows.judging.judges import (
-    JudgeState,
-    create_judge,
-    draft_builtin,
-    draft_judge,
-    find_judge,
-)
-from alignment.workflows.judging.moving import Exported, export_judge, import_judge
-from alignment.workflows.judging.noise import measure_noise
-from alignment.workflows.judging.scorers import scorer
-from alignment.workflows.judging.scoring import score
-from alignment.workflows.judging.trying import Trial, try_judge
-from alignment.workflows.monitoring.alerts import open_alerts
-from alignment.workflows.monitoring.passes import check_monitor
-from alignment.workflows.monitoring.settings import start_monitor, stop_monitor
-from alignment.workflows.news import news
-from alignment.workflows.pairs.asking import close_pairs, start_pairs
-from alignment.workflows.pairs.pair_files import PairFile, export_pairs
-from alignment.workflows.pairs.win_rate import win_rate
-from alignment.workflows.review.figures import agreement
-from alignment.workflows.review.settling import settle
-from alignment.workflows.review.settling_cost import forecast_settle
-from alignment.workflows.review.tolerance import set_tolerable_rate
-from alignment.workflows.standing import standings
-from alignment.workflows.teaching.adopting import adopt, decline, roll_back
-from alignment.workflows.teaching.aligning import align
-from alignment.workflows.teaching.alignments import Alignment, load_alignment
-from alignment.workflows.teaching.contest import Contest, try_several
-from alignment.workflows.teaching.curve import Curve, learning_curve
-from alignment.workflows.teaching.editing import Edit, edit_prompt
-from alignment.workflows.teaching.forecasting import (
+from alignment.aligning.aligning import align
+from alignment.aligning.alignments import Alignment, load_alignment
+from alignment.aligning.contest import Contest, try_several
+from alignment.aligning.curve import Curve, learning_curve
+from alignment.aligning.editing import Edit, edit_prompt
+from alignment.aligning.forecasting import (
     forecast_alignment,
     forecast_curve,
     forecast_edit,
@@ -68,31 +13,109 @@ from alignment.workflows.teaching.forecasting import (
     forecast_several,
     forecast_try_edit,
 )
-from alignment.workflows.teaching.margin import set_margin
-from alignment.workflows.teaching.parents import AgainstParent, against_parent
-from alignment.workflows.teaching.prompts import Prompt, contradictions, read_prompt
-from alignment.workflows.teaching.readiness import Readiness, copy_labels, readiness
-from alignment.workflows.teaching.teach_comparison import TeachComparison
-from alignment.workflows.teaching.workbench import send_back, try_edit
-from alignment.workflows.weekly_note import send_note, set_weekly_note, weekly_note
+from alignment.aligning.margin import set_margin
+from alignment.aligning.parents import AgainstParent, against_parent
+from alignment.aligning.prompts import Prompt, contradictions, read_prompt
+from alignment.aligning.readiness import Readiness, copy_labels, readiness
+from alignment.aligning.teach_comparison import TeachComparison
+from alignment.aligning.workbench import send_back, try_edit
+from alignment.data.exporting import ExportedTraces, export
+from alignment.data.importing import Imported, import_file, undo_import
+from alignment.domain.dataset import Dataset, Merge
+from alignment.domain.evidence import Labelled
+from alignment.domain.records import Assessment
+from alignment.domain.results import Evaluation
+from alignment.domain.scale import Scale
+from alignment.errors import SamepageError
+from alignment.evaluation.comparing import RunComparison, compare_runs
+from alignment.evaluation.datasets import (
+    add_to_dataset,
+    delete_dataset,
+    export_dataset,
+    import_dataset,
+    load_dataset,
+    sync_dataset,
+)
+from alignment.evaluation.gate import Decision, gate
+from alignment.evaluation.plan import Traces
+from alignment.evaluation.results import load_evaluation
+from alignment.evaluation.running import evaluate
+from alignment.files.roles import Role, Use
+from alignment.judge_management.archive import archive_judge, unarchive_judge
+from alignment.judge_management.changing import change_model, give_scale, restore_version
+from alignment.judge_management.moving import ExportedJudge, export_judge, import_judge
+from alignment.judges.usage import Cap, CapReached, Usage
+from alignment.judging.judges import JudgeState, create_judge, draft_builtin, draft_judge, find_judge
+from alignment.judging.noise import Repeats, measure_noise
+from alignment.judging.scorers import scorer
+from alignment.judging.scoring import Scored, score
+from alignment.judging.trying import Trial, try_judge
+from alignment.labeling.review_queues import HandedQueue, hand_over
+from alignment.labeling.saving import adjudicate, save_label
+from alignment.labeling.session_plan import LabelingSession, SessionPlan, TraceChoice
+from alignment.labeling.sessions import close_session, start_session
+from alignment.monitoring.alerts import Alert, open_alerts
+from alignment.monitoring.passes import Checked, check_monitor
+from alignment.monitoring.settings import Monitor, start_monitor, stop_monitor
+from alignment.operations.copying import Copied, copy_experiment
+from alignment.operations.doctor import DoctorCheck, doctor
+from alignment.overview.news import News, news
+from alignment.overview.standing import Standing, standings
+from alignment.overview.weekly_note import WeeklyNote, send_note, set_weekly_note, weekly_note
+from alignment.pairs.asking import close_pairs, start_pairs
+from alignment.pairs.pair_files import PairFile, export_pairs
+from alignment.pairs.win_rate import WinRate, win_rate
+from alignment.review.adopting import adopt, decline, roll_back
+from alignment.review.figures import Figures, agreement
+from alignment.review.minutes import Minute
+from alignment.review.settling import Settlement, settle
+from alignment.review.settling_cost import forecast_settle
+from alignment.review.tolerance import set_tolerable_rate
+from alignment.store.connection import Store, connect
+from alignment.store.registry import Version
+from alignment.ui.review.report_file import Reported, report
 
 __all__ = [
     "AgainstParent",
+    "Alert",
     "Alignment",
+    "Assessment",
     "Cap",
     "CapReached",
+    "Checked",
     "Contest",
+    "Copied",
     "Curve",
+    "Dataset",
+    "Decision",
+    "DoctorCheck",
     "Edit",
-    "Exported",
+    "Evaluation",
+    "ExportedJudge",
+    "ExportedTraces",
+    "Figures",
+    "HandedQueue",
+    "Imported",
     "JudgeState",
+    "LabelingSession",
+    "Labelled",
+    "Merge",
+    "Minute",
+    "Monitor",
+    "News",
     "PairFile",
     "Prompt",
     "Readiness",
+    "Repeats",
+    "Reported",
     "Role",
+    "RunComparison",
     "SamepageError",
     "Scale",
+    "Scored",
     "SessionPlan",
+    "Settlement",
+    "Standing",
     "Store",
     "TeachComparison",
     "TraceChoice",
@@ -101,6 +124,8 @@ __all__ = [
     "Usage",
     "Use",
     "Version",
+    "WeeklyNote",
+    "WinRate",
     "add_to_dataset",
     "adjudicate",
     "adopt",

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
-from alignment.labels.scale import Scale
+from alignment.domain.scale import Scale
 from alignment.stats.agreement import measure
 from alignment.stats.comparison import Finding, finding_of, kappa_gain
 from alignment.stats.estimate import Codes, Estimate, Floats

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 
 from scipy import stats
 
-from alignment.judges.answer import Reading
+from alignment.judges.answer import JudgeInput
 from alignment.judges.definition import EMBEDDED_MODEL, Definition, instructions_for
 from alignment.judges.embedded import answer_cases
 from alignment.optimizers.head import learn_head
-from alignment.optimizers.lesson import Example
+from alignment.optimizers.lesson import TeachExample
 from alignment.progress import silent
 from alignment.stats.agreement import kappa_of
 from benchmarks.tasks import Row, Task, add_tasks_option, load_task
@@ -49,7 +49,7 @@ def judge_for(task: Task) -> Definition:
 
 
 def aligned_on(task: Task, rows: Sequence[Row]) -> Definition:
-    examples = [Example(Reading(row.case), row.value, (), row.group) for row in rows]
+    examples = [TeachExample(JudgeInput(row.case), row.value, (), row.group) for row in rows]
     return learn_head(judge_for(task), task.scale, examples, silent).definition
 
 

@@ -19,8 +19,8 @@ from contextlib import closing
 from pathlib import Path
 
 import alignment  # noqa: F401  Turns telemetry off before MLflow loads.
+from alignment.data.importing import import_file
 from alignment.store.connection import Store, connect, embedded_uri
-from alignment.workflows.data.importing import import_file
 
 Way = Callable[[Store, Path, list[str]], None]
 

@@ -25,8 +25,8 @@ from pathlib import Path
 import psutil
 
 import alignment as a
+from alignment.aligning.alignments import alignment_records
 from alignment.cli import main as samepage
-from alignment.workflows.teaching.alignments import alignment_records
 from benchmarks.importing import write_file
 from benchmarks.large_store import NAME, large_store
 from tests.support import scenario

@@ -15,14 +15,14 @@ from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
+from alignment.labeling.queue import Assignment, select_traces
+from alignment.labeling.rater_queue import AHEAD, rater_queue_for
 from alignment.store.connection import connect
-from alignment.store.traces import load_listing
+from alignment.store.traces import load_trace_info
 from alignment.ui.session import SCREEN_MAX_AGE_SECONDS
-from alignment.workflows.desk.dealing import AHEAD, desk_for
-from alignment.workflows.desk.queue import Assignment, deal
 from tests.support.app_server import AppServer
 from tests.support.browsers import launch_browser
-from tests.support.desk import LabelScreen, add_judge, stored_labels
+from tests.support.labeling import LabelScreen, add_judge, stored_labels
 from tests.support.store_server import Relay, mlflow_server
 from tests.support.traces import add_traces
 
@@ -63,7 +63,7 @@ def experiment(uri, name, traces):
 
 
 @contextmanager
-def desk(uri, folder):
+def rater_queue(uri, folder):
     """Both tools reach one `mlflow server` through one relay, and are driven in one browser."""
     with (
         mlflow_server(uri, folder) as address,
@@ -76,8 +76,8 @@ def desk(uri, folder):
         yield relay, app, page
 
 
-def wait_for_full_hand(card):
-    """The first deal ends while a rater reads the guidance and the first trace."""
+def wait_for_full_queue(card):
+    """The first refill ends while a rater reads the guidance and the first trace."""
     card.page.wait_for_function(
         f"(view) => view.dataset.held >= {AHEAD}", arg=card.view.element_handle(), polling=500
     )
@@ -122,7 +122,7 @@ def advance(uri, relay, app, page):
         relay.delay = delay
         theirs = review_queue_times(page, relay.address, store, trace_ids[:21])
         card = LabelScreen(page, app.url(store, "label", rater="rater_1"))
-        wait_for_full_hand(card)
+        wait_for_full_queue(card)
         ours = [timed(card.view, lambda: page.keyboard.press("1")) for _ in range(ADVANCES) if card.trace_id]
         card.wait_until_saved()
         cells = [f"{statistics.median(times):.0f} ms (slowest {max(times):.0f})" for times in (theirs, ours)]
@@ -142,7 +142,7 @@ def presses(uri, relay, app, page):
         relay.delay = delay
         card = LabelScreen(page, app.url(store, "label", rater="rater_1"))
         card.watch_presses()
-        wait_for_full_hand(card)
+        wait_for_full_queue(card)
         starts = []
         for number in range(PRESSES):
             starts.append(time.monotonic())
@@ -151,7 +151,7 @@ def presses(uri, relay, app, page):
         expect(card.status).to_have_text("All saved", timeout=300_000)
         pressed = [(press["trace"], "yes" if press["key"] == "1" else "no") for press in card.presses()]
         stored = {(label.trace_id, label.value) for label in stored_labels(store, judge)}
-        doubled = sum(len(load_listing(store, trace_id).notes) - 1 for trace_id, _ in stored)
+        doubled = sum(len(load_trace_info(store, trace_id).notes) - 1 for trace_id, _ in stored)
         gap = statistics.median(after - before for before, after in pairwise(starts))
         lost, misplaced = len(pressed) - len(stored), len(stored - set(pressed))
         empty = sum(not trace_id for trace_id, _ in pressed)
@@ -182,12 +182,12 @@ def scale(uri):
     for size in (1_000, 10_000):
         store, judge, _ = experiment(uri, f"scale {size}", size)
         assignment = Assignment(replace(store, max_age=SCREEN_MAX_AGE_SECONDS), "rater_1", (judge,))
-        mine = desk_for(assignment)
+        mine = rater_queue_for(assignment)
         first = seconds(lambda: mine.open(assignment))  # noqa: B023  It is called at once.
-        assert mine.hand
-        while mine.is_dealing:
+        assert mine.prefetched
+        while mine.is_refilling:
             time.sleep(0.05)
-        later = statistics.median(seconds(lambda: deal(assignment, AHEAD, {})) for _ in range(5))  # noqa: B023
+        later = statistics.median(seconds(lambda: select_traces(assignment, AHEAD, {})) for _ in range(5))  # noqa: B023
         usual = seconds(lambda: mlflow.search_traces(locations=[store.experiment_id]))  # noqa: B023
         print(f"| {size:,} | {first:.1f} s | {later:.2f} s | {usual:.1f} s |", flush=True)
 
@@ -198,7 +198,7 @@ def main():
         os.environ["SAMEPAGE_HOME"] = folder
         uri = connect(f"sqlite:///{Path(folder).resolve()}/mlflow.db", "empty", create=True).uri
         if in_browser := [part for part in (advance, presses) if part.__name__ in wanted]:
-            with desk(uri, Path(folder)) as tools:
+            with rater_queue(uri, Path(folder)) as tools:
                 for part in in_browser:
                     part(uri, *tools)
                     print()

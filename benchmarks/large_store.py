@@ -4,13 +4,13 @@ import random
 import sqlite3
 from contextlib import closing
 
-from alignment.labels.case import Case
-from alignment.labels.records import HUMAN, LLM_JUDGE, Note
+from alignment.domain.case import Case
+from alignment.domain.records import HUMAN, LLM_JUDGE, Assessment
+from alignment.judging.judges import create_judge, draft_judge
+from alignment.store.assessments import assessment_id_for, to_mlflow_assessment, write_assessment
 from alignment.store.connection import connect
 from alignment.store.new_traces import NewTrace, trace_id_for, write_traces
-from alignment.store.notes import assessment_of, note_id, write_note
-from alignment.store.traces import load_cases, load_listing
-from alignment.workflows.judging.judges import create_judge, draft_judge
+from alignment.store.traces import load_cases, load_trace_info
 from tests.support import scenario
 from tests.support.scenario import JUDGE
 
@@ -44,7 +44,9 @@ def large_store(folder, size, labelled):
 def _trace(store, number, row):
     reply = f"{row['outputs']} " + "You can return it within 30 days if it is unused. " * (4 + number % 16)
     reason = f"Batch-0000, reply {number}. " + "It is polite, and answers what was asked. " * 7
-    verdict = Note(note_id(), JUDGE, "no" if "Go away" in reply else "yes", LLM_JUDGE, "monitor", reason)
+    verdict = Assessment(
+        assessment_id_for(), JUDGE, "no" if "Go away" in reply else "yes", LLM_JUDGE, "monitor", reason
+    )
     case = Case(trace_id_for(store, number), {"question": f"Batch-0000. {row['inputs']['question']}"}, reply)
     return NewTrace(case, (verdict,), {"channel": f"channel {number % 3}"}, time_ms=_START_MS + number)
 
@@ -76,10 +78,15 @@ def _copied(column, key):
 
 def _label(store, trace_ids):
     for number, (trace_id, case) in enumerate(load_cases(store, trace_ids).items()):
-        label = Note(
-            note_id(), JUDGE, scenario.expert_says(case.outputs), HUMAN, "rater_1", "As the policy says."
+        label = Assessment(
+            assessment_id_for(),
+            JUDGE,
+            scenario.expert_says(case.outputs),
+            HUMAN,
+            "rater_1",
+            "As the policy says.",
         )
         if number % 2:
-            write_note(store, load_listing(store, trace_id), label)
+            write_assessment(store, load_trace_info(store, trace_id), label)
         else:
-            store.tracing.log_assessment(trace_id, assessment_of(label))
+            store.tracing.log_assessment(trace_id, to_mlflow_assessment(label))

@@ -8,8 +8,8 @@ import tempfile
 import time
 
 import alignment
-from alignment.workflows.monitoring.settings import monitors
-from alignment.workflows.monitoring.trend import trend
+from alignment.monitoring.settings import monitors
+from alignment.monitoring.trend import trend
 from tests.support.live import GOOD, JUDGE, add_judge, traffic
 from tests.support.model_server import ModelServer
 

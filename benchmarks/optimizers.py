@@ -23,19 +23,19 @@ from statistics import fmean
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
+from alignment.domain.digest import digest
+from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
-from alignment.judges.answer import Answer, Reading
+from alignment.judges.answer import Answer, JudgeInput
 from alignment.judges.convert import value_type_of
 from alignment.judges.definition import Definition, instructions_for
 from alignment.judges.model_requests import ChatRequest
 from alignment.judges.models import choose_model
 from alignment.judges.runner import run_judge
-from alignment.labels.digest import digest
-from alignment.labels.scale import Scale
 from alignment.optimizers.case_text import WHOLE_CHARS, as_shown, chars_read
 from alignment.optimizers.catalog import Settings, choose, learn, on_model
 from alignment.optimizers.learned import with_learned
-from alignment.optimizers.lesson import Asked, Example
+from alignment.optimizers.lesson import Asked, TeachExample
 from alignment.progress import silent
 from alignment.stats.agreement import kappa_of
 from alignment.stats.comparison import Comparison, compare
@@ -58,8 +58,8 @@ class Trial:
     name: str
     judge: Definition
     scale: Scale
-    teach: Sequence[Example]
-    held_out: Sequence[Example]
+    teach: Sequence[TeachExample]
+    held_out: Sequence[TeachExample]
 
 
 @dataclass(frozen=True)
@@ -84,20 +84,20 @@ class Replies:
         self.used: dict[str, tuple[Answer, float]] = {}
 
     def __call__(
-        self, definition: Definition, scale: Scale | None, readings: Asked, stage: str
+        self, definition: Definition, scale: Scale | None, judge_inputs: Asked, stage: str
     ) -> list[Answer]:
         keys = [
             digest(replace(definition, name="").digest, asdict(each.case))
-            if isinstance(each, Reading)
+            if isinstance(each, JudgeInput)
             else (replace(each, scope="") if isinstance(each, ChatRequest) else each).key(definition)
-            for each in readings
+            for each in judge_inputs
         ]
         for key in keys:
             if row := self._cache.execute(
                 "SELECT answer, seconds FROM replies WHERE key = ?", [key]
             ).fetchone():
                 self.used[key] = Answer(**json.loads(row[0])), row[1]
-        new = {key: reading for key, reading in zip(keys, readings, strict=True) if key not in self.used}
+        new = {key: reading for key, reading in zip(keys, judge_inputs, strict=True) if key not in self.used}
         new_keys, last = list(new), time.monotonic()
         for place, answer in run_judge(definition, scale, list(new.values()), silent, lambda: None):
             seconds, last = time.monotonic() - last, time.monotonic()
@@ -110,8 +110,8 @@ class Replies:
 
 def run(trial: Trial, name: str, options: argparse.Namespace, cache: sqlite3.Connection) -> Result:
     aligning, measuring = Replies(cache), Replies(cache)
-    readings = [example.reading for example in trial.held_out]
-    before = measuring(trial.judge, trial.scale, readings, "")
+    judge_inputs = [example.reading for example in trial.held_out]
+    before = measuring(trial.judge, trial.scale, judge_inputs, "")
     optimizer = "memalign" if name == RETRIEVING else name
     settings = choose(trial.judge, optimizer, options.reflection_model, options.embedding_model)
     try:
@@ -120,7 +120,7 @@ def run(trial: Trial, name: str, options: argparse.Namespace, cache: sqlite3.Con
             outcome = "Examples looked up each time."
         else:
             lesson = learn(trial.judge, settings, trial.scale, trial.teach, aligning, silent)
-            after, outcome = measuring(lesson.definition, trial.scale, readings, ""), lesson.summary
+            after, outcome = measuring(lesson.definition, trial.scale, judge_inputs, ""), lesson.summary
     except SamepageError as error:
         after, outcome = before, f"{FAILED}{error}"
     return Result(before, after, list(aligning.used.values()), outcome)
@@ -223,7 +223,9 @@ def real_trials(options: argparse.Namespace) -> Iterator[Trial]:
         task = load_task(options.tasks, name)
         task = task.sample(len(task.rows))
         if options.longest:
-            short = (row for row in task.rows if chars_read(Reading(row.case), task.reads) <= options.longest)
+            short = (
+                row for row in task.rows if chars_read(JudgeInput(row.case), task.reads) <= options.longest
+            )
             task = replace(task, rows=tuple(short))
         teach, held_out = task.split(options.draw)
         brief = _brief_rationale(task.scale, options.rationale_chars) if options.rationale_chars else {}
@@ -233,9 +235,9 @@ def real_trials(options: argparse.Namespace) -> Iterator[Trial]:
         yield Trial(name, judge, task.scale, *([_example(row) for row in rows] for rows in sides))
 
 
-def _example(row: Row) -> Example:
+def _example(row: Row) -> TeachExample:
     reasons = (label.rationale for label in row.labels if label.value == row.value and label.rationale)
-    return Example(Reading(row.case), row.value, tuple(reasons), row.group)
+    return TeachExample(JudgeInput(row.case), row.value, tuple(reasons), row.group)
 
 
 def _brief_rationale(scale: Scale, chars: int) -> dict:

@@ -15,13 +15,13 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from alignment.labels.case import Case
-from alignment.labels.records import HUMAN, LLM_JUDGE, Note
+from alignment.domain.case import Case
+from alignment.domain.records import HUMAN, LLM_JUDGE, Assessment
+from alignment.review.meetings import start_meeting
+from alignment.store.assessments import assessment_id_for
 from alignment.store.connection import connect, embedded_uri
 from alignment.store.new_traces import NewTrace, trace_id_for, write_traces
-from alignment.store.notes import note_id
 from alignment.store.traces import load_cases
-from alignment.workflows.review.meetings import start_meeting
 from tests.support.app_server import AppServer
 from tests.support.browsers import launch_browser
 
@@ -80,7 +80,13 @@ def labelled_traces(store, count):
     for n in range(count):
         passes = draw.random() < 0.7
         notes = tuple(
-            Note(note_id(), JUDGE, "yes" if passes == (draw.random() > rate) else "no", *source, "A reason.")
+            Assessment(
+                assessment_id_for(),
+                JUDGE,
+                "yes" if passes == (draw.random() > rate) else "no",
+                *source,
+                "A reason.",
+            )
             for source, rate in errs.items()
         )
         case = Case(trace_id_for(store, n), f"Question {n}?", f"Reply {n}. " + "Some words. " * (n % 40))

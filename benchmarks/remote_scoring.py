@@ -23,10 +23,10 @@ import psutil
 from mlflow.entities import Feedback
 
 import alignment
-from alignment.labels.provenance import ORIGIN, Origin
-from alignment.labels.records import HUMAN, Note
-from alignment.store.notes import note_id, write_note
-from alignment.store.traces import load_listing
+from alignment.domain.provenance import ORIGIN, Origin
+from alignment.domain.records import HUMAN, Assessment
+from alignment.store.assessments import assessment_id_for, write_assessment
+from alignment.store.traces import load_trace_info
 from benchmarks import evaluation
 from benchmarks.scale import SCREENS, open_screen
 from benchmarks.team import card_in, run, tab
@@ -43,7 +43,7 @@ COMMANDS = {
     "report": ["-m", "alignment", "report", scenario.JUDGE],
     "a meeting's start": [
         "-c",
-        "import alignment; from alignment.workflows.review.meetings import start_meeting; "
+        "import alignment; from alignment.review.meetings import start_meeting; "
         f"start_meeting(alignment.connect(), {scenario.JUDGE!r})",
     ],
     "readiness": ["-m", "alignment", "readiness", scenario.JUDGE],
@@ -62,15 +62,15 @@ def experiment(address, batches, labelled=0):
         for pair in zip(add_traces(store, rows), (r["outputs"] for r in rows), strict=True)
     ]
     for trace_id, reply in written[:labelled]:
-        label = Note(
-            note_id(),
+        label = Assessment(
+            assessment_id_for(),
             scenario.JUDGE,
             scenario.expert_says(reply),
             HUMAN,
             "rater_2",
             metadata={ORIGIN: Origin.RANDOM},
         )
-        write_note(store, load_listing(store, trace_id), label)
+        write_assessment(store, load_trace_info(store, trace_id), label)
     return store
 
 
@@ -136,13 +136,13 @@ def traffic(relay, name, arguments, folder):
 
 
 def app_megabytes(address, store, folder):
-    """The most that the app holds while a rater is dealt all their cards, and then each screen is opened."""
+    """The most that the app holds while a rater is queued all their cards, and then each screen is opened."""
     query = {"experiment": store.experiment_id, "rater": "rater_1"}
     with AppServer(address, folder) as app, peak_megabytes(app.process.pid) as peaks, tab(app) as socket:
         widget, fragment, reply = card_in(run(socket, "label", query))
         have = set()
-        while reply["dealing"] or reply["cards"]:
-            assert not reply["dealTrouble"]
+        while reply["refilling"] or reply["cards"]:
+            assert not reply["refillTrouble"]
             have |= {card["trace"] for card in reply["cards"]}
             message = {"id": uuid.uuid4().hex, "entries": [], "have": [*have], "skipped": []}
             said = json.dumps({"message": message})

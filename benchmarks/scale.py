@@ -13,9 +13,9 @@ from pathlib import Path
 
 import psutil
 
+from alignment.aligning.aligning import align
+from alignment.aligning.alignments import alignment_records
 from alignment.ui.session import SCREEN_MAX_AGE_SECONDS
-from alignment.workflows.teaching.aligning import align
-from alignment.workflows.teaching.alignments import alignment_records
 from benchmarks.large_store import large_store
 from benchmarks.team import run, tab
 from tests.support import scenario

@@ -9,10 +9,10 @@ import time
 from pathlib import Path
 
 import alignment
-from alignment.labels.sides import Side
-from alignment.workflows.judging.changing import change_model
-from alignment.workflows.monitoring.settings import monitors
-from alignment.workflows.monitoring.trend import trend
+from alignment.domain.sides import Side
+from alignment.judge_management.changing import change_model
+from alignment.monitoring.settings import monitors
+from alignment.monitoring.trend import trend
 from tests.support.gateway import add_endpoint
 from tests.support.live import GOOD, JUDGE, RUDE, add_judge, traffic
 from tests.support.model_server import ModelServer

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from alignment.labels.scale import Kind, Scale
+from alignment.domain.scale import Kind, Scale
 from alignment.stats.agreement import Agreement, measure
 from alignment.stats.comparison import Finding, Gain, finding_of, gain_of
 from alignment.stats.estimate import Codes, Floats
@@ -25,7 +25,7 @@ from alignment.stats.pool import Cuts, Pool, weighted_sample
 from alignment.stats.rows import ranks, sorted_sample
 from alignment.stats.sample import Sample
 from alignment.stats.settling import LARGEST_POOL, Allocation, Goal, is_too_small
-from alignment.stats.tolerance import Standing, standing
+from alignment.stats.tolerance import ToleranceStatus, standing
 from benchmarks.coverage import SCALES, Population
 from benchmarks.tasks import load_task
 
@@ -289,12 +289,14 @@ def false_passes(runs: int, random: np.random.Generator, limit: float = 0.1) -> 
                 for n in range(START, MOST_LABELS, 40)
                 for failed in [team.truth[:n] > 0]
                 if standing(Sample(np.arange(n)).rate(verdicts[team.rows[:n]] == 0, failed), limit)
-                is Standing.MET
+                is ToleranceStatus.MET
             )
             usual.append(next(met, np.inf))
             looks = team.settle(verdicts, verdicts, MOST_LABELS, goal=Goal.GOOD_ENOUGH)
             met = (
-                spent for spent, _ in looks if standing(team.agreement().false_pass, limit) is Standing.MET
+                spent
+                for spent, _ in looks
+                if standing(team.agreement().false_pass, limit) is ToleranceStatus.MET
             )
             drawn.append(next(met, np.inf))
         at_random, by_verdict = np.median(usual), np.median(drawn)

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from alignment.labels.case import Case, Part, Passage
-from alignment.labels.consensus import consensus
-from alignment.labels.label import Label
-from alignment.labels.scale import Scale, Value
+from alignment.domain.case import Case, Part, Passage
+from alignment.domain.consensus import consensus
+from alignment.domain.label import Label
+from alignment.domain.scale import Scale, Value
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ import statistics
 import time
 
 from alignment.judges.embedded import answer_cases
-from alignment.labels.teach_order import BATCH, POOL, Candidate, Labelled, next_to_teach
+from alignment.labeling.queue_teach import text_of
+from alignment.labeling.teach_order import BATCH, POOL, LabelledText, TeachCandidate, next_to_teach
 from alignment.optimizers.head import refitted_probabilities
 from alignment.progress import silent
-from alignment.workflows.desk.queue_teach import text_of
 from benchmarks.embedded_alignment import (
     aligned_on,
     chosen_task,
@@ -41,17 +41,19 @@ def replay(task: Task, teach: list[Row], knows: str) -> list[Row]:
                 judge, task.scale, taught, [rows[i].case for i in pool], silent
             )
         candidates = [
-            Candidate(i, text_of(rows[i].case), verdicts.get(i), chances)
+            TeachCandidate(i, text_of(rows[i].case), verdicts.get(i), chances)
             for i, chances in zip(pool, probabilities, strict=True)
         ]
-        labelled = [Labelled(text_of(rows[i].case), rows[i].value, verdicts.get(i)) for i in chosen]
+        labelled = [LabelledText(text_of(rows[i].case), rows[i].value, verdicts.get(i)) for i in chosen]
         chosen += next_to_teach(task.scale, candidates, labelled, BATCH)
     return [rows[i] for i in chosen]
 
 
 def milliseconds_to_choose(task: Task) -> float:
-    labelled = [Labelled(text_of(row.case), row.value) for row in task.rows[:RANDOM]]
-    candidates = [Candidate(row.case.trace_id, text_of(row.case)) for row in task.rows[RANDOM : RANDOM + 500]]
+    labelled = [LabelledText(text_of(row.case), row.value) for row in task.rows[:RANDOM]]
+    candidates = [
+        TeachCandidate(row.case.trace_id, text_of(row.case)) for row in task.rows[RANDOM : RANDOM + 500]
+    ]
     start = time.process_time()
     next_to_teach(task.scale, candidates, labelled, BATCH)
     return (time.process_time() - start) * 1000

@@ -22,10 +22,10 @@ from streamlit.proto.BackMsg_pb2 import BackMsg
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 from websockets.sync.client import connect
 
-from alignment.labels.session import SessionPlan
+from alignment.aligning.alignments import alignment_records
+from alignment.labeling.session_plan import SessionPlan
+from alignment.labeling.sessions import start_session
 from alignment.store import index
-from alignment.workflows.desk.sessions import start_session
-from alignment.workflows.teaching.alignments import alignment_records
 from benchmarks.large_store import large_store
 from tests.support import scenario
 from tests.support.app_server import AppServer

@@ -8,8 +8,8 @@ from typing import Any
 
 from markdown_it import MarkdownIt
 
-from alignment.labels.case import Case, Part, Step
-from alignment.labels.reader import plain_text
+from alignment.domain.case import Case, Part, Step
+from alignment.domain.reader import plain_text
 from alignment.ui.trace_view import trace_html
 from benchmarks.tasks import add_tasks_option, load_task
 

@@ -4,7 +4,16 @@ from functools import partial
 
 import streamlit as st
 
+from alignment.aligning.alignments import alignment_records
+from alignment.aligning.resuming import stopped_cap
 from alignment.judges.refusals import is_too_long
+from alignment.judging.judges import evidence_for
+from alignment.judging.scoring import score
+from alignment.review.choosing import review_chosen
+from alignment.review.figures import figures_of
+from alignment.review.later import score_later
+from alignment.review.meetings import brief, lesson_of
+from alignment.review.review import Review, labelled_sources
 from alignment.stats.wording import counted, moment
 from alignment.ui import screens
 from alignment.ui.align.history import show_against_parent
@@ -15,15 +24,6 @@ from alignment.ui.review.downloads import offer_report
 from alignment.ui.review.drawing import add_styles, show_finding, show_overview, show_subject
 from alignment.ui.review.settling import show_settling
 from alignment.ui.session import current_store, judge_header
-from alignment.workflows.judging.judges import evidence_for
-from alignment.workflows.judging.scoring import score
-from alignment.workflows.review.choosing import review_chosen
-from alignment.workflows.review.figures import figures_of
-from alignment.workflows.review.later import score_later
-from alignment.workflows.review.meetings import brief, lesson_of
-from alignment.workflows.review.review import Review, labelled_sources
-from alignment.workflows.teaching.alignments import alignment_records
-from alignment.workflows.teaching.resuming import stopped_cap
 
 store, judge = current_store(), judge_header("Agreement")
 add_styles()

@@ -6,10 +6,18 @@ from functools import partial
 
 import streamlit as st
 
+from alignment.aligning.aligning import align, job_key
+from alignment.aligning.alignments import alignment_records
+from alignment.aligning.forecasting import forecast_alignment
+from alignment.aligning.prompts import contradictions_in, contradictions_sentence
+from alignment.aligning.readiness import checklist
+from alignment.domain.readiness import ReadinessStatus
 from alignment.errors import SamepageError
+from alignment.jobs import find_job
+from alignment.judge_management.changing import model_cautions
 from alignment.judges.models import describe_model
 from alignment.judges.usage import Cap
-from alignment.labels.readiness import Status
+from alignment.judging.judges import evidence_for
 from alignment.stats.wording import counted
 from alignment.ui import screens
 from alignment.ui.align.history import show_alignment, show_earlier
@@ -23,18 +31,10 @@ from alignment.ui.jobs import has_news, show_job
 from alignment.ui.judges.changes import offer_rubric_unmeasured
 from alignment.ui.session import current_store, judge_header
 from alignment.ui.text import plain
-from alignment.workflows.jobs import find_job
-from alignment.workflows.judging.changing import model_cautions
-from alignment.workflows.judging.judges import evidence_for
-from alignment.workflows.teaching.aligning import align, job_key
-from alignment.workflows.teaching.alignments import alignment_records
-from alignment.workflows.teaching.forecasting import forecast_alignment
-from alignment.workflows.teaching.prompts import contradictions_in, contradictions_sentence
-from alignment.workflows.teaching.readiness import checklist
 
 store, judge = current_store(), judge_header("Align")
 evidence = evidence_for(store, judge)
-if blocking := [check for check in checklist(judge, evidence) if check.status is Status.BLOCKS]:
+if blocking := [check for check in checklist(judge, evidence) if check.status is ReadinessStatus.BLOCKS]:
     st.subheader(plain(f"Not ready to align. {blocking[0].finding} {blocking[0].advice}"), anchor=False)
     screens.link(*(("readiness", "See what is missing") if judge.live else ("judges", "Create the judge")))
     st.stop()

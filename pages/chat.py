@@ -4,10 +4,13 @@ from dataclasses import dataclass, field
 
 import streamlit as st
 
+from alignment.domain.case import Case, Part
+from alignment.domain.digest import digest
+from alignment.domain.scale import Value
 from alignment.errors import SamepageError
-from alignment.labels.case import Case, Part
-from alignment.labels.digest import digest
-from alignment.labels.scale import Value
+from alignment.jobs import Job, start_job
+from alignment.judging.judges import JudgeState
+from alignment.labeling.saving import MAX_TEXT_CHARS
 from alignment.store.index import content_of
 from alignment.store.traces import load_cases
 from alignment.ui.evaluation.add_to_dataset import add_button
@@ -18,11 +21,8 @@ from alignment.ui.text import plain
 from alignment.ui.trace_view import TRACE_CSS
 from alignment.ui.trace_view.layout import evidence_html
 from alignment.ui.trace_view.text import text_html
-from alignment.workflows.desk.labeling import MAX_TEXT_CHARS
-from alignment.workflows.jobs import Job, start_job
-from alignment.workflows.judging.judges import JudgeState
-from alignment.workflows.user_app.apps import launch_apps, open_app, short_name
-from alignment.workflows.user_app.chat import MAX_MESSAGE_CHARS, Chat, Rating, Turn, chat_judges
+from alignment.user_app.apps import launch_apps, open_app, short_name
+from alignment.user_app.chat import MAX_MESSAGE_CHARS, Chat, ChatTurn, Rating, chat_judges
 
 _REDRAW_SECONDS = 0.1
 _LINES_UNFOLDED = 10_000
@@ -76,14 +76,14 @@ def ask(judge: JudgeState, key: str, given: Value | None) -> Value | None:
     )
 
 
-def recorded(turn: Turn) -> Case | None:
+def recorded(turn: ChatTurn) -> Case | None:
     cases: dict[str, Case] = state.setdefault("chat_cases", {})
     if turn.trace_id not in cases:
         cases |= load_cases(store, [turn.trace_id])
     return cases.get(turn.trace_id)
 
 
-def show_evidence(turn: Turn, judges: list[JudgeState]) -> list[JudgeState]:
+def show_evidence(turn: ChatTurn, judges: list[JudgeState]) -> list[JudgeState]:
     """The passages and tool calls that the questions are about. Gives the judges that have theirs."""
     wanted = {part for judge in judges for part in judge.reads} & {Part.PASSAGES, Part.TOOLS, Part.TRACE}
     if not (wanted and (case := recorded(turn))):
@@ -96,7 +96,7 @@ def show_evidence(turn: Turn, judges: list[JudgeState]) -> list[JudgeState]:
     return [judge for judge in judges if Part.CONVERSATION in judge.reads or absent.isdisjoint(judge.reads)]
 
 
-def show_form(turn: Turn, judges: list[JudgeState], shown: Rating) -> Rating:
+def show_form(turn: ChatTurn, judges: list[JudgeState], shown: Rating) -> Rating:
     """Its keys follow what is stored, so it never holds an older rating."""
     key, answers, reasons = digest(turn.trace_id, repr(shown)), {}, {}
     for judge in show_evidence(turn, judges):
@@ -112,7 +112,7 @@ def show_form(turn: Turn, judges: list[JudgeState], shown: Rating) -> Rating:
     return Rating(answers, reasons, better)
 
 
-def show_rating(turn: Turn, judges: list[JudgeState]) -> None:
+def show_rating(turn: ChatTurn, judges: list[JudgeState]) -> None:
     """Saving folds the form away, so that the news shows above the message box."""
     ratings: dict[str, Rating] = state.setdefault("chat_ratings", {})
     key = f"rating_{turn.trace_id}"

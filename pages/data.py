@@ -4,9 +4,17 @@ from functools import partial
 
 import streamlit as st
 
+from alignment.data.counting import things
+from alignment.data.exporting import FORMATS, export_bytes
+from alignment.data.importing import Imported, import_table
+from alignment.data.plan import Choices
+from alignment.data.undoing import undo_import
 from alignment.demo import EXPERIMENT as DEMO
 from alignment.files.reading import EXTENSIONS
 from alignment.files.table import Table
+from alignment.jobs import find_job, start_job
+from alignment.judging.judges import judge_names
+from alignment.overview.standing import standing
 from alignment.stats.wording import moment
 from alignment.store.imports import past_imports
 from alignment.store.traces import has_traces
@@ -16,14 +24,6 @@ from alignment.ui.experiments import offer_new_experiment
 from alignment.ui.jobs import show_job
 from alignment.ui.session import current_store
 from alignment.ui.text import plain
-from alignment.workflows.data.counting import things
-from alignment.workflows.data.exporting import FORMATS, export_bytes
-from alignment.workflows.data.importing import Imported, import_table
-from alignment.workflows.data.plan import Choices
-from alignment.workflows.data.undoing import undo_import
-from alignment.workflows.jobs import find_job, start_job
-from alignment.workflows.judging.judges import judge_names
-from alignment.workflows.standing import standing
 
 IMPORTS_LISTED = 20
 UNDO_TEXT = (

@@ -4,7 +4,14 @@ from functools import partial
 
 import streamlit as st
 
-from alignment.labels.dataset import Dataset, Example, RecordKind, as_lines
+from alignment.domain.dataset import Dataset, Example, RecordKind, as_lines
+from alignment.evaluation.datasets import (
+    dataset_names,
+    delete_dataset,
+    load_dataset,
+    mark_records,
+    remove_records,
+)
 from alignment.stats.wording import counted
 from alignment.ui import screens
 from alignment.ui.evaluation.add_to_dataset import chosen_dataset
@@ -12,13 +19,6 @@ from alignment.ui.evaluation.dataset_filling import records_table, show_import, 
 from alignment.ui.evaluation.record_editor import show_editor
 from alignment.ui.session import choice, choose, current_store
 from alignment.ui.text import plain
-from alignment.workflows.evaluation.datasets import (
-    dataset_names,
-    delete_dataset,
-    load_dataset,
-    mark_records,
-    remove_records,
-)
 
 MEANINGS = {
     RecordKind.REPRESENTATIVE: "What people usually ask",
@@ -155,8 +155,8 @@ with opened[tabs.index(tab_name)]:
     elif tab_name == "Add from a file":
         show_import(store, name)
     elif dataset:
-        listing, editor = st.columns([3, 2], gap="medium")
-        with listing:
+        trace_info, editor = st.columns([3, 2], gap="medium")
+        with trace_info:
             show_records(dataset)
         with editor, st.container(border=True):
             edit_record(dataset)

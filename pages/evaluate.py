@@ -6,6 +6,8 @@ import streamlit as st
 
 from alignment.demo import EXPERIMENT as DEMO
 from alignment.demo import release
+from alignment.evaluation.running import job_key
+from alignment.jobs import find_job, start_job
 from alignment.store.evaluations import evaluation_runs
 from alignment.ui.evaluation.comparison import can_rank_newest, show_comparison
 from alignment.ui.evaluation.deciding import show_gate
@@ -15,9 +17,7 @@ from alignment.ui.evaluation.results import show_results
 from alignment.ui.jobs import show_job
 from alignment.ui.session import choice, choose, current_store
 from alignment.ui.text import plain
-from alignment.workflows.evaluation.running import job_key
-from alignment.workflows.jobs import find_job, start_job
-from alignment.workflows.user_app.apps import launch_apps
+from alignment.user_app.apps import launch_apps
 
 NEW = "New run"
 store = current_store()

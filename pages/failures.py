@@ -6,6 +6,9 @@ from urllib.parse import urlencode, urljoin
 import streamlit as st
 
 from alignment.access import SignIn, current_access
+from alignment.discovery.modes import FailureMode, curve_sentence, failure_modes, modes_found, ungrouped
+from alignment.discovery.notes import SAMPLE, ask_experts, reading_so_far, stop_asking
+from alignment.judging.judges import find_judge, judge_names
 from alignment.stats.wording import counted
 from alignment.store.traces import has_traces
 from alignment.ui import screens
@@ -15,15 +18,6 @@ from alignment.ui.discovery.charts import counts_chart, curve_chart
 from alignment.ui.discovery.making import show_made, show_making
 from alignment.ui.session import choice, choose, current_store
 from alignment.ui.text import plain
-from alignment.workflows.discovery.modes import (
-    FailureMode,
-    curve_sentence,
-    failure_modes,
-    modes_found,
-    ungrouped,
-)
-from alignment.workflows.discovery.notes import SAMPLE, ask_experts, reading_so_far, stop_asking
-from alignment.workflows.judging.judges import find_judge, judge_names
 
 store = current_store()
 st.title("Failure modes", anchor=False)

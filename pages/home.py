@@ -3,6 +3,7 @@
 import streamlit as st
 
 from alignment.demo import EXPERIMENT as DEMO
+from alignment.overview.standing import Standing, standings
 from alignment.stats.wording import counted, labellers, number, percent
 from alignment.store import traces
 from alignment.ui import screens
@@ -12,7 +13,6 @@ from alignment.ui.experiments import experiment_input, offer_new_experiment
 from alignment.ui.news import show_archive, show_news
 from alignment.ui.session import current_store
 from alignment.ui.text import plain
-from alignment.workflows.standing import Standing, standings
 
 store = current_store()
 

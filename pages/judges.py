@@ -7,9 +7,20 @@ from functools import partial
 import streamlit as st
 
 from alignment.errors import SamepageError
+from alignment.judge_management.changing import is_same_version, model_cautions, takes_a_scale
 from alignment.judges.builtins import BUILTINS
 from alignment.judges.parameters import model_text
 from alignment.judges.usage import NO_CAP
+from alignment.judging.judges import (
+    MAX_GUIDANCE_CHARS,
+    MAX_QUESTION_CHARS,
+    FreeText,
+    JudgeState,
+    edit_question,
+    find_judge,
+    judge_names,
+)
+from alignment.overview.standing import standing
 from alignment.stats.wording import counted
 from alignment.store import registry
 from alignment.ui import screens
@@ -25,17 +36,6 @@ from alignment.ui.judges.changes import (
 from alignment.ui.judges.form import negatives_input, show_builtin_form, show_new_judge_form, show_trial
 from alignment.ui.session import choice, current_store, judge_header
 from alignment.ui.text import plain
-from alignment.workflows.judging.changing import is_same_version, model_cautions, takes_a_scale
-from alignment.workflows.judging.judges import (
-    MAX_GUIDANCE_CHARS,
-    MAX_QUESTION_CHARS,
-    FreeText,
-    JudgeState,
-    edit_question,
-    find_judge,
-    judge_names,
-)
-from alignment.workflows.standing import standing
 
 store = current_store()
 

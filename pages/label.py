@@ -2,17 +2,17 @@
 
 import streamlit as st
 
-from alignment.labels.session import LabelingSession
+from alignment.judging.judges import NO_JUDGE, PAIR_JUDGE, JudgeState, find_judge, judge_names
+from alignment.labeling.lists import open_lists
+from alignment.labeling.queue import Assignment
+from alignment.labeling.session_plan import LabelingSession
+from alignment.labeling.sessions import session_due, sessions_of
 from alignment.ui.card import show_card
 from alignment.ui.rater import require_rater
 from alignment.ui.screens import script
 from alignment.ui.session import choice, choose, current_store, judge_header
 from alignment.ui.sign_in import require_person
 from alignment.ui.text import plain
-from alignment.workflows.desk.lists import open_lists
-from alignment.workflows.desk.queue import Assignment
-from alignment.workflows.desk.sessions import session_due, sessions_of
-from alignment.workflows.judging.judges import NO_JUDGE, PAIR_JUDGE, JudgeState, find_judge, judge_names
 
 store, rater = current_store(), require_rater("Label", "labeling")
 

@@ -3,6 +3,9 @@
 import streamlit as st
 
 from alignment.access import SignIn, current_access
+from alignment.judging.judges import evidence_for
+from alignment.review import meetings, sharing
+from alignment.review.figures import figures_of
 from alignment.stats.wording import moment
 from alignment.store import runs
 from alignment.ui.review.blocks import bullets, paragraph
@@ -10,9 +13,6 @@ from alignment.ui.review.downloads import offer_report
 from alignment.ui.review.drawing import add_styles, show_html, show_subject
 from alignment.ui.review.meeting_steps import show_meeting, show_opening
 from alignment.ui.session import current_store, judge_header
-from alignment.workflows.judging.judges import evidence_for
-from alignment.workflows.review import meetings, sharing
-from alignment.workflows.review.figures import figures_of
 
 store, judge = current_store(), judge_header("Meeting")
 add_styles()

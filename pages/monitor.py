@@ -3,6 +3,13 @@
 import streamlit as st
 
 from alignment.errors import SamepageError
+from alignment.jobs import find_job
+from alignment.monitoring import settings
+from alignment.monitoring.alerts import TITLES, AlertCause, closed_alerts, open_alerts
+from alignment.monitoring.outlook import outlook
+from alignment.monitoring.state import state_of
+from alignment.monitoring.trend import Trend, trend
+from alignment.operations import schedule
 from alignment.stats.wording import counted, moment, percent, share
 from alignment.store.live import scheduled_rates
 from alignment.ui import screens
@@ -12,12 +19,6 @@ from alignment.ui.charts.trend import errors_chart, rate_chart
 from alignment.ui.jobs import show_job
 from alignment.ui.session import current_store, judge_header
 from alignment.ui.text import plain
-from alignment.workflows.jobs import find_job
-from alignment.workflows.monitoring import schedule, settings
-from alignment.workflows.monitoring.alerts import TITLES, Cause, closed_alerts, open_alerts
-from alignment.workflows.monitoring.outlook import outlook
-from alignment.workflows.monitoring.state import state_of
-from alignment.workflows.monitoring.trend import Trend, trend
 
 PERIODS = {"2 days": 2, "30 days": 30, "90 days": 90}
 
@@ -79,7 +80,7 @@ def show_trend(found: Trend) -> None:
         )
 
 
-def show_check(question: str, cause: Cause, evidence: str, otherwise: str) -> None:
+def show_check(question: str, cause: AlertCause, evidence: str, otherwise: str) -> None:
     badge = ":green-badge[No change found]" if evidence else ":gray-badge[Not checked yet]"
     has_changed = any(alert.cause is cause for alert in alerts)
     st.markdown(f"**{question}** {':red-badge[Changed]' if has_changed else badge}")
@@ -91,10 +92,12 @@ def show_checks(watched: settings.Monitor) -> None:
     own, experts = st.columns(2, border=True)
     with own:
         otherwise = "Each day it is asked again about its held-out labelled traces, if it has any."
-        show_check("Is the judge steady?", Cause.JUDGE, state.watch.judge_evidence, otherwise)
+        show_check("Is the judge steady?", AlertCause.JUDGE, state.watch.judge_evidence, otherwise)
     with experts:
         otherwise = "A few live traces a day go to the Label screen, to find out."
-        show_check("Do the experts still agree?", Cause.STANDARD, state.watch.experts_evidence, otherwise)
+        show_check(
+            "Do the experts still agree?", AlertCause.STANDARD, state.watch.experts_evidence, otherwise
+        )
         if state.waiting:
             label = f"Label {counted(state.waiting, 'live trace')}"
             screens.link("label", label, primary=False, judge=judge.name)

@@ -4,8 +4,12 @@ from functools import partial
 
 import streamlit as st
 
-from alignment.labels.readiness import Check, Status
-from alignment.labels.strays import Strays
+from alignment.aligning.forecasting import forecast_score
+from alignment.aligning.ignored_labels import IgnoredLabels
+from alignment.aligning.readiness import copy_labels, describe, readiness
+from alignment.domain.readiness import ReadinessCheck, ReadinessStatus
+from alignment.jobs import find_job, start_job
+from alignment.judging.scoring import score
 from alignment.stats.wording import counted
 from alignment.ui import screens
 from alignment.ui.align.options import offer_run
@@ -15,15 +19,11 @@ from alignment.ui.charts.style import show
 from alignment.ui.jobs import show_job
 from alignment.ui.session import current_store, judge_header
 from alignment.ui.text import plain
-from alignment.workflows.jobs import find_job, start_job
-from alignment.workflows.judging.scoring import score
-from alignment.workflows.teaching.forecasting import forecast_score
-from alignment.workflows.teaching.readiness import copy_labels, describe, readiness
 
 ICONS = {
-    Status.MET: ":green[:material/check_circle:]",
-    Status.ADVISED: ":orange[:material/warning:]",
-    Status.BLOCKS: ":red[:material/block:]",
+    ReadinessStatus.MET: ":green[:material/check_circle:]",
+    ReadinessStatus.ADVISED: ":orange[:material/warning:]",
+    ReadinessStatus.BLOCKS: ":red[:material/block:]",
 }
 
 store, judge = current_store(), judge_header("Readiness")
@@ -40,11 +40,11 @@ def offer_scoring() -> None:
             offer_run(store, judge, "Run the judge", cap, forecast, work, key=scoring_key)
 
 
-def start_copying(strays: Strays) -> None:
+def start_copying(strays: IgnoredLabels) -> None:
     start_job(copying_key, lambda progress: copy_labels(store, judge.name, strays.name, strays.cause)).wait(2)
 
 
-def show_check(check: Check, strays: Strays | None = None) -> None:
+def show_check(check: ReadinessCheck, strays: IgnoredLabels | None = None) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         advice = f"  \n{plain(check.advice)}" if check.advice else ""
         st.markdown(
@@ -93,10 +93,10 @@ if evidence.teach or evidence.held_out:
 if all(check.key != "unscored" for check in found.checks):  # Else it is shown beside its button.
     show_job(find_job(scoring_key))
 is_busy = show_job(find_job(copying_key))
-met = [check for check in found.checks if check.status is Status.MET]
+met = [check for check in found.checks if check.status is ReadinessStatus.MET]
 if unmet := [check for check in found.checks if check not in met]:
     with st.container(border=True):
-        for check in sorted(unmet, key=lambda check: check.status is not Status.BLOCKS):
+        for check in sorted(unmet, key=lambda check: check.status is not ReadinessStatus.BLOCKS):
             show_check(check)
 if found.strays:
     st.subheader("Labels that would be ignored", anchor=False)
@@ -105,7 +105,9 @@ if found.strays:
             show_check(describe(strays), strays)
 else:
     met.append(
-        Check("strays", "No labels are ignored", Status.MET, "None has a wrong name, source or value.")
+        ReadinessCheck(
+            "strays", "No labels are ignored", ReadinessStatus.MET, "None has a wrong name, source or value."
+        )
     )
 if met:
     with st.expander(f"{counted(len(met), 'check')} passed", expanded=not found.problems):

@@ -2,14 +2,14 @@
 
 import streamlit as st
 
+from alignment.judging.judges import find_judge
+from alignment.review.figures import figures_of
+from alignment.review.meetings import load_meeting
+from alignment.review.sharing import shared_meetings
 from alignment.stats.wording import moment
 from alignment.ui.review.drawing import add_styles, show_subject
 from alignment.ui.review.meeting_steps import show_meeting
 from alignment.ui.session import current_store
-from alignment.workflows.judging.judges import find_judge
-from alignment.workflows.review.figures import figures_of
-from alignment.workflows.review.meetings import load_meeting
-from alignment.workflows.review.sharing import shared_meetings
 
 store = current_store()
 shared = {record.run_id: record for record in shared_meetings(store)}

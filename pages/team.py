@@ -3,8 +3,10 @@
 import streamlit as st
 
 from alignment.access import SignIn, current_access
-from alignment.labels.flags import FlagKind, current_flags
-from alignment.labels.team import Disagreement, Tally, disagreements, tallies
+from alignment.domain.flags import FlagKind, current_flags
+from alignment.judging.judges import evidence_for, judge_names
+from alignment.labeling.saving import answered_traces
+from alignment.labeling.team import Disagreement, RaterTally, disagreements, tallies
 from alignment.stats.wording import counted
 from alignment.ui import screens
 from alignment.ui.session import current_store, judge_header
@@ -12,11 +14,9 @@ from alignment.ui.team.disagreements import show_disagreements
 from alignment.ui.team.invites import show_invites
 from alignment.ui.team.raters import show_agreement, show_raters
 from alignment.ui.team.sessions import show_sessions
-from alignment.workflows.desk.labeling import answered_traces
-from alignment.workflows.judging.judges import evidence_for, judge_names
 
 
-def headline(raters: list[Tally], differences: list[Disagreement]) -> str:
+def headline(raters: list[RaterTally], differences: list[Disagreement]) -> str:
     people = [each for each in raters if not each.is_model_labelled]
     by_model = sum(each.labels for each in raters if each.is_model_labelled)
     unsettled = [each for each in differences if not each.adjudication]

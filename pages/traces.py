@@ -4,7 +4,13 @@ import re
 
 import streamlit as st
 
+from alignment.aligning.draws import groups_at_stake
+from alignment.browsing.acting import open_held_out
+from alignment.browsing.finding import ROWS, Found, find_traces
+from alignment.browsing.rows import TraceFilter
 from alignment.errors import SamepageError
+from alignment.judging.judges import NO_JUDGE, JudgeState, find_judge, judge_names
+from alignment.labeling.saving import answered_traces
 from alignment.stats.wording import counted
 from alignment.store.cache import cached
 from alignment.store.traces import has_traces
@@ -15,12 +21,6 @@ from alignment.ui.traces import linked
 from alignment.ui.traces.actions import show_outcome
 from alignment.ui.traces.filters import restore_filters, show_filters
 from alignment.ui.traces.table import show_table
-from alignment.workflows.browsing.acting import open_held_out
-from alignment.workflows.browsing.finding import ROWS, Found, find_traces
-from alignment.workflows.browsing.rows import TraceFilter
-from alignment.workflows.desk.labeling import answered_traces
-from alignment.workflows.judging.judges import NO_JUDGE, JudgeState, find_judge, judge_names
-from alignment.workflows.teaching.draws import groups_at_stake
 
 MAX_ROWS = 1_000
 MOST_READ = 5_000

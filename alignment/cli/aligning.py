@@ -13,10 +13,10 @@ from alignment.errors import SamepageError
 from alignment.progress import Progress
 
 if TYPE_CHECKING:
+    from alignment.aligning.alignments import Alignment
+    from alignment.aligning.teach_comparison import TeachComparison
     from alignment.judges.usage import Cap, Usage
     from alignment.store.connection import Store
-    from alignment.workflows.teaching.alignments import Alignment
-    from alignment.workflows.teaching.teach_comparison import TeachComparison
 
 _run = click.option(
     "--run",
@@ -65,8 +65,8 @@ def paid(function: Callable[..., Output]) -> Callable[..., None]:
 @paid
 def align(store: "Store", progress: Progress, judge: str, cap: "Cap", dry_run: bool, **chosen: Any) -> Output:
     """Learn a candidate from the teach labels, and measure it on the held-out ones."""
-    from alignment.workflows.teaching import aligning
-    from alignment.workflows.teaching.forecasting import forecast_alignment
+    from alignment.aligning import aligning
+    from alignment.aligning.forecasting import forecast_alignment
 
     if dry_run:
         return forecast_output(forecast_alignment(store, judge, **chosen), cap)
@@ -79,7 +79,7 @@ def align(store: "Store", progress: Progress, judge: str, cap: "Cap", dry_run: b
 @with_store()
 def prompt(store: "Store", progress: Progress, judge: str, run_id: str | None) -> Output:
     """Show JUDGE's guidelines with their labels, the trace text in its prompt, and contradictory labels."""
-    from alignment.workflows.teaching import prompts
+    from alignment.aligning import prompts
 
     found, clashes = prompts.read_prompt(store, judge, run_id), prompts.contradictions(store, judge)
     lines = [] if found.guidelines else ["It has no guidelines."]
@@ -132,10 +132,10 @@ def edit(
     **changes: Any,
 ) -> Output:
     """Edit JUDGE's prompt, and measure the new candidate. `samepage prompt` gives the guidelines' numbers."""
-    from alignment.workflows.teaching.editing import MAX_PROMPT_CHARS, Edit, edit_prompt
-    from alignment.workflows.teaching.forecasting import forecast_edit, forecast_try_edit
-    from alignment.workflows.teaching.parents import against_parent
-    from alignment.workflows.teaching.workbench import try_edit
+    from alignment.aligning.editing import MAX_PROMPT_CHARS, Edit, edit_prompt
+    from alignment.aligning.forecasting import forecast_edit, forecast_try_edit
+    from alignment.aligning.parents import against_parent
+    from alignment.aligning.workbench import try_edit
 
     try:
         text = instructions.read(MAX_PROMPT_CHARS + 1) if instructions else None
@@ -158,7 +158,7 @@ def edit(
 
 
 def _draft_output(found: "TeachComparison") -> Output:
-    from alignment.workflows.teaching.teach_comparison import FLATTERS
+    from alignment.aligning.teach_comparison import FLATTERS
 
     kinds = ("fixed", "broken", "still_wrong", "disputed")
     ids = {kind: [row.trace_id for row in getattr(found, kind)] for kind in kinds}
@@ -190,10 +190,10 @@ def try_several(
     store: "Store", progress: Progress, judge: str, cap: "Cap", dry_run: bool, **chosen: Any
 ) -> Output:
     """Compare optimizers and models on the teach labels, and measure only the winner on the held-out ones."""
+    from alignment.aligning import contest
+    from alignment.aligning.alignments import load_alignment
+    from alignment.aligning.forecasting import forecast_several
     from alignment.stats.wording import number
-    from alignment.workflows.teaching import contest
-    from alignment.workflows.teaching.alignments import load_alignment
-    from alignment.workflows.teaching.forecasting import forecast_several
 
     if dry_run:
         return forecast_output(forecast_several(store, judge, **chosen), cap)
@@ -217,9 +217,9 @@ def try_several(
 @paid
 def curve(store: "Store", progress: Progress, judge: str, cap: "Cap", dry_run: bool, **chosen: Any) -> Output:
     """Find out, from the teach labels alone, whether more labels are still helping JUDGE."""
+    from alignment.aligning.curve import learning_curve
+    from alignment.aligning.forecasting import forecast_curve
     from alignment.stats.wording import number
-    from alignment.workflows.teaching.curve import learning_curve
-    from alignment.workflows.teaching.forecasting import forecast_curve
 
     if dry_run:
         return forecast_output(forecast_curve(store, judge, **chosen), cap)
@@ -252,10 +252,10 @@ def settle(
     dry_run: bool,
 ) -> Output:
     """Measure alignment RUN_ID on today's labels and, while it is open, list the traces to label next."""
-    from alignment.workflows.review import settling
-    from alignment.workflows.review.settling_cost import forecast_settle
-    from alignment.workflows.teaching.alignments import finished_record
-    from alignment.workflows.teaching.margin import set_margin
+    from alignment.aligning.alignments import finished_record
+    from alignment.aligning.margin import set_margin
+    from alignment.review import settling
+    from alignment.review.settling_cost import forecast_settle
 
     if dry_run:
         return forecast_output(forecast_settle(store, run_id, until=until), cap)
@@ -278,7 +278,7 @@ def settle(
 
 
 def forecast_output(usage: "Usage", cap: "Cap") -> Output:
-    from alignment.workflows.teaching.forecasting import forecast_sentence
+    from alignment.aligning.forecasting import forecast_sentence
 
     return Output({"forecast": usage}, forecast_sentence(usage, cap))
 

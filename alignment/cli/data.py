@@ -81,7 +81,7 @@ def import_command(
     COL is a column's name, or a path such as `passage.text`. Columns that you do not name are used if their
     names are clear, such as `question`, `response` and `context`. Importing a file again adds nothing.
     """
-    from alignment.workflows.data.importing import import_file
+    from alignment.data.importing import import_file
 
     answers = {Role.LABEL: label, Role.FINAL: final, Role.VERDICT: verdict}
     uses = [
@@ -110,7 +110,7 @@ def import_command(
 @with_store()
 def undo_command(store: "Store", progress: Progress, run_id: str | None) -> Output:
     """Remove what an import added, by default the latest one. Traces that later work rests on stay."""
-    from alignment.workflows.data.undoing import undo_import
+    from alignment.data.undoing import undo_import
 
     undone = undo_import(store, run_id, progress)
     return Output(undone, undone.summary)
@@ -125,7 +125,7 @@ def export_command(store: "Store", progress: Progress, file: Path, judge: str | 
 
     A spreadsheet has one row for each trace. JSON Lines keeps everything. Each can be imported.
     """
-    from alignment.workflows.data.exporting import export
+    from alignment.data.exporting import export
 
     done = export(store, file, judge, progress)
     return Output(done, done.summary)

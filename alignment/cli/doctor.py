@@ -17,14 +17,14 @@ def doctor(
     as_json: bool,
 ) -> None:
     """Check the store, permissions, models and versions, and say how to mend what is broken."""
-    from alignment.workflows import doctor
+    from alignment.operations import doctor
 
     progress = ProgressBars()
     checks = doctor.doctor(
         tracking_uri, experiment, experiment_id, call_models=call_models, progress=progress
     )
     progress.close()
-    is_broken = any(check.status is doctor.Status.BROKEN for check in checks)
+    is_broken = any(check.status is doctor.DoctorStatus.BROKEN for check in checks)
     lines = [f"{check.status:8} {check.name}: {check.found} {check.mend}".rstrip() for check in checks]
     show(Output({"ok": not is_broken, "checks": checks}, "\n".join(lines), int(is_broken)), as_json)
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from alignment.cli.common import Output, with_store
+from alignment.domain.dataset import Dataset, Merge, RecordKind, differences
 from alignment.errors import SamepageError
-from alignment.labels.dataset import Dataset, Merge, RecordKind, differences
 from alignment.progress import Progress
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _preview_option = click.option("--preview", is_flag=True, help="Show what would 
 @with_store()
 def dataset(store: "Store", progress: Progress) -> Output:
     """List the datasets; or fill one, or write it to a file."""
-    from alignment.workflows.evaluation.datasets import dataset_names, load_dataset
+    from alignment.evaluation.datasets import dataset_names, load_dataset
 
     found = [_described(load_dataset(store, name)) for name in dataset_names(store)]
     text = (
@@ -43,7 +43,7 @@ def sync(
     store: "Store", progress: Progress, name: str, session: str | None, overwrite: bool, preview: bool
 ) -> Output:
     """Merge the expectations that experts wrote into the dataset NAME."""
-    from alignment.workflows.evaluation.datasets import sync_dataset
+    from alignment.evaluation.datasets import sync_dataset
 
     return _merged(sync_dataset(store, name, session=session, overwrite=overwrite, preview=preview), preview)
 
@@ -59,7 +59,7 @@ def sync(
 @with_store()
 def add(store: "Store", progress: Progress, name: str, trace_id: str, kind: str | None) -> Output:
     """Make a trace a test case in the dataset NAME, by default as a known failure."""
-    from alignment.workflows.evaluation.datasets import add_to_dataset
+    from alignment.evaluation.datasets import add_to_dataset
 
     return _merged(add_to_dataset(store, name, trace_id, kind), preview=False)
 
@@ -71,7 +71,7 @@ def add(store: "Store", progress: Progress, name: str, trace_id: str, kind: str 
 @with_store(create=True)
 def import_(store: "Store", progress: Progress, file: Path, name: str | None, preview: bool) -> Output:
     """Merge the records of a .jsonl FILE into a dataset."""
-    from alignment.workflows.evaluation.datasets import import_dataset
+    from alignment.evaluation.datasets import import_dataset
 
     return _merged(import_dataset(store, file, name, preview=preview), preview)
 
@@ -82,7 +82,7 @@ def import_(store: "Store", progress: Progress, file: Path, name: str | None, pr
 @with_store()
 def export(store: "Store", progress: Progress, name: str, file: Path) -> Output:
     """Write the dataset NAME to a .jsonl FILE, for your repository."""
-    from alignment.workflows.evaluation.datasets import export_dataset
+    from alignment.evaluation.datasets import export_dataset
 
     return _described(export_dataset(store, name, file))
 
@@ -92,7 +92,7 @@ def export(store: "Store", progress: Progress, name: str, file: Path) -> Output:
 @with_store()
 def delete(store: "Store", progress: Progress, name: str) -> Output:
     """Delete the dataset NAME and its thresholds. Its runs and traces stay."""
-    from alignment.workflows.evaluation.datasets import delete_dataset
+    from alignment.evaluation.datasets import delete_dataset
 
     found = _described(delete_dataset(store, name))
     return Output(found.data, f"Deleted {name}.")
@@ -104,8 +104,8 @@ def delete(store: "Store", progress: Progress, name: str) -> Output:
 @with_store()
 def thresholds(store: "Store", progress: Progress, name: str, file: Path | None) -> Output:
     """Print the gate's thresholds for the dataset NAME, or first store those of a TOML FILE."""
-    from alignment.workflows.evaluation.datasets import load_dataset
-    from alignment.workflows.evaluation.thresholds import load_thresholds, save_thresholds
+    from alignment.evaluation.datasets import load_dataset
+    from alignment.evaluation.thresholds import load_thresholds, save_thresholds
 
     if file:
         save_thresholds(store, load_dataset(store, name).name, file.read_bytes())
@@ -149,10 +149,10 @@ def evaluate(
     **choices: Any,
 ) -> Output:
     """Score the app on a DATASET, a file or traces, as one run."""
-    from alignment.workflows.evaluation import summary
-    from alignment.workflows.evaluation.own_scorers import load_scorers
-    from alignment.workflows.evaluation.plan import Traces, plan_evaluation
-    from alignment.workflows.evaluation.running import run_plan
+    from alignment.evaluation import summary
+    from alignment.evaluation.own_scorers import load_scorers
+    from alignment.evaluation.plan import Traces, plan_evaluation
+    from alignment.evaluation.running import run_plan
 
     given = [
         each for each in (dataset_name, file, None if traces is None else Traces(traces, narrow)) if each
@@ -214,8 +214,8 @@ def compare(
     store: "Store", progress: Progress, run_a: str, run_b: str, lower_is_better: tuple[str, ...]
 ) -> Output:
     """Show what improved and regressed from RUN_A to RUN_B. Each is a run's id or name."""
-    from alignment.workflows.evaluation.comparing import compare_runs
-    from alignment.workflows.evaluation.summary import diagnoses, validation
+    from alignment.evaluation.comparing import compare_runs
+    from alignment.evaluation.summary import diagnoses, validation
 
     found = compare_runs(store, run_a, run_b, lower_is_better=lower_is_better)
     scorers = {}
@@ -271,8 +271,8 @@ def gate(
 
     The status is 1 unless a run meets them all.
     """
+    from alignment.evaluation import gate as workflow
     from alignment.ui.evaluation.gate_summary import gate_markdown
-    from alignment.workflows.evaluation import gate as workflow
 
     first, *rest = candidates
     is_file = first.lower().endswith(".toml") or (rest and Path(first).exists() and not Path(first).is_dir())

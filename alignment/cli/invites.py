@@ -28,7 +28,7 @@ def invite(
     store: "Store", progress: Progress, name: str | None, url: str, days: float, revoke: bool
 ) -> Output:
     """Make NAME's personal link, for `serve --sign-in invite`. With no NAME, list the open ones."""
-    from alignment.workflows import invites
+    from alignment.labeling import invites
 
     if revoke:
         invites.revoke(store, name or "")

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from alignment.cli.common import Output, plain_errors, with_store
+from alignment.domain.case import EACH
 from alignment.judges.definition import EMBEDDED_MODEL
-from alignment.labels.case import EACH
 from alignment.progress import Progress
 
 if TYPE_CHECKING:
-    from alignment.labels.scale import Scale
+    from alignment.domain.scale import Scale
     from alignment.store.connection import Store
     from alignment.store.registry import Version
 
@@ -52,8 +52,8 @@ def _scale_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _scale(categories: str | None, grades: str | None, negative: str | None) -> "Scale":
-    from alignment.labels.scale import Kind
-    from alignment.labels.typed_scale import scale_from_text, split_list
+    from alignment.domain.scale import Kind
+    from alignment.domain.typed_scale import scale_from_text, split_list
 
     if categories and grades:
         raise click.UsageError("Give --categories or --grades, not both.")
@@ -65,9 +65,9 @@ def _registered(
     store: "Store", version: "Version", done: str, before: "Version | None" = None, *, is_new: bool = True
 ) -> Output:
     """`before` is the version that was live."""
+    from alignment.judge_management.changing import model_cautions
     from alignment.judges.models import describe_model
     from alignment.judges.parameters import model_text, sampling_of
-    from alignment.workflows.judging.changing import model_cautions
 
     definition = version.definition
     name, model = definition.name, describe_model(definition)
@@ -86,8 +86,8 @@ def _registered(
 @with_store()
 def judges(store: "Store", progress: Progress) -> Output:
     """List the judges, where each stands and its next step; or work on one."""
+    from alignment.overview.standing import standings
     from alignment.store import registry
-    from alignment.workflows.standing import standings
 
     found, skipped = standings(store), list(registry.skipped(store).values())
     lines = [
@@ -103,11 +103,11 @@ def judges(store: "Store", progress: Progress) -> Output:
 @with_store()
 def versions(store: "Store", progress: Progress, name: str) -> Output:
     """Show every version of judge NAME."""
+    from alignment.judge_management.changing import model_cautions
     from alignment.judges.models import describe_model
     from alignment.judges.parameters import model_text, sampling_of
+    from alignment.judging.judges import live_version
     from alignment.store import registry
-    from alignment.workflows.judging.changing import model_cautions
-    from alignment.workflows.judging.judges import live_version
 
     warnings = model_cautions(store, live_version(store, name).definition)
     known = registry.versions(store, name)
@@ -154,8 +154,8 @@ def create(
     **options: Any,
 ) -> Output:
     """Register a judge from a question."""
-    from alignment.labels.typed_scale import split_list
-    from alignment.workflows.judging.judges import create_judge, draft_judge
+    from alignment.domain.typed_scale import split_list
+    from alignment.judging.judges import create_judge, draft_judge
 
     scale = _scale(categories, grades, negative)
     draft = draft_judge(
@@ -189,7 +189,7 @@ def builtins(as_json: bool) -> None:
 @with_store(create=True)
 def add(store: "Store", progress: Progress, builtin: str, model: str, **options: Any) -> Output:
     """Register one of MLflow's built-in judges. `samepage judges builtins` lists them."""
-    from alignment.workflows.judging.judges import create_judge, draft_builtin
+    from alignment.judging.judges import create_judge, draft_builtin
 
     judge = create_judge(store, draft_builtin(builtin, model, **options))
     return _registered(store, judge.require_live(), "Created")
@@ -203,8 +203,8 @@ def add(store: "Store", progress: Progress, builtin: str, model: str, **options:
 @with_store()
 def set_model(store: "Store", progress: Progress, name: str, model: str, **options: Any) -> Output:
     """Put judge NAME on MODEL, as a new live version that needs a new baseline."""
-    from alignment.workflows.judging.changing import change_model
-    from alignment.workflows.judging.judges import live_version
+    from alignment.judge_management.changing import change_model
+    from alignment.judging.judges import live_version
 
     before = live_version(store, name)
     return _registered(store, change_model(store, name, model, **options), "Changed", before)
@@ -217,8 +217,8 @@ def set_model(store: "Store", progress: Progress, name: str, model: str, **optio
 @with_store()
 def set_scale(store: "Store", progress: Progress, name: str, question: str, **scale: str | None) -> Output:
     """Hold a judge that answers with text or any number to a scale (default: yes or no), as a new version."""
-    from alignment.workflows.judging.changing import give_scale
-    from alignment.workflows.judging.judges import live_version
+    from alignment.judge_management.changing import give_scale
+    from alignment.judging.judges import live_version
 
     before = live_version(store, name)
     return _registered(store, give_scale(store, name, _scale(**scale), question), "Changed", before)
@@ -230,8 +230,8 @@ def set_scale(store: "Store", progress: Progress, name: str, question: str, **sc
 @with_store()
 def restore(store: "Store", progress: Progress, name: str, version: int) -> Output:
     """Make an earlier VERSION of judge NAME live again, as its next version."""
-    from alignment.workflows.judging.changing import restore_version
-    from alignment.workflows.judging.judges import live_version
+    from alignment.judge_management.changing import restore_version
+    from alignment.judging.judges import live_version
 
     before, done = live_version(store, name), f"Restored version {version} of"
     return _registered(store, restore_version(store, name, version), done, before, is_new=False)
@@ -243,8 +243,8 @@ def restore(store: "Store", progress: Progress, name: str, version: int) -> Outp
 @with_store()
 def export(store: "Store", progress: Progress, name: str, output: Path | None) -> Output:
     """Write the live version of judge NAME to a YAML file, and show how plain MLflow runs it."""
-    from alignment.workflows.judging.moving import export_judge
-    from alignment.workflows.teaching.prompts import read_prompt
+    from alignment.aligning.prompts import read_prompt
+    from alignment.judge_management.moving import export_judge
 
     exported = export_judge(store, name, str(output) if output else None)
     Path(exported.file_name).write_text(exported.text, encoding="utf-8")
@@ -276,9 +276,9 @@ def export(store: "Store", progress: Progress, name: str, output: Path | None) -
 @with_store(create=True)
 def import_(store: "Store", progress: Progress, file: BinaryIO, **options: Any) -> Output:
     """Register the judge in FILE, which `samepage judges export` wrote."""
+    from alignment.judge_management.moving import import_judge
     from alignment.judges.file import MAX_BYTES
     from alignment.store import registry
-    from alignment.workflows.judging.moving import import_judge
 
     before = registry.live_versions(store)
     judge = import_judge(store, file.read(MAX_BYTES + 1), **options)
@@ -291,8 +291,8 @@ def import_(store: "Store", progress: Progress, file: BinaryIO, **options: Any) 
 @with_store()
 def try_(store: "Store", progress: Progress, name: str, trace_id: str | None) -> Output:
     """Run judge NAME on one trace, and store nothing."""
-    from alignment.workflows.judging.judges import find_judge
-    from alignment.workflows.judging.trying import try_judge
+    from alignment.judging.judges import find_judge
+    from alignment.judging.trying import try_judge
 
     trial = try_judge(store, find_judge(store, name), trace_id, progress)
     case, verdict = trial.case, trial.verdict

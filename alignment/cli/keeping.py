@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @with_store()
 def copy(store: "Store", progress: Progress, to: str, to_experiment: str | None) -> Output:
     """Copy the experiment, whole, to another store. Run it again to resume, or to add what is new."""
-    from alignment.workflows.copying import copy_experiment
+    from alignment.operations.copying import copy_experiment
 
     copied = copy_experiment(store, to, to_experiment, progress=progress)
     data = {key: value for key, value in vars(copied).items() if key != "target"}
@@ -34,15 +34,15 @@ def copy(store: "Store", progress: Progress, to: str, to_experiment: str | None)
 @with_store()
 def note(store: "Store", progress: Progress, send: bool, weekly: bool | None) -> Output:
     """Show the weekly note: what is new since the last meeting, and what is waiting for each expert."""
+    from alignment.overview import weekly_note
     from alignment.stats.wording import moment
-    from alignment.workflows import weekly_note
 
     if send and weekly:
         raise click.UsageError("With --weekly the app posts the first note at once, so leave out --send.")
     if weekly is not None:
         weekly_note.set_weekly_note(store, weekly)
     written = weekly_note.send_note(store) if send else weekly_note.weekly_note(store)
-    next_ms = weekly_note.next_note_ms(store)
+    next_ms = weekly_note.next_assessment_ms(store)
     state = "It was sent." if send else f"The app sends the next on {moment(next_ms)}." if next_ms else ""
     data = {"text": written.text, "waiting": written.waiting, "sent": send, "next_ms": next_ms}
     return Output(data, f"{written.text}\n\n{state}".strip())
@@ -54,7 +54,7 @@ def note(store: "Store", progress: Progress, send: bool, weekly: bool | None) ->
 @with_store()
 def archive(store: "Store", progress: Progress, name: str | None, undo: bool) -> Output:
     """Take judge NAME off Home and the lists, and stop its monitor. With no NAME, list the archive."""
-    from alignment.workflows.judging import archive
+    from alignment.judge_management import archive
 
     if undo and not name:
         raise click.UsageError("Name the judge to bring back.")

@@ -8,7 +8,7 @@ import click
 
 from alignment.access import SignIn
 from alignment.cli.common import Output, with_store
-from alignment.labels.session import LabelingSession, SessionPlan, TraceChoice
+from alignment.labeling.session_plan import LabelingSession, SessionPlan, TraceChoice
 from alignment.progress import Progress
 
 if TYPE_CHECKING:
@@ -48,10 +48,10 @@ def label(
     adjudicate: bool,
 ) -> Output:
     """Save VALUE as a rater's answer to JUDGE's question about one trace, or one of its steps."""
-    from alignment.workflows.desk import labeling
-    from alignment.workflows.judging.judges import find_judge
+    from alignment.judging.judges import find_judge
+    from alignment.labeling import saving
 
-    save = labeling.adjudicate if adjudicate else labeling.save_label
+    save = saving.adjudicate if adjudicate else saving.save_label
     note = save(store, find_judge(store, judge), trace_id, rater, value, rationale, step=step)
     return Output(
         {"label_id": note.id, "value": note.value, "replaces": note.overrides},
@@ -64,7 +64,7 @@ def label(
 @with_store()
 def session(store: "Store", progress: Progress, app: str) -> Output:
     """List the open labeling sessions, with each rater's count and link; or start or close one."""
-    from alignment.workflows.desk.sessions import list_sessions
+    from alignment.labeling.sessions import list_sessions
 
     found = [_described(store, each, app) for each in list_sessions(store) if each.is_open]
     return Output(
@@ -109,7 +109,7 @@ def start(
     app: str,
 ) -> Output:
     """Start the labeling session NAME, and print each rater's link."""
-    from alignment.workflows.desk.sessions import days_in_ms, read_tags, start_session
+    from alignment.labeling.sessions import days_in_ms, read_tags, start_session
 
     traces = TraceChoice(*days_in_ms(since, until), last_days, read_tags(tags), text, run, mlflow_filter)
     plan = SessionPlan(name, judges, raters, target, overlap, weekly, traces)
@@ -121,7 +121,7 @@ def start(
 @with_store()
 def close(store: "Store", progress: Progress, name: str) -> Output:
     """Close the labeling session NAME. Its labels stay."""
-    from alignment.workflows.desk.sessions import close_session
+    from alignment.labeling.sessions import close_session
 
     close_session(store, name)
     return Output({"closed": name}, f"Closed '{name}'.")
@@ -132,16 +132,16 @@ def close(store: "Store", progress: Progress, name: str) -> Output:
 @with_store()
 def hand_over(store: "Store", progress: Progress, name: str) -> Output:
     """Move the session NAME to the review queues of MLflow or Databricks, and close it here."""
-    from alignment.workflows.desk import handing_over
+    from alignment.labeling import review_queues
 
-    queues = handing_over.hand_over(store, name, progress)
+    queues = review_queues.hand_over(store, name, progress)
     lines = [f"{each.rater}: {each.traces:,} in {each.link or repr(each.name)}" for each in queues]
-    return Output({"queues": queues}, "\n".join([*lines, handing_over.next_steps(store)]))
+    return Output({"queues": queues}, "\n".join([*lines, review_queues.next_steps(store)]))
 
 
 def _described(store: "Store", found: LabelingSession, app: str, *, is_new: bool = False) -> Output:
-    from alignment.workflows import invites
-    from alignment.workflows.desk.sessions import overlap_reached, rater_link, session_counts
+    from alignment.labeling import invites
+    from alignment.labeling.sessions import overlap_reached, rater_link, session_counts
 
     plan, overlap = found.plan, overlap_reached(store, found)
     # The app may have been told by a flag, but its owner needed an invite too.

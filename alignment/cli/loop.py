@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 @paid
 def score(store: "Store", progress: Progress, judge: str, cap: "Cap", dry_run: bool, **which: bool) -> Output:
     """Run the live version of JUDGE and store its verdicts."""
+    from alignment.aligning.forecasting import forecast_score
     from alignment.errors import SamepageError
-    from alignment.workflows.judging import scoring
-    from alignment.workflows.teaching.forecasting import forecast_score
+    from alignment.judging import scoring
 
     if dry_run:
         return forecast_output(forecast_score(store, judge, **which), cap)
@@ -46,7 +46,7 @@ def score(store: "Store", progress: Progress, judge: str, cap: "Cap", dry_run: b
 @with_store()
 def readiness(store: "Store", progress: Progress, judge: str, copy_from: str | None) -> Output:
     """Check whether the labels are enough to align JUDGE."""
-    from alignment.workflows.teaching import readiness as workflow
+    from alignment.aligning import readiness as workflow
 
     copied = workflow.copy_labels(store, judge, copy_from) if copy_from else 0
     found = workflow.readiness(store, judge)

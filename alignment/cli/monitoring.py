@@ -14,8 +14,8 @@ from alignment.errors import SamepageError, explain
 from alignment.progress import Progress, silent
 
 if TYPE_CHECKING:
+    from alignment.monitoring.passes import Checked
     from alignment.store.connection import Store
-    from alignment.workflows.monitoring.passes import Checked
 
 ALERT_STATUS = 3  # A failure is 1, and a wrong flag 2.
 
@@ -44,10 +44,10 @@ def monitor(
     accept: str | None,
 ) -> Output:
     """Score a sample of live traffic with JUDGE. The status is 3 while an alert is open."""
-    from alignment.workflows.judging.judges import find_judge
-    from alignment.workflows.monitoring import alerts, passes, settings
-    from alignment.workflows.monitoring.outlook import outlook
-    from alignment.workflows.webhook import webhook
+    from alignment.judging.judges import find_judge
+    from alignment.monitoring import alerts, passes, settings
+    from alignment.monitoring.outlook import outlook
+    from alignment.webhook import webhook
 
     if stop or accept:
         if accept:
@@ -76,7 +76,7 @@ def monitor(
 
 def _keep_watching(store: "Store", judge: str, every: int, progress: Progress) -> "Checked":
     """Until it is interrupted, or stopped from elsewhere. A store or model that is down does not end it."""
-    from alignment.workflows.monitoring import alerts, passes
+    from alignment.monitoring import alerts, passes
 
     last, scored, tries = passes.Checked(0, 0, 0, []), 0, Counter[str]()
     with suppress(KeyboardInterrupt):

@@ -9,8 +9,8 @@ from alignment.cli.common import Output, with_store
 from alignment.progress import Progress
 
 if TYPE_CHECKING:
+    from alignment.pairs.win_rate import WinRate
     from alignment.store.connection import Store
-    from alignment.workflows.pairs.win_rate import WinRate
 
 
 def _text(found: "WinRate") -> str:
@@ -29,8 +29,8 @@ def _text(found: "WinRate") -> str:
 @with_store()
 def pairs(store: "Store", progress: Progress) -> Output:
     """List the comparisons of two replies, each with its win rate; or work on one."""
-    from alignment.workflows.pairs.comparisons import comparison_records
-    from alignment.workflows.pairs.win_rate import win_rate
+    from alignment.pairs.comparisons import comparison_records
+    from alignment.pairs.win_rate import win_rate
 
     found = [win_rate(store, name) for name in comparison_records(store)]
     text = "\n\n".join(map(_text, found)) or "No comparison yet. See `samepage pairs start --help`."
@@ -60,8 +60,8 @@ def start(
     **columns: Any,
 ) -> Output:
     """Put pairs of replies before the experts, blind, as the comparison NAME."""
-    from alignment.workflows.pairs.asking import start_pairs
-    from alignment.workflows.pairs.pair_files import PairFile
+    from alignment.pairs.asking import start_pairs
+    from alignment.pairs.pair_files import PairFile
 
     if not path and any(columns.values()):
         raise click.UsageError("Columns and --rater go with --file.")
@@ -77,7 +77,7 @@ def start(
 @with_store()
 def show(store: "Store", progress: Progress, name: str) -> Output:
     """Show the win rate of the comparison NAME, and how often each judge sided with the experts."""
-    from alignment.workflows.pairs.win_rate import win_rate
+    from alignment.pairs.win_rate import win_rate
 
     found = win_rate(store, name)
     return Output(found, _text(found))
@@ -89,8 +89,8 @@ def show(store: "Store", progress: Progress, name: str) -> Output:
 @with_store()
 def export(store: "Store", progress: Progress, name: str, path: Path) -> Output:
     """Write the pairs and votes of NAME to a .csv, .xlsx or .jsonl file, which `start --file` reads."""
+    from alignment.pairs.pair_files import export_pairs
     from alignment.stats.wording import counted
-    from alignment.workflows.pairs.pair_files import export_pairs
 
     rows = export_pairs(store, name, path)
     return Output({"path": str(path), "rows": rows}, f"Wrote {counted(rows, 'row')} to {path}.")
@@ -101,7 +101,7 @@ def export(store: "Store", progress: Progress, name: str, path: Path) -> Output:
 @with_store()
 def close(store: "Store", progress: Progress, name: str) -> Output:
     """Hand out no more pairs of the comparison NAME. Its votes stay."""
-    from alignment.workflows.pairs.asking import close_pairs
+    from alignment.pairs.asking import close_pairs
 
     close_pairs(store, name)
     return Output({"closed": name}, f"Closed '{name}'.")

@@ -47,10 +47,10 @@ def agreement(
     min_kappa: float | None,
 ) -> Output:
     """Measure JUDGE on all labelled traces that it was not taught."""
+    from alignment.review import caveats
+    from alignment.review.figures import agreement as measured
+    from alignment.review.least_kappa import check_kappa
     from alignment.stats import wording
-    from alignment.workflows.review import caveats
-    from alignment.workflows.review.figures import agreement as measured
-    from alignment.workflows.review.least_kappa import check_kappa
 
     if not 0 <= epsilon <= 1:
         raise SamepageError(f"Epsilon must be between 0 and 1, not {epsilon}.")
@@ -146,8 +146,8 @@ def report(
 @with_store()
 def noise(store: "Store", progress: Progress, judge: str, repeats: int) -> Output:
     """Ask JUDGE the same held-out traces several times. Findings then heed its noise."""
+    from alignment.judging.noise import measure_noise
     from alignment.stats.wording import noise_sentence
-    from alignment.workflows.judging.noise import measure_noise
 
     found = measure_noise(store, judge, repeats=repeats, progress=progress)
     errors = f" Left out for errors: {found.errors:,}." * bool(found.errors)
@@ -161,8 +161,8 @@ def noise(store: "Store", progress: Progress, judge: str, repeats: int) -> Outpu
 @with_store()
 def tolerate(store: "Store", progress: Progress, judge: str, rate: float) -> Output:
     """Set the share of failures that JUDGE may pass, such as 0.1."""
-    from alignment.workflows.judging.judges import find_judge
-    from alignment.workflows.review.tolerance import set_tolerable_rate
+    from alignment.judging.judges import find_judge
+    from alignment.review.tolerance import set_tolerable_rate
 
     set_tolerable_rate(store, find_judge(store, judge).name, rate)
     return Output({"tolerable": rate}, f"'{judge}' may pass up to {100 * rate:g}% of failures.")
@@ -172,7 +172,7 @@ def tolerate(store: "Store", progress: Progress, judge: str, rate: float) -> Out
 @_decision
 def adopt(store: "Store", progress: Progress, run_id: str, by: str | None, why: str) -> Output:
     """Register the candidate of alignment RUN_ID as the judge's live version."""
-    from alignment.workflows.teaching import adopting
+    from alignment.review import adopting
 
     version = adopting.adopt(store, run_id, by=by, why=why)
     return Output({"version": version}, f"Adopted as version {version}.")
@@ -185,8 +185,8 @@ def reject(
     store: "Store", progress: Progress, run_id: str, by: str | None, why: str, label_more: bool
 ) -> Output:
     """Record that the candidate of alignment RUN_ID is not adopted."""
-    from alignment.workflows.review.minutes import CAPTIONS, Act
-    from alignment.workflows.teaching.adopting import decline
+    from alignment.review.adopting import decline
+    from alignment.review.minutes import CAPTIONS, Act
 
     minute = decline(store, run_id, Act.LABEL_MORE if label_more else Act.REJECT, by=by, why=why)
     hint = f" To hand the experts the traces that tell most: samepage settle {run_id}" * label_more
@@ -197,7 +197,7 @@ def reject(
 @_decision
 def roll_back(store: "Store", progress: Progress, run_id: str, by: str | None, why: str) -> Output:
     """Undo the adoption of alignment RUN_ID, by registering the earlier judge again."""
-    from alignment.workflows.teaching import adopting
+    from alignment.review import adopting
 
     version = adopting.roll_back(store, run_id, by=by, why=why)
     return Output({"version": version}, f"The earlier judge is live again, as version {version}.")

@@ -11,8 +11,8 @@ from alignment.errors import SamepageError
 from alignment.progress import Progress
 
 if TYPE_CHECKING:
+    from alignment.browsing.rows import TraceAnswers, TraceRow
     from alignment.store.connection import Store
-    from alignment.workflows.browsing.rows import Answers, TraceRow
 
 _DAY = click.DateTime(["%Y-%m-%d"])
 _LIMIT = 1_000
@@ -54,13 +54,13 @@ def traces(
     **conditions: Any,
 ) -> Output:
     """List traces with their labels and verdicts, the newest first."""
-    from alignment.labels.session import TraceChoice
+    from alignment.browsing.acting import open_held_out
+    from alignment.browsing.finding import find_traces
+    from alignment.browsing.rows import Dispute, TraceFilter
+    from alignment.judging.judges import find_judge, judge_names
+    from alignment.labeling.session_plan import TraceChoice
+    from alignment.labeling.sessions import days_in_ms, read_tags
     from alignment.stats.wording import counted
-    from alignment.workflows.browsing.acting import open_held_out
-    from alignment.workflows.browsing.finding import find_traces
-    from alignment.workflows.browsing.rows import Dispute, TraceFilter
-    from alignment.workflows.desk.sessions import days_in_ms, read_tags
-    from alignment.workflows.judging.judges import find_judge, judge_names
 
     store = store.read_once()
     judges = [find_judge(store, judge)] if judge else []
@@ -95,7 +95,7 @@ def _fields(row: "TraceRow") -> dict[str, Any]:
     }
 
 
-def _said(answers: "Answers") -> dict[str, Any]:
+def _said(answers: "TraceAnswers") -> dict[str, Any]:
     labels = [
         {
             "rater": each.rater,

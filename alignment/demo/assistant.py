@@ -9,7 +9,7 @@ from typing import Any
 
 import mlflow
 
-from alignment.labels.facts import sentences, words_of
+from alignment.evaluation.facts import sentences, words_of
 
 
 def version_1(request: str) -> str:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from alignment.labels.label import MODEL_LABELLED, MODEL_RATER
-from alignment.labels.open_question import OPEN_QUESTION, WRONG
-from alignment.labels.records import HUMAN, Note
+from alignment.discovery.modes import group_notes
+from alignment.domain.label import MODEL_LABELLED, MODEL_RATER
+from alignment.domain.open_question import OPEN_QUESTION, WRONG
+from alignment.domain.records import HUMAN, Assessment
+from alignment.store.assessments import assessment_id_for
 from alignment.store.connection import Store
 from alignment.store.new_traces import trace_id_for
-from alignment.store.notes import note_id
-from alignment.workflows.discovery.modes import group_notes
 
 # By mode: the judge whose reasons are used, and teach-side rows. The last are left for the user to group.
 _MODES = {
@@ -20,14 +20,15 @@ _MODES = {
 }
 
 
-def open_notes(trace_id: str, row: dict[str, Any]) -> tuple[Note, ...]:
+def open_notes(trace_id: str, row: dict[str, Any]) -> tuple[Assessment, ...]:
     """Return the row's answer to the open question, if it has one."""
     name, marks = OPEN_QUESTION.judge, {MODEL_LABELLED: "true"}
     reasons = [
         row["labels"][judge]["rationale"] for judge, rows in _MODES.values() if row["id"] in rows.split()
     ]
     return tuple(
-        Note(note_id(trace_id, name), name, WRONG, HUMAN, MODEL_RATER, r, metadata=marks) for r in reasons
+        Assessment(assessment_id_for(trace_id, name), name, WRONG, HUMAN, MODEL_RATER, r, metadata=marks)
+        for r in reasons
     )
 
 

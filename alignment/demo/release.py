@@ -2,12 +2,12 @@
 
 from importlib.resources import files
 
+from alignment.evaluation.datasets import merge_records
+from alignment.evaluation.running import evaluate
+from alignment.evaluation.thresholds import save_thresholds
 from alignment.files.dataset import read_dataset
 from alignment.progress import Progress, silent
 from alignment.store.connection import Store
-from alignment.workflows.evaluation.datasets import merge_records
-from alignment.workflows.evaluation.running import evaluate
-from alignment.workflows.evaluation.thresholds import save_thresholds
 
 DATASET = "model-labelled questions"
 APPS = ("alignment.demo.assistant:version_1", "alignment.demo.assistant:version_2")

@@ -6,20 +6,20 @@ from dataclasses import replace
 from importlib.resources import files
 from typing import Any
 
+from alignment.aligning.aligning import align, job_key
+from alignment.aligning.alignments import alignment_records
 from alignment.clock import now_ms
 from alignment.demo import EXPERIMENT
 from alignment.demo.failure_modes import open_notes, seed_modes
-from alignment.labels.case import Case, Part, Passage, ToolCall
-from alignment.labels.label import MODEL_LABELLED
-from alignment.labels.records import HUMAN, Note
+from alignment.domain.case import Case, Part, Passage, ToolCall
+from alignment.domain.label import MODEL_LABELLED
+from alignment.domain.records import HUMAN, Assessment
+from alignment.jobs import start_job
+from alignment.judging.judges import create_judge, draft_judge
 from alignment.store import connection, registry, traces
+from alignment.store.assessments import assessment_id_for
 from alignment.store.connection import Store
 from alignment.store.new_traces import NewTrace, trace_id_for, write_traces
-from alignment.store.notes import note_id
-from alignment.workflows.jobs import start_job
-from alignment.workflows.judging.judges import create_judge, draft_judge
-from alignment.workflows.teaching.aligning import align, job_key
-from alignment.workflows.teaching.alignments import alignment_records
 
 RATER = "model-labelled"
 _HOURS_APART = 2
@@ -90,8 +90,8 @@ def _trace(store: Store, row: dict[str, Any], articles: dict[str, str]) -> NewTr
     tool_calls = tuple(ToolCall(**call) for call in row.get("tools", ()))
     # MLflow aligns only on HUMAN feedback, so the rater's name and a mark say where these came from.
     labels = tuple(
-        Note(
-            note_id(trace_id, name),
+        Assessment(
+            assessment_id_for(trace_id, name),
             name,
             label["value"],
             HUMAN,

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from alignment.domain.scale import Kind, Scale, Value, as_number
 from alignment.errors import SamepageError
 from alignment.files.roles import ROLE_BY_NAME, Role, name_key
 from alignment.files.table import is_blank, unpacked
-from alignment.labels.scale import Kind, Scale, Value, as_number
 
 _VALUE_KEYS = ("value", "label", "rating", "score", "verdict", "grade", "result", "choices", "taxonomy")
 _RATER_KEYS = ("userid", "user", "username", "author", "authoruserid", "email", "agent")
@@ -22,7 +22,7 @@ _SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPI
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class CellAnswer:
     """One answer in a cell. `rater` is empty where the file names none; in a list it then has a `number`."""
 
     rater: str
@@ -32,7 +32,7 @@ class Answer:
     is_submitted: bool
 
 
-def answers_in(cell: Any, raters: Any, rationales: Any) -> Iterator[Answer]:
+def answers_in(cell: Any, raters: Any, rationales: Any) -> Iterator[CellAnswer]:
     cell = _by_rater(unpacked(cell))
     if is_blank(cell):
         return
@@ -60,7 +60,7 @@ def answers_in(cell: Any, raters: Any, rationales: Any) -> Iterator[Answer]:
         if not is_blank(value):
             why = text_of(rationale).replace("\0", "")  # For PostgreSQL.
             is_submitted = name_key(text_of(fields.get("status"))) not in _NOT_SUBMITTED
-            yield Answer(" ".join(text_of(rater).split()), number, value, why, is_submitted)
+            yield CellAnswer(" ".join(text_of(rater).split()), number, value, why, is_submitted)
 
 
 def is_pass_or_fail(answer: Value) -> bool:

@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from alignment.domain.case import Passage, ToolCall
+from alignment.domain.copied_version import CopiedVersion
+from alignment.domain.question import Question
+from alignment.domain.records import Assessment
 from alignment.errors import SamepageError
-from alignment.files.table import Row
-from alignment.labels.case import Passage, ToolCall
-from alignment.labels.copied_version import CopiedVersion
-from alignment.labels.question import Question
-from alignment.labels.records import Note
+from alignment.files.table import FileRow
 
 FORMAT = 1
 _PIECE_BYTES = 3_000_000  # As base64, that is within the limit of a field.
@@ -40,7 +40,7 @@ class Line:
     tags: Mapping[str, str] = field(default_factory=dict)
     consensus: Mapping[str, Any] = field(default_factory=dict)
     weights: Mapping[str, float] = field(default_factory=dict)
-    notes: tuple[Note, ...] = ()
+    notes: tuple[Assessment, ...] = ()
     questions: tuple[Question, ...] = ()
     versions: tuple[CopiedVersion, ...] = ()
     pools: Mapping[str, list[Any]] = field(default_factory=dict)
@@ -51,7 +51,7 @@ class Line:
 _LINE = TypeAdapter(Line)
 
 
-def is_line(row: Row) -> bool:
+def is_line(row: FileRow) -> bool:
     return isinstance(row.fields.get("samepage"), int) and "trace_id" in row.fields
 
 
@@ -68,7 +68,7 @@ def dump_line(line: Line) -> bytes:
     return _LINE.dump_json(line) + b"\n"
 
 
-def load_line(row: Row) -> Line:
+def load_line(row: FileRow) -> Line:
     if not is_line(row):
         raise SamepageError(f"{row.place} is not a line of a Samepage export, as the first one is.")
     if row.fields["samepage"] > FORMAT:

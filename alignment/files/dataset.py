@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from alignment.domain.dataset import KIND_TAG, Dataset, Example, RecordKind, named_inputs, own_tags
+from alignment.domain.scale import spelling
 from alignment.errors import SamepageError
 from alignment.files.reading import read_table
-from alignment.files.table import Row
-from alignment.labels.dataset import KIND_TAG, Dataset, Example, RecordKind, named_inputs, own_tags
-from alignment.labels.scale import spelling
+from alignment.files.table import FileRow
 
 EXTENSIONS = ("jsonl", "json")
 _FIELDS = ("inputs", "expectations", "outputs", "kind", "tags")
@@ -31,7 +31,7 @@ def read_dataset(name: str, data: bytes) -> Dataset:
     return Dataset(Path(name).stem, tuple(records))
 
 
-def _record(row: Row) -> Example:
+def _record(row: FileRow) -> Example:
     fields = row.fields
     if unknown := [name for name in fields if name not in _FIELDS + _BOOKKEEPING]:
         raise SamepageError(f"{row.place} has a field '{unknown[0]}'. A record takes: {', '.join(_FIELDS)}.")
@@ -51,7 +51,7 @@ def _record(row: Row) -> Example:
     )
 
 
-def _named(row: Row, part: str) -> dict[str, Any]:
+def _named(row: FileRow, part: str) -> dict[str, Any]:
     values = row.fields.get(part) or {}
     if not isinstance(values, dict):
         raise SamepageError(

@@ -8,13 +8,13 @@ from typing import Any
 from alignment.errors import SamepageError
 from alignment.files.limits import check_value, too_deep
 from alignment.files.roles import ROLE_BY_NAME, Role, name_key
-from alignment.files.table import ENVELOPES, JSON, Row
+from alignment.files.table import ENVELOPES, JSON, FileRow
 
 _NEXT_VALUE = re.compile(r"\S")
 _LIST_NAMES = ("data", "rows", "records", "items", "examples", "results", "traces", "runs")
 
 
-def read_json(text: str) -> list[Row]:
+def read_json(text: str) -> list[FileRow]:
     values = list(_values(text))
     if len(values) == 1 and (records := _records_in(values[0][1])) is not None:
         values = [(f"Record {number}", record) for number, record in enumerate(records, 1)]
@@ -88,15 +88,15 @@ def _table_in(document: dict[str, Any]) -> list[Any] | None:
     return None
 
 
-def _row(place: str, value: Any) -> Row:
+def _row(place: str, value: Any) -> FileRow:
     check_value(value, place)
     if is_messages(value):
-        return Row(place, {"messages": value})
+        return FileRow(place, {"messages": value})
     if not isinstance(value, dict):
         raise SamepageError(
             f'{place} is not a record with named fields, such as {{"input": …, "output": …}}.'
         )
-    return Row(place, value)
+    return FileRow(place, value)
 
 
 def is_messages(value: Any) -> bool:

@@ -7,17 +7,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from alignment.domain.case import Case, Passage, passage_of
+from alignment.domain.digest import digest
+from alignment.domain.label import ADJUDICATION, rater_key
+from alignment.domain.provenance import ORIGIN, PICKED_ORIGINS
+from alignment.domain.records import GROUP_TAG, HUMAN, LLM_JUDGE, RECORD_TAG, Assessment
+from alignment.domain.verdict import TAUGHT
 from alignment.errors import SamepageError
 from alignment.files.answers import answers_in, text_of
 from alignment.files.documents import is_messages, split_chat
 from alignment.files.roles import ANSWER_ROLES, Role, Use, name_key, tidy_name
-from alignment.files.table import JSON, PICKED_ENDING, TAUGHT_ENDING, Row, Table, is_blank, leaf, unpacked
-from alignment.labels.case import Case, Passage, passage_of
-from alignment.labels.digest import digest
-from alignment.labels.label import ADJUDICATION, rater_key
-from alignment.labels.provenance import ORIGIN, PICKED_ORIGINS
-from alignment.labels.records import GROUP_TAG, HUMAN, LLM_JUDGE, RECORD_TAG, Note
-from alignment.labels.verdict import TAUGHT
+from alignment.files.table import JSON, PICKED_ENDING, TAUGHT_ENDING, FileRow, Table, is_blank, leaf, unpacked
 
 UNNAMED = "samepage.unnamed"  # A key of a note's metadata: its rater is only the name of its column.
 
@@ -29,7 +29,7 @@ _TOTAL = re.compile(r"(grand )?totals?:?|sum|average|mean", re.IGNORECASE)
 
 
 @dataclass(slots=True)
-class Entry:
+class FileEntry:
     """One trace of a file. `case.trace_id` is the id that the file gives it, if any.
 
     `key` tells it from every other trace, whichever file brings it. `answers` come from cells, as they are
@@ -41,8 +41,8 @@ class Entry:
     key: str = ""
     tags: dict[str, str] = field(default_factory=dict)
     conversation: str | None = None
-    answers: list[tuple[str, Note]] = field(default_factory=list)
-    notes: Sequence[Note] = ()
+    answers: list[tuple[str, Assessment]] = field(default_factory=list)
+    notes: Sequence[Assessment] = ()
     time_ms: int | None = None
     spans: Sequence[Mapping[str, Any]] = ()
     attachments: Mapping[str, bytes] = field(default_factory=dict)
@@ -53,14 +53,14 @@ class Entry:
         return not (is_blank(self.case.inputs) and is_blank(self.case.outputs))
 
 
-def read_entries(table: Table, uses: Sequence[Use], rater: str | None) -> tuple[list[Entry], int]:
+def read_entries(table: Table, uses: Sequence[Use], rater: str | None) -> tuple[list[FileEntry], int]:
     """The traces, and how many rows hold none.
 
     Rows with the same content are separate traces, unless they are different raters' rows about one.
     """
     reader = _RowReader(table, uses, rater)
     entries, empty = [], 0
-    alike: defaultdict[str, list[Entry]] = defaultdict(list)
+    alike: defaultdict[str, list[FileEntry]] = defaultdict(list)
     times_rated: Counter[tuple[str, str]] = Counter()
     for row in table.rows:
         entry = reader.entry(row)
@@ -102,13 +102,13 @@ def content_key(value: Any) -> Any:
     return text.lower() if text.lower() in ("true", "false") else text
 
 
-def speaker_of(note: Note) -> tuple[str, str, str, bool, bool]:
+def speaker_of(note: Assessment) -> tuple[str, str, str, bool, bool]:
     """Notes that are alike in this take each other's place."""
     is_final = ADJUDICATION in note.metadata
     return note.name, note.source_type, rater_key(note.source_id), is_final, note.is_expectation
 
 
-def _identity(entry: Entry) -> str:
+def _identity(entry: FileEntry) -> str:
     """Stored traces are found again by this, so the recipe must never change."""
     case = entry.case
     passages = [passage.text for passage in case.passages or ()]
@@ -116,12 +116,12 @@ def _identity(entry: Entry) -> str:
     return digest(*map(content_key, parts))
 
 
-def _is_total(row: Row, entry: Entry) -> bool:
+def _is_total(row: FileRow, entry: FileEntry) -> bool:
     first = next((text_of(value) for value in row.fields.values() if not is_blank(value)), "")
     return bool(_TOTAL.fullmatch(first)) and is_blank(entry.case.outputs)
 
 
-def _merge(first: Entry, later: Entry) -> None:
+def _merge(first: FileEntry, later: FileEntry) -> None:
     parts = (first.case.inputs, first.case.outputs), (later.case.inputs, later.case.outputs)
     if first.case.trace_id and later.has_content and content_key([*parts[0]]) != content_key([*parts[1]]):
         raise SamepageError(f"{later.place} has the trace id of {first.place.lower()}, but other text.")
@@ -130,9 +130,9 @@ def _merge(first: Entry, later: Entry) -> None:
     first.tags = later.tags | first.tags
 
 
-def _drop_repeats(entry: Entry) -> None:
+def _drop_repeats(entry: FileEntry) -> None:
     """Each rater's row may repeat a verdict, expectation or final label, but not contradict it."""
-    kept: dict[object, tuple[str, Note]] = {}
+    kept: dict[object, tuple[str, Assessment]] = {}
     for place, note in entry.answers:
         first_place, first = kept.setdefault(speaker_of(note), (place, note))
         if (
@@ -161,7 +161,7 @@ class _RowReader:
         self.names = {c: name if short[name] < 2 else c for c, name in names.items()}
         self.names |= {column: signature.name for column, signature in table.signatures.items()}
 
-    def entry(self, row: Row) -> Entry:
+    def entry(self, row: FileRow) -> FileEntry:
         inputs, outputs = self._exchange(row)
         case = Case(self._text(row, Role.TRACE_ID), inputs, outputs, self._passages(row))
         given = [note for use in self.answers for note in self._notes(row, use)]
@@ -173,21 +173,21 @@ class _RowReader:
                     f"{row.place} has a name or id of more than {MAX_NAME_CHARS} characters: {name[:60]!r}…"
                 )
         answers, drafts = [(row.place, note) for note in notes], sum(not note.valid for note in given)
-        return Entry(row.place, case, "", tags, conversation or None, answers, drafts=drafts)
+        return FileEntry(row.place, case, "", tags, conversation or None, answers, drafts=drafts)
 
-    def rater_of(self, row: Row) -> str:
+    def rater_of(self, row: FileRow) -> str:
         """Empty unless the row is one rater's."""
         named = self._cell(row, Role.RATER)
         return "" if isinstance(unpacked(named), list) else rater_key(text_of(named))
 
-    def _cell(self, row: Row, role: Role) -> Any:
+    def _cell(self, row: FileRow, role: Role) -> Any:
         return row.get(self.columns[role][0]) if self.columns[role] else None
 
-    def _text(self, row: Row, role: Role) -> str:
+    def _text(self, row: FileRow, role: Role) -> str:
         text = text_of(self._cell(row, role))
         return text.removesuffix(".0") if re.fullmatch(r"\d+\.0", text) else text  # As pandas writes ids.
 
-    def _exchange(self, row: Row) -> tuple[Any, Any]:
+    def _exchange(self, row: FileRow) -> tuple[Any, Any]:
         inputs: dict[str, Any] = {}
         outputs = self._cell(row, Role.OUTPUT)
         for column in self.columns[Role.INPUT]:
@@ -208,7 +208,7 @@ class _RowReader:
         is_record = isinstance(inner, dict) and (inner is value or name_key(column) == "inputs")
         return is_record and len(self.columns[Role.INPUT]) == 1
 
-    def _passages(self, row: Row) -> tuple[Passage, ...] | None:
+    def _passages(self, row: FileRow) -> tuple[Passage, ...] | None:
         cells = [cell for column in self.columns[Role.CONTEXT] if (cell := row.get(column)) is not None]
         found: list[Any] = []
         for cell in cells:
@@ -217,7 +217,7 @@ class _RowReader:
             found += inner if is_list else [cell]
         return tuple(passage_of(item) for item in found if not is_blank(item)) if cells else None
 
-    def _expectations(self, row: Row) -> Iterator[Note]:
+    def _expectations(self, row: FileRow) -> Iterator[Assessment]:
         for column in self.columns[Role.EXPECTATION]:
             value, key = row.get(column), name_key(leaf(column))
             inner = unpacked(value)
@@ -229,9 +229,9 @@ class _RowReader:
                 found = {self.names[column]: inner if key.endswith("s") else value}
             for name, item in found.items():
                 if not is_blank(item):
-                    yield Note("", name, item, HUMAN, "import", is_expectation=True)
+                    yield Assessment("", name, item, HUMAN, "import", is_expectation=True)
 
-    def _notes(self, row: Row, use: Use) -> Iterator[Note]:
+    def _notes(self, row: FileRow, use: Use) -> Iterator[Assessment]:
         """An answer that its rater did not submit is not `valid`."""
         signature = self.signatures.get(use.column)
         is_alone = use.role is Role.LABEL and self.label_columns[use.of] == 1
@@ -259,11 +259,11 @@ class _RowReader:
             by = each.rater or (f"{unnamed}_{each.number}" if each.number else unnamed)
             is_unnamed = is_alone and not (each.rater or self.rater or signature)
             marks = {**metadata, UNNAMED: "true"} if is_unnamed else metadata
-            yield Note(
+            yield Assessment(
                 "", use.of, each.value, source, by, each.rationale, metadata=marks, valid=each.is_submitted
             )
 
-    def _tags(self, row: Row) -> dict[str, str]:
+    def _tags(self, row: FileRow) -> dict[str, str]:
         tags: dict[str, str] = {}
         for column in self.columns[Role.TAG]:
             value = unpacked(row.get(column))

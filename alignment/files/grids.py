@@ -17,7 +17,7 @@ from typing import Any
 from alignment.errors import SamepageError
 from alignment.files.limits import MAX_FIELD_CHARS, check_size, check_value, check_width, too_long
 from alignment.files.roles import ROLE_BY_NAME, name_key
-from alignment.files.table import Row, Table, listed
+from alignment.files.table import FileRow, Table, listed
 
 Cells = list[str]
 
@@ -193,7 +193,7 @@ def _header_place(head: Sequence[Cells], expected: Collection[str]) -> int:
     return next(wide, 0)
 
 
-def _rows(grid: Iterable[Cells], expected: Collection[str], *, is_text: bool) -> list[Row]:
+def _rows(grid: Iterable[Cells], expected: Collection[str], *, is_text: bool) -> list[FileRow]:
     numbered = ((number, cells) for number, cells in enumerate(grid, 1) if not _is_layout(cells))
     head = list(islice(numbered, _ROWS_SEARCHED))
     if not head:
@@ -217,7 +217,7 @@ def _rows(grid: Iterable[Cells], expected: Collection[str], *, is_text: bool) ->
                 for place, cell in enumerate(chain(cells, [""] * (width - len(cells))))
                 if place in names or cell.strip()
             }
-            rows.append(Row(f"Row {number}", fields))
+            rows.append(FileRow(f"Row {number}", fields))
     return rows
 
 

@@ -8,18 +8,18 @@ from typing import Any
 
 from alignment.errors import SamepageError
 from alignment.files.limits import check_size, check_value, check_width
-from alignment.files.table import Row
+from alignment.files.table import FileRow
 
 _BATCH = 64
 _UNPACKED = "Unpacked, the Parquet file"
 _BYTES_A_CELL = 8  # Even an empty cell takes this much memory.
 
 
-def read_parquet(data: bytes) -> list[Row]:
+def read_parquet(data: bytes) -> list[FileRow]:
     import pyarrow  # type: ignore[import-untyped]
     import pyarrow.parquet  # type: ignore[import-untyped]
 
-    rows: list[Row] = []
+    rows: list[FileRow] = []
     try:
         file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data))
         about = file.metadata
@@ -31,7 +31,7 @@ def read_parquet(data: bytes) -> list[Row]:
             check_size(size := size + batch.nbytes, _UNPACKED)  # A text that repeats is stored only once.
             for record in batch.to_pylist(maps_as_pydicts="lossy"):
                 record.pop("__index_level_0__", None)  # pandas' row numbers.
-                rows.append(row := Row(f"Row {len(rows) + 1}", _plain(record)))
+                rows.append(row := FileRow(f"Row {len(rows) + 1}", _plain(record)))
                 check_value(row.fields, row.place)
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         raise SamepageError(f"The file cannot be opened as Parquet: {error}") from error

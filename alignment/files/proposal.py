@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
 
+from alignment.domain.scale import MAX_INFERRED_GRADES, Value, as_number, spelling
 from alignment.files.answers import is_pass_or_fail
 from alignment.files.mapping import complete, has_word, unused
 from alignment.files.roles import (
@@ -20,7 +21,6 @@ from alignment.files.roles import (
     words_of,
 )
 from alignment.files.table import ENVELOPES, Table, is_blank, leaf, unpacked
-from alignment.labels.scale import MAX_INFERRED_GRADES, Value, as_number, spelling
 
 _EXAMPLES = 200
 _ANSWER_CHARS = 60

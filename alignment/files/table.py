@@ -25,7 +25,7 @@ _MAX_FIELDS_LISTED = 100  # A record with more fields than this is one column; a
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class FileRow:
     """`place` is where people find it in their file: "Row 5", "Line 5" or "Record 5"."""
 
     place: str
@@ -51,7 +51,7 @@ class Table:
     """
 
     name: str
-    rows: Sequence[Row]
+    rows: Sequence[FileRow]
     sheet: str | None = None
     sheets: tuple[str, ...] = ()
     declared: tuple[Use, ...] = ()

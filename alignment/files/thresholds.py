@@ -20,7 +20,7 @@ class _Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
 
-class Candidate(_Table):
+class DeclaredResources(_Table):
     """What a run's traces cannot show. Parameters are in billions, and `cost` is for one record."""
 
     total_parameters: _Size | None = None
@@ -41,7 +41,7 @@ class Thresholds(_Table):
     max_regressed: Annotated[int, Field(ge=0)] | None = None
     max_errors: Annotated[float, Field(ge=0, le=1)] = 0.05
     objective: str | None = None
-    candidates: dict[str, Candidate] = {}
+    candidates: dict[str, DeclaredResources] = {}
 
 
 def read_thresholds(data: bytes) -> Thresholds:
@@ -51,7 +51,7 @@ def read_thresholds(data: bytes) -> Thresholds:
         found = Thresholds.model_validate(tomllib.loads(data.decode("utf-8-sig")))
     except ValidationError as error:
         first = error.errors()[0]
-        table = Candidate if len(first["loc"]) > 1 else Thresholds
+        table = DeclaredResources if len(first["loc"]) > 1 else Thresholds
         unknown = f"This is not one of {', '.join(table.model_fields)}"
         unknown += ". A scorer's name goes under [at_least] or [at_most]" * (table is Thresholds)
         problem = unknown if first["type"] == "extra_forbidden" else first["msg"]

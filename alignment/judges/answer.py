@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from alignment.labels.case import Case
+from alignment.domain.case import Case
 
 if TYPE_CHECKING:
     from mlflow.entities import Trace
 
 
 @dataclass(frozen=True)
-class Reading:
+class JudgeInput:
     """One trace, ready for a judge. `trace` and `session` are copies that carry no feedback.
 
     For a judge of conversations, `session` and `turns` hold every turn, the first one first.

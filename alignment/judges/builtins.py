@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from alignment.labels.case import Part
-from alignment.labels.scale import Kind, Scale
+from alignment.domain.case import Part
+from alignment.domain.scale import Kind, Scale
 
 _EXCHANGE = frozenset({Part.REQUEST, Part.REPLY})
 _REFERENCE = frozenset({Part.EXPECTATIONS, Part.REFERENCE})

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
+from alignment.domain.case import Case, Part, Passage
 from alignment.errors import SamepageError
-from alignment.judges.answer import Answer, Reading
+from alignment.judges.answer import Answer, JudgeInput
 from alignment.judges.convert import to_judge
 from alignment.judges.definition import (
     EACH_PASSAGE_LINE,
@@ -17,7 +18,6 @@ from alignment.judges.definition import (
 )
 from alignment.judges.images import attached
 from alignment.judges.models import require_model
-from alignment.labels.case import Case, Part, Passage
 
 if TYPE_CHECKING:
     from mlflow.entities import Feedback
@@ -31,7 +31,7 @@ _IN_REQUEST = {
 }
 
 
-def prepare_call(definition: Definition) -> Callable[[Reading], Answer]:
+def prepare_call(definition: Definition) -> Callable[[JudgeInput], Answer]:
     """The answer's value is as the model gave it, not yet checked. Call it inside `mlflow_adapter.routed`."""
     from alignment.judges.rendering import render
 
@@ -46,7 +46,7 @@ def prepare_call(definition: Definition) -> Callable[[Reading], Answer]:
         _load_memory(judge)
     arguments = _for_builtin if definition.builtin else _for_template
 
-    def call(reading: Reading) -> Answer:
+    def call(reading: JudgeInput) -> Answer:
         rendered, images = render(reading, definition.reads)
         with attached(definition, images):
             said = judge.run(**arguments(definition, rendered))
@@ -68,7 +68,7 @@ def _load_memory(judge: Any) -> None:
         ) from error
 
 
-def _for_template(definition: Definition, reading: Reading) -> dict[str, Any]:
+def _for_template(definition: Definition, reading: JudgeInput) -> dict[str, Any]:
     reads, case = definition.reads, reading.case
     expectations = dict(case.expectations)
     if Part.CONVERSATION in reads:
@@ -108,7 +108,7 @@ def _tool_calls(case: Case) -> list[dict[str, Any]]:
     return [{key: v for key, v in asdict(call).items() if v is not None} for call in case.tool_calls]
 
 
-def _for_builtin(definition: Definition, reading: Reading) -> dict[str, Any]:
+def _for_builtin(definition: Definition, reading: JudgeInput) -> dict[str, Any]:
     reads, case = definition.reads, reading.case
     if Part.CONVERSATION in reads:
         return {"session": list(reading.session)}

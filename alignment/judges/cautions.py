@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from alignment.labels.case import Case
+from alignment.domain.case import Case
 
 MLFLOW_DEFAULT_MODEL = "openai:/gpt-4.1-mini"
 

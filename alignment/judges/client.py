@@ -15,12 +15,12 @@ from alignment.errors import SamepageError
 from alignment.judges.addresses import key_problem
 from alignment.judges.definition import Definition
 from alignment.judges.models import OWN_ADDRESS, address_of, describe_model, provider_of
-from alignment.judges.refusals import TOO_LONG, Cause, Refusal, without_secrets
+from alignment.judges.refusals import TOO_LONG, Refusal, RefusalCause, without_secrets
 from alignment.judges.replies import Reply, read_reply
 from alignment.judges.throttle import Throttle
 from alignment.judges.transport import Dropped, HttpTransport, Response, TimedOut, Unreachable, transport_for
 from alignment.judges.truncation import text_length, was_cut
-from alignment.judges.usage import CHARS_A_TOKEN, Tally
+from alignment.judges.usage import CHARS_A_TOKEN, CallTally
 from alignment.mlflow_internals.judges import is_response_format_error
 
 ATTEMPTS = 4  # For a fault that may pass: a 5xx, a dropped connection, a timeout.
@@ -32,10 +32,10 @@ _NO_PARAMETER = re.compile(
     r"support|unrecognized|unknown|invalid|not (permitted|allowed)|deprecated|must be|too large|>", re.I
 )
 _LASTING = {
-    Cause.CREDIT: "has no credit left, or has reached a spending limit",
-    Cause.ACCESS: "refused access",
-    Cause.NO_MODEL: "was not found",
-    Cause.OTHER: "refused the call",
+    RefusalCause.CREDIT: "has no credit left, or has reached a spending limit",
+    RefusalCause.ACCESS: "refused access",
+    RefusalCause.NO_MODEL: "was not found",
+    RefusalCause.OTHER: "refused the call",
 }
 
 
@@ -62,7 +62,7 @@ class _Answered:
 
 
 class ModelClient:
-    """One job's calls to one model, shared by its threads. Each call is added to the given `Tally`.
+    """One job's calls to one model, shared by its threads. Each call is added to the given `CallTally`.
 
     A call raises `SamepageError` where it has no answer. Once `fatal` is set, no further call is made.
     """
@@ -83,7 +83,7 @@ class ModelClient:
         except Exception as error:  # Each cloud's SDK has errors of its own for missing credentials.
             raise self._cannot_call(error) from error
 
-    def chat(self, request: Mapping[str, Any], tally: Tally) -> Reply:
+    def chat(self, request: Mapping[str, Any], tally: CallTally) -> Reply:
         """Send a request in OpenAI's form, without the model. The temperature is 0 unless it is set."""
         if (
             _has_images(request)
@@ -102,7 +102,7 @@ class ModelClient:
             raise SamepageError(answered.reply.problem)
         return answered.reply
 
-    def embed(self, texts: Sequence[str], tally: Tally) -> list[list[float]]:
+    def embed(self, texts: Sequence[str], tally: CallTally) -> list[list[float]]:
         """A vector for each text."""
         rows = self._send({"input": list(texts)}, tally).body.get("data") or []
         if len(rows) != len(texts):
@@ -114,7 +114,7 @@ class ModelClient:
         self._throttle.stop()
         self._transport.close()
 
-    def _send(self, request: Mapping[str, Any], tally: Tally) -> _Answered:
+    def _send(self, request: Mapping[str, Any], tally: CallTally) -> _Answered:
         faults = 0
         while True:
             try:
@@ -131,7 +131,7 @@ class ModelClient:
                     raise SamepageError(f"{self._model} {fault}") from fault
                 self._throttle.stopped.wait(0.25 * 2**faults * random.uniform(0.5, 1))
 
-    def _try_once(self, request: Mapping[str, Any], tally: Tally) -> _Answered | None:
+    def _try_once(self, request: Mapping[str, Any], tally: CallTally) -> _Answered | None:
         """The reply, or None where the request should simply be sent again."""
         with self._throttle.turn() as sent_at:
             sent = {key: value for key, value in request.items() if key not in self._refused}
@@ -183,24 +183,24 @@ class ModelClient:
         cause = refusal.cause(has_images=_has_images(sent))
         said = without_secrets(refusal.message, self._transport.secrets.items())
         where = f"(HTTP {response.status} from {self._transport.address}): {said}"
-        if cause is Cause.RATE_LIMIT:
+        if cause is RefusalCause.RATE_LIMIT:
             self._wait_out(refusal, response, sent_at, said)
-        elif cause is Cause.FAULT:
+        elif cause is RefusalCause.FAULT:
             self._throttle.slow_down(sent_at, min(_retry_after(response) or 0, LONGEST_RATE_LIMIT_SECONDS))
             raise _PassingFault(f"failed with HTTP {refusal.status}: {said}")
-        elif cause is Cause.TOO_LONG:
+        elif cause is RefusalCause.TOO_LONG:
             raise Refused(f"{TOO_LONG} {self._model} said: {said}", refusal)
-        elif cause is Cause.FLAGGED:
+        elif cause is RefusalCause.FLAGGED:
             raise Refused(f"The content filter of {self._model} refused this trace: {said}", refusal)
-        elif cause is Cause.IMAGE:
+        elif cause is RefusalCause.IMAGE:
             raise Refused(f"The trace has an image, which {self._model} cannot see: {said}", refusal)
-        elif cause is Cause.BAD_REQUEST:
+        elif cause is RefusalCause.BAD_REQUEST:
             self._leave_out_or_raise(refusal, sent, where)
-        elif cause is Cause.ACCESS and refusal.body.lstrip().startswith("<") and self._has_replied:
+        elif cause is RefusalCause.ACCESS and refusal.body.lstrip().startswith("<") and self._has_replied:
             raise _PassingFault(f"refused access {where}")  # A firewall that dislikes one trace's text.
-        elif cause in (Cause.KEY, Cause.ACCESS):
+        elif cause in (RefusalCause.KEY, RefusalCause.ACCESS):
             problem, advice = key_problem(self.definition)
-            problem = problem or ("refused the key" if cause is Cause.KEY else _LASTING[cause])
+            problem = problem or ("refused the key" if cause is RefusalCause.KEY else _LASTING[cause])
             raise self._give_up(f"{problem} {where.rstrip('.')}. {advice}".strip())
         else:
             raise self._give_up(f"{_LASTING[cause]} {where}")
@@ -227,7 +227,9 @@ class ModelClient:
             raise self._give_up(f"is rate limited for more than {LONGEST_RATE_LIMIT_SECONDS} s: {said}")
         self._throttle.slow_down(sent_at, pause)
 
-    def _require_whole_prompt(self, request: Mapping[str, Any], answered: _Answered, tally: Tally) -> None:
+    def _require_whole_prompt(
+        self, request: Mapping[str, Any], answered: _Answered, tally: CallTally
+    ) -> None:
         provider, tokens = provider_of(self.definition.model), answered.reply.input_tokens
         is_ollama = provider.startswith("ollama") or answered.body.get("system_fingerprint") == "fp_ollama"
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, cast, get_args, get_o
 
 from pydantic import PlainSerializer, PlainValidator
 
+from alignment.domain.scale import Kind, Scale
 from alignment.judges.builtins import BUILTINS
 from alignment.judges.definition import Definition
 from alignment.judges.models import OWN_ADDRESS, address_of
 from alignment.judges.stored import load_judge
-from alignment.labels.scale import Kind, Scale
 
 if TYPE_CHECKING:
     from mlflow.genai.judges import Judge

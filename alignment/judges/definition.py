@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, get_args
 
+from alignment.domain.case import Part, step_part
+from alignment.domain.digest import digest
 from alignment.judges.builtins import builtin_of
-from alignment.labels.case import Part, step_part
-from alignment.labels.digest import digest
 
 EMBEDDED_MODEL = "local:/google/flan-t5-base"
 

@@ -7,6 +7,9 @@ from typing import Any, Literal, get_args, get_origin
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from alignment.domain.question import Question
+from alignment.domain.scale import Scale, Value
+from alignment.domain.taught import Taught
 from alignment.errors import SamepageError
 from alignment.judges.builtins import BUILTINS
 from alignment.judges.convert import arguments_of, builtin_definition, definition_of, own_aggregations
@@ -21,9 +24,6 @@ from alignment.judges.models import (
 )
 from alignment.judges.parameters import SAMPLING, check_parameters, sampling_of
 from alignment.judges.snippet import type_name
-from alignment.labels.question import Question
-from alignment.labels.scale import Scale, Value
-from alignment.labels.taught import Taught
 
 FORMAT = 1
 MAX_BYTES = 10_000_000

@@ -16,17 +16,17 @@ from alignment.judges.client import ModelClient, Refused
 from alignment.judges.images import with_images
 from alignment.judges.refusals import is_too_long
 from alignment.judges.replies import is_misread_by_mlflow, json_in
-from alignment.judges.usage import Tally
+from alignment.judges.usage import CallTally
 from alignment.mlflow_internals.constants import MLFLOW_JUDGE_MAX_ITERATIONS
 from alignment.mlflow_internals.judges import JudgeCall, intercepted, refusal, without_oldest_tool_call
 
 
-def routed(client: ModelClient, tally: Tally) -> AbstractContextManager[None]:
+def routed(client: ModelClient, tally: CallTally) -> AbstractContextManager[None]:
     """Send the chat requests that MLflow's judges make in this thread to the client's model, and no other."""
     return intercepted(partial(_answer, client, tally))
 
 
-def _answer(client: ModelClient, tally: Tally, call: JudgeCall) -> tuple[str, int, int]:
+def _answer(client: ModelClient, tally: CallTally, call: JudgeCall) -> tuple[str, int, int]:
     if call.base_url and call.base_url != client.definition.options.get("base_url"):
         raise SamepageError("This judge holds an address that Samepage cannot check, so it is not called.")
     schema, messages = call.response_format, _with_images(call.messages)

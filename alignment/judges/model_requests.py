@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from alignment.domain.digest import digest
 from alignment.judges.definition import Definition
 from alignment.judges.models import OWN_ADDRESS, is_chat_model, provider_of
 from alignment.judges.replies import after_thinking
-from alignment.judges.usage import Tally
-from alignment.labels.digest import digest
+from alignment.judges.usage import CallTally
 
 if TYPE_CHECKING:
     from alignment.judges.client import ModelClient
@@ -30,7 +30,7 @@ class ChatRequest:
     response_format: Mapping[str, Any] | None = None
     scope: str = "chat"
 
-    def send(self, client: "ModelClient", tally: Tally) -> str:
+    def send(self, client: "ModelClient", tally: CallTally) -> str:
         return after_thinking(client.chat({**_parameters(client.definition), **self._body}, tally).text)
 
     def key(self, model: Definition) -> str:
@@ -52,7 +52,7 @@ class EmbeddingRequest:
 
     texts: Sequence[str]
 
-    def send(self, client: "ModelClient", tally: Tally) -> list[list[float]]:
+    def send(self, client: "ModelClient", tally: CallTally) -> list[list[float]]:
         return [[round(number, 4) for number in vector] for vector in client.embed(self.texts, tally)]
 
     def key(self, model: Definition) -> str:

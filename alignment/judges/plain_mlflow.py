@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
+from alignment.domain.case import Part
+from alignment.domain.records import Content, TraceInfo
+from alignment.domain.verdict import MISREAD, verdict_assessments
 from alignment.judges.definition import Definition
-from alignment.labels.case import Part
-from alignment.labels.records import Content, Listing
-from alignment.labels.verdict import MISREAD, verdict_notes
 
 _REASONS = {
     Part.EACH_TOOL: "Plain MLflow would ask once about the whole trace. Use `alignment.scorer`.",
@@ -22,7 +22,7 @@ _OF_TRACES = (
 
 
 def why_only_samepage(
-    definition: Definition, contents: Iterable[Content] = (), scored: Iterable[Listing] = ()
+    definition: Definition, contents: Iterable[Content] = (), scored: Iterable[TraceInfo] = ()
 ) -> str | None:
     """Why the judge's figures hold only where Samepage runs it, or None if plain MLflow runs it alike.
 
@@ -32,7 +32,7 @@ def why_only_samepage(
     reads = definition.reads
     if reason := next((reason for part, reason in _REASONS.items() if part in reads), None):
         return reason
-    verdicts = (note for trace in scored for note in verdict_notes(trace, definition.name))
+    verdicts = (note for trace in scored for note in verdict_assessments(trace, definition.name))
     if any(MISREAD in note.metadata and note.source_id == definition.model for note in verdicts):
         return _OF_REPLIES
     return _OF_TRACES if any(content.rendered & reads for content in contents) else None

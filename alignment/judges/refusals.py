@@ -14,7 +14,7 @@ from typing import Any
 TOO_LONG = "The trace is too long for the model."
 
 
-class Cause(Enum):
+class RefusalCause(Enum):
     TOO_LONG = auto()
     FLAGGED = auto()
     IMAGE = auto()
@@ -89,28 +89,28 @@ class Refusal:
         code = " ".join(str(details[name]) for name in ("code", "type", "error_code") if details.get(name))
         return cls(status, str(details.get("message") or text)[:2000], code, text)
 
-    def cause(self, *, has_images: bool = False) -> Cause:
+    def cause(self, *, has_images: bool = False) -> RefusalCause:
         status, said = self.status, f"{self.code} {self._own_words}"
         if status == 402 or _CREDIT.search(said):
-            return Cause.CREDIT
+            return RefusalCause.CREDIT
         if status == 429:
             is_too_large = "request too large" in said.lower()  # Larger than a whole minute's allowance.
-            return Cause.TOO_LONG if is_too_large else Cause.RATE_LIMIT
+            return RefusalCause.TOO_LONG if is_too_large else RefusalCause.RATE_LIMIT
         if status == 401 or _KEY.search(said):
-            return Cause.KEY
+            return RefusalCause.KEY
         if status == 413 or (_TOO_LONG.search(said) and (status < 500 or "exceed" in said)):
-            return Cause.TOO_LONG
+            return RefusalCause.TOO_LONG
         if status < 500 and _FLAGGED.search(said):
-            return Cause.FLAGGED
+            return RefusalCause.FLAGGED
         if has_images and status != 403 and _IMAGE.search(said):
-            return Cause.IMAGE
+            return RefusalCause.IMAGE
         if status >= 500 or status in (408, 409, 424, 498) or "overloaded" in said.lower():
-            return Cause.FAULT
+            return RefusalCause.FAULT
         if status == 403 or _ACCESS.search(said):
-            return Cause.ACCESS
+            return RefusalCause.ACCESS
         if status == 404 or _NO_MODEL.search(said):
-            return Cause.NO_MODEL
-        return Cause.BAD_REQUEST if status in (200, 400, 415, 422) else Cause.OTHER
+            return RefusalCause.NO_MODEL
+        return RefusalCause.BAD_REQUEST if status in (200, 400, 415, 422) else RefusalCause.OTHER
 
     def names(self, parameter: str) -> bool:
         """Whether it is about this parameter of the request."""

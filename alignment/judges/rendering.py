@@ -11,10 +11,8 @@ from typing import Any
 
 from mlflow.entities import Span, SpanType, Trace, TraceData
 
-from alignment.errors import SamepageError
-from alignment.judges.answer import Reading
-from alignment.labels.case import Case, Part, Passage
-from alignment.labels.reader import (
+from alignment.domain.case import Case, Part, Passage
+from alignment.domain.reader import (
     IMAGE_TYPES,
     Attachment,
     Field,
@@ -27,6 +25,8 @@ from alignment.labels.reader import (
     searches_in,
     unrepeated,
 )
+from alignment.errors import SamepageError
+from alignment.judges.answer import JudgeInput
 from alignment.mlflow_internals.constants import SpanAttributeKey
 
 
@@ -62,7 +62,7 @@ class _Marks:
         return self._marks[attachment.source]
 
 
-def render(reading: Reading, reads: Collection[Part]) -> tuple[Reading, list[tuple[str, str]]]:
+def render(reading: JudgeInput, reads: Collection[Part]) -> tuple[JudgeInput, list[tuple[str, str]]]:
     """The reading with marks in the place of files, and its images, each as a caption and a data URL."""
     marks = _Marks()
     case = _marked_case(reading.case, reads, marks)
@@ -115,7 +115,7 @@ def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _session(reading: Reading, marks: _Marks) -> Iterator[Trace]:
+def _session(reading: JudgeInput, marks: _Marks) -> Iterator[Trace]:
     """Each turn with only what is new in it, as text. MLflow would send every turn's whole history."""
 
     def text(items: Sequence[Turn | Field], case: Case) -> str:

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from alignment.domain.case import Part
+from alignment.domain.scale import Kind
 from alignment.judges.builtins import builtin_of
 from alignment.judges.definition import TURN_TOOLS_LINE, Definition, as_plain_text, instructions_for
-from alignment.labels.case import Part
-from alignment.labels.scale import Kind
 
 _SETTINGS = {
     "should_exact_match": "They must match the expected calls exactly.",

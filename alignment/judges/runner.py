@@ -13,16 +13,16 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
 from alignment.judges import embedded
 from alignment.judges.addresses import require_allowed_address
-from alignment.judges.answer import Answer, Reading
+from alignment.judges.answer import Answer, JudgeInput
 from alignment.judges.calls import prepare_call
 from alignment.judges.definition import Definition
 from alignment.judges.model_requests import ModelRequest, takes_requests
 from alignment.judges.models import describe_model, is_chat_model, require_key
-from alignment.judges.usage import Tally, Usage, current_meter
-from alignment.labels.scale import Scale
+from alignment.judges.usage import CallTally, Usage, current_meter
 from alignment.progress import Progress
 
 CONCURRENCY = 32
@@ -40,7 +40,7 @@ Keep = Callable[[int, Answer], None]
 def run_judge(
     definition: Definition,
     scale: Scale | None,
-    readings: Iterable[Reading] | Iterable[ModelRequest],
+    judge_inputs: Iterable[JudgeInput] | Iterable[ModelRequest],
     progress: Progress,
     heartbeat: Callable[[], None],
     keep: Keep = lambda place, answer: None,
@@ -53,13 +53,13 @@ def run_judge(
 
     Given requests in place of readings, it sends them to the judge's model, and their values are the replies.
     """
-    size = len(readings) if isinstance(readings, Sized) else _EMBEDDED_BATCH
-    rest: Iterator[Any] = iter(readings)
+    size = len(judge_inputs) if isinstance(judge_inputs, Sized) else _EMBEDDED_BATCH
+    rest: Iterator[Any] = iter(judge_inputs)
     if (first := next(rest, None)) is None:
         return
     asked = chain([first], rest)
     if not definition.is_embedded:
-        run = _RemoteRun(definition, scale, keep, is_judging=isinstance(first, Reading))
+        run = _RemoteRun(definition, scale, keep, is_judging=isinstance(first, JudgeInput))
         yield from run.answers(asked, heartbeat)
     elif scale is None:
         raise SamepageError("The embedded model can choose among a scale's values, but it cannot write text.")
@@ -76,7 +76,7 @@ def run_judge(
 def keep_answers(
     definition: Definition,
     scale: Scale | None,
-    readings: Iterable[Reading] | Iterable[ModelRequest],
+    judge_inputs: Iterable[JudgeInput] | Iterable[ModelRequest],
     progress: Progress,
     heartbeat: Callable[[], None],
     keep: Keep,
@@ -84,15 +84,15 @@ def keep_answers(
     """Run the judge as `run_judge` does, and have each answer stored, even one that arrives after a stop.
 
     `keep` is called in the thread that made the call, and no call takes that one's place until it returns.
-    So the calls never run ahead of the store. `readings` are drawn only as they are needed.
+    So the calls never run ahead of the store. `judge_inputs` are drawn only as they are needed.
     """
-    deque(run_judge(definition, scale, readings, progress, heartbeat, keep), maxlen=0)
+    deque(run_judge(definition, scale, judge_inputs, progress, heartbeat, keep), maxlen=0)
 
 
 def _run_embedded(
-    definition: Definition, scale: Scale, readings: list[Reading], heartbeat: Callable[[], None]
+    definition: Definition, scale: Scale, judge_inputs: list[JudgeInput], heartbeat: Callable[[], None]
 ) -> Iterator[tuple[int, Answer]]:
-    meter, cases = current_meter(), [reading.case for reading in readings]
+    meter, cases = current_meter(), [reading.case for reading in judge_inputs]
     answers = embedded.answer_cases(definition, scale, cases, lambda stage, done, total: heartbeat())
     for _ in cases:
         if not meter.admit():
@@ -123,13 +123,15 @@ class _RemoteRun:
             require_interception(definition.model)
         self._client = ModelClient(definition, self._concurrency, timeout) if has_client else None
         self._threads: dict[int, threading.Thread] = {}
-        self._uncounted: dict[int, Tally] = {}
+        self._uncounted: dict[int, CallTally] = {}
         self._arrived: SimpleQueue[tuple[int, Answer]] = SimpleQueue()
         self._failure: Exception | None = None
         self._is_over = False
 
-    def answers(self, readings: Iterator[Any], heartbeat: Callable[[], None]) -> Iterator[tuple[int, Answer]]:
-        waiting = enumerate(readings)
+    def answers(
+        self, judge_inputs: Iterator[Any], heartbeat: Callable[[], None]
+    ) -> Iterator[tuple[int, Answer]]:
+        waiting = enumerate(judge_inputs)
         following = next(waiting, None)
         try:
             while following or self._threads:
@@ -154,14 +156,14 @@ class _RemoteRun:
     def _ending(self) -> Exception | None:
         return self._failure or (self._client.fatal if self._client else None)
 
-    def _start(self, place: int, reading: Reading | ModelRequest) -> None:
-        tally = self._uncounted[place] = Tally()
+    def _start(self, place: int, reading: JudgeInput | ModelRequest) -> None:
+        tally = self._uncounted[place] = CallTally()
         # A daemon, so that a call that hangs cannot keep a cancelled command from ending.
         thread = threading.Thread(target=self._work, args=(place, reading, tally), daemon=True)
         self._threads[place] = thread
         thread.start()
 
-    def _work(self, place: int, reading: Reading | ModelRequest, tally: Tally) -> None:
+    def _work(self, place: int, reading: JudgeInput | ModelRequest, tally: CallTally) -> None:
         answer = self._answer(reading, tally)
         self._count(place)
         if answer.error and (self._is_over or self._ending()):
@@ -173,15 +175,15 @@ class _RemoteRun:
         else:
             self._arrived.put((place, answer))
 
-    def _answer(self, reading: Reading | ModelRequest, tally: Tally) -> Answer:
+    def _answer(self, reading: JudgeInput | ModelRequest, tally: CallTally) -> Answer:
         from alignment.judges.mlflow_adapter import routed
 
         client = self._client
         try:
-            if isinstance(reading, Reading) and self._call:
+            if isinstance(reading, JudgeInput) and self._call:
                 with routed(client, tally) if client else tally.waiting_for(0):
                     said = self._call(reading)
-            elif client and not isinstance(reading, Reading):
+            elif client and not isinstance(reading, JudgeInput):
                 said = Answer(reading.send(client, tally))
             else:
                 said = Answer(error=f"{self._definition.model} gives only verdicts, and cannot write text.")

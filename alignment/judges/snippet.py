@@ -3,10 +3,10 @@
 import textwrap
 from typing import Literal, get_args, get_origin
 
+from alignment.domain.case import Part, step_part
 from alignment.judges.convert import own_aggregations
 from alignment.judges.definition import Definition
 from alignment.judges.models import address_of
-from alignment.labels.case import Part, step_part
 
 _EXPECTED = """\
 expectations = {{e.name: e.value for e in {first}.search_assessments(type="expectation")}}"""

@@ -20,7 +20,7 @@ from alignment.judges.addresses import own_headers
 from alignment.judges.definition import Definition
 from alignment.judges.models import address_of, chat_url, provider_of
 from alignment.judges.refusals import Refusal, without_secrets
-from alignment.mlflow_internals.providers import Provider, is_supported_provider, workspace_headers
+from alignment.mlflow_internals.providers import MlflowProvider, is_supported_provider, workspace_headers
 from alignment.workspace import workspace
 
 CONNECT_SECONDS = 3
@@ -77,7 +77,7 @@ class HttpTransport:
         # MLflow would build a client for each job, and each costs a new token.
         with workspace("The Databricks workspace") if kind == "databricks" else nullcontext() as client:
             # MLflow's Ollama provider speaks OpenAI's protocol and, unlike its OpenAI one, needs no key.
-            self._provider = Provider("ollama" if own else kind, name, base_url, client)
+            self._provider = MlflowProvider("ollama" if own else kind, name, base_url, client)
         self._url = chat_url(own) if own else self._provider.url
         self._other_url = self._provider.other_url
         self._extra = workspace_headers() if kind == "gateway" else {}
@@ -153,7 +153,7 @@ class BedrockTransport:
         except ImportError as error:
             raise SamepageError(f"{definition.model} needs boto3. Run `pip install boto3`.") from error
         self._name = definition.model.partition(":/")[2]
-        self._provider = Provider("bedrock", self._name)
+        self._provider = MlflowProvider("bedrock", self._name)
         self._config = Config(
             connect_timeout=CONNECT_SECONDS,
             read_timeout=timeout,

@@ -114,7 +114,7 @@ NOTHING = Usage()
 
 
 @dataclass
-class Tally:
+class CallTally:
     """The calls behind one answer, which can take several. `temperatures` holds None where none was sent."""
 
     calls: int = 0

@@ -28,7 +28,7 @@ _ADAPTERS = {
 }
 
 
-class Provider:
+class MlflowProvider:
     """One model at one of MLflow's providers. Without a `workspace`, Databricks' builds its own client."""
 
     def __init__(self, kind: str, name: str, base_url: str | None = None, workspace: Any = None) -> None:

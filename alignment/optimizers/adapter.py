@@ -8,18 +8,18 @@ from typing import cast
 from mlflow.entities import Trace
 from mlflow.genai.judges import AlignmentOptimizer, Judge
 
+from alignment.domain.case import Part
+from alignment.domain.evidence import Labelled
+from alignment.domain.records import HUMAN, Assessment
+from alignment.domain.scale import Value
+from alignment.domain.unblinding import room_notes
 from alignment.errors import SamepageError
 from alignment.judges.convert import definition_of, to_judge
 from alignment.judges.definition import Definition
-from alignment.labels.case import Part
-from alignment.labels.evidence import Labelled
-from alignment.labels.openings import room_notes
-from alignment.labels.records import HUMAN, Note
-from alignment.labels.scale import Value
-from alignment.optimizers.lesson import Example, Lesson
+from alignment.optimizers.lesson import Lesson, TeachExample
+from alignment.store.assessments import assessment_id_for, to_mlflow_assessment
 from alignment.store.connection import Store
-from alignment.store.notes import assessment_of, note_id
-from alignment.store.traces import SESSION_KEY, load_readings, reading_of
+from alignment.store.traces import SESSION_KEY, judge_input_of, load_judge_inputs
 
 _GROUP = "samepage.group"
 
@@ -30,21 +30,27 @@ def curated(trace: Trace, item: Labelled, judge: str) -> Trace:
     Given the stored trace, MLflow would count overridden labels, and each row rather than each rater.
     """
     reasons = "\n".join(dict.fromkeys((*room_notes(item, judge), *item.rationales)))
-    notes = [Note(note_id(), judge, item.value, HUMAN, "consensus", reasons, metadata={_GROUP: item.group})]
+    notes = [
+        Assessment(
+            assessment_id_for(), judge, item.value, HUMAN, "consensus", reasons, metadata={_GROUP: item.group}
+        )
+    ]
     for name, value in item.trace.expectations.items():
-        notes.append(Note(note_id(), name, value, HUMAN, "consensus", is_expectation=True))
-    return Trace(replace(trace.info, assessments=[assessment_of(note) for note in notes]), trace.data)
+        notes.append(Assessment(assessment_id_for(), name, value, HUMAN, "consensus", is_expectation=True))
+    return Trace(replace(trace.info, assessments=[to_mlflow_assessment(note) for note in notes]), trace.data)
 
 
 def curated_traces(
     store: Store, teach: Sequence[Labelled], judge: str, reads: Collection[Part]
 ) -> list[Trace]:
     """The curated traces, in order. A conversation's first turn is followed by the others, unlabelled."""
-    readings = {r.case.trace_id: r for r in load_readings(store, [item.trace for item in teach], reads)}
+    judge_inputs = {
+        r.case.trace_id: r for r in load_judge_inputs(store, [item.trace for item in teach], reads)
+    }
     return [
         trace
         for item in teach
-        if (reading := readings.get(item.trace_id)) and reading.trace
+        if (reading := judge_inputs.get(item.trace_id)) and reading.trace
         for trace in (curated(reading.trace, item, judge), *reading.session[1:])
     ]
 
@@ -54,7 +60,7 @@ class LessonOptimizer(AlignmentOptimizer):
 
     lesson: Lesson
 
-    def __init__(self, learn: Callable[[Definition, Sequence[Example]], Lesson]) -> None:
+    def __init__(self, learn: Callable[[Definition, Sequence[TeachExample]], Lesson]) -> None:
         self._learn = learn
 
     def align(self, judge: Judge, traces: list[Trace]) -> Judge:
@@ -65,7 +71,7 @@ class LessonOptimizer(AlignmentOptimizer):
         return to_judge(self.lesson.definition)
 
 
-def _examples(traces: list[Trace], by_conversation: bool) -> list[Example]:
+def _examples(traces: list[Trace], by_conversation: bool) -> list[TeachExample]:
     if not by_conversation:
         return [_example(trace) for trace in traces]
     sessions = defaultdict(list)
@@ -74,10 +80,10 @@ def _examples(traces: list[Trace], by_conversation: bool) -> list[Example]:
     return [_example(session[0], session) for session in sessions.values()]
 
 
-def _example(trace: Trace, session: Sequence[Trace] = ()) -> Example:
+def _example(trace: Trace, session: Sequence[Trace] = ()) -> TeachExample:
     label = next(found for found in trace.info.assessments if found.feedback)
     assert label.feedback and label.metadata
     reasons = (label.rationale,) if label.rationale else ()
-    return Example(
-        reading_of(trace, session), cast(Value, label.feedback.value), reasons, label.metadata[_GROUP]
+    return TeachExample(
+        judge_input_of(trace, session), cast(Value, label.feedback.value), reasons, label.metadata[_GROUP]
     )

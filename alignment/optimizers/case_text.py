@@ -3,21 +3,21 @@
 import json
 from collections.abc import Iterable
 
-from alignment.judges.answer import Reading
+from alignment.domain.case import Case, Part, ToolCall
+from alignment.domain.reader import exchange_of, items_text, marked, plain_text, reply_text, unrepeated
+from alignment.judges.answer import JudgeInput
 from alignment.judges.definition import Definition, as_plain_text
-from alignment.labels.case import Case, Part, ToolCall
-from alignment.labels.reader import exchange_of, items_text, marked, plain_text, reply_text, unrepeated
-from alignment.optimizers.lesson import Example, Shown
+from alignment.optimizers.lesson import Shown, TeachExample
 
 SHORT_CHARS = 260  # An example that `guidelines` adds.
 WHOLE_CHARS = 6000  # One that MLflow's optimizers add. They would cut nothing.
 
 
-def case_text(reading: Reading, reads: frozenset[Part], chars: int) -> str:
+def case_text(reading: JudgeInput, reads: frozenset[Part], chars: int) -> str:
     return "\n".join(f"{title}: {text}" for title, text in cut_parts(reading, reads, chars).items())
 
 
-def cut_parts(reading: Reading, reads: frozenset[Part], chars: int) -> dict[str, str]:
+def cut_parts(reading: JudgeInput, reads: frozenset[Part], chars: int) -> dict[str, str]:
     """Short parts stay whole, and long ones share what is left of `chars`."""
     parts = parts_of(reading, reads)
     for left, title in zip(range(len(parts), 0, -1), sorted(parts, key=lambda t: len(parts[t])), strict=True):
@@ -26,7 +26,7 @@ def cut_parts(reading: Reading, reads: frozenset[Part], chars: int) -> dict[str,
     return parts
 
 
-def parts_of(reading: Reading, reads: frozenset[Part]) -> dict[str, str]:
+def parts_of(reading: JudgeInput, reads: frozenset[Part]) -> dict[str, str]:
     """Each part's text on one line, so that a trace cannot pass for a heading or for another case."""
     case, turns = reading.case, reading.turns or (reading.case,)
     if Part.TRACE in reads:
@@ -48,17 +48,17 @@ def parts_of(reading: Reading, reads: frozenset[Part]) -> dict[str, str]:
     return {title: " ".join(text.split()) for title, text in parts.items() if isinstance(text, str) and text}
 
 
-def chars_read(reading: Reading, reads: frozenset[Part]) -> int:
+def chars_read(reading: JudgeInput, reads: frozenset[Part]) -> int:
     return sum(map(len, parts_of(reading, reads).values()))
 
 
-def as_shown(example: Example, reads: frozenset[Part], chars: int) -> Shown:
+def as_shown(example: TeachExample, reads: frozenset[Part], chars: int) -> Shown:
     reasons = cut(" ".join(example.rationales), chars // 2)
     lines = [case_text(example.reading, reads, chars), f"The right answer: {example.value}"]
     return Shown("\n".join(lines + [f"Why: {reasons}"] * bool(reasons)), example.reading.case.trace_id)
 
 
-def is_shown(reading: Reading, definition: Definition) -> bool:
+def is_shown(reading: JudgeInput, definition: Definition) -> bool:
     """The judge's instructions hold this case, or one that reads the same, with its answer."""
     return "\nThe right answer: " in definition.instructions and any(
         as_plain_text(f"\n{case_text(reading, definition.reads, chars)}\nThe right answer: ")

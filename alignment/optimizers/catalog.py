@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING
 
+from alignment.domain.case import Part
+from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
 from alignment.judges.answer import Answer
 from alignment.judges.convert import to_judge
@@ -12,10 +14,8 @@ from alignment.judges.definition import Definition
 from alignment.judges.model_requests import EMBEDDING_PROVIDERS, takes_requests
 from alignment.judges.models import OWN_ADDRESS, address_of, require_key, with_model
 from alignment.judges.restating import restated
-from alignment.labels.case import Part
-from alignment.labels.scale import Scale
 from alignment.optimizers.learned import without_memory
-from alignment.optimizers.lesson import Ask, Asked, Example, Lesson
+from alignment.optimizers.lesson import Asked, AskModel, Lesson, TeachExample
 from alignment.progress import Progress
 
 if TYPE_CHECKING:
@@ -135,7 +135,7 @@ def teach_judge(
     settings: Settings,
     scale: Scale,
     traces: Sequence["Trace"],
-    ask: Ask,
+    ask: AskModel,
     progress: Progress,
 ) -> Lesson:
     """Call `judge.align()` on `adapter.curated` traces. Every call to a remote model goes through `ask`."""
@@ -156,8 +156,8 @@ def learn(
     original: Definition,
     settings: Settings,
     scale: Scale,
-    examples: Sequence[Example],
-    ask: Ask,
+    examples: Sequence[TeachExample],
+    ask: AskModel,
     progress: Progress,
 ) -> Lesson:
     """What `teach_judge` does with the examples in its traces."""
@@ -169,10 +169,10 @@ def learn(
         start = restated(original)
 
         def ask_builtin(
-            definition: Definition, scale: Scale | None, readings: Asked, stage: str
+            definition: Definition, scale: Scale | None, judge_inputs: Asked, stage: str
         ) -> list[Answer]:
             """The mistakes to study, and the score to beat, are the real built-in's."""
-            return ask(original if definition == start else definition, scale, readings, stage)
+            return ask(original if definition == start else definition, scale, judge_inputs, stage)
 
         lesson = learn(start, settings, scale, examples, ask_builtin, progress)
         return replace(lesson, definition=original) if lesson.definition == start else lesson

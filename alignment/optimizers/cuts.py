@@ -12,9 +12,9 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import expit
 
+from alignment.domain.scale import MAX_INFERRED_GRADES, Kind, Scale, Value
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
-from alignment.labels.scale import MAX_INFERRED_GRADES, Kind, Scale, Value
 from alignment.optimizers.learned import examples_in, guidelines_in, with_learned
 from alignment.optimizers.lesson import Guideline, Shown
 

@@ -18,14 +18,14 @@ from scipy.special import softmax
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GroupKFold
 
+from alignment.domain.case import Case
+from alignment.domain.digest import digest
+from alignment.domain.scale import Kind, Scale, Value
 from alignment.judges.definition import Definition
-from alignment.judges.embedded.answers import Output, probabilities_of, read_cases, verdict_of
+from alignment.judges.embedded.answers import ModelOutput, probabilities_of, read_cases, verdict_of
 from alignment.judges.embedded.head import WEIGHT_TYPE, Head, as_probabilities, head_of, with_head
 from alignment.judges.embedded.model import Floats
-from alignment.labels.case import Case
-from alignment.labels.digest import digest
-from alignment.labels.scale import Kind, Scale, Value
-from alignment.optimizers.lesson import Example, Lesson
+from alignment.optimizers.lesson import Lesson, TeachExample
 from alignment.progress import Progress
 from alignment.stats.agreement import kappa_of
 
@@ -40,7 +40,9 @@ _USUAL_SOFTNESS = 0.35
 _MAX_STRETCH = 2.0
 
 
-def learn_head(original: Definition, scale: Scale, examples: Sequence[Example], progress: Progress) -> Lesson:
+def learn_head(
+    original: Definition, scale: Scale, examples: Sequence[TeachExample], progress: Progress
+) -> Lesson:
     """The judge with a new head, if that beats the bare model in cross-validation by group."""
     current = head_of(original, scale)
     examples = sorted(examples, key=lambda example: digest("head", example.reading.case.trace_id))
@@ -108,7 +110,7 @@ def _features(
 ) -> dict[int, Floats]:
     """By index, for the cases that the model can read."""
     outputs = read_cases(definition, scale, cases, progress)
-    return {at: output.features for at, output in outputs if isinstance(output, Output)}
+    return {at: output.features for at, output in outputs if isinstance(output, ModelOutput)}
 
 
 def _brier_score(scale: Scale, ranks: NDArray[np.int_], probabilities: Floats) -> float:

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from alignment.judges.answer import Answer, Reading
+from alignment.domain.scale import Scale, Value
+from alignment.judges.answer import Answer, JudgeInput
 from alignment.judges.definition import Definition
 from alignment.judges.model_requests import ModelRequest
-from alignment.labels.scale import Scale, Value
 
 
 @dataclass(frozen=True)
-class Example:
+class TeachExample:
     """A teach trace with its consensus, and the reasons of the raters who gave that answer."""
 
-    reading: Reading
+    reading: JudgeInput
     value: Value
     rationales: tuple[str, ...]
     group: str
@@ -67,12 +67,12 @@ class Lesson:
         return tuple(example.trace_id for example in self.examples)
 
 
-Asked = Sequence[Reading] | Sequence[ModelRequest]
+Asked = Sequence[JudgeInput] | Sequence[ModelRequest]
 
 
-class Ask(Protocol):
-    """An optimizer's only way to a model: an answer for each of `readings`, in order, shown as `stage`."""
+class AskModel(Protocol):
+    """An optimizer's only way to a model: an answer for each input, in order, shown as `stage`."""
 
     def __call__(
-        self, definition: Definition, scale: Scale | None, readings: Asked, stage: str
+        self, definition: Definition, scale: Scale | None, judge_inputs: Asked, stage: str
     ) -> list[Answer]: ...

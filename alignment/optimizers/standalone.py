@@ -7,24 +7,24 @@ from dataclasses import fields, replace
 from mlflow.entities import Trace
 from mlflow.genai.judges import AlignmentOptimizer, Judge
 
+from alignment.domain.evidence import gather
+from alignment.domain.label import is_human_feedback
+from alignment.domain.question import Question
+from alignment.domain.readiness import MIN_TEACH
+from alignment.domain.records import TraceInfo, TraceRecord
+from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
-from alignment.judges.answer import Answer, Reading
+from alignment.judges.answer import Answer, JudgeInput
 from alignment.judges.convert import definition_of, scale_of, to_judge
 from alignment.judges.definition import Definition
 from alignment.judges.runner import run_judge
-from alignment.labels.evidence import gather
-from alignment.labels.label import is_human_feedback
-from alignment.labels.question import Question
-from alignment.labels.readiness import MIN_TEACH
-from alignment.labels.records import Listing, TraceRecord
-from alignment.labels.scale import Scale
 from alignment.optimizers.catalog import choose, learn
-from alignment.optimizers.lesson import Asked, Example, Lesson
+from alignment.optimizers.lesson import Asked, Lesson, TeachExample
 from alignment.progress import silent
 from alignment.stats.wording import counted
 from alignment.store.index import content_of
-from alignment.store.listings import listing_of
-from alignment.store.traces import reading_of
+from alignment.store.trace_infos import trace_info_of
+from alignment.store.traces import judge_input_of
 
 _logger = logging.getLogger(__name__)
 
@@ -60,15 +60,15 @@ def _definition(judge: Judge) -> Definition:
     return replace(definition, options={**definition.options, **route})
 
 
-def _examples(judge: Definition, traces: Sequence[Trace]) -> tuple[Scale, list[Example]]:
+def _examples(judge: Definition, traces: Sequence[Trace]) -> tuple[Scale, list[TeachExample]]:
     """Return the scale, and the traces whose raters have a consensus on it and that the judge can read."""
     if not all(isinstance(trace, Trace) for trace in traces):
         raise SamepageError(
             "Give a list of traces, such as mlflow.search_traces(return_type='list') returns."
         )
-    readings = {trace.info.trace_id: reading_of(trace) for trace in traces}
-    listings = {trace.info.trace_id: listing_of(trace.info) for trace in traces}
-    records = [_record(listings[key], reading, judge.name) for key, reading in readings.items()]
+    judge_inputs = {trace.info.trace_id: judge_input_of(trace) for trace in traces}
+    trace_infos = {trace.info.trace_id: trace_info_of(trace.info) for trace in traces}
+    records = [_record(trace_infos[key], reading, judge.name) for key, reading in judge_inputs.items()]
     answers = [
         n.value for each in records for n in each.notes if n.name == judge.name and is_human_feedback(n)
     ]
@@ -77,7 +77,7 @@ def _examples(judge: Definition, traces: Sequence[Trace]) -> tuple[Scale, list[E
         scale = replace(used, is_open=True)
     labelled = gather(records, Question(judge.name, "", scale), ()).labelled if scale else []
     examples = [
-        Example(readings[item.trace_id], item.value, item.rationales, item.group)
+        TeachExample(judge_inputs[item.trace_id], item.value, item.rationales, item.group)
         for item in labelled
         if item.value is not None and not item.trace.lacks(judge.reads)
     ]
@@ -90,16 +90,16 @@ def _examples(judge: Definition, traces: Sequence[Trace]) -> tuple[Scale, list[E
     return scale, examples
 
 
-def _record(listing: Listing, reading: Reading, name: str) -> TraceRecord:
+def _record(trace_info: TraceInfo, reading: JudgeInput, name: str) -> TraceRecord:
     """As in MLflow's own optimizers, feedback counts for the judge `name` whatever its case."""
     notes = tuple(
         replace(note, name=name) if note.name.strip().lower() == name.strip().lower() else note
-        for note in listing.notes
+        for note in trace_info.notes
     )
-    listed = {each.name: getattr(listing, each.name) for each in fields(Listing)}
+    listed = {each.name: getattr(trace_info, each.name) for each in fields(TraceInfo)}
     return replace(TraceRecord(**listed, content=content_of(reading.case)), notes=notes)
 
 
-def _ask(definition: Definition, scale: Scale | None, readings: Asked, stage: str) -> list[Answer]:
-    answers = dict(run_judge(definition, scale, readings, silent, lambda: None))
-    return [answers[place] for place in range(len(readings))]
+def _ask(definition: Definition, scale: Scale | None, judge_inputs: Asked, stage: str) -> list[Answer]:
+    answers = dict(run_judge(definition, scale, judge_inputs, silent, lambda: None))
+    return [answers[place] for place in range(len(judge_inputs))]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alignment.labels.scale import Scale, Value
+from alignment.domain.scale import Scale, Value
 from alignment.stats.estimate import Estimate, Floats, Rate
 from alignment.stats.kappa import Kappa, has_kappa, kappa_spread
 from alignment.stats.ordered import mean_error, rank_correlation

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alignment.labels.scale import Scale
+from alignment.domain.scale import Scale
 from alignment.stats.estimate import Codes, Floats
 from alignment.stats.jackknife import Figure, typical
 from alignment.stats.kappa import Kappa

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from alignment.domain.scale import Scale, Value
 from alignment.errors import SamepageError
-from alignment.labels.scale import Scale, Value
 from alignment.stats.agreement import Agreement
 from alignment.stats.estimate import Floats, Rate
 from alignment.stats.raters import Ratings
@@ -25,7 +25,7 @@ FALSE_DISCOVERY_RATE = 0.05
 
 
 @dataclass(frozen=True)
-class Contest:
+class RaterContest:
     """`advantage` is how often the judge did at least as well as this rater. `won` respects groups."""
 
     rater: str
@@ -45,7 +45,7 @@ class AltTest:
     advantage: float
     passed: bool
     epsilon: float
-    contests: tuple[Contest, ...]
+    contests: tuple[RaterContest, ...]
     doubt: str | None = None
 
 
@@ -82,7 +82,7 @@ def alt_test(
         _discoveries([_p_value(*each, epsilon) for each in way]) for way in (apart, leads)
     )
     contests = tuple(
-        Contest(rater, sample.rate(lead <= 0), won)
+        RaterContest(rater, sample.rate(lead <= 0), won)
         for rater, (lead, sample), won in zip(shared, leads, grouped, strict=True)
     )
     return AltTest(

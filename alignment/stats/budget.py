@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from alignment.labels.scale import Scale, Value
+from alignment.domain.scale import Scale, Value
 from alignment.stats.allocation import gain_target, variances
 from alignment.stats.comparison import Z_LIKELY
 from alignment.stats.estimate import Floats

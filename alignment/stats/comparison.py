@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from alignment.labels.scale import Scale, Value
+from alignment.domain.scale import Scale, Value
 from alignment.stats.agreement import Agreement, measure
 from alignment.stats.allocation import gain_target, variances
 from alignment.stats.estimate import Estimate, Floats, bounded
@@ -15,7 +15,7 @@ from alignment.stats.looks import Z_UNCOUNTED, Look, Looks, confidence
 from alignment.stats.pool import Cuts
 from alignment.stats.rows import sorted_rows
 from alignment.stats.sample import Groups, Sample
-from alignment.stats.tolerance import Standing
+from alignment.stats.tolerance import ToleranceStatus
 
 Z_LIKELY = 0.8416  # "Likely" means four times in five.
 SMALLEST_USEFUL_GAIN = 0.05
@@ -37,7 +37,7 @@ class NoWorse:
     """
 
     margin: float
-    standing: Standing
+    standing: ToleranceStatus
     more_labels: int | None
 
 
@@ -139,9 +139,9 @@ def gain_of(
         more = expected.labels_for(shrink, pooled) if expected else look.n * (shrink - 1)
         return max(LEAST_BETWEEN_LOOKS if looks else 10, 10 * math.ceil(more / 10))
 
-    standing = Standing.NOT_YET_KNOWN
+    standing = ToleranceStatus.NOT_YET_KNOWN
     if not gain.low <= -margin <= gain.high:
-        standing = Standing.MET if gain.low > -margin else Standing.MISSED
+        standing = ToleranceStatus.MET if gain.low > -margin else ToleranceStatus.MISSED
     no_worse = NoWorse(margin, standing, more_labels(-margin))
     return Gain(gain, more_labels(0) if differ else None, confidence(z), no_worse, look)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from alignment.labels.scale import Scale, Value
+from alignment.domain.scale import Scale, Value
 from alignment.stats.rows import are_negative, sorted_rows
 from alignment.stats.sample import Groups
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from alignment.labels.scale import Scale, Value
+from alignment.domain.scale import Scale, Value
 from alignment.stats.rows import is_ordered
 
 

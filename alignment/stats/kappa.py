@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alignment.labels.scale import Scale
+from alignment.domain.scale import Scale
 from alignment.stats.estimate import Floats
 from alignment.stats.jackknife import Spread, every_pair, typical
 from alignment.stats.rows import is_ordered

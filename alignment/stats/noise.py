@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from alignment.domain.scale import Scale, Value
 from alignment.errors import SamepageError
-from alignment.labels.scale import Scale, Value
 from alignment.stats.estimate import Z95, Rate, coded_rate
 from alignment.stats.kappa import Kappa, has_kappa
 from alignment.stats.rows import sorted_rows

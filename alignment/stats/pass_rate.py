@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from alignment.labels.scale import Scale, Value
+from alignment.domain.scale import Scale, Value
 from alignment.stats.estimate import (
     Z95,
     Estimate,

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alignment.labels.scale import Kind, Scale
+from alignment.domain.scale import Kind, Scale
 from alignment.stats.estimate import Codes, Floats
 from alignment.stats.rows import are_negative, is_ordered
 from alignment.stats.sample import OUTSIDE, Mask, Sample, Strata

@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from alignment.labels.scale import Kind, Scale, Value
+from alignment.domain.scale import Kind, Scale, Value
 from alignment.stats.estimate import Codes, Estimate, Floats, Rate
 from alignment.stats.jackknife import every_pair
 from alignment.stats.kappa import Kappa, kappa_spread

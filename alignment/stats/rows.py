@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from alignment.domain.scale import Kind, Scale, Value
 from alignment.errors import SamepageError
-from alignment.labels.scale import Kind, Scale, Value
 from alignment.stats.estimate import Codes, Floats
 from alignment.stats.sample import Groups, Sample, sample_of
 

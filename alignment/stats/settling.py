@@ -6,7 +6,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from alignment.labels.scale import Scale
+from alignment.domain.scale import Scale
 from alignment.stats.allocation import Variances, false_pass_target, gain_target, variances
 from alignment.stats.comparison import LEAST_BETWEEN_LOOKS, SMALLEST_USEFUL_GAIN, Z_LIKELY
 from alignment.stats.estimate import Z95, Codes, Estimate, Floats, Rate

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from alignment.labels.scale import Kind, Scale, Value
+from alignment.domain.scale import Kind, Scale, Value
 from alignment.stats.agreement import Agreement, measure
 from alignment.stats.comparison import Comparison, Finding, compare
 from alignment.stats.estimate import Estimate

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alignment.labels.scale import Scale, Value
+from alignment.domain.scale import Scale, Value
 from alignment.stats.comparison import Finding, finding_of, kappa_gain
 from alignment.stats.estimate import Codes, Estimate, Floats
 from alignment.stats.kappa import Kappa

@@ -10,7 +10,7 @@ from alignment.stats.estimate import Estimate, Rate
 from alignment.stats.noise import Noise
 from alignment.stats.raters import Reliability
 from alignment.stats.settling import MOST_WORTH_ASKING, is_too_small
-from alignment.stats.tolerance import Standing
+from alignment.stats.tolerance import ToleranceStatus
 
 UNDEFINED = "undefined"
 _LARGE_GAIN = 0.25
@@ -90,9 +90,9 @@ def finding_sentence(
 def no_worse_sentence(found: NoWorse, name: str = "The aligned judge") -> str:
     """Whether a judge loses no more kappa than the margin. That is enough where it is cheaper or faster."""
     margin = f"the margin of {found.margin:g} in kappa"
-    if found.standing is Standing.MET:
+    if found.standing is ToleranceStatus.MET:
         return f"{name} is no worse than the original, within {margin}."
-    if found.standing is Standing.MISSED:
+    if found.standing is ToleranceStatus.MISSED:
         return f"{name} is worse than the original by more than {margin}."
     more = (
         f" About {found.more_labels:,} more labels would likely show it either way."

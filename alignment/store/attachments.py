@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 
 import mlflow
-from mlflow.entities import TraceInfo
+from mlflow.entities import TraceInfo as MlflowTraceInfo
 from mlflow.exceptions import MlflowException
 
 from alignment.errors import SamepageError
@@ -16,12 +16,12 @@ from alignment.mlflow_internals.tracking import TracingClient, get_artifact_repo
 _STORE = "_samepage_store"
 
 
-def from_store(info: TraceInfo, tracking_uri: str) -> None:
+def from_store(info: MlflowTraceInfo, tracking_uri: str) -> None:
     """Says which store a trace was loaded from. Without that, it is taken for the active one."""
     setattr(info, _STORE, tracking_uri)
 
 
-def downloader(info: TraceInfo) -> Callable[[str, str], bytes]:
+def downloader(info: MlflowTraceInfo) -> Callable[[str, str], bytes]:
     """A function that gives the bytes of one of the trace's attachments, for `Case.download`."""
     location = info.tags.get(MLFLOW_ARTIFACT_LOCATION)
     return partial(_download, getattr(info, _STORE, None), info.experiment_id, location)

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from mlflow.entities import Span, SpanStatusCode, SpanType, Trace, TraceState
 
-from alignment.labels.case import Case, Step
-from alignment.labels.reader import case_from, case_of_step, passage_counts
-from alignment.labels.step_ids import StepId, step_id
+from alignment.domain.case import Case, Step
+from alignment.domain.reader import case_from, case_of_step, passage_counts
+from alignment.domain.step_ids import StepId, step_id
 from alignment.mlflow_internals.constants import SpanAttributeKey
 from alignment.store.attachments import downloader
-from alignment.store.listings import ONLY_PASSAGE_KEY, listing_of
+from alignment.store.trace_infos import ONLY_PASSAGE_KEY, trace_info_of
 
 _DETAIL_NAMES = {
     SpanAttributeKey.CHAT_TOOLS: "tools offered",
@@ -28,7 +28,7 @@ def case_of(trace: Trace) -> Case:
     root = None if root_at is None else tree[root_at][0].span_id
     case = replace(
         case_from(trace.info.trace_id, [_step(span, depth) for span, depth in tree], root_at),
-        expectations=listing_of(trace.info, root).expectations if trace.info.assessments else {},
+        expectations=trace_info_of(trace.info, root).expectations if trace.info.assessments else {},
         is_downloaded=bool(tree) or trace.info.state == TraceState.IN_PROGRESS,
         download=downloader(trace.info),
     )
@@ -36,7 +36,7 @@ def case_of(trace: Trace) -> Case:
 
 
 def as_step(trace: Trace, step: StepId) -> Trace:
-    """The trace under the id of one of its steps, from which `case_of` and `listing_of` read that step."""
+    """The trace under the id of one of its steps, from which `case_of` and `trace_info_of` read that step."""
     metadata = dict(trace.info.trace_metadata)
     if step.passage == 1 and (step.span_id, 1) in passage_counts(case_of(trace).steps):
         metadata[ONLY_PASSAGE_KEY] = "true"

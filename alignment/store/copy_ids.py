@@ -10,7 +10,8 @@ from alignment.store.connection import Store
 
 # On a copy: the ids that the experiment has had elsewhere, from which imported traces' ids were made.
 EARLIER_IDS_TAG = "samepage.copy.experiments"
-# The forms of MLflow's ids: a trace's in Unity Catalog, a UUID, and a trace's, dataset's, note's or run's.
+# The forms of MLflow's ids: a trace's in Unity Catalog, a UUID, and a trace's, dataset's, assessment's or
+# run's.
 _ID = re.compile(
     r"trace:/[\w.-]+/[0-9a-f]{32}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?:tr-|[da]-)?[0-9a-f]{32}"
 )

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag, ViewType
 
-from alignment.labels.digest import digest
+from alignment.domain.digest import digest
 from alignment.store import evaluations
 from alignment.store.connection import Store
 from alignment.store.copy_ids import NewIds

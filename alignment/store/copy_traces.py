@@ -7,17 +7,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from graphlib import TopologicalSorter
 
-from mlflow.entities import Assessment, Span, Trace, TraceData, TraceInfo, TraceLocation, TraceState
+from mlflow.entities import Assessment as MlflowAssessment
+from mlflow.entities import Span, Trace, TraceData, TraceLocation, TraceState
+from mlflow.entities import TraceInfo as MlflowTraceInfo
 
-from alignment.labels.records import GROUP_TAG
+from alignment.domain.records import GROUP_TAG
 from alignment.mlflow_internals.constants import MLFLOW_ARTIFACT_LOCATION, SpanAttributeKey, TraceTagKey
 from alignment.mlflow_internals.tracking import trace_infos
 from alignment.store import databricks
+from alignment.store.assessments import assessment_id_for
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
 from alignment.store.copy_ids import NewIds
 from alignment.store.new_traces import NewTrace, log_spans, trace_id_for, write_traces
-from alignment.store.notes import note_id
 from alignment.store.step_feedback import ROOT_KEY
 from alignment.store.trace_files import download_attachments, upload_attachments
 from alignment.store.traces import SESSION_KEY, load_traces
@@ -33,7 +35,7 @@ _OF_THE_STORE = {
 }
 
 
-def trace_pages(store: Store) -> Iterator[list[TraceInfo]]:
+def trace_pages(store: Store) -> Iterator[list[MlflowTraceInfo]]:
     """Yield every trace of the experiment, those of evaluations too. New ones do not shift the pages."""
     databricks.required_warehouse(store)
     token = None
@@ -51,7 +53,7 @@ def trace_pages(store: Store) -> Iterator[list[TraceInfo]]:
             return
 
 
-def choose_ids(target: Store, infos: Sequence[TraceInfo], ids: NewIds) -> int:
+def choose_ids(target: Store, infos: Sequence[MlflowTraceInfo], ids: NewIds) -> int:
     """Give a new id to each trace that cannot keep its own, and return how many those are.
 
     An id in Unity Catalog names its tables, and any other is unique across a whole store.
@@ -64,13 +66,13 @@ def choose_ids(target: Store, infos: Sequence[TraceInfo], ids: NewIds) -> int:
         if found and found.info.experiment_id != target.experiment_id:
             new = trace_id_for(target, "copy", info.trace_id)
             own_ids = (str(each.assessment_id) for each in info.assessments)
-            ids.changed.update({each: note_id(new, each) for each in own_ids})
+            ids.changed.update({each: assessment_id_for(new, each) for each in own_ids})
         if new != info.trace_id:
             ids.changed[info.trace_id] = new
     return sum(info.trace_id in ids.changed for info in infos)
 
 
-def copy_traces(source: Store, target: Store, infos: Sequence[TraceInfo], ids: NewIds) -> Counter[str]:
+def copy_traces(source: Store, target: Store, infos: Sequence[MlflowTraceInfo], ids: NewIds) -> Counter[str]:
     """Store what the target lacks. Count new `traces` and `assessments`, and `unread` spans and files."""
     counts: Counter[str] = Counter()
     there = _stored(target, [ids.of(info.trace_id) for info in infos])
@@ -120,13 +122,13 @@ def _stored(store: Store, trace_ids: list[str]) -> dict[str, Trace]:
     return {i.trace_id: Trace(i, TraceData([])) for i in trace_infos(store.tracing, trace_ids)}
 
 
-def _is_whole(found: Trace | None, original: TraceInfo) -> bool:
+def _is_whole(found: Trace | None, original: MlflowTraceInfo) -> bool:
     if found is None or found.info.state == TraceState.IN_PROGRESS != original.state:
         return False
     return bool(found.data.spans) or TraceTagKey.SPANS_LOCATION in found.info.tags
 
 
-def _moved_info(target: Store, info: TraceInfo, ids: NewIds) -> TraceInfo:
+def _moved_info(target: Store, info: MlflowTraceInfo, ids: NewIds) -> MlflowTraceInfo:
     metadata = {key: value for key, value in info.trace_metadata.items() if key not in _OF_THE_STORE}
     moved = ids.in_mapping(metadata)
     tags = {key: value for key, value in info.tags.items() if key not in _OF_THE_STORE}
@@ -154,7 +156,7 @@ def _moved_span(span: Span, trace_id: str) -> Span:
     return Span.from_dict({**stored, **own_ids, "attributes": attributes})
 
 
-def _moved_assessment(assessment: Assessment, trace_id: str, ids: NewIds) -> Assessment:
+def _moved_assessment(assessment: MlflowAssessment, trace_id: str, ids: NewIds) -> MlflowAssessment:
     moved = copy.copy(assessment)
     moved.trace_id, moved.assessment_id = trace_id, ids.of(str(assessment.assessment_id))
     moved.overrides = assessment.overrides and ids.of(assessment.overrides)
@@ -163,7 +165,7 @@ def _moved_assessment(assessment: Assessment, trace_id: str, ids: NewIds) -> Ass
     return moved
 
 
-def _draft(trace: Trace, info: TraceInfo, spans: list[Span], attachments: dict[str, bytes]) -> NewTrace:
+def _draft(trace: Trace, info: MlflowTraceInfo, spans: list[Span], attachments: dict[str, bytes]) -> NewTrace:
     recorded = [
         {**span.to_dict(), "span_id": span.span_id, "parent_span_id": span.parent_id} for span in spans
     ]
@@ -174,7 +176,9 @@ def _draft(trace: Trace, info: TraceInfo, spans: list[Span], attachments: dict[s
     )
 
 
-def _add_assessments(target: Store, info: TraceInfo, there: Sequence[Assessment], ids: NewIds) -> int:
+def _add_assessments(
+    target: Store, info: MlflowTraceInfo, there: Sequence[MlflowAssessment], ids: NewIds
+) -> int:
     """An edit follows what it overrides, whatever their clocks said. MLflow's own UI edits in place."""
     known, count = {each.assessment_id: each for each in there}, 0
     trace_id = ids.of(info.trace_id)
@@ -193,6 +197,6 @@ def _add_assessments(target: Store, info: TraceInfo, there: Sequence[Assessment]
     return count
 
 
-def _said(assessment: Assessment) -> tuple[object, str]:
+def _said(assessment: MlflowAssessment) -> tuple[object, str]:
     answer = assessment.feedback or assessment.expectation
     return answer and answer.value, assessment.rationale or ""

@@ -4,8 +4,8 @@ MLflow's filters cannot tell a person's feedback from a judge's, so through a se
 verdict must be read. These queries only name traces, which are then read through MLflow.
 """
 
-from alignment.labels.flags import FLAG_NAME
-from alignment.labels.records import HUMAN, LLM_JUDGE
+from alignment.domain.flags import FLAG_NAME
+from alignment.domain.records import HUMAN, LLM_JUDGE
 from alignment.mlflow_internals import sql
 from alignment.store.connection import Store
 

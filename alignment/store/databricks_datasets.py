@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from alignment.labels.digest import digest
+from alignment.domain.digest import digest
 from alignment.mlflow_internals import tracking
 from alignment.store.connection import Store
 

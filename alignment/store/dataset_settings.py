@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from alignment.labels.dataset import Dataset
+from alignment.domain.dataset import Dataset
 from alignment.store import runs
 from alignment.store.connection import Store
 

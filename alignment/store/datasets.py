@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 from mlflow.exceptions import MlflowException
 
-from alignment.errors import SamepageError, explain
-from alignment.labels.dataset import (
+from alignment.domain.dataset import (
     DATES_TAG,
     KIND_TAG,
     Dataset,
@@ -19,6 +18,7 @@ from alignment.labels.dataset import (
     own_tags,
     with_dates,
 )
+from alignment.errors import SamepageError, explain
 from alignment.store import databricks_datasets
 from alignment.store.cache import cached, forget
 from alignment.store.connection import Store

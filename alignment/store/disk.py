@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter, ValidationError
 
-from alignment.labels.digest import digest
-from alignment.labels.records import Content, Listing
+from alignment.domain.digest import digest
+from alignment.domain.records import Content, TraceInfo
 from alignment.store.connection import Store, data_folder, shown_uri
 
 _LAYOUT = 3  # Raise it when a table, or the way that a `Content` is worked out, changes.
@@ -27,10 +27,10 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Findings:
-    """How many traces the last sweep met, and those that screens need at once."""
+    """How many traces the last index refresh met, and those that screens need at once."""
 
     size: int = 0
-    traces: tuple[Listing, ...] = ()
+    traces: tuple[TraceInfo, ...] = ()
 
 
 _FINDINGS, _CONTENT = TypeAdapter(Findings), TypeAdapter(Content)
@@ -50,7 +50,7 @@ def keep_findings(store: Store, findings: Findings) -> None:
             database.execute("INSERT OR REPLACE INTO sweep VALUES (1, ?)", [_FINDINGS.dump_json(findings)])
 
 
-def recall_contents(store: Store, traces: Collection[Listing]) -> dict[str, Content]:
+def recall_contents(store: Store, traces: Collection[TraceInfo]) -> dict[str, Content]:
     """A trace that was deleted and written again has another time, and is not taken for the same."""
     times, found = {trace.trace_id: trace.time_ms for trace in traces}, {}
     query = "SELECT * FROM contents WHERE trace_id IN (SELECT value FROM json_each(?))"
@@ -61,7 +61,7 @@ def recall_contents(store: Store, traces: Collection[Listing]) -> dict[str, Cont
     return found
 
 
-def keep_contents(store: Store, contents: Collection[tuple[Listing, Content]]) -> None:
+def keep_contents(store: Store, contents: Collection[tuple[TraceInfo, Content]]) -> None:
     rows = ((trace.trace_id, trace.time_ms, _CONTENT.dump_json(content)) for trace, content in contents)
     with _database(store) as database:
         if database:

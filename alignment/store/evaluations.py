@@ -13,10 +13,10 @@ import mlflow
 from mlflow.entities import Expectation, Feedback, Trace
 from mlflow.entities import Run as MlflowRun
 
+from alignment.domain.case import Case
+from alignment.domain.dataset import Dataset
+from alignment.domain.results import Run
 from alignment.errors import Cancelled, SamepageError
-from alignment.labels.case import Case
-from alignment.labels.dataset import Dataset
-from alignment.labels.results import Run
 from alignment.mlflow_internals.constants import (
     MLFLOW_GENAI_EVALUATE_AGENT_FUNCTION,
     MLFLOW_GENAI_EVALUATE_AGENT_URI,
@@ -73,7 +73,7 @@ def replay(name: str, digest: str, given: Mapping[str, Feedback], tick: Callable
     """A scorer that hands over feedback that is already known, by trace id, and calls `tick` each time."""
     from mlflow.genai.scorers import Scorer
 
-    class Known(Scorer):
+    class TraceIndex(Scorer):
         def __call__(self, *, trace: Trace) -> Feedback | None:  # type: ignore[override]
             tick()
             return given.get(trace.info.trace_id)
@@ -83,7 +83,7 @@ def replay(name: str, digest: str, given: Mapping[str, Feedback], tick: Callable
             return {"name": name, "definition": digest}
 
     # MLflow logs each mean under the scorer's name, and refuses a metric whose name has combining marks.
-    return Known(name=name, timeout=0, aggregations=None if re.fullmatch(r"[\w.\- ]+", name) else [])
+    return TraceIndex(name=name, timeout=0, aggregations=None if re.fullmatch(r"[\w.\- ]+", name) else [])
 
 
 def run_evaluate(

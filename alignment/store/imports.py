@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from alignment.labels.copied_version import CopiedVersion
-from alignment.labels.digest import digest
+from alignment.domain.copied_version import CopiedVersion
+from alignment.domain.digest import digest
 from alignment.store import runs
 from alignment.store.connection import Store
 

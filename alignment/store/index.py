@@ -1,7 +1,8 @@
 """The experiment's traces without their text, kept current with what this process writes.
 
 With a `max_age` of 0 every answer is read from the store. A screen gets what is known: quick reads
-find labels, and a sweep finds the rest. Until that ends, `sweep_of(store).is_behind`, and screens say so.
+find labels, and an index refresh finds the rest. Until that ends, `sweep_of(store).is_behind`, and screens
+say so.
 """
 
 import re
@@ -11,20 +12,20 @@ from dataclasses import dataclass, field, fields
 from functools import partial
 from itertools import islice
 
-from alignment.labels.case import Case, step_part
-from alignment.labels.digest import digest
-from alignment.labels.flags import FLAG_NAME
-from alignment.labels.reader import converted_parts, passage_counts, rendered_parts, reply_text, tool_spans
-from alignment.labels.records import ANSWERED_TAG, Content, Listing, TraceRecord
-from alignment.labels.step_ids import trace_id_of
-from alignment.labels.steps import noted_steps
+from alignment.domain.case import Case, step_part
+from alignment.domain.digest import digest
+from alignment.domain.flags import FLAG_NAME
+from alignment.domain.reader import converted_parts, passage_counts, rendered_parts, reply_text, tool_spans
+from alignment.domain.records import ANSWERED_TAG, Content, TraceInfo, TraceRecord
+from alignment.domain.step_ids import trace_id_of
+from alignment.domain.steps import noted_steps
 from alignment.store import database, disk, registry
 from alignment.store.cache import cached, was_read_once
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
-from alignment.store.known import Known, known_of
-from alignment.store.sweep import PAGE, pages, sweep_of
-from alignment.store.traces import listing_of, load_traces, search
+from alignment.store.index_refresh import PAGE, index_refresh_of, pages
+from alignment.store.trace_index import TraceIndex, trace_index_of
+from alignment.store.traces import load_traces, search, trace_info_of
 
 _FILTERABLE_NAME = re.compile(r"[\w .-]+")
 # A name's filter also finds the traces that have only verdicts. With this many, a screen does without it.
@@ -42,26 +43,26 @@ class _Learned:
 _learned: dict[Store, _Learned] = {}
 
 
-def listings(store: Store, feedback_name: str | None = None) -> list[Listing]:
+def trace_infos(store: Store, feedback_name: str | None = None) -> list[TraceInfo]:
     """The traces with feedback of this name, from people or judges; all traces if no name is given.
 
-    With no name, even a screen waits for the first sweep. Screens should ask for `labelled` where they can.
-    Under the name of a judge of steps, this and `labelled` give steps in place of traces.
+    With no name, even a screen waits for the first index refresh. Screens should ask for `labelled` where
+    they can. Under the name of a judge of steps, this and `labelled` give steps in place of traces.
     """
     if feedback_name is None:
         return whole(store).everything()
     return _as_asked(store, feedback_name, _about(store, feedback_name).named(feedback_name))
 
 
-def labelled(store: Store, name: str) -> list[Listing]:
-    """`listings`, less the traces that have only verdicts under this name."""
+def labelled(store: Store, name: str) -> list[TraceInfo]:
+    """`trace_infos`, less the traces that have only verdicts under this name."""
     if not _can_ask_database(store):
         return _as_asked(store, name, _about(store, name).labelled(name))
     find = partial(database.noted, store, name)
     return _as_asked(store, name, _read_only(store, ("noted", name), find, lambda k: k.labelled(name)))
 
 
-def answered(store: Store, or_noted: str) -> list[Listing]:
+def answered(store: Store, or_noted: str) -> list[TraceInfo]:
     """The traces with people's feedback or a flag, or with anything but a verdict under `or_noted`.
 
     If that is a judge of steps, their steps with feedback follow.
@@ -75,10 +76,10 @@ def answered(store: Store, or_noted: str) -> list[Listing]:
     return traces + steps if steps and _is_of_steps(store, or_noted) else traces
 
 
-def _as_asked(store: Store, name: str, traces: list[Listing]) -> list[Listing]:
+def _as_asked(store: Store, name: str, traces: list[TraceInfo]) -> list[TraceInfo]:
     """The traces or the steps that have feedback of this name, whichever its judge is asked about."""
 
-    def has_name(unit: Listing) -> bool:
+    def has_name(unit: TraceInfo) -> bool:
         return any(note.name == name for note in unit.notes)
 
     if not any(note.name == name for trace in traces for note in trace.step_notes):
@@ -95,37 +96,39 @@ def _is_of_steps(store: Store, name: str, *, unregistered: bool = False) -> bool
     return bool(step_part(live.definition.reads)) if live else unregistered
 
 
-def with_expectations(store: Store) -> list[Listing]:
+def with_expectations(store: Store) -> list[TraceInfo]:
     if not _can_ask_database(store):
         return so_far(store).with_expectations()
-    return _read_only(store, "expecting", partial(database.with_expectations, store), Known.with_expectations)
+    return _read_only(
+        store, "expecting", partial(database.with_expectations, store), TraceIndex.with_expectations
+    )
 
 
-def whole(store: Store) -> Known:
+def whole(store: Store) -> TraceIndex:
     """Every trace, however long that takes."""
     known = so_far(store)
     if store.max_age:
-        sweep_of(store).wait_until_whole()
+        index_refresh_of(store).wait_until_whole()
     return known
 
 
-def so_far(store: Store) -> Known:
-    """Every trace, unless a screen asks and the first sweep of a large experiment is still under way."""
+def so_far(store: Store) -> TraceIndex:
+    """Every trace, unless a screen asks while a large experiment's index is first being filled."""
     if store.max_age:
-        sweep_of(store).look(store.max_age)
+        index_refresh_of(store).look(store.max_age)
     else:
         _read(store, None)
-    return known_of(store)
+    return trace_index_of(store)
 
 
 def is_whole(store: Store) -> bool:
     """Whether `whole` would answer without a long wait."""
     if store.max_age:
         so_far(store)
-    return not store.max_age or sweep_of(store).passes > 0
+    return not store.max_age or index_refresh_of(store).passes > 0
 
 
-def unread(store: Store, traces: Iterable[Listing]) -> list[str]:
+def unread(store: Store, traces: Iterable[TraceInfo]) -> list[str]:
     """The ids of the traces whose spans `records` would have to load."""
     learned = _learned_of(store)
     missing = [trace for trace in _whole_traces(traces) if trace.trace_id not in learned.contents]
@@ -137,7 +140,7 @@ def unread(store: Store, traces: Iterable[Listing]) -> list[str]:
 
 
 def records(
-    store: Store, traces: Iterable[Listing], cases: Iterable[Case] | None = None
+    store: Store, traces: Iterable[TraceInfo], cases: Iterable[Case] | None = None
 ) -> list[TraceRecord]:
     """Add what each trace holds, which takes its spans the first time, or the `cases` of the `unread`."""
     traces, learned = list(traces), _learned_of(store)
@@ -150,7 +153,7 @@ def records(
     if new and store.max_age:
         disk.keep_contents(store, [(t, new[t.trace_id]) for t in _whole_traces(traces) if t.trace_id in new])
     recalled, nothing = learned.recalled if store.max_age else {}, Content(None, None)
-    names = [each.name for each in fields(Listing)]
+    names = [each.name for each in fields(TraceInfo)]
     return [
         TraceRecord(
             **{name: getattr(t, name) for name in names},
@@ -160,16 +163,16 @@ def records(
     ]
 
 
-def _whole_traces(units: Iterable[Listing]) -> list[Listing]:
+def _whole_traces(units: Iterable[TraceInfo]) -> list[TraceInfo]:
     """The id and time of each trace, or of each step's trace, once."""
     times = {trace_id_of(unit.trace_id): unit.time_ms for unit in units}
-    return [Listing(trace_id=trace_id, time_ms=time_ms) for trace_id, time_ms in times.items()]
+    return [TraceInfo(trace_id=trace_id, time_ms=time_ms) for trace_id, time_ms in times.items()]
 
 
 def recent_contents(store: Store) -> list[Content]:
     """What the newest traces hold, as a sample of those to come."""
     newest = islice(search(store, page_size=_RECENT), _RECENT)
-    return [record.content for record in records(store, (listing_of(trace.info) for trace in newest))]
+    return [record.content for record in records(store, (trace_info_of(trace.info) for trace in newest))]
 
 
 def content_of(case: Case) -> Content:
@@ -198,17 +201,22 @@ def _can_ask_database(store: Store) -> bool:
 
 
 def _read_only(
-    store: Store, key: Hashable, find: Callable[[], list[str]], choose: Callable[[Known], list[Listing]]
-) -> list[Listing]:
-    """Read the traces that `find` names, and those chosen before, which may have lost their notes since."""
-    known = known_of(store)
+    store: Store,
+    key: Hashable,
+    find: Callable[[], list[str]],
+    choose: Callable[[TraceIndex], list[TraceInfo]],
+) -> list[TraceInfo]:
+    """Read the traces that `find` names, and those chosen before, which may have lost their
+    assessments since.
+    """
+    known = trace_index_of(store)
 
     def read() -> None:
         began = time.monotonic()
         wanted = list({*find(), *(trace.trace_id for trace in choose(known))})
         for start in range(0, len(wanted), PAGE):
             these = f"request_id IN ({', '.join(map(repr, wanted[start : start + PAGE]))})"
-            known.take([listing_of(trace.info) for trace in search(store, these, pairs=True)], began)
+            known.take([trace_info_of(trace.info) for trace in search(store, these, pairs=True)], began)
         known.drop_unread(began, among=wanted)
 
     cached(store, key, read)
@@ -222,7 +230,7 @@ def _read(store: Store, name: str | None) -> None:
         if name is None:
             start = time.monotonic()
             _take(store, None)
-            known_of(store).drop_unread(start)
+            trace_index_of(store).drop_unread(start)
         elif not _read_filtered(store, name, _SLOWER_THAN_NO_FILTER):
             _read(store, None)
 
@@ -230,12 +238,12 @@ def _read(store: Store, name: str | None) -> None:
         cached(store, ("listings", name), scan)
 
 
-def _about(store: Store, name: str) -> Known:
+def _about(store: Store, name: str) -> TraceIndex:
     if not store.max_age:
         _read(store, name)
-        return known_of(store)
+        return trace_index_of(store)
     known = so_far(store)
-    waits = not sweep_of(store).is_large  # Even these searches take longer as the experiment grows.
+    waits = not index_refresh_of(store).is_large  # Even these searches take longer as the experiment grows.
     if not cached(store, ("labelled", name), partial(_read_filtered, store, name, _CROWD), waits=waits):
         cached(store, "answered", partial(_take, store, f"tags.`{ANSWERED_TAG}` = 'true'"), waits=waits)
     return known
@@ -243,7 +251,7 @@ def _about(store: Store, name: str) -> Known:
 
 def _read_filtered(store: Store, name: str, crowd: int) -> bool:
     """Whether it got all traces with this feedback. It gives up if a crowd of them has no answer."""
-    known, start = known_of(store), time.monotonic()
+    known, start = trace_index_of(store), time.monotonic()
     if not _FILTERABLE_NAME.fullmatch(name) or known.count_unanswered(name) > crowd:
         return False
     for page, began in pages(store, f"feedback.`{name}` IS NOT NULL"):
@@ -256,4 +264,4 @@ def _read_filtered(store: Store, name: str, crowd: int) -> bool:
 
 def _take(store: Store, filter_string: str | None) -> None:
     for page, began in pages(store, filter_string):
-        known_of(store).take(page, began)
+        trace_index_of(store).take(page, began)

@@ -5,9 +5,9 @@ from dataclasses import fields, replace
 
 from pydantic import TypeAdapter, ValidationError
 
-from alignment.labels.digest import digest
-from alignment.labels.records import Content, Listing, TraceRecord
-from alignment.labels.step_ids import step_id
+from alignment.domain.digest import digest
+from alignment.domain.records import Content, TraceInfo, TraceRecord
+from alignment.domain.step_ids import step_id
 from alignment.store import index
 from alignment.store.connection import Store
 
@@ -25,14 +25,14 @@ def content_metadata(trace: TraceRecord) -> dict[str, str]:
     return {JUDGED_CONTENT: _seal(trace) + _CONTENT.dump_json(brief, exclude_defaults=True).decode()}
 
 
-def records_as_judged(store: Store, traces: Iterable[Listing]) -> list[TraceRecord]:
+def records_as_judged(store: Store, traces: Iterable[TraceInfo]) -> list[TraceRecord]:
     """Give each trace's record, with enough for its side and its verdicts' keys, as of its last verdict.
 
     Only the spans of traces whose verdicts do not say are read. Spans that came after a verdict go unseen.
     """
     recorded = [(trace, _recorded(trace)) for trace in traces]
     read = iter(index.records(store, (trace for trace, content in recorded if content is None)))
-    names = [each.name for each in fields(Listing)]
+    names = [each.name for each in fields(TraceInfo)]
     return [
         TraceRecord(**{name: getattr(trace, name) for name in names}, content=content)
         if content
@@ -41,7 +41,7 @@ def records_as_judged(store: Store, traces: Iterable[Listing]) -> list[TraceReco
     ]
 
 
-def _recorded(trace: Listing) -> Content | None:
+def _recorded(trace: TraceInfo) -> Content | None:
     seal = _seal(trace)
     said = (str(note.metadata.get(JUDGED_CONTENT, "")) for note in reversed(trace.notes))
     try:
@@ -50,6 +50,6 @@ def _recorded(trace: Listing) -> Content | None:
         return None
 
 
-def _seal(trace: Listing) -> str:
+def _seal(trace: TraceInfo) -> str:
     """A verdict that was copied to another trace, or to one written again, says nothing of that one."""
     return digest(_LAYOUT, trace.trace_id, trace.time_ms)[:8]

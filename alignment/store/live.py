@@ -6,13 +6,13 @@ from urllib.parse import urlsplit
 
 from mlflow.entities import TraceState
 
-from alignment.labels.provenance import CHAT_TAG
-from alignment.labels.records import EVALUATION_TAG, IMPORT_KEY, Listing
+from alignment.domain.provenance import CHAT_TAG
+from alignment.domain.records import EVALUATION_TAG, IMPORT_KEY, TraceInfo
 from alignment.mlflow_internals import stored_scorers
 from alignment.store import registry
 from alignment.store.connection import Store, experiments
 from alignment.store.paging import every
-from alignment.store.traces import listing_of, search
+from alignment.store.traces import search, trace_info_of
 
 DATABRICKS, SERVER = "Databricks", "the MLflow server"
 _DRAWN_TAG = "samepage.spot_check"  # Databricks cannot search by the flag that says for which judge.
@@ -22,7 +22,7 @@ _DRAWN_TAG = "samepage.spot_check"  # Databricks cannot search by the flag that 
 class LiveTrace:
     """`ended_ms` is None while the app is still at work. It `has_failed` if the app ended in an error."""
 
-    trace: Listing
+    trace: TraceInfo
     ended_ms: int | None
     has_failed: bool
 
@@ -38,7 +38,7 @@ def traffic(store: Store, since_ms: int) -> Iterator[LiveTrace]:
         if not info.tags.keys() & {CHAT_TAG, EVALUATION_TAG, IMPORT_KEY}:
             is_open = info.state == TraceState.IN_PROGRESS
             ended_ms = None if is_open else info.request_time + (info.execution_duration or 0)
-            yield LiveTrace(listing_of(info), ended_ms, info.state == TraceState.ERROR)
+            yield LiveTrace(trace_info_of(info), ended_ms, info.state == TraceState.ERROR)
 
 
 def stores_with_tag(store: Store, tag: str, value: str) -> list[Store]:
@@ -56,9 +56,9 @@ def mark_drawn(store: Store, trace_ids: Iterable[str]) -> None:
         store.tracing.set_trace_tag(trace_id, _DRAWN_TAG, "true")
 
 
-def drawn_since(store: Store, since_ms: int) -> list[Listing]:
+def drawn_since(store: Store, since_ms: int) -> list[TraceInfo]:
     narrow = f"trace.timestamp_ms >= {since_ms} AND tags.`{_DRAWN_TAG}` = 'true'"
-    return [listing_of(trace.info) for trace in search(store, narrow)]
+    return [trace_info_of(trace.info) for trace in search(store, narrow)]
 
 
 def platform_of(store: Store) -> str | None:

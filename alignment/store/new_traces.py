@@ -6,27 +6,28 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, cast
 
-from mlflow.entities import Span, Trace, TraceData, TraceInfo, TraceLocation, TraceState
+from mlflow.entities import Span, Trace, TraceData, TraceLocation, TraceState
+from mlflow.entities import TraceInfo as MlflowTraceInfo
 from tenacity import Retrying, retry_if_result, stop_after_delay, wait_exponential
 
 from alignment.clock import now_ms
+from alignment.domain.case import Case
+from alignment.domain.digest import digest
+from alignment.domain.records import ANSWERED_TAG, HUMAN, Assessment, TraceInfo
 from alignment.errors import SamepageError
-from alignment.labels.case import Case
-from alignment.labels.digest import digest
-from alignment.labels.records import ANSWERED_TAG, HUMAN, Listing, Note
 from alignment.mlflow_internals.constants import SpansLocation, TraceTagKey
 from alignment.mlflow_internals.databricks_tracing import WorkspaceTracing
 from alignment.mlflow_internals.tracking import traces_in_database
 from alignment.progress import Progress, silent
 from alignment.store import cache, databricks
+from alignment.store.assessments import assessment_id_for, to_mlflow_assessment, write_assessment
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
-from alignment.store.known import is_answer
-from alignment.store.notes import assessment_of, note_id, write_note
 from alignment.store.spans import spans_of
 from alignment.store.step_feedback import with_root
 from alignment.store.trace_files import upload_attachments
-from alignment.store.traces import SESSION_KEY, listing_of, load_traces
+from alignment.store.trace_index import is_answer
+from alignment.store.traces import SESSION_KEY, load_traces, trace_info_of
 
 _BATCH = 200
 # By default, nginx refuses a URL over 8 KB, of which each id takes 46 bytes, and a body over 1 MB.
@@ -35,8 +36,9 @@ _BYTES_IN_A_BODY = 900_000
 _HEAD_START_MS = 1000
 _DATABRICKS_THREADS = 8
 _DATABRICKS_SECONDS = 120  # How long new traces may take to become readable there.
-# MLflow can store a trace with all its notes in one write, which costs as much as this many single notes.
-_NOTES_WORTH_ONE_WRITE = 3
+# MLflow can store a trace with all its assessments in one write, which costs as much as this many single
+# assessments.
+_ASSESSMENTS_WORTH_ONE_WRITE = 3
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class NewTrace:
     """
 
     case: Case
-    notes: tuple[Note, ...] = ()
+    notes: tuple[Assessment, ...] = ()
     tags: Mapping[str, str] = field(default_factory=dict)
     conversation: str | None = None
     time_ms: int | None = None
@@ -64,15 +66,15 @@ def trace_id_for(store: Store, *identity: object, made_in: str | None = None) ->
 
 def expected_case(new: NewTrace) -> Case:
     """Return the case as it will be read back, if the store keeps all of its spans."""
-    info = TraceInfo(new.case.trace_id, TraceLocation.from_experiment_id("0"), 0, TraceState.OK)
+    info = MlflowTraceInfo(new.case.trace_id, TraceLocation.from_experiment_id("0"), 0, TraceState.OK)
     return case_of(Trace(info, TraceData(spans_of(new.case, new.spans, {}, None, 0))))
 
 
 def write_traces(store: Store, traces: Iterable[NewTrace], progress: Progress = silent) -> None:
-    """Store what is missing of these traces and their notes. It is safe to repeat."""
+    """Store what is missing of these traces and their assessments. It is safe to repeat."""
     total = len(traces) if isinstance(traces, Sized) else 0
     # One millisecond apart, so that the store lists them in the order given.
-    # All are earlier than their notes, since a conversation is measured as far as it was when labelled.
+    # All are earlier than their assessments, since a conversation is measured as far as it was when labelled.
     start_ms = now_ms() - total - _HEAD_START_MS
     waiting = iter(traces)
     done = 0
@@ -107,28 +109,33 @@ def written_traces(store: Store, trace_ids: Sequence[str]) -> Iterator[Trace]:
 
 def _write_batch(store: Store, batch: list[NewTrace], start_ms: int) -> None:
     found = stored_traces(store, [trace.case.trace_id for trace in batch])
-    stored = {trace.info.trace_id: listing_of(trace.info) for trace in found}
+    stored = {trace.info.trace_id: trace_info_of(trace.info) for trace in found}
     timed = (replace(new, time_ms=new.time_ms or start_ms + place) for place, new in enumerate(batch))
-    batch = [replace(new, notes=tuple(_timed([*_expectation_notes(new.case), *new.notes]))) for new in timed]
+    batch = [
+        replace(new, notes=tuple(_timed([*_expectation_assessments(new.case), *new.notes]))) for new in timed
+    ]
     missing = [new for new in batch if new.case.trace_id not in stored]
     written = _make_on_databricks(store, missing) if store.is_databricks else _make(store, missing)
     for new in batch:
         trace_id = new.case.trace_id
-        listing = stored.get(trace_id) or Listing(trace_id=trace_id)
+        trace_info = stored.get(trace_id) or TraceInfo(trace_id=trace_id)
         for note in new.notes:
             if note.id not in written:
-                write_note(store, listing, note, is_tagged=trace_id not in stored)
+                write_assessment(store, trace_info, note, is_tagged=trace_id not in stored)
 
 
 def _make(store: Store, traces: list[NewTrace]) -> set[str]:
-    """Return the ids of the notes that were stored along. A trace's spans come last, and make it whole."""
+    """Return the ids of the assessments that were stored along.
+
+    A trace's spans come last, and make it whole.
+    """
     written: set[str] = set()
     spans = []
     for new in traces:
         tags = _tags_of(new)
-        # A note marks the one that it overrides only when it is written by itself.
+        # An assessment marks the one that it overrides only when it is written by itself.
         first = [note for note in new.notes if not note.overrides]
-        if len(first) >= _NOTES_WORTH_ONE_WRITE or new.attachments or new.metadata:
+        if len(first) >= _ASSESSMENTS_WORTH_ONE_WRITE or new.attachments or new.metadata:
             info = _info(store, new, first)
             info.tags[TraceTagKey.SPANS_LOCATION] = SpansLocation.TRACKING_STORE.value
             upload_attachments(store, store.tracing.start_trace(info), new.attachments)
@@ -154,7 +161,7 @@ def log_spans(store: Store, traces: Iterable[list[Span]]) -> None:
 
 
 def _make_on_databricks(store: Store, traces: list[NewTrace]) -> set[str]:
-    """Databricks takes one trace a call, and gives notes their ids itself, so none is stored along."""
+    """Databricks takes one trace a call, and gives assessments their ids itself, so none is stored along."""
     tracing = cast(WorkspaceTracing, store.tracing)
     tables = store.client.get_experiment(store.experiment_id).trace_location
 
@@ -187,11 +194,11 @@ def _make_on_databricks(store: Store, traces: list[NewTrace]) -> set[str]:
     return set()
 
 
-def _info(store: Store, new: NewTrace, notes: list[Note]) -> TraceInfo:
-    assessments = [assessment_of(note) for note in notes]
+def _info(store: Store, new: NewTrace, notes: list[Assessment]) -> MlflowTraceInfo:
+    assessments = [to_mlflow_assessment(note) for note in notes]
     for assessment in assessments:
         assessment.trace_id = new.case.trace_id
-    return TraceInfo(
+    return MlflowTraceInfo(
         new.case.trace_id,
         TraceLocation.from_experiment_id(store.experiment_id),
         new.time_ms or 0,
@@ -207,14 +214,21 @@ def _tags_of(new: NewTrace) -> Mapping[str, str]:
     return {**new.tags, ANSWERED_TAG: "true"} if any(map(is_answer, new.notes)) else new.tags
 
 
-def _timed(notes: list[Note]) -> list[Note]:
-    """Notes are ordered by time, so those without one are set a millisecond apart."""
+def _timed(notes: list[Assessment]) -> list[Assessment]:
+    """Assessments are ordered by time, so those without one are set a millisecond apart."""
     first_ms = now_ms() - len(notes)
     return [note if note.time_ms else replace(note, time_ms=first_ms + n) for n, note in enumerate(notes)]
 
 
-def _expectation_notes(case: Case) -> list[Note]:
+def _expectation_assessments(case: Case) -> list[Assessment]:
     return [
-        Note(note_id(case.trace_id, "expectation", name), name, value, HUMAN, "import", is_expectation=True)
+        Assessment(
+            assessment_id_for(case.trace_id, "expectation", name),
+            name,
+            value,
+            HUMAN,
+            "import",
+            is_expectation=True,
+        )
         for name, value in case.expectations.items()
     ]

@@ -8,9 +8,9 @@ from typing import Any
 
 from mlflow.exceptions import MlflowException
 
+from alignment.domain.question import Question
+from alignment.domain.scale import Kind, Scale
 from alignment.errors import SamepageError
-from alignment.labels.question import Question
-from alignment.labels.scale import Kind, Scale
 from alignment.mlflow_internals.versions import has_databricks_queues
 from alignment.store import registry, runs
 from alignment.store.cache import cached, forget

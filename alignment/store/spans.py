@@ -6,7 +6,7 @@ from typing import Any
 
 from mlflow.entities import Span, SpanType, Trace
 
-from alignment.labels.case import Case
+from alignment.domain.case import Case
 from alignment.mlflow_internals.constants import SpanAttributeKey, TraceTagKey
 
 _NS_PER_MS = 1_000_000

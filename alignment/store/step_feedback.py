@@ -1,9 +1,11 @@
 """Tells feedback on one step from feedback on the whole trace, which MLflow often puts on the root span."""
 
-from mlflow.entities import Assessment, Trace, TraceInfo
+from mlflow.entities import Assessment as MlflowAssessment
+from mlflow.entities import Trace
+from mlflow.entities import TraceInfo as MlflowTraceInfo
 
-from alignment.labels.records import HUMAN
-from alignment.labels.steps import CHUNK_INDEX, ON_STEP
+from alignment.domain.records import HUMAN
+from alignment.domain.steps import CHUNK_INDEX, ON_STEP
 from alignment.mlflow_internals.constants import AssessmentMetadataKey
 
 # A search returns no spans, so the root's id is noted in our copy of a trace's info. It is never stored.
@@ -12,7 +14,7 @@ ROOT_KEY = "samepage.root_span"
 _ON_THE_ROOT = {AssessmentMetadataKey.SOURCE_RUN_ID, AssessmentMetadataKey.SCORER_VERSION}
 
 
-def needs_root(info: TraceInfo) -> bool:
+def needs_root(info: MlflowTraceInfo) -> bool:
     """Whether only the root span's id can tell what some of the trace's feedback is about."""
     return any(_may_be_on_step(each) and not _names_step(each) for each in info.assessments)
 
@@ -22,23 +24,23 @@ def root_id(trace: Trace) -> str | None:
 
 
 def with_root(trace: Trace) -> Trace:
-    """Notes the root span in the trace's info, where `listing_of` looks for it."""
+    """Notes the root span in the trace's info, where `trace_info_of` looks for it."""
     if needs_root(trace.info) and (root := root_id(trace)):
         trace.info.trace_metadata[ROOT_KEY] = root
     return trace
 
 
-def is_on_step(assessment: Assessment, root: str | None) -> bool:
+def is_on_step(assessment: MlflowAssessment, root: str | None) -> bool:
     if _names_step(assessment):
         return True
     return root is not None and _may_be_on_step(assessment) and assessment.span_id != root
 
 
-def _may_be_on_step(assessment: Assessment) -> bool:
+def _may_be_on_step(assessment: MlflowAssessment) -> bool:
     return bool(assessment.span_id) and _ON_THE_ROOT.isdisjoint(assessment.metadata or ())
 
 
-def _names_step(assessment: Assessment) -> bool:
+def _names_step(assessment: MlflowAssessment) -> bool:
     marks = assessment.metadata or {}
     is_label = assessment.source.source_type == HUMAN
     return bool(assessment.span_id) and (ON_STEP in marks or (is_label and CHUNK_INDEX in marks))

@@ -15,7 +15,7 @@ HOUR_MS = 3_600_000
 
 
 @dataclass(frozen=True)
-class Tally:
+class HourTally:
     """`worth` is the independent traces among those scored."""
 
     time_ms: int
@@ -37,7 +37,7 @@ class RequestTally:
     requests_worth: float
 
 
-T = TypeVar("T", Tally, RequestTally)
+T = TypeVar("T", HourTally, RequestTally)
 
 
 def hour_of(time_ms: int) -> int:

@@ -5,7 +5,8 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 
-from mlflow.entities import Trace, TraceInfo
+from mlflow.entities import Trace
+from mlflow.entities import TraceInfo as MlflowTraceInfo
 
 from alignment.errors import SamepageError
 from alignment.mlflow_internals.constants import MLFLOW_ARTIFACT_LOCATION
@@ -28,7 +29,7 @@ def download_attachments(trace: Trace) -> dict[str, bytes | None]:
     return found
 
 
-def upload_attachments(store: Store, info: TraceInfo, attachments: Mapping[str, bytes]) -> None:
+def upload_attachments(store: Store, info: MlflowTraceInfo, attachments: Mapping[str, bytes]) -> None:
     """They keep their ids. References stay as they are, since a trace's side follows from its inputs."""
     for attachment_id, content in attachments.items():
         files = get_artifact_repository(info.tags[MLFLOW_ARTIFACT_LOCATION], tracking_uri=store.uri)

@@ -6,26 +6,27 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
 
-from mlflow.entities import Trace, TraceData, TraceInfo
+from mlflow.entities import Trace, TraceData
+from mlflow.entities import TraceInfo as MlflowTraceInfo
 from mlflow.exceptions import MlflowException, MlflowTracingException
 
+from alignment.domain.case import Case, Part
+from alignment.domain.conversation import labelled_length
+from alignment.domain.pairs import PAIR_TAG
+from alignment.domain.records import EVALUATION_TAG, HUMAN, TraceInfo, TraceRecord
+from alignment.domain.step_ids import step_id, trace_id_of
 from alignment.errors import SamepageError
-from alignment.judges.answer import Reading
-from alignment.labels.case import Case, Part
-from alignment.labels.conversation import labelled_length
-from alignment.labels.pairs import PAIR_TAG
-from alignment.labels.records import EVALUATION_TAG, HUMAN, Listing, TraceRecord
-from alignment.labels.step_ids import step_id, trace_id_of
+from alignment.judges.answer import JudgeInput
 from alignment.mlflow_internals.tracking import trace_infos, traces_in_database
 from alignment.store import database, databricks
 from alignment.store.attachments import from_store
 from alignment.store.batches import in_batches
 from alignment.store.cases import as_step, case_of
 from alignment.store.connection import Store
-from alignment.store.listings import SESSION_KEY as SESSION_KEY
-from alignment.store.listings import listing_of as listing_of
-from alignment.store.listings import note_of as note_of
 from alignment.store.step_feedback import ROOT_KEY, needs_root, root_id, with_root
+from alignment.store.trace_infos import SESSION_KEY as SESSION_KEY
+from alignment.store.trace_infos import assessment_of as assessment_of
+from alignment.store.trace_infos import trace_info_of as trace_info_of
 
 _PAGE = 500
 _GONE = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND", "INVALID_PARAMETER_VALUE")
@@ -86,7 +87,7 @@ def _note_roots(store: Store, traces: Iterable[Trace]) -> None:
         needing[key].info.trace_metadata[ROOT_KEY] = _roots[key]
 
 
-def _is_answered(info: TraceInfo) -> bool:
+def _is_answered(info: MlflowTraceInfo) -> bool:
     return any(note.feedback and note.source.source_type == HUMAN for note in info.assessments)
 
 
@@ -117,7 +118,7 @@ def _load_all(store: Store, trace_ids: list[str]) -> list[Trace]:
     return [*found, *(Trace(info, TraceData([])) for info in infos if info)]
 
 
-def _info_of(store: Store, trace_id: str) -> TraceInfo | None:
+def _info_of(store: Store, trace_id: str) -> MlflowTraceInfo | None:
     try:
         return store.tracing.get_trace_info(trace_id)
     except MlflowException as error:
@@ -149,7 +150,7 @@ def load_cases(store: Store, trace_ids: Sequence[str]) -> dict[str, Case]:
     return {trace.info.trace_id: case_of(trace) for trace in load_traces(store, trace_ids)}
 
 
-def load_listing(store: Store, trace_id: str) -> Listing:
+def load_trace_info(store: Store, trace_id: str) -> TraceInfo:
     """One trace or step, as it is now."""
     step, trace_id = step_id(trace_id), trace_id_of(trace_id)
     info = store.tracing.get_trace_info(trace_id)
@@ -163,10 +164,10 @@ def load_listing(store: Store, trace_id: str) -> Listing:
         # Only the spans tell whether feedback on a search is about its first passage.
         has_such = any(each.span_id == step.span_id for each in info.assessments) and step.passage == 1
         info = as_step(next(load_traces(store, [trace_id]), trace) if has_such else trace, step).info
-    return listing_of(info)
+    return trace_info_of(info)
 
 
-def list_turns(store: Store, conversations: Collection[str]) -> list[Listing]:
+def list_turns(store: Store, conversations: Collection[str]) -> list[TraceInfo]:
     """It lists the experiment only while that beats a search for each, so old traces do not slow it."""
     found: Iterable[Trace] = (
         trace for each in conversations for trace in search(store, f"metadata.`{SESSION_KEY}` = '{each}'")
@@ -176,7 +177,7 @@ def list_turns(store: Store, conversations: Collection[str]) -> list[Listing]:
         found = search(store)
     elif most >= _PAGE and len(newest := list(islice(search(store), most))) < most:
         found = newest
-    return [listing_of(trace.info) for trace in found if _conversation_of(trace) in conversations]
+    return [trace_info_of(trace.info) for trace in found if _conversation_of(trace) in conversations]
 
 
 def load_conversation(store: Store, conversation: str, labelled_for: str | None = None) -> list[Trace]:
@@ -184,26 +185,26 @@ def load_conversation(store: Store, conversation: str, labelled_for: str | None 
     turns = _load_conversations(store, {conversation})[conversation]
     if labelled_for is None:
         return turns
-    return turns[: labelled_length([listing_of(turn.info) for turn in turns], labelled_for)]
+    return turns[: labelled_length([trace_info_of(turn.info) for turn in turns], labelled_for)]
 
 
-def load_readings(
+def load_judge_inputs(
     store: Store, wanted: Sequence[TraceRecord | str], reads: Collection[Part]
-) -> list[Reading]:
+) -> list[JudgeInput]:
     """What a judge is given, in any order. A conversation has its record's turns, or by id all of them."""
     records = {each.trace_id: each for each in wanted if isinstance(each, TraceRecord)}
     traces = list(load_traces(store, [each if isinstance(each, str) else each.trace_id for each in wanted]))
     if Part.CONVERSATION not in reads:
-        return list(map(reading_of, traces))
+        return list(map(judge_input_of, traces))
     sessions = _load_conversations(store, set(filter(None, map(_conversation_of, traces))))
-    readings = []
+    judge_inputs = []
     for trace in traces:
         session = sessions.get(_conversation_of(trace), [])
         if (record := records.get(trace.info.trace_id)) and record.turns:
             kept = {turn.trace_id for turn in record.turns}
             session = [turn for turn in session if turn.info.trace_id in kept]
-        readings.append(reading_of(trace, session))
-    return readings
+        judge_inputs.append(judge_input_of(trace, session))
+    return judge_inputs
 
 
 def _load_conversations(store: Store, wanted: set[str]) -> dict[str, list[Trace]]:
@@ -222,9 +223,9 @@ def _in_order(trace: Trace) -> tuple[int, str]:
     return trace.info.request_time, trace.info.trace_id
 
 
-def reading_of(trace: Trace, session: Sequence[Trace] = ()) -> Reading:
+def judge_input_of(trace: Trace, session: Sequence[Trace] = ()) -> JudgeInput:
     copies = tuple(map(without_feedback, session))
-    return Reading(case_of(trace), without_feedback(trace), copies, tuple(map(case_of, session)))
+    return JudgeInput(case_of(trace), without_feedback(trace), copies, tuple(map(case_of, session)))
 
 
 def without_feedback(trace: Trace) -> Trace:

@@ -2,16 +2,16 @@
 
 import streamlit as st
 
+from alignment.aligning import resuming
+from alignment.aligning.aligning import job_key
+from alignment.jobs import find_job
+from alignment.judging.judges import judge_names
 from alignment.store import index
 from alignment.store.connection import Store
+from alignment.store.index_refresh import index_refresh_of
 from alignment.store.runs import Record
-from alignment.store.sweep import sweep_of
 from alignment.ui.jobs import follow, show_ending
 from alignment.ui.text import plain
-from alignment.workflows.jobs import find_job
-from alignment.workflows.judging.judges import judge_names
-from alignment.workflows.teaching import resuming
-from alignment.workflows.teaching.aligning import job_key
 
 
 def show_activity(store: Store) -> None:
@@ -38,26 +38,26 @@ def show_reading(store: Store) -> None:
     """The container is always there, so that the line does not move what the screen draws after it."""
     index.so_far(store)
     with st.container():
-        if sweep_of(store).is_behind:
-            _follow_sweep(store)
+        if index_refresh_of(store).is_behind:
+            _follow_refresh(store)
 
 
 @st.fragment(run_every=2)
-def _follow_sweep(store: Store) -> None:
-    sweep = sweep_of(store)
-    if not sweep.is_behind:
+def _follow_refresh(store: Store) -> None:
+    refresh = index_refresh_of(store)
+    if not refresh.is_behind:
         st.rerun()
-    if sweep.error:
+    if refresh.error:
         st.warning(
             "The store is not answering, so these figures may be out of date.", icon=":material/cloud_off:"
         )
     else:
         st.info(
-            f"Still reading the traces ({sweep.seen:,} so far), so counts may be incomplete. "
+            f"Still reading the traces ({refresh.seen:,} so far), so counts may be incomplete. "
             "This screen will update itself.",
             icon=":material/hourglass_top:",
         )
-    sweep.start_if_due(store.max_age)
+    refresh.start_if_due(store.max_age)
 
 
 def _show_left(store: Store, record: Record) -> None:

@@ -2,23 +2,27 @@
 
 import streamlit as st
 
+from alignment.judging.judges import JudgeState
+from alignment.monitoring.alerts import TITLES, Alert, AlertCause, open_alerts
+from alignment.monitoring.causes import send_to_experts
+from alignment.monitoring.settings import accept
+from alignment.monitoring.trend import overdue
+from alignment.operations.schedule import attend
 from alignment.stats.wording import counted, moment
 from alignment.store.connection import Store
 from alignment.ui import screens
 from alignment.ui.text import plain
-from alignment.workflows.judging.judges import JudgeState
-from alignment.workflows.monitoring.alerts import TITLES, Alert, Cause, open_alerts
-from alignment.workflows.monitoring.causes import send_to_experts
-from alignment.workflows.monitoring.schedule import attend
-from alignment.workflows.monitoring.settings import accept
-from alignment.workflows.monitoring.trend import overdue
 
 _ADVICE = {
-    Cause.APP: "Read the traces that failed, and keep the telling ones as test cases.",
-    Cause.ERRORS: "These users got no proper reply, and the pass rate does not show it. Read the errors.",
-    Cause.JUDGE: "Its model may have changed. Pin a dated model, or align the judge again.",
-    Cause.STANDARD: "The experts may have changed their minds, or met new kinds of requests. Align again.",
-    Cause.STALLED: "Until verdicts arrive again, a change in the app would go unnoticed.",
+    AlertCause.APP: "Read the traces that failed, and keep the telling ones as test cases.",
+    AlertCause.ERRORS: (
+        "These users got no proper reply, and the pass rate does not show it. Read the errors."
+    ),
+    AlertCause.JUDGE: "Its model may have changed. Pin a dated model, or align the judge again.",
+    AlertCause.STANDARD: (
+        "The experts may have changed their minds, or met new kinds of requests. Align again."
+    ),
+    AlertCause.STALLED: "Until verdicts arrive again, a change in the app would go unnoticed.",
 }
 
 
@@ -55,8 +59,8 @@ def show_alert(store: Store, judge: JudgeState, alert: Alert) -> None:
                     key=f"traces_{key}",
                     **query,
                 )
-            if alert.cause is not Cause.STALLED:
-                if alert.cause is not Cause.ERRORS and st.button(
+            if alert.cause is not AlertCause.STALLED:
+                if alert.cause is not AlertCause.ERRORS and st.button(
                     "Send them to the experts", icon=":material/edit_note:", key=f"send_{key}"
                 ):
                     st.session_state[f"sent_{key}"] = send_to_experts(store, judge, incident.trace_ids)

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from alignment.labels.scale import Scale, Value
+from alignment.domain.scale import Scale, Value
 from alignment.ui.text import plain
 
 

@@ -5,11 +5,11 @@ from contextlib import suppress
 
 import streamlit as st
 
+from alignment.aligning.resuming import stopped_cap
 from alignment.errors import SamepageError
 from alignment.judges.usage import Cap
 from alignment.store.connection import Store
 from alignment.ui.session import choice, choose
-from alignment.workflows.teaching.resuming import stopped_cap
 
 _LABELS = {"calls": "Cap on calls", "tokens": "Cap on tokens", "dollars": "Cap in dollars"}
 CLEARED = "none"  # In the URL, for a field that was emptied and must not go back to its starting value.

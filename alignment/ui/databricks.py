@@ -6,12 +6,12 @@ import streamlit as st
 
 from alignment.access import Person
 from alignment.errors import SamepageError
+from alignment.jobs import find_job, start_job
 from alignment.store import databricks
 from alignment.store.cache import cached
 from alignment.store.connection import Store
 from alignment.ui.session import choose, current_store
 from alignment.ui.text import plain
-from alignment.workflows.jobs import find_job, start_job
 from alignment.workspace import chat_endpoints
 
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Hashable
 
 import streamlit as st
 
+from alignment.jobs import Job, find_job, start_job
+from alignment.judging.scoring import Scored
 from alignment.progress import Progress
 from alignment.stats.wording import counted
 from alignment.ui.text import plain
-from alignment.workflows.jobs import Job, find_job, start_job
-from alignment.workflows.judging.scoring import Scored
 
 _CAUSES_SHOWN = 3
 

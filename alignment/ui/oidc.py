@@ -1,4 +1,6 @@
-"""What the door needs of Streamlit's OpenID Connect sign-in, which offers it publicly only to pages."""
+"""What the auth middleware needs of Streamlit's OpenID Connect sign-in, which offers it
+publicly only to pages.
+"""
 
 import json
 import logging

@@ -3,8 +3,8 @@
 import streamlit as st
 
 from alignment.errors import SamepageError
+from alignment.labeling.saving import MAX_RATER_CHARS, checked_rater
 from alignment.ui.session import choose, current_rater
-from alignment.workflows.desk.labeling import MAX_RATER_CHARS, checked_rater
 
 
 def require_rater(title: str, doing: str) -> str:

@@ -7,9 +7,9 @@ from functools import partial
 import streamlit as st
 
 from alignment.access import Person
-from alignment.ui.door import team_store
-from alignment.workflows.review.sharing import shared_meetings
-from alignment.workflows.user_app.apps import launch_apps
+from alignment.review.sharing import shared_meetings
+from alignment.ui.auth_middleware import team_store
+from alignment.user_app.apps import launch_apps
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from alignment.access import SignIn, current_access
 from alignment.errors import OUR_FAULT, explain
+from alignment.labeling.outbox import trouble_with
+from alignment.operations.schedule import repeating_passes
+from alignment.ui.auth_middleware import AuthMiddleware
 from alignment.ui.card import show_unsaved
-from alignment.ui.door import Door
 from alignment.ui.sign_in import current_person
 from alignment.ui.text import plain
-from alignment.workflows.desk.outbox import trouble_with
-from alignment.workflows.monitoring.schedule import repeating_passes
 
 # Trace text is escaped wherever it is drawn; this makes the browser refuse remote content even so.
 _POLICY = (
@@ -43,7 +43,7 @@ class _SecurityHeaders:
         await self.app(scope, receive, send_with_headers)
 
 
-MIDDLEWARE = [Middleware(_SecurityHeaders), Middleware(Door)]
+MIDDLEWARE = [Middleware(_SecurityHeaders), Middleware(AuthMiddleware)]
 
 
 @asynccontextmanager

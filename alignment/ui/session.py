@@ -11,15 +11,15 @@ from urllib.parse import quote, unquote
 import streamlit as st
 
 from alignment.access import Person
-from alignment.labels.digest import digest
+from alignment.domain.digest import digest
+from alignment.judge_management.archive import active_names
+from alignment.judging.judges import JudgeState, find_judge, judge_names
+from alignment.operations.experiments import open_store
 from alignment.store.connection import Store
 from alignment.ui import screens
-from alignment.ui.door import team_store
+from alignment.ui.auth_middleware import team_store
 from alignment.ui.sign_in import require_person
 from alignment.ui.text import plain
-from alignment.workflows.experiments import open_store
-from alignment.workflows.judging.archive import active_names
-from alignment.workflows.judging.judges import JudgeState, find_judge, judge_names
 
 SCREEN_MAX_AGE_SECONDS = 2.0
 

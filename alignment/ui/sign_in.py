@@ -5,7 +5,7 @@ from urllib.parse import unquote
 import streamlit as st
 
 from alignment.access import Person, SignIn, current_access
-from alignment.ui.door import PERSON_HEADER
+from alignment.ui.auth_middleware import PERSON_HEADER
 from alignment.ui.text import plain
 
 

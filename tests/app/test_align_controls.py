@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from alignment.workflows.teaching.alignments import alignment_records, load_alignment
+from alignment.aligning.alignments import alignment_records, load_alignment
 from tests.support import scenario
 from tests.support.model_server import refusal
 from tests.support.scenario import JUDGE, RULE

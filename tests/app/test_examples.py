@@ -29,11 +29,11 @@ from click.testing import CliRunner
 from pydantic_core import to_jsonable_python
 
 import alignment
+from alignment.aligning.alignments import alignment_records
 from alignment.cli import common, main
+from alignment.evaluation.own_scorers import launch_scorers
 from alignment.store import traces
-from alignment.workflows.evaluation.own_scorers import launch_scorers
-from alignment.workflows.teaching.alignments import alignment_records
-from alignment.workflows.user_app.apps import launch_apps, open_app
+from alignment.user_app.apps import launch_apps, open_app
 from tests.support import faults, scenario
 from tests.support.manual import PAGES, ROOT, blocks_of, code_in, documented, text_of
 from tests.support.model_server import ModelServer, verdict

@@ -7,12 +7,12 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
+from alignment.judging.judges import evidence_for, find_judge
 from alignment.store import registry
 from alignment.store.connection import connect
 from alignment.store.traces import load_cases
-from alignment.workflows.judging.judges import evidence_for, find_judge
 from tests.support import scenario
-from tests.support.desk import LabelScreen
+from tests.support.labeling import LabelScreen
 from tests.support.scenario import JUDGE, RULE
 from tests.support.traces import add_traces
 
@@ -36,10 +36,10 @@ def run_main_loop(page, app, store, model):
     scenario.create_judge(store, scenario.draft_judge(JUDGE, scenario.QUESTION, model="openai:/scripted"))
     cases = load_cases(store, add_traces(store, scenario.rows(70, labelled=False)))
 
-    desk = LabelScreen(page, app.url(store, "label", judge=JUDGE, rater="rater_1"))
+    rater_queue = LabelScreen(page, app.url(store, "label", judge=JUDGE, rater="rater_1"))
     for _ in cases:
-        desk.press("1" if scenario.expert_says(cases[desk.trace_id].outputs) == "yes" else "2")
-    desk.wait_until_saved()
+        rater_queue.press("1" if scenario.expert_says(cases[rater_queue.trace_id].outputs) == "yes" else "2")
+    rater_queue.wait_until_saved()
 
     go_to(page, "Readiness")
     expect(page.get_by_text(re.compile(r"Ready to align, with \d+ traces"))).to_be_visible()

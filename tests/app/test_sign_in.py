@@ -14,21 +14,21 @@ from mlflow.exceptions import MlflowException
 from playwright.sync_api import expect
 
 from alignment.access import Person
+from alignment.aligning.aligning import align
+from alignment.aligning.draws import seen_trace_ids
 from alignment.cli import main
+from alignment.judging.judges import find_judge, judge_names
+from alignment.labeling import invites
+from alignment.review.meetings import start_meeting
+from alignment.review.sharing import share_meeting, stop_sharing
 from alignment.store import runs
 from alignment.store.connection import connect
 from alignment.ui import server as surroundings
 from alignment.ui.screens import SCREENS
-from alignment.workflows import invites
-from alignment.workflows.judging.judges import find_judge, judge_names
-from alignment.workflows.review.meetings import start_meeting
-from alignment.workflows.review.openings import seen_trace_ids
-from alignment.workflows.review.sharing import share_meeting, stop_sharing
-from alignment.workflows.teaching.aligning import align
 from tests.support import scenario
 from tests.support.app_server import AppServer
-from tests.support.desk import LabelScreen, add_judge, add_numbered, stored_labels
 from tests.support.identity_provider import IdentityProvider
+from tests.support.labeling import LabelScreen, add_judge, add_numbered, stored_labels
 
 PAGES = {path.stem for path in (Path(__file__).parents[2] / "pages").glob("*.py")}
 OWNERS_SCREENS = sorted(PAGES - {"label", "chat", "shared"})
@@ -124,9 +124,9 @@ def test_an_expert_labels_under_their_own_name_and_reaches_nothing_else(by_invit
     page.context.set_extra_http_headers({"X-Samepage-Person": "Owner"})
     page.goto(invites.invite(team, "Rater Ünë", by_invite.address))
     assert "invite" not in page.url
-    desk = LabelScreen(page, by_invite.url(store, "label", rater="Owner", judge="secret"))
-    desk.press("1")
-    desk.wait_until_saved()
+    rater_queue = LabelScreen(page, by_invite.url(store, "label", rater="Owner", judge="secret"))
+    rater_queue.press("1")
+    rater_queue.wait_until_saved()
     assert "Rater Ünë" in raters(team) and "Owner" not in raters(team)
     assert f"experiment={team.experiment_id}" in page.url
     for name in OWNERS_SCREENS:
@@ -149,15 +149,17 @@ def test_an_owner_invites_and_revokes_and_that_ends_an_open_page(by_invite, team
     expect(page.get_by_role("button", name="Revoke")).to_have_count(len(invites.invites(team)) - 1)
 
     with browser.new_context() as context:
-        desk = LabelScreen(context.new_page(), link)
-        assert desk.trace_id
+        rater_queue = LabelScreen(context.new_page(), link)
+        assert rater_queue.trace_id
         page.get_by_role("button", name="Revoke").first.click()
         deadline = time.monotonic() + 60
         while context.request.get(by_invite.address).status != 403 and time.monotonic() < deadline:
             time.sleep(0.2)
-        desk.page.keyboard.press("1")
-        expect(desk.page.get_by_text("You are signed out", exact=True)).to_be_visible()
-        expect(desk.page.locator(".desk")).not_to_contain_text(re.compile("are saved|once it is back"))
+        rater_queue.page.keyboard.press("1")
+        expect(rater_queue.page.get_by_text("You are signed out", exact=True)).to_be_visible()
+        expect(rater_queue.page.locator(".labeling")).not_to_contain_text(
+            re.compile("are saved|once it is back")
+        )
     assert "rater_revoked" not in raters(team)
 
 
@@ -210,9 +212,9 @@ def test_only_the_trusted_proxy_says_who_is_who(team, tmp_path_factory, page):
         if sys.platform == "linux":
             assert status("owner@example.com", source="127.0.0.2") == 403
         page.context.set_extra_http_headers({"X-Forwarded-Email": "rater_1@example.com"})
-        desk = LabelScreen(page, server.address)
-        desk.press("2")
-        desk.wait_until_saved()
+        rater_queue = LabelScreen(page, server.address)
+        rater_queue.press("2")
+        rater_queue.wait_until_saved()
     assert "rater_1@example.com" in raters(team)
 
 

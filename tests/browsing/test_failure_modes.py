@@ -5,17 +5,17 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+from alignment.discovery import modes
+from alignment.discovery.making import confirm_notes, draft_wording, make_judge
+from alignment.discovery.notes import assessment_key, reading_so_far
+from alignment.discovery.proposing import propose_modes
+from alignment.discovery.variety import varied
+from alignment.domain.sides import Side
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
-from alignment.labels.sides import Side
-from alignment.labels.variety import varied
-from alignment.workflows.desk.labeling import save_label
-from alignment.workflows.discovery import modes
-from alignment.workflows.discovery.making import confirm_notes, draft_wording, make_judge
-from alignment.workflows.discovery.notes import note_key, reading_so_far
-from alignment.workflows.discovery.proposing import propose_modes
-from alignment.workflows.judging.judges import NO_JUDGE, draft_judge, evidence_for, find_judge, judge_names
-from tests.support.desk import LabelScreen, Rater, add_numbered, stored_labels
+from alignment.judging.judges import NO_JUDGE, draft_judge, evidence_for, find_judge, judge_names
+from alignment.labeling.saving import save_label
+from tests.support.labeling import LabelScreen, Rater, add_numbered, stored_labels
 from tests.support.traces import add_traces
 
 FAULTS = {"refund": "Promises a refund", "away": "Rude tone"}
@@ -49,10 +49,10 @@ def test_a_model_proposes_and_only_confirmed_notes_become_labels(store, model):
         make_judge(store, mode, draft, mode.notes, "Owner")
 
     modes.accept_mode(store, mode.id)
-    modes.group_notes(store, "Other", [note_key(notes[3])])
+    modes.group_notes(store, "Other", [assessment_key(notes[3])])
     mode, other = modes.failure_modes(store)
     assert modes.modes_found(reading_so_far(store), [mode, other])[:4] == [1, 1, 1, 2]
-    judge = make_judge(store, mode, draft, [note_key(notes[0]), note_key(notes[3])], "Owner")
+    judge = make_judge(store, mode, draft, [assessment_key(notes[0]), assessment_key(notes[3])], "Owner")
     (label,) = stored_labels(store, judge)
     assert (label.trace_id, label.rater, label.value) == (notes[0].trace_id, "Ana", "no")
     assert label.rationale == notes[0].rationale and label.rationale in judge.question.guidance

@@ -5,20 +5,20 @@ from playwright.sync_api import expect
 
 from alignment.demo import seed
 from alignment.demo.failure_modes import seed_modes
+from alignment.discovery.modes import failure_modes, ungrouped
+from alignment.discovery.notes import ask_experts, reading_so_far, stop_asking
+from alignment.domain.sides import Side, side_of
 from alignment.errors import SamepageError
-from alignment.labels.sides import Side, side_of
+from alignment.judging.judges import judge_names
+from alignment.labeling.calibration import set_pinned, settled_cases
+from alignment.labeling.saving import adjudicate, save_label
 from alignment.store import index
 from alignment.store.new_traces import write_traces
-from alignment.workflows.desk.calibration import set_pinned, settled_cases
-from alignment.workflows.desk.labeling import adjudicate, save_label
-from alignment.workflows.discovery.modes import failure_modes, ungrouped
-from alignment.workflows.discovery.notes import ask_experts, reading_so_far, stop_asking
-from alignment.workflows.judging.judges import judge_names
-from tests.support.desk import LabelScreen, Rater, add_judge, add_numbered
+from tests.support.labeling import LabelScreen, Rater, add_judge, add_numbered
 
 
 def by_side(store):
-    traces = index.records(store, index.listings(store))
+    traces = index.records(store, index.trace_infos(store))
     return [[t.trace_id for t in traces if side_of(t) is side] for side in (Side.TEACH, Side.HELD_OUT)]
 
 

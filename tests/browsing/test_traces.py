@@ -5,23 +5,23 @@ from dataclasses import replace
 
 from playwright.sync_api import expect
 
-from alignment.labels.case import Part
-from alignment.labels.label import current_labels
-from alignment.labels.provenance import ORIGIN, PICKED_ORIGINS
-from alignment.labels.session import TraceChoice
-from alignment.labels.sides import Side
+from alignment.aligning.alignments import load_alignment
+from alignment.aligning.draws import groups_at_stake
+from alignment.browsing import acting
+from alignment.browsing.finding import find_traces
+from alignment.browsing.rows import TraceFilter, short_code
+from alignment.domain.case import Part
+from alignment.domain.label import current_labels
+from alignment.domain.provenance import ORIGIN, PICKED_ORIGINS
+from alignment.domain.sides import Side
+from alignment.evaluation.datasets import dataset_names, load_dataset
+from alignment.judging.judges import evidence_for, find_judge
+from alignment.labeling.lists import open_lists
+from alignment.labeling.saving import adjudicate, save_label, set_discuss
+from alignment.labeling.session_plan import TraceChoice
 from alignment.stats.comparison import Finding
-from alignment.store.traces import load_listing
-from alignment.workflows.browsing import acting
-from alignment.workflows.browsing.finding import find_traces
-from alignment.workflows.browsing.rows import TraceFilter, short_code
-from alignment.workflows.desk.labeling import adjudicate, save_label, set_discuss
-from alignment.workflows.desk.lists import open_lists
-from alignment.workflows.evaluation.datasets import dataset_names, load_dataset
-from alignment.workflows.judging.judges import evidence_for, find_judge
-from alignment.workflows.teaching.alignments import load_alignment
-from alignment.workflows.teaching.draws import groups_at_stake
-from tests.support.desk import Rater, add_judge, add_numbered
+from alignment.store.traces import load_trace_info
+from tests.support.labeling import Rater, add_judge, add_numbered
 from tests.support.reviews import aligned, record_verdicts
 from tests.support.scenario import JUDGE
 from tests.support.steps import record_agent
@@ -108,7 +108,7 @@ def test_picked_rows_are_marked_and_exports_leave_hidden_answers_out(store):
     for _ in picked:
         rater.send(rater.entry("no", text="Curt."))
     for row in picked:
-        (label,) = current_labels(load_listing(store, row.trace_id), judge.name, judge.scale)
+        (label,) = current_labels(load_trace_info(store, row.trace_id), judge.name, judge.scale)
         assert label.metadata[ORIGIN] == "picked" and label.metadata[ORIGIN] in PICKED_ORIGINS
     named = TraceFilter(ids=tuple(row.trace_id for row in picked))
     assert [row.side for row in find_traces(store, [judge], named).rows] == [Side.TEACH]

@@ -7,14 +7,14 @@ from playwright.sync_api import expect
 from streamlit.testing.v1 import AppTest
 
 from alignment import SamepageError, find_judge, load_dataset, sync_dataset
-from alignment.labels.case import Part
-from alignment.labels.provenance import ORIGIN
+from alignment.domain.case import Part
+from alignment.domain.provenance import ORIGIN
+from alignment.judging.judges import evidence_for
 from alignment.store.traces import load_conversation
-from alignment.workflows.judging.judges import evidence_for
-from alignment.workflows.user_app.apps import open_app
-from alignment.workflows.user_app.chat import Chat, Rating
+from alignment.user_app.apps import open_app
+from alignment.user_app.chat import Chat, Rating
 from tests.support.app_server import AppServer
-from tests.support.desk import add_judge
+from tests.support.labeling import add_judge
 from tests.support.model_server import refusal
 
 HISTORY = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]

@@ -8,14 +8,14 @@ import pytest
 from mlflow.tracing.attachments import Attachment
 
 import alignment
+from alignment.data.exporting import export_bytes
+from alignment.domain.case import Case, Passage
+from alignment.domain.label import current_labels
 from alignment.errors import SamepageError
-from alignment.labels.case import Case, Passage
-from alignment.labels.label import current_labels
 from alignment.store import index
 from alignment.store.new_traces import NewTrace, trace_id_for, write_traces
 from alignment.store.trace_files import download_attachments
 from alignment.store.traces import load_cases, load_traces
-from alignment.workflows.data.exporting import export_bytes
 from tests.data.test_exporting import copied, empty, everything, labelled
 from tests.review.test_agreement import JUDGE, aligned
 
@@ -38,7 +38,7 @@ def test_a_copy_knows_what_each_version_was_taught(store, model, tmp_path):
 def test_our_own_spreadsheets_import(labelled, tmp_path, name):
     def answers(store):
         scale = alignment.find_judge(labelled, "q").scale
-        traces = sorted(index.listings(store), key=lambda trace: trace.time_ms)
+        traces = sorted(index.trace_infos(store), key=lambda trace: trace.time_ms)
         cases = load_cases(store, [trace.trace_id for trace in traces])
         return [
             (
@@ -63,7 +63,7 @@ def test_our_own_spreadsheets_import(labelled, tmp_path, name):
 
 
 def test_chosen_traces_are_exported_with_only_the_notes_that_they_carry(labelled):
-    chosen = [replace(index.listings(labelled)[0], notes=())]
+    chosen = [replace(index.trace_infos(labelled)[0], notes=())]
     [line] = map(json.loads, export_bytes(labelled, "jsonl", "q", chosen).splitlines())
     assert (line["trace_id"], line["notes"], line["consensus"]) == (chosen[0].trace_id, [], {})
 
@@ -81,7 +81,7 @@ def test_attachments_come_along_and_a_lost_one_is_named(store, tmp_path):
     store.client.end_trace(root.trace_id, "A parcel.")
     mlflow.flush_trace_async_logging()
     copy = copied(store, tmp_path)
-    [trace] = load_traces(copy, [each.trace_id for each in index.listings(copy)])
+    [trace] = load_traces(copy, [each.trace_id for each in index.trace_infos(copy)])
     assert everything(copy) == everything(store)
     store.client.delete_traces(store.experiment_id, trace_ids=[root.trace_id])
     assert download_attachments(trace) == {picture.id: picture.content_bytes}

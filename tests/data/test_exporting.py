@@ -11,23 +11,23 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from mlflow.genai.judges import make_judge
 
+from alignment.data.exporting import export
+from alignment.data.importing import import_file
+from alignment.domain.case import Case, Passage, ToolCall
+from alignment.domain.label import ADJUDICATION, MODEL_LABELLED
+from alignment.domain.records import GROUP_TAG, HUMAN, IMPORT_KEY, LLM_JUDGE, Assessment
+from alignment.domain.scale import Scale
+from alignment.domain.verdict import JUDGE_VERSION, TAUGHT
 from alignment.errors import SamepageError
 from alignment.files.reading import read_file
-from alignment.labels.case import Case, Passage, ToolCall
-from alignment.labels.label import ADJUDICATION, MODEL_LABELLED
-from alignment.labels.records import GROUP_TAG, HUMAN, IMPORT_KEY, LLM_JUDGE, Note
-from alignment.labels.scale import Scale
-from alignment.labels.verdict import JUDGE_VERSION, TAUGHT
+from alignment.judging.judges import create_judge, draft_judge, evidence_for, find_judge
+from alignment.labeling.saving import adjudicate, save_cant_tell, save_label, withdraw_label
 from alignment.store import index
+from alignment.store.assessments import assessment_id_for, write_assessment
 from alignment.store.connection import connect
 from alignment.store.new_traces import NewTrace, trace_id_for, write_traces
-from alignment.store.notes import note_id, write_note
-from alignment.store.traces import load_cases, load_listing
-from alignment.workflows.data.exporting import export
-from alignment.workflows.data.importing import import_file
-from alignment.workflows.desk.labeling import adjudicate, save_cant_tell, save_label, withdraw_label
-from alignment.workflows.judging.judges import create_judge, draft_judge, evidence_for, find_judge
-from tests.support.desk import add_numbered
+from alignment.store.traces import load_cases, load_trace_info
+from tests.support.labeling import add_numbered
 from tests.support.store_server import mlflow_server
 from tests.support.traces import add_traces
 
@@ -42,7 +42,7 @@ def everything(store):
     def unmarked(mapping):
         return {key: value for key, value in mapping.items() if key != IMPORT_KEY}
 
-    traces = sorted(index.listings(store), key=lambda trace: trace.time_ms)
+    traces = sorted(index.trace_infos(store), key=lambda trace: trace.time_ms)
     cases = load_cases(store, [trace.trace_id for trace in traces])
     found = []
     for trace in traces:
@@ -51,8 +51,8 @@ def everything(store):
             replace(n, id="", overrides=places.get(n.overrides), metadata=unmarked(n.metadata))
             for n in trace.notes
         ]
-        listing = replace(trace, trace_id="", tags=unmarked(trace.tags), notes=tuple(notes))
-        found.append((listing, replace(cases[trace.trace_id], trace_id="")))
+        trace_info = replace(trace, trace_id="", tags=unmarked(trace.tags), notes=tuple(notes))
+        found.append((trace_info, replace(cases[trace.trace_id], trace_id="")))
     return found
 
 
@@ -86,7 +86,7 @@ CASES = st.builds(
     error=st.none() | WORDS,
 )
 NOTES = st.builds(
-    Note,
+    Assessment,
     st.just(""),
     st.sampled_from(["q", "tone"]),
     st.sampled_from(["yes", "No", 3, 2.5, True, "NA"]),
@@ -110,7 +110,7 @@ def check_round_trip(uri, folder, traces):
         replace(
             trace,
             case=replace(trace.case, trace_id=trace_id_for(store, number)),
-            notes=tuple(replace(note, id=note_id()) for note in trace.notes),
+            notes=tuple(replace(note, id=assessment_id_for()) for note in trace.notes),
         )
         for number, trace in enumerate(traces)
     ]
@@ -118,7 +118,7 @@ def check_round_trip(uri, folder, traces):
         write_traces(store, traces)
     stored = everything(store)
     assert [replace(case, steps=()) for _, case in stored] == [replace(t.case, trace_id="") for t in traces]
-    assert [(listing.tags, listing.conversation) for listing, _ in stored] == [
+    assert [(trace_info.tags, trace_info.conversation) for trace_info, _ in stored] == [
         (t.tags, t.conversation) for t in traces
     ]
     assert everything(copied(store, folder)) == stored
@@ -149,10 +149,14 @@ def labelled(store):
     save_label(store, judge, ids[2], "rater_1", "good")
     withdraw_label(store, judge, ids[2], "rater_1")
     save_cant_tell(store, judge, ids[2], "rater_2")
-    verdict = Note(note_id(), "q", "good", LLM_JUDGE, "model", metadata={JUDGE_VERSION: "1", TAUGHT: "true"})
-    write_note(store, load_listing(store, ids[0]), verdict)
-    write_note(
-        store, load_listing(store, ids[1]), Note(note_id(), "q", None, LLM_JUDGE, "model", error="Timed out")
+    verdict = Assessment(
+        assessment_id_for(), "q", "good", LLM_JUDGE, "model", metadata={JUDGE_VERSION: "1", TAUGHT: "true"}
+    )
+    write_assessment(store, load_trace_info(store, ids[0]), verdict)
+    write_assessment(
+        store,
+        load_trace_info(store, ids[1]),
+        Assessment(assessment_id_for(), "q", None, LLM_JUDGE, "model", error="Timed out"),
     )
     return store
 
@@ -202,7 +206,7 @@ def test_all_of_it_holds_through_a_server(labelled, tmp_path, monkeypatch):
     nested = {"b": None, "a": [1, 2.0, True, None, {}, []], "big": 2**62, "json": '{"a": 1}'}
     for _ in range(26):
         nested = {"in": nested}
-    notes = [Note("", "q", value, HUMAN, "007", "é") for value in (4, 2.5, True, "4")]
+    notes = [Assessment("", "q", value, HUMAN, "007", "é") for value in (4, 2.5, True, "4")]
     traces = [
         NewTrace(
             Case("", nested, "[1]", (Passage("007"),), (ToolCall("t", 1, None, "no"),)),
@@ -236,6 +240,10 @@ def test_the_range_that_a_judges_instructions_name_goes_with_its_labels(store, t
     judge = make_judge("grade", instructions, model="openai:/unused", feedback_value_type=int)
     judge.register(experiment_id=store.experiment_id)
     for trace_id, value in zip(add_numbered(store, 3), (3, 4, 7), strict=True):
-        write_note(store, load_listing(store, trace_id), Note(note_id(), "grade", value, HUMAN, "rater_1"))
+        write_assessment(
+            store,
+            load_trace_info(store, trace_id),
+            Assessment(assessment_id_for(), "grade", value, HUMAN, "rater_1"),
+        )
     assert find_judge(copied(store, tmp_path), "grade").scale == Scale.grades([1, 2, 3, 4, 5])
     assert import_file(store, export(store, tmp_path / "a.jsonl").path).judges == {"grade": "1, 2, 3, 4, 5"}

@@ -6,23 +6,17 @@ import pytest
 from click.testing import CliRunner
 
 from alignment.cli import main
+from alignment.data.importing import import_file, undo_import
+from alignment.domain.label import current_labels
+from alignment.domain.scale import Scale
 from alignment.errors import Cancelled, SamepageError
 from alignment.files.spreadsheets import spreadsheet
-from alignment.labels.label import current_labels
-from alignment.labels.scale import Scale
+from alignment.judging.judges import create_judge, draft_judge, evidence_for, find_judge, judge_names
+from alignment.labeling.saving import save_label
 from alignment.store import index, new_traces
 from alignment.store.connection import experiments
 from alignment.store.imports import past_imports
 from alignment.store.traces import has_traces, load_cases
-from alignment.workflows.data.importing import import_file, undo_import
-from alignment.workflows.desk.labeling import save_label
-from alignment.workflows.judging.judges import (
-    create_judge,
-    draft_judge,
-    evidence_for,
-    find_judge,
-    judge_names,
-)
 from tests.support.traces import add_traces
 
 SHEET = "question,answer,label\nq1,a1,Yes\nq2,a2, NO \nq3,a3,\n"
@@ -39,7 +33,7 @@ def bring(store, tmp_path):
 
 def labels(store, judge="q"):
     """Each trace's reply, with its raters' answers."""
-    traces = index.listings(store)
+    traces = index.trace_infos(store)
     cases = load_cases(store, [trace.trace_id for trace in traces])
     scale = find_judge(store, judge).scale
     return {
@@ -49,7 +43,7 @@ def labels(store, judge="q"):
 
 
 def trace_of(store, reply):
-    cases = load_cases(store, [trace.trace_id for trace in index.listings(store)])
+    cases = load_cases(store, [trace.trace_id for trace in index.trace_infos(store)])
     return next(trace_id for trace_id, case in cases.items() if case.outputs == reply)
 
 
@@ -109,7 +103,7 @@ def test_labels_are_stored_on_the_judges_scale_or_not_at_all(store, bring):
         bring(SHEET, labels={"Q": "label"})
     assert not has_traces(store)
     bring(SHEET.replace("a3,", "a3,meh") + "q4,a4,skip\n", values={"MEH": "fail", "skip": ""})
-    assert sorted(note.value for trace in index.listings(store) for note in trace.notes) == [
+    assert sorted(note.value for trace in index.trace_infos(store) for note in trace.notes) == [
         False,
         False,
         True,
@@ -162,7 +156,7 @@ def test_an_interrupted_import_finishes_when_run_again(store, bring, monkeypatch
     with pytest.raises(Cancelled):
         bring(sheet, **options)
     assert bring(sheet, **options).traces == 3
-    assert [len(trace.notes) for trace in index.listings(store)] == [raters] * 5
+    assert [len(trace.notes) for trace in index.trace_infos(store)] == [raters] * 5
     assert [(past.traces, past.record.is_finished) for past in past_imports(store)] == [(5, True)]
     assert undo_import(store).traces == 5
     assert not has_traces(store)
@@ -196,7 +190,7 @@ def test_labels_attach_to_existing_traces_by_id_or_by_text(store, bring):
     by_text = bring(SHEET, rater="rater_2", existing=True)
     assert (by_id.traces, by_id.labels, by_id.skipped_because) == (0, 1, {"no matching trace": 1})
     assert (by_text.traces, by_text.labels, by_text.skipped) == (0, 2, 1)
-    found = {trace.trace_id: [note.value for note in trace.notes] for trace in index.listings(store)}
+    found = {trace.trace_id: [note.value for note in trace.notes] for trace in index.trace_infos(store)}
     assert found == {ids[0]: ["no", "yes"], ids[1]: ["no"]}
     assert undo_import(store).traces == 0
     add_traces(store, [{"inputs": {"text": "q1"}, "outputs": "a1"}])

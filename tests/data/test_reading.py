@@ -13,6 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from alignment.domain.label import ADJUDICATION
 from alignment.errors import SamepageError
 from alignment.files import limits, mapping
 from alignment.files.answers import typed
@@ -20,7 +21,6 @@ from alignment.files.entries import read_entries
 from alignment.files.reading import read_table
 from alignment.files.roles import Role, Use
 from alignment.files.spreadsheets import spreadsheet
-from alignment.labels.label import ADJUDICATION
 
 CLEAN = 'question,answer,label\n"Two, or 007?",NA,yes\n007,"None\nat all",no\n'
 ROWS = [

@@ -5,15 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import alignment
+from alignment.data.importing import import_file, undo_import
+from alignment.domain.records import LLM_JUDGE, Assessment
 from alignment.errors import SamepageError
 from alignment.files.roles import Role, Use
-from alignment.labels.records import LLM_JUDGE, Note
+from alignment.review.meetings import start_meeting
 from alignment.store import index
+from alignment.store.assessments import assessment_id_for, write_assessment
 from alignment.store.imports import past_imports
-from alignment.store.notes import note_id, write_note
-from alignment.store.traces import has_traces, load_listing
-from alignment.workflows.data.importing import import_file, undo_import
-from alignment.workflows.review.meetings import start_meeting
+from alignment.store.traces import has_traces, load_trace_info
 from tests.data.test_importing import SHEET, bring, labels, trace_of
 
 __all__ = ["bring"]
@@ -89,13 +89,15 @@ def test_imports_can_be_undone_in_any_order(store, bring, order):
 
 def test_undo_keeps_a_trace_with_a_judges_verdict_and_the_rest_of_its_conversation(store, bring):
     bring("question,answer,label,session\nq1,a1,yes,s\nq2,a2,no,s\nq3,a3,no,t\n")
-    write_note(
-        store, load_listing(store, trace_of(store, "a1")), Note(note_id(), "q", "no", LLM_JUDGE, "model")
+    write_assessment(
+        store,
+        load_trace_info(store, trace_of(store, "a1")),
+        Assessment(assessment_id_for(), "q", "no", LLM_JUDGE, "model"),
     )
     undone = undo_import(store)
     assert (undone.traces, undone.labels, undone.kept) == (1, 3, 2)
     assert "Kept 1 trace with a judge's verdicts." in undone.summary
-    assert [note.source_id for trace in index.listings(store) for note in trace.notes] == ["model"]
+    assert [note.source_id for trace in index.trace_infos(store) for note in trace.notes] == ["model"]
 
 
 def test_undo_keeps_the_traces_of_an_alignment(store, bring, model):
@@ -104,7 +106,7 @@ def test_undo_keeps_the_traces_of_an_alignment(store, bring, model):
     alignment.edit_prompt(store, "q", alignment.Edit(add=["Be strict."]))
     undone = undo_import(store)
     assert undone.labels == 30
-    assert undone.kept_because["that an alignment rests on"] == len(index.listings(store)) > 10
+    assert undone.kept_because["that an alignment rests on"] == len(index.trace_infos(store)) > 10
 
 
 def test_undo_keeps_the_traces_of_a_meeting(store, bring):

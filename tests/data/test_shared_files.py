@@ -5,18 +5,18 @@ from collections import Counter
 
 import pytest
 
+from alignment.data.importing import import_file
+from alignment.data.plan import Choices, plan_import
+from alignment.domain.label import ADJUDICATION
+from alignment.domain.records import GROUP_TAG, HUMAN, LLM_JUDGE
 from alignment.errors import SamepageError
 from alignment.files import mapping
 from alignment.files.proposal import propose
 from alignment.files.reading import read_file
 from alignment.files.roles import Role, Use
-from alignment.labels.label import ADJUDICATION
-from alignment.labels.records import GROUP_TAG, HUMAN, LLM_JUDGE
+from alignment.judging.judges import judge_names
 from alignment.store import index
 from alignment.store.traces import has_traces, load_cases
-from alignment.workflows.data.importing import import_file
-from alignment.workflows.data.plan import Choices, plan_import
-from alignment.workflows.judging.judges import judge_names
 
 TASKS = """begin_attribution expertqa_support feedbackqa_helpfulness mtbench_pairwise mtrag_faithfulness
 nq301_correctness summeval_coherence xstest_refusal"""
@@ -84,7 +84,7 @@ def test_nested_fields_and_parallel_lists(store, files):
         store, path, output="passage.reference.section_content", labels={"helpful": "rating[]"}
     )
     assert (done.traces, done.labels) == (50, sum(len(record["rating"]) for record in records))
-    first = min(index.listings(store), key=lambda trace: trace.time_ms)
+    first = min(index.trace_infos(store), key=lambda trace: trace.time_ms)
     said = [(note.value, note.rationale) for note in first.notes]
     assert said == list(zip(records[0]["rating"], map(str.strip, records[0]["feedback"]), strict=True))
 
@@ -103,7 +103,7 @@ def test_label_studio(store, files):
 def test_chats_that_repeat_are_separate_records(store, files):
     assert import_file(store, files / "openai_chat_messages.jsonl").traces == 23
     assert import_file(store, files / "openai_chat_messages.jsonl").skipped == 23
-    cases = load_cases(store, [trace.trace_id for trace in index.listings(store)]).values()
+    cases = load_cases(store, [trace.trace_id for trace in index.trace_infos(store)]).values()
     assert all(case.inputs["messages"][-1]["role"] == "user" and case.outputs for case in cases)
 
 
@@ -124,7 +124,7 @@ def test_mlflow_traces(store, files, shared_data):
     done = import_file(store, files / "mlflow_traces_GENERATED.jsonl")
     assert (done.traces, done.labels) == (20, sum(len(row["labels"]) for row in rows))
     assert judge_names(store) == ["faithfulness"]
-    traces = sorted(index.listings(store), key=lambda trace: trace.time_ms)
+    traces = sorted(index.trace_infos(store), key=lambda trace: trace.time_ms)
     case = load_cases(store, [traces[0].trace_id])[traces[0].trace_id]
     assert (case.inputs, case.outputs) == (rows[0]["inputs"], rows[0]["outputs"])
     assert [passage.text[:200] for passage in case.passages] == [text[:200] for text in rows[0]["context"]]

@@ -9,6 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from alignment.domain.reader import reply_text
+from alignment.domain.records import HUMAN
 from alignment.errors import SamepageError
 from alignment.files import limits, mapping
 from alignment.files.entries import read_entries
@@ -16,8 +18,6 @@ from alignment.files.literals import python_literal
 from alignment.files.reading import read_table
 from alignment.files.roles import Role, Use
 from alignment.files.table import unpacked
-from alignment.labels.reader import reply_text
-from alignment.labels.records import HUMAN
 from alignment.store import index
 from alignment.store.traces import load_cases
 
@@ -236,7 +236,7 @@ def test_the_shapes_of_public_reports(store, samepage, shared_data, command):
     name, *options = command.split()
     done = samepage("import", shared_data / "shapes/files" / name, *options)
     assert (done["traces"], done["labels"], done["verdicts"]) == PUBLIC_SHAPES[command]
-    traces = sorted(index.listings(store), key=lambda trace: trace.time_ms)
+    traces = sorted(index.trace_infos(store), key=lambda trace: trace.time_ms)
     case = load_cases(store, [traces[0].trace_id])[traces[0].trace_id]
     assert reply_text(case.outputs) == "Five working days."
     assert len(case.passages or ()) == 2 * name.startswith("ragas")

@@ -10,11 +10,11 @@ from click.testing import CliRunner
 from streamlit.testing.v1 import AppTest
 
 from alignment.cli import main
-from alignment.labels.session import SessionPlan
-from alignment.workflows.desk.sessions import start_session
-from alignment.workflows.jobs import find_job
+from alignment.jobs import find_job
+from alignment.labeling.session_plan import SessionPlan
+from alignment.labeling.sessions import start_session
 from tests.support.app_server import AppServer
-from tests.support.desk import LabelScreen
+from tests.support.labeling import LabelScreen
 from tests.support.scenario import JUDGE
 from tests.support.workspace_scenario import set_up
 
@@ -70,9 +70,9 @@ def test_an_expert_labels_and_an_owner_hands_over(workspace, in_catalog, tmp_pat
         page.goto(server.address)
         page.get_by_text("to start its SQL warehouse").wait_for()
         workspace.warehouse = "RUNNING"
-        desk = LabelScreen(page, server.address)
-        desk.press("2")
-        desk.wait_until_saved()
+        rater_queue = LabelScreen(page, server.address)
+        rater_queue.press("2")
+        rater_queue.wait_until_saved()
         (label,) = [each for trace_id in replies for each in workspace.assessments(trace_id)]
         assert (label["source"]["source_id"], label["feedback"]["value"]) == (RATER, "no")
 

@@ -1,9 +1,9 @@
 """An experiment moves into a workspace, and out again."""
 
 import alignment
-from alignment.labels.sides import side_of
-from alignment.workflows.copying import copy_experiment
-from alignment.workflows.desk import labeling
+from alignment.domain.sides import side_of
+from alignment.labeling import saving
+from alignment.operations.copying import copy_experiment
 from tests.support.traces import add_traces
 
 
@@ -20,7 +20,7 @@ def test_into_a_workspace_and_out(store, either):
         for q in "abc"
     ]
     first, *_ = add_traces(store, rows)
-    labeling.save_label(store, alignment.find_judge(store, "ok"), first, "rater_1", "no")
+    saving.save_label(store, alignment.find_judge(store, "ok"), first, "rater_1", "no")
 
     copied = copy_experiment(store, "databricks", either.experiment_name)
     assert (copied.is_whole, copied.traces, copied.assessments, copied.versions) == (True, 3, 4, 1)

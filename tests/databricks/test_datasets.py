@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 from mlflow.exceptions import MlflowException
 
+from alignment.domain.dataset import Dataset, Example, RecordKind
 from alignment.errors import SamepageError
-from alignment.labels.dataset import Dataset, Example, RecordKind
 from alignment.store import datasets
 
 REFUND = Example(

@@ -6,9 +6,9 @@ import pytest
 from click.testing import CliRunner
 
 from alignment.cli import main
+from alignment.judge_management.changing import change_model
+from alignment.operations import doctor
 from alignment.store import traces
-from alignment.workflows import doctor
-from alignment.workflows.judging.changing import change_model
 from tests.support import scenario
 from tests.support.model_server import refusal
 from tests.support.scenario import JUDGE
@@ -32,7 +32,7 @@ def test_it_leaves_nothing_behind_and_calls_a_model_only_when_asked(store, model
 
     def state():
         runs = store.client.search_runs([store.experiment_id], run_view_type=3)
-        listed = [traces.listing_of(trace.info) for trace in traces.search(store)]
+        listed = [traces.trace_info_of(trace.info) for trace in traces.search(store)]
         return listed, len(runs), store.client.get_experiment(store.experiment_id).tags
 
     before = state()

@@ -4,9 +4,9 @@ import mlflow
 import pytest
 
 import alignment
-from alignment.labels.dataset import Example
+from alignment.domain.dataset import Example
+from alignment.evaluation.datasets import merge_records
 from alignment.store.databricks import trace_tables
-from alignment.workflows.evaluation.datasets import merge_records
 from tests.support.scenario import JUDGE
 from tests.support.workspace_scenario import set_up
 

@@ -7,10 +7,10 @@ from mlflow.exceptions import MlflowException
 from mlflow.genai import label_schemas, review_queues
 
 from alignment.errors import SamepageError
-from alignment.labels.session import SessionPlan
-from alignment.workflows.desk.handing_over import hand_over
-from alignment.workflows.desk.sessions import list_sessions, start_session
-from alignment.workflows.judging.judges import create_judge, draft_judge
+from alignment.judging.judges import create_judge, draft_judge
+from alignment.labeling.review_queues import hand_over
+from alignment.labeling.session_plan import SessionPlan
+from alignment.labeling.sessions import list_sessions, start_session
 from tests.support import scenario
 from tests.support.scenario import JUDGE, QUESTION
 from tests.support.traces import add_traces

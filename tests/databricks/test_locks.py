@@ -10,7 +10,7 @@ import pytest
 
 from alignment.errors import Cancelled, SamepageError
 from alignment.judges.definition import Definition
-from alignment.store import registry, runs, turns
+from alignment.store import locks, registry, runs
 from tests.faults.test_jobs import wait_for
 from tests.support.workspace_server import MAX_SCORERS
 
@@ -19,7 +19,7 @@ anywhere = pytest.mark.parametrize("where", ["store", "in_experiment"])
 
 def claims(store):
     tags = store.client.get_experiment(store.experiment_id).tags
-    return {key: value for key, value in tags.items() if key.startswith(turns.TAG_PREFIX)}
+    return {key: value for key, value in tags.items() if key.startswith(locks.TAG_PREFIX)}
 
 
 def give_up():
@@ -29,10 +29,10 @@ def give_up():
 @anywhere
 def test_machines_take_turns_and_leave_nothing_behind(where, request, monkeypatch):
     store, inside, seen = request.getfixturevalue(where), [], []
-    monkeypatch.setattr(turns.socket, "gethostname", lambda: uuid.uuid4().hex)
+    monkeypatch.setattr(locks.socket, "gethostname", lambda: uuid.uuid4().hex)
 
     def work(machine):
-        with turns.turn(store):
+        with locks.work_lock(store):
             inside.append(machine)
             time.sleep(0.05)
             seen.append(len(inside))
@@ -47,34 +47,37 @@ def test_machines_take_turns_and_leave_nothing_behind(where, request, monkeypatc
 def test_a_holder_that_beats_is_waited_for_and_a_dead_one_is_not(in_experiment, monkeypatch):
     store = in_experiment
     monkeypatch.setattr(runs, "_BEAT_SECONDS", 0.02)
-    with turns.turn(store, turns.SCORING, "polite"):
+    with locks.work_lock(store, locks.SCORING, "polite"):
         [(key, first)] = claims(store).items()
         wait_for(lambda: claims(store)[key] != first)
-        with turns.turn(store, turns.SCORING, "grounded", give_up), turns.turn(store, waiting=give_up):
+        with (
+            locks.work_lock(store, locks.SCORING, "grounded", give_up),
+            locks.work_lock(store, waiting=give_up),
+        ):
             pass
-        for machine in (turns.socket.gethostname(), "another"):
+        for machine in (locks.socket.gethostname(), "another"):
             with monkeypatch.context() as there, pytest.raises(Cancelled):
-                there.setattr(turns.socket, "gethostname", machine.__str__)
-                turns.turn(store, turns.SCORING, "polite", give_up).__enter__()
+                there.setattr(locks.socket, "gethostname", machine.__str__)
+                locks.work_lock(store, locks.SCORING, "polite", give_up).__enter__()
 
     store.client.set_experiment_tag(store.experiment_id, key, first)  # As if its process had been killed.
-    with turns.turn(store, turns.SCORING, "polite", give_up):
+    with locks.work_lock(store, locks.SCORING, "polite", give_up):
         assert key not in claims(store)
     store.client.set_experiment_tag(store.experiment_id, key, first)
-    monkeypatch.setattr(turns.socket, "gethostname", lambda: "another")
+    monkeypatch.setattr(locks.socket, "gethostname", lambda: "another")
     monkeypatch.setattr(runs, "SILENT_SECONDS", 0.1)
-    with turns.turn(store, turns.SCORING, "polite"):
+    with locks.work_lock(store, locks.SCORING, "polite"):
         assert key not in claims(store)
 
 
 @pytest.mark.skipif(not hasattr(os, "getuid"), reason="Each Windows user has a folder of their own.")
 def test_a_second_user_does_not_need_the_first_ones_lock_file(store, monkeypatch, tmp_path):
-    monkeypatch.setattr(turns.tempfile, "gettempdir", lambda: tmp_path)
-    turns.lock_path(store, turns.JUDGES, "").mkdir()  # Nobody can open it, not even root.
-    with pytest.raises(OSError), turns.turn(store):
+    monkeypatch.setattr(locks.tempfile, "gettempdir", lambda: tmp_path)
+    locks.lock_path(store, locks.JUDGES, "").mkdir()  # Nobody can open it, not even root.
+    with pytest.raises(OSError), locks.work_lock(store):
         pass
     monkeypatch.setattr(os, "getuid", lambda: 54_321)
-    with turns.turn(store):
+    with locks.work_lock(store):
         assert len(claims(store)) == 1
 
 

@@ -1,7 +1,7 @@
 from datetime import UTC, datetime
 
 from alignment import check_monitor, start_monitor
-from alignment.workflows.monitoring import passes, settings
+from alignment.monitoring import passes, settings
 from tests.support import workspace_scenario
 from tests.support.scenario import JUDGE
 

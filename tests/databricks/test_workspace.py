@@ -9,16 +9,16 @@ from pathlib import Path
 import pytest
 from mlflow.exceptions import MlflowException
 
+from alignment.aligning.aligning import align
 from alignment.errors import SamepageError, explain
-from alignment.labels.session import SessionPlan, TraceChoice
+from alignment.judging.judges import create_judge, draft_judge, edit_question
+from alignment.judging.scoring import score
+from alignment.labeling import saving
+from alignment.labeling.session_plan import SessionPlan, TraceChoice
+from alignment.labeling.sessions import start_session
+from alignment.review.adopting import adopt
 from alignment.store import connection, databricks, registry, traces
 from alignment.store.questions import schema_question
-from alignment.workflows.desk import labeling
-from alignment.workflows.desk.sessions import start_session
-from alignment.workflows.judging.judges import create_judge, draft_judge, edit_question
-from alignment.workflows.judging.scoring import score
-from alignment.workflows.teaching.adopting import adopt
-from alignment.workflows.teaching.aligning import align
 from alignment.workspace import chat_endpoints
 from tests.support.model_server import refusal, verdict
 from tests.support.scenario import JUDGE, QUESTION, RULE, expert_says
@@ -31,7 +31,7 @@ RATER = "rater_1@example.com"
 def test_label_align_and_adopt(workspace, either):
     judge, replies = set_up(workspace, either, 44)
     for trace_id, reply in replies.items():
-        labeling.save_label(either, judge, trace_id, RATER, expert_says(reply), "It pledges money back.")
+        saving.save_label(either, judge, trace_id, RATER, expert_says(reply), "It pledges money back.")
     found = align(either, JUDGE)
     assert len(found.teach_rows) + len(found.rows) == 44 > TRACE_PAGE
     assert found.comparison.aligned.accuracy.value == 1 > found.comparison.original.accuracy.value
@@ -46,36 +46,38 @@ def test_label_align_and_adopt(workspace, either):
 def test_a_label_is_stored_once_and_can_be_edited_though_the_server_names_it(workspace, either):
     judge, (trace_id,) = set_up(workspace, either, 1)
     for _ in range(2):
-        first = labeling.save_label(either, judge, trace_id, RATER, "yes", key="first")
+        first = saving.save_label(either, judge, trace_id, RATER, "yes", key="first")
     (stored,) = workspace.assessments(trace_id)
     assert stored["source"] == {"source_type": "HUMAN", "source_id": RATER}
     assert stored["assessment_id"] != first.id
 
-    edit = labeling.save_label(either, judge, trace_id, RATER, "no", key="second")
+    edit = saving.save_label(either, judge, trace_id, RATER, "no", key="second")
     assert workspace.assessments(trace_id)[1]["overrides"] == stored["assessment_id"]
-    assert traces.load_listing(either, trace_id).notes == (replace(first, valid=False), edit)
+    assert traces.load_trace_info(either, trace_id).notes == (replace(first, valid=False), edit)
     assert edit.overrides == first.id
 
 
 def test_a_write_that_the_sdk_repeats_counts_once(workspace, in_experiment):
     judge, (trace_id,) = set_up(workspace, in_experiment, 1)
     workspace.loses_reply = True
-    label = labeling.save_label(in_experiment, judge, trace_id, RATER, "yes")
+    label = saving.save_label(in_experiment, judge, trace_id, RATER, "yes")
     assert len(workspace.assessments(trace_id)) == 2
-    assert traces.load_listing(in_experiment, trace_id).notes == (label,)
-    labeling.withdraw_label(in_experiment, judge, trace_id, RATER)
-    assert [n.valid for n in traces.load_listing(in_experiment, trace_id).notes if n.name == JUDGE] == [False]
+    assert traces.load_trace_info(in_experiment, trace_id).notes == (label,)
+    saving.withdraw_label(in_experiment, judge, trace_id, RATER)
+    assert [n.valid for n in traces.load_trace_info(in_experiment, trace_id).notes if n.name == JUDGE] == [
+        False
+    ]
 
 
 def test_a_rate_limit_is_waited_out_and_a_denial_is_told(workspace, in_experiment):
     judge, (trace_id,) = set_up(workspace, in_experiment, 1)
     workspace.refuse("POST .*/assessments", "REQUEST_LIMIT_EXCEEDED", 1)
-    labeling.save_label(in_experiment, judge, trace_id, RATER, "yes")
+    saving.save_label(in_experiment, judge, trace_id, RATER, "yes")
     assert (workspace.count("POST .*/assessments"), len(workspace.assessments(trace_id))) == (2, 1)
 
     workspace.refuse("/assessments|credentials", "PERMISSION_DENIED", message="The app may not do that.")
     with pytest.raises(MlflowException) as denied:
-        labeling.save_label(in_experiment, judge, trace_id, RATER, "no")
+        saving.save_label(in_experiment, judge, trace_id, RATER, "no")
     assert "The app may not do that." in explain(denied.value)
     with pytest.raises(MlflowException, match="may not"):  # Never passed off as a deleted trace.
         traces.load_cases(in_experiment, [trace_id])
@@ -160,7 +162,7 @@ def test_a_trace_in_other_tables_cannot_be_labelled(workspace, in_catalog):
     judge, _ = set_up(workspace, in_catalog, 0)
     other = workspace.add_trace(workspace.add_experiment("main.payroll.app"), {"question": "Pay?"}, "Secret.")
     with pytest.raises(SamepageError, match="not in the experiment"):
-        labeling.save_label(in_catalog, judge, other, RATER, "yes")
+        saving.save_label(in_catalog, judge, other, RATER, "yes")
 
 
 def test_the_cap_is_told_from_four_fifths_and_only_outside_unity_catalog(
@@ -186,7 +188,7 @@ def test_a_workspace_without_review_queues_versions_or_filters_still_works(works
     workspace.refuse("reviewQuestions", "ENDPOINT_NOT_FOUND")
     workspace.refuse("/versions", "NOT_FOUND", message="Scorer versioning is not enabled.")
     judge, (labelled, _) = set_up(workspace, in_experiment, 2)
-    labeling.save_label(in_experiment, judge, labelled, RATER, "yes")
+    saving.save_label(in_experiment, judge, labelled, RATER, "yes")
     assert registry.versions(in_experiment, JUDGE) == [judge.live]
     for more in ("", " AND attributes.timestamp_ms < 9999999999999"):
         found = traces.search(in_experiment, f"feedback.`{JUDGE}` IS NOT NULL{more}")

@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import mlflow
 import pytest
 
-from alignment.store.traces import load_cases, load_listing
-from alignment.workflows.user_app.apps import call_app, flush_traces, open_app
+from alignment.store.traces import load_cases, load_trace_info
+from alignment.user_app.apps import call_app, flush_traces, open_app
 from tests.support.model_server import refusal
 
 
@@ -43,7 +43,7 @@ def test_a_function_is_one_trace_in_its_conversation(store, function, count):
     reply, case = called(store, function, {"question": "Hi"}, conversation="c", on_text=heard.append)
     assert ("".join(heard), len(heard)) == ("Hello there", count)
     assert (case.inputs, case.outputs) == ({"question": "Hi"}, "Hello there")
-    assert load_listing(store, reply.trace_id).conversation == "c"
+    assert load_trace_info(store, reply.trace_id).conversation == "c"
 
 
 def test_loading_an_app_does_not_move_samepage_to_its_store(store, tmp_path):

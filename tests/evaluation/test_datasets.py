@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import alignment
+from alignment.domain.dataset import Dataset, Example, RecordKind, differences, merge
 from alignment.errors import SamepageError
-from alignment.labels.dataset import Dataset, Example, RecordKind, differences, merge
-from alignment.workflows.desk.labeling import save_expectation
-from alignment.workflows.evaluation import datasets
+from alignment.evaluation import datasets
+from alignment.labeling.saving import save_expectation
 from tests.evaluation.test_logic import datasets as any_dataset
-from tests.support.desk import add_judge
+from tests.support.labeling import add_judge
 from tests.support.traces import add_traces
 
 

@@ -3,11 +3,11 @@
 from streamlit.testing.v1 import AppTest
 
 import alignment
-from alignment.labels.dataset import Example
-from alignment.workflows.evaluation.datasets import dataset_names, merge_records
-from alignment.workflows.evaluation.running import job_key
-from alignment.workflows.evaluation.thresholds import load_thresholds, save_thresholds
-from alignment.workflows.jobs import find_job
+from alignment.domain.dataset import Example
+from alignment.evaluation.datasets import dataset_names, merge_records
+from alignment.evaluation.running import job_key
+from alignment.evaluation.thresholds import load_thresholds, save_thresholds
+from alignment.jobs import find_job
 from tests.evaluation.test_runs import add_questions, knowing
 from tests.support.manual import ROOT
 

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import alignment
+from alignment.domain.results import Column, Evaluation, ResultRow, Run, Score, ScorerKind
 from alignment.errors import SamepageError
+from alignment.evaluation.gate import _errors
 from alignment.files.thresholds import Thresholds, as_toml, read_thresholds
-from alignment.labels.results import Column, Evaluation, Row, Run, Score, ScorerKind
-from alignment.workflows.evaluation.gate import _errors
 from tests.evaluation.test_runs import add_questions, knowing
 from tests.support import scenario
 from tests.support.manual import ROOT, blocks_of, text_of
@@ -60,7 +60,7 @@ def test_stored_thresholds_judge_the_named_run_against_its_own_dataset(store, mo
 
 def test_a_scorers_errors_do_not_hide_among_records_that_it_does_not_count():
     scores = [{"j": Score(error="Down.")}, {"j": Score("yes", 1)}, *[{}] * 38]
-    rows = tuple(Row(str(n), "", {}, "", str(n), each) for n, each in enumerate(scores))
+    rows = tuple(ResultRow(str(n), "", {}, "", str(n), each) for n, each in enumerate(scores))
     found = _errors(Evaluation(Run("", "", 0), (Column("j", ScorerKind.JUDGE, "", True),), rows), 0.05)
     assert (found.met, found.detail) == (False, "1 of 2 answers of j")
 

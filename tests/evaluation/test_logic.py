@@ -8,20 +8,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from alignment.domain.case import Case, Passage, Step, ToolCall
+from alignment.domain.dataset import Dataset, Example, RecordKind, as_lines, merge
+from alignment.domain.results import ResultRow, Score
 from alignment.errors import SamepageError
+from alignment.evaluation.checks import read_check
+from alignment.evaluation.comparing import _why_no_steps
+from alignment.evaluation.facts import states
+from alignment.evaluation.gate import Hurdle
+from alignment.evaluation.stages import diagnose
 from alignment.files.dataset import read_dataset
 from alignment.files.thresholds import read_thresholds
-from alignment.labels.case import Case, Passage, Step, ToolCall
-from alignment.labels.dataset import Dataset, Example, RecordKind, as_lines, merge
-from alignment.labels.facts import states
-from alignment.labels.results import Row, Score
-from alignment.labels.stages import diagnose
 from alignment.stats.change import flip_floor, mean_change, p95
 from alignment.stats.comparison import finding_of
 from alignment.stats.estimate import Rate
-from alignment.workflows.evaluation.checks import read_check
-from alignment.workflows.evaluation.comparing import _why_no_steps
-from alignment.workflows.evaluation.gate import Hurdle
 
 texts = st.text(max_size=6)
 examples = st.builds(
@@ -243,7 +243,7 @@ def test_the_interval_of_a_change_holds_the_truth(n, up, down):
 
 def test_categories_with_no_order_are_counted_and_not_ranked():
     def row(**score):
-        return Row("tr-1", "", {}, "", "", {"topic": Score(**score)})
+        return ResultRow("tr-1", "", {}, "", "", {"topic": Score(**score)})
 
     pairs = [(row(text="billing"), row(text=now)) for now in ("billing", "returns")]
     failed = [(row(text="billing"), row(error="Down."))]

@@ -6,12 +6,12 @@ import pytest
 from mlflow.genai.scorers import scorer
 
 import alignment
+from alignment.domain.dataset import Example
 from alignment.errors import Cancelled, SamepageError
-from alignment.labels.dataset import Example
-from alignment.workflows.evaluation import summary
-from alignment.workflows.evaluation.datasets import merge_records
-from alignment.workflows.evaluation.plan import plan_evaluation
-from alignment.workflows.user_app.apps import call_app, open_app
+from alignment.evaluation import summary
+from alignment.evaluation.datasets import merge_records
+from alignment.evaluation.plan import plan_evaluation
+from alignment.user_app.apps import call_app, open_app
 from tests.evaluation.test_runs import add_questions
 from tests.support.model_server import verdict
 from tests.support.traces import add_traces

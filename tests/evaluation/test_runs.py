@@ -11,16 +11,16 @@ from mlflow.genai.scorers import Safety, scorer
 
 import alignment
 from alignment.cli import main
+from alignment.domain.dataset import Example
 from alignment.errors import SamepageError
-from alignment.labels.dataset import Example
-from alignment.labels.session import SessionPlan, TraceChoice
+from alignment.evaluation import summary
+from alignment.evaluation.datasets import merge_records, remove_records
+from alignment.judging.judges import find_judge
+from alignment.judging.noise import measure_noise
+from alignment.labeling import saving, sessions
+from alignment.labeling.session_plan import SessionPlan, TraceChoice
 from alignment.store import index
-from alignment.store.traces import load_listing
-from alignment.workflows.desk import labeling, sessions
-from alignment.workflows.evaluation import summary
-from alignment.workflows.evaluation.datasets import merge_records, remove_records
-from alignment.workflows.judging.judges import find_judge
-from alignment.workflows.judging.noise import measure_noise
+from alignment.store.traces import load_trace_info
 from tests.support import scenario
 from tests.support.model_server import refusal, verdict
 from tests.support.scenario import JUDGE
@@ -49,7 +49,7 @@ def test_a_sync_merges_only_its_sessions_expectations(store, model):
     merge_records(store, "d", [Example({"q": 0}, kept, "Mine"), Example({"q": 9})])
     sessions.start_session(store, SessionPlan("week 1", (JUDGE,), ("rater_1",)))
     for trace, rater in ((old, "rater_1"), (new, "rater_1"), (foreign, "rater_2")):
-        labeling.save_expectation(store, judge, trace, rater, "expected_facts", "fresh")
+        saving.save_expectation(store, judge, trace, rater, "expected_facts", "fresh")
     before = alignment.load_dataset(store, "d").version
 
     assert alignment.sync_dataset(store, "d", session="week 1", preview=True).summary == (
@@ -84,12 +84,12 @@ def test_a_run_is_mlflows_pays_once_and_stays_out_of_labeling(store, model):
     assert logged.data.tags["mlflow.runType"] == "genai_evaluate"
     [used] = logged.inputs.dataset_inputs
     assert (used.dataset.name, used.dataset.digest) == ("d", alignment.load_dataset(store, "d").version)
-    notes = load_listing(store, first.rows[0].trace_id).notes
+    notes = load_trace_info(store, first.rows[0].trace_id).notes
     assert sorted(note.name for note in notes) == [JUDGE, "expected_facts", "facts"]
     assert summary.validation(store, first.column(JUDGE)) == "not validated"
 
-    assert {t.trace_id for name in (None, JUDGE) for t in index.listings(store, name)} == set(traffic)
-    chosen = sessions.chosen_among(store, TraceChoice(run_id=first.run.run_id), index.listings(store))
+    assert {t.trace_id for name in (None, JUDGE) for t in index.trace_infos(store, name)} == set(traffic)
+    chosen = sessions.chosen_among(store, TraceChoice(run_id=first.run.run_id), index.trace_infos(store))
     assert {trace.trace_id for trace in chosen} == {row.trace_id for row in first.rows}
 
     found = json.loads(run(store, "compare", first.run.run_id, second.run.run_id, "--json").stdout)["scorers"]
@@ -129,7 +129,7 @@ def test_a_stored_answer_keeps_the_passages_of_its_trace(store):
     found = alignment.evaluate(store, "d", stored=True, checks=["facts", "found_passages"])
     [diagnosis] = summary.diagnoses(store, found, found.rows).values()
     assert (found.rows[0].failures, diagnosis.stage) == (["facts"], "generation")
-    assert not load_listing(store, trace).notes
+    assert not load_trace_info(store, trace).notes
 
 
 def test_errors_are_never_fails_and_too_many_fail_the_gate(store, model, tmp_path):

@@ -7,13 +7,13 @@ from playwright.sync_api import expect
 
 import alignment
 from alignment.demo import release
+from alignment.evaluation.summary import diagnoses
 from alignment.files.thresholds import read_thresholds
+from alignment.labeling.saving import save_label, set_discuss
+from alignment.review.meetings import start_meeting
 from alignment.store.traces import load_cases
-from alignment.workflows.desk.labeling import save_label, set_discuss
-from alignment.workflows.evaluation.summary import diagnoses
-from alignment.workflows.review.meetings import start_meeting
 from tests.support.app_server import AppServer
-from tests.support.desk import LabelScreen, add_judge
+from tests.support.labeling import LabelScreen, add_judge
 from tests.support.traces import add_traces
 
 FACTS = {
@@ -40,13 +40,13 @@ def pick(page, box, option):
 def test_equal_means_hide_a_regression_that_fails_the_gate(page, served, store):
     add_judge(store)
     cases = load_cases(store, add_traces(store, [{"inputs": {"request": q}, "outputs": "?"} for q in FACTS]))
-    desk = LabelScreen(page, served.url(store, "label", judge="helpful", rater="rater_1"))
+    rater_queue = LabelScreen(page, served.url(store, "label", judge="helpful", rater="rater_1"))
     for _ in cases:
-        fact = FACTS[cases[desk.press("e")].inputs["request"]]
+        fact = FACTS[cases[rater_queue.press("e")].inputs["request"]]
         page.locator("textarea[name=expected_facts]").fill(fact)
         page.keyboard.press("Control+Enter")
-        desk.press("2")
-    desk.wait_until_saved()
+        rater_queue.press("2")
+    rater_queue.wait_until_saved()
 
     page.goto(served.url(store, "datasets"))
     expect(page.get_by_text("Preview: 3 added, 0 changed, 0 untouched.")).to_be_visible()

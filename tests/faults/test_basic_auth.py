@@ -7,12 +7,12 @@ from mlflow.entities import Feedback
 from mlflow.exceptions import MlflowException
 from mlflow.server.auth.client import AuthServiceClient
 
+from alignment.aligning.aligning import align
 from alignment.errors import SamepageError, explain
-from alignment.store import index, registry, runs, turns
+from alignment.judging.judges import create_judge, draft_judge
+from alignment.review.adopting import adopt, roll_back
+from alignment.store import index, locks, registry, runs
 from alignment.store.connection import connect
-from alignment.workflows.judging.judges import create_judge, draft_judge
-from alignment.workflows.teaching.adopting import adopt, roll_back
-from alignment.workflows.teaching.aligning import align
 from tests.databricks.test_doctor import faults
 from tests.support import scenario
 from tests.support.scenario import JUDGE
@@ -55,8 +55,8 @@ def test_edit_is_enough_for_the_loop_and_spares_what_it_cannot_see(server, model
     scenario.set_up(store, model, 40)
     run_id = align(store, JUDGE).run_id
     monkeypatch.setattr(runs, "SILENT_SECONDS", 10**6)  # Nobody outwaits a claim that was left behind.
-    monkeypatch.setattr(turns, "_PATIENCE_SECONDS", 0)
-    monkeypatch.setattr(turns.socket, "gethostname", lambda: uuid.uuid4().hex)
+    monkeypatch.setattr(locks, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(locks.socket, "gethostname", lambda: uuid.uuid4().hex)
     assert adopt(store, run_id) == 2
     roll_back(store, run_id)
     assert [version.number for version in registry.versions(store, JUDGE)] == [1, 2, 3]
@@ -73,7 +73,7 @@ def test_edit_is_enough_for_the_loop_and_spares_what_it_cannot_see(server, model
     assert "MLFLOW_TRACKING_PASSWORD" in faults(store)["store"]
 
     sign_in("admin")
-    gone, kept = (trace.trace_id for trace in index.listings(store)[:2])
+    gone, kept = (trace.trace_id for trace in index.trace_infos(store)[:2])
     store.client.delete_traces(store.experiment_id, trace_ids=[gone])
     auth.create_user("reader", PASSWORD)
     auth.grant_user_permission("reader", "experiment", store.experiment_id, "READ")

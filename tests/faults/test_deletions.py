@@ -4,9 +4,9 @@ import re
 
 from playwright.sync_api import expect
 
+from alignment.aligning.aligning import align
+from alignment.review.meetings import start_meeting
 from alignment.ui.screens import SCREENS
-from alignment.workflows.review.meetings import start_meeting
-from alignment.workflows.teaching.aligning import align
 from tests.support import scenario
 from tests.support.scenario import JUDGE
 

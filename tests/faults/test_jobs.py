@@ -12,18 +12,18 @@ from itertools import count
 import pytest
 from playwright.sync_api import expect
 
+from alignment.aligning import resuming
+from alignment.aligning.aligning import align
+from alignment.aligning.alignments import alignment_records
+from alignment.domain.verdict import verdict_assessments
 from alignment.errors import SamepageError
-from alignment.labels.verdict import verdict_notes
-from alignment.store import index, registry, runs, turns
-from alignment.workflows.judging.scoring import score
-from alignment.workflows.teaching import resuming
-from alignment.workflows.teaching.adopting import adopt
-from alignment.workflows.teaching.aligning import align
-from alignment.workflows.teaching.alignments import alignment_records
+from alignment.judging.scoring import score
+from alignment.review.adopting import adopt
+from alignment.store import index, locks, registry, runs
 from tests.app.test_main_loop import go_to
 from tests.support import scenario
 from tests.support.app_server import AppServer
-from tests.support.desk import LabelScreen
+from tests.support.labeling import LabelScreen
 from tests.support.model_server import refusal
 from tests.support.scenario import JUDGE
 from tests.support.traces import add_traces
@@ -31,7 +31,9 @@ from tests.support.traces import add_traces
 
 def verdict_counts(store, name):
     return [
-        len(verdict_notes(trace, name)) for trace in index.listings(store, name) if verdict_notes(trace, name)
+        len(verdict_assessments(trace, name))
+        for trace in index.trace_infos(store, name)
+        if verdict_assessments(trace, name)
     ]
 
 
@@ -130,7 +132,7 @@ def test_a_model_that_goes_away_costs_no_verdict_and_makes_no_version(store, mod
 @pytest.fixture
 def on_other_machines(monkeypatch):
     """No two turns share a file lock."""
-    monkeypatch.setattr(turns.socket, "gethostname", lambda: uuid.uuid4().hex)
+    monkeypatch.setattr(locks.socket, "gethostname", lambda: uuid.uuid4().hex)
 
 
 def test_two_machines_that_adopt_at_once_register_one_version(store, model, on_other_machines, monkeypatch):

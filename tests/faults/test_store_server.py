@@ -8,17 +8,17 @@ from contextlib import nullcontext
 import pytest
 from mlflow.exceptions import MlflowException
 
+from alignment.aligning import resuming
+from alignment.aligning.aligning import align
+from alignment.aligning.alignments import alignment_records, finished_record
+from alignment.domain.verdict import JUDGE_VERSION, verdict_assessments
 from alignment.errors import SamepageError, explain
-from alignment.labels.verdict import JUDGE_VERSION, verdict_notes
+from alignment.judging.scoring import score
+from alignment.review.adopting import adopt
+from alignment.review.minutes import minutes_of
 from alignment.store import index, registry
 from alignment.store.connection import connect
 from alignment.store.questions import saved_questions
-from alignment.workflows.judging.scoring import score
-from alignment.workflows.review.minutes import minutes_of
-from alignment.workflows.teaching import resuming
-from alignment.workflows.teaching.adopting import adopt
-from alignment.workflows.teaching.aligning import align
-from alignment.workflows.teaching.alignments import alignment_records, finished_record
 from tests.app.test_main_loop import run_main_loop
 from tests.databricks.test_doctor import faults
 from tests.support import scenario
@@ -50,7 +50,7 @@ def new_experiment(address):
 
 
 def verdicts_by_version(store):
-    notes = [(t.trace_id, note) for t in index.listings(store) for note in verdict_notes(t, JUDGE)]
+    notes = [(t.trace_id, note) for t in index.trace_infos(store) for note in verdict_assessments(t, JUDGE)]
     counts = Counter((trace_id, note.metadata[JUDGE_VERSION]) for trace_id, note in notes)
     assert set(counts.values()) <= {1}, "A verdict is doubled."
     return Counter(version for _, version in counts)

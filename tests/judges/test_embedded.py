@@ -9,14 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from alignment.domain.case import Case, Part, Passage
+from alignment.domain.scale import Scale
 from alignment.errors import Cancelled, SamepageError
 from alignment.judges.definition import EXPECTED_CALLS_LINE, TOOLS_LINE, Definition, instructions_for
 from alignment.judges.embedded import answer_cases
 from alignment.judges.embedded.head import Head, head_of, with_head
 from alignment.judges.embedded.model import load_model
 from alignment.judges.embedded.prompt import MAX_TOKENS, Template
-from alignment.labels.case import Case, Part, Passage
-from alignment.labels.scale import Scale
 from alignment.progress import silent
 
 pytest.importorskip("transformers")

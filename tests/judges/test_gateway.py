@@ -5,14 +5,14 @@ import pytest
 import requests
 from requests.adapters import HTTPAdapter
 
+from alignment.aligning.aligning import align
 from alignment.errors import SamepageError
 from alignment.judges.refusals import is_too_long
+from alignment.judging.judges import find_judge
+from alignment.judging.scoring import score
+from alignment.monitoring.settings import platform_for
+from alignment.review.adopting import adopt
 from alignment.store.connection import connect
-from alignment.workflows.judging.judges import find_judge
-from alignment.workflows.judging.scoring import score
-from alignment.workflows.monitoring.settings import platform_for
-from alignment.workflows.teaching.adopting import adopt
-from alignment.workflows.teaching.aligning import align
 from tests.support import scenario
 from tests.support.gateway import add_endpoint
 from tests.support.model_server import refusal

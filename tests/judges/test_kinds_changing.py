@@ -12,20 +12,19 @@ from hypothesis import strategies as st
 from mlflow.genai import scorers
 from mlflow.genai.judges import make_judge
 
+from alignment.aligning.aligning import align
 from alignment.cli import main
+from alignment.domain.case import Case, Step
+from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
+from alignment.judge_management.changing import change_model, give_scale
+from alignment.judge_management.moving import export_judge, import_judge
 from alignment.judges.builtins import BUILTINS
 from alignment.judges.cautions import cautions, is_alias, models_in
 from alignment.judges.definition import Definition
 from alignment.judges.file import JudgeFile, read_file, write_file
 from alignment.judges.models import require_model
-from alignment.labels.case import Case, Step
-from alignment.labels.scale import Scale
-from alignment.store import index
-from alignment.store.connection import connect
-from alignment.ui.review import sections
-from alignment.workflows.judging.changing import change_model, give_scale
-from alignment.workflows.judging.judges import (
+from alignment.judging.judges import (
     FreeText,
     draft_builtin,
     draft_judge,
@@ -33,14 +32,15 @@ from alignment.workflows.judging.judges import (
     evidence_for,
     find_judge,
 )
-from alignment.workflows.judging.lineage import taught_to
-from alignment.workflows.judging.moving import export_judge, import_judge
-from alignment.workflows.judging.scoring import score, stored_verdicts
-from alignment.workflows.review.figures import figures_of
-from alignment.workflows.review.review import review_alignment, review_verdicts
-from alignment.workflows.standing import standing
-from alignment.workflows.teaching.adopting import adopt
-from alignment.workflows.teaching.aligning import align
+from alignment.judging.lineage import taught_to
+from alignment.judging.scoring import score, stored_verdicts
+from alignment.overview.standing import standing
+from alignment.review.adopting import adopt
+from alignment.review.figures import figures_of
+from alignment.review.review import review_alignment, review_verdicts
+from alignment.store import index
+from alignment.store.connection import connect
+from alignment.ui.review import sections
 from tests.support import scenario
 from tests.support.kinds import MODEL, add, register, turn
 from tests.support.model_server import verdict
@@ -88,7 +88,7 @@ def test_a_judge_from_memalign_is_not_measured_on_what_it_remembers(store):
     remembered, _, _ = add(store, *(turn(store, n, "Text.", [("ok", "yes")]) for n in (1, 1, 2)))
     memory = {"memory_augmented_judge_data": {"episodic_trace_ids": [remembered]}}
     taught = taught_to(store, Definition("ok", "Is {{ outputs }} fine?", MODEL, native=memory))
-    traces = index.records(store, index.listings(store))
+    traces = index.records(store, index.trace_infos(store))
     assert sorted(map(taught.covers, traces)) == [False, True, True]
 
 

@@ -7,14 +7,14 @@ import pytest
 from mlflow.genai.judges import make_judge
 from mlflow.genai.scorers import get_scorer
 
+from alignment.aligning.aligning import align
+from alignment.domain.readiness import MIN_TEACH
+from alignment.domain.sides import Side, side_of_group
+from alignment.judge_management.moving import export_judge
 from alignment.judges.builtins import BUILTINS
-from alignment.labels.readiness import MIN_TEACH
-from alignment.labels.sides import Side, side_of_group
+from alignment.judging.judges import create_judge, draft_builtin, find_judge
+from alignment.review.adopting import adopt
 from alignment.store.connection import connect
-from alignment.workflows.judging.judges import create_judge, draft_builtin, find_judge
-from alignment.workflows.judging.moving import export_judge
-from alignment.workflows.teaching.adopting import adopt
-from alignment.workflows.teaching.aligning import align
 from tests.support import faults
 from tests.support.kinds import MODEL, add, answering, register, turn
 from tests.support.scenario import RULE

@@ -7,33 +7,27 @@ from mlflow.genai import scorers
 from mlflow.genai.judges import make_judge
 from mlflow.genai.judges.tools import list_judge_tools
 
+from alignment.aligning.aligning import align
+from alignment.aligning.readiness import readiness
+from alignment.domain.case import Case, Part, Passage, ToolCall
+from alignment.domain.records import HUMAN, Assessment
+from alignment.domain.sides import Side, side_of_group
 from alignment.errors import SamepageError
+from alignment.judge_management.changing import change_model
 from alignment.judges.builtins import BUILTINS
 from alignment.judges.convert import to_judge
 from alignment.judges.restating import restated
 from alignment.judges.runner import run_judge
-from alignment.labels.case import Case, Part, Passage, ToolCall
-from alignment.labels.records import HUMAN, Note
-from alignment.labels.sides import Side, side_of_group
+from alignment.judging.judges import create_judge, draft_builtin, draft_judge, evidence_for, find_judge
+from alignment.judging.scoring import score
+from alignment.labeling.queue import Assignment, select_traces
 from alignment.progress import silent
+from alignment.review.adopting import adopt
 from alignment.store import index, registry
-from alignment.store.notes import note_id, write_note
+from alignment.store.assessments import assessment_id_for, write_assessment
 from alignment.store.spans import _made_spans
-from alignment.store.traces import load_readings
+from alignment.store.traces import load_judge_inputs
 from alignment.ui.trace_view import trace_html
-from alignment.workflows.desk.queue import Assignment, deal
-from alignment.workflows.judging.changing import change_model
-from alignment.workflows.judging.judges import (
-    create_judge,
-    draft_builtin,
-    draft_judge,
-    evidence_for,
-    find_judge,
-)
-from alignment.workflows.judging.scoring import score
-from alignment.workflows.teaching.adopting import adopt
-from alignment.workflows.teaching.aligning import align
-from alignment.workflows.teaching.readiness import readiness
 from tests.support import scenario
 from tests.support.kinds import MODEL, add, answering, numbers_in, register, tool_calls, tool_results, turn
 from tests.support.model_server import ModelServer, verdict
@@ -52,9 +46,9 @@ def builtin(kind, model=MODEL, **options):
 
 
 def ask(store, judge, trace_id, definition=None):
-    readings = load_readings(store, [trace_id], judge.reads)
+    judge_inputs = load_judge_inputs(store, [trace_id], judge.reads)
     [(_, answer)] = run_judge(
-        definition or judge.live.definition, judge.scale, readings, silent, lambda: None
+        definition or judge.live.definition, judge.scale, judge_inputs, silent, lambda: None
     )
     return answer
 
@@ -262,14 +256,20 @@ def test_a_conversation_is_offered_to_raters_if_any_turn_has_what_the_judge_need
         turn(store, 2, "B", conversation="with"),
         turn(store, 3, "C", conversation="without", tool_calls=()),
     )
-    assert [pick.trace_id for pick in deal(Assignment(store, "rater_1", (judge,)), 5, {}).picks] == [first]
+    assert [pick.trace_id for pick in select_traces(Assignment(store, "rater_1", (judge,)), 5, {}).picks] == [
+        first
+    ]
 
 
 def test_a_rater_s_newest_label_on_any_turn_is_their_label(store):
     judge = create_judge(store, draft_judge("ok", "Fine?", reads=["conversation"], model=MODEL))
     first, second = add(store, turn(store, 1, "A", conversation="c"), turn(store, 2, "B", conversation="c"))
-    listed = {trace.trace_id: trace for trace in index.listings(store)}
-    write_note(store, listed[first], Note(note_id(), "ok", "yes", HUMAN, "rater_1", time_ms=1000))
-    write_note(store, listed[second], Note(note_id(), "ok", "no", HUMAN, "rater_1", time_ms=2000))
+    listed = {trace.trace_id: trace for trace in index.trace_infos(store)}
+    write_assessment(
+        store, listed[first], Assessment(assessment_id_for(), "ok", "yes", HUMAN, "rater_1", time_ms=1000)
+    )
+    write_assessment(
+        store, listed[second], Assessment(assessment_id_for(), "ok", "no", HUMAN, "rater_1", time_ms=2000)
+    )
     [item] = evidence_for(store, judge).labelled
     assert (item.trace_id, item.value, len(item.labels)) == (first, "no", 1)

@@ -4,8 +4,8 @@ from mlflow.genai import scorers
 from mlflow.genai.judges import make_judge
 from playwright.sync_api import expect
 
+from alignment.judging.judges import find_judge
 from alignment.store import registry
-from alignment.workflows.judging.judges import find_judge
 from tests.support.kinds import MODEL, register
 
 

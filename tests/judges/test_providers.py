@@ -4,20 +4,20 @@ from dataclasses import replace
 
 import pytest
 
+from alignment.domain.case import Case
+from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
-from alignment.judges.answer import Reading
+from alignment.judges.answer import JudgeInput
 from alignment.judges.convert import to_judge
 from alignment.judges.images import attached
 from alignment.judges.models import choose_model
 from alignment.judges.parameters_sent import as_measured, require_sendable
 from alignment.judges.refusals import is_too_long
 from alignment.judges.runner import run_judge
-from alignment.judges.usage import Cap, CapReached, Meter, Tally, price_of
-from alignment.labels.case import Case
-from alignment.labels.scale import Scale
+from alignment.judges.usage import CallTally, Cap, CapReached, Meter, price_of
 from alignment.optimizers.catalog import choose
 from alignment.progress import silent
-from alignment.store.traces import load_readings
+from alignment.store.traces import load_judge_inputs
 from tests.judges.test_runner import JUDGE, own_address, run
 from tests.support import scenario
 from tests.support.model_server import Raw, completion, refusal, verdict
@@ -78,7 +78,7 @@ def test_images_and_parameters_take_the_providers_form(model, uri):
     judge = on(uri, inference_params={"top_p": 0.5})
     model.answer = answering(APIS[uri], YES)
     with (
-        routed(ModelClient(judge, 1, 30), Tally()),
+        routed(ModelClient(judge, 1, 30), CallTally()),
         attached(judge, [("[Image 1]", f"data:image/png;base64,{IMAGE}")]),
     ):
         assert to_judge(judge)(inputs="See [Image 1].", outputs="A cat.").value == "yes"
@@ -107,18 +107,18 @@ def test_a_model_that_cannot_see_gives_no_verdict_and_the_job_goes_on(model, pro
 
     judge, model.answer = on(provider), lambda request: reply
     client, images = ModelClient(judge, 1, 30), [("[Image 1]", f"data:image/png;base64,{IMAGE}")]
-    with pytest.raises(Exception, match="cannot see"), routed(client, Tally()), attached(judge, images):
+    with pytest.raises(Exception, match="cannot see"), routed(client, CallTally()), attached(judge, images):
         to_judge(judge)(inputs="See [Image 1].", outputs="A cat.")
     assert not client.fatal and len(model.requests) == bool(reply)
 
 
 def test_a_judge_of_every_step_calls_tools_in_each_form(store, model):
-    readings = load_readings(store, add_traces(store, scenario.rows(1)), [])
+    judge_inputs = load_judge_inputs(store, add_traces(store, scenario.rows(1)), [])
     for uri in (*ONE_OF_EACH_FORM, BY_PROVIDER["togetherai"]):
         model.requests.clear()
         model.answer = answering(APIS[uri], YES, tool="get_root_span")
         judge = on(uri, instructions="Is {{ trace }} fine?")
-        [(_, answer)] = run_judge(judge, Scale.pass_fail(), readings, silent, lambda: None)
+        [(_, answer)] = run_judge(judge, Scale.pass_fail(), judge_inputs, silent, lambda: None)
         assert (answer.value, answer.error, answer.input_tokens) == ("yes", None, 140), uri
         assert "reply 0000" in model.requests[1].text
         assert ("signed" in model.requests[1].text) == uri.startswith("gemini")
@@ -280,8 +280,8 @@ def test_a_prompt_that_ollama_cut_gives_no_verdict(model, cut):
     run(definition=on("ollama"))
     empty = len(model.requests[0].user) - len("reply 0")
     tokens = [300, 2048, 2050, 3999, 4200, 40_000]  # Some of those that fit have a count that could be a cut.
-    readings = [Reading(Case("t", {"n": 0}, "x" * (4 * count - empty))) for count in tokens]
-    answers = dict(run_judge(on("ollama"), Scale.pass_fail(), readings, silent, lambda: None))
+    judge_inputs = [JudgeInput(Case("t", {"n": 0}, "x" * (4 * count - empty))) for count in tokens]
+    answers = dict(run_judge(on("ollama"), Scale.pass_fail(), judge_inputs, silent, lambda: None))
     assert [answers[n].value for n in range(6)] == ["yes"] * 4 + [None] * 2
     assert "OLLAMA_CONTEXT_LENGTH" in answers[4].error and not is_too_long(answers[4].error)
 

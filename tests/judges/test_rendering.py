@@ -9,15 +9,15 @@ import mlflow
 import pytest
 from mlflow.entities import TraceInfo, TraceLocation, TraceState
 
+from alignment.domain.case import Part
 from alignment.judges.plain_mlflow import why_only_samepage
-from alignment.labels.case import Part
+from alignment.judging.judges import create_judge, draft_builtin
+from alignment.judging.scoring import score
+from alignment.monitoring.settings import platform_for
 from alignment.store import index, live
 from alignment.store.traces import load_cases, search
 from alignment.ui.trace_view import trace_html
-from alignment.workflows.judging.judges import create_judge, draft_builtin
-from alignment.workflows.judging.scoring import score
-from alignment.workflows.monitoring.settings import platform_for
-from tests.labels.test_reader import ENCODED, PNG, as_messages
+from tests.domain.test_reader import ENCODED, PNG, as_messages
 from tests.support.kinds import MODEL, add, answering, turn
 
 BOTH = frozenset({Part.REQUEST, Part.REPLY})

@@ -4,25 +4,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from alignment.aligning.aligning import align
+from alignment.aligning.editing import Edit, edit_prompt
+from alignment.domain.case import Case
+from alignment.domain.question import Question
+from alignment.domain.scale import Scale
 from alignment.judges.builtins import BUILTINS
 from alignment.judges.definition import LEARNED_HEADING, Definition, instructions_for
 from alignment.judges.embedded.model import load_model
 from alignment.judges.embedded.prompt import Template
 from alignment.judges.rubric import rubric_gaps, with_rubric
-from alignment.labels.case import Case
-from alignment.labels.question import Question
-from alignment.labels.scale import Scale
+from alignment.judging.judges import DEFAULT_READS, create_judge, draft_builtin, draft_judge, edit_question
 from alignment.progress import silent
-from alignment.workflows.judging.judges import (
-    DEFAULT_READS,
-    create_judge,
-    draft_builtin,
-    draft_judge,
-    edit_question,
-)
-from alignment.workflows.teaching.adopting import adopt
-from alignment.workflows.teaching.aligning import align
-from alignment.workflows.teaching.editing import Edit, edit_prompt
+from alignment.review.adopting import adopt
 from tests.support.traces import add_traces
 
 ASKED = Question(

@@ -6,15 +6,15 @@ from typing import Literal
 
 import pytest
 
+from alignment.domain.case import Case, Passage
+from alignment.domain.scale import Scale
 from alignment.errors import Cancelled, SamepageError
-from alignment.judges.answer import Reading
+from alignment.judges.answer import JudgeInput
 from alignment.judges.convert import to_judge
 from alignment.judges.definition import Definition
 from alignment.judges.runner import run_judge
-from alignment.labels.case import Case, Passage
-from alignment.labels.scale import Scale
+from alignment.judging.judges import draft_judge
 from alignment.progress import silent
-from alignment.workflows.judging.judges import draft_judge
 from tests.support.app_server import free_port
 from tests.support.model_server import Raw, refusal, verdict
 
@@ -22,8 +22,8 @@ JUDGE = Definition("q", "Is {{ outputs }} right for {{ inputs }}?", "openai:/scr
 
 
 def run(count=1, definition=JUDGE, heartbeat=lambda: None, **content):
-    readings = [Reading(Case(f"t{n}", {"n": n}, f"reply {n}", **content)) for n in range(count)]
-    answers = dict(run_judge(definition, Scale.pass_fail(), readings, silent, heartbeat))
+    judge_inputs = [JudgeInput(Case(f"t{n}", {"n": n}, f"reply {n}", **content)) for n in range(count)]
+    answers = dict(run_judge(definition, Scale.pass_fail(), judge_inputs, silent, heartbeat))
     return [answers[n] for n in range(count)]
 
 

@@ -7,16 +7,17 @@ import pytest
 from mlflow.genai import scorers
 
 import alignment
+from alignment.aligning import resuming
+from alignment.aligning.alignments import finished_record
+from alignment.aligning.contest import last_contest
 from alignment.errors import SamepageError
+from alignment.judge_management.changing import restore_version
 from alignment.judges.definition import Definition
 from alignment.judges.parameters import parameter_lines, parse_parameters, with_parameters
+from alignment.judging.judges import checked_name, find_judge
+from alignment.review import adopting
+from alignment.review.minutes import Act, minutes_of
 from alignment.store import registry, runs
-from alignment.workflows.judging.changing import restore_version
-from alignment.workflows.judging.judges import checked_name, find_judge
-from alignment.workflows.review.minutes import Act, minutes_of
-from alignment.workflows.teaching import adopting, resuming
-from alignment.workflows.teaching.alignments import finished_record
-from alignment.workflows.teaching.contest import last_contest
 from tests.support import kinds, scenario
 from tests.support.kinds import MODEL, register
 from tests.support.model_server import verdict

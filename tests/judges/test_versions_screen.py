@@ -4,8 +4,8 @@ import re
 
 from playwright.sync_api import expect
 
+from alignment.judging.judges import create_judge, draft_judge
 from alignment.store import registry
-from alignment.workflows.judging.judges import create_judge, draft_judge
 from tests.judges.test_kinds_screen import type_into
 from tests.support import scenario
 from tests.support.model_server import refusal

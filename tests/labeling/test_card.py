@@ -7,17 +7,17 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from alignment.labels.flags import FlagKind, answers_by, current_flags
-from alignment.labels.provenance import GUIDANCE_VERSION, ORIGIN, SESSION, seconds_taken
-from alignment.labels.records import LLM_JUDGE, Note
-from alignment.labels.scale import Scale
-from alignment.labels.session import SessionPlan
-from alignment.store.notes import note_id, write_note
-from alignment.store.traces import load_listing
-from alignment.workflows.desk.labeling import save_label
-from alignment.workflows.desk.sessions import start_session
-from alignment.workflows.judging.judges import edit_question
-from tests.support.desk import LabelScreen, add_judge, add_numbered, stored_labels
+from alignment.domain.flags import FlagKind, answers_by, current_flags
+from alignment.domain.provenance import GUIDANCE_VERSION, ORIGIN, SESSION, seconds_taken
+from alignment.domain.records import LLM_JUDGE, Assessment
+from alignment.domain.scale import Scale
+from alignment.judging.judges import edit_question
+from alignment.labeling.saving import save_label
+from alignment.labeling.session_plan import SessionPlan
+from alignment.labeling.sessions import start_session
+from alignment.store.assessments import assessment_id_for, write_assessment
+from alignment.store.traces import load_trace_info
+from tests.support.labeling import LabelScreen, add_judge, add_numbered, stored_labels
 from tests.support.traces import add_traces
 
 
@@ -56,7 +56,7 @@ def test_a_newcomer_types_a_name_then_labels_undoes_and_skips_by_keyboard(app, s
     expect(page.locator("#count")).to_have_text("3 of 50")
 
     assert said(store, judge) == {first: ("yes", "Correct, 1 of 2 cases"), second: ("no", "Rude")}
-    flags = current_flags(load_listing(store, unsure), judge.name)
+    flags = current_flags(load_trace_info(store, unsure), judge.name)
     assert {flag.kind for flag in flags} == {FlagKind.DISCUSS, FlagKind.CANT_TELL}
     for label in stored_labels(store, judge):
         assert (label.rater, label.metadata[GUIDANCE_VERSION]) == ("Rater_1", "2")
@@ -88,7 +88,7 @@ def test_fast_presses_land_once_each_on_the_trace_on_screen_and_a_held_key_label
     pressed = {press["trace"]: ("yes" if press["key"] == "1" else "no", "") for press in card.presses()}
     assert len(pressed) == 50
     assert said(store, judge) == before | pressed
-    assert all(len(load_listing(store, trace_id).notes) == 1 for trace_id in pressed)
+    assert all(len(load_trace_info(store, trace_id).notes) == 1 for trace_id in pressed)
 
 
 def test_a_quote_and_a_draft_survive_a_reload_and_my_labels_edits_with_history(store, page, open_card):
@@ -116,7 +116,7 @@ def test_a_quote_and_a_draft_survive_a_reload_and_my_labels_edits_with_history(s
     card.wait_until_saved()
 
     assert said(store, judge) == {first: ("yes", "")}
-    trace = load_listing(store, first)
+    trace = load_trace_info(store, first)
     history = answers_by(trace, judge.name, "rater_1")
     assert [(n.value, n.rationale, n.valid) for n in history] == [
         ("no", "“Reply” is vague", False),
@@ -124,7 +124,9 @@ def test_a_quote_and_a_draft_survive_a_reload_and_my_labels_edits_with_history(s
     ]
     assert history[0].metadata[ORIGIN] == history[1].metadata[ORIGIN]
     assert trace.expectations == {"expected_facts": ["Costs £5", "Takes a week"]}
-    assert [note.valid for note in answers_by(load_listing(store, second), judge.name, "rater_1")] == [False]
+    assert [note.valid for note in answers_by(load_trace_info(store, second), judge.name, "rater_1")] == [
+        False
+    ]
 
 
 def test_a_session_asks_every_kind_of_scale_on_one_trace_until_the_goal(store, page, open_card):
@@ -158,8 +160,10 @@ def test_no_verdict_or_other_raters_label_reaches_the_browser(store, page, open_
     judge = add_judge(store, scale=Scale.number(0, 100))
     for trace_id in add_numbered(store, 3):
         save_label(store, judge, trace_id, "hidden_rater", 41.287, "hidden reason")
-        verdict = Note(note_id(), judge.name, 73.519, LLM_JUDGE, "hidden_model", "hidden verdict")
-        write_note(store, load_listing(store, trace_id), verdict)
+        verdict = Assessment(
+            assessment_id_for(), judge.name, 73.519, LLM_JUDGE, "hidden_model", "hidden verdict"
+        )
+        write_assessment(store, load_trace_info(store, trace_id), verdict)
     frames, responses = [], []
     page.on("websocket", lambda socket: socket.on("framereceived", lambda frame: frames.append(frame)))
     page.on("response", lambda response: "/static/" in response.url or responses.append(response))
@@ -174,7 +178,9 @@ def test_no_verdict_or_other_raters_label_reaches_the_browser(store, page, open_
     for secret in ("hidden_", "hidden reason", "hidden verdict", "41.287", "73.519", "second_opinion"):
         assert secret.encode() not in sent
     assert not re.search(rb"held.out|teach", sent, re.IGNORECASE)
-    assert not re.search(r"\b(span|assessment|kappa)", page.locator(".desk").text_content(), re.IGNORECASE)
+    assert not re.search(
+        r"\b(span|assessment|kappa)", page.locator(".labeling").text_content(), re.IGNORECASE
+    )
 
 
 @pytest.mark.parametrize(("scheme", "width", "height"), [("light", 1400, 800), ("dark", 768, 1024)])
@@ -192,7 +198,7 @@ def test_the_question_stays_in_view_and_axe_finds_nothing(store, page, open_card
         page.locator("#undo"),
     ):
         expect(control).to_be_in_viewport(ratio=1)
-    assert page.locator(".desk").evaluate("(desk) => desk.scrollWidth <= desk.clientWidth")
+    assert page.locator(".labeling").evaluate("(desk) => desk.scrollWidth <= desk.clientWidth")
 
     def violations():
         results = Axe().run(page, context=".stBidiComponent")

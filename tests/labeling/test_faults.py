@@ -2,9 +2,9 @@
 
 from playwright.sync_api import expect
 
-from alignment.store.traces import load_listing
+from alignment.store.traces import load_trace_info
 from tests.support.app_server import AppServer
-from tests.support.desk import LabelScreen, add_judge, add_numbered, stored_labels
+from tests.support.labeling import LabelScreen, add_judge, add_numbered, stored_labels
 from tests.support.store_server import Relay, mlflow_server
 
 
@@ -56,4 +56,4 @@ def test_every_label_is_saved_once_through_outages_and_restarts(store, store_uri
         card.wait_until_saved()
 
     assert sorted(label.trace_id for label in stored_labels(store, judge)) == sorted(answered)
-    assert all(len(load_listing(store, trace_id).notes) == 1 for trace_id in answered)
+    assert all(len(load_trace_info(store, trace_id).notes) == 1 for trace_id in answered)

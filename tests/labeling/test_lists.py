@@ -2,18 +2,18 @@
 
 from collections import Counter
 
+from alignment.domain.provenance import ORIGIN, SESSION, Origin
+from alignment.domain.sides import Side, side_of
 from alignment.judges.definition import Definition
-from alignment.labels.provenance import ORIGIN, SESSION, Origin
-from alignment.labels.session import SessionPlan, TraceChoice
-from alignment.labels.sides import Side, side_of
+from alignment.judging.judges import find_judge
+from alignment.labeling import rater_queue as rater_queue_module
+from alignment.labeling.lists import close_list, open_lists, send_list, still_waiting
+from alignment.labeling.saving import save_label
+from alignment.labeling.session_plan import SessionPlan, TraceChoice
+from alignment.labeling.sessions import session_counts, start_session
+from alignment.monitoring.causes import send_to_experts
 from alignment.store import index, registry
-from alignment.workflows.desk import dealing
-from alignment.workflows.desk.labeling import save_label
-from alignment.workflows.desk.lists import close_list, open_lists, send_list, still_waiting
-from alignment.workflows.desk.sessions import session_counts, start_session
-from alignment.workflows.judging.judges import find_judge
-from alignment.workflows.monitoring.causes import send_to_experts
-from tests.support.desk import Rater, add_judge, add_numbered, stored_labels
+from tests.support.labeling import Rater, add_judge, add_numbered, stored_labels
 
 
 def answer_next(rater):
@@ -44,7 +44,7 @@ def test_a_list_comes_first_in_order_and_undiluted_until_it_is_replaced_or_close
 
 
 def test_an_alert_reaches_open_pages_past_their_target_each_trace_once(store, monkeypatch):
-    monkeypatch.setattr(dealing, "_STALE_SECONDS", 0.5)
+    monkeypatch.setattr(rater_queue_module, "_STALE_SECONDS", 0.5)
     judge, other = add_judge(store), add_judge(store, "polite")
     add_numbered(store, 4, tags={"ward": "a"})
     live = set(add_numbered(store, 30, 4))
@@ -56,7 +56,7 @@ def test_an_alert_reaches_open_pages_past_their_target_each_trace_once(store, mo
     for rater in raters:
         rater.label_all()
 
-    records = index.records(store, index.listings(store))
+    records = index.records(store, index.trace_infos(store))
     teach = [t.trace_id for t in records if t.trace_id in live and side_of(t) is Side.TEACH]
     send_to_experts(store, judge, teach[:3])
     send_to_experts(store, judge, [*teach[3:], labelled])
@@ -71,7 +71,7 @@ def test_an_alert_reaches_open_pages_past_their_target_each_trace_once(store, mo
     assert {(e.metadata[ORIGIN], e.metadata.get(SESSION)) for e in labels if e.trace_id in teach} == {
         ("alert", None)
     }
-    assert session_counts(store, session) == dict.fromkeys(names, 1) and raters[0].desk.done == 1
+    assert session_counts(store, session) == dict.fromkeys(names, 1) and raters[0].rater_queue.done == 1
 
 
 def test_a_listed_conversation_is_shown_whole_to_a_rater_of_single_replies(store):
@@ -83,4 +83,4 @@ def test_a_listed_conversation_is_shown_whole_to_a_rater_of_single_replies(store
     assert all(f"Reply {n}" in rater.cards[turns[0]]["html"] for n in range(3))
     rater.send(rater.entry(True))
     assert [(each.trace_id, each.value) for each in stored_labels(store, whole)] == [(turns[0], True)]
-    assert rater.desk.done == 0
+    assert rater.rater_queue.done == 0

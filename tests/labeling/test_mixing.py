@@ -1,13 +1,13 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from alignment.labels.queue import Lanes, Pick, shuffle_sides, with_second_opinions
-from alignment.labels.records import Listing
-from alignment.labels.session import WEEK_MS, LabelingSession, SessionPlan
+from alignment.domain.records import TraceInfo
+from alignment.labeling.queue_order import Lanes, Pick, shuffle_sides, with_second_opinions
+from alignment.labeling.session_plan import WEEK_MS, LabelingSession, SessionPlan
 
 
 def picks(prefix, count):
-    return [Pick(Listing(trace_id=f"{prefix}{n}"), ("helpful",)) for n in range(count)]
+    return [Pick(TraceInfo(trace_id=f"{prefix}{n}"), ("helpful",)) for n in range(count)]
 
 
 @given(st.integers(0, 30), st.integers(0, 30), st.text(max_size=5))
@@ -25,7 +25,7 @@ def test_the_place_in_the_queue_does_not_tell_the_side():
     assert 80 < sum(pick.trace_id.startswith("h") for pick in mixed[::2]) < 120
 
 
-def test_no_held_out_trace_is_kept_waiting_by_frequent_deals():
+def test_no_held_out_trace_is_kept_waiting_by_frequent_refills():
     for waiting in picks("h", 50):
         firsts = [shuffle_sides([waiting], [rival], "rater_1")[0] for rival in picks("t", 40)]
         assert firsts.count(waiting) >= 10
@@ -34,11 +34,11 @@ def test_no_held_out_trace_is_kept_waiting_by_frequent_deals():
 @given(st.integers(0, 50), st.integers(0, 50), st.integers(0, 20))
 def test_second_opinions_reach_the_overlap_and_never_pass_it(handed, fresh, twentieths):
     second = picks("s", 100)
-    dealt = list(with_second_opinions(picks("f", fresh), second, Lanes(handed=handed), twentieths / 20))
-    for end in range(len(dealt) + 1):
-        doubled = sum(pick in second for pick in dealt[:end])
+    selection = list(with_second_opinions(picks("f", fresh), second, Lanes(handed=handed), twentieths / 20))
+    for end in range(len(selection) + 1):
+        doubled = sum(pick in second for pick in selection[:end])
         assert 20 * doubled <= twentieths * (handed + end - doubled)
-    assert len(dealt) - fresh == twentieths * (handed + fresh) // 20
+    assert len(selection) - fresh == twentieths * (handed + fresh) // 20
 
 
 def test_only_a_weekly_session_starts_its_count_again():

@@ -10,23 +10,20 @@ import mlflow
 import pytest
 
 from alignment.clock import now_ms
+from alignment.domain.case import Part
+from alignment.domain.label import MODEL_LABELLED
+from alignment.domain.provenance import ORIGIN, SESSION, Origin
+from alignment.domain.records import LAST_TURN
+from alignment.domain.sides import Side, place_in_order, side_of
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
-from alignment.labels.case import Part
-from alignment.labels.label import MODEL_LABELLED
-from alignment.labels.provenance import ORIGIN, SESSION, Origin
-from alignment.labels.records import LAST_TURN
-from alignment.labels.session import WEEK_MS, Overlap, SessionPlan, TraceChoice
-from alignment.labels.sides import Side, place_in_order, side_of
-from alignment.labels.teach_order import BATCH, POOL
-from alignment.store import index, registry
-from alignment.store.connection import connect
-from alignment.store.traces import load_cases, load_listing
-from alignment.ui.card.messages import reply_to
-from alignment.workflows.desk import dealing, queue, tickets
-from alignment.workflows.desk.labeling import EXPECTATIONS, requeue, save_expectation, save_label
-from alignment.workflows.desk.queue import Assignment, deal
-from alignment.workflows.desk.sessions import (
+from alignment.judging.judges import create_judge, draft_judge, find_judge
+from alignment.labeling import queue, tickets
+from alignment.labeling import rater_queue as rater_queue_module
+from alignment.labeling.queue import Assignment, select_traces
+from alignment.labeling.saving import EXPECTATIONS, requeue, save_expectation, save_label
+from alignment.labeling.session_plan import WEEK_MS, Overlap, SessionPlan, TraceChoice
+from alignment.labeling.sessions import (
     close_session,
     overlap_reached,
     session_counts,
@@ -34,15 +31,19 @@ from alignment.workflows.desk.sessions import (
     sessions_of,
     start_session,
 )
-from alignment.workflows.desk.sheets import own_answers
-from alignment.workflows.desk.tickets import Asked, ticket_for
-from alignment.workflows.judging.judges import create_judge, draft_judge, find_judge
-from tests.support.desk import Rater, add_judge, add_numbered, stored_labels
+from alignment.labeling.tasks import own_answers
+from alignment.labeling.teach_order import BATCH, POOL
+from alignment.labeling.tickets import Asked, ticket_for
+from alignment.store import index, registry
+from alignment.store.connection import connect
+from alignment.store.traces import load_cases, load_trace_info
+from alignment.ui.card.messages import reply_to
+from tests.support.labeling import Rater, add_judge, add_numbered, stored_labels
 from tests.support.traces import add_traces
 
 
-def dealt(store, judge, rater="rater_1", session=None, count=1000):
-    return deal(Assignment(store, rater, (judge,), session), count, {}).picks
+def selection(store, judge, rater="rater_1", session=None, count=1000):
+    return select_traces(Assignment(store, rater, (judge,), session), count, {}).picks
 
 
 def ids(picks):
@@ -52,13 +53,13 @@ def ids(picks):
 def test_held_out_traces_come_in_the_fixed_order_mixed_with_as_many_teach_traces(store):
     judge = add_judge(store)
     add_numbered(store, 60)
-    traces = index.records(store, index.listings(store))
+    traces = index.records(store, index.trace_infos(store))
     held_out = sorted((t.trace_id for t in traces if side_of(t) is Side.HELD_OUT), key=place_in_order)
-    picks = dealt(store, judge, count=20)
+    picks = selection(store, judge, count=20)
     assert [pick.trace_id for pick in picks if pick.origin is Origin.RANDOM] == held_out[:10]
     taught = {pick.trace_id for pick in picks if pick.origin is Origin.TEACH_ORDER}
     assert len(taught - set(held_out)) == 10
-    opening = deal(Assignment(store, "rater_1", (judge,)), 10, {}, opening=True).picks
+    opening = select_traces(Assignment(store, "rater_1", (judge,)), 10, {}, opening=True).picks
     assert opening and not set(ids(opening)) & set(held_out)
 
 
@@ -79,7 +80,7 @@ def test_raters_at_work_together_meet_the_target_and_the_overlap(store):
     assert raters_by_trace in ({1: 18, 2: 6}, {1: 20, 2: 5})  # 6 of 24 is the overlap exactly.
 
 
-def test_traces_in_an_outsiders_hand_are_not_the_sessions(store):
+def test_traces_in_an_outsiders_queue_are_not_the_sessions(store):
     judge = add_judge(store)
     add_numbered(store, 40)
     assert len(Rater(store, "owner", judge).cards) == 40
@@ -109,7 +110,7 @@ def test_an_ideal_reply_reaches_no_other_rater_and_replaces_no_reference(store):
     assert list(second) == [given] and "first rater" not in str(second)
     assert "reference" in second[given]["html"]
     assert load_cases(store, [given])[given].expectations == {"expected_response": "The owner's reference"}
-    assert bare in ids(dealt(store, judge, "rater_1"))
+    assert bare in ids(selection(store, judge, "rater_1"))
 
 
 def test_a_preview_shows_the_turn_that_is_judged(store):
@@ -121,7 +122,9 @@ def test_a_preview_shows_the_turn_that_is_judged(store):
     rater = Rater(store, "rater_1", judge)
     assert [card["preview"] for card in rater.cards.values()] == ["Where is my parcel?"]
     rater.label_all()
-    assert [each.preview for each in own_answers(rater.desk.assignment, 0, 5)[0]] == ["Where is my parcel?"]
+    assert [each.preview for each in own_answers(rater.rater_queue.assignment, 0, 5)[0]] == [
+        "Where is my parcel?"
+    ]
 
 
 def test_a_trace_is_finished_however_long_its_questions_take(store):
@@ -140,9 +143,9 @@ def test_a_weekly_session_refills_and_a_closed_one_is_gone(store, monkeypatch):
     add_numbered(store, 8)
     session = start_session(store, SessionPlan("Week", (judge.name,), ("Rater_1",), target=2, weekly=True))
     Rater(store, "rater_1", judge, session).label_all()
-    assert dealt(store, judge, session=session) == []
+    assert selection(store, judge, session=session) == []
     monkeypatch.setattr(queue, "now_ms", lambda: now_ms() + WEEK_MS)
-    assert len(dealt(store, judge, session=session)) == 2
+    assert len(selection(store, judge, session=session)) == 2
     assert sessions_of(store, "rater_1") == [session]
     close_session(store, "Week")
     assert sessions_of(store, "rater_1") == []
@@ -154,7 +157,7 @@ def test_a_tie_goes_blind_to_one_further_rater(store):
     [tied] = add_numbered(
         store, 1, 6, labels=[(judge.name, "rater_1", "yes", ""), (judge.name, "rater_2", "no", "")]
     )
-    assert tied not in ids(dealt(store, judge, "rater_1"))
+    assert tied not in ids(selection(store, judge, "rater_1"))
     third = Rater(store, "rater_3", judge)
     assert tied in third.cards and third.cards[tied]["asks"][0]["answer"] is None
     assert tied not in Rater(store, "rater_4", judge).cards
@@ -170,10 +173,10 @@ def test_a_requeued_trace_goes_back_to_its_own_raters_until_they_answer(store):
     add_numbered(store, 3)
     [old] = add_numbered(store, 1, 3, labels=[(judge.name, "rater_1", "yes", "")])
     requeue(store, judge, [old])
-    assert ids(dealt(store, judge))[0] == old == ids(dealt(store, judge, "rater_2"))[-1]
+    assert ids(selection(store, judge))[0] == old == ids(selection(store, judge, "rater_2"))[-1]
     assert Rater(store, "rater_1", judge).cards[old]["asks"][0]["answer"] is None
     save_label(store, judge, old, "rater_1", "yes")
-    assert old not in ids(dealt(store, judge))
+    assert old not in ids(selection(store, judge))
 
 
 def test_unlabelled_traces_come_first_and_unreadable_ones_never(store):
@@ -182,7 +185,7 @@ def test_unlabelled_traces_come_first_and_unreadable_ones_never(store):
     by_model, *unlabelled = add_numbered(store, 4, 3, passages=["A fact"])
     for rater, value in (("model_1", "yes"), ("model_2", "no")):
         save_label(store, judge, by_model, rater, value, metadata={MODEL_LABELLED: "true"})
-    *first, last = ids(dealt(store, judge))
+    *first, last = ids(selection(store, judge))
     assert (set(first), last) == (set(unlabelled), by_model)
 
 
@@ -197,7 +200,7 @@ def test_a_conversation_is_shown_whole_and_once_and_labelled_on_its_first_turn(s
     add_numbered(store, 1, 9, conversation="one")  # It grows while the rater reads it.
     rater.send(rater.entry(True))
     assert stored_labels(store, judge)[0].metadata[LAST_TURN] == turns[-1]
-    assert [each.preview for each in own_answers(rater.desk.assignment, 0, 5)[0]] == ["Question 2"]
+    assert [each.preview for each in own_answers(rater.rater_queue.assignment, 0, 5)[0]] == ["Question 2"]
     assert [(each.trace_id, each.value) for each in stored_labels(store, judge)] == [(turns[0], True)]
     assert not rater.cards
 
@@ -215,7 +218,7 @@ def test_a_session_chooses_by_time_tag_text_run_or_filter(store):
     store.activate()
     with mlflow.start_run(experiment_id=store.experiment_id) as run:
         store.client.link_traces_to_run([tagged], run.info.run_id)
-    times = {trace.trace_id: trace.time_ms for trace in index.listings(store)}
+    times = {trace.trace_id: trace.time_ms for trace in index.trace_infos(store)}
     choices = [
         (TraceChoice(text="100% o'neil"), odd),
         (TraceChoice(text="Café"), odd),
@@ -228,7 +231,7 @@ def test_a_session_chooses_by_time_tag_text_run_or_filter(store):
     ]
     for number, (choice, wanted) in enumerate(choices):
         session = start_session(store, SessionPlan(f"S{number}", (judge.name,), ("rater_1",), traces=choice))
-        [pick] = dealt(store, judge, session=session)
+        [pick] = selection(store, judge, session=session)
         assert pick.trace_id == wanted and pick.origin in (Origin.FILTERED, Origin.TEACH_ORDER)
 
 
@@ -259,9 +262,9 @@ def test_a_message_cannot_choose_the_rater_the_judge_or_the_trace(store):
     theirs = neighbour.entry()
     bad = [theirs, rater.entry(trace=theirs["trace"]), rater.entry("banana"), rater.entry(seconds=-1)]
     assert all(rater.send(*bad).values()) and not stored_labels(store, judge)
-    assert "outcomes" not in reply_to(rater.desk, {"id": "m", "entries": "everything"})
+    assert "outcomes" not in reply_to(rater.rater_queue, {"id": "m", "entries": "everything"})
     asked = {"id": "m", "entries": [], "have": [], "skipped": [], "reopen": theirs["trace"]}
-    assert "reopened" not in reply_to(rater.desk, asked)
+    assert "reopened" not in reply_to(rater.rater_queue, asked)
 
     # Left unsaved under one judge, and sent from the screen of another.
     entry = rater.entry(rater="rater_2", judge=other.name)
@@ -280,8 +283,8 @@ def test_a_malformed_message_or_a_ticket_of_ones_own_making_reaches_nothing(stor
     good = {"id": "m", "entries": [rater.entry()], "have": [], "skipped": []}
     changes = [{"rater": "owner"}, {"id": ""}, {"mine": -1}, {"reopen": "' OR 1"}, {"entries": [{}] * 501}]
     for message in (None, [], "text", {}, *(good | change for change in changes)):
-        assert "outcomes" not in reply_to(rater.desk, message)
-    reply = reply_to(rater.desk, good | {"entries": [], "reopen": foreign})
+        assert "outcomes" not in reply_to(rater.rater_queue, message)
+    reply = reply_to(rater.rater_queue, good | {"entries": [], "reopen": foreign})
     assert "failed" in reply and "secret" not in str(reply)
 
     own, asked = rater.entry()["trace"], Asked(judge.name, None, None)
@@ -295,10 +298,10 @@ def test_a_malformed_message_or_a_ticket_of_ones_own_making_reaches_nothing(stor
         rater.entry(text="x" * 10_001),
     ]
     assert all(rater.send(*bad).values()) and not stored_labels(store, judge)
-    assert [note.value for note in load_listing(elsewhere, foreign).notes] == ["yes"]
+    assert [note.value for note in load_trace_info(elsewhere, foreign).notes] == ["yes"]
 
 
-def test_only_a_dealt_trace_takes_a_label_and_a_restart_loses_none(store, monkeypatch):
+def test_only_a_queued_trace_takes_a_label_and_a_restart_loses_none(store, monkeypatch):
     judge = add_judge(store)
     add_numbered(store, 6, tags={"ward": "a"})
     [outside] = add_traces(store, [{"inputs": "secret", "outputs": "secret"}])
@@ -316,26 +319,26 @@ def test_only_a_dealt_trace_takes_a_label_and_a_restart_loses_none(store, monkey
     ]
     assert all(rater.send(*made_up, rater.entry(trace=outside)).values())
     reply = reply_to(
-        rater.desk, {"id": "m", "entries": [], "have": [outside], "skipped": [], "reopen": outside}
+        rater.rater_queue, {"id": "m", "entries": [], "have": [outside], "skipped": [], "reopen": outside}
     )
     assert "secret" not in str(reply) and not stored_labels(store, judge)
 
     waiting = rater.entry()
     close_session(store, "Ward")
     # The next process made a key of its own, before it could see the first one's.
-    monkeypatch.setattr(dealing, "_desks", {})
+    monkeypatch.setattr(rater_queue_module, "_rater_queues", {})
     monkeypatch.setattr(tickets, "_keys", {store: ["another key"]})
     assert Rater(store, "rater_1", judge).send(waiting) == {waiting["id"]: None}
     [label] = stored_labels(store, judge)
     assert (label.trace_id, label.metadata[SESSION]) == (waiting["trace"], session.id)
 
 
-def test_dealing_reads_few_spans_and_calls_no_paid_model(store, model, monkeypatch):
+def test_refilling_reads_few_spans_and_calls_no_paid_model(store, model, monkeypatch):
     judge = create_judge(store, draft_judge("helpful", "Helpful?", model="openai:/paid"))
     add_numbered(store, 4 * POOL)
     read, load = set(), store.tracing.store.batch_get_traces
     monkeypatch.setattr(store.tracing.store, "batch_get_traces", lambda t, *_: read.update(t) or load(t))
-    assert len(dealt(store, judge, count=40)) == 40
+    assert len(selection(store, judge, count=40)) == 40
     assert 2 * POOL * 0.8 < len(read) < 3 * POOL
     assert not model.requests
 
@@ -343,7 +346,7 @@ def test_dealing_reads_few_spans_and_calls_no_paid_model(store, model, monkeypat
 def test_the_embedded_judge_is_refitted_behind_the_scenes_after_each_batch(store, monkeypatch):
     judge = create_judge(store, draft_judge("helpful", "Helpful?"))
     add_numbered(store, 60)
-    teach = [t.trace_id for t in index.records(store, index.listings(store)) if side_of(t) is Side.TEACH]
+    teach = [t.trace_id for t in index.records(store, index.trace_infos(store)) if side_of(t) is Side.TEACH]
     taught, may_answer = [], threading.Event()
 
     def scripted(definition, scale, labelled, candidates, progress):
@@ -353,11 +356,11 @@ def test_the_embedded_judge_is_refitted_behind_the_scenes_after_each_batch(store
 
     def wait_for_first_to_teach(trace_id):
         deadline = time.monotonic() + 30
-        while next(p for p in dealt(store, judge, count=2) if p.trace_id in teach).trace_id != trace_id:
+        while next(p for p in selection(store, judge, count=2) if p.trace_id in teach).trace_id != trace_id:
             assert time.monotonic() < deadline
 
     monkeypatch.setattr("alignment.optimizers.head.refitted_probabilities", scripted)
-    assert dealt(store, judge) and not taught
+    assert selection(store, judge) and not taught
     may_answer.set()
     wait_for_first_to_teach(teach[-1])
     for number, trace_id in enumerate(teach[:BATCH]):

@@ -1,14 +1,14 @@
 import pytest
 
+from alignment.domain.consensus import consensus
+from alignment.domain.flags import FLAG_NAME, FlagKind, answers_by, current_flags
+from alignment.domain.provenance import ORIGIN, SECONDS, SESSION, Origin
+from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
-from alignment.labels.consensus import consensus
-from alignment.labels.flags import FLAG_NAME, FlagKind, answers_by, current_flags
-from alignment.labels.provenance import ORIGIN, SECONDS, SESSION, Origin
-from alignment.labels.scale import Scale
-from alignment.store.traces import load_listing
-from alignment.workflows.desk import labeling
-from alignment.workflows.desk.tickets import Asked
-from tests.support.desk import add_judge, add_numbered, stored_labels
+from alignment.labeling import saving
+from alignment.labeling.tickets import Asked
+from alignment.store.traces import load_trace_info
+from tests.support.labeling import add_judge, add_numbered, stored_labels
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def where(store, judge):
 
 def standing(store, judge, trace_id):
     """What MLflow's own `align()` would count: valid feedback of people under the judge's name."""
-    notes = load_listing(store, trace_id).notes
+    notes = load_trace_info(store, trace_id).notes
     return [
         (n.source_id, n.value) for n in notes if n.valid and n.name == judge.name and n.source_type == "HUMAN"
     ]
@@ -31,14 +31,14 @@ def standing(store, judge, trace_id):
 
 def test_an_edit_replaces_only_the_raters_own_label_and_keeps_its_history(where):
     store, judge, trace_id = where
-    first = labeling.provenance(1, 4, Asked(judge.name, "session", Origin.RANDOM))
-    labeling.save_label(*where, "rater_1", True, metadata=first)
-    labeling.save_label(*where, "rater_2", "YES")
-    edit = labeling.save_label(
-        *where, " Rater_1", "no", "Rude", metadata=labeling.provenance(2, 1.5, Asked(judge.name, None, None))
+    first = saving.provenance(1, 4, Asked(judge.name, "session", Origin.RANDOM))
+    saving.save_label(*where, "rater_1", True, metadata=first)
+    saving.save_label(*where, "rater_2", "YES")
+    edit = saving.save_label(
+        *where, " Rater_1", "no", "Rude", metadata=saving.provenance(2, 1.5, Asked(judge.name, None, None))
     )
     assert standing(*where) == [("rater_2", "yes"), ("Rater_1", "no")]
-    assert [n.value for n in answers_by(load_listing(store, trace_id), judge.name, "rater_1")] == [
+    assert [n.value for n in answers_by(load_trace_info(store, trace_id), judge.name, "rater_1")] == [
         "yes",
         "no",
     ]
@@ -47,29 +47,29 @@ def test_an_edit_replaces_only_the_raters_own_label_and_keeps_its_history(where)
 
 def test_a_repeat_stores_nothing_even_after_a_later_edit(where):
     for key, value in (("a", "yes"), ("a", "yes"), ("b", "no"), ("a", "yes")):
-        labeling.save_label(*where, "rater_1", value, key=key)
+        saving.save_label(*where, "rater_1", value, key=key)
     assert standing(*where) == [("rater_1", "no")]
-    labeling.withdraw_label(*where, "rater_1", key="c")
-    labeling.save_label(*where, "rater_1", "yes", key="d")
-    labeling.withdraw_label(*where, "rater_1", key="c")
+    saving.withdraw_label(*where, "rater_1", key="c")
+    saving.save_label(*where, "rater_1", "yes", key="d")
+    saving.withdraw_label(*where, "rater_1", key="c")
     assert standing(*where) == [("rater_1", "yes")]
-    assert len(load_listing(where[0], where[2]).notes) == 4
+    assert len(load_trace_info(where[0], where[2]).notes) == 4
 
 
 def test_cant_tell_and_a_label_replace_each_other_while_discuss_stays(where):
     store, judge, trace_id = where
 
     def flags():
-        return [flag.kind for flag in current_flags(load_listing(store, trace_id), judge.name)]
+        return [flag.kind for flag in current_flags(load_trace_info(store, trace_id), judge.name)]
 
-    labeling.save_label(*where, "rater_1", "yes")
-    labeling.set_discuss(*where, "rater_1", True)
-    note = labeling.save_cant_tell(*where, "rater_1")
+    saving.save_label(*where, "rater_1", "yes")
+    saving.set_discuss(*where, "rater_1", True)
+    note = saving.save_cant_tell(*where, "rater_1")
     assert (note.name, standing(*where), flags()) == (FLAG_NAME, [], [FlagKind.DISCUSS, FlagKind.CANT_TELL])
-    assert not current_flags(load_listing(store, trace_id), "another judge")
-    labeling.save_label(*where, "rater_1", "no")
+    assert not current_flags(load_trace_info(store, trace_id), "another judge")
+    saving.save_label(*where, "rater_1", "no")
     assert flags() == [FlagKind.DISCUSS]
-    labeling.set_discuss(*where, "rater_1", False)
+    saving.set_discuss(*where, "rater_1", False)
     assert (standing(*where), flags()) == ([("rater_1", "no")], [])
 
 
@@ -77,16 +77,16 @@ def test_withdrawing_takes_back_every_label_that_mlflow_let_the_rater_pile_up(st
     [trace_id] = add_numbered(
         store, 1, labels=[(judge.name, "rater_1", value, "") for value in ("yes", "no")]
     )
-    labeling.withdraw_label(store, judge, trace_id, "rater_1")
+    saving.withdraw_label(store, judge, trace_id, "rater_1")
     assert standing(store, judge, trace_id) == []
 
 
 def test_an_adjudication_keeps_every_raters_label(where):
     store, judge, _ = where
-    labeling.save_label(*where, "owner", "yes")
-    labeling.save_label(*where, "rater_1", "no")
-    labeling.adjudicate(*where, "owner", "yes", "First thought")
-    labeling.adjudicate(*where, "owner", "no", "Second thought")
+    saving.save_label(*where, "owner", "yes")
+    saving.save_label(*where, "rater_1", "no")
+    saving.adjudicate(*where, "owner", "yes", "First thought")
+    saving.adjudicate(*where, "owner", "no", "Second thought")
     labels = stored_labels(store, judge)
     assert [(each.rater, each.value, each.is_adjudication) for each in labels] == [
         ("owner", "yes", False),
@@ -98,12 +98,12 @@ def test_an_adjudication_keeps_every_raters_label(where):
 
 def test_expectations_are_no_feedback_and_can_be_taken_back(where):
     store, _, trace_id = where
-    labeling.save_expectation(*where, "rater_1", "guidelines", "Be brief\n\n Be kind ")
-    labeling.save_expectation(*where, "rater_1", "expected_response", "Two\nlines")
+    saving.save_expectation(*where, "rater_1", "guidelines", "Be brief\n\n Be kind ")
+    saving.save_expectation(*where, "rater_1", "expected_response", "Two\nlines")
     expected = {"guidelines": ["Be brief", "Be kind"], "expected_response": "Two\nlines"}
-    assert load_listing(store, trace_id).expectations == expected
-    labeling.save_expectation(*where, "rater_1", "guidelines", " ")
-    assert list(load_listing(store, trace_id).expectations) == ["expected_response"]
+    assert load_trace_info(store, trace_id).expectations == expected
+    saving.save_expectation(*where, "rater_1", "guidelines", " ")
+    assert list(load_trace_info(store, trace_id).expectations) == ["expected_response"]
 
 
 def test_bad_input_is_refused_with_its_cause(where):
@@ -117,5 +117,5 @@ def test_bad_input_is_refused_with_its_cause(where):
         ((judge, "tr-missing", "rater_1", "yes"), "not in the store"),
     ):
         with pytest.raises(SamepageError, match=cause):
-            labeling.save_label(store, *arguments)
-    assert not load_listing(store, trace_id).notes
+            saving.save_label(store, *arguments)
+    assert not load_trace_info(store, trace_id).notes

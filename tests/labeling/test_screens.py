@@ -2,11 +2,11 @@
 
 from playwright.sync_api import expect
 
-from alignment.labels.scale import Scale
-from alignment.labels.session import SessionPlan
-from alignment.workflows.desk.labeling import adjudicate, save_label
-from alignment.workflows.desk.sessions import session_counts, start_session
-from tests.support.desk import LabelScreen, add_judge, add_numbered, stored_labels
+from alignment.domain.scale import Scale
+from alignment.labeling.saving import adjudicate, save_label
+from alignment.labeling.session_plan import SessionPlan
+from alignment.labeling.sessions import session_counts, start_session
+from tests.support.labeling import LabelScreen, add_judge, add_numbered, stored_labels
 from tests.support.traces import add_traces
 
 # Mounts the card anew, as Streamlit may at any time, on the newest reply that the old one had.
@@ -29,7 +29,7 @@ def test_a_card_that_is_rebuilt_mid_conversation_goes_on_and_a_changed_answer_dr
     add_numbered(store, 6)
     card = LabelScreen(page, app.url(store, "label", rater="rater_1"))
     assert card.trace_id
-    page.locator(".desk").evaluate(_REBUILD)
+    page.locator(".labeling").evaluate(_REBUILD)
     first = card.press("1")
     page.wait_for_function("window.isRebuilt")
     card.wait_until_saved()

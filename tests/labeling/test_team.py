@@ -6,11 +6,11 @@ from click.testing import CliRunner
 from playwright.sync_api import expect
 
 from alignment.cli import main
-from alignment.labels.label import MODEL_LABELLED
-from alignment.labels.team import disagreements, tallies
-from alignment.workflows import invites
-from alignment.workflows.desk.labeling import answered_traces, save_cant_tell, save_label
-from tests.support.desk import LabelScreen, add_judge, add_numbered, stored_labels
+from alignment.domain.label import MODEL_LABELLED
+from alignment.labeling import invites
+from alignment.labeling.saving import answered_traces, save_cant_tell, save_label
+from alignment.labeling.team import disagreements, tallies
+from tests.support.labeling import LabelScreen, add_judge, add_numbered, stored_labels
 
 
 def test_the_owner_sees_the_mix_settles_a_tie_and_hands_out_a_link(app, store, page):

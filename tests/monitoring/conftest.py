@@ -3,17 +3,9 @@ import uuid
 import pytest
 
 from alignment.clock import now_ms
-from alignment.store import turns
-from alignment.workflows.monitoring import (
-    alerts,
-    observations,
-    outlook,
-    passes,
-    sample,
-    schedule,
-    settings,
-    trend,
-)
+from alignment.monitoring import alerts, observations, outlook, passes, sample, settings, trend
+from alignment.operations import schedule
+from alignment.store import locks
 from tests.support.model_server import ModelServer, Raw
 
 
@@ -39,7 +31,7 @@ def clock(monkeypatch):
 @pytest.fixture
 def no_shared_locks(monkeypatch):
     """Each pass runs as if on a machine of its own."""
-    monkeypatch.setattr(turns.socket, "gethostname", lambda: uuid.uuid4().hex)
+    monkeypatch.setattr(locks.socket, "gethostname", lambda: uuid.uuid4().hex)
 
 
 @pytest.fixture

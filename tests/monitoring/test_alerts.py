@@ -9,13 +9,13 @@ import pytest
 
 from alignment import check_monitor, connect, open_alerts, start_monitor, stop_monitor
 from alignment.clock import now_ms
-from alignment.labels.case import Case
+from alignment.domain.case import Case
+from alignment.monitoring.settings import accept, monitors
+from alignment.monitoring.trend import trend
+from alignment.operations import schedule
 from alignment.stats.alarm import Alarm
 from alignment.store.new_traces import NewTrace, trace_id_for, write_traces
-from alignment.workflows.monitoring import schedule
-from alignment.workflows.monitoring.settings import accept, monitors
-from alignment.workflows.monitoring.trend import trend
-from alignment.workflows.webhook import post, screen_link
+from alignment.webhook import post, screen_link
 from benchmarks import alarms
 from tests.support.app_server import AppServer
 from tests.support.live import GOOD, JUDGE, RUDE, add_judge, traffic

@@ -5,15 +5,15 @@ import json
 import pytest
 
 from alignment import check_monitor, open_alerts, save_label, start_monitor
-from alignment.labels.provenance import Origin
-from alignment.labels.sides import Side
+from alignment.domain.provenance import Origin
+from alignment.domain.sides import Side
+from alignment.labeling.queue import Assignment, select_traces
+from alignment.monitoring import causes
+from alignment.monitoring.settings import accept, monitors
+from alignment.monitoring.state import baseline_of, state_of
+from alignment.monitoring.trend import trend
 from alignment.store import runs
-from alignment.store.traces import load_listing
-from alignment.workflows.desk.queue import Assignment, deal
-from alignment.workflows.monitoring import causes
-from alignment.workflows.monitoring.settings import accept, monitors
-from alignment.workflows.monitoring.state import baseline_of, state_of
-from alignment.workflows.monitoring.trend import trend
+from alignment.store.traces import load_trace_info
 from tests.support.live import CURT, GOOD, JUDGE, RUDE, add_judge, failing, released, traffic
 from tests.support.model_server import Raw
 
@@ -31,7 +31,7 @@ def check(store):
 
 def label_live_sample(store, judge, replies, fails):
     drawn, work = [], Assignment(store, "rater_1", (judge,))
-    while picks := [pick for pick in deal(work, 30, {}).picks if pick.origin is Origin.SPOT_CHECK]:
+    while picks := [pick for pick in select_traces(work, 30, {}).picks if pick.origin is Origin.SPOT_CHECK]:
         for pick in picks:
             assert pick.is_listed
             drawn.append(pick.trace_id)
@@ -52,7 +52,7 @@ def test_a_worse_app_is_one_incident_though_experts_now_fail_far_more(
     webhook.answer = lambda request: Raw(500, {})
     assert check(store) == ["app"]
     webhook.answer = lambda request: Raw(200, {})
-    picks = deal(Assignment(store, "rater_1", (judge,)), 30, {}).picks
+    picks = select_traces(Assignment(store, "rater_1", (judge,)), 30, {}).picks
     for pick in picks:
         if pick.origin is Origin.SPOT_CHECK and pick.trace_id in replies:
             save_label(store, judge, pick.trace_id, "rater_1", "no")
@@ -65,7 +65,7 @@ def test_a_worse_app_is_one_incident_though_experts_now_fail_far_more(
     [alert] = open_alerts(store)
     assert "as it did before" in alert.text and set(alert.incident.trace_ids) <= set(replies)
     assert causes.send_to_experts(store, judge, alert.incident.trace_ids[:6]) == 6
-    picks = deal(Assignment(store, "rater_2", (judge,)), 30, {}).picks
+    picks = select_traces(Assignment(store, "rater_2", (judge,)), 30, {}).picks
     assert {p.trace_id for p in picks if p.origin is Origin.ALERT} == set(list(replies)[-6:])
 
     accept(store, JUDGE, "app")
@@ -109,7 +109,7 @@ def test_a_judge_that_turns_lenient_is_found_by_the_daily_rerun(store, model, ju
     clock.skip(25)
     assert check(store) == ["judge"]
     [alert] = open_alerts(store)
-    notes = [load_listing(store, trace_id).notes for trace_id in alert.incident.trace_ids]
+    notes = [load_trace_info(store, trace_id).notes for trace_id in alert.incident.trace_ids]
     assert [[note.value for note in each] for each in notes] == [["no"]] * 10  # Repeats stay off the traces.
 
 

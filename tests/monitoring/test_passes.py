@@ -11,23 +11,23 @@ from mlflow.entities import TraceInfo, TraceLocation, TraceState
 
 from alignment import SamepageError, check_monitor, create_judge, draft_judge, open_alerts, start_monitor
 from alignment.cli import main
-from alignment.labels.provenance import CHAT_TAG
-from alignment.labels.records import EVALUATION_TAG, IMPORT_KEY
-from alignment.labels.verdict import verdict_notes
+from alignment.domain.provenance import CHAT_TAG
+from alignment.domain.records import EVALUATION_TAG, IMPORT_KEY
+from alignment.domain.verdict import verdict_assessments
+from alignment.judge_management.changing import change_model
+from alignment.monitoring import passes, settings
+from alignment.monitoring.outlook import Outlook, Traffic, outlook
+from alignment.monitoring.sample import is_sampled
+from alignment.monitoring.state import state_of
+from alignment.monitoring.trend import overdue, trend
 from alignment.store import live
-from alignment.store.traces import load_listing
-from alignment.workflows.judging.changing import change_model
-from alignment.workflows.monitoring import passes, settings
-from alignment.workflows.monitoring.outlook import Outlook, Traffic, outlook
-from alignment.workflows.monitoring.sample import is_sampled
-from alignment.workflows.monitoring.state import state_of
-from alignment.workflows.monitoring.trend import overdue, trend
+from alignment.store.traces import load_trace_info
 from tests.support.live import GOOD, JUDGE, RUDE, add_judge, failing, traffic
 from tests.support.model_server import refusal, verdict
 
 
 def judged(store, trace_ids):
-    return {each for each in trace_ids if verdict_notes(load_listing(store, each), JUDGE)}
+    return {each for each in trace_ids if verdict_assessments(load_trace_info(store, each), JUDGE)}
 
 
 def test_the_first_pass_samples_the_last_hour_and_the_second_scores_nothing(store, model, samepage, clock):

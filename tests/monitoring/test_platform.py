@@ -3,12 +3,12 @@
 import pytest
 
 from alignment import check_monitor, open_alerts, start_monitor, stop_monitor
-from alignment.labels.records import LLM_JUDGE, Note
+from alignment.domain.records import LLM_JUDGE, Assessment
+from alignment.judge_management.changing import change_model
+from alignment.monitoring.settings import monitors
 from alignment.store import live
-from alignment.store.notes import note_id, write_note
-from alignment.store.traces import load_listing
-from alignment.workflows.judging.changing import change_model
-from alignment.workflows.monitoring.settings import monitors
+from alignment.store.assessments import assessment_id_for, write_assessment
+from alignment.store.traces import load_trace_info
 from tests.support.gateway import add_endpoint
 from tests.support.live import GOOD, JUDGE, add_judge, traffic
 
@@ -32,8 +32,10 @@ def test_a_schedule_that_gives_no_verdicts_is_an_alert(store, model, gateway, cl
     assert alert.cause == "stalled" and "6 traces" in alert.text
 
     marks = {"mlflow.assessment.scorerVersion": "1"}
-    write_note(
-        store, load_listing(store, last), Note(note_id(), JUDGE, "yes", LLM_JUDGE, gateway, metadata=marks)
+    write_assessment(
+        store,
+        load_trace_info(store, last),
+        Assessment(assessment_id_for(), JUDGE, "yes", LLM_JUDGE, gateway, metadata=marks),
     )
     found = check_monitor(store, JUDGE)
     assert (found.scored, found.verdicts, found.alerts, model.requests) == (0, 1, [], [])

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from alignment.monitoring.sample import is_sampled
 from alignment.stats.alarm import Alarm, verdicts_to_catch
 from alignment.stats.drift import Errors, Share, chance_of_rise, corrected
 from alignment.stats.estimate import Rate
-from alignment.workflows.monitoring.sample import is_sampled
 from benchmarks import alarms
 
 

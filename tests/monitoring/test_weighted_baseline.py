@@ -3,14 +3,14 @@
 import pytest
 
 from alignment import check_monitor, save_label, start_monitor
-from alignment.labels.provenance import ORIGIN, Origin
-from alignment.labels.sides import Side
+from alignment.aligning import sampling
+from alignment.domain.provenance import ORIGIN, Origin
+from alignment.domain.sides import Side
+from alignment.monitoring.settings import monitors
+from alignment.monitoring.state import baseline_of
 from alignment.stats.drift import Share
 from alignment.stats.pool import Cuts
 from alignment.store import runs
-from alignment.workflows.monitoring.settings import monitors
-from alignment.workflows.monitoring.state import baseline_of
-from alignment.workflows.teaching import sampling
 from tests.support.live import CURT, GOOD, JUDGE, RUDE, add_judge, failing, traffic
 
 

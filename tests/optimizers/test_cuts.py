@@ -9,26 +9,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mlflow.genai.judges import make_judge
 
+from alignment.aligning.aligning import align
+from alignment.aligning.alignments import load_alignment
+from alignment.domain.case import Case, Part, Passage
+from alignment.domain.scale import Scale
+from alignment.domain.sides import Side, side_of
 from alignment.errors import SamepageError
-from alignment.judges.answer import Answer, Reading
+from alignment.judges.answer import Answer, JudgeInput
 from alignment.judges.definition import Definition, instructions_for
-from alignment.labels.case import Case, Part, Passage
-from alignment.labels.scale import Scale
-from alignment.labels.session import TraceChoice
-from alignment.labels.sides import Side, side_of
+from alignment.judging.judges import create_judge, draft_judge, find_judge
+from alignment.judging.scoring import score
+from alignment.labeling.queue_teach import teach_order
+from alignment.labeling.session_plan import TraceChoice
 from alignment.optimizers.cuts import cuts_of, fit_cuts, probabilities_at, score_in, verdict_at, with_cuts
 from alignment.optimizers.guidelines import learn_guidelines
 from alignment.optimizers.guidelines.reading import bearing_on, chars_to_read
 from alignment.optimizers.learned import guidelines_in, with_learned, with_sources
-from alignment.optimizers.lesson import Example, Guideline
+from alignment.optimizers.lesson import Guideline, TeachExample
 from alignment.optimizers.standalone import GuidelinesOptimizer
+from alignment.review.adopting import adopt
 from alignment.store import index
-from alignment.workflows.desk.queue_teach import teach_order
-from alignment.workflows.judging.judges import create_judge, draft_judge, find_judge
-from alignment.workflows.judging.scoring import score
-from alignment.workflows.teaching.adopting import adopt
-from alignment.workflows.teaching.aligning import align
-from alignment.workflows.teaching.alignments import load_alignment
 from tests.support import faults
 from tests.support.faults import JUDGE, rule
 from tests.support.model_server import verdict
@@ -47,7 +47,7 @@ def graded(count, start=0, line=70, fault_every=0):
         quality, is_faulty = n * 37 % 100, fault_every and n % fault_every == 0
         case = Case(f"tr-{n}", {"question": f"Question {n}?"}, f"Quality {quality}.{' REFUND' * is_faulty}")
         examples.append(
-            Example(Reading(case), "yes" if quality >= line and not is_faulty else "no", (), str(n))
+            TeachExample(JudgeInput(case), "yes" if quality >= line and not is_faulty else "no", (), str(n))
         )
     return examples
 
@@ -74,10 +74,10 @@ def answering(*guidelines):
 
 
 def learn(examples, *guidelines, judge=JUDGE):
-    def ask(definition, scale, readings, stage):
+    def ask(definition, scale, judge_inputs, stage):
         if scale is None:
             return [Answer(verdict(list(guidelines)))]
-        return [Answer(*lenient(definition.instructions, each.case.outputs)) for each in readings]
+        return [Answer(*lenient(definition.instructions, each.case.outputs)) for each in judge_inputs]
 
     return learn_guidelines(judge, SCALE, examples, ask, judge)
 
@@ -155,11 +155,11 @@ def test_the_writer_reads_every_label_once_with_the_passages_that_bear_on_the_re
     for n in range(100):
         passages = map(Passage, (filler, f"The warranty on model{n} lasts two years.", filler))
         case = Case(f"tr-{n}", "?", f"For model{n} the warranty lasts a decade.", tuple(passages))
-        examples.append(Example(Reading(case), SCALE.values[n % 2], (f"Reason {n}.",), str(n)))
+        examples.append(TeachExample(JudgeInput(case), SCALE.values[n % 2], (f"Reason {n}.",), str(n)))
 
-    def ask(definition, scale, readings, stage):
-        read.extend(each.messages[1]["content"] for each in readings if scale is None)
-        return [Answer("yes" if scale else verdict([])) for _ in readings]
+    def ask(definition, scale, judge_inputs, stage):
+        read.extend(each.messages[1]["content"] for each in judge_inputs if scale is None)
+        return [Answer("yes" if scale else verdict([])) for _ in judge_inputs]
 
     learn_guidelines(judge, SCALE, examples, ask, judge)
     [material] = read
@@ -184,7 +184,7 @@ def test_an_aligned_judge_keeps_its_links_and_its_scores_choose_what_to_label(st
 
     new = add_traces(store, ({**row, "labels": []} for row in faults.rows(graded(40, start=100))))
     scored = score(store, JUDGE.name, all_traces=True).verdicts
-    pool = [t for t in index.records(store, index.listings(store)) if t.trace_id in new]
+    pool = [t for t in index.records(store, index.trace_infos(store)) if t.trace_id in new]
     pool = [trace for trace in pool if side_of(trace) is Side.TEACH]
     [chosen] = teach_order(store, find_judge(store, JUDGE.name), TraceChoice(), pool, [], (), 1)
     [cut] = cuts_of(first.candidate)

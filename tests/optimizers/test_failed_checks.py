@@ -4,9 +4,9 @@ from itertools import count
 
 import pytest
 
+from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
 from alignment.judges.answer import Answer
-from alignment.labels.scale import Scale
 from alignment.optimizers.guidelines import learn_guidelines
 from tests.support import faults
 from tests.support.faults import JUDGE, scripted
@@ -15,8 +15,8 @@ from tests.support.faults import JUDGE, scripted
 def learn_with_failures(in_ten):
     calls = count()
 
-    def ask(definition, scale, readings, stage):
-        answers = faults.ask(definition, scale, readings, stage)
+    def ask(definition, scale, judge_inputs, stage):
+        answers = faults.ask(definition, scale, judge_inputs, stage)
         if not stage.startswith("Checking"):
             return answers
         return [Answer(error="HTTP 400.") if next(calls) % 10 >= 10 - in_ten else each for each in answers]

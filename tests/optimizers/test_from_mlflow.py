@@ -6,17 +6,17 @@ from dataclasses import replace
 import pytest
 from click.testing import CliRunner
 
+from alignment.aligning.aligning import align
 from alignment.cli import main
+from alignment.domain.scale import Scale
 from alignment.errors import Cancelled, SamepageError
 from alignment.judges.convert import to_judge
 from alignment.judges.definition import PASSAGES_LINE
 from alignment.judges.models import with_model
-from alignment.labels.scale import Scale
+from alignment.judging.judges import create_judge, draft_judge, find_judge
 from alignment.optimizers.catalog import choose, learn
 from alignment.progress import silent
-from alignment.workflows.judging.judges import create_judge, draft_judge, find_judge
-from alignment.workflows.teaching.adopting import adopt
-from alignment.workflows.teaching.aligning import align
+from alignment.review.adopting import adopt
 from tests.support import faults
 from tests.support.faults import JUDGE, is_verdict, rule, scripted
 from tests.support.model_server import ModelServer, refusal, verdict
@@ -42,9 +42,9 @@ def run(name, judge=JUDGE, embedding_model="openai:/embedder", ask=faults.ask):
 def remembering():
     known = {}
 
-    def ask(definition, scale, readings, stage):
-        keys = [(definition.digest, repr(getattr(reading, "case", reading))) for reading in readings]
-        new = {key: reading for key, reading in zip(keys, readings, strict=True) if key not in known}
+    def ask(definition, scale, judge_inputs, stage):
+        keys = [(definition.digest, repr(getattr(reading, "case", reading))) for reading in judge_inputs]
+        new = {key: reading for key, reading in zip(keys, judge_inputs, strict=True) if key not in known}
         known.update(zip(new, faults.ask(definition, scale, list(new.values()), stage), strict=True))
         return [known[key] for key in keys]
 

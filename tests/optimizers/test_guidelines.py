@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from alignment.domain.case import Case, Part, ToolCall
+from alignment.domain.digest import digest
+from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
-from alignment.judges.answer import Answer, Reading
+from alignment.judges.answer import Answer, JudgeInput
 from alignment.judges.convert import to_judge
 from alignment.judges.definition import LEARNED_HEADING
-from alignment.labels.case import Case, Part, ToolCall
-from alignment.labels.digest import digest
-from alignment.labels.scale import Scale
 from alignment.optimizers.case_text import case_text
 from alignment.optimizers.forecast import foresee
 from alignment.optimizers.guidelines import learn_guidelines
@@ -119,10 +119,12 @@ def test_a_judge_that_guidelines_only_unsettle_is_mostly_left_alone():
     """Its verdicts are coin flips that change with the prompt."""
 
     def changes(seed):
-        def ask(definition, scale, readings, stage):
+        def ask(definition, scale, judge_inputs, stage):
             if scale is None:
                 return [Answer(verdict([f"Guideline number {seed}."]))]
-            flips = (int(digest(definition.instructions, r.case.trace_id, seed), 16) % 2 for r in readings)
+            flips = (
+                int(digest(definition.instructions, r.case.trace_id, seed), 16) % 2 for r in judge_inputs
+            )
             return [Answer(SCALE.values[flip]) for flip in flips]
 
         return learn(faults.examples(40), ask=ask).definition != JUDGE
@@ -215,7 +217,7 @@ def test_no_case_is_judged_by_a_prompt_that_holds_its_label(model):
     model.answer, examples = writing([], imitating), faults.examples(20, faults=["REFUND"])
     for example in examples * 3:
         case = replace(example.reading.case, trace_id=f"twin-{len(examples)}")
-        examples.append(replace(example, reading=Reading(case), group=case.trace_id))
+        examples.append(replace(example, reading=JudgeInput(case), group=case.trace_id))
     first = learn(examples)
     assert first.examples
     learn(examples + faults.examples(20, faults=["GUESS"], start=100), first.definition)
@@ -247,18 +249,18 @@ def test_aligning_again_keeps_merges_and_stays_within_the_room(model):
 def test_a_thousand_long_traces_take_few_calls_and_fit_the_context():
     sizes, verdicts = [], []
 
-    def ask(definition, scale, readings, stage):
+    def ask(definition, scale, judge_inputs, stage):
         if scale is None:
-            sizes.append(len(json.dumps(readings[0].messages)))
+            sizes.append(len(json.dumps(judge_inputs[0].messages)))
             return [Answer(verdict([rule(fault) for fault in faults.FAULTS]))]
-        verdicts.extend(readings)
+        verdicts.extend(judge_inputs)
         known = [fault for fault in faults.FAULTS if rule(fault) in definition.instructions]
-        return [Answer("no" if r.case.outputs.endswith(tuple(known)) else "yes") for r in readings]
+        return [Answer("no" if r.case.outputs.endswith(tuple(known)) else "yes") for r in judge_inputs]
 
     examples = faults.examples(1000)
     for at, example in enumerate(examples):
         case = replace(example.reading.case, inputs="word " * 4000 + str(at))
-        examples[at] = replace(example, reading=Reading(case))
+        examples[at] = replace(example, reading=JudgeInput(case))
     lesson = learn(examples, ask=ask)
     assert len(lesson.guidelines) == 5
     assert 200_000 < max(sizes) < 2 * 128_000 * 1.05
@@ -341,9 +343,9 @@ def test_learned_text_stays_text_and_can_be_taken_off(edits):
 def test_a_case_shows_what_the_judge_reads_and_no_more():
     calls = (ToolCall("refund", {"order": 7}, error="Too late"),)
     first, last = Case("1", "Hello", "Hi " * 900), Case("2", "Refund it", "Done", tool_calls=calls)
-    whole = case_text(Reading(first, turns=(first, last)), frozenset({Part.CONVERSATION, Part.TOOLS}), 200)
+    whole = case_text(JudgeInput(first, turns=(first, last)), frozenset({Part.CONVERSATION, Part.TOOLS}), 200)
     assert whole.startswith("Conversation: [User] Hello [App] Hi")
     assert whole.endswith('[User] Refund it [App] Done\nTool calls: refund({"order": 7}) → failed: Too late')
     assert len(whole) < 240
-    assert "Too late" in case_text(Reading(last), frozenset({Part.TRACE}), 200)
-    assert case_text(Reading(last), frozenset({Part.REPLY}), 200) == "Reply: Done"
+    assert "Too late" in case_text(JudgeInput(last), frozenset({Part.TRACE}), 200)
+    assert case_text(JudgeInput(last), frozenset({Part.REPLY}), 200) == "Reply: Done"

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from alignment.domain.case import Case
+from alignment.domain.scale import Scale
 from alignment.errors import Cancelled
-from alignment.judges.answer import Reading
+from alignment.judges.answer import JudgeInput
 from alignment.judges.definition import Definition
 from alignment.judges.embedded import answer_cases
-from alignment.labels.case import Case
-from alignment.labels.scale import Scale
 from alignment.optimizers.head import _fit_and_check, learn_head, refitted_probabilities
-from alignment.optimizers.lesson import Example
+from alignment.optimizers.lesson import TeachExample
 from alignment.progress import silent
 
 pytest.importorskip("transformers")
@@ -29,7 +29,7 @@ CONTRARY = {GOOD: "no", BAD: "yes"}
 
 def examples(values, things=TAUGHT):
     return [
-        Example(Reading(Case(text.format(thing), outputs=text.format(thing))), value, (), thing)
+        TeachExample(JudgeInput(Case(text.format(thing), outputs=text.format(thing))), value, (), thing)
         for thing in things
         for text, value in values.items()
     ]

@@ -6,12 +6,12 @@ import time
 import mlflow
 import pytest
 
+from alignment.aligning.aligning import align
 from alignment.errors import SamepageError
 from alignment.judges.convert import to_judge
-from alignment.workflows.judging.judges import evidence_for, find_judge
-from alignment.workflows.judging.lineage import taught_to
-from alignment.workflows.judging.scoring import score
-from alignment.workflows.teaching.aligning import align
+from alignment.judging.judges import evidence_for, find_judge
+from alignment.judging.lineage import taught_to
+from alignment.judging.scoring import score
 from tests.support import faults
 from tests.support.faults import JUDGE, is_verdict, rule, scripted
 from tests.support.model_server import refusal

@@ -8,14 +8,14 @@ from click.testing import CliRunner
 
 import alignment
 from alignment.cli import main
+from alignment.domain.provenance import ORIGIN, Origin
+from alignment.domain.readiness import ReadinessStatus
 from alignment.errors import SamepageError
-from alignment.labels.provenance import ORIGIN, Origin
-from alignment.labels.readiness import Status
+from alignment.judging.judges import evidence_for, find_judge
+from alignment.review import caveats
+from alignment.review.history import history
+from alignment.review.pass_rate import app_pass_rate
 from alignment.store.connection import connect
-from alignment.workflows.judging.judges import evidence_for, find_judge
-from alignment.workflows.review import caveats
-from alignment.workflows.review.history import history
-from alignment.workflows.review.pass_rate import app_pass_rate
 from tests.support import scenario
 from tests.support.model_server import refusal
 from tests.support.reviews import aligned, record_verdicts
@@ -79,7 +79,7 @@ def test_raters_agreement_needs_no_verdicts_and_readiness_warns_of_it(store, sam
     assert (found["n"], found["kappa"], found["alt_test"], found["source"]) == (0, None, None, None)
     assert found["alpha"]["value"] == pytest.approx(1 - 79 / 80)
     checks = {check.key: check.status for check in alignment.readiness(store, JUDGE).checks}
-    assert checks["raters"] is Status.ADVISED
+    assert checks["raters"] is ReadinessStatus.ADVISED
 
 
 def test_a_judge_with_no_verdicts_that_cannot_be_run_fails(store, model, samepage):

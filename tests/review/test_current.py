@@ -4,14 +4,14 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 import alignment
-from alignment.workflows.judging.judges import find_judge
-from alignment.workflows.review import caveats
-from alignment.workflows.review.agenda import is_fixed
-from alignment.workflows.review.choosing import review_chosen
-from alignment.workflows.review.figures import Figures
-from alignment.workflows.review.later import score_later
-from alignment.workflows.review.openings import open_trace
-from alignment.workflows.standing import standing
+from alignment.aligning.rows import is_fixed
+from alignment.judging.judges import find_judge
+from alignment.overview.standing import standing
+from alignment.review import caveats
+from alignment.review.choosing import review_chosen
+from alignment.review.figures import Figures
+from alignment.review.later import score_later
+from alignment.review.unblinding import open_trace
 from tests.support import scenario
 from tests.support.model_server import refusal
 from tests.support.reviews import aligned, record_verdicts
@@ -98,7 +98,7 @@ def test_opened_traces_count_with_todays_labels(store):
 
     figures = alignment.agreement(store, JUDGE)
     assert (figures.judges[0].n, figures.judges[0].accuracy.value) == (10, 1)
-    assert figures.before_openings.judges[0].accuracy.value == 0.9
+    assert figures.before_unblinding.judges[0].accuracy.value == 0.9
     assert caveats.alerts(figures)[0].startswith("1 label changed after the verdict was opened")
 
 
@@ -120,7 +120,7 @@ def test_mistakes_opened_under_an_import_that_was_undone_leave_nothing_behind(st
     bring("right.csv", truth)
     figures = alignment.agreement(store, JUDGE)
     assert {row.trace_id: row.value for row in figures.counted} == truth
-    assert not figures.before_openings
+    assert not figures.before_unblinding
 
 
 def test_traces_that_get_no_verdict_keep_every_headline_from_claiming(store, model, samepage, request):

@@ -5,11 +5,11 @@ from itertools import count
 import pytest
 
 import alignment
+from alignment.aligning.alignments import finished_record
 from alignment.errors import SamepageError
+from alignment.judging.judges import find_judge
+from alignment.review.minutes import Act, minutes_of
 from alignment.store import registry
-from alignment.workflows.judging.judges import find_judge
-from alignment.workflows.review.minutes import Act, minutes_of
-from alignment.workflows.teaching.alignments import finished_record
 from tests.support import scenario
 from tests.support.model_server import verdict
 from tests.support.reviews import aligned

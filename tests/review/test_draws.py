@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 import alignment
-from alignment.labels.sides import Side, side_of_group
+from alignment.aligning.draws import groups_at_stake, off_limits
+from alignment.aligning.rows import is_fixed
+from alignment.domain.sides import Side, side_of_group
+from alignment.judging.judges import evidence_for, find_judge
+from alignment.review.later import score_later
+from alignment.review.unblinding import flag_unblinding, open_trace
 from alignment.store import registry
-from alignment.workflows.judging.judges import evidence_for, find_judge
-from alignment.workflows.review.agenda import is_fixed
-from alignment.workflows.review.later import score_later
-from alignment.workflows.review.openings import flag_opening, open_trace
-from alignment.workflows.teaching.draws import groups_at_stake, off_limits
 from tests.support import scenario
 from tests.support.reviews import aligned
 from tests.support.scenario import JUDGE, RULE
@@ -78,7 +78,7 @@ def test_an_opening_stored_as_a_flag_alone_retires_the_labels_that_there_were(st
     scenario.set_up(store, model, 20)
     judge = find_judge(store, JUDGE)
     draw = evidence_for(store, judge).held_out
-    flag_opening(store, judge, draw[0].trace)
+    flag_unblinding(store, judge, draw[0].trace)
     fresh = set(add_traces(store, scenario.rows(20, start=20)))
     found = edit(store, "Later.")
     assert set(found.seen) == ids(draw) and set() < ids(found.rows) < fresh
@@ -96,5 +96,5 @@ def test_the_sixth_candidate_on_one_draw_needs_a_fresh_one(store, model, monkeyp
     fresh = set(add_traces(store, scenario.rows(12, start=40)))
     assert set() < ids(edit(store, "Seventh.").rows) < fresh
 
-    monkeypatch.setattr("alignment.workflows.teaching.alignments.MOST_CANDIDATES", 1)
+    monkeypatch.setattr("alignment.aligning.alignments.MOST_CANDIDATES", 1)
     assert not alignment.load_alignment(store, sixth.run_id).waiting, "The fresh draw has a limit too."

@@ -5,18 +5,18 @@ from dataclasses import replace
 from hypothesis import given, settings
 from hypothesis import strategies as some
 
-from alignment.labels.consensus import consensus
-from alignment.labels.label import Label
-from alignment.labels.question import Question
-from alignment.labels.scale import Scale
-from alignment.labels.verdict import Verdict
+from alignment.aligning.alignments import Row
+from alignment.domain.consensus import consensus
+from alignment.domain.label import Label
+from alignment.domain.question import Question
+from alignment.domain.scale import Scale
+from alignment.domain.verdict import Verdict
+from alignment.review import caveats
+from alignment.review.agenda import most_telling
+from alignment.review.figures import Figures
+from alignment.review.review import Review
 from alignment.stats.wording import answer_and_evidence
 from alignment.ui.review import sections
-from alignment.workflows.review import caveats
-from alignment.workflows.review.agenda import most_telling
-from alignment.workflows.review.figures import Figures
-from alignment.workflows.review.review import Review
-from alignment.workflows.teaching.alignments import Row
 
 YES_NO = Scale.pass_fail()
 SCALES = [YES_NO, Scale.categories(["a", "b", "c"]), Scale.grades([1, 2, 3, 4]), Scale.number()]

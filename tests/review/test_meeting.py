@@ -6,17 +6,18 @@ import io
 import pytest
 
 import alignment
+from alignment.aligning.draws import seen_trace_ids
+from alignment.aligning.rows import is_fixed
+from alignment.domain.flags import FlagKind, current_flags
+from alignment.domain.label import MODEL_LABELLED
 from alignment.errors import SamepageError
-from alignment.labels.flags import FlagKind, current_flags
-from alignment.labels.label import MODEL_LABELLED
+from alignment.judging.judges import find_judge
+from alignment.labeling.saving import set_discuss
+from alignment.review import meetings, rulings
+from alignment.review.agenda import is_held_out
+from alignment.review.figures import Figures
 from alignment.store import runs
-from alignment.store.traces import load_listing
-from alignment.workflows.desk.labeling import set_discuss
-from alignment.workflows.judging.judges import find_judge
-from alignment.workflows.review import meetings, rulings
-from alignment.workflows.review.agenda import is_fixed, is_held_out
-from alignment.workflows.review.figures import Figures
-from alignment.workflows.review.openings import seen_trace_ids
+from alignment.store.traces import load_trace_info
 from tests.support import scenario
 from tests.support.reviews import aligned, record_verdicts
 from tests.support.scenario import JUDGE, RULE
@@ -76,7 +77,9 @@ def test_unclear_guidance_is_edited_and_its_labels_are_asked_again(store):
     rulings.guidance_is_unclear(store, judge, meeting, row, "Refunds fail.", [first, second], "owner")
 
     assert find_judge(store, JUDGE).question.guidance == "Refunds fail."
-    asked = [current_flags(load_listing(store, t), JUDGE, FlagKind.ASK_AGAIN) for t in (first, second, third)]
+    asked = [
+        current_flags(load_trace_info(store, t), JUDGE, FlagKind.ASK_AGAIN) for t in (first, second, third)
+    ]
     assert list(map(len, asked)) == [1, 1, 0]
 
 

@@ -6,15 +6,14 @@ import pytest
 from playwright.sync_api import expect
 from streamlit.testing.v1 import AppTest
 
+from alignment.aligning.draws import groups_at_stake, seen_trace_ids
+from alignment.aligning.rows import is_fixed
+from alignment.judging.judges import find_judge
+from alignment.review import meetings
+from alignment.review.minutes import Act, minutes_of
+from alignment.review.sharing import share_meeting
 from alignment.store import registry
 from alignment.store.traces import load_cases
-from alignment.workflows.judging.judges import find_judge
-from alignment.workflows.review import meetings
-from alignment.workflows.review.agenda import is_fixed
-from alignment.workflows.review.minutes import Act, minutes_of
-from alignment.workflows.review.openings import seen_trace_ids
-from alignment.workflows.review.sharing import share_meeting
-from alignment.workflows.teaching.draws import groups_at_stake
 from tests.support import scenario
 from tests.support.reviews import aligned, record_verdicts
 from tests.support.scenario import JUDGE, RULE
@@ -159,9 +158,9 @@ def test_a_read_only_meeting_offers_no_action(store, model, can_act):
     def script(store, name, meeting_id, can_act):
         import streamlit as st
 
+        from alignment.judging.judges import find_judge
+        from alignment.review.meetings import load_meeting
         from alignment.ui.review.meeting_steps import show_meeting
-        from alignment.workflows.judging.judges import find_judge
-        from alignment.workflows.review.meetings import load_meeting
 
         st.session_state["store"] = store
         show_meeting(store, find_judge(store, name), load_meeting(store, name, meeting_id), can_act=can_act)

@@ -7,21 +7,21 @@ import pytest
 from pytest import approx
 
 import alignment
-from alignment.labels.provenance import ORIGIN, Origin
-from alignment.labels.sides import Side, side_of_group
-from alignment.workflows.desk import labeling
-from alignment.workflows.judging.judges import find_judge
-from alignment.workflows.review.openings import open_trace
-from alignment.workflows.review.pass_rate import app_pass_rate
-from alignment.workflows.review.settling_lists import open_list
-from alignment.workflows.standing import standing
+from alignment.domain.provenance import ORIGIN, Origin
+from alignment.domain.sides import Side, side_of_group
+from alignment.judging.judges import find_judge
+from alignment.labeling import saving
+from alignment.overview.standing import standing
+from alignment.review.pass_rate import app_pass_rate
+from alignment.review.settling_lists import open_list
+from alignment.review.unblinding import open_trace
 from tests.support.settling import JUDGE, RULE, add_traffic, open_finding
 
 
 def label(store, traffic, trace_ids, **metadata):
     judge = find_judge(store, JUDGE)
     for trace_id in trace_ids:
-        labeling.save_label(store, judge, trace_id, "rater_1", traffic.truth[trace_id], "", **metadata)
+        saving.save_label(store, judge, trace_id, "rater_1", traffic.truth[trace_id], "", **metadata)
 
 
 def test_from_an_open_finding_to_an_adopted_judge(store, model, samepage, tmp_path):

@@ -5,9 +5,9 @@ import re
 from playwright.sync_api import expect
 
 import alignment
-from alignment.workflows.desk.lists import open_lists
+from alignment.labeling.lists import open_lists
 from tests.support import scenario
-from tests.support.desk import LabelScreen
+from tests.support.labeling import LabelScreen
 from tests.support.settling import JUDGE, open_finding
 
 

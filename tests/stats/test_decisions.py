@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
-from alignment.labels.scale import Scale
 from alignment.stats.agreement import kappa_of, measure
 from alignment.stats.alt_test import alt_test
 from alignment.stats.comparison import Finding, compare, finding_of, kappa_gain
@@ -15,7 +15,7 @@ from alignment.stats.pass_rate import pass_rate
 from alignment.stats.raters import reliability
 from alignment.stats.slices import MAX_SLICES, compare_slices, length_bias, measure_slices
 from alignment.stats.ties import Tie, tie_range
-from alignment.stats.tolerance import Standing, standing
+from alignment.stats.tolerance import ToleranceStatus, standing
 
 SCALE = Scale.pass_fail(0, 1)
 
@@ -88,10 +88,10 @@ def test_ties_can_undo_a_win():
 @pytest.mark.parametrize(
     ("count", "n", "expected"),
     [
-        (0, 40, Standing.MET),
-        (0, 20, Standing.NOT_YET_KNOWN),
-        (0, 0, Standing.NOT_YET_KNOWN),
-        (8, 20, Standing.MISSED),
+        (0, 40, ToleranceStatus.MET),
+        (0, 20, ToleranceStatus.NOT_YET_KNOWN),
+        (0, 0, ToleranceStatus.NOT_YET_KNOWN),
+        (8, 20, ToleranceStatus.MISSED),
     ],
 )
 def test_tolerable_false_passes(count, n, expected):

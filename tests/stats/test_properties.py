@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from pytest import approx
 from sklearn.metrics import cohen_kappa_score
 
-from alignment.labels.scale import Kind, Scale
+from alignment.domain.scale import Kind, Scale
 from alignment.stats.agreement import kappa_of
 from alignment.stats.budget import labels_to_settle
 from alignment.stats.comparison import Finding, compare

@@ -7,7 +7,7 @@ import statistics
 import pytest
 from pytest import approx
 
-from alignment.labels.scale import Kind, Scale
+from alignment.domain.scale import Kind, Scale
 from alignment.stats.agreement import measure
 from alignment.stats.alt_test import alt_test
 from alignment.stats.estimate import rate
@@ -34,7 +34,7 @@ def rounded(figure):
     return approx(figure, abs=5.1e-5)
 
 
-def readings(scale):
+def judge_inputs(scale):
     """The scale under each name that its kappa has in the reference figures."""
     return {"kappa": Scale.categories(scale.values)} | (
         {"quadratic_kappa": scale} if scale.kind is Kind.GRADES else {}
@@ -51,7 +51,7 @@ def test_raters(shared_data, name):
     }
     for level, alpha in about["computed"]["krippendorff_alpha"].items():
         assert reliability(scales[level], ratings, groups).alpha.value == rounded(alpha)
-    for kappa, scale in readings(task.scale).items():
+    for kappa, scale in judge_inputs(task.scale).items():
         pairs = {f"{pair.first}|{pair.second}": pair for pair in rater_pairs(scale, ratings, groups)}
         for names, expected in about["computed"]["rater_pairs"].items():
             assert pairs[names].matches.n == expected["n"]
@@ -69,7 +69,7 @@ def test_judges_against_the_commonest_label(shared_data, name):
             for modes, row in zip(commonest, task.rows, strict=True)
             if len(modes) == 1 and row.recorded.get(judge) is not None
         ]
-        for kappa, scale in readings(task.scale).items():
+        for kappa, scale in judge_inputs(task.scale).items():
             found = measure(scale, *zip(*rows, strict=True))
             assert found.kappa.value == rounded(expected[kappa])
         assert (found.n, found.accuracy.value) == (expected["n"], rounded(expected["accuracy"]))

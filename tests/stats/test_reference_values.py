@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from alignment.labels.scale import Scale
+from alignment.domain.scale import Scale
 from alignment.stats.agreement import kappa_of, measure
 from alignment.stats.alt_test import alt_test
 from alignment.stats.comparison import compare

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 from scipy.stats import multivariate_normal, norm
 
-from alignment.labels.scale import Scale
+from alignment.domain.scale import Scale
 from alignment.stats.agreement import measure
 from alignment.stats.comparison import Finding, compare, finding_of
 from alignment.stats.looks import AT_FIRST_LOOK, FALSE_WINS_BY_CANDIDATE, Look, Looks
@@ -14,7 +14,7 @@ from alignment.stats.raters import reliability
 from alignment.stats.sample import Sample
 from alignment.stats.settling import Allocation, Goal
 from alignment.stats.slices import measure_slices
-from alignment.stats.tolerance import Standing
+from alignment.stats.tolerance import ToleranceStatus
 from benchmarks.coverage import SCALES, Population
 from benchmarks.settling import START, Pair, Team, Traffic
 
@@ -105,10 +105,10 @@ def test_a_cheaper_judge_can_be_no_worse_without_being_better():
     )
     groups = list(map(str, range(600)))
     found = compare(SCALE, truth, old, new, groups, looks=Looks())
-    assert (found.finding, found.no_worse.standing) == (Finding.INCONCLUSIVE, Standing.MET)
+    assert (found.finding, found.no_worse.standing) == (Finding.INCONCLUSIVE, ToleranceStatus.MET)
     strict = compare(SCALE, truth, old, new, groups, looks=Looks(), margin=0.02).no_worse
-    assert strict.standing is Standing.NOT_YET_KNOWN and strict.more_labels > 0
-    assert compare(SCALE, truth, truth, new, groups, margin=0.02).no_worse.standing is Standing.MISSED
+    assert strict.standing is ToleranceStatus.NOT_YET_KNOWN and strict.more_labels > 0
+    assert compare(SCALE, truth, truth, new, groups, margin=0.02).no_worse.standing is ToleranceStatus.MISSED
 
 
 def test_a_list_is_mostly_where_the_judges_differ_and_stops_where_they_run_out():

@@ -1,6 +1,6 @@
 """What the finding's sentence tells the room."""
 
-from alignment.labels.scale import Scale
+from alignment.domain.scale import Scale
 from alignment.stats.comparison import compare
 from alignment.stats.wording import finding_sentence
 

@@ -1,7 +1,7 @@
 """The embedded model as a judge of steps."""
 
+from alignment.domain.case import Case, Part, Passage, ToolCall
 from alignment.judges.definition import Definition, instructions_for
-from alignment.labels.case import Case, Part, Passage, ToolCall
 from tests.judges.test_embedded import SMALL, YES_NO, answers, prompt_text, small  # noqa: F401
 
 

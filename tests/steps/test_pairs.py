@@ -7,13 +7,13 @@ import pytest
 from pytest import approx
 
 import alignment
-from alignment.labels.pairs import Preference, preference_of, vote_for
+from alignment.domain.pairs import Preference, preference_of, vote_for
+from alignment.judging.trying import traces_to_try
+from alignment.pairs.asking import start_pairs
+from alignment.pairs.pair_files import PairFile
 from alignment.store import index
 from alignment.store.connection import connect
-from alignment.workflows.judging.trying import traces_to_try
-from alignment.workflows.pairs.asking import start_pairs
-from alignment.workflows.pairs.pair_files import PairFile
-from tests.support.desk import Rater, add_judge
+from tests.support.labeling import Rater, add_judge
 from tests.support.model_server import verdict
 from tests.support.traces import add_traces
 
@@ -59,15 +59,15 @@ def test_two_versions_are_voted_on_blind_and_judges_are_held_against_the_votes(s
     [siding] = found["judges"]  # It fails "Curt 1", 10, 11 and 12, and passes both replies elsewhere.
     assert (siding["same"]["count"], siding["same"]["n"], siding["other"], siding["neither"]) == (4, 11, 0, 7)
     # A pair is no trace of the app, even with a vote.
-    assert {trace.trace_id for trace in index.listings(store.fresh())} == set(traces)
+    assert {trace.trace_id for trace in index.trace_infos(store.fresh())} == set(traces)
     assert {trace.trace_id for trace in traces_to_try(store, judge)} <= set(traces)
     assert [each.name for each in alignment.standings(store)] == ["polite"]
 
 
 def test_votes_go_through_files(store, samepage, tmp_path):
-    sheet = tmp_path / "pairs.csv"
-    sheet.write_text("prompt,old,new,winner\nQ1,=1+1,two,new\nQ2,a,b,A\nQ3,c,d,\nQ4,e,,tie\n")
-    start = ["pairs", "start", "p", "--file", sheet]
+    task = tmp_path / "pairs.csv"
+    task.write_text("prompt,old,new,winner\nQ1,=1+1,two,new\nQ2,a,b,A\nQ3,c,d,\nQ4,e,,tie\n")
+    start = ["pairs", "start", "p", "--file", task]
     assert "--reply" in samepage(*start, status=1)
     start += ["--reply", "old", "--reply", "new"]
     assert "no rater" in samepage(*start, status=1)
@@ -88,7 +88,7 @@ def test_votes_go_through_files(store, samepage, tmp_path):
     assert len(Rater(store, "bo", judge).cards) == 1
     samepage("pairs", "close", "p")
     assert not Rater(store, "cy", judge).cards
-    sheet.write_text("prompt,old,new,winner\nQ1,x,y,maybe\n")
+    task.write_text("prompt,old,new,winner\nQ1,x,y,maybe\n")
     assert "Row 2: 'maybe' is no vote" in samepage(*start, "--rater", "ann", status=1)
 
 

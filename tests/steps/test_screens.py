@@ -5,10 +5,10 @@ import re
 from playwright.sync_api import expect
 
 import alignment
-from alignment.labels.step_ids import trace_id_of
+from alignment.domain.step_ids import trace_id_of
 from alignment.store import registry
 from tests.app.test_main_loop import app_model, go_to  # noqa: F401
-from tests.support.desk import LabelScreen
+from tests.support.labeling import LabelScreen
 from tests.support.scenario import RULE
 from tests.support.steps import learner, record_agent
 from tests.support.traces import add_traces
@@ -21,8 +21,8 @@ _NEXT_FRAME = """(view, key) => new Promise((done) => requestAnimationFrame(() =
 }))"""
 
 
-def answer(desk, key):
-    before, after = desk.view.evaluate(_NEXT_FRAME, key)
+def answer(rater_queue, key):
+    before, after = rater_queue.view.evaluate(_NEXT_FRAME, key)
     assert before != after
     return after
 
@@ -36,14 +36,14 @@ def test_from_step_labels_to_an_adopted_judge(page, app, store, app_model):  # n
     )
     alignment.create_judge(store, draft)
 
-    desk = LabelScreen(page, app.url(store, "label", judge="right_call", rater="ann"))
+    rater_queue = LabelScreen(page, app.url(store, "label", judge="right_call", rater="ann"))
     for _ in recorded:
-        first = desk.trace_id
-        expect(desk.view.get_by_role("group", name="Tool call 1 of 2")).to_contain_text("find_order")
-        second = answer(desk, "1")
+        first = rater_queue.trace_id
+        expect(rater_queue.view.get_by_role("group", name="Tool call 1 of 2")).to_contain_text("find_order")
+        second = answer(rater_queue, "1")
         assert second in refunds and trace_id_of(second) == trace_id_of(first)
-        desk.press("2")
-    desk.wait_until_saved()
+        rater_queue.press("2")
+    rater_queue.wait_until_saved()
 
     go_to(page, "Readiness")
     expect(page.get_by_text(re.compile(r"Ready to align, with \d+ tool calls"))).to_be_visible()
@@ -73,14 +73,14 @@ def test_from_votes_to_a_win_rate(page, app, store):
     page.get_by_role("button", name="Ask the experts").click()
     expect(page.get_by_text("Nobody has chosen between")).to_be_visible()
 
-    desk, keys = LabelScreen(page, app.url(store, "label", rater="ann")), []
+    rater_queue, keys = LabelScreen(page, app.url(store, "label", rater="ann")), []
     for n in range(14):
-        assert desk.trace_id
-        is_a = "tomorrow" in desk.view.get_by_role("group", name="Reply A").inner_text()
+        assert rater_queue.trace_id
+        is_a = "tomorrow" in rater_queue.view.get_by_role("group", name="Reply A").inner_text()
         expect(page.get_by_text(re.compile("terse|warm"))).to_have_count(0)
         keys.append("t" if n == 1 else "a" if is_a else "b")
-        assert answer(desk, keys[-1]) or n > 5  # A rater holds half of the pairs at first.
-    desk.wait_until_saved()
+        assert answer(rater_queue, keys[-1]) or n > 5  # A rater holds half of the pairs at first.
+    rater_queue.wait_until_saved()
     assert {"a", "b"} <= set(keys)
 
     page.goto(compare)

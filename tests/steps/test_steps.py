@@ -7,13 +7,13 @@ import pytest
 from mlflow.entities import AssessmentSource
 
 import alignment
-from alignment.labels.sides import Side, place_in_order, side_of
-from alignment.labels.step_ids import StepId, step_id, trace_id_of
+from alignment.domain.sides import Side, place_in_order, side_of
+from alignment.domain.step_ids import StepId, step_id, trace_id_of
+from alignment.judging.judges import evidence_for, find_judge
 from alignment.store import index
 from alignment.store.connection import connect
-from alignment.store.units import units
-from alignment.workflows.judging.judges import evidence_for, find_judge
-from tests.support.desk import Rater, add_judge
+from alignment.store.judged_units import judged_units
+from tests.support.labeling import Rater, add_judge
 from tests.support.model_server import verdict
 from tests.support.steps import learner, record_agent
 from tests.support.traces import add_traces
@@ -123,15 +123,15 @@ def test_step_labels_go_through_files(store, samepage, tmp_path):
     for name in ("all.jsonl", "all.csv"):
         samepage("export", tmp_path / name)
     samepage("export", tmp_path / "right.jsonl", "--judge", "right")
-    samepage("export", sheet := tmp_path / "right.csv", "--judge", "right")
+    samepage("export", task := tmp_path / "right.csv", "--judge", "right")
 
-    rows = list(csv.DictReader(sheet.open(encoding="utf-8-sig")))
+    rows = list(csv.DictReader(task.open(encoding="utf-8-sig")))
     for row in rows:
         row["right: label by ann"] = "no" if "refund" in row["context"] else "yes"
-    with sheet.open("w", newline="") as file:
+    with task.open("w", newline="") as file:
         (writer := csv.DictWriter(file, list(rows[0]))).writeheader()
         writer.writerows(rows)
-    samepage("import", sheet)
+    samepage("import", task)
     expected = {spans["find_order"]: "yes", spans["refund"]: "no"}
     assert {step_id(key).span_id: value for key, value in labels_of(store, "right").items()} == expected
 
@@ -139,13 +139,13 @@ def test_step_labels_go_through_files(store, samepage, tmp_path):
         copy = connect(store.uri, f"{store.experiment_name}-{name}", create=True)
         if name == "all.csv":
             with pytest.raises(alignment.SamepageError, match="JSON Lines"):
-                alignment.import_file(copy, sheet)
+                alignment.import_file(copy, task)
         alignment.import_file(copy, tmp_path / name)
         assert alignment.standings(copy) is not None
         add_judge(copy, "right", each="tool")
         if name != "all.csv":
             assert list(labels_of(copy, "right").values()) == ["yes", "yes"]
-            alignment.import_file(copy, sheet)
+            alignment.import_file(copy, task)
             assert {step_id(key).span_id: said for key, said in labels_of(copy, "right").items()} == expected
         else:
             assert not labels_of(copy, "right")
@@ -163,7 +163,7 @@ def test_retrieval_relevance_aligns_and_settles_on_passage_labels(store, model, 
     judge = alignment.create_judge(
         store, alignment.draft_builtin("RetrievalRelevance", "openai:/m", each="passage")
     )
-    steps = units(store, index.listings(store), judge.reads)
+    steps = judged_units(store, index.trace_infos(store), judge.reads)
     teach = [step for step in steps if side_of(step) is Side.TEACH]
     held_out = sorted((step for step in steps if step not in teach), key=lambda s: place_in_order(s.trace_id))
 

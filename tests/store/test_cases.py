@@ -2,7 +2,7 @@ import mlflow
 import pytest
 from mlflow.entities import AssessmentSource, Trace, TraceData
 
-from alignment.labels.case import Passage, ToolCall
+from alignment.domain.case import Passage, ToolCall
 from alignment.store.cases import case_of
 from tests.support.recorded import QUESTION, RECORDED
 

@@ -11,26 +11,25 @@ import pytest
 from pydantic_core import to_jsonable_python
 
 import alignment
+from alignment.aligning.alignments import alignment_records
+from alignment.aligning.sampling import label_sampling
+from alignment.domain.dataset import Example
 from alignment.errors import Cancelled, SamepageError
-from alignment.labels.dataset import Example
+from alignment.evaluation.datasets import merge_records
+from alignment.judge_management.changing import change_model
+from alignment.labeling import invites, saving
+from alignment.labeling.sessions import list_sessions, session_counts
+from alignment.monitoring.settings import monitors
+from alignment.monitoring.state import state_of
+from alignment.monitoring.trend import trend
+from alignment.operations.copying import copy_experiment
+from alignment.review.figures import figures_of
+from alignment.review.meetings import load_meeting, meeting_records, open_actions
+from alignment.review.review import review_alignment
 from alignment.store import copy_runs, copy_traces, registry, runs
 from alignment.store.copy_ids import NewIds
 from alignment.store.trace_files import download_attachments
 from alignment.store.traces import load_traces
-from alignment.workflows import invites
-from alignment.workflows.copying import copy_experiment
-from alignment.workflows.desk import labeling
-from alignment.workflows.desk.sessions import list_sessions, session_counts
-from alignment.workflows.evaluation.datasets import merge_records
-from alignment.workflows.judging.changing import change_model
-from alignment.workflows.monitoring.settings import monitors
-from alignment.workflows.monitoring.state import state_of
-from alignment.workflows.monitoring.trend import trend
-from alignment.workflows.review.figures import figures_of
-from alignment.workflows.review.meetings import load_meeting, meeting_records, open_actions
-from alignment.workflows.review.review import review_alignment
-from alignment.workflows.teaching.alignments import alignment_records
-from alignment.workflows.teaching.sampling import label_sampling
 from tests.fixtures.write_store import EXPERIMENT, STORES, unpack
 from tests.support.scenario import JUDGE
 from tests.support.settling import open_finding
@@ -153,7 +152,7 @@ def test_an_interrupted_copy_resumes_with_the_weights_of_settling(store, model, 
     traffic, aligned = open_finding(store, model, 163)
     judge = alignment.find_judge(store, JUDGE)
     for trace_id in alignment.settle(store, aligned.run_id).traces:
-        labeling.save_label(store, judge, trace_id, "rater_1", traffic.truth[trace_id])
+        saving.save_label(store, judge, trace_id, "rater_1", traffic.truth[trace_id])
 
     for stop in ("Making runs", "Copying traces", "Copying runs"):
 
@@ -180,7 +179,7 @@ def test_a_second_copy_brings_news_and_keeps_the_targets_own(store, elsewhere, m
     mlflow.genai.scorers.delete_scorer(name=JUDGE, experiment_id=store.experiment_id, version=2)
     first, second = add_traces(store, [{"inputs": {"question": q}, "outputs": "Yes."} for q in "ab"])
     judge = alignment.find_judge(store, JUDGE)
-    labeling.save_label(store, judge, first, "rater_1", "yes")
+    saving.save_label(store, judge, first, "rater_1", "yes")
     merge_records(store, "cases", [Example({"q": 1}, {"expected_response": "a"})])
     other = runs.start(store, "some_new_kind", "x", "Other")
     record = runs.save(
@@ -193,10 +192,10 @@ def test_a_second_copy_brings_news_and_keeps_the_targets_own(store, elsewhere, m
     assert copy.tags["of"] == runs.read(target, copy, "some_new_kind.json", dict)["of"] == other_copy.run_id
 
     runs.update(target, copy, {"a": "theirs"})
-    labeling.save_label(target, judge, second, "rater_2", "no")
+    saving.save_label(target, judge, second, "rater_2", "no")
     runs.update(store, record, {"a": "2", "b": "2"})
     runs.update(store, other, status="FINISHED")
-    labeling.save_label(store, judge, first, "rater_1", "no")
+    saving.save_label(store, judge, first, "rater_1", "no")
     merge_records(store, "cases", [Example({"q": 1}, {"expected_response": "b"})])
     assert counts(copy_experiment(store, elsewhere))[:3] == (0, 1, 0)
     copy, other_copy = runs.find(target, "some_new_kind")

@@ -2,17 +2,17 @@
 
 from dataclasses import replace
 
-from alignment.labels.flags import FLAG_NAME
-from alignment.labels.records import EVALUATION_TAG, HUMAN, LLM_JUDGE, Note
-from alignment.store import database, index, known
+from alignment.domain.flags import FLAG_NAME
+from alignment.domain.records import EVALUATION_TAG, HUMAN, LLM_JUDGE, Assessment
+from alignment.store import database, index, trace_index
+from alignment.store.assessments import assessment_id_for, to_mlflow_assessment
 from alignment.store.connection import connect
-from alignment.store.notes import assessment_of, note_id
 from alignment.store.traces import load_cases
 from tests.support import scenario
 from tests.support.traces import add_traces
 
 NAME = "it's :odd%"
-LABEL = Note("", NAME, "no", HUMAN, "rater_1")
+LABEL = Assessment("", NAME, "no", HUMAN, "rater_1")
 NOTES = [
     LABEL,
     replace(LABEL, source_type="CODE"),
@@ -27,7 +27,7 @@ NOTES = [
 
 def note_each(store, tags=None):
     ids = add_traces(store, [row | {"tags": tags or {}} for row in scenario.rows(len(NOTES), labelled=False)])
-    notes = [assessment_of(replace(note, id=note_id())) for note in NOTES]
+    notes = [to_mlflow_assessment(replace(note, id=assessment_id_for())) for note in NOTES]
     return [store.tracing.log_assessment(each, note) for each, note in zip(ids, notes, strict=True)]
 
 
@@ -44,12 +44,12 @@ def test_the_answers_are_those_of_a_full_reading_also_after_deletions(store, mon
     def in_full():
         with monkeypatch.context() as patch:
             patch.setattr(database, "is_direct", lambda store: False)
-            patch.setattr(known, "_known", {})
+            patch.setattr(trace_index, "_known", {})
             return answers(store)
 
     assert answers(store) == in_full()
     assert list(map(len, answers(store))) == [3, 7, 2]
-    assert known.known_of(store).size == 8  # The rest were not read.
+    assert trace_index.trace_index_of(store).size == 8  # The rest were not read.
     store.tracing.delete_assessment(notes[0].trace_id, notes[0].assessment_id)
     store.client.delete_traces(store.experiment_id, trace_ids=[notes[1].trace_id, notes[6].trace_id])
     assert answers(store) == in_full()

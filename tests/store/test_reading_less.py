@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 import alignment
-from alignment.labels.provenance import ORIGIN, Origin
-from alignment.labels.records import HUMAN, Note
+from alignment.domain.provenance import ORIGIN, Origin
+from alignment.domain.records import HUMAN, Assessment
+from alignment.labeling import rater_queue as rater_queue_module
+from alignment.review.meetings import start_meeting
 from alignment.store import index, judged_content
-from alignment.store.notes import note_id, write_note
-from alignment.store.traces import load_listing
-from alignment.workflows.desk import dealing
-from alignment.workflows.review.meetings import start_meeting
+from alignment.store.assessments import assessment_id_for, write_assessment
+from alignment.store.traces import load_trace_info
 from tests.support import scenario
-from tests.support.desk import Rater, add_judge, add_numbered, stored_labels
+from tests.support.labeling import Rater, add_judge, add_numbered, stored_labels
 from tests.support.scenario import JUDGE
 from tests.support.traces import add_traces
 
@@ -22,8 +22,10 @@ def test_a_meeting_reads_only_the_labelled_spans_and_gets_the_same_pass_rate(sto
     labelled = add_traces(store, rows)[:20]
     for trace_id, row in zip(labelled, rows, strict=False):
         said, drawn = scenario.expert_says(row["outputs"]), {ORIGIN: Origin.RANDOM}
-        write_note(
-            store, load_listing(store, trace_id), Note(note_id(), JUDGE, said, HUMAN, "a", metadata=drawn)
+        write_assessment(
+            store,
+            load_trace_info(store, trace_id),
+            Assessment(assessment_id_for(), JUDGE, said, HUMAN, "a", metadata=drawn),
         )
     alignment.score(store, JUDGE, all_traces=True)
     loaded, load = set(), index.load_traces
@@ -33,7 +35,7 @@ def test_a_meeting_reads_only_the_labelled_spans_and_gets_the_same_pass_rate(sto
     found = start_meeting(store, JUDGE).briefing.pass_rate
     assert found.judged and loaded == set(labelled)
 
-    rewritten = replace(load_listing(store, labelled[0]), time_ms=1)
+    rewritten = replace(load_trace_info(store, labelled[0]), time_ms=1)
     assert judged_content._recorded(rewritten) is None
 
     monkeypatch.setattr(judged_content, "JUDGED_CONTENT", "as 0.2.0 stored them")
@@ -41,9 +43,9 @@ def test_a_meeting_reads_only_the_labelled_spans_and_gets_the_same_pass_rate(sto
     assert len(loaded) == len(rows)
 
 
-def test_large_traces_make_a_smaller_hand_and_all_are_still_dealt(store, monkeypatch):
-    monkeypatch.setattr(dealing, "_HAND_CHARS", 1)
-    monkeypatch.setattr(dealing, "_FIRST_SHEETS", 3)
+def test_large_traces_make_a_smaller_queue_and_all_are_still_queued(store, monkeypatch):
+    monkeypatch.setattr(rater_queue_module, "_PREFETCH_CHARS", 1)
+    monkeypatch.setattr(rater_queue_module, "_FIRST_TASKS", 3)
     judge = add_judge(store)
     add_numbered(store, 9)
     rater = Rater(store, "rater_1", judge)

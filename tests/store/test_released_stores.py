@@ -3,28 +3,28 @@
 import pytest
 
 import alignment
-from alignment.labels.flags import current_flags
+from alignment.aligning.aligning import request_of
+from alignment.aligning.alignments import alignment_records
+from alignment.aligning.contest import last_contest
+from alignment.aligning.curve import last_curve
+from alignment.aligning.paid_runs import usage_of
+from alignment.domain.flags import current_flags
+from alignment.judging.lineage import taught_to
+from alignment.judging.noise import measured_noise
+from alignment.judging.scoring import stored_verdicts
+from alignment.labeling import invites
+from alignment.labeling.sessions import list_sessions
+from alignment.monitoring.settings import monitors
+from alignment.monitoring.state import baseline_of, state_of
+from alignment.monitoring.trend import trend
+from alignment.review.adopting import adopted_version, last_decision
+from alignment.review.later import later_rows
+from alignment.review.meetings import load_meeting, meeting_records, open_actions
+from alignment.review.minutes import Act
+from alignment.review.tolerance import tolerable_rate
 from alignment.store import index, registry, runs
 from alignment.store.imports import past_imports
 from alignment.store.paging import every
-from alignment.workflows import invites
-from alignment.workflows.desk.sessions import list_sessions
-from alignment.workflows.judging.lineage import taught_to
-from alignment.workflows.judging.noise import measured_noise
-from alignment.workflows.judging.scoring import stored_verdicts
-from alignment.workflows.monitoring.settings import monitors
-from alignment.workflows.monitoring.state import baseline_of, state_of
-from alignment.workflows.monitoring.trend import trend
-from alignment.workflows.review.later import later_rows
-from alignment.workflows.review.meetings import load_meeting, meeting_records, open_actions
-from alignment.workflows.review.minutes import Act
-from alignment.workflows.review.tolerance import tolerable_rate
-from alignment.workflows.teaching.adopting import adopted_version, last_decision
-from alignment.workflows.teaching.aligning import request_of
-from alignment.workflows.teaching.alignments import alignment_records
-from alignment.workflows.teaching.contest import last_contest
-from alignment.workflows.teaching.curve import last_curve
-from alignment.workflows.teaching.paid_runs import usage_of
 from tests.fixtures.write_store import EXPERIMENT, STORES, unpack
 from tests.support.scenario import JUDGE, QUESTION, RULE
 
@@ -52,7 +52,7 @@ def test_labels_flags_and_the_team(released):
     assert found.counts == {"yes": 40, "no": 58}
     assert found.evidence.question.text == QUESTION
     assert sum(label.is_adjudication for item in found.evidence.labelled for label in item.labels) == 1
-    traces = index.listings(released)
+    traces = index.trace_infos(released)
     assert sorted(
         flag.kind for t in traces for flag in current_flags(t, JUDGE) if flag.rater == "rater_2"
     ) == [

@@ -6,13 +6,13 @@ import mlflow
 import pytest
 from mlflow.entities import AssessmentSource
 
-from alignment.labels.case import Part
-from alignment.labels.conversation import as_labelled, whole_conversation
-from alignment.labels.label import ADJUDICATION
-from alignment.labels.records import HUMAN, IMPORT_KEY, LAST_TURN, Content, Note, TraceRecord
-from alignment.store.traces import load_cases, load_conversation, load_listing, load_readings
-from alignment.workflows.judging.judges import create_judge, draft_builtin, evidence_for, find_judge
-from alignment.workflows.judging.scoring import score
+from alignment.domain.case import Part
+from alignment.domain.conversation import as_labelled, whole_conversation
+from alignment.domain.label import ADJUDICATION
+from alignment.domain.records import HUMAN, IMPORT_KEY, LAST_TURN, Assessment, Content, TraceRecord
+from alignment.judging.judges import create_judge, draft_builtin, evidence_for, find_judge
+from alignment.judging.scoring import score
+from alignment.store.traces import load_cases, load_conversation, load_judge_inputs, load_trace_info
 from tests.support.kinds import MODEL, add, turn
 
 RATER = AssessmentSource(HUMAN, "rater_1")
@@ -37,9 +37,9 @@ def test_only_feedback_on_the_root_span_is_the_traces(store):
 
     [labelled] = evidence_for(store, find_judge(store, "right")).labelled
     assert (labelled.trace_id, labelled.value) == (roots[1], "no")
-    listing = load_listing(store, roots[1])
-    assert [note.span_id for note in listing.step_notes] == [tool.span_id] * 2
-    assert listing.expectations == load_cases(store, roots)[roots[1]].expectations == {}
+    trace_info = load_trace_info(store, roots[1])
+    assert [note.span_id for note in trace_info.step_notes] == [tool.span_id] * 2
+    assert trace_info.expectations == load_cases(store, roots)[roots[1]].expectations == {}
 
 
 def test_a_conversation_that_grew_is_read_as_it_was_labelled(store, model):
@@ -52,13 +52,15 @@ def test_a_conversation_that_grew_is_read_as_it_was_labelled(store, model):
     [after] = evidence_for(store, judge).labelled
     assert after.trace.content == before.trace.content
     assert score(store, judge.name).reused == len(model.requests) == 1
-    [reading] = load_readings(store, [after.trace], {Part.CONVERSATION})
+    [reading] = load_judge_inputs(store, [after.trace], {Part.CONVERSATION})
     assert len(reading.turns) == len(load_conversation(store, "c", judge.name)) == 2
     assert len(load_conversation(store, "c")) == len(load_conversation(store, "c", "another")) == 3
 
 
 def label(time_ms, **metadata):
-    return Note(str(time_ms), "done", "yes", HUMAN, f"rater_{time_ms}", time_ms=time_ms, metadata=metadata)
+    return Assessment(
+        str(time_ms), "done", "yes", HUMAN, f"rater_{time_ms}", time_ms=time_ms, metadata=metadata
+    )
 
 
 @pytest.mark.parametrize(

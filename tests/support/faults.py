@@ -9,11 +9,11 @@ import json
 import random
 import re
 
-from alignment.judges.answer import Reading
+from alignment.domain.case import Case, Part
+from alignment.judges.answer import JudgeInput
 from alignment.judges.definition import Definition, instructions_for
 from alignment.judges.runner import run_judge
-from alignment.labels.case import Case, Part
-from alignment.optimizers.lesson import Example
+from alignment.optimizers.lesson import TeachExample
 from alignment.progress import silent
 from tests.support.model_server import Raw, verdict
 from tests.support.scenario import asks_for_guidelines
@@ -45,7 +45,7 @@ def examples(count, chars=120, faults=FAULTS, noise=0.0, start=0):
         reasons = (f"We never allow {fault} in a reply to a customer." if fault else "This is a fine reply.",)
         is_flipped = chance.random() < noise
         value = "no" if bool(fault) != is_flipped else "yes"
-        made.append(Example(Reading(case), value, () if is_flipped else reasons, f"group-{n}"))
+        made.append(TeachExample(JudgeInput(case), value, () if is_flipped else reasons, f"group-{n}"))
     return made
 
 
@@ -101,7 +101,7 @@ def _verdict(request, cites):
     return verdict("yes")
 
 
-def ask(definition, scale, readings, stage):
+def ask(definition, scale, judge_inputs, stage):
     """An `Ask` that remembers nothing."""
-    answers = dict(run_judge(definition, scale, readings, silent, lambda: None))
-    return [answers[place] for place in range(len(readings))]
+    answers = dict(run_judge(definition, scale, judge_inputs, silent, lambda: None))
+    return [answers[place] for place in range(len(judge_inputs))]

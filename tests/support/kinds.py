@@ -7,10 +7,10 @@ import json
 import re
 import uuid
 
-from alignment.labels.case import Case, Passage, ToolCall
-from alignment.labels.records import HUMAN, Note
+from alignment.domain.case import Case, Passage, ToolCall
+from alignment.domain.records import HUMAN, Assessment
+from alignment.store.assessments import assessment_id_for
 from alignment.store.new_traces import NewTrace, trace_id_for, write_traces
-from alignment.store.notes import note_id
 from tests.support import scenario
 from tests.support.model_server import Raw, verdict
 
@@ -27,7 +27,7 @@ def turn(store, n, text, labels=(), conversation=None, time_ms=None, **changes):
         "expectations": {"expected_response": f"Expected {n:04d}.", "guidelines": [f"Be brief {n:04d}."]},
     }
     notes = tuple(
-        Note(note_id(), judge, value, HUMAN, "rater_1", f"Because of reason-{n:04d}.")
+        Assessment(assessment_id_for(), judge, value, HUMAN, "rater_1", f"Because of reason-{n:04d}.")
         for judge, value in labels
     )
     case = Case(trace_id_for(store, uuid.uuid4().hex), **parts | changes)

@@ -3,12 +3,12 @@
 import itertools
 
 from alignment.clock import now_ms
-from alignment.labels.case import Case
-from alignment.labels.records import HUMAN, Note
-from alignment.labels.sides import Side, conversation_group, side_of_group
+from alignment.domain.case import Case
+from alignment.domain.records import HUMAN, Assessment
+from alignment.domain.sides import Side, conversation_group, side_of_group
+from alignment.judging.judges import create_judge, draft_judge
+from alignment.store.assessments import assessment_id_for
 from alignment.store.new_traces import NewTrace, trace_id_for, write_traces
-from alignment.store.notes import note_id
-from alignment.workflows.judging.judges import create_judge, draft_judge
 from tests.support.model_server import verdict
 
 JUDGE = "polite"
@@ -34,7 +34,7 @@ def traffic(store, replies, minutes_ago=1, *, now=None, side=None, labelled=Fals
     start, traces = (now or now_ms()) - round(minutes_ago * MINUTE), []
     for place, reply in enumerate(replies):
         n = next(n for n in _numbers if side in (None, side_of_group(conversation_group(f"c{n}"))))
-        label = Note(note_id(), JUDGE, "no" if reply == RUDE else "yes", HUMAN, "rater_1")
+        label = Assessment(assessment_id_for(), JUDGE, "no" if reply == RUDE else "yes", HUMAN, "rater_1")
         case = Case(trace_id_for(store, n), {"question": f"Question {n}?"}, reply)
         own = {"conversation": side and f"c{n}", "time_ms": start + place, "notes": (label,) * labelled}
         traces.append(NewTrace(case, **own | fields))

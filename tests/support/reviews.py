@@ -1,17 +1,19 @@
 """Judges with recorded verdicts, and with an alignment, for tests of reviews."""
 
-from alignment.labels.records import LLM_JUDGE, Note
-from alignment.store.notes import note_id, write_note
-from alignment.store.traces import load_listing
-from alignment.workflows.teaching.aligning import align
+from alignment.aligning.aligning import align
+from alignment.domain.records import LLM_JUDGE, Assessment
+from alignment.store.assessments import assessment_id_for, write_assessment
+from alignment.store.traces import load_trace_info
 from tests.support import scenario
 
 
 def record_verdicts(store, verdicts, source, metadata=None):
     """`verdicts` are by trace id."""
     for trace_id, value in verdicts.items():
-        note = Note(note_id(), scenario.JUDGE, value, LLM_JUDGE, source, metadata=metadata or {})
-        write_note(store, load_listing(store, trace_id), note)
+        note = Assessment(
+            assessment_id_for(), scenario.JUDGE, value, LLM_JUDGE, source, metadata=metadata or {}
+        )
+        write_assessment(store, load_trace_info(store, trace_id), note)
 
 
 def aligned(store, model, count=60):

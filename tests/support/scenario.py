@@ -4,7 +4,7 @@ Raters fail rude replies and replies that promise a refund. The scripted judge k
 until its instructions hold RULE, which it writes when it is asked for guidelines.
 """
 
-from alignment.workflows.judging.judges import create_judge, draft_judge
+from alignment.judging.judges import create_judge, draft_judge
 from tests.support.model_server import verdict
 from tests.support.traces import add_traces
 

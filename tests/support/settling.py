@@ -7,8 +7,8 @@ rude replies, and both miss a few others.
 from dataclasses import dataclass
 
 import alignment
-from alignment.labels.digest import digest
-from alignment.workflows.judging.judges import create_judge, draft_judge
+from alignment.domain.digest import digest
+from alignment.judging.judges import create_judge, draft_judge
 from tests.support.scenario import JUDGE, QUESTION, RULE, scripted_judge
 from tests.support.traces import add_traces
 

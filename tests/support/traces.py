@@ -2,10 +2,10 @@
 
 import uuid
 
-from alignment.labels.case import Case, Passage
-from alignment.labels.records import GROUP_TAG, HUMAN, Note
+from alignment.domain.case import Case, Passage
+from alignment.domain.records import GROUP_TAG, HUMAN, Assessment
+from alignment.store.assessments import assessment_id_for
 from alignment.store.new_traces import NewTrace, trace_id_for, write_traces
-from alignment.store.notes import note_id
 
 
 def add_traces(store, rows):
@@ -26,7 +26,7 @@ def _new_trace(trace_id, row):
     return NewTrace(
         Case(trace_id, row["inputs"], row["outputs"], passages, expectations=row.get("expectations") or {}),
         notes=tuple(
-            Note(note_id(), judge, value, HUMAN, rater, rationale or "")
+            Assessment(assessment_id_for(), judge, value, HUMAN, rater, rationale or "")
             for judge, rater, value, rationale in row.get("labels", ())
         ),
         tags={**row.get("tags", {}), **({GROUP_TAG: str(row["group"])} if "group" in row else {})},

@@ -1,6 +1,6 @@
 """The small world of `scenario`, in a workspace."""
 
-from alignment.workflows.judging.judges import create_judge, draft_judge
+from alignment.judging.judges import create_judge, draft_judge
 from tests.support import scenario
 
 

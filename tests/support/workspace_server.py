@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from google.protobuf.json_format import MessageToDict
 from mlflow.entities import TraceData
 
-from alignment.labels.case import Case
+from alignment.domain.case import Case
 from alignment.store.spans import spans_of
 from tests.support.model_server import Raw, Replier, Request, completion, verdict
 

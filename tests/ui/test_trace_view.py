@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from alignment.labels.case import Case, Part, Passage, Step, ToolCall
+from alignment.domain.case import Case, Part, Passage, Step, ToolCall
 from alignment.ui.trace_view import trace_html
 from tests.support.recorded import ANSWERED, QUESTION, RECORDED
 from tests.support.shapes import shapes, words_in

@@ -5,7 +5,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from alignment.labels.case import Case, Part, Passage
+from alignment.domain.case import Case, Part, Passage
 from alignment.store.cases import case_of
 from alignment.ui.trace_view import TRACE_CSS, TRACE_JS, trace_html
 from tests.support.recorded import ANSWER, FRAMEWORKS, RECORDED

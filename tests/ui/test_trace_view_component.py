@@ -2,7 +2,7 @@ from streamlit.testing.v1 import AppTest
 
 
 def two_views():
-    from alignment.labels.case import Case, Part
+    from alignment.domain.case import Case, Part
     from alignment.ui.trace_view.component import show_trace
 
     for reply in ("First reply", "Second reply"):

@@ -6,13 +6,13 @@ Each module has a `TOOL`, says whether it `wrote` a row, and can `unfold` a tabl
 from alignment.errors import SamepageError
 from alignment.files.limits import check_value
 from alignment.files.table import Table
-from alignment.files.tools import argilla, label_studio, langfuse, langsmith, own_sheet, promptfoo
+from alignment.files.tools import argilla, label_studio, langfuse, langsmith, own_spreadsheet, promptfoo
 from alignment.files.tools.unfolding import Unfolding
 
 
 def unfolded(table: Table) -> Table:
     """Give each name under which a tool keeps answers a column of its own. Other tables stay as they are."""
-    for tool in (own_sheet, label_studio, langfuse, langsmith, argilla, promptfoo):
+    for tool in (own_spreadsheet, label_studio, langfuse, langsmith, argilla, promptfoo):
         if tool.wrote(table.rows[0].fields):
             unfolding = Unfolding(table)
             try:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from alignment.domain.scale import MAX_VALUES, as_number
 from alignment.errors import SamepageError
 from alignment.files.roles import Role, Use
-from alignment.files.table import Row, Signature, Table, is_blank
-from alignment.labels.scale import MAX_VALUES, as_number
+from alignment.files.table import FileRow, Signature, Table, is_blank
 
 # Why answers are left out. Each follows a count and "answers".
 OF_A_STEP = "about one step of a trace"
@@ -26,7 +26,7 @@ class Unfolding:
 
     def __init__(self, source: Table) -> None:
         self.source, self.place = source, source.rows[0].place
-        self.rows: list[Row] = []
+        self.rows: list[FileRow] = []
         self.left_out: Counter[str] = Counter()
         self.signatures: dict[str, Signature] = {}
         self._uses: dict[Use, None] = {}
@@ -39,7 +39,7 @@ class Unfolding:
             yield dict(row.fields)
 
     def add_row(self, fields: dict[str, Any]) -> None:
-        self.rows.append(Row(self.place, fields))
+        self.rows.append(FileRow(self.place, fields))
 
     def declare(self, use: Use, *values: Any) -> None:
         """State a column's use. Its `values` show whether it holds answers or free text."""

@@ -6,25 +6,25 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
+from alignment.domain.case import Case, Part
+from alignment.domain.scale import Kind, Scale, Value
 from alignment.errors import SamepageError
 from alignment.judges.answer import Answer
 from alignment.judges.definition import EACH_PASSAGE_LINE, EACH_TOOL_LINE, PASSAGES_LINE, VARIABLE, Definition
 from alignment.judges.embedded.head import Head, head_of
 from alignment.judges.embedded.model import Floats, load_model
-from alignment.judges.embedded.prompt import Prompt, Template
-from alignment.labels.case import Case, Part
-from alignment.labels.scale import Kind, Scale, Value
+from alignment.judges.embedded.prompt import EmbeddedPrompt, Template
 from alignment.progress import Progress
 
 STAGE = "Judging traces"
 
 
 @dataclass(frozen=True, eq=False)
-class Output:
+class ModelOutput:
     """`features` is the model's own probability for each value of the scale, then its state."""
 
     features: Floats
-    prompt: Prompt
+    prompt: EmbeddedPrompt
 
 
 def check_judge(definition: Definition, scale: Scale) -> None:
@@ -60,7 +60,7 @@ def answer_cases(
 
 def read_cases(
     definition: Definition, scale: Scale, cases: Sequence[Case], progress: Progress
-) -> Iterator[tuple[int, Output | str]]:
+) -> Iterator[tuple[int, ModelOutput | str]]:
     """Each case's index with the model's output, or with the reason why it cannot be read."""
     check_judge(definition, scale)
     if not cases:
@@ -76,7 +76,7 @@ def read_cases(
         else:
             state = model.state(prompt.tokens)
             own = softmax([np.logaddexp.reduce(rows @ state[0]) for rows in words])
-            yield index, Output(np.concatenate([own, *state]), prompt)
+            yield index, ModelOutput(np.concatenate([own, *state]), prompt)
         progress(STAGE, index + 1, len(cases))
 
 
@@ -92,7 +92,7 @@ def verdict_of(probabilities: Floats, scale: Scale) -> Value:
     return scale.values[int(probabilities.argmax())]
 
 
-def _answer(output: Output, scale: Scale, head: Head | None) -> Answer:
+def _answer(output: ModelOutput, scale: Scale, head: Head | None) -> Answer:
     probabilities = probabilities_of(output.features, scale, head)
     likeliest = np.argsort(-probabilities, kind="stable")[:5]
     shares = ", ".join(f"{scale.caption(scale.values[at])} {probabilities[at]:.0%}" for at in likeliest)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, softmax
 
+from alignment.domain.scale import Kind, Scale
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
 from alignment.judges.embedded.model import Floats
-from alignment.labels.scale import Kind, Scale
 
 KEY = "head"
 

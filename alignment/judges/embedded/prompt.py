@@ -8,11 +8,11 @@ from dataclasses import asdict, dataclass
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+from alignment.domain.case import Case, Passage, ToolCall
+from alignment.domain.reader import attachments_in, plain_text, reply_text
+from alignment.domain.scale import Kind, Scale, spelling
 from alignment.errors import SamepageError
 from alignment.judges.definition import EACH_PASSAGE_LINE, EACH_TOOL_LINE, GUIDANCE, PASSAGES_LINE, VARIABLE
-from alignment.labels.case import Case, Passage, ToolCall
-from alignment.labels.reader import attachments_in, plain_text, reply_text
-from alignment.labels.scale import Kind, Scale, spelling
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
@@ -36,7 +36,7 @@ _MAX_CHARS = 16 * MAX_TOKENS  # More than the model can read, so the rest need n
 
 
 @dataclass(frozen=True)
-class Prompt:
+class EmbeddedPrompt:
     """`cut` names the parts that were shortened to fit."""
 
     tokens: list[int]
@@ -94,7 +94,7 @@ class Template:
             tokens += more
         return tokens, True
 
-    def fill(self, case: Case) -> Prompt:
+    def fill(self, case: Case) -> EmbeddedPrompt:
         """Raises `SamepageError` for a case that the model cannot read."""
         parts = [self._read(case, slot) for slot in self._slots]
         shares = _shares([sum(map(len, sentences)) for sentences in parts], self._room)
@@ -115,7 +115,7 @@ class Template:
                     else self._shorten(part, share)
                 )
             tokens += part + after
-        return Prompt([*tokens, self._end], tuple(dict.fromkeys(cut)))
+        return EmbeddedPrompt([*tokens, self._end], tuple(dict.fromkeys(cut)))
 
     def _ask(self, instructions: str, scale: Scale) -> tuple[str, list[list[int]]]:
         if scale.kind is Kind.PASS_FAIL and scale.read("yes") is not None:

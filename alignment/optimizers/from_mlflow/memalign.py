@@ -20,7 +20,7 @@ from alignment.mlflow_internals.optimizers import distilled, extract_json_object
 from alignment.optimizers.case_text import WHOLE_CHARS, as_shown
 from alignment.optimizers.from_mlflow.relay import Reflection, Relay, as_dspy
 from alignment.optimizers.learned import with_learned
-from alignment.optimizers.lesson import Ask, Example, Guideline, Lesson
+from alignment.optimizers.lesson import AskModel, Guideline, Lesson, TeachExample
 from alignment.stats.wording import counted
 
 RETRIEVED = 5  # MemAlign's default.
@@ -30,7 +30,11 @@ litellm.suppress_debug_info = True  # It would print to stdout, where `--json` d
 
 
 def learn_memalign(
-    original: Definition, examples: Sequence[Example], ask: Ask, writer: Definition, embedder: Definition
+    original: Definition,
+    examples: Sequence[TeachExample],
+    ask: AskModel,
+    writer: Definition,
+    embedder: Definition,
 ) -> Lesson:
     vectors = embed(original, examples, ask, embedder)
     guidelines = distil(original, examples, ask, writer)
@@ -48,7 +52,9 @@ def learn_memalign(
     return Lesson(with_learned(original, guidelines, shown), summary, guidelines, shown)
 
 
-def embed(original: Definition, examples: Sequence[Example], ask: Ask, embedder: Definition) -> list[Any]:
+def embed(
+    original: Definition, examples: Sequence[TeachExample], ask: AskModel, embedder: Definition
+) -> list[Any]:
     """A vector for each example, of what MemAlign retrieves by: the inputs, or else the outputs."""
     records = [as_dspy(example, original.reads) for example in examples]
     texts = [record["inputs"] or record["outputs"] or "(empty)" for record in records]
@@ -60,7 +66,7 @@ def embed(original: Definition, examples: Sequence[Example], ask: Ask, embedder:
 
 
 def distil(
-    original: Definition, examples: Sequence[Example], ask: Ask, writer: Definition
+    original: Definition, examples: Sequence[TeachExample], ask: AskModel, writer: Definition
 ) -> tuple[Guideline, ...]:
     """From all the labels afresh, so that they replace earlier guidelines."""
     relay = Relay("MemAlign is distilling guidelines", ask)

@@ -1,4 +1,4 @@
-"""Carries DSPy's model calls, made from many threads, to the one thread that may use `Ask`."""
+"""Carries DSPy's model calls, made from many threads, to the one thread that may use `AskModel`."""
 
 import logging
 import threading
@@ -13,17 +13,17 @@ from typing import Any, NoReturn, TypeVar
 
 import dspy
 
+from alignment.domain.case import Part
+from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
-from alignment.judges.answer import Answer, Reading
+from alignment.judges.answer import Answer, JudgeInput
 from alignment.judges.definition import Definition
 from alignment.judges.model_requests import ChatRequest
 from alignment.judges.models import describe_model
-from alignment.labels.case import Part
-from alignment.labels.scale import Scale
 from alignment.mlflow_internals.judges import pydantic_to_response_format
 from alignment.mlflow_internals.optimizers import name_trace
 from alignment.optimizers.case_text import WHOLE_CHARS, cut, cut_parts
-from alignment.optimizers.lesson import Ask, Example
+from alignment.optimizers.lesson import AskModel, TeachExample
 
 _GATHER_SECONDS = 0.03  # Calls that come this close together go out as one batch.
 
@@ -41,19 +41,19 @@ class _Stopped(BaseException):
 class _Call:
     definition: Definition
     scale: Scale | None
-    reading: Reading | ChatRequest
+    reading: JudgeInput | ChatRequest
     answer: "Future[Answer]"
 
 
 class Relay:
     """Cancelling, or any other error from `ask`, ends the work."""
 
-    def __init__(self, stage: str, ask: Ask) -> None:
+    def __init__(self, stage: str, ask: AskModel) -> None:
         self._stage, self._ask = stage, ask
         self._calls: SimpleQueue[_Call] = SimpleQueue()
         self._stopped: Future[SamepageError | None] = Future()
 
-    def ask(self, definition: Definition, scale: Scale | None, reading: Reading | ChatRequest) -> Answer:
+    def ask(self, definition: Definition, scale: Scale | None, reading: JudgeInput | ChatRequest) -> Answer:
         """For use inside `run`, from any thread."""
         call = _Call(definition, scale, reading, Future())
         self._calls.put(call)
@@ -98,8 +98,8 @@ class Relay:
                 call = self._calls.get(timeout=_GATHER_SECONDS)
                 batches[call.definition.digest, type(call.reading)].append(call)
         for calls in batches.values():
-            readings: list[Any] = [call.reading for call in calls]
-            answers = self._ask(calls[0].definition, calls[0].scale, readings, self._stage)
+            judge_inputs: list[Any] = [call.reading for call in calls]
+            answers = self._ask(calls[0].definition, calls[0].scale, judge_inputs, self._stage)
             for call, answer in zip(calls, answers, strict=True):
                 call.answer.set_result(answer)
 
@@ -136,7 +136,7 @@ class Reflection(dspy.BaseLM):  # type: ignore[misc]
         return [answer.value]
 
 
-def as_dspy(example: Example, reads: frozenset[Part]) -> dspy.Example:
+def as_dspy(example: TeachExample, reads: frozenset[Part]) -> dspy.Example:
     """In MLflow's form. Its own conversion leaves out passages, tool calls and all but one message."""
     parts = cut_parts(example.reading, reads, WHOLE_CHARS)
     outputs = parts.pop("Reply", "")

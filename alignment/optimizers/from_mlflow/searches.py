@@ -13,16 +13,16 @@ from dspy.utils.callback import BaseCallback
 from mlflow.genai.judges.optimizers import GEPAAlignmentOptimizer, SIMBAAlignmentOptimizer
 from tqdm import tqdm
 
+from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
 from alignment.judges.answer import Answer
 from alignment.judges.definition import LEARNED_HEADING, VARIABLE, Definition, as_plain_text, instructions_for
 from alignment.judges.runner import CONCURRENCY
-from alignment.labels.scale import Scale
 from alignment.mlflow_internals import optimizers
 from alignment.optimizers.case_text import WHOLE_CHARS, as_shown
 from alignment.optimizers.from_mlflow.relay import Reflection, Relay, as_dspy
 from alignment.optimizers.learned import REWRITTEN, with_learned
-from alignment.optimizers.lesson import Ask, Example, Guideline, Lesson
+from alignment.optimizers.lesson import AskModel, Guideline, Lesson, TeachExample
 from alignment.stats.wording import counted
 
 _UNREAD_REPLIES = 6
@@ -61,7 +61,12 @@ class _Parses(BaseCallback):  # type: ignore[misc]
 
 
 def learn_by_search(
-    name: str, original: Definition, scale: Scale, examples: Sequence[Example], ask: Ask, writer: Definition
+    name: str,
+    original: Definition,
+    scale: Scale,
+    examples: Sequence[TeachExample],
+    ask: AskModel,
+    writer: Definition,
 ) -> Lesson:
     """SIMBA adds to the owner's instructions, in place of earlier learning. GEPA rewrites them whole."""
     title, is_gepa = name.upper(), name == "gepa"

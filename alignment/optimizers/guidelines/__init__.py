@@ -8,21 +8,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
+from alignment.domain.digest import digest
+from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
 from alignment.judges.models import is_chat_model
-from alignment.labels.digest import digest
-from alignment.labels.scale import Scale
 from alignment.optimizers.case_text import chars_read, is_shown
 from alignment.optimizers.cuts import is_score_guideline, score_guideline, with_cuts
-from alignment.optimizers.guidelines.checking import Check, CheckFailed, Outcome
+from alignment.optimizers.guidelines.checking import CheckFailed, DraftCheck, DraftOutcome
 from alignment.optimizers.guidelines.drafts import Draft, Judged, Rule
 from alignment.optimizers.guidelines.examples import with_helpful_examples
 from alignment.optimizers.guidelines.leaning import OPENING, leaning_rule
 from alignment.optimizers.guidelines.pruning import check_rules
 from alignment.optimizers.guidelines.writing import WritingFailed, write_rules
 from alignment.optimizers.learned import guidelines_in, room_for_learning, with_learned
-from alignment.optimizers.lesson import Ask, Example, Lesson, Rejected
+from alignment.optimizers.lesson import AskModel, Lesson, Rejected, TeachExample
 from alignment.stats.wording import counted
 
 # The share of resamples of the teach side in which kappa must rise. Cuts are tested on labels that they
@@ -34,7 +34,7 @@ _FOR_GUIDELINES_OVER_CUTS = 0.6
 
 
 def learn_guidelines(
-    original: Definition, scale: Scale, examples: Sequence[Example], ask: Ask, writer: Definition
+    original: Definition, scale: Scale, examples: Sequence[TeachExample], ask: AskModel, writer: Definition
 ) -> Lesson:
     """Return the judge with what helped on `examples`. `writer` gives the model that writes guidelines."""
     judged, errors = _judge(original, scale, examples, ask)
@@ -48,7 +48,7 @@ def learn_guidelines(
         reason = "Checking a guideline takes mistakes on at least two unrelated traces"
         return Lesson(original, f"{reason}, and the judge made {studied}.{note}")
 
-    check = Check(scale, judged, ask)
+    check = DraftCheck(scale, judged, ask)
     bare = _without_cuts_or_examples(original, judged)
     scored = check.scored(bare) if is_chat_model(original) else None
     rules, failure = _new_rules(bare, scale, judged, writer, ask, has_scores=bool(scored))
@@ -61,7 +61,7 @@ def learn_guidelines(
     if guided and _beats(guided, best, check):
         best = guided
     if not scored:
-        best = with_helpful_examples(best or Outcome(bare, check.before), check) or best
+        best = with_helpful_examples(best or DraftOutcome(bare, check.before), check) or best
     kept = {rule.text for rule in best.draft.rules} if best else set()
     rejected = [each for each in rejected if each.text not in kept]
 
@@ -83,7 +83,7 @@ def learn_guidelines(
 
 
 def _judge(
-    original: Definition, scale: Scale, examples: Sequence[Example], ask: Ask
+    original: Definition, scale: Scale, examples: Sequence[TeachExample], ask: AskModel
 ) -> tuple[list[Judged], list[str]]:
     """Return the verdicts in a fixed random order, and the errors.
 
@@ -109,7 +109,13 @@ def _without_cuts_or_examples(original: Definition, judged: Sequence[Judged]) ->
 
 
 def _new_rules(
-    bare: Draft, scale: Scale, judged: Sequence[Judged], writer: Definition, ask: Ask, *, has_scores: bool
+    bare: Draft,
+    scale: Scale,
+    judged: Sequence[Judged],
+    writer: Definition,
+    ask: AskModel,
+    *,
+    has_scores: bool,
 ) -> tuple[list[Rule], SamepageError | None]:
     """Return the rules to try, and why the model wrote none, if it failed."""
     rules: list[Rule] = []
@@ -123,13 +129,13 @@ def _new_rules(
     return rules, failure
 
 
-def _beats(guided: Outcome, cuts_alone: Outcome | None, check: Check) -> bool:
+def _beats(guided: DraftOutcome, cuts_alone: DraftOutcome | None, check: DraftCheck) -> bool:
     return check.confidence(guided) >= _FOR_GUIDELINES and (
         not cuts_alone or check.confidence(guided, cuts_alone) >= _FOR_GUIDELINES_OVER_CUTS
     )
 
 
-def _lesson(original: Definition, check: Check, best: Outcome, drawn: str) -> Lesson:
+def _lesson(original: Definition, check: DraftCheck, best: DraftOutcome, drawn: str) -> Lesson:
     definition, guidelines = best.draft.definition, best.draft.guidelines
     new = sum(any(rule.text == guideline.text for rule in best.draft.rules) for guideline in guidelines)
     summary = f"Kept {new} of {drawn}"

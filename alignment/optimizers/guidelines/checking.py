@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from alignment.domain.scale import Scale, Value
 from alignment.errors import SamepageError
 from alignment.judges.answer import Answer
 from alignment.judges.definition import Definition
-from alignment.labels.scale import Scale, Value
 from alignment.optimizers.cuts import Cuts, bands_of, fit_cuts, score_in, verdict_at, with_cuts
 from alignment.optimizers.guidelines.drafts import Draft, Judged
-from alignment.optimizers.lesson import Ask
+from alignment.optimizers.lesson import AskModel
 from alignment.stats.agreement import kappa_of
 from alignment.stats.wording import counted
 
@@ -33,7 +33,7 @@ class CheckFailed(SamepageError):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class DraftOutcome:
     """A draft and its `answers`. Under `cuts`, each one's value comes from cuts fitted on other groups.
 
     `said` are then the answers as the model gave them. Traces `left_out` count neither way.
@@ -50,10 +50,10 @@ class Outcome:
         return _scores(self.said)
 
 
-class Check:
+class DraftCheck:
     """The teach labels that drafts are tried on. A call that failed is never taken for a wrong verdict."""
 
-    def __init__(self, scale: Scale, judged: Sequence[Judged], ask: Ask) -> None:
+    def __init__(self, scale: Scale, judged: Sequence[Judged], ask: AskModel) -> None:
         self.scale, self._ask = scale, ask
         self.cases = {case.trace_id: case for case in judged[:CASES_CHECKED]}
         self.before = {trace_id: case.answer for trace_id, case in self.cases.items()}
@@ -72,8 +72,8 @@ class Check:
         self, definition: Definition, trace_ids: Collection[str], stage: str = _STAGE
     ) -> dict[str, Answer]:
         """Return the answers on these traces, without the errors."""
-        readings = [self.cases[trace_id].example.reading for trace_id in trace_ids]
-        answers = self._ask(definition, self.scale, readings, stage) if readings else []
+        judge_inputs = [self.cases[trace_id].example.reading for trace_id in trace_ids]
+        answers = self._ask(definition, self.scale, judge_inputs, stage) if judge_inputs else []
         self._calls += len(answers)
         self._errors += [answer.error for answer in answers if answer.error]
         return {key: answer for key, answer in zip(trace_ids, answers, strict=True) if not answer.error}
@@ -86,7 +86,7 @@ class Check:
             raise CheckFailed(f"Guidelines could not be checked: {self.failures}")
         return answers
 
-    def scored(self, draft: Draft) -> Outcome | None:
+    def scored(self, draft: Draft) -> DraftOutcome | None:
         """Return the draft with a score and cuts, or None where the scale or the model allows none."""
         if not bands_of(self.scale):
             return None
@@ -96,7 +96,7 @@ class Check:
             answers |= self.run(scoring, trace_ids[_FIRST_SCORED:], _SCORING_STAGE)
         return self.with_fitted_cuts(draft, answers) if is_enough(_scores(answers), self.cases) else None
 
-    def with_fitted_cuts(self, draft: Draft, said: Answers) -> Outcome:
+    def with_fitted_cuts(self, draft: Draft, said: Answers) -> DraftOutcome:
         """Fit cuts to the scores in `said`. An answer without a score stands as it is."""
         scores, answers = _scores(said), dict(said)
         labels = {trace_id: self.cases[trace_id].example.value for trace_id in scores}
@@ -111,7 +111,7 @@ class Check:
         for trace_id, fold in fold_of.items():
             value = verdict_at(self.scale, cuts[fold], scores[trace_id], said[trace_id].value, *commonest)
             answers[trace_id] = replace(said[trace_id], value=value)
-        return Outcome(draft, answers, said, fitted(None) if scores else ())
+        return DraftOutcome(draft, answers, said, fitted(None) if scores else ())
 
     def gains(self, before: Answers, after: Answers) -> dict[str, float]:
         """Return how much nearer to its label each verdict came, where that changed."""
@@ -122,7 +122,7 @@ class Check:
         }
         return {trace_id: gain for trace_id, gain in gains.items() if gain}
 
-    def confidence(self, new: Outcome, old: Outcome | None = None) -> float:
+    def confidence(self, new: DraftOutcome, old: DraftOutcome | None = None) -> float:
         """Return the share of resamples of groups in which `new` has a higher kappa than `old`.
 
         Without `old`, it is compared with the original judge. No change counts as half.

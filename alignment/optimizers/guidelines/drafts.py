@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 from typing import TypeVar
 
+from alignment.domain.scale import Scale, Value
 from alignment.judges.answer import Answer
 from alignment.judges.definition import Definition
-from alignment.labels.scale import Scale, Value
 from alignment.optimizers.learned import guidelines_in, with_learned
-from alignment.optimizers.lesson import Example, Guideline, Shown
+from alignment.optimizers.lesson import Guideline, Shown, TeachExample
 from alignment.stats.rows import is_ordered
 
 Item = TypeVar("Item")
@@ -17,7 +17,7 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Judged:
-    example: Example
+    example: TeachExample
     answer: Answer
 
     @property

@@ -11,7 +11,7 @@ from statistics import fmean
 from scipy.special import bdtr
 
 from alignment.optimizers.case_text import SHORT_CHARS, as_shown, chars_read, is_shown
-from alignment.optimizers.guidelines.checking import Check, Outcome, is_enough
+from alignment.optimizers.guidelines.checking import DraftCheck, DraftOutcome, is_enough
 from alignment.optimizers.guidelines.drafts import Draft, Judged, in_turn
 from alignment.optimizers.learned import guidelines_in
 from alignment.optimizers.lesson import Shown
@@ -25,7 +25,7 @@ _SIGN_TEST_LEVEL = 0.05
 _CONFIDENCE = 0.75
 
 
-def with_helpful_examples(learned: Outcome, check: Check) -> Outcome | None:
+def with_helpful_examples(learned: DraftOutcome, check: DraftCheck) -> DraftOutcome | None:
     """Return the outcome with examples, if they help on the groups that they do not come from."""
     judged = [replace(check.cases[key], answer=answer) for key, answer in learned.answers.items()]
     if not (examples := choose_examples(learned.draft, judged, fmean(case.is_mistake for case in judged))):
@@ -42,7 +42,7 @@ def with_helpful_examples(learned: Outcome, check: Check) -> Outcome | None:
     # Where they do not fit a small context there are no answers, and the guidelines stand without them.
     if not is_enough(answers, [case.trace_id for case in others]):
         return None
-    gains, shown = check.gains(learned.answers, answers).values(), Outcome(draft, answers)
+    gains, shown = check.gains(learned.answers, answers).values(), DraftOutcome(draft, answers)
     # A judge that needs examples has a kappa near 0, which few labels fix poorly. A sign test says more.
     is_luck = bdtr(sum(gain < 0 for gain in gains), len(gains), 0.5) > _SIGN_TEST_LEVEL
     return None if is_luck or check.confidence(shown, learned) < _CONFIDENCE else shown

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from alignment.labels.scale import Kind, Scale
+from alignment.domain.scale import Kind, Scale
 from alignment.optimizers.guidelines.drafts import Judged, Rule
 from alignment.stats.rows import is_ordered
 

@@ -12,7 +12,7 @@ from alignment.judges.answer import Answer
 from alignment.judges.definition import Definition
 from alignment.optimizers.case_text import parts_of
 from alignment.optimizers.cuts import with_cuts
-from alignment.optimizers.guidelines.checking import Answers, Check, Outcome
+from alignment.optimizers.guidelines.checking import Answers, DraftCheck, DraftOutcome
 from alignment.optimizers.guidelines.drafts import Draft, Rule, in_turn
 from alignment.optimizers.learned import with_learned
 from alignment.optimizers.lesson import Guideline, Rejected
@@ -26,7 +26,9 @@ _CITE = Guideline(
 _PARTICULAR = re.compile(r'"([^"]+)"|(\w*\d\w*)|(?<=[a-z,] )([A-Z]\w+)')  # A quotation, number or name.
 
 
-def check_rules(draft: Draft, scored: Outcome | None, check: Check) -> tuple[Outcome | None, list[Rejected]]:
+def check_rules(
+    draft: Draft, scored: DraftOutcome | None, check: DraftCheck
+) -> tuple[DraftOutcome | None, list[Rejected]]:
     """Return the draft with only its helpful rules, if it has any, and every rule's record.
 
     `scored` is the judge with a score and without the rules. Raises `CheckFailed` if too many calls fail.
@@ -39,11 +41,15 @@ def check_rules(draft: Draft, scored: Outcome | None, check: Check) -> tuple[Out
 
     said = check.run_on_all(prompt(_marked(draft) if len(draft.rules) > 1 else draft.definition))
     is_cut = bool(scored) and (
-        check.confidence(Outcome(draft, said), check.with_fitted_cuts(draft, said)) < _AGAINST_CUTS
+        check.confidence(DraftOutcome(draft, said), check.with_fitted_cuts(draft, said)) < _AGAINST_CUTS
     )
 
-    def outcome(draft: Draft, said: Answers) -> Outcome:
-        return check.with_fitted_cuts(draft, said) if is_cut else Outcome(draft, said, said if scored else {})
+    def outcome(draft: Draft, said: Answers) -> DraftOutcome:
+        return (
+            check.with_fitted_cuts(draft, said)
+            if is_cut
+            else DraftOutcome(draft, said, said if scored else {})
+        )
 
     without = scored.said if scored else check.before
     before = outcome(draft, without).answers
@@ -96,7 +102,7 @@ def _mark_in(answer: Answer) -> int | None:
     return int(found[1]) if (found := re.search(r"\bG(\d{1,2})\b", answer.rationale)) else None
 
 
-def _singled_out(rules: Sequence[Rule], judge: Definition, check: Check) -> frozenset[str]:
+def _singled_out(rules: Sequence[Rule], judge: Definition, check: DraftCheck) -> frozenset[str]:
     """Return the traces with a name, number or quotation that a rule holds and no other group does.
 
     The writer read their labels, so getting them right shows nothing about other traces.

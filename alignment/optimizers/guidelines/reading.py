@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 
+from alignment.domain.case import Part
+from alignment.domain.scale import Scale
 from alignment.judges.definition import Definition
 from alignment.judges.models import catalogue_entry
-from alignment.labels.case import Part
-from alignment.labels.scale import Scale
 from alignment.optimizers.case_text import cut, parts_of
 from alignment.optimizers.guidelines.drafts import Judged, in_turn
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from alignment.labels.scale import Kind, Scale
+from alignment.domain.scale import Kind, Scale
 
 _BULLET = r"(?:[-*•]|\d+[.)])\s+"
 _SOURCES = re.compile(

@@ -4,16 +4,16 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 
+from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
 from alignment.judges.definition import LEARNED_HEADING, VARIABLE, Definition, as_plain_text
 from alignment.judges.model_requests import ChatRequest
 from alignment.judges.refusals import is_too_long
-from alignment.labels.scale import Scale
 from alignment.optimizers.case_text import cut
 from alignment.optimizers.guidelines.drafts import Draft, Judged, Rule
 from alignment.optimizers.guidelines.reading import cases_to_read, chars_to_read
 from alignment.optimizers.guidelines.replies import Written, read_guidelines, reply_format
-from alignment.optimizers.lesson import Ask
+from alignment.optimizers.lesson import AskModel
 
 MOST_RULES = 6
 RULE_CHARS = 400
@@ -54,7 +54,7 @@ class WritingFailed(SamepageError):
 
 
 def write_rules(
-    draft: Draft, scale: Scale, judged: Sequence[Judged], writer: Definition, ask: Ask
+    draft: Draft, scale: Scale, judged: Sequence[Judged], writer: Definition, ask: AskModel
 ) -> list[Rule]:
     """Return new rules for the draft. After a failure it asks again, with a quarter of the text."""
     earlier = [guideline.text for guideline in draft.guidelines]

@@ -2,10 +2,10 @@
 
 import streamlit as st
 
+from alignment.aligning.prompts import read_prompt
+from alignment.aligning.starts import LIVE
 from alignment.store.connection import Store
 from alignment.ui import screens
-from alignment.workflows.teaching.prompts import read_prompt
-from alignment.workflows.teaching.starts import LIVE
 
 
 def show_held_text(store: Store, judge: str, run_id: str | None = None) -> None:

@@ -4,6 +4,11 @@ from collections.abc import Sequence
 
 import streamlit as st
 
+from alignment.aligning.alignments import finished_record, load_alignment
+from alignment.aligning.editing import EDITED_FROM
+from alignment.aligning.paid_runs import usage_of
+from alignment.aligning.parents import against_parent
+from alignment.review.adopting import adopted_as
 from alignment.stats.comparison import Finding
 from alignment.stats.wording import answer_and_evidence, counted, moment
 from alignment.store.connection import Store
@@ -11,11 +16,6 @@ from alignment.store.runs import Record
 from alignment.ui import screens
 from alignment.ui.align.workbench import open_workbench
 from alignment.ui.text import plain
-from alignment.workflows.teaching.adopting import adopted_as
-from alignment.workflows.teaching.alignments import finished_record, load_alignment
-from alignment.workflows.teaching.editing import EDITED_FROM
-from alignment.workflows.teaching.paid_runs import usage_of
-from alignment.workflows.teaching.parents import against_parent
 
 SHOWN = 8
 

@@ -4,6 +4,11 @@ from collections.abc import Callable
 
 import streamlit as st
 
+from alignment.aligning.cut_errors import cut_errors, even_cuts
+from alignment.aligning.editing import Edit
+from alignment.aligning.starts import Start, rejected_for
+from alignment.aligning.teach_comparison import TeachComparison
+from alignment.judging.judges import JudgeState
 from alignment.optimizers.cuts import cuts_of
 from alignment.stats.wording import counted, share
 from alignment.store.connection import Store
@@ -11,11 +16,6 @@ from alignment.ui.align.teach_rows import ROWS_SHOWN, label_line, offer_reading
 from alignment.ui.charts.cuts import cut_chart
 from alignment.ui.charts.style import show
 from alignment.ui.text import plain
-from alignment.workflows.judging.judges import JudgeState
-from alignment.workflows.teaching.cut_errors import cut_errors, even_cuts
-from alignment.workflows.teaching.editing import Edit
-from alignment.workflows.teaching.starts import Start, rejected_for
-from alignment.workflows.teaching.teach_comparison import TeachComparison
 
 Run = Callable[[Edit], None]
 

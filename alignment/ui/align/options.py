@@ -6,19 +6,19 @@ from typing import Any
 
 import streamlit as st
 
+from alignment.aligning.aligning import job_key
+from alignment.aligning.forecasting import forecast_sentence
+from alignment.aligning.resuming import stopped_request
 from alignment.errors import SamepageError
+from alignment.jobs import Job, find_job, start_job
 from alignment.judges.usage import Cap, Usage
+from alignment.judging.judges import JudgeState
 from alignment.optimizers.catalog import OPTIMIZERS, optimizers_for
 from alignment.store.connection import Store
 from alignment.ui.cap import CLEARED
 from alignment.ui.jobs import show_job
 from alignment.ui.session import choice, choose
 from alignment.ui.text import plain
-from alignment.workflows.jobs import Job, find_job, start_job
-from alignment.workflows.judging.judges import JudgeState
-from alignment.workflows.teaching.aligning import job_key
-from alignment.workflows.teaching.forecasting import forecast_sentence
-from alignment.workflows.teaching.resuming import stopped_request
 
 EMBEDDER = "Such as openai:/text-embedding-3-small"
 MODEL_HELP = "Such as openai:/gpt-4.1-nano. For a judge with an address of its own, a model's name there."

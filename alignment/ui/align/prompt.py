@@ -5,22 +5,22 @@ from functools import partial
 
 import streamlit as st
 
+from alignment.aligning.alignments import Row, row_of
+from alignment.aligning.draws import opened_draws
+from alignment.aligning.editing import MAX_GUIDELINE_CHARS, Edit, edit_prompt, why_not_editable
+from alignment.aligning.forecasting import forecast_edit
+from alignment.aligning.prompts import Prompt, read_prompt
+from alignment.aligning.starts import LIVE, start_titles
+from alignment.domain.evidence import Labelled
 from alignment.errors import SamepageError
 from alignment.judges.usage import Cap
-from alignment.labels.evidence import Labelled
+from alignment.judging.judges import JudgeState, evidence_for
 from alignment.stats.wording import counted
 from alignment.store.connection import Store
 from alignment.ui.align.held_text import show_verbatim
 from alignment.ui.align.options import offer_run
 from alignment.ui.align.teach_rows import label_line, offer_reading
 from alignment.ui.text import plain
-from alignment.workflows.judging.judges import JudgeState, evidence_for
-from alignment.workflows.teaching.alignments import Row, row_of
-from alignment.workflows.teaching.draws import opened_draws
-from alignment.workflows.teaching.editing import MAX_GUIDELINE_CHARS, Edit, edit_prompt, why_not_editable
-from alignment.workflows.teaching.forecasting import forecast_edit
-from alignment.workflows.teaching.prompts import Prompt, read_prompt
-from alignment.workflows.teaching.starts import LIVE, start_titles
 
 EDITOR_FOLD = "fold_editor"
 _TRACES_SHOWN = 12

@@ -5,20 +5,20 @@ from functools import partial
 
 import streamlit as st
 
+from alignment.aligning.aligning import job_key
+from alignment.aligning.alignments import alignment_records, stored_alignment
+from alignment.aligning.editing import Edit, edit_prompt, why_not_editable
+from alignment.aligning.forecasting import forecast_edit
 from alignment.errors import SamepageError
+from alignment.jobs import find_job
 from alignment.judges.rubric import rubric_gaps
 from alignment.judges.usage import Cap
+from alignment.judging.judges import JudgeState, evidence_for
 from alignment.store.connection import Store
 from alignment.ui import screens
 from alignment.ui.align.options import fold_showing, offer_run
 from alignment.ui.jobs import show_job
 from alignment.ui.text import plain
-from alignment.workflows.jobs import find_job
-from alignment.workflows.judging.judges import JudgeState, evidence_for
-from alignment.workflows.teaching.aligning import job_key
-from alignment.workflows.teaching.alignments import alignment_records, stored_alignment
-from alignment.workflows.teaching.editing import Edit, edit_prompt, why_not_editable
-from alignment.workflows.teaching.forecasting import forecast_edit
 
 _PLACE = "rubric_notice"
 

@@ -5,8 +5,13 @@ from typing import Any
 
 import streamlit as st
 
+from alignment.aligning.contest import Contest, ContestEntry, last_contest, try_several
+from alignment.aligning.curve import Curve, last_curve, learning_curve
+from alignment.aligning.folds import start_version
+from alignment.aligning.forecasting import forecast_curve, forecast_several
 from alignment.errors import SamepageError
 from alignment.judges.usage import Cap
+from alignment.judging.judges import JudgeState
 from alignment.stats.wording import moment, number, percent
 from alignment.store.connection import Store
 from alignment.ui import screens
@@ -14,11 +19,6 @@ from alignment.ui.align.options import EMBEDDER, Options, model_name_input, offe
 from alignment.ui.charts.studies import contest_chart, curve_chart
 from alignment.ui.charts.style import show
 from alignment.ui.text import plain
-from alignment.workflows.judging.judges import JudgeState
-from alignment.workflows.teaching.contest import Contest, Entry, last_contest, try_several
-from alignment.workflows.teaching.curve import Curve, last_curve, learning_curve
-from alignment.workflows.teaching.folds import start_version
-from alignment.workflows.teaching.forecasting import forecast_curve, forecast_several
 
 CONTEST_FOLD, CURVE_FOLD = "fold_contest", "fold_curve"
 
@@ -130,7 +130,7 @@ def _show_result(judge: JudgeState, contest: Contest) -> None:
         )
 
 
-def _table_row(place: int, entry: Entry, has_won: bool) -> dict[str, str]:
+def _table_row(place: int, entry: ContestEntry, has_won: bool) -> dict[str, str]:
     cells = {
         "Kappa": number(entry.kappa),
         "Agreement": percent(entry.accuracy),

@@ -4,18 +4,18 @@ from collections.abc import Callable, Mapping, Sequence
 
 import streamlit as st
 
+from alignment.aligning.rows import Row
+from alignment.aligning.teach_comparison import FLATTERS, TeachComparison
+from alignment.aligning.workbench import Excerpt, asked_again, excerpts_of, send_back
+from alignment.domain.label import Label
+from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
-from alignment.labels.label import Label
-from alignment.labels.scale import Scale
+from alignment.judging.judges import JudgeState
+from alignment.review.unblinding import open_trace
 from alignment.stats.wording import counted
 from alignment.store.connection import Store
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
-from alignment.workflows.judging.judges import JudgeState
-from alignment.workflows.review.openings import open_trace
-from alignment.workflows.teaching.rows import Row
-from alignment.workflows.teaching.teach_comparison import FLATTERS, TeachComparison
-from alignment.workflows.teaching.workbench import Excerpt, asked_again, excerpts_of, send_back
 
 ROWS_SHOWN = 12
 _HEIGHT = 430

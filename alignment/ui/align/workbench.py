@@ -6,10 +6,18 @@ from functools import partial
 
 import streamlit as st
 
+from alignment.aligning.editing import Edit, edit_prompt, why_not_editable
+from alignment.aligning.forecasting import forecast_edit, forecast_sentence, forecast_try_edit
+from alignment.aligning.starts import Start, find_start, start_titles
+from alignment.aligning.teach_comparison import compare_prompts
+from alignment.aligning.workbench import TeachRun
 from alignment.errors import SamepageError
+from alignment.jobs import Job, find_job, start_job
 from alignment.judges.definition import Definition
 from alignment.judges.restating import restated
 from alignment.judges.usage import Cap
+from alignment.judging.drafts import DRAFT
+from alignment.judging.judges import JudgeState
 from alignment.store.connection import Store
 from alignment.ui.align.ideas import Run, show_cut, show_rejected
 from alignment.ui.align.options import offer_run, option_name
@@ -17,14 +25,6 @@ from alignment.ui.align.teach_rows import show_arriving, show_comparison
 from alignment.ui.jobs import show_job
 from alignment.ui.session import choice, choose
 from alignment.ui.text import plain
-from alignment.workflows.jobs import Job, find_job, start_job
-from alignment.workflows.judging.judges import JudgeState
-from alignment.workflows.teaching.drafts import DRAFT
-from alignment.workflows.teaching.editing import Edit, edit_prompt, why_not_editable
-from alignment.workflows.teaching.forecasting import forecast_edit, forecast_sentence, forecast_try_edit
-from alignment.workflows.teaching.starts import Start, find_start, start_titles
-from alignment.workflows.teaching.teach_comparison import compare_prompts
-from alignment.workflows.teaching.workbench import TeachRun
 
 WORKBENCH_FOLD = "fold_workbench"
 _PARENT = "parent"

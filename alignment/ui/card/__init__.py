@@ -6,10 +6,10 @@ from importlib.resources import files
 
 import streamlit as st
 
+from alignment.labeling.queue import Assignment
+from alignment.labeling.rater_queue import rater_queue_for
 from alignment.ui.card.messages import reply_to
 from alignment.ui.trace_view import TRACE_CSS, TRACE_JS
-from alignment.workflows.desk.dealing import desk_for
-from alignment.workflows.desk.queue import Assignment
 
 
 def _read(*names: str) -> str:
@@ -18,14 +18,14 @@ def _read(*names: str) -> str:
 
 _HTML = _read("card.html")
 _CSS = TRACE_CSS + _read("card.css")
-_JS = TRACE_JS + _read("outbox.js", "hand.js", "draw.js", "mine.js", "settled.js", "card.js")
+_JS = TRACE_JS + _read("outbox.js", "queue.js", "draw.js", "mine.js", "settled.js", "card.js")
 _PAGE_CSS = f"<style>{_read('page.css')}</style>"
 
 
 def show_card(assignment: Assignment, has_new_work: Callable[[], bool]) -> None:
     """Once the rater has nothing left, the page is run again as soon as it `has_new_work`."""
     st.html(_PAGE_CSS)
-    desk_for(assignment).open(assignment)
+    rater_queue_for(assignment).open(assignment)
     _card(assignment, has_new_work)
 
 
@@ -46,7 +46,7 @@ def _card(assignment: Assignment, has_new_work: Callable[[], bool]) -> None:
         message = None
     else:
         st.session_state[f"{key}_heard"] = message
-    reply = reply_to(desk_for(assignment), message)
+    reply = reply_to(rater_queue_for(assignment), message)
     card(data=reply, key=key, on_message_change=lambda: None)
     if "to" in reply and not (message["entries"] or message["have"] or reply["order"]):
         with suppress(Exception):  # An error here would replace the card. Its next message asks again.

@@ -25,7 +25,7 @@ const KEYS = {
 class Card {
   #root;
   #ui = {};
-  #hand;
+  #queue;
   #drafts;
   #listeners = new AbortController();
   #steps = []; // What Undo takes back, the newest last.
@@ -41,7 +41,7 @@ class Card {
     }
     for (const field of root.querySelectorAll("textarea, #why")) field.maxLength = data.limits.text;
     this.#drafts = new Shelf(`samepage.draft.${data.scope}.`);
-    this.#hand = new Hand(data, new Outbox(data.scope), post, (reply) => this.#heard(reply));
+    this.#queue = new TaskQueue(data, new Outbox(data.scope), post, (reply) => this.#heard(reply));
     this.#listen();
     this.#fitWindow();
     this.#ui.guidance.open = root.clientWidth > 800;
@@ -50,16 +50,16 @@ class Card {
   }
 
   hear(data) {
-    this.#hand.hear(data);
+    this.#queue.hear(data);
   }
 
   stop() {
     this.#listeners.abort();
-    this.#hand.stop();
+    this.#queue.stop();
   }
 
   get #card() {
-    return this.#hand.isSignedOut ? undefined : this.#hand.cards[0];
+    return this.#queue.isSignedOut ? undefined : this.#queue.cards[0];
   }
 
   get #ask() {
@@ -67,7 +67,7 @@ class Card {
   }
 
   get #questions() {
-    return this.#hand.server.questions;
+    return this.#queue.server.questions;
   }
 
   get #options() {
@@ -108,7 +108,7 @@ class Card {
         }
       }
       if (!isAnswered(card)) this.#remember({ card });
-      this.#hand.pass({ skipping: !isAnswered(card) });
+      this.#queue.pass({ skipping: !isAnswered(card) });
     },
     undo: () => {
       const { card, ask, before } = this.#steps.pop() ?? {};
@@ -122,7 +122,7 @@ class Card {
         }
         card.at = card.asks.indexOf(ask);
       }
-      this.#hand.putBack(card);
+      this.#queue.putBack(card);
     },
     discuss: () => {
       if (!this.#canAnswer || this.#isPair) return;
@@ -157,8 +157,8 @@ class Card {
     },
     help: () => this.#ui.help.showModal(),
     close: () => this.#root.querySelector("dialog[open]").close(),
-    unskip: () => this.#hand.unskip(),
-    discard: () => this.#hand.outbox.discardRefused(),
+    unskip: () => this.#queue.unskip(),
+    discard: () => this.#queue.outbox.discardRefused(),
     mine: () => {
       this.#ui.mine.showModal();
       this.#actions.minePage(0);
@@ -167,7 +167,7 @@ class Card {
       setText(this.#ui.settledText, "Loading…");
       this.#ui.settledRows.replaceChildren();
       this.#ui.settled.showModal();
-      this.#hand.wish({ settled: true });
+      this.#queue.wish({ settled: true });
     },
     minePage: (start) => this.#wish({ mine: Number(start) }),
     reopen: (place) => this.#wish({ reopen: this.#mine.rows[place].trace }),
@@ -195,7 +195,7 @@ class Card {
     const isStale = earlier && (earlier.kind !== kind || earlier.value !== value);
     this.#remember({ card, ask, before: ask.answer, dropped: isStale ? text : "" });
     this.#record(card, ask, { kind, value, caption, text: isStale ? "" : text }, seconds);
-    if (isAnswered(card)) this.#hand.pass();
+    if (isAnswered(card)) this.#queue.pass();
     else card.at = card.asks.findIndex((each) => !each.answer);
   }
 
@@ -204,7 +204,7 @@ class Card {
     const counts = () => Number(!card.extra && isAnswered(card));
     const counted = counts();
     ask.answer = answer;
-    this.#hand.count(counts() - counted);
+    this.#queue.count(counts() - counted);
     const { version } = this.#questions[ask.question];
     const { kind = "withdraw", value, text, caption = "Withdrawal" } = answer ?? {};
     this.#send(card, ask, caption, { kind, value, text, seconds, version });
@@ -213,8 +213,8 @@ class Card {
   }
 
   #send({ trace, preview }, { ticket }, caption, fields) {
-    this.#hand.outbox.add({ trace, ticket, ...fields }, `${caption}, on “${preview}”`);
-    this.#hand.sync();
+    this.#queue.outbox.add({ trace, ticket, ...fields }, `${caption}, on “${preview}”`);
+    this.#queue.sync();
   }
 
   #remember(step) {
@@ -276,7 +276,7 @@ class Card {
     setText(this.#ui.mineText, "Loading…");
     this.#ui.mineRows.replaceChildren();
     this.#ui.minePages.replaceChildren();
-    this.#hand.wish(wish);
+    this.#queue.wish(wish);
   }
 
   #heard({ mine, reopened, settled, failed }) {
@@ -289,7 +289,7 @@ class Card {
       if (failed) setText(this.#ui.mineText, failed);
       if (reopened) {
         this.#steps = this.#steps.filter((step) => step.card.trace !== reopened.trace);
-        this.#hand.putBack(reopened);
+        this.#queue.putBack(reopened);
         this.#ui.mine.close();
       }
     }
@@ -316,14 +316,14 @@ class Card {
       if (this.#shown.card) this.#rest();
     }
     this.#shown = { card, ask: this.#ask };
-    ui.trace.dataset.held = this.#hand.cards.length;
+    ui.trace.dataset.held = this.#queue.cards.length;
     ui.panel.hidden = !card;
     ui.empty.hidden = Boolean(card);
     if (card) drawQuestion(ui, card, this.#questions);
-    else drawEmpty(ui, this.#hand);
-    drawTop(ui, this.#hand);
+    else drawEmpty(ui, this.#queue);
+    drawTop(ui, this.#queue);
     drawLast(ui, this.#steps.at(-1), this.#questions);
-    ui.last.hidden = this.#hand.isSignedOut;
+    ui.last.hidden = this.#queue.isSignedOut;
   }
 
   /* The focus rests on the text, where the arrow keys scroll it. */
@@ -399,10 +399,10 @@ class Card {
     for (const dialog of this.#root.querySelectorAll("dialog")) on(dialog, "close", () => this.#rest());
 
     on(window, "resize", () => this.#fitWindow());
-    on(window, "pointerdown", () => this.#hand.flush(), true);
-    on(window, "pagehide", () => (this.#saveWhy(), this.#hand.flush()));
-    on(window, "focus", () => this.#hand.sync());
-    on(window, "beforeunload", (event) => this.#hand.outbox.isDurable || event.preventDefault());
+    on(window, "pointerdown", () => this.#queue.flush(), true);
+    on(window, "pagehide", () => (this.#saveWhy(), this.#queue.flush()));
+    on(window, "focus", () => this.#queue.sync());
+    on(window, "beforeunload", (event) => this.#queue.outbox.isDurable || event.preventDefault());
   }
 }
 
@@ -415,7 +415,7 @@ function undoneName(card, ask) {
 }
 
 export default function ({ data, parentElement, setStateValue }) {
-  const root = parentElement.querySelector(".desk");
+  const root = parentElement.querySelector(".labeling");
   root.post = (message) => setStateValue("message", message);
   root.card ??= new Card(root, data, (message) => root.post(message));
   root.card.hear(data);

@@ -26,31 +26,31 @@ function fill(node, signature, children) {
   node.replaceChildren(...children().filter(Boolean));
 }
 
-function drawTop(ui, hand) {
-  const { goal, session, saveTrouble } = hand.server;
-  const target = session ? goal : Math.max(goal, hand.done);
+function drawTop(ui, queue) {
+  const { goal, session, saveTrouble } = queue.server;
+  const target = session ? goal : Math.max(goal, queue.done);
   ui.meter.max = target;
-  ui.meter.value = hand.done;
-  const count = `${hand.done.toLocaleString()} of ${target.toLocaleString()}${session?.weekly ? " this week" : ""}`;
-  setText(ui.count, hand.cards[0]?.extra ? `${count} · extra` : count);
+  ui.meter.value = queue.done;
+  const count = `${queue.done.toLocaleString()} of ${target.toLocaleString()}${session?.weekly ? " this week" : ""}`;
+  setText(ui.count, queue.cards[0]?.extra ? `${count} · extra` : count);
 
-  const { examples, disputes } = hand.server;
+  const { examples, disputes } = queue.server;
   const settled = [examples && plural(examples, "example"), disputes && `${disputes} of yours settled`].filter(Boolean);
   ui.settledButton.hidden = !settled.length;
   fill(ui.settledButton, settled, () => keyed("G", settled.join(", ")));
 
-  const waiting = hand.outbox.waiting().length;
-  const refused = hand.outbox.refused();
-  const slow = hand.outbox.isStuck && "The store is not answering.";
-  const trouble = waiting > 0 && (hand.isLate ? "The app is not answering." : (saveTrouble ?? slow));
+  const waiting = queue.outbox.waiting().length;
+  const refused = queue.outbox.refused();
+  const slow = queue.outbox.isStuck && "The store is not answering.";
+  const trouble = waiting > 0 && (queue.isLate ? "The app is not answering." : (saveTrouble ?? slow));
   const unsaved = (trouble ? waiting : 0) + refused.length;
   ui.status.dataset.state = unsaved ? "unsaved" : waiting ? "saving" : "saved";
   setText(ui.status, unsaved ? `${unsaved.toLocaleString()} not saved` : waiting ? "Saving…" : "All saved");
 
-  const promise = hand.outbox.isDurable
+  const promise = queue.outbox.isDurable
     ? "Your answers are kept in this browser, and are saved as soon as it is back."
     : "Keep this tab open: your answers are saved as soon as it is back.";
-  const warning = hand.isSignedOut ? `${plural(waiting, "answer")} could not be saved: you are signed out.` : `${trouble} ${promise}`;
+  const warning = queue.isSignedOut ? `${plural(waiting, "answer")} could not be saved: you are signed out.` : `${trouble} ${promise}`;
   ui.alarm.hidden = !unsaved;
   fill(ui.alarm, [trouble, warning, refused.map((item) => item.entry.id)], () => [
     trouble && element("p", {}, warning),
@@ -67,19 +67,19 @@ function button(action, className, ...children) {
   return made;
 }
 
-function drawEmpty(ui, hand) {
-  const { goal, session, dealTrouble } = hand.server;
+function drawEmpty(ui, queue) {
+  const { goal, session, refillTrouble } = queue.server;
   const again = session?.weekly ? " The same link brings more next week." : "";
   let words = ["Nothing is left to label", `Thank you. New replies appear here when they arrive.${again}`];
-  if (hand.isSignedOut) words = ["You are signed out", "Your link or sign-in no longer works. To go on, ask for a new link."];
-  else if (hand.isLate || dealTrouble) words = [dealTrouble ?? "The app is not answering.", "This page goes on by itself once it is back."];
-  else if (hand.isWaiting) words = ["Finding the next one…", ""];
-  else if (session && hand.done >= goal) words = ["You have reached your goal", `Thank you: ${plural(hand.done, "answer")}.${again}`];
+  if (queue.isSignedOut) words = ["You are signed out", "Your link or sign-in no longer works. To go on, ask for a new link."];
+  else if (queue.isLate || refillTrouble) words = [refillTrouble ?? "The app is not answering.", "This page goes on by itself once it is back."];
+  else if (queue.isWaiting) words = ["Finding the next one…", ""];
+  else if (session && queue.done >= goal) words = ["You have reached your goal", `Thank you: ${plural(queue.done, "answer")}.${again}`];
   else if (session && !session.open) words = ["This session has ended", "Thank you. New work appears here when there is some."];
   setText(ui.emptyTitle, words[0]);
   setText(ui.emptyText, words[1]);
-  ui.unskip.hidden = hand.isWaiting || hand.isSignedOut || hand.skipped.size === 0;
-  setText(ui.unskip, `Show the ${hand.skipped.size.toLocaleString()} that you skipped`);
+  ui.unskip.hidden = queue.isWaiting || queue.isSignedOut || queue.skipped.size === 0;
+  setText(ui.unskip, `Show the ${queue.skipped.size.toLocaleString()} that you skipped`);
 }
 
 function drawQuestion(ui, card, questions) {

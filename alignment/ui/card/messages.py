@@ -5,22 +5,22 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from alignment.labels.flags import FLAG_NAME
-from alignment.labels.open_question import OPEN_QUESTION, every_part
-from alignment.labels.pairs import PAIR_QUESTION
-from alignment.labels.question import Question
-from alignment.labels.reader import preview
-from alignment.labels.records import Note
-from alignment.labels.scale import Kind, Scale, as_number
-from alignment.labels.step_ids import trace_id_of
+from alignment.domain.flags import FLAG_NAME
+from alignment.domain.open_question import OPEN_QUESTION, every_part
+from alignment.domain.pairs import PAIR_QUESTION
+from alignment.domain.question import Question
+from alignment.domain.reader import preview
+from alignment.domain.records import Assessment
+from alignment.domain.scale import Kind, Scale, as_number
+from alignment.domain.step_ids import trace_id_of
+from alignment.labeling.calibration import SettledCase
+from alignment.labeling.outbox import OutboxEntry, Token, trouble_with
+from alignment.labeling.queue import Assignment
+from alignment.labeling.rater_queue import MAX_AHEAD, RaterQueue
+from alignment.labeling.saving import MAX_TEXT_CHARS
+from alignment.labeling.tasks import LabelTask, cases_shown, own_answers, reopened_task
 from alignment.ui.trace_view import trace_html
 from alignment.ui.trace_view.layout import pair_html
-from alignment.workflows.desk.calibration import SettledCase
-from alignment.workflows.desk.dealing import MAX_AHEAD, Desk
-from alignment.workflows.desk.labeling import MAX_TEXT_CHARS
-from alignment.workflows.desk.outbox import Entry, Token, trouble_with
-from alignment.workflows.desk.queue import Assignment
-from alignment.workflows.desk.sheets import Sheet, cases_shown, own_answers, reopened_sheet
 
 Json = dict[str, Any]
 
@@ -44,35 +44,35 @@ class Message(BaseModel):
     settled: bool = False
 
 
-def reply_to(desk: Desk, raw: object) -> Json:
+def reply_to(rater_queue: RaterQueue, raw: object) -> Json:
     """With no message, or one that cannot be read, the reply holds what a new card starts from."""
     try:
         message = Message.model_validate(raw)
     except ValidationError:
-        return _state(desk, set())
+        return _state(rater_queue, set())
     entries, refused = [], {}
     for fields in message.entries:
         try:
-            entries.append(Entry.model_validate(fields))
+            entries.append(OutboxEntry.model_validate(fields))
         except ValidationError as error:
             refused[str(fields.get("id"))[:256]] = f"Its {error.errors()[0]['loc'][0]} could not be read."
-    desk.hear(entries, message.have, message.skipped)
-    outcomes = {**desk.outbox.outcomes, **refused}
-    reply = _state(desk, set(message.have)) | {"to": message.id, "outcomes": outcomes}
+    rater_queue.hear(entries, message.have, message.skipped)
+    outcomes = {**rater_queue.outbox.outcomes, **refused}
+    reply = _state(rater_queue, set(message.have)) | {"to": message.id, "outcomes": outcomes}
     try:
-        return reply | _asked_for(desk, message)
+        return reply | _asked_for(rater_queue, message)
     except Exception as error:  # noqa: BLE001  An error in place of the card would hide unsaved answers.
         return reply | {"failed": trouble_with(error)}
 
 
-def _state(desk: Desk, have: set[str]) -> Json:
-    # Read before the hand: a deal that ends in between must not look like an empty queue.
-    is_dealing = desk.is_dealing
-    hand, cards, size = dict(desk.hand), [], 0
-    assignment = desk.assignment  # After the hand, whose questions it must have.
-    for sheet in hand.values():
-        if sheet.trace_id not in have and size < _REPLY_CHARS:
-            cards.append(_card(assignment, sheet))
+def _state(rater_queue: RaterQueue, have: set[str]) -> Json:
+    # Read before the queue: a refill that ends in between must not look like an empty queue.
+    is_refilling = rater_queue.is_refilling
+    prefetched, cards, size = dict(rater_queue.prefetched), [], 0
+    assignment = rater_queue.assignment  # After the queue, whose questions it must have.
+    for task in prefetched.values():
+        if task.trace_id not in have and size < _REPLY_CHARS:
+            cards.append(_card(assignment, task))
             size += len(cards[-1]["html"])
     session = assignment.session
     return {
@@ -81,22 +81,24 @@ def _state(desk: Desk, have: set[str]) -> Json:
         "questions": {name: _question(judge.question) for name, judge in assignment.asked.items()},
         "session": session and {"weekly": session.plan.weekly, "open": session.is_open},
         "limits": {"entries": MAX_ENTRIES, "skipped": MAX_SKIPPED, "text": MAX_TEXT_CHARS},
-        "order": list(hand),
+        "order": list(prefetched),
         "cards": cards,
-        "dealing": is_dealing,
-        "examples": sum(case.is_pinned for case in _settled(desk)),
-        "disputes": sum(not case.is_pinned for case in _settled(desk)),
-        "done": desk.done,
-        "goal": desk.goal,
-        "saveTrouble": desk.outbox.trouble,
-        "dealTrouble": desk.trouble,
+        "refilling": is_refilling,
+        "examples": sum(case.is_pinned for case in _settled(rater_queue)),
+        "disputes": sum(not case.is_pinned for case in _settled(rater_queue)),
+        "done": rater_queue.done,
+        "goal": rater_queue.goal,
+        "saveTrouble": rater_queue.outbox.trouble,
+        "refillTrouble": rater_queue.trouble,
     }
 
 
-def _settled(desk: Desk) -> list[SettledCase]:
+def _settled(rater_queue: RaterQueue) -> list[SettledCase]:
     """None that the rater is about to be asked, for any judge."""
-    hand, asked = desk.hand, desk.assignment.asked
-    return [case for case in desk.settled if case.trace.trace_id not in hand and case.judge in asked]
+    prefetched, asked = rater_queue.prefetched, rater_queue.assignment.asked
+    return [
+        case for case in rater_queue.settled if case.trace.trace_id not in prefetched and case.judge in asked
+    ]
 
 
 def _settled_case(assignment: Assignment, settled: SettledCase) -> Json:
@@ -113,13 +115,13 @@ def _settled_case(assignment: Assignment, settled: SettledCase) -> Json:
     }
 
 
-def _asked_for(desk: Desk, message: Message) -> Json:
-    assignment = desk.assignment
+def _asked_for(rater_queue: RaterQueue, message: Message) -> Json:
+    assignment = rater_queue.assignment
     if message.settled:
-        return {"settled": [_settled_case(assignment, case) for case in _settled(desk)]}
+        return {"settled": [_settled_case(assignment, case) for case in _settled(rater_queue)]}
     if message.reopen:
-        sheet = reopened_sheet(assignment, message.reopen)
-        return {"reopened": _card(assignment, sheet)} if sheet else {"failed": "You have no answer there."}
+        task = reopened_task(assignment, message.reopen)
+        return {"reopened": _card(assignment, task)} if task else {"failed": "You have no answer there."}
     if message.mine is None:
         return {}
     answers, total = own_answers(assignment, message.mine, MINE_PAGE)
@@ -166,20 +168,20 @@ def _question(question: Question) -> Json:
     }
 
 
-def _card(assignment: Assignment, sheet: Sheet) -> Json:
-    judges = [ask.judge for ask in sheet.asks]
+def _card(assignment: Assignment, task: LabelTask) -> Json:
+    judges = [ask.judge for ask in task.asks]
     reads = assignment.parts_read(judges)
     if OPEN_QUESTION.judge in judges:
-        reads = every_part(sheet.case)
+        reads = every_part(task.case)
     return {
-        "trace": sheet.trace_id,
-        "whole": trace_id_of(sheet.trace_id),
-        "html": pair_html(sheet.case)
+        "trace": task.trace_id,
+        "whole": trace_id_of(task.trace_id),
+        "html": pair_html(task.case)
         if PAIR_QUESTION.judge in judges
-        else trace_html(sheet.case, reads, sheet.earlier),
-        "extra": not assignment.counts(judges[0], None if sheet.is_listed else assignment.session_id),
-        "preview": preview(sheet.case),
-        "expectations": dict(sheet.expectations),
+        else trace_html(task.case, reads, task.earlier),
+        "extra": not assignment.counts(judges[0], None if task.is_listed else assignment.session_id),
+        "preview": preview(task.case),
+        "expectations": dict(task.expectations),
         "asks": [
             {
                 "question": ask.judge,
@@ -187,12 +189,12 @@ def _card(assignment: Assignment, sheet: Sheet) -> Json:
                 "answer": ask.answer and _answer(ask.answer, assignment.asked[ask.judge].scale),
                 "discuss": ask.discuss,
             }
-            for ask in sheet.asks
+            for ask in task.asks
         ],
     }
 
 
-def _answer(note: Note, scale: Scale) -> Json:
+def _answer(note: Assessment, scale: Scale) -> Json:
     said: Json = {"text": note.rationale, "time": note.time_ms, "stands": note.valid}
     if note.name == FLAG_NAME:
         return said | {"kind": "cant_tell", "value": None, "caption": "Can’t tell"}

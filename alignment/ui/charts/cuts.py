@@ -2,9 +2,9 @@
 
 import plotly.graph_objects as go
 
+from alignment.aligning.cut_errors import CutErrors
 from alignment.ui import palette
 from alignment.ui.charts.style import GRID
-from alignment.workflows.teaching.cut_errors import CutErrors
 
 
 def cut_chart(errors: CutErrors, chosen: int) -> go.Figure:

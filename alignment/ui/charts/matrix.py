@@ -7,7 +7,7 @@ from textwrap import wrap
 import plotly.graph_objects as go
 from plotly.colors import hex_to_rgb
 
-from alignment.labels.scale import Scale
+from alignment.domain.scale import Scale
 from alignment.ui import palette
 from alignment.ui.charts.style import GRID, escaped
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 
 import plotly.graph_objects as go
 
-from alignment.labels.evidence import Evidence
-from alignment.labels.readiness import GOOD_HELD_OUT, GOOD_TEACH, count_values
-from alignment.labels.scale import Value
+from alignment.domain.evidence import Evidence
+from alignment.domain.readiness import GOOD_HELD_OUT, GOOD_TEACH, count_values
+from alignment.domain.scale import Value
 from alignment.ui import palette
 
 _SIDES = ["Teach", "Held out"]

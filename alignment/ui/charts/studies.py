@@ -4,18 +4,20 @@ from collections.abc import Callable, Sequence
 
 import plotly.graph_objects as go
 
+from alignment.aligning.contest import ContestEntry
+from alignment.aligning.curve import CurvePoint
 from alignment.stats.estimate import Estimate
 from alignment.stats.wording import number
 from alignment.ui import palette
 from alignment.ui.charts.intervals import Mark, whiskers
 from alignment.ui.charts.style import GRID, escaped
-from alignment.workflows.teaching.contest import Entry
-from alignment.workflows.teaching.curve import Point
 
 _SHAPES = ("circle", "square", "diamond", "triangle-up", "x", "star", "triangle-down", "cross", "pentagon")
 
 
-def contest_chart(entries: Sequence[Entry], x_of: Callable[[Entry], float | None], x_title: str) -> go.Figure:
+def contest_chart(
+    entries: Sequence[ContestEntry], x_of: Callable[[ContestEntry], float | None], x_title: str
+) -> go.Figure:
     """A shape for each model. Each mark bears its entry's number."""
     models = list(dict.fromkeys(entry.model for entry in entries))
     marks = [
@@ -41,7 +43,7 @@ def contest_chart(entries: Sequence[Entry], x_of: Callable[[Entry], float | None
     return go.Figure(marks, _layout(x_title, [entry.kappa for entry in entries]))
 
 
-def curve_chart(points: Sequence[Point]) -> go.Figure:
+def curve_chart(points: Sequence[CurvePoint]) -> go.Figure:
     line = go.Scatter(
         x=[point.labels for point in points],
         y=[point.kappa and point.kappa.value for point in points],

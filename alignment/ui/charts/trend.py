@@ -6,10 +6,10 @@ from itertools import groupby, pairwise
 
 import plotly.graph_objects as go
 
+from alignment.monitoring.trend import Trend, TrendPoint
 from alignment.stats.estimate import Estimate, Rate
 from alignment.stats.wording import percent
 from alignment.ui import palette
-from alignment.workflows.monitoring.trend import Point, Trend
 
 _SERIES = (("As the judge says", palette.ALIGNED), ("Corrected for its errors", palette.EXPERTS))
 _FEWEST_FOR_A_BAND = 3
@@ -50,7 +50,7 @@ def errors_chart(trend: Trend) -> go.Figure:
     return figure.update_layout(height=200, yaxis=yaxis, xaxis=_time_axis(trend), showlegend=False)
 
 
-def _by_version(points: Sequence[Point]) -> list[Point]:
+def _by_version(points: Sequence[TrendPoint]) -> list[TrendPoint]:
     return sorted(points, key=lambda point: (point.version, point.time))
 
 

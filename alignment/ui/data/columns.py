@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import streamlit as st
 
+from alignment.data.answers import ImportedAnswers, Respellings, Spelling
+from alignment.domain.scale import MAX_VALUES, Value
 from alignment.files.answers import text_of
 from alignment.files.proposal import raters_or_questions, usual_judge
 from alignment.files.roles import ANSWER_ROLES, Role, Use, tidy_name
 from alignment.files.table import Table
-from alignment.labels.scale import MAX_VALUES, Value
 from alignment.ui.text import plain
-from alignment.workflows.data.answers import Answers, Respellings, Spelling
 
 CAPTIONS = {
     None: "Leave out",
@@ -138,7 +138,7 @@ def respellings(key: str) -> Respellings:
     return dict(chosen)
 
 
-def choose_values(answers: Answers, key: str) -> None:
+def choose_values(answers: ImportedAnswers, key: str) -> None:
     """Each spelling with what it will be stored as. A change is kept for `respellings`."""
     scale, spellings = answers.scale, list(answers.spellings.values())
     whose = "The answers" if answers.is_settled else "The answers found"

@@ -7,6 +7,12 @@ from typing import TypeVar, cast
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
+from alignment.data.counting import things
+from alignment.data.plan import Choices, ImportPlan, plan_import, said_in
+from alignment.data.whole_traces import holds_whole_traces
+from alignment.domain.case import Part
+from alignment.domain.label import ADJUDICATION
+from alignment.domain.records import HUMAN
 from alignment.errors import SamepageError
 from alignment.files import mapping
 from alignment.files.grids import sheet_names
@@ -14,19 +20,13 @@ from alignment.files.proposal import columns_left_out, propose
 from alignment.files.reading import WORKBOOK, read_table
 from alignment.files.roles import Role, Use
 from alignment.files.table import Table
-from alignment.labels.case import Part
-from alignment.labels.label import ADJUDICATION
-from alignment.labels.records import HUMAN
+from alignment.judging.judges import judge_names
 from alignment.stats.wording import counted
 from alignment.store.connection import Store
 from alignment.store.traces import has_traces
 from alignment.ui.data.columns import CAPTIONS, choose_uses, choose_values, respellings
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
-from alignment.workflows.data.counting import things
-from alignment.workflows.data.plan import Choices, Plan, plan_import, said_in
-from alignment.workflows.data.whole_traces import holds_whole_traces
-from alignment.workflows.judging.judges import judge_names
 
 T = TypeVar("T")
 
@@ -135,7 +135,7 @@ def _choose(store: Store, table: Table, key: str) -> Choices:
     return Choices(uses, None, respellings(key), existing)
 
 
-def _ask_who(table: Table, choices: Choices, plan: Plan | None, key: str) -> None:
+def _ask_who(table: Table, choices: Choices, plan: ImportPlan | None, key: str) -> None:
     """The box starts empty: whoever uploads two experts' files is neither of them."""
     is_asked = bool(plan and plan.rater_problem) or choices.correction
     if is_asked or choices.rater or _lacks_rater(table, choices.uses):
@@ -152,7 +152,7 @@ def _lacks_rater(table: Table, uses: tuple[Use, ...]) -> bool:
     return is_one_each and is_plain and all(use.role is not Role.RATER for use in uses)
 
 
-def _preview(plan: Plan, key: str) -> None:
+def _preview(plan: ImportPlan, key: str) -> None:
     total = len(plan.entries)
     number = st.number_input(
         f"Of {counted(total, 'trace')}, show number", 1, total, key=f"{key}/{total}", width=240

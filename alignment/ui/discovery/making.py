@@ -6,8 +6,20 @@ from typing import Any
 
 import streamlit as st
 
-from alignment.labels.label import Label
-from alignment.labels.open_question import every_part
+from alignment.discovery.making import confirm_notes, draft_wording, make_judge, unconfirmed
+from alignment.discovery.modes import FailureMode
+from alignment.domain.label import Label
+from alignment.domain.open_question import every_part
+from alignment.judge_management.changing import last_model
+from alignment.judging.judges import (
+    DEFAULT_READS,
+    MAX_GUIDANCE_CHARS,
+    MAX_QUESTION_CHARS,
+    JudgeState,
+    draft_judge,
+)
+from alignment.labeling.queue_cases import recent_cases
+from alignment.labeling.saving import MAX_RATER_CHARS
 from alignment.stats.wording import counted
 from alignment.store.connection import Store
 from alignment.ui import screens
@@ -16,18 +28,6 @@ from alignment.ui.judges.form import PARTS
 from alignment.ui.judges.model import model_input
 from alignment.ui.session import choose, current_rater
 from alignment.ui.text import plain
-from alignment.workflows.desk.labeling import MAX_RATER_CHARS
-from alignment.workflows.desk.queue_cases import recent_cases
-from alignment.workflows.discovery.making import confirm_notes, draft_wording, make_judge, unconfirmed
-from alignment.workflows.discovery.modes import FailureMode
-from alignment.workflows.judging.changing import last_model
-from alignment.workflows.judging.judges import (
-    DEFAULT_READS,
-    MAX_GUIDANCE_CHARS,
-    MAX_QUESTION_CHARS,
-    JudgeState,
-    draft_judge,
-)
 
 _SAMPLED = 10
 

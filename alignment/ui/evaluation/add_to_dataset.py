@@ -2,16 +2,16 @@
 
 import streamlit as st
 
+from alignment.domain.dataset import Example, named_inputs
+from alignment.domain.results import Run
 from alignment.errors import SamepageError
-from alignment.labels.dataset import Example, named_inputs
-from alignment.labels.results import Run
+from alignment.evaluation.datasets import add_to_dataset, dataset_names
 from alignment.store.connection import Store
 from alignment.store.datasets import suggested_name
 from alignment.store.traces import load_cases
 from alignment.ui import screens
 from alignment.ui.session import choice, choose
 from alignment.ui.text import plain
-from alignment.workflows.evaluation.datasets import add_to_dataset, dataset_names
 
 
 def chosen_dataset(store: Store) -> str:

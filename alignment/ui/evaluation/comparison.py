@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 import streamlit as st
 
+from alignment.domain.results import Run, ScorerKind
 from alignment.errors import SamepageError
-from alignment.labels.results import Run, ScorerKind
+from alignment.evaluation.comparing import NOT_RANKED, Pair, RunComparison, compare_runs
+from alignment.evaluation.results import load_evaluation
+from alignment.evaluation.summary import diagnoses, validation
 from alignment.stats.comparison import Finding
 from alignment.store.connection import Store
 from alignment.ui import palette
@@ -14,9 +17,6 @@ from alignment.ui.evaluation import pieces
 from alignment.ui.evaluation.add_to_dataset import record_buttons
 from alignment.ui.evaluation.preferences import show_preference
 from alignment.ui.text import plain
-from alignment.workflows.evaluation.comparing import NOT_RANKED, Pair, RunComparison, compare_runs
-from alignment.workflows.evaluation.results import load_evaluation
-from alignment.workflows.evaluation.summary import diagnoses, validation
 
 _FINDINGS = {
     Finding.BETTER: "Better",

@@ -6,17 +6,17 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
+from alignment.domain.case import Case
+from alignment.domain.dataset import Example, Merge, differences
+from alignment.domain.digest import digest
+from alignment.domain.reader import plain_text, preview, reply_text
 from alignment.errors import SamepageError
+from alignment.evaluation.datasets import merge_records, sync_dataset, write_previewed
 from alignment.files.dataset import EXTENSIONS, read_dataset
-from alignment.labels.case import Case
-from alignment.labels.dataset import Example, Merge, differences
-from alignment.labels.digest import digest
-from alignment.labels.reader import plain_text, preview, reply_text
+from alignment.labeling.sessions import list_sessions
 from alignment.store.connection import Store
 from alignment.ui.session import choose
 from alignment.ui.text import plain
-from alignment.workflows.desk.sessions import list_sessions
-from alignment.workflows.evaluation.datasets import merge_records, sync_dataset, write_previewed
 
 _CELL_CHARS = 500
 _TAKE = "Merge"

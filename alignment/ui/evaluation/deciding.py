@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import streamlit as st
 
+from alignment.domain.results import Column, Run
 from alignment.errors import SamepageError
+from alignment.evaluation.gate import gate, possible_baselines
+from alignment.evaluation.results import load_evaluation
 from alignment.files.thresholds import as_toml, read_thresholds
-from alignment.labels.results import Column, Run
 from alignment.store.connection import Store
 from alignment.store.dataset_settings import saved_thresholds
 from alignment.ui.evaluation import pieces
 from alignment.ui.evaluation.gate_summary import contenders_markdown
 from alignment.ui.evaluation.thresholds_form import show_thresholds
 from alignment.ui.text import plain
-from alignment.workflows.evaluation.gate import gate, possible_baselines
-from alignment.workflows.evaluation.results import load_evaluation
 
 
 def show_gate(store: Store, runs: Sequence[Run]) -> None:

@@ -2,8 +2,8 @@
 
 import re
 
+from alignment.evaluation.gate import Decision
 from alignment.ui.text import plain
-from alignment.workflows.evaluation.gate import Decision
 
 _HARMLESS_WORD = re.compile(r"[(“']?[^\W_]+([_'-][^\W_]+|\.\d+)*%?[)”']?[,;:.]?")
 

@@ -6,8 +6,16 @@ from contextlib import suppress
 import streamlit as st
 from pydantic import BaseModel, Field, ValidationError
 
+from alignment.domain.case import step_part
 from alignment.errors import SamepageError
-from alignment.labels.case import step_part
+from alignment.evaluation.checks import CHECKS
+from alignment.evaluation.datasets import dataset_names, load_dataset
+from alignment.evaluation.ideal_replies import judges_of_ideal_replies, unread_ideal_replies
+from alignment.evaluation.own_scorers import launch_scorers
+from alignment.evaluation.plan import MAX_RECORDS, Traces, plan_evaluation
+from alignment.evaluation.resuming import unfinished_run
+from alignment.evaluation.running import MAX_NAME_CHARS, job_key, run_plan
+from alignment.jobs import start_job
 from alignment.stats.wording import moment
 from alignment.store import registry
 from alignment.store.connection import Store
@@ -15,15 +23,7 @@ from alignment.ui import screens
 from alignment.ui.evaluation.add_to_dataset import chosen_dataset
 from alignment.ui.session import choice, choose
 from alignment.ui.text import plain
-from alignment.workflows.evaluation.checks import CHECKS
-from alignment.workflows.evaluation.datasets import dataset_names, load_dataset
-from alignment.workflows.evaluation.ideal_replies import judges_of_ideal_replies, unread_ideal_replies
-from alignment.workflows.evaluation.own_scorers import launch_scorers
-from alignment.workflows.evaluation.plan import MAX_RECORDS, Traces, plan_evaluation
-from alignment.workflows.evaluation.resuming import unfinished_run
-from alignment.workflows.evaluation.running import MAX_NAME_CHARS, job_key, run_plan
-from alignment.workflows.jobs import start_job
-from alignment.workflows.user_app.apps import open_app
+from alignment.user_app.apps import open_app
 
 _TRACES = "(the newest traces)"  # No dataset's name starts with a bracket.
 _AGAIN, _STORED = "Run the app again", "Score the stored answers"

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 import streamlit as st
 
-from alignment.labels.case import Case, Part
-from alignment.labels.results import Column, Evaluation, Row, Run
-from alignment.labels.stages import Diagnosis, Stage
+from alignment.domain.case import Case, Part
+from alignment.domain.results import Column, Evaluation, ResultRow, Run
+from alignment.evaluation.stages import Diagnosis, Stage
+from alignment.evaluation.summary import open_record
 from alignment.stats.wording import moment
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
@@ -17,7 +18,6 @@ from alignment.ui.charts.intervals import Mark, bar_chart
 from alignment.ui.session import choice, choose
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
-from alignment.workflows.evaluation.summary import open_record
 
 _EVIDENCE_CHARS = 600
 _STAGES = {
@@ -104,7 +104,9 @@ def show_diagnosis(found: Diagnosis) -> None:
     (st.info if found.stage is Stage.UNCLEAR else st.warning)(text, icon=":material/troubleshoot:")
 
 
-def show_record(store: Store, evaluation: Evaluation, row: Row, key: str, only: str | None = None) -> None:
+def show_record(
+    store: Store, evaluation: Evaluation, row: ResultRow, key: str, only: str | None = None
+) -> None:
     """With `only`, that scorer's answer is the one shown."""
     shown = {name: score for name, score in row.scores.items() if only in (None, name)}
     for name, score in shown.items():

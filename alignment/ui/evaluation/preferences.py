@@ -4,8 +4,12 @@ from collections.abc import Collection
 
 import streamlit as st
 
+from alignment.domain.results import Run
 from alignment.errors import SamepageError
-from alignment.labels.results import Run
+from alignment.pairs.asking import DEFAULT_LIMIT, close_pairs, start_pairs
+from alignment.pairs.comparisons import PairSource, comparison_records, read_comparison
+from alignment.pairs.pair_files import pair_rows, rows_as
+from alignment.pairs.win_rate import WinRate, win_rate
 from alignment.stats.wording import share
 from alignment.store.connection import Store
 from alignment.ui import palette, screens
@@ -13,10 +17,6 @@ from alignment.ui.charts import style
 from alignment.ui.charts.intervals import Mark, bar_chart
 from alignment.ui.evaluation import pieces
 from alignment.ui.text import plain
-from alignment.workflows.pairs.asking import DEFAULT_LIMIT, close_pairs, start_pairs
-from alignment.workflows.pairs.comparisons import Source, comparison_records, read_comparison
-from alignment.workflows.pairs.pair_files import pair_rows, rows_as
-from alignment.workflows.pairs.win_rate import WinRate, win_rate
 
 
 def show_preference(store: Store, before: Run, after: Run) -> None:
@@ -50,7 +50,7 @@ def show_preference(store: Store, before: Run, after: Run) -> None:
 def names_without_runs(store: Store) -> list[str]:
     """Return the comparisons of app versions and of files."""
     records = comparison_records(store).items()
-    return [name for name, record in records if read_comparison(store, record).source is not Source.RUNS]
+    return [name for name, record in records if read_comparison(store, record).source is not PairSource.RUNS]
 
 
 def show_preferences(store: Store, names: Collection[str]) -> None:

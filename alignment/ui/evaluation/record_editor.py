@@ -7,17 +7,17 @@ from typing import Any
 
 import streamlit as st
 
+from alignment.domain.dataset import Dataset, Example, RecordKind
+from alignment.domain.digest import digest
+from alignment.domain.reader import reply_text
 from alignment.errors import SamepageError
-from alignment.labels.dataset import Dataset, Example, RecordKind
-from alignment.labels.digest import digest
-from alignment.labels.facts import listed
-from alignment.labels.reader import reply_text
+from alignment.evaluation.datasets import save_record
+from alignment.evaluation.facts import listed
 from alignment.store.connection import Store, shown_uri
 from alignment.store.traces import load_cases
 from alignment.ui.evaluation import pieces
 from alignment.ui.session import choose
 from alignment.ui.text import plain
-from alignment.workflows.evaluation.datasets import save_record
 
 _REPLY = "expected_response"
 _LISTS = {"expected_facts": "Expected facts, one a line", "guidelines": "Guidelines, one a line"}

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from alignment.labels.results import Evaluation, Run
-from alignment.labels.stages import Stage
+from alignment.domain.results import Evaluation, Run
+from alignment.evaluation import summary
+from alignment.evaluation.results import load_evaluation
+from alignment.evaluation.stages import Stage
 from alignment.store.connection import Store
 from alignment.ui import palette
 from alignment.ui.charts.intervals import Mark
 from alignment.ui.evaluation import pieces
 from alignment.ui.evaluation.add_to_dataset import record_buttons
 from alignment.ui.text import plain
-from alignment.workflows.evaluation import summary
-from alignment.workflows.evaluation.results import load_evaluation
 
 MAX_DIAGNOSED = 100
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import streamlit as st
 
+from alignment.domain.digest import digest
+from alignment.domain.results import Column
 from alignment.errors import SamepageError
+from alignment.evaluation.gate import OBJECTIVES
+from alignment.evaluation.thresholds import save_thresholds
 from alignment.files.thresholds import Thresholds, as_toml, read_thresholds
-from alignment.labels.digest import digest
-from alignment.labels.results import Column
 from alignment.store.connection import Store
 from alignment.store.dataset_settings import saved_thresholds
 from alignment.ui.text import plain
-from alignment.workflows.evaluation.gate import OBJECTIVES
-from alignment.workflows.evaluation.thresholds import save_thresholds
 
 _MAX_DIGITS = 40
 _USUAL = {

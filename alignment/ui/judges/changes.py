@@ -6,9 +6,19 @@ from functools import partial
 import streamlit as st
 
 from alignment.errors import SamepageError
+from alignment.judge_management.changing import (
+    change_model,
+    give_rubric,
+    give_scale,
+    last_model,
+    on_new_model,
+    restore_version,
+)
+from alignment.judge_management.moving import NameTaken, export_judge, import_judge
 from alignment.judges.definition import Definition
 from alignment.judges.models import address_of
 from alignment.judges.parameters import model_text, parameter_lines
+from alignment.judging.judges import MAX_QUESTION_CHARS, JudgeState, live_version
 from alignment.store.connection import Store
 from alignment.store.registry import Version
 from alignment.ui import screens
@@ -17,16 +27,6 @@ from alignment.ui.align.options import option_name
 from alignment.ui.judges.form import announce, scale_input
 from alignment.ui.judges.model import model_input
 from alignment.ui.text import plain
-from alignment.workflows.judging.changing import (
-    change_model,
-    give_rubric,
-    give_scale,
-    last_model,
-    on_new_model,
-    restore_version,
-)
-from alignment.workflows.judging.judges import MAX_QUESTION_CHARS, JudgeState, live_version
-from alignment.workflows.judging.moving import NameTaken, export_judge, import_judge
 
 _UNMEASURED = "It has not been measured."
 

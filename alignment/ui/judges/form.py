@@ -7,11 +7,22 @@ from typing import Any
 
 import streamlit as st
 
+from alignment.domain.case import Part
+from alignment.domain.scale import Kind, Scale
+from alignment.domain.typed_scale import scale_from_text, with_negatives
 from alignment.errors import SamepageError
+from alignment.jobs import find_job, start_job
+from alignment.judge_management.changing import last_model
 from alignment.judges.builtins import BUILTINS, PASSAGE_RELEVANCE
-from alignment.labels.case import Part
-from alignment.labels.scale import Kind, Scale
-from alignment.labels.typed_scale import scale_from_text, with_negatives
+from alignment.judging.judges import (
+    MAX_GUIDANCE_CHARS,
+    MAX_QUESTION_CHARS,
+    JudgeState,
+    create_judge,
+    draft_builtin,
+    draft_judge,
+)
+from alignment.judging.trying import Trial, traces_to_try, try_judge
 from alignment.progress import Progress
 from alignment.store.cache import cached
 from alignment.store.cases import case_of
@@ -22,17 +33,6 @@ from alignment.ui.judges.model import model_input
 from alignment.ui.session import choose
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
-from alignment.workflows.jobs import find_job, start_job
-from alignment.workflows.judging.changing import last_model
-from alignment.workflows.judging.judges import (
-    MAX_GUIDANCE_CHARS,
-    MAX_QUESTION_CHARS,
-    JudgeState,
-    create_judge,
-    draft_builtin,
-    draft_judge,
-)
-from alignment.workflows.judging.trying import Trial, traces_to_try, try_judge
 
 PARTS = {
     Part.REQUEST: "The request",

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from html import escape
 
-from alignment.labels.flags import Flag, FlagKind
+from alignment.aligning.alignments import Row
+from alignment.domain.flags import Flag, FlagKind
+from alignment.review.minutes import CAPTIONS, Act, Minute
+from alignment.review.review import Review
 from alignment.stats.wording import moment
 from alignment.ui import palette
 from alignment.ui.review.blocks import paragraph
 from alignment.ui.review.sections import colours
-from alignment.workflows.review.minutes import CAPTIONS, Act, Minute
-from alignment.workflows.review.review import Review
-from alignment.workflows.teaching.alignments import Row
 
 _RULINGS = (Act.JUDGE_WRONG, Act.LABEL_WRONG, Act.GUIDANCE_UNCLEAR)
 

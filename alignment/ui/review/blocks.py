@@ -6,11 +6,11 @@ from html import escape
 
 import plotly.graph_objects as go
 
-from alignment.workflows.teaching.alignments import Row
+from alignment.aligning.alignments import Row
 
 
 @dataclass(frozen=True)
-class Pick:
+class TraceGroup:
     """Traces that can be opened together, such as those of one matrix cell."""
 
     title: str
@@ -24,7 +24,7 @@ class Chart:
     title: str
     figure: go.Figure
     note: str = ""
-    picks: Mapping[int, Pick] = field(default_factory=dict)
+    picks: Mapping[int, TraceGroup] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class Section:
     lead: str
     charts: Sequence[Chart] = ()
     detail: str = ""
-    picks: Sequence[Pick] = ()
-    first: Pick | None = None
+    picks: Sequence[TraceGroup] = ()
+    first: TraceGroup | None = None
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -5,18 +5,18 @@ from functools import partial
 
 import streamlit as st
 
+from alignment.aligning.alignments import finished_record, load_alignment
 from alignment.errors import SamepageError
+from alignment.judging.judges import JudgeState
+from alignment.labeling.saving import MAX_RATER_CHARS
+from alignment.review import adopting
+from alignment.review.minutes import MAX_MINUTE_CHARS, Act, default_author, minutes_of
 from alignment.store.connection import Store
 from alignment.ui import screens
 from alignment.ui.align.held_text import show_held_text
 from alignment.ui.review.answers import minute_line
 from alignment.ui.session import choose, current_rater
 from alignment.ui.text import plain
-from alignment.workflows.desk.labeling import MAX_RATER_CHARS
-from alignment.workflows.judging.judges import JudgeState
-from alignment.workflows.review.minutes import MAX_MINUTE_CHARS, Act, default_author, minutes_of
-from alignment.workflows.teaching import adopting
-from alignment.workflows.teaching.alignments import finished_record, load_alignment
 
 
 def ask_author() -> str:

@@ -5,34 +5,34 @@ from functools import partial
 
 import streamlit as st
 
+from alignment.aligning.margin import set_margin
+from alignment.aligning.resuming import stopped_cap
+from alignment.judging.judges import JudgeState
+from alignment.judging.noise import MAX_TRACES, USUAL_RUNS, measure_noise
+from alignment.judging.scoring import score
 from alignment.progress import Progress
+from alignment.review.figures import Figures
+from alignment.review.history import history
+from alignment.review.meetings import lesson_of
+from alignment.review.pass_rate import app_pass_rate, is_quick, read_verdicts, reading_verdicts
+from alignment.review.tolerance import set_tolerable_rate
 from alignment.stats.wording import no_worse_sentence
 from alignment.store.connection import Store
 from alignment.ui.jobs import follow, offer_job, show_job
 from alignment.ui.review import sections
-from alignment.ui.review.blocks import Pick
+from alignment.ui.review.blocks import TraceGroup
 from alignment.ui.review.deciding import attempt
 from alignment.ui.review.drawing import Opener, show_section
 from alignment.ui.review.lesson import learned
 from alignment.ui.text import plain
 from alignment.ui.traces.linked import open_pick
-from alignment.workflows.judging.judges import JudgeState
-from alignment.workflows.judging.noise import MAX_TRACES, USUAL_RUNS, measure_noise
-from alignment.workflows.judging.scoring import score
-from alignment.workflows.review.figures import Figures
-from alignment.workflows.review.history import history
-from alignment.workflows.review.meetings import lesson_of
-from alignment.workflows.review.pass_rate import app_pass_rate, is_quick, read_verdicts, reading_verdicts
-from alignment.workflows.review.tolerance import set_tolerable_rate
-from alignment.workflows.teaching.margin import set_margin
-from alignment.workflows.teaching.resuming import stopped_cap
 
 
 def show_details(store: Store, judge: JudgeState, figures: Figures) -> None:
     review = figures.review
     lesson = lesson_of(store, judge, review)
 
-    def opener(pick: Pick, key: str) -> None:
+    def opener(pick: TraceGroup, key: str) -> None:
         open_pick(review, pick)
 
     def good_enough() -> None:

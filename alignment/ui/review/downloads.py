@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import streamlit as st
 
+from alignment.judging.judges import JudgeState
+from alignment.review.meetings import Briefing, Meeting
+from alignment.review.spreadsheet import rows_sheet
 from alignment.store.connection import Store
 from alignment.ui.review.report import report_html
-from alignment.workflows.judging.judges import JudgeState
-from alignment.workflows.review.meetings import Briefing, Meeting
-from alignment.workflows.review.sheet import rows_sheet
 
 
 def offer_report(

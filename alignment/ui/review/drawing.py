@@ -5,16 +5,16 @@ from functools import partial
 
 import streamlit as st
 
+from alignment.review.caveats import alerts, effort_sentence
+from alignment.review.figures import Figures
 from alignment.stats.wording import answer_and_evidence, counted
 from alignment.ui.charts.style import show
 from alignment.ui.review import REVIEW_CSS
-from alignment.ui.review.blocks import Chart, Pick, Section, paragraph
+from alignment.ui.review.blocks import Chart, Section, TraceGroup, paragraph
 from alignment.ui.review.sections import overview
 from alignment.ui.text import plain
-from alignment.workflows.review.caveats import alerts, effort_sentence
-from alignment.workflows.review.figures import Figures
 
-Opener = Callable[[Pick, str], None]
+Opener = Callable[[TraceGroup, str], None]
 
 
 def add_styles() -> None:

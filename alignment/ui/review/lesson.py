@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from html import escape
 
-from alignment.labels.scale import Scale
+from alignment.aligning.alignments import Row, stored_alignment
+from alignment.aligning.prompts import read_prompt
+from alignment.domain.scale import Scale
 from alignment.stats.wording import counted
 from alignment.store.connection import Store
-from alignment.ui.review.blocks import Pick, Section, bullets, paragraph
-from alignment.workflows.teaching.alignments import Row, stored_alignment
-from alignment.workflows.teaching.prompts import read_prompt
+from alignment.ui.review.blocks import Section, TraceGroup, bullets, paragraph
 
 _REASONS_SHOWN = 5
 
@@ -23,8 +23,10 @@ def learned(store: Store, run_id: str | None) -> Section:
     for place, guideline in enumerate(prompt.guidelines if alignment.changed else (), 1):
         rows = prompt.rows_behind(guideline)
         items.append(f"<li><p><b>{escape(guideline.text)}</b></p>{_labels_behind(rows, scale)}</li>")
-        picks.append(Pick(f"Behind guideline {place}", rows))
-    picks.append(Pick("Its examples", [prompt.rows[e] for e in alignment.example_ids if e in prompt.rows]))
+        picks.append(TraceGroup(f"Behind guideline {place}", rows))
+    picks.append(
+        TraceGroup("Its examples", [prompt.rows[e] for e in alignment.example_ids if e in prompt.rows])
+    )
     detail = f"<ol>{''.join(items)}</ol>" if items else ""
     old, new = alignment.original.instructions, alignment.candidate.instructions
     if old == new:

@@ -4,23 +4,16 @@ from collections.abc import Sequence
 
 import streamlit as st
 
+from alignment.aligning.alignments import Row
+from alignment.judging.judges import MAX_GUIDANCE_CHARS, JudgeState
+from alignment.review import rulings
+from alignment.review.agenda import is_held_out, is_mistake
+from alignment.review.meetings import Meeting, add_action, close_action
+from alignment.review.minutes import CAPTIONS, MAX_MINUTE_CHARS, Act, Minute, draft_minute, store_minute
 from alignment.store.connection import Store
 from alignment.ui.answer_input import ask_right_answer
 from alignment.ui.review.deciding import ask_author, attempt
 from alignment.ui.session import current_rater
-from alignment.workflows.judging.judges import MAX_GUIDANCE_CHARS, JudgeState
-from alignment.workflows.review import rulings
-from alignment.workflows.review.agenda import is_held_out, is_mistake
-from alignment.workflows.review.meetings import Meeting, add_action, close_action
-from alignment.workflows.review.minutes import (
-    CAPTIONS,
-    MAX_MINUTE_CHARS,
-    Act,
-    Minute,
-    draft_minute,
-    store_minute,
-)
-from alignment.workflows.teaching.alignments import Row
 
 
 def offer_rulings(

@@ -7,6 +7,14 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from alignment.aligning.alignments import Row
+from alignment.judging.judges import JudgeState
+from alignment.review.adopting import decline
+from alignment.review.caveats import alerts, tolerance_sentence
+from alignment.review.figures import Figures, figures_of
+from alignment.review.meetings import Meeting, open_actions
+from alignment.review.minutes import Act, minutes_of
+from alignment.review.sharing import shared_meetings
 from alignment.store.connection import Store
 from alignment.ui.review import MEETING_KEYS_JS, meeting_forms, sections
 from alignment.ui.review.answers import minute_line
@@ -19,14 +27,6 @@ from alignment.ui.review.settling import show_settling
 from alignment.ui.review.traces import PLACE_PARAM, TraceReader
 from alignment.ui.session import current_rater
 from alignment.ui.text import plain
-from alignment.workflows.judging.judges import JudgeState
-from alignment.workflows.review.caveats import alerts, tolerance_sentence
-from alignment.workflows.review.figures import Figures, figures_of
-from alignment.workflows.review.meetings import Meeting, open_actions
-from alignment.workflows.review.minutes import Act, minutes_of
-from alignment.workflows.review.sharing import shared_meetings
-from alignment.workflows.teaching.adopting import decline
-from alignment.workflows.teaching.alignments import Row
 
 STEPS = ("1 · Finding", "2 · What it learned", "3 · Agenda", "4 · Decision")
 _VIEWS = {  # The agenda's views, by their names in the URL.

@@ -7,7 +7,15 @@ from importlib.resources import files
 import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
+from alignment.aligning.alignments import Row, finished_record
 from alignment.errors import SamepageError
+from alignment.judging.judges import JudgeState
+from alignment.review.agenda import is_held_out
+from alignment.review.caveats import alerts, effort_sentence
+from alignment.review.figures import Figures, figures_of
+from alignment.review.meetings import Briefing, Meeting
+from alignment.review.minutes import minutes_of
+from alignment.review.unblinding import open_trace
 from alignment.stats.wording import moment
 from alignment.store.connection import Store
 from alignment.ui.charts.style import CONFIG, styled
@@ -16,14 +24,6 @@ from alignment.ui.review.answers import answers_html, minute_line
 from alignment.ui.review.blocks import Chart, Section, bullets, paragraph
 from alignment.ui.review.lesson import learned
 from alignment.ui.trace_view import TRACE_CSS, trace_html
-from alignment.workflows.judging.judges import JudgeState
-from alignment.workflows.review.agenda import is_held_out
-from alignment.workflows.review.caveats import alerts, effort_sentence
-from alignment.workflows.review.figures import Figures, figures_of
-from alignment.workflows.review.meetings import Briefing, Meeting
-from alignment.workflows.review.minutes import minutes_of
-from alignment.workflows.review.openings import open_trace
-from alignment.workflows.teaching.alignments import Row, finished_record
 
 TRACES_OF_EACH_KIND = 5
 _WIDTH = 700

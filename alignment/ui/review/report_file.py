@@ -6,12 +6,12 @@ from os import PathLike
 from pathlib import Path
 
 from alignment.errors import SamepageError
+from alignment.judging.judges import JudgeOrName, find_judge
+from alignment.review import meetings
+from alignment.review.choosing import review_chosen
+from alignment.review.figures import figures_of
+from alignment.review.spreadsheet import rows_sheet
 from alignment.store.connection import Store
-from alignment.workflows.judging.judges import JudgeOrName, find_judge
-from alignment.workflows.review import meetings
-from alignment.workflows.review.choosing import review_chosen
-from alignment.workflows.review.figures import figures_of
-from alignment.workflows.review.sheet import rows_sheet
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 
-from alignment.labels.scale import Value
+from alignment.aligning.alignments import Row
+from alignment.aligning.rows import is_broken, is_fixed
+from alignment.domain.scale import Value
+from alignment.review import caveats
+from alignment.review.agenda import is_held_out, is_mistake
+from alignment.review.figures import Figures
+from alignment.review.history import Measured
+from alignment.review.pass_rate import AppPassRate
+from alignment.review.review import Review
 from alignment.stats import wording
 from alignment.stats.agreement import Agreement
 from alignment.stats.alt_test import MIN_TRACES
@@ -15,14 +23,7 @@ from alignment.stats.wording import counted, number, percent, share
 from alignment.ui import palette
 from alignment.ui.charts.intervals import Mark, bar_chart, line_chart
 from alignment.ui.charts.matrix import confusion_chart, scatter_chart
-from alignment.ui.review.blocks import Chart, Pick, Section, bullets, paragraph, table
-from alignment.workflows.review import caveats
-from alignment.workflows.review.agenda import is_broken, is_fixed, is_held_out, is_mistake
-from alignment.workflows.review.figures import Figures
-from alignment.workflows.review.history import Measured
-from alignment.workflows.review.pass_rate import AppPassRate
-from alignment.workflows.review.review import Review
-from alignment.workflows.teaching.alignments import Row
+from alignment.ui.review.blocks import Chart, Section, TraceGroup, bullets, paragraph, table
 
 _KEPT = 32
 _TOP_HEIGHT = 270
@@ -57,13 +58,18 @@ def overview(figures: Figures) -> Section:
 @lru_cache(_KEPT)
 def mistakes(figures: Figures) -> Section:
     wrong = figures.where(is_mistake)
-    picks = [Pick(f"Where {figures.review.subject} differs from the label", wrong)]
+    picks = [TraceGroup(f"Where {figures.review.subject} differs from the label", wrong)]
     lead = f"{figures.review.subject} differs from the label on {len(wrong):,} of {len(figures.counted):,}."
     if found := figures.comparison:
         lead = f"{figures.review.subject} fixed {counted(found.fixed, 'trace')} and broke {found.broken:,}."
-        picks += [Pick("Fixed", figures.where(is_fixed)), Pick("Broken", figures.where(is_broken))]
+        picks += [
+            TraceGroup("Fixed", figures.where(is_fixed)),
+            TraceGroup("Broken", figures.where(is_broken)),
+        ]
     every = (*figures.review.rows, *figures.review.uncounted)
-    free = Pick("Teach-side mistakes", [row for row in every if is_mistake(row) and not is_held_out(row)])
+    free = TraceGroup(
+        "Teach-side mistakes", [row for row in every if is_mistake(row) and not is_held_out(row)]
+    )
     charts = [_matrix(figures, place) for place in range(len(figures.judges))]
     return Section(lead, charts, picks=[free, *picks], first=free if free.rows else None)
 
@@ -140,7 +146,7 @@ def sliced(figures: Figures, cut: str) -> Section:
         for part in parts
         for name, judge, colour in zip(review.names, part.judges, colours(review), strict=True)
     ]
-    picks = {place: Pick(f"{cut}: {part.title}", part.rows) for place, part in enumerate(parts)}
+    picks = {place: TraceGroup(f"{cut}: {part.title}", part.rows) for place, part in enumerate(parts)}
     figure = bar_chart(marks, as_percent=True, height=90 + 30 * len(marks) + 12 * len(parts))
     rows = (
         [part.title + " (worse)" * part.lost, f"{len(part.rows):,}", *(number(j.kappa) for j in part.judges)]
@@ -216,14 +222,16 @@ def _matrix(figures: Figures, place: int) -> Chart:
     if not scale.values:
         pairs = [(float(label), float(verdict)) for label, verdict in cells]
         return Chart(name, scatter_chart(pairs, titles, colour))
-    picks: dict[int, Pick] = {}
+    picks: dict[int, TraceGroup] = {}
     for (label, answer), rows in cells.items():
         column, said = len(scale.values), "something else"
         if answer in scale.values:
             column, said = scale.values.index(answer), f"“{scale.caption(answer)}”"
         cell = scale.values.index(label) * len(judge.confusion[0]) + column
         earlier = picks[cell].rows if cell in picks else ()
-        picks[cell] = Pick(f"Labelled “{scale.caption(label)}”, and {name} said {said}", [*earlier, *rows])
+        picks[cell] = TraceGroup(
+            f"Labelled “{scale.caption(label)}”, and {name} said {said}", [*earlier, *rows]
+        )
     note = "Weighted: the counts that as many random traces would give." * figures.is_weighted
     return Chart(
         name, confusion_chart(scale, judge.confusion, titles, colour), note, picks=dict(sorted(picks.items()))

@@ -5,11 +5,20 @@ from functools import partial
 
 import streamlit as st
 
+from alignment.aligning.alignments import Alignment, finished_record, load_alignment
+from alignment.jobs import find_job, start_job
 from alignment.judges.usage import Cap
-from alignment.labels.pace import duration
+from alignment.judging.judges import JudgeState
+from alignment.labeling.pace import duration
+from alignment.review import adopting
+from alignment.review.figures import Figures
+from alignment.review.minutes import Act
+from alignment.review.settling import SettlingOutcome, ended, job_key, more_labels, review_figures, settle
+from alignment.review.settling_cost import cap_left, forecast_settle
+from alignment.review.settling_lists import OpenList, last_step, open_list, stop_settling
 from alignment.stats.comparison import Finding
 from alignment.stats.settling import MOST_BETWEEN_LOOKS, Goal
-from alignment.stats.tolerance import Standing
+from alignment.stats.tolerance import ToleranceStatus
 from alignment.stats.wording import no_worse_sentence
 from alignment.store.connection import Store
 from alignment.ui import screens
@@ -18,15 +27,6 @@ from alignment.ui.cap import cap_input
 from alignment.ui.jobs import show_job
 from alignment.ui.session import choice, choose
 from alignment.ui.text import plain
-from alignment.workflows.jobs import find_job, start_job
-from alignment.workflows.judging.judges import JudgeState
-from alignment.workflows.review.figures import Figures
-from alignment.workflows.review.minutes import Act
-from alignment.workflows.review.settling import Outcome, ended, job_key, more_labels, review_figures, settle
-from alignment.workflows.review.settling_cost import cap_left, forecast_settle
-from alignment.workflows.review.settling_lists import OpenList, last_step, open_list, stop_settling
-from alignment.workflows.teaching import adopting
-from alignment.workflows.teaching.alignments import Alignment, finished_record, load_alignment
 
 _QUESTIONS = {
     Goal.BETTER: "Is it better?",
@@ -47,7 +47,7 @@ def show_settling(
     """Show where settling stands, or offer it. Return whether it takes care of the newer labels."""
     alignment, figures = load_alignment(store, run_id), review_figures(store, judge, run_id)
     if alignment.candidate.model != alignment.original.model and (found := alignment.comparison.no_worse):
-        tell = st.success if found.standing is Standing.MET else st.info
+        tell = st.success if found.standing is ToleranceStatus.MET else st.info
         tell(
             plain(f"It runs on another model. {no_worse_sentence(found, 'It')}"), icon=":material/swap_horiz:"
         )
@@ -92,7 +92,11 @@ def _offer(
 
     with st.container(border=True):
         last = last_step(store, judge.name, run_id)
-        if last and last.tags["until"] == goal and last.tags.get("outcome") in set(Outcome) - _UNREMARKABLE:
+        if (
+            last
+            and last.tags["until"] == goal
+            and last.tags.get("outcome") in set(SettlingOutcome) - _UNREMARKABLE
+        ):
             st.info(plain(last.tags["sentence"]), icon=":material/info:")
         elif goal is not Goal.BETTER:  # The headline has that one's.
             needed = _still_needed(more_labels(alignment, figures, goal), figures.review.seconds_a_trace)
@@ -116,7 +120,7 @@ def _offer(
             offer_run(store, judge, "Settle it", cap, forecast, work, primary=True, key=key)
 
 
-_UNREMARKABLE = {Outcome.LABELING, Outcome.SETTLED}
+_UNREMARKABLE = {SettlingOutcome.LABELING, SettlingOutcome.SETTLED}
 
 
 def _still_needed(more: int | None, seconds: float | None) -> str:

@@ -8,23 +8,23 @@ from dataclasses import dataclass, replace
 
 import streamlit as st
 
+from alignment.aligning.alignments import Row
+from alignment.aligning.draws import groups_at_stake, retire_draw
+from alignment.domain.flags import Flag
 from alignment.errors import SamepageError
-from alignment.labels.flags import Flag
+from alignment.judging.judges import JudgeState
+from alignment.labeling.saving import opened
+from alignment.review.agenda import is_held_out, most_telling
+from alignment.review.later import later_rows, score_later
+from alignment.review.review import Review
+from alignment.review.unblinding import flag_unblinding, open_trace
 from alignment.store.connection import Store
 from alignment.ui.evaluation.add_to_dataset import add_button
 from alignment.ui.jobs import offer_job
 from alignment.ui.review import READER_JS, REVIEW_CSS
 from alignment.ui.review.answers import answers_html
-from alignment.ui.review.blocks import Pick, paragraph
+from alignment.ui.review.blocks import TraceGroup, paragraph
 from alignment.ui.trace_view import TRACE_CSS, TRACE_JS, trace_html
-from alignment.workflows.desk.labeling import opened
-from alignment.workflows.judging.judges import JudgeState
-from alignment.workflows.review.agenda import is_held_out, most_telling
-from alignment.workflows.review.later import later_rows, score_later
-from alignment.workflows.review.openings import flag_opening, open_trace
-from alignment.workflows.review.review import Review
-from alignment.workflows.teaching.alignments import Row
-from alignment.workflows.teaching.draws import groups_at_stake, retire_draw
 
 PLACE_PARAM = "place"
 _COST = (
@@ -44,7 +44,7 @@ class TraceReader:
     flags: Sequence[Flag] = ()
     rulings: Callable[[Row, Sequence[Row], bool, str], None] | None = None
 
-    def open(self, pick: Pick, key: str) -> None:
+    def open(self, pick: TraceGroup, key: str) -> None:
         with st.container(border=True):
             rows = most_telling(pick.rows, self.review.question.scale)
             self.show(sorted(rows, key=is_held_out), key)
@@ -79,7 +79,7 @@ class TraceReader:
 
         def move(to: int) -> None:
             if not is_hidden(near[to]):  # The browser shows it already, even if this rerun is cut short.
-                self._note_opening(near[to])
+                self._record_unblinding(near[to])
             st.session_state[f"{key}_place"] = to
 
         with st.container(horizontal=True, vertical_alignment="center"):
@@ -102,7 +102,7 @@ class TraceReader:
         if self.rulings:
             self.rulings(row, rows, is_open, key)
         if is_open:
-            self._note_opening(row)
+            self._record_unblinding(row)
         kept = st.session_state.get(f"{key}_read_{self.judge.name}", {})
         read = {each.trace_id: kept.get(each.trace_id) or self._read(each) for each in near.values()}
         st.session_state[f"{key}_read_{self.judge.name}"] = read
@@ -115,7 +115,7 @@ class TraceReader:
 
     def _offer_opening(self, row: Row, key: str) -> None:
         st.info(f"This trace is held out to test the judge. {_COST}", icon=":material/lock:")
-        st.button("Open held-out traces", key=f"{key}_open", on_click=self._note_opening, args=(row,))
+        st.button("Open held-out traces", key=f"{key}_open", on_click=self._record_unblinding, args=(row,))
 
     def _read(self, row: Row) -> str:
         try:
@@ -129,7 +129,7 @@ class TraceReader:
         answers = answers_html(self.review, row, self.flags, with_verdicts=with_verdicts)
         return f'{trace}<aside class="review">{question}{answers}</aside>'
 
-    def _note_opening(self, row: Row) -> None:
+    def _record_unblinding(self, row: Row) -> None:
         noted = st.session_state.setdefault(f"openings_{self.judge.name}", set())
         if not (row.original or row.aligned):
             return
@@ -137,7 +137,7 @@ class TraceReader:
         if row.trace_id not in noted:
             # The trace may have been deleted since it was read.
             with suppress(SamepageError), opened(self.store, row.trace_id) as trace:
-                flag_opening(self.store, self.judge, trace)
+                flag_unblinding(self.store, self.judge, trace)
             noted.add(row.trace_id)
 
     def _with_later_verdicts(self, row: Row) -> Row:

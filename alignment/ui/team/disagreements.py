@@ -4,20 +4,20 @@ from collections.abc import Sequence
 
 import streamlit as st
 
+from alignment.domain.flags import FlagKind
 from alignment.errors import SamepageError
-from alignment.labels.flags import FlagKind
-from alignment.labels.team import Disagreement
+from alignment.judging.judges import JudgeState
+from alignment.labeling.calibration import can_pin, is_pinned, set_pinned
+from alignment.labeling.outbox import trouble_with
+from alignment.labeling.saving import MAX_RATER_CHARS, MAX_TEXT_CHARS, adjudicate
+from alignment.labeling.tasks import cases_shown
+from alignment.labeling.team import Disagreement
 from alignment.store.connection import Store
 from alignment.ui import screens
 from alignment.ui.answer_input import ask_right_answer
 from alignment.ui.session import choose, current_rater
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
-from alignment.workflows.desk.calibration import can_pin, is_pinned, set_pinned
-from alignment.workflows.desk.labeling import MAX_RATER_CHARS, MAX_TEXT_CHARS, adjudicate
-from alignment.workflows.desk.outbox import trouble_with
-from alignment.workflows.desk.sheets import cases_shown
-from alignment.workflows.judging.judges import JudgeState
 
 _SIDE_BY_SIDE = 3
 _SHOWN = "disagreement"  # The URL names the trace, since its place in the list can shift at any time.

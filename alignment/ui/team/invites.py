@@ -6,12 +6,12 @@ from urllib.parse import urljoin
 
 import streamlit as st
 
+from alignment.domain.label import rater_key
 from alignment.errors import SamepageError
-from alignment.labels.label import rater_key
-from alignment.ui.door import team_store
+from alignment.labeling import invites
+from alignment.ui.auth_middleware import team_store
 from alignment.ui.sign_in import require_person
 from alignment.ui.text import plain
-from alignment.workflows import invites
 
 
 def app_address() -> str:

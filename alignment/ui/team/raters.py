@@ -7,17 +7,17 @@ import plotly.graph_objects as go
 import streamlit as st
 from plotly.colors import qualitative, sample_colorscale
 
-from alignment.labels.evidence import Labelled
-from alignment.labels.label import own_answers, rater_key
-from alignment.labels.scale import Kind, Scale
-from alignment.labels.team import Tally
+from alignment.domain.evidence import Labelled
+from alignment.domain.label import own_answers, rater_key
+from alignment.domain.scale import Kind, Scale
+from alignment.labeling.team import RaterTally
 from alignment.stats.raters import rater_pairs, reliability
 from alignment.stats.wording import number, raters_sentence, share
 from alignment.ui.palette import EXPERTS, NEGATIVE, NEUTRAL
 from alignment.ui.text import plain
 
 
-def show_raters(tallies: Sequence[Tally], scale: Scale) -> None:
+def show_raters(tallies: Sequence[RaterTally], scale: Scale) -> None:
     st.plotly_chart(
         _mix_chart(tallies, scale),
         config={"displayModeBar": False},
@@ -54,12 +54,12 @@ def show_agreement(scale: Scale, labelled: Sequence[Labelled]) -> None:
         st.dataframe(rows, hide_index=True, alt="How well each two raters agree")
 
 
-def _name(tally: Tally) -> str:
+def _name(tally: RaterTally) -> str:
     is_marked = tally.is_model_labelled and tally.rater != "model-labelled"
     return f"{tally.rater} (model-labelled)" if is_marked else tally.rater
 
 
-def _mix_chart(tallies: Sequence[Tally], scale: Scale) -> go.Figure:
+def _mix_chart(tallies: Sequence[RaterTally], scale: Scale) -> go.Figure:
     parts = [
         (scale.caption(value), [tally.mix[value] for tally in tallies], colour)
         for value, colour in zip(scale.values, _colours(scale), strict=False)

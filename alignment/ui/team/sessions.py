@@ -6,18 +6,17 @@ from datetime import date
 import streamlit as st
 
 from alignment.access import SignIn, current_access
+from alignment.domain.label import rater_key
 from alignment.errors import SamepageError
-from alignment.labels.label import rater_key
-from alignment.labels.session import LabelingSession, SessionPlan, TraceChoice
+from alignment.judge_management.archive import active_names
+from alignment.judging.judges import JudgeState
+from alignment.labeling import invites, review_queues, sessions
+from alignment.labeling.session_plan import LabelingSession, SessionPlan, TraceChoice
 from alignment.stats.wording import counted
 from alignment.store.connection import Store
-from alignment.ui.door import team_store
+from alignment.ui.auth_middleware import team_store
 from alignment.ui.team.invites import app_address
 from alignment.ui.text import plain
-from alignment.workflows import invites
-from alignment.workflows.desk import handing_over, sessions
-from alignment.workflows.judging.archive import active_names
-from alignment.workflows.judging.judges import JudgeState
 
 _STARTED = "sessions_started"
 
@@ -100,7 +99,7 @@ def _offer_hand_over(store: Store, session: LabelingSession) -> None:
     if st.button(f"Hand over to {tool}’s review queues", key=f"hand_over_{session.id}", help=about):
         try:
             with st.spinner("Filling the queues"):
-                queues = handing_over.hand_over(store, session.plan.name)
+                queues = review_queues.hand_over(store, session.plan.name)
         except SamepageError as error:
             st.error(plain(error))
         else:
@@ -110,7 +109,7 @@ def _offer_hand_over(store: Store, session: LabelingSession) -> None:
 
 def _show_handed(store: Store) -> None:
     if queues := st.session_state.get(f"handed_{store.experiment_id}"):
-        st.success(f"Handed over. {handing_over.next_steps(store)}")
+        st.success(f"Handed over. {review_queues.next_steps(store)}")
         for queue in queues:
             who, where = st.columns([2, 3], vertical_alignment="center", gap="medium")
             who.markdown(f"**{plain(queue.rater)}**: {counted(queue.traces, 'trace')}")

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import streamlit as st
 
-from alignment.labels.case import Case, Part
+from alignment.domain.case import Case, Part
 from alignment.ui.trace_view import TRACE_CSS, TRACE_JS, trace_html
 
 # A rerun with the same trace leaves the page alone, so open folds and the search survive it.

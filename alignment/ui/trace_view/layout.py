@@ -5,8 +5,8 @@ from dataclasses import replace
 from html import escape
 from itertools import groupby
 
-from alignment.labels.case import Case, Part, Passage, Step, ToolCall
-from alignment.labels.reader import (
+from alignment.domain.case import Case, Part, Passage, Step, ToolCall
+from alignment.domain.reader import (
     ASSISTANT,
     HOSTED,
     REASONING,

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable
 from html import escape
 
+from alignment.domain.case import Case
+from alignment.domain.digest import digest
+from alignment.domain.reader import IMAGE_TYPES, Attachment, attachments_in, values_of
 from alignment.errors import SamepageError
-from alignment.labels.case import Case
-from alignment.labels.digest import digest
-from alignment.labels.reader import IMAGE_TYPES, Attachment, attachments_in, values_of
 
 _PLACE = re.compile(r'<figure data-file="(\w+)"( data-main)?>([^<]*)</figure>')
 _AUDIO_TYPE = re.compile(r"audio/[\w.-]+")

@@ -5,8 +5,8 @@ from html import escape
 from itertools import groupby
 from typing import Any
 
-from alignment.labels.case import ToolCall
-from alignment.labels.reader import (
+from alignment.domain.case import ToolCall
+from alignment.domain.reader import (
     HOSTED,
     REASONING,
     SYSTEM,

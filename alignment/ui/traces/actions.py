@@ -5,20 +5,20 @@ from functools import partial
 
 import streamlit as st
 
+from alignment.browsing import acting
+from alignment.browsing.rows import TraceRow
+from alignment.data.exporting import FORMATS
+from alignment.domain.dataset import RecordKind
+from alignment.domain.sides import Side
 from alignment.errors import explain
-from alignment.labels.dataset import RecordKind
-from alignment.labels.sides import Side
-from alignment.labels.team import tallies
+from alignment.evaluation.datasets import dataset_names
+from alignment.judging.judges import JudgeState
+from alignment.labeling.saving import answered_traces
+from alignment.labeling.team import tallies
 from alignment.stats.wording import counted
 from alignment.store.connection import Store
 from alignment.ui.evaluation.add_to_dataset import chosen_dataset
 from alignment.ui.text import plain
-from alignment.workflows.browsing import acting
-from alignment.workflows.browsing.rows import TraceRow
-from alignment.workflows.data.exporting import FORMATS
-from alignment.workflows.desk.labeling import answered_traces
-from alignment.workflows.evaluation.datasets import dataset_names
-from alignment.workflows.judging.judges import JudgeState
 
 _OUTCOME = "traces_outcome"
 _DONE = "traces_actions_done"

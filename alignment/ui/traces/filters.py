@@ -7,14 +7,14 @@ from typing import Any
 
 import streamlit as st
 
-from alignment.labels.records import Listing
-from alignment.labels.session import TraceChoice
-from alignment.labels.team import tallies
+from alignment.browsing.rows import Dispute, TraceFilter
+from alignment.domain.records import TraceInfo
+from alignment.judging.judges import JudgeState
+from alignment.labeling.session_plan import TraceChoice
+from alignment.labeling.sessions import days_in_ms, read_tags
+from alignment.labeling.team import tallies
 from alignment.store.connection import Store
 from alignment.ui.text import plain
-from alignment.workflows.browsing.rows import Dispute, TraceFilter
-from alignment.workflows.desk.sessions import days_in_ms, read_tags
-from alignment.workflows.judging.judges import JudgeState
 
 _OF_A_JUDGE = ("by", "label", "verdict", "disagreement", "codes", "title", "run", "source", "against")
 _NAMES = ("text", "since", "until", "tag", "version", "ids", *_OF_A_JUDGE)
@@ -35,7 +35,9 @@ def restore_filters(store: Store, judge: JudgeState) -> None:
     st.session_state["trace_filters"] = store.experiment_id, judge.name, _in_url()
 
 
-def show_filters(judge: JudgeState, answered: Sequence[Listing], recent: Sequence[Listing]) -> TraceFilter:
+def show_filters(
+    judge: JudgeState, answered: Sequence[TraceInfo], recent: Sequence[TraceInfo]
+) -> TraceFilter:
     """`answered` and `recent` traces give the choices on offer. Any other tag or version can be typed."""
     scale, known = judge.scale, (*recent, *answered)
     answers = {str(value): scale.caption(value) for value in scale.values}

@@ -2,21 +2,21 @@
 
 import streamlit as st
 
+from alignment.browsing.finding import Verdicts
+from alignment.browsing.rows import SignedVerdict, TraceRow, short_code
+from alignment.judging.judges import JudgeState
+from alignment.review.choosing import review_chosen
+from alignment.review.later import later_rows, score_later
+from alignment.review.review import Review
 from alignment.store.connection import Store
 from alignment.ui import screens
 from alignment.ui.jobs import offer_job
-from alignment.ui.review.blocks import Pick
-from alignment.workflows.browsing.finding import Verdicts
-from alignment.workflows.browsing.rows import SignedVerdict, TraceRow, short_code
-from alignment.workflows.judging.judges import JudgeState
-from alignment.workflows.review.choosing import review_chosen
-from alignment.workflows.review.later import later_rows, score_later
-from alignment.workflows.review.review import Review
+from alignment.ui.review.blocks import TraceGroup
 
 _CHOICE = ("run", "source", "against")
 
 
-def open_pick(review: Review, pick: Pick) -> None:
+def open_pick(review: Review, pick: TraceGroup) -> None:
     """Leave for the Traces screen, with only these traces in its table."""
     against = st.query_params.get("against") if review.is_paired else None
     chosen = {"run": review.run_id} if review.run_id else {"source": review.source, "against": against}

@@ -6,22 +6,22 @@ from typing import Any
 
 import streamlit as st
 
+from alignment.browsing.rows import TraceAnswers, TraceRow
+from alignment.domain.flags import FlagKind
+from alignment.domain.label import Label
+from alignment.domain.open_question import every_part
+from alignment.domain.scale import Scale, Value
+from alignment.domain.sides import Side
 from alignment.errors import SamepageError
-from alignment.labels.flags import FlagKind
-from alignment.labels.label import Label
-from alignment.labels.open_question import every_part
-from alignment.labels.scale import Scale, Value
-from alignment.labels.sides import Side
+from alignment.judging.judges import NO_JUDGE, JudgeState
+from alignment.labeling.saving import opened
+from alignment.labeling.tasks import cases_shown
+from alignment.review.unblinding import flag_unblinding
 from alignment.stats.wording import moment
 from alignment.store.connection import Store
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
 from alignment.ui.traces.actions import show_actions
-from alignment.workflows.browsing.rows import Answers, TraceRow
-from alignment.workflows.desk.labeling import opened
-from alignment.workflows.desk.sheets import cases_shown
-from alignment.workflows.judging.judges import NO_JUDGE, JudgeState
-from alignment.workflows.review.openings import flag_opening
 
 _JS, _CSS = (
     files(__package__).joinpath(name).read_text(encoding="utf-8") for name in ("table.js", "table.css")
@@ -41,8 +41,8 @@ def show_table(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> Non
         st.query_params[_OPENED] = current.trace_id
     picked = [row for row in rows if row.trace_id in set(chosen.get("picked", ()))]
     show_actions(store, judge, picked)
-    listing, reading = st.columns([6, 5], gap="medium")
-    with listing:
+    trace_info, reading = st.columns([6, 5], gap="medium")
+    with trace_info:
         # Registered at each use, because the registry belongs to the running app and not to this module.
         table = st.components.v2.component("samepage_traces", html=_HTML, css=_CSS, js=_JS)
         data = {
@@ -61,7 +61,7 @@ def show_table(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> Non
 
 
 def _cells(row: TraceRow, judge: JudgeState) -> dict[str, Any]:
-    answers, scale = row.answers.get(judge.name, Answers()), judge.scale
+    answers, scale = row.answers.get(judge.name, TraceAnswers()), judge.scale
     raters = ", ".join(f"{label.rater}: {scale.caption(label.value)}" for label in answers.labels)
     if judge == NO_JUDGE:
         raters = " ".join(label.rationale for label in answers.labels)
@@ -92,11 +92,11 @@ def _answer(scale: Scale, value: Value | None, detail: str, missing: str = "") -
 
 
 def _show_row(store: Store, judge: JudgeState, row: TraceRow) -> None:
-    answers = row.answers.get(judge.name, Answers())
+    answers = row.answers.get(judge.name, TraceAnswers())
     with opened(store, row.trace_id) as trace:
         *earlier, case = cases_shown(store, trace, judge.reads, judge.name)
         if answers.labels and answers.verdicts:  # A label that changes from here on is no longer blind.
-            flag_opening(store, judge, trace)
+            flag_unblinding(store, judge, trace)
     side = ":orange-badge[Held out]" if row.side is Side.HELD_OUT else ":gray-badge[Teach side]"
     tags = (f":gray-badge[{plain(f'{name}: {value}'[:80])}]" for name, value in list(row.tags.items())[:8])
     st.markdown(" ".join([side, *tags]))

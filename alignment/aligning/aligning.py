@@ -1,0 +1,314 @@
+"""Aligning: learn a candidate on the teach side, and measure it on the held-out side. Nothing goes live."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from pydantic import TypeAdapter
+
+from alignment.aligning.alignments import (
+    ALIGNMENT_FILE,
+    Alignment,
+    alignment_records,
+    earlier_guidelines,
+    on_todays_labels,
+    stored_alignment,
+    used_up_groups,
+)
+from alignment.aligning.draws import (
+    EDITED,
+    is_retired,
+    off_limits,
+    opened_draws,
+    retiring,
+    seen_trace_ids,
+    together,
+)
+from alignment.aligning.finding import Basis, compare_rows
+from alignment.aligning.paid_runs import PaidRun, paid_run
+from alignment.aligning.prompts import quotes_in
+from alignment.aligning.rows import Row, row_of
+from alignment.domain.digest import digest
+from alignment.domain.evidence import Evidence, Labelled
+from alignment.domain.readiness import MIN_TEACH, teach_check
+from alignment.domain.sides import Side
+from alignment.domain.taught import Taught
+from alignment.domain.unblinding import room_notes
+from alignment.errors import SamepageError
+from alignment.judges.answer import Answer
+from alignment.judges.definition import Definition
+from alignment.judges.models import describe_model
+from alignment.judges.parameters_sent import as_measured
+from alignment.judges.usage import NO_CAP, Cap, Meter
+from alignment.judging.judges import JudgeState, check_runnable, evidence_for, find_judge
+from alignment.judging.lineage import ALIGNMENT, TAUGHT_FILE
+from alignment.judging.scoring import Scored, score_traces, stored_verdicts, verdict_from
+from alignment.optimizers.catalog import Settings, choose, on_model, teach_judge
+from alignment.optimizers.learned import with_sources
+from alignment.optimizers.lesson import Lesson
+from alignment.progress import Progress, silent
+from alignment.store import runs
+from alignment.store.connection import Store
+from alignment.store.traces import load_judge_inputs
+
+
+@dataclass(frozen=True)
+class Learner:
+    """An optimizer, and the judge that it starts from."""
+
+    start: Definition
+    settings: Settings
+
+    @property
+    def models(self) -> list[str]:
+        named = (None, self.settings.reflection_model, self.settings.embedding_model)
+        return [on_model(self.start, model).model for model in named]
+
+
+@dataclass(frozen=True)
+class AlignmentPlan:
+    judge: JudgeState
+    learner: Learner
+    teach: list[Labelled]
+    held_out: list[Labelled]
+    taught: Taught
+
+    @property
+    def starts_live(self) -> bool:
+        return self.learner.start.digest == self.judge.require_live().definition.digest
+
+    @property
+    def for_original(self) -> list[Labelled]:
+        return self.teach + self.held_out if self.starts_live else self.held_out
+
+    @property
+    def digest(self) -> str:
+        return work_digest([self.learner], self.teach, [item.trace_id for item in self.held_out])
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options that `align` was given, kept so that it can be resumed."""
+
+    optimizer: str | None
+    reflection_model: str | None
+    embedding_model: str | None
+    model: str | None
+    cap: Cap
+
+
+REQUEST = "request"
+_REQUEST = TypeAdapter(Request)
+
+
+def align(
+    store: Store,
+    name: str,
+    *,
+    optimizer: str | None = None,
+    reflection_model: str | None = None,
+    embedding_model: str | None = None,
+    model: str | None = None,
+    cap: Cap = NO_CAP,
+    progress: Progress = silent,
+) -> Alignment:
+    """With `model`, the candidate runs on that model, and is measured against the live judge on its own."""
+    store = store.fresh()
+    progress("Reading labels", 0, 0)
+    plan = plan_alignment(store, name, optimizer, reflection_model, embedding_model, model)
+    cap.require_prices([plan.judge.require_live().definition.model, *plan.learner.models])
+    request = _REQUEST.dump_json(Request(optimizer, reflection_model, embedding_model, model, cap)).decode()
+    return carry_out(store, plan, Meter(cap), progress, {REQUEST: request})
+
+
+def request_of(record: runs.Record) -> Request:
+    return _REQUEST.validate_json(record.tags[REQUEST])
+
+
+def job_key(store: Store, name: str) -> Hashable:
+    return ALIGNMENT, store, name
+
+
+def plan_alignment(
+    store: Store,
+    name: str,
+    optimizer: str | None = None,
+    reflection_model: str | None = None,
+    embedding_model: str | None = None,
+    model: str | None = None,
+) -> AlignmentPlan:
+    """Nothing is stored, and nothing is sent to a model."""
+    judge = find_judge(store, name)
+    live = judge.require_live().definition
+    start = moved_to(judge, live, model)
+    learner = Learner(start, choose(start, optimizer, reflection_model, embedding_model))
+    evidence = evidence_for(store, judge)
+    if len(evidence.teach) < MIN_TEACH:
+        check = teach_check(evidence)
+        raise SamepageError(f"{check.finding} {check.advice}")
+    taught = off_limits(store, live, [item.trace for item in evidence.labelled])
+    taught = taught.adding(item.trace for item in evidence.teach)
+    return AlignmentPlan(judge, learner, evidence.teach, fair_held_out(judge, evidence, taught), taught)
+
+
+def moved_to(judge: JudgeState, definition: Definition, model: str | None) -> Definition:
+    """On the model that it has already, it keeps its parameters."""
+    if not model or model == definition.model:
+        return definition
+    if definition.native:
+        raise SamepageError(f"'{definition.name}' holds a memory or code of its own, so it keeps its model.")
+    moved = on_model(definition, model)
+    check_runnable(moved, judge.scale)
+    return definition if moved.model == definition.model else moved
+
+
+def fair_held_out(judge: JudgeState, evidence: Evidence, taught: Taught) -> list[Labelled]:
+    """The held-out traces to measure a candidate on, ties included."""
+    ties = [i for i in evidence.unresolved if i.side is Side.HELD_OUT and not i.trace.lacks(judge.reads)]
+    return _fresh_else_retired(evidence.held_out + ties, taught)
+
+
+def _fresh_else_retired(items: Sequence[Labelled], taught: Taught) -> list[Labelled]:
+    fresh = [item for item in items if not taught.covers(item.trace)]
+    if any(item.value is not None for item in fresh):
+        return fresh
+    return fresh + [item for item in items if is_retired(taught, item.trace)]
+
+
+def with_retired(
+    store: Store, judge: JudgeState, candidate: Definition, taught: Taught, *, is_edit: bool
+) -> Taught:
+    """`taught`, and the held-out groups that are retired for a candidate made now.
+
+    Those are the groups that other candidates have used up, and for an edit every opened draw.
+    A candidate that has been measured before is no new one, and keeps the labels that it had.
+    """
+    traces = [item.trace for item in evidence_for(store, judge).labelled]
+    if candidate.digest == judge.require_live().definition.digest:
+        return taught
+    for record in alignment_records(store, judge.name):
+        if record.is_finished and record.tags["candidate"] != record.tags["original"]:
+            earlier = stored_alignment(store, record.run_id).candidate
+            # Measuring a candidate adds the parameters that were sent.
+            sent = {**earlier.inference_params, **candidate.inference_params}
+            if replace(candidate, inference_params=sent).digest == earlier.digest:
+                return together(taught, off_limits(store, earlier, traces))
+    retired = used_up_groups(store, candidate)
+    if is_edit:
+        retired |= opened_draws(store, judge.name, traces)
+    return retiring(taught, retired, traces)
+
+
+def work_digest(learners: Sequence[Learner], teach: Sequence[Labelled], rest: object = None) -> str:
+    """Two runs with the same digest ask the same things."""
+    return digest(
+        [(each.start.digest, vars(each.settings)) for each in learners],
+        [(i.trace_id, i.value, i.rationales, room_notes(i, learners[0].start.name)) for i in teach],
+        rest,
+    )
+
+
+def carry_out(
+    store: Store, plan: AlignmentPlan, meter: Meter, progress: Progress, tags: Mapping[str, str] | None = None
+) -> Alignment:
+    from alignment.optimizers.adapter import curated_traces
+
+    judge, start, settings = plan.judge, plan.learner.start, plan.learner.settings
+    tags = {"optimizer": settings.optimizer, "plan": plan.digest, **(tags or {})}
+    with paid_run(store, ALIGNMENT, judge, tags, meter, progress) as run:
+        before = score_original(run, plan.for_original)
+        copies = curated_traces(store, plan.teach, judge.name, judge.reads)
+        lesson = teach_judge(start, settings, judge.scale, copies, run.log.ask, progress)
+        if not plan.starts_live:
+            is_moved = describe_model(start) != describe_model(judge.require_live().definition)
+            afresh = "Taught afresh, without what the live version had learned."
+            opening = f"Moved to {describe_model(start)}." if is_moved else afresh
+            lesson = replace(lesson, summary=f"{opening} {lesson.summary}")
+        return measure_candidate(run, lesson, plan.teach, plan.held_out, plan.taught, before)
+
+
+def score_original(run: PaidRun, items: Sequence[Labelled]) -> Scored:
+    traces = [item.trace for item in items]
+    before = score_traces(run.store, run.judge, traces, run.progress)
+    if before.errors and not before.verdicts:
+        raise SamepageError(f"The judge failed on every trace. {next(iter(before.errors.values()))}")
+    run.log.include(run.judge.require_live().definition, traces, before)
+    return before
+
+
+def measure_candidate(
+    run: PaidRun,
+    lesson: Lesson,
+    teach: Sequence[Labelled],
+    held_out: Sequence[Labelled],
+    taught: Taught,
+    before: Scored,
+) -> Alignment:
+    """Run the lesson's judge on the held-out traces, and store the alignment."""
+    store, judge, record, live = run.store, run.judge, run.record, run.judge.require_live()
+    is_edit = record.tags["optimizer"] == EDITED
+    taught = with_retired(store, judge, lesson.definition, taught, is_edit=is_edit)
+    held_out = _fresh_else_retired(held_out, taught)
+    # An edit can quote any trace whose verdict people have read.
+    quotable = taught.trace_ids | seen_trace_ids(store, judge.name) if is_edit else taught.trace_ids
+    judge_inputs = load_judge_inputs(
+        store, [item.trace for item in held_out if item.trace_id in before.verdicts], judge.reads
+    )
+    answers = run.log.ask(
+        lesson.definition, judge.scale, judge_inputs, "Scoring the aligned judge on held-out traces"
+    )
+    after = {reading.case.trace_id: answer for reading, answer in zip(judge_inputs, answers, strict=True)}
+    if answers and all(answer.error for answer in answers):
+        raise SamepageError(f"The aligned judge failed on every held-out trace. {answers[0].error}")
+
+    before = replace(before, verdicts=stored_verdicts(judge, (i.trace for i in teach)) | before.verdicts)
+    rows = tuple(_row(item, before, after.get(item.trace_id)) for item in held_out)
+    changed = lesson.definition.digest != live.definition.digest
+    alignment = Alignment(
+        run_id=record.run_id,
+        time_ms=record.time_ms,
+        question=judge.question,
+        optimizer=record.tags["optimizer"],
+        original_version=live.number,
+        original=live.definition,
+        candidate=as_measured(lesson.definition, answers) if changed else live.definition,
+        summary=lesson.summary,
+        guidelines=with_sources(lesson.guidelines, earlier_guidelines(store, judge.name)),
+        teach_rows=tuple(_row(item, before, None) for item in teach),
+        rows=rows,
+        comparison=compare_rows(judge.scale, (), Basis()),
+        usage=run.meter.usage,
+        examples=lesson.examples,
+        rejected=lesson.rejected,
+        scores=lesson.scores,
+        quotes=quotes_in(store, lesson.definition, quotable),
+    )
+    alignment = on_todays_labels(store, alignment, taught, {})
+    runs.write(store, record, TAUGHT_FILE, taught)
+    # The pools have runs of their own.
+    runs.write(
+        store, record, ALIGNMENT_FILE, replace(alignment, basis=Basis(is_retired=alignment.is_retired))
+    )
+    outcome = {"candidate": alignment.candidate.digest, "finding": alignment.comparison.finding}
+    runs.update(store, record, outcome, _metrics(alignment))
+    return alignment
+
+
+def _row(item: Labelled, before: Scored, after: Answer | None) -> Row:
+    aligned = verdict_from(after) if after and not after.error else None
+    error = before.errors.get(item.trace_id) or (after.error if after else None)
+    return row_of(item, before.verdicts.get(item.trace_id), aligned, error)
+
+
+def _metrics(alignment: Alignment) -> dict[str, float]:
+    """For MLflow's own list of runs."""
+    comparison = alignment.comparison
+    estimates = {
+        "original_kappa": comparison.original.kappa,
+        "aligned_kappa": comparison.aligned.kappa,
+        "kappa_gain": comparison.kappa_gain,
+    }
+    metrics: dict[str, float] = {"taught": len(alignment.teach_rows), "held_out": comparison.aligned.n}
+    for name, estimate in estimates.items():
+        if estimate:
+            metrics |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+    return metrics

@@ -1,0 +1,290 @@
+"""Editing a judge's prompt. The result is a candidate like any other, measured afresh."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from mlflow.exceptions import MlflowException
+
+from alignment.aligning.aligning import fair_held_out, measure_candidate, score_original, with_retired
+from alignment.aligning.alignments import Alignment, alignment_records, is_between, stored_alignment
+from alignment.aligning.draws import EDITED, off_limits, together
+from alignment.aligning.paid_runs import paid_run
+from alignment.aligning.prompts import Prompt, read_prompt, run_of_judge
+from alignment.domain.evidence import Labelled
+from alignment.domain.taught import Taught
+from alignment.errors import SamepageError
+from alignment.judges.convert import to_judge
+from alignment.judges.definition import LEARNED_HEADING, VARIABLE, Definition
+from alignment.judges.embedded.head import KEY as HEAD
+from alignment.judges.restating import restated
+from alignment.judges.rubric import with_rubric
+from alignment.judges.usage import NO_CAP, Cap, Meter
+from alignment.judging.drafts import DRAFT, ancestry, find_draft
+from alignment.judging.judges import JudgeState, check_runnable, evidence_for, find_judge
+from alignment.judging.lineage import ALIGNMENT
+from alignment.optimizers.catalog import choose, teach_judge
+from alignment.optimizers.cuts import cuts_of, with_cuts
+from alignment.optimizers.learned import examples_in, guidelines_in, with_learned
+from alignment.optimizers.lesson import AskModel, Guideline, Lesson, Shown
+from alignment.progress import Progress, silent
+from alignment.stats.wording import counted
+from alignment.store.connection import Store
+
+MAX_GUIDELINE_CHARS = 4000
+MAX_ADDED = 100
+MAX_PROMPT_CHARS = 200_000
+REMOVED = "[…]"
+EDITED_FROM = "edited_from"  # The tag that names the alignment of the candidate that an edit came from.
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What to change in a prompt.
+
+    `instructions` replace it whole. Guidelines and examples go by their numbers, from 1, and
+    `remove_trace_text` takes every example and quotation out. `rubric` gives it the experts' question and
+    guidance. With `cuts` it scores each trace from 0 to 100, and answers by them.
+    """
+
+    reword: Mapping[int, str] = field(default_factory=dict)
+    drop: Collection[int] = ()
+    add: Sequence[str] = ()
+    drop_examples: Collection[int] = ()
+    remove_trace_text: bool = False
+    instructions: str | None = None
+    rubric: bool = False
+    cuts: Sequence[int] = ()
+
+    @property
+    def is_of_guidelines(self) -> bool:
+        return bool(self.reword or self.drop or self.add or self.drop_examples or self.remove_trace_text)
+
+
+@dataclass(frozen=True)
+class Edited:
+    """An edit's result. `origin` is the version or candidate that `parent` is, or was drafted from."""
+
+    lesson: Lesson
+    parent: Definition
+    origin: Definition
+
+
+@dataclass(frozen=True)
+class EditPlan:
+    judge: JudgeState
+    edited: Edited
+    teach: list[Labelled]
+    held_out: list[Labelled]
+    taught: Taught
+
+
+def edit_prompt(
+    store: Store,
+    name: str,
+    edit: Edit,
+    *,
+    run_id: str | None = None,
+    cap: Cap = NO_CAP,
+    progress: Progress = silent,
+) -> Alignment:
+    """Edit the live version, or the candidate or draft of `run_id`, and measure it on the held-out side.
+
+    With an empty `Edit`, a draft is measured as it is.
+    """
+    store = store.fresh()
+    progress("Reading labels", 0, 0)
+    plan = plan_edit(store, name, edit, run_id)
+    cap.require_prices([plan.judge.require_live().definition.model, plan.edited.lesson.definition.model])
+    tags = {"optimizer": EDITED} | _parentage(store, plan, run_id)
+    with paid_run(store, ALIGNMENT, plan.judge, tags, Meter(cap), progress) as run:
+        before = score_original(run, plan.held_out)
+        lesson = with_head_refitted(store, plan.judge, plan.edited, plan.teach, run.log.ask, run.progress)
+        return measure_candidate(run, lesson, plan.teach, plan.held_out, plan.taught, before)
+
+
+def _parentage(store: Store, plan: EditPlan, run_id: str | None) -> dict[str, str]:
+    """The tags that name the draft being measured, and the nearest ancestor that has been measured."""
+    name, tags = plan.judge.name, {}
+    line = ancestry(store, name, run_id)
+    if plan.edited.lesson.definition == plan.edited.parent:
+        tags[DRAFT] = line.pop(0)
+    finished = [record for record in alignment_records(store, name) if record.is_finished]
+    measured = (r.run_id for each in line for r in finished if each in (r.run_id, r.tags.get(DRAFT)))
+    return tags | ({EDITED_FROM: nearest} if (nearest := next(measured, None)) else {})
+
+
+def why_not_editable(definition: Definition, *, guidelines: bool = True) -> str | None:
+    """Say why its `guidelines`, or else its prompt, cannot be edited. None where they can."""
+    if definition.is_embedded and guidelines:
+        return "The embedded model learns a small classifier, not guidelines. Its prompt holds no trace text."
+    if definition.native:
+        return f"'{definition.name}' holds a memory or code of its own, so edit it in MLflow."
+    return None
+
+
+def plan_edit(store: Store, name: str, edit: Edit, run_id: str | None = None) -> EditPlan:
+    judge = find_judge(store, name)
+    live, result = judge.require_live(), apply_edit(store, judge, edit, run_id)
+    definition = result.lesson.definition
+    if draft := find_draft(store, judge.name, run_id):
+        if definition == result.parent:
+            result = replace(result, lesson=replace(result.lesson, summary=draft.summary))
+    elif run_id and not is_between(stored_alignment(store, run_id), live):
+        raise SamepageError(f"Version {live.number} went live after that alignment. Edit that version.")
+    elif definition == result.parent:
+        raise SamepageError("This edit changes nothing.")
+    same = restated(live.definition)
+    if (restated(definition).instructions, definition.model) == (same.instructions, same.model):
+        raise SamepageError(f"This edit gives version {live.number} again, which is live already.")
+
+    evidence = evidence_for(store, judge)
+    traces = [item.trace for item in evidence.labelled]
+    inherited = together(*(off_limits(store, each, traces) for each in (result.origin, live.definition)))
+    taught = inherited.adding(item.trace for item in evidence.teach)  # The owner may have read any of them.
+    taught = with_retired(store, judge, definition, taught, is_edit=True)
+    return EditPlan(judge, result, evidence.teach, fair_held_out(judge, evidence, taught), taught)
+
+
+def apply_edit(store: Store, judge: JudgeState, edit: Edit, run_id: str | None) -> Edited:
+    """Make the edit, calling no model. Where it changes nothing, the lesson's judge is the parent itself."""
+    draft = find_draft(store, judge.name, run_id)
+    if draft:
+        parent, links = draft.definition, draft.guidelines
+    else:
+        parent = (
+            run_of_judge(store, judge.name, run_id).candidate if run_id else judge.require_live().definition
+        )
+        links = ()
+    if problem := why_not_editable(parent, guidelines=edit.is_of_guidelines or bool(edit.cuts)):
+        raise SamepageError(problem)
+    definition, done = restated(parent), []
+    examples: tuple[Shown, ...] = ()
+    if edit.is_of_guidelines:
+        if edit.instructions is not None:
+            raise SamepageError("Give either the whole prompt or changes to its guidelines, not both.")
+        lesson = edited(read_prompt(store, judge, run_id), edit)
+        definition, links, examples, done = (
+            lesson.definition,
+            lesson.guidelines,
+            lesson.examples,
+            [lesson.summary],
+        )
+    elif edit.instructions is not None and edit.instructions.strip() != definition.instructions.strip():
+        definition, done = _rewritten(definition, edit.instructions), ["Edited by hand: rewrote the prompt."]
+    if edit.rubric:
+        definition = with_rubric(definition, judge.question)
+        done.append("Given the experts' question and guidance.")
+    if cuts_of(definition) and not cuts_of(parent):  # A score that comes after the answer cannot decide it.
+        definition = replace(definition, options={**definition.options, "generate_rationale_first": True})
+    if edit.cuts:
+        definition = with_cuts(definition, judge.scale, edit.cuts)
+        done.append(f"Its score is cut at {' and '.join(map(str, edit.cuts))}.")
+    if definition.instructions == restated(parent).instructions:
+        definition, done = parent, ["Run as it was."]
+    elif HEAD in definition.inference_params:  # It was fitted to the model's state under the old prompt.
+        parameters = {key: value for key, value in definition.inference_params.items() if key != HEAD}
+        definition = replace(definition, inference_params=parameters)
+    check_runnable(definition, judge.scale)
+    linked, shown = {each.text: each for each in links}, {each.text: each for each in examples}
+    lesson = Lesson(
+        definition,
+        " ".join(done),
+        links
+        if edit.is_of_guidelines and not edit.cuts
+        else tuple(linked.get(each.text, each) for each in guidelines_in(definition)),
+        tuple(shown.get(text, Shown(text, "")) for text in examples_in(definition)),
+    )
+    return Edited(lesson, parent, draft.origin if draft else parent)
+
+
+def with_head_refitted(
+    store: Store,
+    judge: JudgeState,
+    result: Edited,
+    teach: Sequence[Labelled],
+    ask: AskModel,
+    progress: Progress,
+) -> Lesson:
+    """Return the edit's lesson. An embedded judge whose head the edit took away gets a new one."""
+    from alignment.optimizers.adapter import curated_traces
+
+    lesson, start = result.lesson, result.lesson.definition
+    if HEAD not in result.parent.inference_params or HEAD in start.inference_params:
+        return lesson
+    copies = curated_traces(store, teach, judge.name, judge.reads)
+    fitted = teach_judge(start, choose(start, None, None, None), judge.scale, copies, ask, progress)
+    return replace(lesson, definition=fitted.definition, summary=f"{lesson.summary} {fitted.summary}")
+
+
+def _rewritten(definition: Definition, text: str) -> Definition:
+    """The judge with this prompt, which may not read more of a trace than the experts were asked about."""
+    if len(text) > MAX_PROMPT_CHARS:
+        raise SamepageError(f"The prompt is longer than {MAX_PROMPT_CHARS:,} characters.")
+    if not VARIABLE.search(text.partition(LEARNED_HEADING)[0]):
+        wanted = " and ".join(dict.fromkeys(found[0] for found in VARIABLE.finditer(definition.instructions)))
+        raise SamepageError(f"The prompt must say where the trace goes. It had {wanted}.")
+    new = replace(definition, instructions=text)
+    whole = replace(new, instructions=text.replace(LEARNED_HEADING, "\n"))
+    if added := whole.reads - definition.reads:
+        raise SamepageError(
+            f"This prompt reads more than the labels were given for: {', '.join(sorted(added))}. Keep the "
+            "lines with {{ … }} as they were, or create a new judge."
+        )
+    try:
+        to_judge(new)
+    except (MlflowException, ValueError) as error:
+        raise SamepageError(f"MLflow refuses this prompt. {error}") from error
+    return new
+
+
+def edited(prompt: Prompt, edit: Edit) -> Lesson:
+    """A reworded guideline keeps its labels."""
+    _check(prompt, edit)
+    quotes = sorted((q.text for q in prompt.quotes if edit.remove_trace_text), key=len, reverse=True)
+
+    def unquoted(text: str) -> str:
+        for quote in quotes:
+            text = text.replace(quote, REMOVED)
+        return text
+
+    kept = [
+        replace(guideline, text=edit.reword.get(number, guideline.text))
+        for number, guideline in enumerate(prompt.guidelines, 1)
+        if number not in edit.drop
+    ]
+    guidelines = tuple(replace(g, text=unquoted(g.text)) for g in [*kept, *map(Guideline, edit.add)])
+    examples = tuple(
+        example
+        for number, example in enumerate(prompt.examples, 1)
+        if number not in edit.drop_examples and not edit.remove_trace_text
+    )
+    base = restated(prompt.definition)
+    own, heading, learned = base.instructions.partition(LEARNED_HEADING)
+    definition = replace(base, instructions=unquoted(own) + heading + learned)
+    if (guidelines, examples) != (prompt.guidelines, prompt.examples):
+        definition = with_learned(definition, guidelines, examples)
+    changes = (
+        ("reworded", len(edit.reword.keys() - edit.drop), "guideline"),
+        ("dropped", len(prompt.guidelines) - len(kept), "guideline"),
+        ("added", len(edit.add), "guideline"),
+        ("removed", len(prompt.examples) - len(examples), "example"),
+        ("removed", len(quotes), "quotation"),
+    )
+    done = ", ".join(f"{verb} {counted(count, noun)}" for verb, count, noun in changes if count)
+    return Lesson(definition, f"Edited by hand: {done}.", guidelines, examples)
+
+
+def _check(prompt: Prompt, edit: Edit) -> None:
+    for noun, numbers, count in (
+        ("guideline", {*edit.reword, *edit.drop}, len(prompt.guidelines)),
+        ("example", set(edit.drop_examples), len(prompt.examples)),
+    ):
+        if unknown := sorted(numbers - set(range(1, count + 1))):
+            raise SamepageError(f"There is no {noun} {unknown[0]}: the prompt has {counted(count, noun)}.")
+    if isinstance(edit.add, str) or len(edit.add) > MAX_ADDED:
+        raise SamepageError(f"Add a list of at most {MAX_ADDED} guidelines.")
+    for text in (*edit.reword.values(), *edit.add):
+        if not text.strip():
+            raise SamepageError("A guideline is empty. Write it, or drop it.")
+        if len(text) > MAX_GUIDELINE_CHARS:
+            raise SamepageError(f"A guideline is longer than {MAX_GUIDELINE_CHARS:,} characters.")

@@ -1,0 +1,171 @@
+"""The finding on two judges, and its headline. Screens, commands and reports all take them from here."""
+
+import threading
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from cachetools import LRUCache
+
+from alignment.aligning.rows import Row
+from alignment.aligning.sampling import Sampling
+from alignment.domain.scale import Scale, Value
+from alignment.domain.verdict import Verdict
+from alignment.judging.noise import floor_for
+from alignment.stats import wording
+from alignment.stats.comparison import DEFAULT_MARGIN, Comparison, Finding, compare, kappa_gain
+from alignment.stats.estimate import Estimate
+from alignment.stats.false_passes import false_passes_rose
+from alignment.stats.gaps import filled
+from alignment.stats.looks import Looks
+from alignment.stats.noise import Noise
+from alignment.stats.sample import Groups
+from alignment.stats.tolerance import ToleranceStatus
+from alignment.stats.wording import counted
+
+Columns = tuple[list[Value], list[Value], list[Value], Groups]
+
+RETIRED_LABELS = "its held-out labels were retired before it was made"
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What a finding rests on besides its rows. Only an alignment has `looks`; others allow for 25."""
+
+    noise: Noise | None = None
+    is_retired: bool = False
+    sampling: Sampling = Sampling()  # noqa: RUF009  It is frozen.
+    looks: Looks | None = None
+    margin: float = DEFAULT_MARGIN
+
+
+def compare_rows(scale: Scale, rows: Sequence[Row], basis: Basis) -> Comparison:
+    """Both judges' figures on the traces that have a consensus and both verdicts, and the finding.
+
+    The finding is inconclusive, whatever the interval says, where there is a `doubt`. The same tests apply
+    to the claim that the later judge is no worse.
+    """
+    found = _measured(scale, rows, basis)
+    if (no_worse := found.no_worse) and _doubt(scale, rows, basis, -basis.margin):
+        found = replace(
+            found, no_worse=replace(no_worse, standing=ToleranceStatus.NOT_YET_KNOWN, more_labels=None)
+        )
+    if doubt(scale, rows, basis):
+        return replace(found, finding=Finding.INCONCLUSIVE, more_labels=None)
+    return found
+
+
+def doubt(scale: Scale, rows: Sequence[Row], basis: Basis) -> str | None:
+    """Why these rows can give no finding, as a clause. None where they can.
+
+    A finding must hold with every missing verdict set against it, and with the labels that stood before
+    any verdict was opened.
+    """
+    return _doubt(scale, rows, basis, 0)
+
+
+def gain_with_gaps(scale: Scale, rows: Sequence[Row], basis: Basis, *, against: bool) -> Estimate | None:
+    """The gain with every missing verdict set `against` the later judge, or else for it."""
+    labelled = [row for row in rows if row.value is not None]
+    truth = [row.value for row in labelled if row.value is not None]
+    before = filled(scale, truth, values_of(row.original for row in labelled), right=against)
+    after = filled(scale, truth, values_of(row.aligned for row in labelled), right=not against)
+    floor = floor_for(basis.noise, len(labelled))
+    return kappa_gain(scale, truth, before, after, basis.sampling.sample(labelled), floor, basis.looks)
+
+
+def _doubt(scale: Scale, rows: Sequence[Row], basis: Basis, bound: float) -> str | None:
+    if basis.is_retired:
+        return RETIRED_LABELS
+
+    def side(gain: Estimate | None) -> int:
+        return 0 if gain is None else (gain.low > bound) - (gain.high < bound)
+
+    found = _measured(scale, rows, basis)
+    if not (claimed := side(found.kappa_gain)):
+        return None
+    has_gaps = found.aligned.n < sum(row.value is not None for row in rows)
+    if has_gaps and side(gain_with_gaps(scale, rows, basis, against=claimed > 0)) != claimed:
+        return gaps_clause(scale, rows, is_paired=True)
+    changed = sum(row.before_opening is not None for row in rows)
+    if changed and side(_measured(scale, before_unblinding(rows), basis).kappa_gain) != claimed:
+        return f"the result rests on {counted(changed, 'label')} changed after the verdict was opened"
+    return None
+
+
+def headline_of(
+    scale: Scale,
+    rows: Sequence[Row],
+    basis: Basis,
+    *,
+    is_model_labelled: bool,
+    names: tuple[str, str] | None = None,
+    waiting: int = 0,
+) -> str:
+    """The finding in words. Without `names`, the judges are an alignment's, and the rows are held out."""
+    found = compare_rows(scale, rows, basis)
+    why, gaps = doubt(scale, rows, basis), gaps_clause(scale, rows, is_paired=True)
+    sentence = wording.finding_sentence(
+        found,
+        is_model_labelled,
+        names or wording.ALIGNED_NAMES,
+        "trace" if names else wording.HELD_OUT,
+        doubt=why,
+        passes_more=found.finding is Finding.BETTER
+        and false_passes_rose(scale, *paired(rows, basis.sampling)),
+    )
+    left_out = f" {gaps}." if gaps and gaps != why else ""
+    return sentence + left_out + wording.waiting_sentence(waiting)
+
+
+def gaps_clause(scale: Scale, rows: Sequence[Row], *, is_paired: bool) -> str | None:
+    """How many traces with a consensus lack a verdict, and how many of those the raters failed."""
+    labels = [row.value for row in rows if row.value is not None]
+    lacking = [
+        r.value for r in rows if r.value is not None and not (r.aligned and (r.original or not is_paired))
+    ]
+    if not lacking:
+        return None
+    failures = f" (including {counted(sum(map(scale.is_negative, lacking)), 'failure')})" * bool(
+        scale.negatives
+    )
+    verb = "has" if len(lacking) == 1 else "have"
+    return f"{len(lacking):,} of {counted(len(labels), 'labelled trace')} {verb} no verdict{failures}"
+
+
+def before_unblinding(rows: Sequence[Row]) -> tuple[Row, ...]:
+    """The same rows, with the labels that stood before their verdicts were opened."""
+    return tuple(
+        row if row.before_opening is None else replace(row, value=row.before_opening, before_opening=None)
+        for row in rows
+    )
+
+
+def values_of(verdicts: Iterable[Verdict | None]) -> list[Value | None]:
+    return [verdict.value if verdict else None for verdict in verdicts]
+
+
+def paired(rows: Sequence[Row], sampling: Sampling) -> Columns:
+    """The labels, both judges' verdicts and the sample of the rows that have all three."""
+    kept = [row for row in rows if row.value is not None and row.original and row.aligned]
+    return (
+        [row.value for row in kept if row.value is not None],
+        [row.original.value for row in kept if row.original],
+        [row.aligned.value for row in kept if row.aligned],
+        sampling.sample(kept),
+    )
+
+
+def _measured(scale: Scale, rows: Sequence[Row], basis: Basis) -> Comparison:
+    def measure() -> Comparison:
+        columns = paired(rows, basis.sampling)
+        return compare(scale, *columns, floor_for(basis.noise, len(columns[0])), basis.looks, basis.margin)
+
+    # A screen asks again at every redraw.
+    answers = ((r.trace_id, r.group, r.value, *values_of((r.original, r.aligned))) for r in rows)
+    key = scale, scale.is_open, basis, tuple(answers)
+    with _lock:
+        return _compared.get(key) or _compared.setdefault(key, measure())
+
+
+_compared: LRUCache[Hashable, Comparison] = LRUCache(64)
+_lock = threading.Lock()

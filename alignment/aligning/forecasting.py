@@ -1,0 +1,221 @@
+"""What a job is likely to use, before it starts. No model is called, and stored verdicts are left out."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from statistics import fmean
+
+from alignment.aligning.aligning import AlignmentPlan, Learner, plan_alignment
+from alignment.aligning.contest import TIMED_VERDICTS, plan_contest
+from alignment.aligning.curve import plan_curve
+from alignment.aligning.editing import Edit, apply_edit, plan_edit
+from alignment.aligning.folds import Folds
+from alignment.aligning.paid_runs import CONTEST, CURVE
+from alignment.aligning.teach_comparison import teach_verdicts
+from alignment.aligning.workbench import teach_side
+from alignment.domain.case import Part
+from alignment.domain.evidence import Labelled
+from alignment.domain.records import TraceRecord
+from alignment.judges.definition import Definition
+from alignment.judges.restating import restated
+from alignment.judges.usage import CHARS_A_TOKEN, NOTHING, Cap, Usage
+from alignment.judging.drafts import drafted_verdicts
+from alignment.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge, name_of
+from alignment.judging.lineage import ALIGNMENT
+from alignment.judging.scoring import key_of, stored_errors, stored_verdicts
+from alignment.optimizers.case_text import chars_read
+from alignment.optimizers.forecast import Calls, foresee, foresee_verdicts
+from alignment.store import index, runs
+from alignment.store.connection import Store
+from alignment.store.judged_units import judged_units
+from alignment.store.traces import load_judge_inputs
+
+_TRACES_SAMPLED = 20
+_REPEATABLE = ("guidelines", "head")  # MLflow's optimizers sample afresh, so they ask new things each time.
+
+
+def forecast_score(
+    store: Store, name: JudgeOrName, *, all_traces: bool = False, retry_errors: bool = False
+) -> Usage:
+    """Forecast `score`: the live version's missing verdicts on the labelled traces, or on all."""
+    judge = find_judge(store, name)
+    if all_traces:
+        traces = judged_units(store, index.trace_infos(store), judge.reads)
+    else:
+        traces = [item.trace for item in evidence_for(store, judge).labelled]
+    readable = [trace for trace in traces if not trace.lacks(judge.reads)]
+    return _Reckoner(store, judge, readable).original(readable, retry_errors)
+
+
+def forecast_alignment(
+    store: Store,
+    name: JudgeOrName,
+    *,
+    optimizer: str | None = None,
+    reflection_model: str | None = None,
+    embedding_model: str | None = None,
+    model: str | None = None,
+) -> Usage:
+    plan = plan_alignment(store, name_of(name), optimizer, reflection_model, embedding_model, model)
+    reckoner = _Reckoner(store, plan.judge, _traces(plan.teach))
+    return reckoner.original(_traces(plan.for_original)) + reckoner.candidate(plan)
+
+
+def forecast_edit(store: Store, name: JudgeOrName, edit: Edit, *, run_id: str | None = None) -> Usage:
+    plan = plan_edit(store, name_of(name), edit, run_id)
+    reckoner = _Reckoner(store, plan.judge, _traces(plan.held_out))
+    return reckoner.original(_traces(plan.held_out)) + reckoner.verdicts(
+        plan.edited.lesson.definition, len(plan.held_out)
+    )
+
+
+def forecast_try_edit(store: Store, name: JudgeOrName, edit: Edit, *, run_id: str | None = None) -> Usage:
+    """Forecast `try_edit`: the teach-side verdicts that the edited judge and its parent lack."""
+    judge = find_judge(store, name)
+    edited, teach = apply_edit(store, judge, edit, run_id), teach_side(store, judge)
+    reckoner, usage = _Reckoner(store, judge, _traces(teach)), NOTHING
+    for each in {d.digest: d for d in (edited.parent, edited.lesson.definition)}.values():
+        known = teach_verdicts(store, judge, each, teach)
+        usage += reckoner.verdicts(
+            each, len({key_of(each, i.trace) for i in teach if i.trace_id not in known})
+        )
+    return usage
+
+
+def forecast_several(
+    store: Store,
+    name: JudgeOrName,
+    *,
+    optimizers: Sequence[str] = (),
+    models: Sequence[str] = (),
+    reflection_model: str | None = None,
+    embedding_model: str | None = None,
+) -> Usage:
+    """Forecast `try_several`, with the winner's alignment were the costliest contender to win."""
+    plan = plan_contest(store, name, optimizers, models, reflection_model, embedding_model)
+    assigned = plan.assigned
+    reckoner = _Reckoner(store, assigned.judge, _traces(assigned.items))
+    stored, logged = reckoner.on_folds(assigned, plan.learners, [1])
+    if stored is not None:
+        logged += reckoner.verdicts(assigned.start, TIMED_VERDICTS)
+    logged = reckoner.less_earlier(logged, CONTEST, plan.digest, plan.learners)
+    finals = [plan.final(store, learner) for learner in plan.learners]
+    last = max(map(reckoner.candidate, finals), key=lambda usage: (usage.dollars or 0, usage.tokens))
+    original = reckoner.original(_traces(finals[0].teach * (stored is not None) + finals[0].held_out))
+    return original + logged + last
+
+
+def forecast_curve(
+    store: Store,
+    name: JudgeOrName,
+    *,
+    optimizer: str | None = None,
+    reflection_model: str | None = None,
+    embedding_model: str | None = None,
+) -> Usage:
+    plan = plan_curve(store, name, optimizer, reflection_model, embedding_model)
+    reckoner = _Reckoner(store, plan.assigned.judge, _traces(plan.assigned.items))
+    stored, logged = reckoner.on_folds(plan.assigned, [plan.learner], plan.shares)
+    return (stored or NOTHING) + reckoner.less_earlier(logged, CURVE, plan.digest, [plan.learner])
+
+
+def forecast_verdicts(store: Store, judge: JudgeState, counts: Iterable[tuple[Definition, int]]) -> Usage:
+    """Forecast this many verdicts of each of the judge's versions or candidates."""
+    reckoner = _Reckoner(store, judge, _traces(evidence_for(store, judge).held_out))
+    return sum((reckoner.verdicts(definition, count) for definition, count in counts), NOTHING)
+
+
+def forecast_sentence(usage: Usage, cap: Cap) -> str:
+    cap.require_prices(usage.unpriced)
+    if not usage.calls:
+        return "Forecast: no model calls, since the verdicts are stored."
+    rounded = replace(usage, input_tokens=int(float(f"{usage.tokens:.2g}")), output_tokens=0)
+    ending = "will likely stop it first" if cap.is_reached_by(usage) else "should be enough"
+    return f"Forecast: about {rounded}." + (f" The cap of {cap} {ending}." if str(cap) else "")
+
+
+class _Reckoner:
+    """Takes the length of a case from a sample of `traces`."""
+
+    def __init__(self, store: Store, judge: JudgeState, traces: Sequence[TraceRecord]) -> None:
+        self._store, self._judge, self._live = store, judge, judge.require_live().definition
+        sample = tuple(trace.trace_id for trace in traces[:_TRACES_SAMPLED])
+        self._chars, self._passages = _case_size(store, sample, judge.reads)
+
+    def verdicts(self, definition: Definition, count: int, added_tokens: int = 0) -> Usage:
+        each = self._passages if definition.builtin == "RetrievalRelevance" else 1  # A call a passage.
+        chars = round(self._chars / each) + added_tokens * CHARS_A_TOKEN
+        return _priced(definition.model, foresee_verdicts(definition, round(count * each), chars))
+
+    def original(self, traces: Sequence[TraceRecord], retry_errors: bool = False) -> Usage:
+        """The live version's missing verdicts. Traces that read the same share one."""
+        stored = {
+            *stored_verdicts(self._judge, traces),
+            *(() if retry_errors else stored_errors(self._judge, traces)),
+        }
+        keys = {trace.trace_id: key_of(self._live, trace) for trace in traces}
+        paid = {keys[each] for each in stored} | drafted_verdicts(self._store, self._live).keys()
+        return self.verdicts(self._live, len(set(keys.values()) - paid))
+
+    def candidate(self, plan: AlignmentPlan) -> Usage:
+        usage = self._learning(plan.learner, len(plan.teach), len(plan.held_out))
+        if not plan.starts_live:
+            usage += self.verdicts(plan.learner.start, len(plan.teach))
+        return self.less_earlier(usage, ALIGNMENT, plan.digest, [plan.learner])
+
+    def on_folds(
+        self, assigned: Folds, learners: Sequence[Learner], shares: Sequence[float]
+    ) -> tuple[Usage | None, Usage]:
+        """The live version's verdicts, if it takes part, and all other calls."""
+        starts = {learner.start.digest: learner.start for learner in learners}
+        stored = self.original(_traces(assigned.items)) if starts.pop(self._live.digest, None) else None
+        parts = [self.verdicts(start, len(assigned.items)) for start in starts.values()]
+        parts += [
+            self._learning(learner, len(fold.first(share)), len(fold.checked))
+            for learner in learners
+            for share in shares
+            for fold in assigned.folds
+        ]
+        return stored, sum(parts, NOTHING)
+
+    def less_earlier(self, usage: Usage, kind: str, digest: str, learners: Sequence[Learner]) -> Usage:
+        """Without what earlier runs of the very same plan have kept."""
+        same = [
+            record
+            for record in runs.find(self._store, kind, self._judge.name)
+            if (record.tags.get("plan"), record.tags["original"]) == (digest, self._live.digest)
+        ]
+        if not (same and usage.calls and all(each.settings.optimizer in _REPEATABLE for each in learners)):
+            return usage
+        kept = sum(int(record.tags.get("kept", 0)) for record in same)
+        if any(record.is_finished for record in same):
+            return NOTHING
+        left = max(usage.calls - kept, 1) / usage.calls
+        calls, read, written = (
+            round(left * n) for n in (usage.calls, usage.input_tokens, usage.output_tokens)
+        )
+        return Usage(calls, read, written, usage.dollars and left * usage.dollars, usage.unpriced)
+
+    def _learning(self, learner: Learner, labels: int, checked: int) -> Usage:
+        """Learning from `labels`, then the result's verdicts on `checked` traces."""
+        start = restated(learner.start)
+        found = foresee(learner.settings.optimizer, start, labels, self._chars)
+        calls = (found.judge, found.reflection, found.embedding)
+        return sum(map(_priced, learner.models, calls), self.verdicts(start, checked, found.added_tokens))
+
+
+@lru_cache(maxsize=32)
+def _case_size(store: Store, trace_ids: tuple[str, ...], reads: frozenset[Part]) -> tuple[int, float]:
+    """The mean number of characters that the judge reads, and of passages."""
+    if not (judge_inputs := load_judge_inputs(store, trace_ids, reads)):
+        return 0, 1
+    chars = fmean(chars_read(reading, reads) for reading in judge_inputs)
+    return round(chars), max(fmean(len(reading.case.passages or ()) for reading in judge_inputs), 1)
+
+
+def _traces(items: Sequence[Labelled]) -> list[TraceRecord]:
+    return [item.trace for item in items]
+
+
+def _priced(model: str, calls: Calls) -> Usage:
+    return Usage.of(model, calls.count, calls.input_tokens, calls.output_tokens)

@@ -1,0 +1,91 @@
+"""Labels that people meant for a judge, but that alignment would ignore."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from enum import StrEnum
+from functools import cache
+
+from alignment.domain.label import is_human_feedback, rater_key
+from alignment.domain.question import Question
+from alignment.domain.records import HUMAN, LLM_JUDGE, Assessment, TraceInfo
+from alignment.domain.scale import spelling
+from alignment.domain.step_ids import step_id
+
+NEAR_MISS = 0.8
+
+
+class IgnoredCause(StrEnum):
+    NEAR_MISS = "near_miss"
+    UNMATCHED = "unmatched"
+    EXPECTATION = "expectation"
+    NOT_HUMAN = "not_human"
+    OFF_SCALE = "off_scale"
+    WHOLE_TRACE = "whole_trace"
+
+
+@dataclass(frozen=True)
+class IgnoredLabels:
+    """The assessments under one `name` that are ignored for one cause, with their traces."""
+
+    cause: IgnoredCause
+    name: str
+    found: list[tuple[TraceInfo, Assessment]]
+
+    @property
+    def can_be_copied(self) -> bool:
+        return self.cause not in (IgnoredCause.OFF_SCALE, IgnoredCause.WHOLE_TRACE)
+
+
+def find_ignored_labels(
+    traces: Iterable[TraceInfo], question: Question, taken: Collection[str], *, of_steps: bool = False
+) -> list[IgnoredLabels]:
+    """`taken` are names with a purpose of their own, such as other judges'. A judge may be one `of_steps`.
+
+    An assessment whose author has also labelled the trace properly is no loss, and is not reported.
+    """
+    judge, scale = question.judge, question.scale
+
+    @cache
+    def is_near(name: str) -> bool:
+        return SequenceMatcher(None, spelling(name), spelling(judge)).ratio() >= NEAR_MISS
+
+    def cause_of(note: Assessment) -> IgnoredCause | None:
+        fits = scale.read(note.value) is not None
+        if not note.valid or note.error or note.source_type == LLM_JUDGE:
+            return None
+        if note.name != judge:
+            if note.name in taken or not fits or not is_human_feedback(note):
+                return None
+            return IgnoredCause.NEAR_MISS if is_near(note.name) else IgnoredCause.UNMATCHED
+        if not fits:
+            return IgnoredCause.OFF_SCALE if note.source_type == HUMAN and not note.is_expectation else None
+        return (
+            IgnoredCause.EXPECTATION
+            if note.is_expectation
+            else None
+            if note.source_type == HUMAN
+            else IgnoredCause.NOT_HUMAN
+        )
+
+    found: dict[tuple[IgnoredCause, str], list[tuple[TraceInfo, Assessment]]] = defaultdict(list)
+    for trace in traces:
+        if of_steps and not step_id(trace.trace_id):
+            for note in trace.notes:
+                if note.name == judge and is_human_feedback(note):
+                    found[IgnoredCause.WHOLE_TRACE, judge].append((trace, note))
+            continue
+        causes = [(note, cause_of(note)) for note in trace.notes]
+        counted = {
+            rater_key(n.source_id)
+            for n, cause in causes
+            if not cause and n.name == judge and is_human_feedback(n)
+        }
+        for note, cause in causes:
+            if cause and rater_key(note.source_id) not in counted:
+                found[cause, note.name].append((trace, note))
+    return [
+        IgnoredLabels(cause, name, notes)
+        for (cause, name), notes in sorted(found.items(), key=lambda pair: pair[0])
+    ]

@@ -1,0 +1,170 @@
+"""What a judge's prompt holds: its guidelines with their labels, and text from traces."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from alignment.aligning.alignments import Alignment, Row, alignment_records, stored_alignment
+from alignment.aligning.quotes import Quote, find_quotes
+from alignment.domain.case import Part
+from alignment.domain.evidence import Evidence, Labelled
+from alignment.domain.taught import Taught
+from alignment.errors import SamepageError
+from alignment.judges.definition import LEARNED_HEADING, VARIABLE, Definition, as_plain_text
+from alignment.judges.restating import restated
+from alignment.judging.drafts import find_draft
+from alignment.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge, name_of
+from alignment.judging.lineage import taught_to
+from alignment.judging.scoring import key_of
+from alignment.optimizers.case_text import parts_of
+from alignment.optimizers.learned import examples_in, guidelines_in
+from alignment.optimizers.lesson import Guideline, Shown
+from alignment.stats.wording import counted
+from alignment.store import registry
+from alignment.store.connection import Store
+from alignment.store.registry import Version
+from alignment.store.traces import load_judge_inputs
+
+_TRACES_IN_MEMORY = 200
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A candidate's, or with no `run_id` the live version's. `rows` are the taught labels, by trace id.
+
+    An example's `trace_id` is empty where no alignment here added it.
+    """
+
+    definition: Definition
+    run_id: str | None
+    guidelines: tuple[Guideline, ...]
+    examples: tuple[Shown, ...]
+    quotes: tuple[Quote, ...]
+    rows: Mapping[str, Row]
+
+    def __repr__(self) -> str:
+        guidelines = counted(len(self.guidelines), "guideline")
+        return f"<Prompt of {self.definition.name!r}: {guidelines}. {self.trace_text_sentence}>"
+
+    @property
+    def holds_trace_text(self) -> bool:
+        return bool(self.examples or self.quotes)
+
+    @property
+    def trace_text_sentence(self) -> str:
+        counts = {"example": len(self.examples), "quotation": len(self.quotes)}
+        if held := " and ".join(counted(count, noun) for noun, count in counts.items() if count):
+            return f"The prompt holds trace text: {held}. It goes wherever the judge goes."
+        return "No trace text was found in the prompt."
+
+    def rows_behind(self, guideline: Guideline) -> list[Row]:
+        return [self.rows[each] for each in guideline.trace_ids if each in self.rows]
+
+
+def read_prompt(store: Store, name: JudgeOrName, run_id: str | None = None) -> Prompt:
+    """Read what a candidate or draft, or else the live version, has learned. No model is called."""
+    name = name_of(name)
+    if draft := find_draft(store, name, run_id):
+        definition = draft.definition
+    elif run_id:
+        definition = run_of_judge(store, name, run_id).candidate
+    else:
+        definition = find_judge(store, name).require_live().definition
+    guidelines, examples = [each.text for each in guidelines_in(definition)], examples_in(definition)
+    drafted = draft.guidelines if draft else ()
+    sources = {
+        as_plain_text(" ".join(each.text.split())): each.trace_ids for each in drafted if each.trace_ids
+    }
+    rows: dict[str, Row] = {}
+    quotes = None
+    # A guideline may have been kept through several alignments, and only the first knows its labels.
+    for earlier in _made_it_first(store, definition) if definition.has_learned else ():
+        if quotes is None and earlier.candidate.instructions == definition.instructions:
+            quotes = earlier.quotes
+        told = {" ".join(each.text.split()): each.trace_ids for each in earlier.guidelines}
+        told |= {each.text.strip(): (each.trace_id,) for each in earlier.examples if each.trace_id}
+        sources = {as_plain_text(text): ids for text, ids in told.items() if ids} | sources
+        rows = {row.trace_id: row for row in earlier.teach_rows} | rows
+        if quotes is not None and sources.keys() >= {*guidelines, *examples}:
+            break
+    if quotes is None:
+        read = (
+            {item.trace_id for item in evidence_for(store, find_judge(store, name)).teach} if draft else set()
+        )
+        quotes = quotes_in(store, definition, taught_to(store, definition).trace_ids | read)
+    return Prompt(
+        definition,
+        run_id,
+        tuple(Guideline(text, sources.get(text, ())) for text in guidelines),
+        tuple(Shown(text, sources.get(text, ("",))[0]) for text in examples),
+        quotes,
+        rows,
+    )
+
+
+def run_of_judge(store: Store, name: str, run_id: str) -> Alignment:
+    """Return the stored alignment, unless it is of another judge."""
+    alignment = stored_alignment(store, run_id)
+    if alignment.judge != name:
+        raise SamepageError(f"Alignment {run_id} is of the judge '{alignment.judge}', not '{name}'.")
+    return alignment
+
+
+@lru_cache(maxsize=32)
+def _quotes(
+    store: Store, passages: tuple[str, ...], reads: frozenset[Part], trace_ids: frozenset[str]
+) -> tuple[Quote, ...]:
+    def texts() -> Iterator[tuple[str, str]]:
+        ids = sorted(trace_ids)
+        for start in range(0, len(ids), _TRACES_IN_MEMORY):
+            for reading in load_judge_inputs(store, ids[start : start + _TRACES_IN_MEMORY], reads):
+                yield reading.case.trace_id, "\n".join(parts_of(reading, reads).values())
+
+    return find_quotes(passages, texts())
+
+
+def quotes_in(store: Store, definition: Definition, trace_ids: frozenset[str]) -> tuple[Quote, ...]:
+    """These traces' words in what was learned, outside the examples. The owner's own text is no quotation."""
+    if not trace_ids:
+        return ()
+    owners = "\n".join(
+        restated(each.definition).instructions for each in untaught_versions(store, definition.name)
+    )
+    lines = definition.instructions.partition(LEARNED_HEADING)[0].splitlines()
+    passages = [part for line in lines if line not in owners for part in VARIABLE.split(line)[::2]]
+    passages += [guideline.text for guideline in guidelines_in(definition)]
+    found = _quotes(store, tuple(passages), definition.reads, trace_ids)
+    return tuple(quote for quote in found if quote.text not in owners)
+
+
+def untaught_versions(store: Store, name: str) -> list[Version]:
+    """Return those that have learned from no label, the first one first."""
+    known = (each for each in registry.versions(store, name) if not each.definition.has_learned)
+    return [each for each in known if taught_to(store, each.definition) == Taught()]
+
+
+def contradictions(store: Store, name: JudgeOrName) -> list[list[Labelled]]:
+    """Sets of teach traces that read the same to the judge, yet have different answers."""
+    judge = find_judge(store, name)
+    return contradictions_in(judge, evidence_for(store, judge))
+
+
+def contradictions_in(judge: JudgeState, evidence: Evidence) -> list[list[Labelled]]:
+    alike = defaultdict(list)
+    for item in evidence.teach:
+        alike[key_of(judge.require_live().definition, item.trace)].append(item)
+    return [items for items in alike.values() if len({item.value for item in items}) > 1]
+
+
+def contradictions_sentence(found: Sequence[Sequence[Labelled]]) -> str:
+    return (
+        f"{sum(map(len, found)):,} teach labels contradict each other: their traces read the same to the "
+        "judge, so it cannot agree with them all."
+    )
+
+
+def _made_it_first(store: Store, definition: Definition) -> Iterator[Alignment]:
+    records = [record for record in alignment_records(store, definition.name) if record.is_finished]
+    for record in sorted(records, key=lambda record: record.tags["candidate"] != definition.digest):
+        yield stored_alignment(store, record.run_id)

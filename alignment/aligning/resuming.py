@@ -1,0 +1,76 @@
+"""Alignments and scoring that another process began: still running there, or interrupted."""
+
+from collections.abc import Hashable
+from functools import partial
+
+from alignment.aligning import aligning
+from alignment.aligning.paid_runs import CONTEST, CURVE
+from alignment.aligning.sampling import SETTLING
+from alignment.jobs import Job, start_job
+from alignment.judges.usage import NO_CAP, Cap
+from alignment.judging.lineage import ALIGNMENT
+from alignment.judging.scoring import SCORING, score
+from alignment.judging.spending import cap_of
+from alignment.store import runs
+from alignment.store.connection import Store
+from alignment.store.runs import Record
+
+_DOING = {ALIGNMENT: "Aligning", SCORING: "Scoring with"}
+
+
+def left_running(store: Store) -> list[Record]:
+    """One that was followed by the same job for the same judge is old news, and is left out."""
+    newest = {
+        (kind, record.subject, record.tags.get("traces")): record
+        for kind in _DOING
+        for record in reversed(runs.find(store, kind))
+    }
+    return [each for each in newest.values() if each.status == "RUNNING" and not runs.is_beating_here(each)]
+
+
+def stopped_cap(store: Store, name: str) -> Cap:
+    """Return the cap of the judge's last job that did not finish, and has not been started again since."""
+    last = (
+        each
+        for kind in (ALIGNMENT, CONTEST, CURVE, SCORING, SETTLING)
+        for each in runs.find(store, kind, name)[:1]
+    )
+    stopped = sorted((each for each in last if not each.is_finished), key=lambda each: -each.time_ms)
+    caps = (aligning.request_of(r).cap if aligning.REQUEST in r.tags else cap_of(r) for r in stopped)
+    return next((cap for cap in caps if cap != NO_CAP), NO_CAP)
+
+
+def stopped_request(store: Store, name: str) -> aligning.Request | None:
+    """Return the options of the judge's last alignment, if it did not finish."""
+    last = next(iter(runs.find(store, ALIGNMENT, name)), None)
+    return aligning.request_of(last) if last and not last.is_finished and can_resume(last) else None
+
+
+def doing(record: Record) -> str:
+    return _DOING[record.kind]
+
+
+def can_resume(record: Record) -> bool:
+    """An alignment that came from an edit or a contest is started again where it was made."""
+    return record.kind == SCORING or aligning.REQUEST in record.tags
+
+
+def resume(store: Store, record: Record) -> Job:
+    """Start the same job with the same options. What it had paid for is reused."""
+    dismiss(store, record)
+    name = record.subject
+    key: Hashable
+    if record.kind == SCORING:
+        everything = record.tags["traces"] == "all"
+        key, work = (
+            ("score_all" if everything else "score", store, name),
+            partial(score, all_traces=everything, cap=cap_of(record)),
+        )
+        return start_job(key, lambda progress: work(store, name, progress=progress))
+    options = vars(aligning.request_of(record))
+    key = aligning.job_key(store, name)
+    return start_job(key, lambda progress: aligning.align(store, name, **options, progress=progress))
+
+
+def dismiss(store: Store, record: Record) -> None:
+    runs.update(store, record, {"error": "It was interrupted."}, status="KILLED")

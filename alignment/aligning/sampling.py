@@ -1,0 +1,245 @@
+"""How a judge's held-out labels were drawn: the pools that settling scored, and the weights that follow."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from alignment.aligning.rows import Row
+from alignment.domain.digest import digest
+from alignment.domain.label import Label
+from alignment.domain.provenance import ORIGIN, PICKED_ORIGINS
+from alignment.domain.scale import Scale
+from alignment.domain.sides import place_in_order
+from alignment.domain.step_ids import id_in_copy
+from alignment.domain.verdict import Verdict
+from alignment.errors import SamepageError
+from alignment.stats.estimate import Codes, Floats
+from alignment.stats.pool import UNSCORED, Cuts, Pool, weighted_sample
+from alignment.stats.sample import Groups
+from alignment.store import runs
+from alignment.store.connection import Store
+from alignment.store.runs import Record
+
+SETTLING = "settling"
+POOL_FILE = "pool.json"
+POOL_TAG = "pool"  # On a run that stored a pool: the digests of its two judges.
+
+_PLACE_DIGITS = 13  # As many as a float holds exactly.
+
+
+class Grouped(Protocol):
+    @property
+    def trace_id(self) -> str: ...
+    @property
+    def group(self) -> str: ...
+    @property
+    def labels(self) -> tuple[Label, ...]: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Pooled:
+    """A trace of a pool: its place in the random order, its group's number, and both verdicts' ranks."""
+
+    place: float
+    group: int
+    ranks: tuple[float, float] | None  # None where a judge gave no verdict.
+
+
+@dataclass(frozen=True)
+class ScoredPool:
+    """The held-out traces that two judges were run on, by id, and those `drawn` from them for the experts.
+
+    `key` tells this state of the pool from any other. With `is_whole`, no held-out trace was left to add,
+    among the `traffic` traces that the experiment then had.
+    `listed` is the last list, and `skips` counts how often the experts went past a listed trace.
+    """
+
+    key: str
+    judges: tuple[str, str]
+    cuts: Cuts
+    scale: Scale
+    traces: Mapping[str, Pooled] = field(compare=False)
+    drawn: frozenset[str] = field(compare=False)
+    is_whole: bool = False
+    traffic: int = 0
+    listed: tuple[str, ...] = ()
+    skips: Mapping[str, int] = field(default_factory=dict, compare=False)
+
+    @cached_property
+    def ids(self) -> list[str]:
+        """In the order of the places."""
+        return sorted(self.traces, key=lambda trace_id: self.traces[trace_id].place)
+
+    @cached_property
+    def verdicts(self) -> Floats:
+        """A row of ranks for each judge, NaN where a trace lacks a verdict."""
+        ranks = [self.traces[each].ranks or (np.nan, np.nan) for each in self.ids]
+        return np.array(ranks, dtype=float).reshape(-1, 2).T
+
+    @cached_property
+    def arrays(self) -> Pool:
+        traces = [self.traces[each] for each in self.ids]
+        return Pool(
+            np.array([trace.place for trace in traces]),
+            np.array([trace.group for trace in traces], dtype=np.intp),
+            self.strata(self.verdicts),
+            np.array([each in self.drawn for each in self.ids], dtype=bool),
+        )
+
+    def strata(self, verdicts: Floats) -> Codes:
+        before, after = np.nan_to_num(verdicts)
+        return np.where(np.isnan(verdicts[0]), UNSCORED, self.cuts.strata(self.scale, before, after))
+
+    def ranks_of(self, before: Verdict | None, after: Verdict | None) -> tuple[float, float] | None:
+        return (self.scale.rank(before.value), self.scale.rank(after.value)) if before and after else None
+
+
+_POOLS = TypeAdapter(list[ScoredPool])
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """The pools behind a set of labels, the oldest first. With `is_own`, the judges measured made the last.
+
+    `passed_over` traces lie where a retired draw took the telling ones out, so the rest are no fair sample.
+    """
+
+    pools: tuple[ScoredPool, ...] = ()
+    is_own: bool = False
+    passed_over: frozenset[str] = frozenset()
+
+    @cached_property
+    def drawn(self) -> frozenset[str]:
+        return frozenset[str]().union(*(pool.drawn for pool in self.pools))
+
+    def counts(self, item: Grouped) -> bool:
+        """Whether this labelled trace may enter a figure. One picked by its verdict may not."""
+        if item.trace_id in self.passed_over:
+            return False
+        return not picked_by(item.labels) or item.trace_id in self.drawn
+
+    def sample(self, items: Sequence[Grouped]) -> Groups:
+        """These traces' groups, with weights once any of them was drawn from a pool."""
+        if self.drawn.isdisjoint(item.trace_id for item in items):
+            return [item.group for item in items]
+        gone = np.array([self.place(each) for each in self.passed_over])
+        return weighted_sample(
+            [kept for pool in self.pools if len((kept := pool.arrays.without(gone)).places)],
+            np.array([self.place(item.trace_id) for item in items]),
+            np.array([group_number(item.group) for item in items], dtype=np.intp),
+            self._own_strata(items),
+        )
+
+    def weights(self, items: Sequence[Grouped]) -> dict[str, float]:
+        """By trace id, how many random labels each of these is worth. They add up to their number."""
+        sample = self.sample(items)
+        weights = np.ones(len(items)) if isinstance(sample, Sequence) else sample.weights
+        assert weights is not None
+        return {
+            i.trace_id: float(w)
+            for i, w in zip(items, weights * len(items) / (weights.sum() or 1), strict=True)
+        }
+
+    def place(self, trace_id: str) -> float:
+        """A copied trace may have a new id, so a pool's own record comes first."""
+        pooled = next((pool.traces[trace_id] for pool in self.pools if trace_id in pool.traces), None)
+        return pooled.place if pooled else place_of(trace_id)
+
+    def _own_strata(self, items: Sequence[Grouped]) -> Codes | None:
+        if not self.is_own:
+            return None
+        pool, ranks = self.pools[-1], []
+        for item in items:
+            if pooled := pool.traces.get(item.trace_id):
+                ranks.append(pooled.ranks or (np.nan, np.nan))
+            elif isinstance(item, Row) and (both := pool.ranks_of(item.original, item.aligned)):
+                ranks.append(both)
+            else:
+                return None
+        return pool.strata(np.array(ranks, dtype=float).T)
+
+
+def picked_by(labels: Iterable[Label]) -> str | None:
+    """The origin of a trace's first label, where that was anything but an even chance."""
+    first = min(labels, key=lambda label: label.time_ms, default=None)
+    return origin if first and (origin := first.metadata.get(ORIGIN)) in PICKED_ORIGINS else None
+
+
+def place_of(trace_id: str) -> float:
+    """A trace's permanent random number, between 0 and 1. It follows the order of labeling."""
+    return int(place_in_order(trace_id)[:_PLACE_DIGITS], 16) / 16.0**_PLACE_DIGITS
+
+
+def group_number(group: str) -> int:
+    """A number that stands for the group, whose name can hold users' text."""
+    return int(digest(group)[:15], 16)
+
+
+def stored_pools(store: Store, name: str) -> list[ScoredPool]:
+    """The last state of each of the judge's pools, the one that was last drawn from last."""
+    newest: dict[str, Record] = {}
+    for record in runs.find(store, SETTLING, name):
+        if POOL_TAG in record.tags:
+            newest.setdefault(record.tags[POOL_TAG], record)
+    return [runs.read(store, record, POOL_FILE, ScoredPool) for record in reversed(newest.values())]
+
+
+def save_pool(store: Store, record: Record, pool: ScoredPool) -> None:
+    runs.write(store, record, POOL_FILE, replace(pool, key=record.run_id))
+    runs.update(store, record, {POOL_TAG: " ".join(pool.judges)})
+
+
+def dump_pools(store: Store, name: str) -> list[Any]:
+    """The judge's pools as JSON, for a copy of its labels, which mean nothing without them."""
+    return list(_POOLS.dump_python(stored_pools(store, name), mode="json"))
+
+
+def load_pools(dumped: Sequence[Any], trace_ids: Mapping[str, str]) -> list[ScoredPool]:
+    """What `dump_pools` gave, about the traces' ids in the copy."""
+    try:
+        pools = _POOLS.validate_python(dumped)
+    except ValidationError as error:
+        raise SamepageError(f"The field 'pools' is damaged: {error.errors()[0]['msg']}.") from error
+    return [
+        replace(
+            pool,
+            traces={id_in_copy(key, trace_ids): each for key, each in pool.traces.items()},
+            drawn=frozenset(id_in_copy(key, trace_ids) for key in pool.drawn),
+            listed=(),
+            skips={},
+        )
+        for pool in pools
+    ]
+
+
+def keep_pools(store: Store, name: str, pools: Iterable[ScoredPool]) -> None:
+    """Store copied pools, unless this experiment's own have drawn as much."""
+    known = {pool.judges: pool.drawn for pool in stored_pools(store.fresh(), name)}
+    for pool in pools:
+        if not pool.drawn <= known.get(pool.judges, frozenset()):
+            record = runs.start(store, SETTLING, name, f"A copied pool of {name}", {"alignment": ""})
+            save_pool(store, record, pool)
+            runs.update(store, record, status="FINISHED")
+
+
+def label_sampling(
+    store: Store, name: str, retired: Collection[str] = (), judges: Sequence[str | None] = ()
+) -> Sampling:
+    """How the labels were drawn, for the `judges` of these digests, whose `retired` ids do not count."""
+    pools, retired, passed_over = [], set(retired), set[str]()
+    for pool in stored_pools(store, name):
+        if pool.drawn.isdisjoint(retired):
+            pools.append(pool)
+        else:
+            passed_over.update(pool.ids[: pool.arrays.used_up])
+    own = [pool for pool in pools if tuple(judges) == pool.judges]
+    if len(judges) == 1 and pools and judges[0] in pools[-1].judges:
+        own = pools[-1:]
+    others = [pool for pool in pools if pool not in own]
+    return Sampling(
+        (*others, *own), bool(own), frozenset(passed_over | retired if pools or passed_over else ())
+    )

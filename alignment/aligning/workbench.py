@@ -1,0 +1,218 @@
+"""Trying an edit on the teach side. No held-out trace goes to a model, and no held-out label is used up."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from alignment.aligning.alignments import alignment_records
+from alignment.aligning.answer_log import AnswerLog
+from alignment.aligning.editing import Edit, Edited, apply_edit, with_head_refitted
+from alignment.aligning.teach_comparison import TeachComparison, paired_rows, teach_verdicts
+from alignment.domain.case import Case
+from alignment.domain.evidence import Labelled
+from alignment.domain.provenance import Origin
+from alignment.domain.reader import preview, reply_text
+from alignment.domain.verdict import Verdict
+from alignment.errors import SamepageError
+from alignment.judges.definition import Definition
+from alignment.judges.usage import NO_CAP, Cap, Meter
+from alignment.judging.drafts import DRAFT, DRAFT_FILE, PromptDraft
+from alignment.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge
+from alignment.judging.scoring import Scored, key_of, stored_errors, verdict_from
+from alignment.judging.spending import metered_run
+from alignment.labeling.lists import add_to_list
+from alignment.labeling.queue_order import awaits_answer
+from alignment.labeling.saving import requeue
+from alignment.progress import Progress, silent
+from alignment.store import runs
+from alignment.store.connection import Store
+from alignment.store.traces import load_cases, load_judge_inputs
+
+_FIRST_BATCH = 12  # Few, so that loading them does not hold up the first rows.
+_MOST_IN_A_BATCH = 200
+_REPLY_CHARS = 280
+_STAGE = "Running it on the teach side"
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The start of a trace's request and reply, each on one line."""
+
+    request: str
+    reply: str
+
+
+def try_edit(
+    store: Store,
+    name: JudgeOrName,
+    edit: Edit,
+    *,
+    run_id: str | None = None,
+    cap: Cap = NO_CAP,
+    progress: Progress = silent,
+) -> TeachComparison:
+    """Edit a draft, a candidate or the live version, compare the two on the teach side, and keep it."""
+    return TeachRun(store, name, edit, run_id).run(cap, progress)
+
+
+def send_back(store: Store, name: JudgeOrName, trace_ids: Collection[str]) -> int:
+    """Ask the experts again, blind, about these teach traces, and return how many there are.
+
+    A held-out trace is refused: checking only the labels that a judge disputes would flatter it.
+    """
+    store = store.fresh()
+    judge = find_judge(store, name)
+    if others := set(trace_ids) - {item.trace_id for item in evidence_for(store, judge).teach}:
+        raise SamepageError(f"Only labelled teach traces can be sent back, and {min(others)} is not one.")
+    requeue(store, judge, trace_ids)
+    add_to_list(store, judge, trace_ids, Origin.DISPUTED)
+    return len(trace_ids)
+
+
+def asked_again(store: Store, judge: JudgeState) -> set[str]:
+    """Return the teach traces whose raters have been asked again, and have not yet answered."""
+    return {i.trace_id for i in evidence_for(store, judge).teach if awaits_answer(i.trace, judge.question)}
+
+
+@lru_cache(maxsize=32)
+def excerpts_of(store: Store, trace_ids: tuple[str, ...]) -> dict[str, Excerpt]:
+    return {trace_id: _excerpt(case) for trace_id, case in load_cases(store, trace_ids).items()}
+
+
+def _excerpt(case: Case) -> Excerpt:
+    reply = "" if case.outputs is None else reply_text(case.outputs)
+    return Excerpt(preview(case), reply[:_REPLY_CHARS] + "…" * (len(reply) > _REPLY_CHARS))
+
+
+class TeachRun:
+    """One run of `try_edit`. Other threads may read `so_far` and `excerpts` while it lasts."""
+
+    def __init__(self, store: Store, name: JudgeOrName, edit: Edit, run_id: str | None) -> None:
+        self.excerpts: dict[str, Excerpt] = {}
+        self.so_far: Callable[[], TeachComparison | None] = lambda: None
+        self._store, self._name, self._edit, self._run_id = store, name, edit, run_id
+        self._errors: dict[str, str] = {}
+
+    def run(self, cap: Cap, progress: Progress) -> TeachComparison:
+        store = self._store.read_once()
+        progress("Reading labels", 0, 0)
+        judge = find_judge(store, self._name)
+        edited, teach = apply_edit(store, judge, self._edit, self._run_id), teach_side(store, judge)
+        parent, definition = edited.parent, edited.lesson.definition
+        cap.require_prices([definition.model])
+        tags = {
+            "original": judge.require_live().definition.digest,
+            "candidate": definition.digest,
+            "parent": parent.digest,
+        }
+        earlier = _holding_answers(store, judge.name, {definition.digest, parent.digest})
+        title = f"Draft of {judge.name}"
+        with metered_run(store, DRAFT, judge.name, title, tags, Meter(cap), progress) as (record, report):
+            log = AnswerLog(store, record, earlier, report)
+            lesson = with_head_refitted(store, judge, edited, teach, log.ask, report)
+            edited = replace(edited, lesson=lesson)
+            found = self._ask(store, judge, edited, teach, log, report)
+            if found.errors and not found.paired:
+                raise SamepageError(f"The judge failed on every teach trace. {found.errors[0].error}")
+            runs.write(store, record, DRAFT_FILE, self._draft(record.run_id, edited, teach, found))
+            kappa = {"teach_kappa": found.after.kappa.value} if found.after.kappa else {}
+            agreed = (
+                f"{len(found.paired) - len(found.broken) - len(found.still_wrong):,} of {len(found.paired):,}"
+            )
+            runs.update(store, record, {"candidate": lesson.definition.digest, "agreed": agreed}, kappa)
+        return replace(found, run_id=record.run_id)
+
+    def _ask(
+        self,
+        store: Store,
+        judge: JudgeState,
+        edited: Edited,
+        teach: Sequence[Labelled],
+        log: AnswerLog,
+        report: Progress,
+    ) -> TeachComparison:
+        both = edited.parent, edited.lesson.definition
+        traces = [item.trace for item in teach]
+        for each in both:
+            is_live = each.digest == judge.require_live().definition.digest
+            too_long = stored_errors(judge, traces) if is_live else {}
+            log.include(each, traces, Scored(teach_verdicts(store, judge, each, teach), too_long))
+
+        def verdicts(definition: Definition) -> dict[str, Verdict]:
+            known = log.known(definition, traces)
+            return {trace_id: verdict_from(answer) for trace_id, answer in known.items() if not answer.error}
+
+        def so_far() -> TeachComparison:
+            rows = paired_rows(teach, verdicts(both[0]), verdicts(both[1]), self._errors)
+            return TeachComparison(judge.scale, both[1], both[0], rows)
+
+        self.so_far = so_far
+        answered = {row.trace_id for row in so_far().paired}
+        waiting = _mistakes_first([i for i in teach if i.trace_id not in answered], verdicts(both[0]))
+        for batch in _batches(waiting):
+            places = {item.trace_id: place for place, item in enumerate(batch)}
+            judge_inputs = load_judge_inputs(store, [item.trace for item in batch], judge.reads)
+            judge_inputs.sort(key=lambda reading: places[reading.case.trace_id])
+            self.excerpts |= {reading.case.trace_id: _excerpt(reading.case) for reading in judge_inputs}
+            self._errors |= dict.fromkeys(places.keys() - self.excerpts.keys(), "The trace was deleted.")
+            for definition in {each.digest: each for each in both}.values():
+                answers = log.ask(definition, judge.scale, judge_inputs, _STAGE)
+                pairs = zip(judge_inputs, answers, strict=True)
+                self._errors |= {reading.case.trace_id: a.error for reading, a in pairs if a.error}
+        report(_STAGE, len(teach), len(teach))
+        return so_far()
+
+    def _draft(
+        self, run_id: str, edited: Edited, teach: Sequence[Labelled], found: TeachComparison
+    ) -> PromptDraft:
+        verdicts = {
+            key_of(definition, item.trace): verdict
+            for item, row in zip(teach, found.rows, strict=True)
+            for definition, verdict in ((found.parent, row.original), (found.definition, row.aligned))
+            if verdict
+        }
+        lesson = edited.lesson
+        return PromptDraft(
+            run_id,
+            lesson.definition,
+            edited.parent,
+            self._run_id,
+            edited.origin,
+            lesson.summary,
+            lesson.guidelines,
+            verdicts,
+            self._errors,
+        )
+
+
+def teach_side(store: Store, judge: JudgeState) -> list[Labelled]:
+    if not (teach := evidence_for(store, judge).teach):
+        raise SamepageError(f"'{judge.name}' has no labels on the teach side yet. Label some traces first.")
+    return teach
+
+
+def _holding_answers(store: Store, name: str, digests: set[str]) -> list[runs.Record]:
+    """Reading every earlier run's answers would hold up the first rows. A finished draft has its own file."""
+    stopped = (record for record in runs.find(store, DRAFT, name) if not record.is_finished)
+    return [
+        record
+        for record in (*stopped, *alignment_records(store, name))
+        if not digests.isdisjoint((record.tags.get("candidate"), record.tags.get("parent")))
+    ]
+
+
+def _mistakes_first(items: Sequence[Labelled], before: dict[str, Verdict]) -> list[Labelled]:
+    """Then the traces that it has not seen, and last those that it got right."""
+
+    def place(item: Labelled) -> int:
+        verdict = before.get(item.trace_id)
+        return 1 if verdict is None else 2 * (verdict.value == item.value)
+
+    return sorted(items, key=place)
+
+
+def _batches(items: Sequence[Labelled]) -> Iterator[Sequence[Labelled]]:
+    start, size = 0, _FIRST_BATCH
+    while batch := items[start : start + size]:
+        yield batch
+        start, size = start + size, min(4 * size, _MOST_IN_A_BATCH)

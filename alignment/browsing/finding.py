@@ -1,0 +1,169 @@
+"""Finding the table's rows, the newest first. Spans are read only until there are enough."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+
+from alignment.browsing.rows import SignedVerdict, TraceFilter, TraceRow, answers_on, short_code
+from alignment.clock import now_ms
+from alignment.domain.case import Case, Part, step_part
+from alignment.domain.conversation import as_labelled
+from alignment.domain.reader import preview, reply_text
+from alignment.domain.records import TraceInfo, TraceRecord
+from alignment.domain.sides import Side, side_of
+from alignment.errors import SamepageError
+from alignment.judging.judges import JudgeState
+from alignment.labeling.queue_cases import recent_cases
+from alignment.labeling.saving import answered_traces
+from alignment.labeling.sessions import mentions, store_filter
+from alignment.store import index
+from alignment.store.connection import Store
+from alignment.store.index_refresh import PAGE, pages
+from alignment.store.judged_units import judged_units
+from alignment.store.traces import load_traces, search, trace_info_of
+
+ROWS = 50
+
+_CHUNK = 64
+_PREVIEW_CHARS = 160
+
+Verdicts = Mapping[str, Sequence[SignedVerdict]]
+
+
+@dataclass(frozen=True)
+class Found:
+    """With `has_more`, further rows match. With `is_cut`, the search gave up before the oldest trace."""
+
+    rows: list[TraceRow]
+    has_more: bool = False
+    is_cut: bool = False
+
+
+def find_traces(
+    store: Store,
+    judges: Sequence[JudgeState],
+    wanted: TraceFilter,
+    limit: int | None = ROWS,
+    *,
+    held_out: bool = False,
+    verdicts: Verdicts | None = None,
+    most_read: int | None = None,
+) -> Found:
+    """Return the newest traces that match, with what is said of them under these judges' names.
+
+    Held-out answers are neither given nor matched, unless `held_out`: call `open_held_out` first.
+    `verdicts` stand in for those on the traces. The spans of at most `most_read` traces are read.
+    """
+    _require_on_scale(judges, wanted)
+    # A row is a conversation or a step, where that is what the only judge is asked about.
+    only = judges[0] if len(judges) == 1 else None
+    rows_of = only if only and (Part.CONVERSATION in only.reads or step_part(only.reads)) else None
+
+    def matches(trace: TraceInfo) -> bool:
+        if wanted.codes and short_code(trace.trace_id) not in wanted.codes:
+            return False
+        return not wanted.reads_answers or any(
+            wanted.matches(answers_on(trace, judge, _given(verdicts, trace)), judge.scale) for judge in judges
+        )
+
+    now, size = now_ms(), min(limit + 1, PAGE) if limit else PAGE
+    candidates = (
+        trace
+        for trace in _candidates(store, judges, wanted, size)
+        if wanted.admits(trace, now) and (rows_of or matches(trace))
+    )
+    rows: dict[str, TraceRow] = {}
+    read = 0
+    while chunk := list(islice(candidates, min(size, _CHUNK))):
+        if most_read and read >= most_read:
+            return Found(list(rows.values()), is_cut=True)
+        read += len(chunk)
+        for trace, case in _with_text(store, chunk, wanted.traces.text, rows_of):
+            is_hidden = side_of(trace) is Side.HELD_OUT and not held_out
+            # To be among an alert's traces tells of a verdict, which matters once there is a label.
+            tells = wanted.reads_answers or (wanted.ids and any(answers_on(trace, j).labels for j in judges))
+            if trace.trace_id in rows or (is_hidden and tells) or not matches(trace):
+                continue
+            if len(rows) == limit:
+                return Found(list(rows.values()), has_more=True)
+            rows[trace.trace_id] = _row(trace, case, () if is_hidden else judges, verdicts, is_hidden)
+    return Found(list(rows.values()))
+
+
+def _candidates(
+    store: Store, judges: Sequence[JudgeState], wanted: TraceFilter, size: int
+) -> Iterable[TraceInfo]:
+    """The fewest traces among which all matches are."""
+    if wanted.ids:
+        named = (trace.info for trace in load_traces(store, wanted.ids))
+        return _newest_first(
+            trace_info_of(i) for i in named if i.experiment_id in (None, store.experiment_id)
+        )
+    if wanted.needs_people:
+        return _newest_first(trace for judge in judges for trace in answered_traces(store, judge.name))
+    choice = wanted.traces
+    is_rare = wanted.verdict or wanted.app_version or choice.tags
+    if is_rare and store.max_age and not choice.text:  # MLflow's filters cannot spell these for every store.
+        return index.so_far(store).everything()
+    period = [
+        choice.since_ms is not None and f"attributes.timestamp_ms >= {choice.since_ms}",
+        choice.until_ms is not None and f"attributes.timestamp_ms < {choice.until_ms}",
+    ]
+
+    def listed(*conditions: object, size: int) -> Iterator[TraceInfo]:
+        narrow = " AND ".join(map(str, filter(None, conditions))) or None
+        if size == PAGE:
+            return (trace for page, _ in pages(store, narrow) for trace in page)
+        return (trace_info_of(trace.info) for trace in search(store, narrow, page_size=size))
+
+    if by_text := store_filter(store, choice):
+        # The store reads every span for this filter, and the newest traces often hold enough matches.
+        return chain(islice(listed(*period, size=PAGE), PAGE), listed(by_text, *period, size=PAGE))
+    return listed(*period, size=PAGE if is_rare else size)
+
+
+def _newest_first(traces: Iterable[TraceInfo]) -> list[TraceInfo]:
+    return sorted({t.trace_id: t for t in traces}.values(), key=lambda t: (-t.time_ms, t.trace_id))
+
+
+def _with_text(
+    store: Store, traces: Sequence[TraceInfo], text: str, rows_of: JudgeState | None
+) -> Iterator[tuple[TraceRecord, Case]]:
+    cases = recent_cases(store, [trace.trace_id for trace in traces])
+    traces = [t for t in traces if t.trace_id in cases and (not text or mentions(cases[t.trace_id], text))]
+    records = index.records(store, traces, recent_cases(store, index.unread(store, traces)).values())
+    if rows_of:
+        records = [as_labelled(unit, rows_of.name) for unit in judged_units(store, records, rows_of.reads)]
+        cases |= recent_cases(store, [unit.trace_id for unit in records])
+    return ((record, cases[record.trace_id]) for record in records if record.trace_id in cases)
+
+
+def _row(
+    trace: TraceRecord, case: Case, judges: Sequence[JudgeState], verdicts: Verdicts | None, is_hidden: bool
+) -> TraceRow:
+    return TraceRow(
+        _without_feedback(trace) if is_hidden else trace,
+        side_of(trace),
+        preview(case, _PREVIEW_CHARS),
+        " ".join(reply_text(case.outputs)[: 4 * _PREVIEW_CHARS].split())[:_PREVIEW_CHARS],
+        {judge.name: answers_on(trace, judge, _given(verdicts, trace)) for judge in judges},
+        is_hidden,
+    )
+
+
+def _without_feedback(trace: TraceRecord) -> TraceRecord:
+    expectations = tuple(note for note in trace.notes if note.is_expectation)
+    return replace(trace, notes=expectations, step_notes=(), turns=tuple(map(_without_feedback, trace.turns)))
+
+
+def _given(verdicts: Verdicts | None, trace: TraceInfo) -> Sequence[SignedVerdict] | None:
+    return None if verdicts is None else verdicts.get(trace.trace_id, ())
+
+
+def _require_on_scale(judges: Sequence[JudgeState], wanted: TraceFilter) -> None:
+    if wanted.reads_answers and not judges:
+        raise SamepageError("This experiment has no judge, so it has no labels or verdicts to filter by.")
+    for answer in filter(None, (wanted.label, wanted.verdict)):
+        if all(judge.scale.read_verdict(answer) is None for judge in judges):
+            allowed = "; ".join(f"'{judge.name}' takes {judge.scale.allowed}" for judge in judges)
+            raise SamepageError(f"{answer[:80]!r} is not an answer: {allowed}.")

@@ -1,0 +1,171 @@
+"""Which of a file's answers are new to a stored trace, and which stored ones they replace."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+
+from alignment.data.counting import kind_of
+from alignment.domain.flags import FLAG_NAME, FLAGGED_JUDGE, FlagKind
+from alignment.domain.label import ADJUDICATION, rater_key
+from alignment.domain.records import HUMAN, IMPORT_KEY, Assessment, TraceInfo
+from alignment.domain.scale import Scale, Value, spelling
+from alignment.domain.verdict import JUDGE_VERSION
+from alignment.errors import SamepageError
+from alignment.files.entries import FileEntry, content_key, speaker_of
+from alignment.files.roles import name_key
+from alignment.store.assessments import assessment_id_for
+
+_ID = re.compile(r"[\w:/.-]{20,}")
+
+
+def with_history(entry: FileEntry, trace: TraceInfo, trace_ids: Mapping[str, str]) -> list[Assessment]:
+    """Return an export's assessments that the trace lacks.
+
+    Ids are unique across a store, so a copy has its own.
+    """
+    is_original = trace.trace_id == entry.case.trace_id
+    ids = {
+        note.id: note.id if is_original else assessment_id_for(trace.trace_id, note.id)
+        for note in entry.notes
+    }
+    known = {note.id for note in (*trace.notes, *trace.step_notes)}
+    # The store takes every assessment as valid until another overrides it, so that order must be kept, and
+    # a replaced assessment whose successor is not in the file must be left out.
+    replaced = {note.overrides for note in entry.notes}
+    kept = {note.id: note for note in entry.notes if note.valid or note.id in replaced}
+    order = TopologicalSorter({note.id: kept.keys() & {note.overrides} for note in kept.values()})
+    try:
+        ordered = [kept[each] for each in order.static_order()]
+    except CycleError as error:
+        raise SamepageError(f"{entry.place} has labels that override each other in a circle.") from error
+
+    def moved(text: str) -> str:
+        """Metadata can name another assessment, or a turn of the conversation."""
+        return _ID.sub(lambda old: ids.get(old[0]) or trace_ids.get(old[0], old[0]), text)
+
+    return [
+        replace(
+            note,
+            id=ids[note.id],
+            overrides=ids[note.overrides] if note.overrides in kept else None,
+            metadata={key: moved(text) for key, text in note.metadata.items()},
+        )
+        for note in ordered
+        if ids[note.id] not in known
+    ]
+
+
+def from_cells(
+    said: Sequence[Assessment], trace: TraceInfo, key: str, scales: Mapping[str, Scale | None]
+) -> list[Assessment]:
+    """Return the answers that are new. The latest import stands, but an old file never undoes an edit."""
+    history = defaultdict(list)
+    for note in trace.notes:
+        history[speaker_of(note)].append(note)
+    successors = {note.overrides: note for note in trace.notes}
+    notes = []
+    for note in said:
+        earlier, scale = history[speaker_of(note)], scales.get(note.name)
+        standing = next((other for other in reversed(earlier) if other.valid), None)
+        last_word = standing or (successors.get(earlier[-1].id) if earlier else None)
+        is_edited = last_word is None or IMPORT_KEY not in last_word.metadata
+        settled = earlier if is_edited else [standing] if standing else []
+        if not any(_repeats(note, other, scale) for other in (*settled, *_exported_as(note, trace))):
+            overrides = standing.id if standing else None
+            notes.append(
+                replace(
+                    note, id=assessment_id_for(trace.trace_id, key, speaker_of(note)), overrides=overrides
+                )
+            )
+    return notes
+
+
+def misread(
+    rows: Sequence[tuple[TraceInfo, Sequence[Assessment]]],
+    columns: Collection[str],
+    same_file: Collection[str],
+) -> dict[str, list[Assessment]]:
+    """Find, by trace id, what an earlier import stored from a column that now has another role.
+
+    All its answers must be the same, and it must be of an import in `same_file`, or be a judge's verdicts
+    that were taken for final labels.
+    """
+    names = set(map(name_key, columns))
+    found: defaultdict[object, dict[str, Assessment]] = defaultdict(dict)
+    differing = set()
+    for trace, said in rows:
+        speakers = set(map(speaker_of, said))
+        for old in trace.notes:
+            is_imported = old.valid and IMPORT_KEY in old.metadata and _role(old) != "other"
+            if not is_imported or speaker_of(old) in speakers or name_key(old.source_id) not in names:
+                continue
+            for new in said:
+                if rater_key(new.source_id) != rater_key(old.source_id) or _role(new) in (
+                    _role(old),
+                    "other",
+                ):
+                    continue
+                is_judges = (_role(old), _role(new)) == ("final", "verdicts")
+                if is_judges or (new.name == old.name and old.metadata[IMPORT_KEY] in same_file):
+                    found[speaker_of(old)][trace.trace_id] = old
+                    if not _is_same(new.value, old.value, Scale.infer([new.value, old.value])):
+                        differing.add(speaker_of(old))
+    by_trace = defaultdict(list)
+    for speaker in found.keys() - differing:
+        for trace_id, note in found[speaker].items():
+            by_trace[trace_id].append(note)
+    return by_trace
+
+
+def withdrawal(note: Assessment, key: str) -> Assessment:
+    """Return the flag that takes an assessment back.
+
+    Undoing the import removes it, which revives the assessment.
+    """
+    return Assessment(
+        assessment_id_for(key, "withdraws", note.id),
+        FLAG_NAME,
+        FlagKind.WITHDRAWN.value,
+        note.source_type,
+        note.source_id,
+        metadata={FLAGGED_JUDGE: note.name},
+        overrides=note.id,
+    )
+
+
+def is_overruled(said: Sequence[Assessment], trace: TraceInfo, withdrawn: Sequence[Assessment]) -> bool:
+    """Whether a final label from an earlier import outranks labels that this file gives."""
+    judges = {n.name for n in said if _role(n) == "labels"} - {n.name for n in said if _role(n) == "final"}
+    finals = (note for note in trace.notes if note.valid and _role(note) == "final" and note not in withdrawn)
+    return any(note.name in judges and IMPORT_KEY in note.metadata for note in finals)
+
+
+def _role(note: Assessment) -> str:
+    return "final" if kind_of(note) == "labels" and ADJUDICATION in note.metadata else kind_of(note)
+
+
+def _exported_as(note: Assessment, trace: TraceInfo) -> list[Assessment]:
+    """Our spreadsheet credits a verdict to its version, and an expectation to nobody."""
+    named = [other for other in trace.notes if other.name == note.name]
+    if note.is_expectation:
+        return [
+            other for other in named if other.is_expectation and other.valid and other.source_type == HUMAN
+        ]
+    versions = (other for other in named if f"v{other.metadata.get(JUDGE_VERSION)}" == note.source_id)
+    return list(versions) if _role(note) == "verdicts" else []
+
+
+def _repeats(note: Assessment, stored: Assessment, scale: Scale | None) -> bool:
+    if note.rationale and content_key(note.rationale) != content_key(stored.rationale):
+        return False
+    if note.is_expectation or not isinstance(stored.value, Value):
+        return bool(content_key(note.value) == content_key(stored.value))
+    return _is_same(note.value, stored.value, scale)
+
+
+def _is_same(first: Value, second: Value, scale: Scale | None) -> bool:
+    if scale and (value := scale.read(first)) is not None:
+        return value == scale.read(second)
+    return isinstance(second, Value) and spelling(first) == spelling(second)

@@ -1,0 +1,113 @@
+"""Files that hold whole traces, and so need no mapping: MLflow's trace JSON, and our own export."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from mlflow.entities import Span, Trace, TraceData, TraceLocation, TraceState
+from mlflow.entities import TraceInfo as MlflowTraceInfo
+from mlflow.exceptions import MlflowException
+
+from alignment.domain.case import Case
+from alignment.domain.copied_version import CopiedVersion
+from alignment.domain.digest import digest
+from alignment.domain.question import Question
+from alignment.errors import SamepageError
+from alignment.files import archive
+from alignment.files.entries import FileEntry
+from alignment.files.limits import check_value
+from alignment.files.table import FileRow, Table, unpacked
+from alignment.store.cases import case_of
+from alignment.store.spans import recorded_spans
+from alignment.store.step_feedback import with_root
+from alignment.store.trace_files import ATTACHMENT_ID
+from alignment.store.traces import trace_info_of
+
+_MALFORMED = (MlflowException, AttributeError, KeyError, TypeError, ValueError, RecursionError)
+
+
+def holds_whole_traces(table: Table) -> bool:
+    return archive.is_line(table.rows[0]) or _mlflow_json(table.rows[0]) is not None
+
+
+def whole_trace_key(trace_id: str) -> str:
+    return digest("trace id", trace_id)
+
+
+def read_whole_traces(
+    table: Table,
+) -> tuple[list[FileEntry], list[Question], list[CopiedVersion], dict[str, list[Any]]]:
+    entries: dict[str, FileEntry] = {}
+    questions: list[Question] = []
+    versions: list[CopiedVersion] = []
+    pools: dict[str, list[Any]] = {}
+    is_ours = archive.is_line(table.rows[0])
+    for row in table.rows:
+        try:
+            if is_ours:
+                line = archive.load_line(row)
+                entry = _from_line(row.place, line)
+                questions += line.questions
+                versions += line.versions
+                pools |= line.pools
+            else:
+                entry = _from_mlflow(row)
+        except _MALFORMED as error:
+            raise SamepageError(f"{row.place} is not a trace in MLflow's JSON form: {error}") from error
+        check_value([entry.case.inputs, entry.case.outputs], row.place)
+        # Expectations are among the assessments, with their authors.
+        entry.case = replace(entry.case, expectations={}, steps=entry.case.steps[:1])
+        entry.key = whole_trace_key(entry.case.trace_id)
+        if earlier := entries.get(entry.key):  # Two exports were joined.
+            entry.notes = list({note.id: note for note in (*earlier.notes, *entry.notes)}.values())
+        entries[entry.key] = entry
+    return list(entries.values()), questions, versions, pools
+
+
+def _mlflow_json(row: FileRow) -> dict[str, Any] | None:
+    """The row itself, or its `trace` column, which is how `mlflow.search_traces` gives it."""
+    for found in (row.fields, unpacked(row.fields.get("trace"))):
+        if isinstance(found, dict) and isinstance(found.get("info"), dict) and "data" in found:
+            return found
+    return None
+
+
+def _from_mlflow(row: FileRow) -> FileEntry:
+    trace = with_root(Trace.from_dict(_mlflow_json(row) or {}))
+    if not trace.data.spans:
+        raise SamepageError(f"{row.place} is a trace without spans, so it has no request or reply.")
+    trace_info = trace_info_of(trace.info)
+    notes = (*trace_info.notes, *trace_info.step_notes)
+    version = {"app_version": trace_info.app_version} if trace_info.app_version else {}
+    return FileEntry(
+        row.place,
+        case_of(trace),
+        tags={**version, **trace_info.tags},
+        conversation=trace_info.conversation,
+        notes=[replace(note, id=note.id or f"{row.place}/{n}") for n, note in enumerate(notes)],
+        time_ms=trace_info.time_ms,
+        spans=recorded_spans(trace),
+    )
+
+
+def _from_line(place: str, line: archive.Line) -> FileEntry:
+    case = Case(line.trace_id, line.inputs, line.outputs, line.passages, line.tool_calls, error=line.error)
+    spans = []
+    if line.spans:
+        info = MlflowTraceInfo(line.trace_id, TraceLocation.from_experiment_id("0"), 0, TraceState.OK)
+        trace = Trace(info, TraceData([Span.from_dict(span) for span in line.spans]))
+        recorded, spans = case_of(trace), recorded_spans(trace)
+        root = next((span for span in trace.data.spans if span.parent_id is None), recorded)
+        # An earlier release may have read less from the same spans, and then wrote the root's own values.
+        if line.inputs not in (recorded.inputs, root.inputs) or line.outputs not in (
+            recorded.outputs,
+            root.outputs,
+        ):
+            raise SamepageError(f"{place} was edited, but its `spans` were not. Remove them, or edit both.")
+        case = recorded
+    if not all(re.fullmatch(ATTACHMENT_ID, name) for name in line.attachments):
+        raise SamepageError(f"{place} has an attachment whose id is no UUID.")
+    files = {name: archive.decoded(pieces) for name, pieces in line.attachments.items()}
+    return FileEntry(
+        place, case, "", dict(line.tags), line.conversation, [], line.notes, line.time_ms, spans, files
+    )

@@ -1,0 +1,1 @@
+"""The types and rules that features share: traces, scales, labels, verdicts and sides. All are pure."""

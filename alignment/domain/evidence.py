@@ -1,0 +1,109 @@
+"""A judge's labelled traces, sorted into what may teach it and what may measure it."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+
+from alignment.domain.case import Part
+from alignment.domain.consensus import consensus
+from alignment.domain.conversation import as_labelled
+from alignment.domain.flags import FlagKind, current_flags, is_flag
+from alignment.domain.label import Label, current_labels
+from alignment.domain.question import Question
+from alignment.domain.records import TraceRecord
+from alignment.domain.scale import Value
+from alignment.domain.sides import Side, group_of, place_in_order, side_of, side_of_group
+
+
+@dataclass(frozen=True, slots=True)
+class Labelled:
+    """`value` is the consensus, or None where the raters are tied."""
+
+    trace: TraceRecord
+    labels: tuple[Label, ...]
+    value: Value | None
+    group: str
+
+    @property
+    def trace_id(self) -> str:
+        return self.trace.trace_id
+
+    @property
+    def side(self) -> Side:
+        return side_of_group(self.group)
+
+    @property
+    def rationales(self) -> tuple[str, ...]:
+        """The reasons of those who gave the consensus answer."""
+        return tuple(
+            text for label in self.labels if label.value == self.value and (text := label.rationale.strip())
+        )
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Every labelled trace is in `labelled`, and in exactly one of the other lists.
+
+    `withheld` are teach traces with the inputs of a held-out one; `unreadable` lack what the judge reads.
+    """
+
+    question: Question
+    labelled: list[Labelled]
+    teach: list[Labelled]
+    held_out: list[Labelled]
+    unresolved: list[Labelled]
+    withheld: list[Labelled]
+    unreadable: list[Labelled]
+
+    @property
+    def is_model_labelled(self) -> bool:
+        return any(label.is_model_labelled for item in self.labelled for label in item.labels)
+
+
+def gather(traces: Iterable[TraceRecord], question: Question, reads: Collection[Part]) -> Evidence:
+    """The lists are in the fixed random order, so results do not depend on how the store returned them."""
+    labelled = [
+        Labelled(trace, tuple(labels), consensus(labels, question.scale), group_of(trace))
+        for trace in (as_labelled(_with_withdrawn(each, question.judge), question.judge) for each in traces)
+        if (labels := current_labels(trace, question.judge, question.scale))
+    ]
+    labelled.sort(key=lambda item: place_in_order(item.trace_id))
+    held_out_inputs = {item.trace.content.inputs for item in labelled if item.side is Side.HELD_OUT} - {None}
+    evidence = Evidence(question, labelled, [], [], [], [], [])
+    for item in labelled:
+        if item.value is None:
+            evidence.unresolved.append(item)
+        elif item.trace.lacks(reads):
+            evidence.unreadable.append(item)
+        elif item.side is Side.HELD_OUT:
+            evidence.held_out.append(item)
+        elif item.trace.content.inputs in held_out_inputs:
+            evidence.withheld.append(item)
+        else:
+            evidence.teach.append(item)
+    return evidence
+
+
+def _with_withdrawn(trace: TraceRecord, judge: str) -> TraceRecord:
+    """A held-out label that was withdrawn after its verdict was opened still counts.
+
+    Otherwise, withdrawing the labels that a judge gets wrong would make any judge look good.
+    """
+    openings = current_flags(trace, judge, FlagKind.VERDICT_OPENED)
+    if not openings or side_of(trace) is Side.TEACH:
+        return trace
+    opened_ms = openings[0].time_ms
+    withdrawn = {
+        note.overrides
+        for note in trace.notes
+        if is_flag(note, judge, FlagKind.WITHDRAWN) and note.time_ms > opened_ms
+    }
+    overridden = {note.id: note.overrides for note in trace.notes}
+    times = {note.id: note.time_ms for note in trace.notes}
+    kept = set()
+    for assessment_id_for in withdrawn:
+        # A label that was changed since, and then withdrawn, goes back to what it was.
+        while assessment_id_for in times and times[assessment_id_for] > opened_ms:
+            assessment_id_for = overridden[assessment_id_for]
+        kept.add(assessment_id_for)
+    notes = (replace(n, valid=True) if n.id in kept and n.name == judge else n for n in trace.notes)
+    return replace(trace, notes=tuple(notes))

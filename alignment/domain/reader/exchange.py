@@ -1,0 +1,165 @@
+"""One request and its reply, without the repetition that chat apps send back and forth."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from alignment.domain.case import Case, ToolCall
+from alignment.domain.reader.attachments import Attachment
+from alignment.domain.reader.formats import QUESTION_KEYS
+from alignment.domain.reader.items import ASSISTANT, SYSTEM, USER, Field, Turn, is_working, starts_question
+from alignment.domain.reader.messages import read, read_reply, split_reply, split_tool_calls
+from alignment.domain.reader.text import items_text, plain_text, reply_text
+
+_HISTORY_NAME = re.compile(r"history|messages|conversation$|transcript|turns$", re.IGNORECASE)
+_CONTEXT_NAME = re.compile(f"^system|^instructions$|{_HISTORY_NAME.pattern}", re.IGNORECASE)
+_QUESTION_IN_TEXT = re.compile(r"^(?:user|human): ", re.IGNORECASE | re.MULTILINE)
+_ANSWER_IN_TEXT = re.compile(r"^(?:assistant|ai|bot|agent): ", re.IGNORECASE | re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """`listed_calls` are the tool calls in the reply itself. `echoed` says it repeated the request."""
+
+    case: Case
+    asked: Sequence[Turn | Field]
+    answered: Sequence[Turn | Field]
+    listed_calls: Sequence[ToolCall]
+    settings: Sequence[Field]
+    echoed: bool
+
+    def resends(self, earlier: "Exchange") -> bool:
+        """Whether this request holds the earlier exchange as its history."""
+        reply = _texts(earlier.answered)
+        return bool(reply) and reply | _texts(earlier.asked[-1:]) <= self._sent
+
+    @cached_property
+    def _sent(self) -> set[str]:
+        return _texts(self.asked)
+
+
+def exchange_of(case: Case) -> Exchange:
+    request, reply = read(case.inputs), read_reply(case.outputs)
+    repeated, new = split_reply(reply)
+    sent = _texts(request.items) if repeated else set()
+    echoed = bool(sent & _texts(repeated))
+    asked = request.items
+    if not echoed:  # A dialogue that the app wrote is all reply.
+        new = reply.items
+    elif not _texts(repeated) <= sent:  # The app kept the history itself, so only its reply has it.
+        known = _texts(repeated)
+        asked = repeated + [item for item in asked if isinstance(item, Field) or _text(item) not in known]
+    answered, calls = split_tool_calls(new)
+    return Exchange(case, asked, answered, calls, request.settings + reply.settings, echoed)
+
+
+def preview(case: Case, chars: int = 160) -> str:
+    """One line on the turn that is judged: the user's latest message, else the request, else the reply."""
+    asked = exchange_of(case).asked
+    latest = asked[_latest(asked) :]
+    turns = [item for item in latest if isinstance(item, Turn)]
+    spoken = [turn for turn in turns if turn.role == USER] or [turn for turn in turns if turn.role != SYSTEM]
+    fields = [item for item in latest if isinstance(item, Field) and not _CONTEXT_NAME.search(item.name)]
+    texts = [
+        plain_text(turn.content) for turn in sorted(spoken, key=lambda t: isinstance(t.content, Attachment))
+    ]
+    if not texts:
+        texts = [plain_text(each.value) for each in fields if each.name in QUESTION_KEYS]
+        texts.append(items_text([each for each in fields if each.name not in QUESTION_KEYS]))
+    lists = (item.value for item in latest if isinstance(item, Field) and isinstance(item.value, list))
+    text = " ".join(texts).strip() or plain_text(next(filter(None, lists), [None])[-1])
+    text = text or reply_text(case.outputs) or items_text(asked)
+    if _ANSWER_IN_TEXT.search(text):
+        text = _QUESTION_IN_TEXT.split(text)[-1]
+    if case.tool_call or case.passage:
+        step = case.tool_call.name if case.tool_call else f"Passage {(case.passage_at or 0) + 1}"
+        text = f"{step} · {text}"
+    line = " ".join(text[: 4 * chars].split())
+    return line if len(line) <= chars else f"{line[:chars]}…"
+
+
+def holds_history(case: Case) -> bool:
+    """Whether its request, or the copy of it in its reply, has earlier turns of a conversation."""
+    asked = exchange_of(case).asked
+    return sum(map(starts_question, asked)) > 1 or any(map(_is_history, asked))
+
+
+def unrepeated(conversation: Sequence[Exchange]) -> Iterator[Exchange]:
+    """Drops resent history from each request. A user who repeats a question has still asked it again."""
+    said: set[str] = set()
+    last_reply = ""
+    for exchange in conversation:
+        latest = _latest(exchange.asked)
+        kept = [
+            item
+            for place, item in enumerate(exchange.asked)
+            if place >= latest or isinstance(item, Field) or _text(item) not in said
+        ]
+        new = (_cut(item, last_reply) if _is_history(item) else item for item in kept)
+        yield replace(exchange, asked=[item for item in new if item])
+        for item in (*kept, *exchange.answered):
+            said.add(plain_text(item.value).strip() if isinstance(item, Field) else _text(item))
+        for call in exchange.listed_calls:
+            said |= {plain_text(call.arguments).strip(), plain_text(call.result).strip()}
+        said.add(last_reply := reply_text(exchange.case.outputs).strip())
+
+
+def other_calls(calls: Sequence[ToolCall], known: Sequence[ToolCall]) -> list[ToolCall]:
+    """The calls that are not among the known ones, each of which accounts for one."""
+    left = Counter((call.name, plain_text(call.arguments)) for call in known)
+    others = []
+    for call in calls:
+        left[key := (call.name, plain_text(call.arguments))] -= 1
+        if left[key] < 0:
+            others.append(call)
+    return others
+
+
+def _text(turn: Turn) -> str:
+    return plain_text(turn.content).strip()
+
+
+def _texts(items: Sequence[Turn | Field]) -> set[str]:
+    return {_text(item) for item in items if isinstance(item, Turn)}
+
+
+def _latest(asked: Sequence[Turn | Field]) -> int:
+    """Where the user's latest message starts."""
+    return max((place for place, item in enumerate(asked) if starts_question(item)), default=0)
+
+
+def _is_history(item: Turn | Field) -> bool:
+    """An earlier reply, or a list or text in which the app wrote the chat down in its own way."""
+    value = item.value if isinstance(item, Field) else item.content
+    if isinstance(item, Field) and _HISTORY_NAME.search(item.name):
+        return bool(value)
+    if isinstance(item, Turn) and (item.role == ASSISTANT or is_working(item)):
+        return not is_working(item)
+    is_bare_list = isinstance(item, Turn) and item.role is None and isinstance(value, list)
+    return is_bare_list or (isinstance(value, str) and bool(_ANSWER_IN_TEXT.search(value)))
+
+
+def _cut(item: Turn | Field, last_reply: str) -> Turn | Field | None:
+    """Such a list or text without all that comes up to the previous reply, or None if nothing is left."""
+    if isinstance(item, Turn) and item.role == ASSISTANT:
+        return item
+    value: Any = item.value if isinstance(item, Field) else item.content
+    if isinstance(value, str) and last_reply and last_reply in value:
+        rest: Any = _after(value, last_reply)
+    elif isinstance(value, list) and last_reply:
+        ends = [at for at, each in enumerate(value) if plain_text(each).rstrip().endswith(last_reply)]
+        rest = value[ends[-1] + 1 :] if ends else value
+    else:
+        return item
+    if not rest:
+        return None
+    return replace(item, value=rest) if isinstance(item, Field) else replace(item, content=rest)
+
+
+def _after(text: str, reply: str) -> str:
+    """What follows the reply, where a line ends with it."""
+    ends = [found.end() for found in re.finditer(f"{re.escape(reply)}[ \t]*$", text, re.MULTILINE)]
+    return text[ends[-1] :].strip() if ends else text

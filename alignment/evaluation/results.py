@@ -1,0 +1,191 @@
+"""Reading a run's results, whether Samepage or a plain call of `mlflow.genai.evaluate` made it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from statistics import fmean
+from typing import Any
+
+from mlflow.entities import TraceInfo as MlflowTraceInfo
+from mlflow.exceptions import MlflowException
+
+from alignment.domain.case import Case, Part
+from alignment.domain.dataset import named_inputs
+from alignment.domain.digest import digest
+from alignment.domain.reader import preview
+from alignment.domain.records import GROUP_TAG, HUMAN, LLM_JUDGE, Assessment, TraceInfo
+from alignment.domain.results import (
+    Column,
+    Evaluation,
+    ResultRow,
+    Run,
+    Score,
+    ScorerKind,
+    is_pass_fail,
+    score_of,
+)
+from alignment.domain.scale import Kind, Scale
+from alignment.domain.verdict import JUDGE_DIGEST
+from alignment.errors import SamepageError
+from alignment.evaluation.checks import seconds_of
+from alignment.evaluation.plan import EvaluationPlan
+from alignment.judging.judges import JudgeState, find_judge
+from alignment.mlflow_internals.constants import SCORER_DIGEST
+from alignment.mlflow_internals.constants import AssessmentMetadataKey as Key
+from alignment.store import registry, runs
+from alignment.store.cases import case_of
+from alignment.store.connection import Store
+from alignment.store.evaluations import evaluation_runs, run_of, traces_of_run
+from alignment.store.traces import SESSION_KEY, trace_info_of
+from alignment.user_app.user_code import described
+
+RESULTS_FILE = "evaluation.json"
+_REQUEST_CHARS = 200
+_PASS_FAIL = Scale.pass_fail("pass", "fail")
+
+Reader = Callable[[Assessment], Score]
+
+
+def load_evaluation(store: Store, run: str) -> Evaluation:
+    """`run` is a run's id, or a name, which means the newest finished run that has it."""
+    listed = evaluation_runs(store)
+    return _load(store, next((each.run_id for each in listed if run in (each.run_id, each.name)), run))
+
+
+@lru_cache(maxsize=16)
+def _load(store: Store, run_id: str) -> Evaluation:
+    try:
+        found = store.client.get_run(run_id)
+    except MlflowException as error:
+        if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+            raise
+        raise SamepageError(
+            f"No evaluation has the id or name '{run_id}'. `samepage runs` lists them."
+        ) from error
+    run = run_of(found)
+    if found.info.status != "FINISHED":
+        raise SamepageError(f"The run '{run.name}' did not finish: it is {found.info.status.lower()}.")
+    if run.is_ours:
+        return runs.read(store, runs.record_of(found), RESULTS_FILE, Evaluation)
+    home = replace(store, experiment_id=found.info.experiment_id)
+    traces = sorted(traces_of_run(home, run_id, spans=True), key=lambda trace: trace.info.trace_id)
+    if not (evaluation := tabulate(home, run, [(t.info, case_of(t)) for t in traces])).columns:
+        raise SamepageError(f"The run '{run.name}' has no scored traces, so it is not an evaluation.")
+    return evaluation
+
+
+def judge_column(judge: JudgeState) -> Column:
+    live, scale = judge.require_live(), judge.scale
+    rises_to_worse = scale.kind is Kind.GRADES and scale.is_negative(scale.values[-1])
+    known = (
+        live.definition.digest,
+        is_pass_fail(scale),
+        live.number,
+        rises_to_worse,
+        Part.CONVERSATION in judge.reads,
+    )
+    return Column(judge.name, ScorerKind.JUDGE, *known)
+
+
+def tabulate(
+    store: Store,
+    run: Run,
+    traces: Sequence[tuple[MlflowTraceInfo, Case]],
+    known: Sequence[Column] = (),
+    plan: EvaluationPlan | None = None,
+) -> Evaluation:
+    """The scores that the run left on its traces. With a `plan`, the traces follow its records."""
+    trace_infos = [trace_info_of(info) for info, _ in traces]
+    notes: defaultdict[str, defaultdict[str, list[Assessment]]] = defaultdict(lambda: defaultdict(list))
+    for trace in trace_infos:
+        for note in trace.notes:
+            is_score = not note.is_expectation and note.source_type != HUMAN
+            if is_score and note.metadata.get(Key.SOURCE_RUN_ID) == run.run_id:
+                notes[note.name][trace.trace_id].append(note)
+    columns = {column.name: column for column in known}
+    scores: defaultdict[str, dict[str, Score]] = defaultdict(dict)
+    for name in sorted(notes):
+        column, read = _column(store, name, [n for each in notes[name].values() for n in each], plan)
+        is_whole = any(SESSION_KEY in n.metadata for each in notes[name].values() for n in each)
+        columns.setdefault(name, replace(column, is_of_conversations=column.is_of_conversations or is_whole))
+        for trace_id, given in notes[name].items():
+            scores[trace_id][name] = _combined([Score(error=n.error) if n.error else read(n) for n in given])
+    rows = [
+        _row(info, case, t, scores[t.trace_id]) for (info, case), t in zip(traces, trace_infos, strict=True)
+    ]
+    if plan and plan.dataset.name:
+        for place, record in enumerate(plan.dataset.records):
+            rows[place] = replace(rows[place], kind=record.kind_or_default)
+            if (source := plan.source_of(record)) and source.conversation:
+                rows[place] = replace(
+                    rows[place], group=source.conversation, conversation=source.conversation
+                )
+    order = list(ScorerKind)
+    return Evaluation(run, tuple(sorted(columns.values(), key=lambda c: order.index(c.kind))), tuple(rows))
+
+
+def _row(info: MlflowTraceInfo, case: Case, trace: TraceInfo, scores: dict[str, Score]) -> ResultRow:
+    return ResultRow(
+        trace_id=case.trace_id,
+        request=preview(case, _REQUEST_CHARS),
+        inputs={name: digest(value) for name, value in named_inputs(case.inputs).items()},
+        expected=digest(case.expectations),
+        group=trace.tags.get(GROUP_TAG) or trace.conversation or digest(case.inputs),
+        scores={} if case.error else scores,
+        error=case.error,
+        seconds=seconds_of(case),
+        cost=(info.cost or {}).get("total_cost"),
+        conversation=trace.conversation,
+    )
+
+
+def _column(
+    store: Store, name: str, notes: list[Assessment], plan: EvaluationPlan | None
+) -> tuple[Column, Reader]:
+    answered = [note for note in notes if not note.error]
+    first = (answered or notes)[0]
+    judge = next((each for each in plan.judges if each.name == name), None) if plan else None
+    if judge := judge or _registered(store, name, first):
+        return judge_column(judge), _on(judge.scale)
+    kind = ScorerKind.JUDGE if first.source_type == LLM_JUDGE else ScorerKind.CODE
+    identity = first.metadata.get(JUDGE_DIGEST) or first.metadata.get(SCORER_DIGEST, "")
+    if passes := next((each.pass_if for each in (plan.scorers if plan else ()) if each.name == name), None):
+        return Column(name, kind, identity, True), lambda note: _by_rule(note, passes)
+    values = [note.value for note in answered]
+    if values and all(type(value) in (int, float) for value in values):
+        return Column(name, kind, identity, False), _on(Scale.number())
+    if not values or any(_PASS_FAIL.read(value) for value in values):
+        return Column(name, kind, identity, True), _on(_PASS_FAIL)
+    return Column(name, kind, identity, False), lambda note: Score(str(note.value), rationale=note.rationale)
+
+
+def _registered(store: Store, name: str, note: Assessment) -> JudgeState | None:
+    """The version of a registered judge that gave the note, if one did."""
+    ours, number = note.metadata.get(JUDGE_DIGEST), note.metadata.get(Key.SCORER_VERSION)
+    for version in registry.versions(store, name) if ours or number else ():
+        if version.definition.digest == ours if ours else str(version.number) == number:
+            with suppress(SamepageError):  # A judge with free-text answers has no scale.
+                return replace(find_judge(store, name), live=version)
+    return None
+
+
+def _on(scale: Scale) -> Reader:
+    return lambda note: score_of(note.value, scale, note.rationale)
+
+
+def _by_rule(note: Assessment, passes: Callable[[Any], bool]) -> Score:
+    try:
+        return replace(score_of(bool(passes(note.value)), _PASS_FAIL, note.rationale), text=str(note.value))
+    except Exception as error:  # noqa: BLE001  It is the user's code, and may raise anything.
+        return Score(error=f"pass_if raised {described(error)}")
+
+
+def _combined(scores: list[Score]) -> Score:
+    """Some scorers answer several times for one record, such as once for each passage. All must pass."""
+    worst = max(scores, key=lambda score: (bool(score.error), score.failed))
+    numbers = [score.number for score in scores if score.number is not None]
+    if len(scores) == 1 or worst.error or worst.failed or not numbers:
+        return worst
+    return replace(worst, number=fmean(numbers))

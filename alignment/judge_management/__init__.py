@@ -1,0 +1,1 @@
+"""Changing, exporting, importing and archiving judges, with the monitors that follow them."""

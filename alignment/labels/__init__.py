@@ -1,1 +1,0 @@
-"""Scales, labels, consensus, sides and queue order. Pure: no MLflow, no Streamlit."""

@@ -1,0 +1,1 @@
+"""Running an installation: its checks, its scheduled work, and copying an experiment."""

@@ -1,0 +1,1 @@
+"""Where each judge stands, what is new, and the weekly note."""

@@ -1,0 +1,80 @@
+"""The stored comparisons. Each is a run that names its pairs, and which way round each one is shown."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from alignment.domain.pairs import Preference
+from alignment.errors import SamepageError
+from alignment.store import runs
+from alignment.store.connection import Store
+
+_KIND = "pairs"
+_CLOSED = "closed"
+
+
+class PairSource(StrEnum):
+    RUNS = "runs"
+    VERSIONS = "versions"
+    FILE = "file"
+
+
+@dataclass(frozen=True)
+class Pair:
+    """`trace_id` is the pair's own trace, and `traces` are those that the replies came from, if any.
+
+    With `is_swapped`, the second reply is shown as A. `verdicts` are judges' preferences from a file.
+    """
+
+    trace_id: str
+    is_swapped: bool
+    group: str
+    traces: tuple[str, str] | None = None
+    verdicts: Mapping[str, Preference] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class PairComparison:
+    """`sides` name the two things compared, and `ids` are their runs or versions.
+
+    `left_out` counts, by reason, the requests that made no pair. Those beyond a limit are not among them.
+    """
+
+    name: str
+    source: PairSource
+    sides: tuple[str, str]
+    ids: tuple[str, str]
+    pairs: tuple[Pair, ...] = ()
+    left_out: Mapping[str, int] = field(default_factory=dict)
+
+
+def comparison_records(store: Store) -> dict[str, runs.Record]:
+    """Return the last record of each comparison by its name, the newest first."""
+    newest: dict[str, runs.Record] = {}
+    for record in runs.find(store, _KIND):
+        if record.is_finished:
+            newest.setdefault(record.subject, record)
+    return newest
+
+
+def find_record(store: Store, name: str) -> runs.Record:
+    if name not in (records := comparison_records(store)):
+        known = f"It has: {', '.join(records)}." if records else "Start one with `samepage pairs start`."
+        raise SamepageError(f"The experiment has no comparison called '{name}'. {known}")
+    return records[name]
+
+
+def read_comparison(store: Store, record: runs.Record) -> PairComparison:
+    return runs.read(store, record, f"{_KIND}.json", PairComparison)
+
+
+def save_comparison(store: Store, comparison: PairComparison) -> None:
+    runs.save(store, _KIND, comparison.name, f"Pairs: {comparison.name}", comparison)
+
+
+def is_open(record: runs.Record) -> bool:
+    return _CLOSED not in record.tags
+
+
+def mark_closed(store: Store, record: runs.Record) -> None:
+    runs.update(store, record, {_CLOSED: "true"})

@@ -1,0 +1,170 @@
+"""What a reader must know before trusting a review's figures, in sentences."""
+
+from textwrap import shorten
+
+from alignment.labeling.pace import duration
+from alignment.review.figures import Figures
+from alignment.review.pass_rate import AppPassRate, was_drawn
+from alignment.stats import wording
+from alignment.stats.alt_test import AltTest
+from alignment.stats.raters import TENTATIVE_ALPHA
+from alignment.stats.tolerance import ToleranceStatus, standing
+from alignment.stats.wording import counted, number, percent, share
+
+_ERROR_CHARS = 200
+_STANDINGS = {
+    ToleranceStatus.MET: "met",
+    ToleranceStatus.MISSED: "missed",
+    ToleranceStatus.NOT_YET_KNOWN: "not yet known",
+}
+
+
+def alerts(figures: Figures, *, may_quote: bool = True) -> list[str]:
+    """What the headline alone would hide. Tags and errors can quote a trace."""
+    review, found = figures.review, []
+    if figures.missing and (figures.counted or figures.tied):
+        left_out = f"Left out for a missing or failed verdict: {counted(figures.missing, 'labelled trace')}."
+        error = next((row.error for row in review.rows if row.error), "") if may_quote else ""
+        left_out += bounds_sentence(figures)
+        found.append(f"{left_out} {shorten(error, _ERROR_CHARS, placeholder='…')}".strip())
+    if blind := figures.before_unblinding:
+        found.append(_revised_sentence(sum(row.before_opening is not None for row in review.rows), blind))
+    if figures.raters.too_low:
+        found.append(
+            f"The raters often disagree with each other (alpha is below {TENTATIVE_ALPHA}), so the labels "
+            "are a weak yardstick. Improve the guidance first."
+        )
+    for cut in figures.cuts if review.is_paired else ():
+        for part in figures.slices[cut.title]:
+            if part.lost:
+                where = "one tag" if cut.is_tag and not may_quote else f"“{part.title}” ({cut.title})"
+                found.append(f"{review.subject} is clearly worse on {where}, n = {len(part.rows):,}.")
+    if figures.counted and figures.length_bias.rewards_length:
+        found.append(length_sentence(figures))
+    return found
+
+
+def caveats(figures: Figures) -> list[str]:
+    review, found = figures.review, []
+    if figures.model_labelled:
+        found.append(f"{figures.model_labelled:,} of these {len(review.rows):,} traces are model-labelled.")
+    if review.uncounted:
+        found.append(f"Taught to the judge, so not counted: {counted(len(review.uncounted), 'trace')}.")
+    if undrawn := sum(
+        not (was_drawn(r.labels) or r.trace_id in review.sampling.drawn) for r in figures.counted
+    ):
+        found.append(
+            f"{undrawn:,} of the {counted(len(figures.counted), 'counted trace')} did not come from the "
+            "random order. The figures describe your traffic only if those are a fair sample of it."
+        )
+    if figures.is_weighted:
+        found.append(
+            "Some labels were drawn where two judges differ, so rates and the matrix are weighted back to "
+            "your traffic. Counts of traces, such as those fixed and broken, are not."
+        )
+    if review.picked:
+        found.append(f"Picked by a verdict or a person, so not counted: {counted(review.picked, 'trace')}.")
+    if figures.tied:
+        found.append(_ties_sentence(figures))
+    if review.run_id and review.is_paired:
+        paid = " The gain's interval allows for the earlier ones, and for each look." * bool(review.looks)
+        found.append(f"Candidates tried on this held-out set: {review.candidates}.{paid}")
+    if review.names:
+        unknown = "The judge's noise has not been measured."
+        found.append(wording.noise_sentence(review.noise) if review.noise else unknown)
+    if review.other_sources:
+        found.append(f"Other verdicts under this name, not used here: {', '.join(review.other_sources)}.")
+    return found
+
+
+def bounds_sentence(figures: Figures) -> str:
+    """Where agreement would lie if no verdict were missing. Empty where none is."""
+    ends = [bound.accuracy.value for bound in figures.bounds if bound.accuracy and bound.confusion]
+    return f" With them, agreement could be anywhere from {ends[0]:.0%} to {ends[1]:.0%}." if ends else ""
+
+
+def effort_sentence(figures: Figures) -> str | None:
+    seconds = figures.seconds_to_settle
+    return f"That is about {duration(seconds)} of labeling at the team's pace." if seconds else None
+
+
+def baseline_sentence(figures: Figures) -> str:
+    return f"Always giving the commonest answer would agree on {share(figures.judges[0].baseline)}."
+
+
+def tolerance_sentence(figures: Figures) -> str:
+    if not figures.scale.negatives:
+        return "This scale does not say which answers are failures, so it has no false passes."
+    false_pass, tolerable = figures.judges[-1].false_pass, figures.review.tolerable
+    passed = f"Failures that the judge passes: {share(false_pass)}."
+    if figures.bounds and (unjudged := figures.bounds[0].false_pass.n - false_pass.n):
+        passed += f" Not counted: {counted(unjudged, 'failure')} without a verdict."
+    if tolerable is None:
+        return f"{passed} No tolerable rate is set."
+    return f"The limit of {100 * tolerable:g}% is {_STANDINGS[limit_standing(figures, tolerable)]}. {passed}"
+
+
+def limit_standing(figures: Figures, tolerable: float) -> ToleranceStatus:
+    """The later judge against the false-pass limit. It must hold however the missing verdicts fell."""
+    possible = {standing(each.false_pass, tolerable) for each in (figures.judges[-1], *figures.bounds)}
+    return (
+        possible.pop()
+        if len(possible) == 1 and not figures.review.is_retired
+        else ToleranceStatus.NOT_YET_KNOWN
+    )
+
+
+def stand_in_sentence(figures: Figures, test: AltTest) -> str:
+    is_hollow = test.passed and figures.raters.too_low
+    caveat = " That says little, since the raters hardly agree with each other." * is_hollow
+    return wording.alt_test_sentence(figures.review.subject, test) + caveat
+
+
+def length_sentence(figures: Figures) -> str:
+    bias, name = figures.length_bias, figures.review.subject
+    claim = "favours" if bias.rewards_length else "is not shown to favour"
+    return (
+        f"{name} {claim} longer replies among those labelled alike: "
+        f"correlation {number(bias.correlation)}, n = {bias.n:,}."
+    )
+
+
+def pass_rate_sentence(found: AppPassRate) -> str:
+    if not found.labelled.n:
+        return (
+            "The app's pass rate is not known: no held-out label is known to be drawn by chance. "
+            "Labels given on the Label screen, in its random order, will tell."
+        )
+    labels = counted(found.labelled.n, "held-out label")
+    basis = (
+        f"{found.source} passes {share(found.judged)} on the held-out half, corrected by {labels}."
+        if found.judged
+        else f"That is from {labels}, weighted by the verdicts on all the traces that settling scored."
+        if found.labelled.weighted
+        else f"That is from {labels} alone; a judge's verdicts on all traces would sharpen it."
+    )
+    undrawn = f" Left out: {counted(found.undrawn, 'label')} not from the random order." * bool(found.undrawn)
+    return f"The app passes on {percent(found.estimate)} of its traces. {basis}{undrawn}"
+
+
+def _revised_sentence(changed: int, blind: Figures) -> str:
+    gain = (
+        f", a gain of {wording.gain(blind.comparison.kappa_gain, blind.comparison.confidence)}"
+        if blind.comparison
+        else ""
+    )
+    kappa = number(blind.judges[-1].kappa if blind.judges else None)
+    return (
+        f"{counted(changed, 'label')} changed after the verdict was opened, which tends to flatter a judge. "
+        f"With the earlier labels kappa is {kappa}{gain}, n = {len(blind.counted):,}."
+    )
+
+
+def _ties_sentence(figures: Figures) -> str:
+    left_out = f"Left out because the raters are tied: {counted(len(figures.tied), 'trace')}."
+    if not (ties := figures.ties):
+        return left_out
+    return (
+        f"{left_out} However they fell, the gain would lie between {number(ties.worst, '+')}, "
+        f"{ties.worst_finding}, and {number(ties.best, '+')}, {ties.best_finding}."
+    )

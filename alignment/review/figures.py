@@ -1,0 +1,275 @@
+"""A review's figures, each worked out when it is first asked for."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from alignment.aligning.alignments import Row
+from alignment.aligning.finding import (
+    RETIRED_LABELS,
+    before_unblinding,
+    compare_rows,
+    doubt,
+    gaps_clause,
+    headline_of,
+    values_of,
+)
+from alignment.domain.consensus import consensus_options
+from alignment.domain.label import own_answers
+from alignment.domain.scale import Value
+from alignment.domain.verdict import Verdict
+from alignment.judging.judges import JudgeOrName, find_judge
+from alignment.judging.noise import floor_for
+from alignment.progress import Progress, silent
+from alignment.review.review import Review, review_verdicts, with_gaps_scored
+from alignment.review.slices import Cut, SliceFigures, cuts
+from alignment.stats import wording
+from alignment.stats.agreement import Agreement, measure
+from alignment.stats.alt_test import EXPERT_EPSILON, AltTest, alt_test, beats_baseline
+from alignment.stats.comparison import Comparison
+from alignment.stats.gaps import filled
+from alignment.stats.raters import RaterPair, Ratings, Reliability, rater_pairs, reliability
+from alignment.stats.sample import Groups
+from alignment.stats.slices import LengthBias, compare_slices, length_bias, measure_slices
+from alignment.stats.ties import Tie, TieRange, tie_range
+from alignment.store.connection import Store
+
+
+class Figures:
+    def __init__(self, review: Review) -> None:
+        self.review, self.scale = review, review.question.scale
+        answered = [row for row in review.rows if row.aligned and (row.original or not review.is_paired)]
+        self.counted = [row for row in answered if row.value is not None]
+        self.tied = [row for row in answered if row.value is None]
+        self.missing = len(review.rows) - len(answered)
+        self.model_labelled = sum(any(each.is_model_labelled for each in row.labels) for row in review.rows)
+        self.is_model_labelled = bool(self.model_labelled) or any(
+            label.is_model_labelled for row in review.uncounted for label in row.labels
+        )
+        self._answered = answered
+
+    def __repr__(self) -> str:
+        return f"Figures({self.headline!r})"
+
+    @cached_property
+    def headline(self) -> str:
+        review = self.review
+        if review.is_paired:
+            return headline_of(
+                self.scale,
+                review.rows,
+                review.basis,
+                is_model_labelled=any(each.is_model_labelled for row in review.rows for each in row.labels),
+                names=None if review.run_id else (review.names[0], review.names[1]),
+                waiting=len(review.newer),
+            )
+        if self.counted:
+            gaps = gaps_clause(self.scale, review.rows, is_paired=False)
+            sentence = wording.agreement_sentence(
+                review.names[0], self.judges[0], self.is_model_labelled, self.doubt
+            )
+            left_out = f" {gaps}." if gaps and gaps != self.doubt else ""
+            return sentence + left_out + wording.waiting_sentence(len(review.newer))
+        if not review.rows:
+            return "No labels can measure this judge yet."
+        if self.tied:
+            return "Every trace with a verdict is tied, so nothing measures the judge yet."
+        return f"No verdicts are stored for these labels yet. {wording.raters_sentence(self.raters)}"
+
+    @cached_property
+    def comparison(self) -> Comparison | None:
+        review = self.review
+        if not review.is_paired:
+            return None
+        return compare_rows(self.scale, review.rows, review.basis)
+
+    @cached_property
+    def doubt(self) -> str | None:
+        """Why the headline claims nothing, as a clause."""
+        review = self.review
+        if review.is_paired:
+            return doubt(self.scale, review.rows, review.basis)
+        return self.figure_doubt
+
+    @cached_property
+    def figure_doubt(self) -> str | None:
+        """Why the later judge's own figures cannot be taken as they stand, as a clause.
+
+        Missing verdicts are such a reason where, were they all wrong or all right, its agreement or its kappa
+        would leave its interval.
+        """
+        if self.review.is_retired:
+            return RETIRED_LABELS
+        for bound in self.bounds:
+            shown = self.judges[-1]
+            for then, now in ((bound.accuracy, shown.accuracy), (bound.kappa, shown.kappa)):
+                if then and not (now and now.low <= then.value <= now.high):
+                    return gaps_clause(self.scale, self.review.rows, is_paired=self.review.is_paired)
+        return None
+
+    @cached_property
+    def bounds(self) -> tuple[Agreement, ...]:
+        """The later judge's figures with every missing verdict wrong, and then right. Empty with none."""
+        rows = [row for row in self.review.rows if row.value is not None]
+        if len(self.counted) in (0, len(rows)):
+            return ()
+        truth, groups = [row.value for row in rows if row.value is not None], self._sample(rows)
+        verdicts = values_of(row.aligned for row in rows)
+        return tuple(
+            measure(self.scale, truth, filled(self.scale, truth, verdicts, right=right), groups)
+            for right in (False, True)
+        )
+
+    @cached_property
+    def judges(self) -> tuple[Agreement, ...]:
+        """In the order of the review's names."""
+        if self.comparison:
+            return self.comparison.original, self.comparison.aligned
+        return (measure(self.scale, *self._columns),) if self.review.names else ()
+
+    @cached_property
+    def raters(self) -> Reliability:
+        return reliability(self.scale, ratings_of(self.review.rows), self._sample(self.review.rows))
+
+    @cached_property
+    def rater_pairs(self) -> tuple[RaterPair, ...]:
+        return rater_pairs(self.scale, ratings_of(self.review.rows), self._sample(self.review.rows))
+
+    def alt_test(self, epsilon: float = EXPERT_EPSILON) -> AltTest | None:
+        """The alt-test. It is passed only by a judge whose figures stand, and beat the baseline."""
+        rows = self._answered
+        verdicts = _values(row.aligned for row in rows)
+        test = alt_test(self.scale, ratings_of(rows), verdicts, self._sample(rows), epsilon)
+        if not (test and test.passed):
+            return test
+        why = self.figure_doubt
+        if not beats_baseline(self.judges[-1]):
+            why = "it does not clearly beat always giving the commonest answer"
+        return replace(test, passed=why is None, doubt=why)
+
+    @cached_property
+    def length_bias(self) -> LengthBias:
+        return length_bias(self.scale, *self._columns, [row.reply_chars for row in self.counted])
+
+    @cached_property
+    def ties(self) -> TieRange | None:
+        ties = [
+            (row, Tie(tuple(options), row.original.value, row.aligned.value))
+            for row in self.tied
+            if row.original and row.aligned and (options := self._tied_between(row))
+        ]
+        if not ties:
+            return None
+        sample, floor = (
+            self._sample([*self.counted, *(row for row, _ in ties)]),
+            self._floor(len(self.counted)),
+        )
+        tied = [tie for _, tie in ties]
+        return tie_range(self.scale, *self._paired_columns[:3], sample, tied, floor, self.review.looks)
+
+    @cached_property
+    def weights(self) -> dict[str, float]:
+        """By trace id, what each counted trace weighs in the figures. All are 1 on random labels."""
+        return self.review.sampling.weights(self.counted)
+
+    @property
+    def is_weighted(self) -> bool:
+        return not self.review.sampling.drawn.isdisjoint(row.trace_id for row in self.counted)
+
+    @cached_property
+    def before_unblinding(self) -> "Figures | None":
+        """The same, with the labels that stood before their verdicts were opened. None if none changed."""
+        if all(row.before_opening is None for row in self.review.rows):
+            return None
+        return Figures(replace(self.review, rows=before_unblinding(self.review.rows)))
+
+    @cached_property
+    def cuts(self) -> list[Cut]:
+        return cuts(self.counted)
+
+    @cached_property
+    def slices(self) -> dict[str, list[SliceFigures]]:
+        """By the title of the cut."""
+        return {cut.title: self._parts(cut) for cut in self.cuts}
+
+    @property
+    def seconds_to_settle(self) -> float | None:
+        more, seconds = self.comparison and self.comparison.more_labels, self.review.seconds_a_trace
+        return more * seconds if more and seconds else None
+
+    def where(self, test: Callable[[Row], bool]) -> list[Row]:
+        return list(filter(test, self.counted))
+
+    @cached_property
+    def _columns(self) -> tuple[list[Value], list[Value], Groups]:
+        rows = self.counted
+        truth = [row.value for row in rows if row.value is not None]
+        return truth, _values(row.aligned for row in rows), self._sample(rows)
+
+    @property
+    def _paired_columns(self) -> tuple[list[Value], list[Value], list[Value], Groups]:
+        truth, aligned, groups = self._columns
+        return truth, _values(row.original for row in self.counted), aligned, groups
+
+    def _sample(self, rows: Sequence[Row]) -> Groups:
+        return self.review.sampling.sample(rows)
+
+    def _floor(self, n: int) -> float:
+        return floor_for(self.review.noise, n)
+
+    def _tied_between(self, row: Row) -> list[Value]:
+        return consensus_options(row.labels, self.scale)
+
+    def _parts(self, cut: Cut) -> list[SliceFigures]:
+        found: dict[str | None, tuple[tuple[Agreement, ...], bool]]
+        if self.review.is_paired:
+            compared = compare_slices(self.scale, *self._paired_columns, cut.keys, self._floor(len(cut.keys)))
+            found = {s.key: ((s.comparison.original, s.comparison.aligned), s.lost) for s in compared}
+        else:
+            found = {
+                s.key: ((s.agreement,), False) for s in measure_slices(self.scale, *self._columns, cut.keys)
+            }
+        rows: dict[str | None, list[Row]] = {key: [] for key in found}
+        for row, key in zip(self.counted, cut.keys, strict=True):
+            rows[key if key in found else None].append(row)
+        parts = [
+            SliceFigures("(the rest)" if key is None else key, tuple(rows[key]), *found[key]) for key in found
+        ]
+        if order := cut.order:
+            parts.sort(key=lambda part: order(part.rows[0]))
+        return parts
+
+
+def agreement(
+    store: Store,
+    name: JudgeOrName,
+    *,
+    source: str | None = None,
+    against: str | None = None,
+    score: bool = True,
+    progress: Progress = silent,
+) -> Figures:
+    """The judge on all labelled traces that it was not taught. With `score`, a model may be called."""
+    store = store.read_once()
+    judge = find_judge(store, name)
+    review = review_verdicts(store, judge, source, against)
+    return Figures(with_gaps_scored(store, judge, review, against, progress) if score else review)
+
+
+_recent: deque[Figures] = deque(maxlen=8)
+
+
+def figures_of(review: Review) -> Figures:
+    """The figures of an equal review are used again, which keeps a screen's redraw short."""
+    if not (found := next((each for each in list(_recent) if each.review == review), None)):
+        _recent.appendleft(found := Figures(review))
+    return found
+
+
+def ratings_of(rows: Sequence[Row]) -> list[Ratings]:
+    return [own_answers(row.labels) for row in rows]
+
+
+def _values(verdicts: Iterable[Verdict | None]) -> list[Value]:
+    return [verdict.value for verdict in verdicts if verdict]

@@ -1,0 +1,153 @@
+"""How often the app really passes, from the labels that are a fair sample of its traces."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from alignment.aligning.sampling import label_sampling
+from alignment.domain.case import Part, step_part
+from alignment.domain.conversation import as_labelled
+from alignment.domain.evidence import Labelled
+from alignment.domain.label import Label
+from alignment.domain.provenance import ORIGIN, Origin
+from alignment.domain.scale import Value
+from alignment.domain.sides import Side, group_of, side_of
+from alignment.jobs import Job, find_job, start_job
+from alignment.judging.judges import JudgeState, evidence_for
+from alignment.judging.scoring import SCORING
+from alignment.labeling.queue_order import first_turns
+from alignment.progress import Progress
+from alignment.review.sources import default_source, find_sources
+from alignment.stats.estimate import Estimate, Rate, rate
+from alignment.stats.pass_rate import pass_rate
+from alignment.stats.rows import sorted_sample
+from alignment.stats.sample import sample_of
+from alignment.store import index, runs
+from alignment.store.connection import Store
+from alignment.store.index_refresh import index_refresh_of
+from alignment.store.judged_content import records_as_judged
+from alignment.store.judged_units import judged_units
+
+# Scored traces stand for the app only once they are nearly all: a judge is first run on the labelled ones.
+SCORED_SHARE = 0.95
+
+# A source's title, and the id, verdict and group of each held-out trace.
+_Judged = tuple[str, list[tuple[str, Value, str]]]
+
+
+@dataclass(frozen=True)
+class AppPassRate:
+    """Until `source` has scored the experiment, `judged` is None and `estimate` is the labels' own.
+
+    `undrawn` held-out labels are left out, since they did not come from Samepage's random order.
+    """
+
+    estimate: Estimate | None
+    labelled: Rate
+    undrawn: int
+    source: str | None = None
+    judged: Rate | None = None
+
+
+def app_pass_rate(store: Store, judge: JudgeState, source_name: str | None = None) -> AppPassRate | None:
+    """None where the scale does not say what fails. It rests on the held-out half, which nobody chose."""
+    scale = judge.scale
+    if not scale.negatives:
+        return None
+    items = [item for item in evidence_for(store, judge).labelled if item.side is Side.HELD_OUT]
+    if weighted := _from_pools(store, judge, items):
+        return weighted
+    undrawn = sum(not was_drawn(item.labels) for item in items)
+    fair = {item.trace_id: item.value for item in items if was_drawn(item.labels) and item.value is not None}
+    items = [item for item in items if item.trace_id in fair]
+    labelled = rate([not scale.is_negative(fair[i.trace_id]) for i in items], [i.group for i in items])
+    own = AppPassRate(labelled.estimate, labelled, undrawn)
+    if not fair:
+        return own
+
+    if is_quick(store):
+        judged = _judged(store, judge, source_name)
+    elif reading_verdicts(store, judge, source_name):
+        judged = read_verdicts(store, judge, source_name).result
+    else:
+        judged = None
+    if judged is None:
+        return own
+    title, rows = judged
+    trace_ids, verdicts, groups = zip(*rows, strict=True)
+    found = pass_rate(scale, [fair.get(each) for each in trace_ids], verdicts, groups)
+    if found is None:
+        return own
+    return AppPassRate(found.corrected, found.labelled, undrawn, title, found.judged)
+
+
+def _from_pools(store: Store, judge: JudgeState, held_out: Sequence[Labelled]) -> AppPassRate | None:
+    """The rate from random and settling labels together, if they reach every kind of verdict in the pool."""
+    sampling = label_sampling(store, judge.name)
+    drawn = [item for item in held_out if was_drawn(item.labels) or item.trace_id in sampling.drawn]
+    fair = [item for item in drawn if item.value is not None]
+    sample = sample_of(sampling.sample(fair))
+    if not (strata := sample.strata) or np.isin(strata.of_unlabelled, strata.of_rows, invert=True).sum() > (
+        (1 - SCORED_SHARE) * len(strata.of_unlabelled)
+    ):
+        return None
+    passed = np.array([item.value is not None and not judge.scale.is_negative(item.value) for item in fair])
+    sample, (hits,) = sorted_sample(sample, passed.astype(float))
+    labelled = sample.rate(hits > 0)
+    return AppPassRate(labelled.estimate, labelled, len(held_out) - len(drawn))
+
+
+def reading_verdicts(store: Store, judge: JudgeState, source_name: str | None = None) -> Job | None:
+    """The job that reads a large experiment's verdicts for a screen. Until it ends, only labels are used."""
+    return None if is_quick(store) else find_job(_job_key(store, judge, source_name))
+
+
+def is_quick(store: Store) -> bool:
+    return not store.max_age or not index_refresh_of(store).is_large
+
+
+def _job_key(store: Store, judge: JudgeState, source_name: str | None) -> Hashable:
+    return "pass rate", store, judge.name, source_name
+
+
+def read_verdicts(store: Store, judge: JudgeState, source_name: str | None = None) -> Job:
+    """It may need every trace's spans once, which takes minutes, so a screen starts it only when asked."""
+
+    def work(progress: Progress) -> _Judged | None:
+        progress("Reading the verdicts on all traces", 0, 0)
+        return _judged(store, judge, source_name)
+
+    scorings = sum(record.status != "RUNNING" for record in runs.find(store, SCORING, judge.name))
+    return start_job(
+        _job_key(store, judge, source_name),
+        work,
+        unless_done_for=(judge.live, index_refresh_of(store).passes, scorings),
+    )
+
+
+def _judged(store: Store, judge: JudgeState, source_name: str | None) -> _Judged | None:
+    everything = index.trace_infos(store)
+    if Part.CONVERSATION in judge.reads:
+        everything = list(first_turns(everything).values())
+    answered = index.trace_infos(store, judge.name)
+    if step_part(judge.reads) and answered:
+        everything = list(judged_units(store, everything, judge.reads))
+    enough = SCORED_SHARE * len(everything)
+    if len(answered) < enough:
+        return None
+    is_of_traces = Part.CONVERSATION not in judge.reads and not step_part(judge.reads)
+    whole = records_as_judged(store, answered) if is_of_traces else judged_units(store, answered, judge.reads)
+    traces = [as_labelled(trace, judge.name) for trace in whole if side_of(trace) is Side.HELD_OUT]
+    sources = find_sources(store, judge, traces)
+    source = next((each for each in sources if each.name == source_name), None) or default_source(sources)
+    if source is None or len(source.verdicts) < SCORED_SHARE * len(traces):
+        return None
+    fair = (t for t in traces if t.trace_id in source.verdicts and t.trace_id not in source.unfair)
+    rows = [(t.trace_id, source.verdicts[t.trace_id].value, group_of(t)) for t in fair]
+    return (source.title, rows) if rows else None
+
+
+def was_drawn(labels: Sequence[Label]) -> bool:
+    """Whether the random order brought the trace to a rater. Any other label may have been picked."""
+    return any(label.metadata.get(ORIGIN) == Origin.RANDOM for label in labels)

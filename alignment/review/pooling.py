@@ -1,0 +1,95 @@
+"""Building an alignment's pool: held-out traces in their random order, with both judges' verdicts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from alignment.aligning.alignments import Alignment, off_limits_to, used_up_groups
+from alignment.aligning.sampling import Pooled, Sampling, ScoredPool, group_number
+from alignment.domain.case import Part
+from alignment.domain.conversation import as_labelled
+from alignment.domain.provenance import CHAT_TAG
+from alignment.domain.records import TraceRecord
+from alignment.domain.sides import Side, group_of, side_of
+from alignment.domain.step_ids import trace_id_of
+from alignment.errors import SamepageError
+from alignment.judging.judges import JudgeState
+from alignment.labeling.queue_order import first_turns
+from alignment.review.later import BothJudges
+from alignment.stats.pool import Cuts
+from alignment.store import index
+from alignment.store.connection import Store
+from alignment.store.judged_units import judged_units
+
+_CHUNK = 200
+
+
+def own_pool(alignment: Alignment, sampling: Sampling | None = None) -> ScoredPool:
+    """The alignment's pool as it was last stored, or an empty one."""
+    sampling = sampling or alignment.basis.sampling
+    if sampling.is_own:
+        return sampling.pools[-1]
+    judges = alignment.original.digest, alignment.candidate.digest
+    return ScoredPool("", judges, Cuts(), alignment.question.scale, {}, frozenset())
+
+
+class Pooling:
+    """Grows one alignment's pool. It always holds the counted labels, and every trace of an earlier pool."""
+
+    def __init__(self, store: Store, judge: JudgeState, alignment: Alignment, judges: BothJudges) -> None:
+        self._store, self._judge, self._alignment, self._judges = store, judge, alignment, judges
+        self._taught, self._sampling = off_limits_to(store, alignment, judge)
+        self._used_up = used_up_groups(store, alignment.candidate)
+        self._earlier = {trace_id for pool in self._sampling.pools for trace_id in pool.traces}
+        self.own_pool = own_pool(alignment, self._sampling)
+        listed = index.trace_infos(store)
+        if Part.CONVERSATION in judge.reads:
+            listed = list(first_turns(listed).values())
+        self._listed = sorted(listed, key=lambda trace: self._sampling.place(trace.trace_id))
+        self._walk, self._passed = self._in_order(), dict[str, TraceRecord]()
+
+    def grown(self, pool: ScoredPool, size: int) -> ScoredPool:
+        """The pool with the first `size` held-out traces in it. Those that had an error are tried again."""
+        is_whole = False
+        while len(self._passed) < size and not is_whole:
+            if trace := next(self._walk, None):
+                self._passed[trace.trace_id] = trace
+            is_whole = trace is None
+        counted = {row.trace_id for row in self._alignment.rows if not self._alignment.is_retired}
+        wanted = self._passed | {trace.trace_id: trace for trace in self._of(counted | self._earlier)}
+        traces = {key: each for key, each in pool.traces.items() if key in wanted and each.ranks}
+        asked = list(self._judges.ask([trace for key, trace in wanted.items() if key not in traces]))
+        if not traces and asked and all(both.error for both in asked):
+            raise SamepageError(f"The judges failed on every held-out trace. {asked[0].error}")
+        for both in asked:
+            trace_id, group = both.trace.trace_id, group_number(group_of(both.trace))
+            ranks = pool.ranks_of(both.original, both.aligned)
+            traces[trace_id] = Pooled(self._sampling.place(trace_id), group, ranks)
+        cuts, ranked = pool.cuts, np.array([each.ranks for each in traces.values() if each.ranks])
+        if len(ranked) and not pool.drawn:
+            cuts = Cuts.of(pool.scale, *ranked.T)
+        return replace(pool, cuts=cuts, traces=traces, is_whole=is_whole, traffic=len(self._listed))
+
+    def _in_order(self) -> Iterator[TraceRecord]:
+        for start in range(0, len(self._listed), _CHUNK):
+            found = judged_units(self._store, self._listed[start : start + _CHUNK], self._judge.reads)
+            yield from self._usable(sorted(found, key=lambda unit: self._sampling.place(unit.trace_id)))
+
+    def _of(self, trace_ids: set[str]) -> Iterator[TraceRecord]:
+        rest = trace_ids - self._passed.keys()
+        whole = set(map(trace_id_of, rest))
+        found = judged_units(self._store, (t for t in self._listed if t.trace_id in whole), self._judge.reads)
+        return self._usable([unit for unit in found if unit.trace_id in rest])
+
+    def _usable(self, traces: Sequence[TraceRecord]) -> Iterator[TraceRecord]:
+        for trace in traces:
+            if (
+                side_of(trace) is Side.HELD_OUT
+                and CHAT_TAG not in trace.tags
+                and not trace.why_unreadable(self._judge.reads)
+                and not self._taught.covers(trace)
+                and group_of(trace) not in self._used_up
+                and trace.trace_id not in self._sampling.passed_over
+            ):
+                yield as_labelled(trace, self._judge.name)

@@ -1,0 +1,194 @@
+"""What a review rests on: labels and verdicts side by side. Every figure follows from this alone."""
+
+from dataclasses import dataclass, replace
+
+from alignment.aligning.alignments import Row, candidates_on, later_rows, load_alignment, row_of
+from alignment.aligning.finding import Basis
+from alignment.aligning.margin import margin_of
+from alignment.aligning.sampling import Sampling, label_sampling
+from alignment.domain.evidence import Evidence, Labelled
+from alignment.domain.question import Question
+from alignment.errors import Cancelled, SamepageError
+from alignment.judging.judges import JudgeState, evidence_for
+from alignment.judging.noise import measured_noise
+from alignment.judging.scoring import cannot_read, score_traces, stored_errors
+from alignment.labeling.pace import pace
+from alignment.progress import Progress
+from alignment.review.sources import Source, default_source, find_sources, named_source
+from alignment.review.tolerance import tolerable_rate
+from alignment.stats.comparison import DEFAULT_MARGIN
+from alignment.stats.looks import Looks
+from alignment.stats.noise import Noise
+from alignment.stats.wording import retired_sentence
+from alignment.store.connection import Store
+
+ORIGINAL, ALIGNED = "Original", "Aligned"
+
+
+@dataclass(frozen=True)
+class Review:
+    """`names` holds no judge, one, or two with the earlier first. A lone judge's verdict is `Row.aligned`.
+
+    `rows` count in the figures, on today's labels; `uncounted` were taught. With `is_retired`
+    there is nothing else, so `rows` are the retired ones and claim nothing. `newer` labels wait for verdicts.
+    `candidates` were tried on the draw of the alignment `run_id`. `remarks` say what stands in for what.
+    """
+
+    question: Question
+    names: tuple[str, ...]
+    rows: tuple[Row, ...]
+    uncounted: tuple[Row, ...] = ()
+    noise: Noise | None = None
+    tolerable: float | None = None
+    seconds_a_trace: float | None = None
+    source: str | None = None
+    other_sources: tuple[str, ...] = ()
+    run_id: str | None = None
+    newer: tuple[Row, ...] = ()
+    candidates: int = 0
+    remarks: tuple[str, ...] = ()
+    is_retired: bool = False
+    sampling: Sampling = Sampling()  # noqa: RUF009  It is frozen.
+    looks: Looks | None = None
+    margin: float = DEFAULT_MARGIN
+    picked: int = 0  # Labels that do not count, since a verdict or a person chose their traces.
+
+    @property
+    def basis(self) -> Basis:
+        return Basis(self.noise, self.is_retired, self.sampling, self.looks, self.margin)
+
+    @property
+    def is_paired(self) -> bool:
+        return len(self.names) == 2
+
+    @property
+    def subject(self) -> str:
+        """The later judge, at the start of a sentence."""
+        return "The aligned judge" if self.run_id and self.is_paired else self.names[-1]
+
+
+def review_alignment(store: Store, judge: JudgeState, run_id: str) -> Review:
+    """The original beside the candidate, on today's held-out labels."""
+    alignment = load_alignment(store, run_id)
+    if alignment.judge != judge.name:
+        raise SamepageError(f"Alignment {run_id} is of the judge '{alignment.judge}', not '{judge.name}'.")
+    evidence = evidence_for(store, replace(judge, question=alignment.question))
+    known = {row.trace_id: row for row in alignment.teach_rows} | later_rows(store, run_id)
+    taught = {row.trace_id for row in alignment.teach_rows}
+    review = Review(
+        alignment.question,
+        (ORIGINAL, ALIGNED),
+        alignment.rows,
+        uncounted=tuple(
+            row_of(item, (row := known[item.trace_id]).original, row.aligned, row.error)
+            for item in evidence.labelled
+            if item.trace_id in taught
+        ),
+        **vars(alignment.basis),
+        run_id=run_id,
+        newer=alignment.waiting,
+        candidates=len({alignment.candidate.digest, *candidates_on(store, judge.name, alignment.rows)}),
+        remarks=(alignment.seen_sentence,) if alignment.seen else (),
+    )
+    if not alignment.changed:
+        rows, uncounted = (
+            tuple(replace(row, original=None, aligned=row.original) for row in side)
+            for side in (review.rows, review.uncounted)
+        )
+        names, remarks = (f"Version {alignment.original_version}",), (alignment.headline, *review.remarks)
+        review = replace(review, names=names, rows=rows, uncounted=uncounted, remarks=remarks)
+    return _completed(store, review, evidence)
+
+
+def review_verdicts(
+    store: Store, judge: JudgeState, source: str | None = None, against: str | None = None
+) -> Review:
+    """Stored verdicts on every labelled trace that may measure them. No model is called.
+
+    `against` names an earlier source to compare with, on the traces that are fair to both.
+    """
+    evidence = evidence_for(store, judge)
+    sources = labelled_sources(store, judge, evidence)
+    chosen = named_source(sources, source) if source else default_source(sources)
+    earlier = named_source(sources, against) if against else None
+    if earlier and earlier is chosen:
+        raise SamepageError(f"'{against}' would be compared with itself. Name two different sources.")
+    judges = [each for each in (earlier, chosen) if each]
+    unfair = frozenset[str]().union(*(each.unfair for each in judges))
+    refused = stored_errors(judge, (item.trace for item in evidence.labelled))
+
+    def row(item: Labelled) -> Row:
+        before, after = (each.verdicts.get(item.trace_id) if each else None for each in (earlier, chosen))
+        is_unanswered = chosen and chosen.is_live and not after
+        error = cannot_read(judge, item.trace) or refused.get(item.trace_id) if is_unanswered else None
+        return row_of(item, before, after, error, judge.question)
+
+    every = [row(item) for item in evidence.labelled]
+    retired = unfair.difference(*(each.unfair - each.retired for each in judges))
+    sampling = label_sampling(store, judge.name, retired, [each.digest for each in judges])
+    rows = tuple(each for each in every if each.trace_id not in unfair and sampling.counts(each))
+    newer: tuple[Row, ...] = ()
+    is_retired = bool(retired) and not any(each.aligned and each.value is not None for each in rows)
+    if is_retired:
+        sampling = label_sampling(store, judge.name)
+        rows, newer = (
+            tuple(each for each in every if each.trace_id in retired and sampling.counts(each)),
+            rows,
+        )
+    remarks = [retired_sentence(len(retired), are_shown=is_retired)] if retired else []
+    if judge.live and chosen and not (source or chosen.is_live):
+        remarks.append(
+            f"Version {judge.live.number} has no verdicts yet. These were recorded by {chosen.name}."
+        )
+    review = Review(
+        judge.question,
+        tuple(each.title for each in judges),
+        rows,
+        uncounted=tuple(each for each in every if each.trace_id in unfair and each.trace_id not in retired),
+        newer=newer,
+        is_retired=is_retired,
+        sampling=sampling,
+        margin=margin_of(store, judge.name),
+        noise=measured_noise(store, judge.name, *(each.digest for each in judges if each.digest)),
+        source=chosen.name if chosen else None,
+        other_sources=tuple(each.name for each in sources if each.verdicts and each not in judges),
+        remarks=tuple(remarks),
+    )
+    return _completed(store, review, evidence)
+
+
+def with_gaps_scored(
+    store: Store, judge: JudgeState, review: Review, against: str | None, progress: Progress
+) -> Review:
+    """Run the live version, if it is under review, where it has no verdict. Stored ones outlast a failure."""
+    live = f"v{judge.live.number}" if judge.live else None
+    lacking = {
+        row.trace_id
+        for row in (*review.rows, *review.newer)
+        if (review.source == live and not row.aligned) or (against == live and not row.original)
+    }
+    if not (live and lacking):
+        return review
+    traces = [item.trace for item in evidence_for(store, judge).labelled if item.trace_id in lacking]
+    try:
+        failure = next(iter(score_traces(store, judge, traces, progress).errors.values()), None)
+    except Cancelled:
+        raise
+    except SamepageError as error:
+        failure = str(error)
+    review = review_verdicts(store, judge, review.source, against)
+    if failure and not any(row.aligned for row in review.rows):
+        raise SamepageError(f"'{judge.name}' has no stored verdicts, and could not be run. {failure}")
+    remarks = (*review.remarks, f"Not every trace could be scored. {failure}") if failure else review.remarks
+    return replace(review, remarks=remarks)
+
+
+def labelled_sources(store: Store, judge: JudgeState, evidence: Evidence) -> list[Source]:
+    return find_sources(store, judge, [item.trace for item in evidence.labelled])
+
+
+def _completed(store: Store, review: Review, evidence: Evidence) -> Review:
+    tolerable = tolerable_rate(store, review.question.judge)
+    every = label_sampling(store, review.question.judge)
+    picked = sum(not every.counts(item) for item in evidence.labelled)
+    return replace(review, tolerable=tolerable, seconds_a_trace=pace(evidence.labelled), picked=picked)

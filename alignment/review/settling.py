@@ -1,0 +1,253 @@
+"""Settling an alignment's open question: look at the new labels, and hand the experts the next short list."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+import numpy as np
+
+from alignment.aligning.alignments import Alignment, load_alignment
+from alignment.aligning.finding import gain_with_gaps, paired
+from alignment.aligning.sampling import SETTLING, ScoredPool, save_pool
+from alignment.domain.provenance import Origin
+from alignment.errors import SamepageError
+from alignment.judges.refusals import is_too_long
+from alignment.judges.usage import NO_CAP, NOTHING, Cap, Meter, Usage
+from alignment.judging.judges import JudgeState, find_judge
+from alignment.judging.spending import metered_run
+from alignment.labeling.lists import send_list
+from alignment.labeling.queue_order import awaits_answer
+from alignment.labeling.saving import answered_traces
+from alignment.progress import Progress, silent
+from alignment.review.caveats import limit_standing, tolerance_sentence
+from alignment.review.figures import Figures, figures_of
+from alignment.review.later import BothJudges
+from alignment.review.pooling import Pooling, own_pool
+from alignment.review.review import review_alignment
+from alignment.review.settling_lists import LIST_TAG, stop_settling
+from alignment.stats.comparison import Finding
+from alignment.stats.pool import UNSCORED, Cuts
+from alignment.stats.rows import ranks
+from alignment.stats.sample import sample_of
+from alignment.stats.settling import FIRST_POOL, LARGEST_POOL, Allocation, Goal, is_too_small
+from alignment.stats.tolerance import ToleranceStatus
+from alignment.stats.wording import counted, no_worse_sentence
+from alignment.store import locks, runs
+from alignment.store.connection import Store
+from alignment.store.runs import Record
+
+_MOST_SKIPS = 2  # After that, a trace is non-response.
+_ENOUGH_TO_DIFFER = 100  # Pooled traces.
+
+
+class SettlingOutcome(StrEnum):
+    LABELING = "labeling"
+    SETTLED = "settled"
+    TOO_SMALL = "too_small"
+    NO_DIFFERENCE = "no_difference"
+    MISSING_VERDICTS = "missing_verdicts"
+    NEEDS_TRACES = "needs_traces"
+
+
+@dataclass(frozen=True)
+class Settlement:
+    """The alignment on today's labels, and the `traces` to label next. They are empty unless it is LABELING.
+
+    `more_labels` would likely answer the question `until`. Both judges have scored `pooled` traces.
+    """
+
+    alignment: Alignment
+    until: Goal
+    outcome: SettlingOutcome
+    sentence: str
+    traces: tuple[str, ...] = ()
+    more_labels: int | None = None
+    pooled: int = 0
+    usage: Usage = NOTHING
+
+    def __repr__(self) -> str:
+        return f"Settlement({self.outcome}, {self.sentence!r})"
+
+
+def settle(
+    store: Store,
+    run_id: str,
+    *,
+    until: Goal | str = Goal.BETTER,
+    cap: Cap = NO_CAP,
+    progress: Progress = silent,
+) -> Settlement:
+    """Bring an alignment's figures up to date and, if the question is still open, list the next traces.
+
+    Both judges are run on unlabelled held-out traces, and the list reaches every expert's Label screen.
+    """
+    if until not in list(Goal):
+        raise SamepageError(f"It can settle {', '.join(Goal)}; not '{until}'.")
+    store, goal = store.fresh(), Goal(until)
+    alignment = load_alignment(store, run_id)
+    judge = replace(find_judge(store, alignment.judge), question=alignment.question)
+    check_goal(review_figures(store, judge, run_id), goal)
+    cap.require_prices([alignment.original.model, alignment.candidate.model])
+    tags, meter = (
+        {"alignment": run_id, "until": goal.value, "original": alignment.original.digest},
+        Meter(cap),
+    )
+    with (
+        locks.work_lock(
+            store, locks.SCORING, judge.name, lambda: progress(f"Waiting for {judge.name}", 0, 0)
+        ),
+        metered_run(store, SETTLING, judge.name, f"Settle {judge.name}", tags, meter, progress) as (
+            record,
+            report,
+        ),
+    ):
+        judges = BothJudges(store, run_id, report)
+        failed = (row for row in alignment.errors if not is_too_long(row.error))
+        alignment = judges.look({row.trace_id for row in (*alignment.waiting, *failed)})
+        figures = review_figures(store, judge, run_id)
+        found = ended(alignment, figures, goal)
+        if found is None:
+            report("Reading traces", 0, 0)
+            found = _draw(store, judge, record, alignment, figures, goal, judges)
+        ending = {"outcome": found.outcome.value, "sentence": found.sentence}
+        if found.traces:
+            ending[LIST_TAG] = send_list(store, judge, found.traces, Origin.SETTLE).id
+        else:
+            stop_settling(store, judge.name, run_id)
+        runs.update(store, record, ending)
+    return replace(found, usage=meter.usage)
+
+
+def job_key(store: Store, name: str) -> Hashable:
+    return SETTLING, store, name
+
+
+def review_figures(store: Store, judge: JudgeState, run_id: str) -> Figures:
+    return figures_of(review_alignment(store, judge, run_id))
+
+
+def check_goal(figures: Figures, goal: Goal) -> None:
+    if goal is Goal.GOOD_ENOUGH and not figures.scale.negatives:
+        raise SamepageError("This scale does not say which answers are failures, so it has no false passes.")
+    if goal is Goal.GOOD_ENOUGH and figures.review.tolerable is None:
+        raise SamepageError(
+            "Set a tolerable false-pass rate first, on Agreement or with `samepage tolerate`."
+        )
+
+
+def ended(alignment: Alignment, figures: Figures, goal: Goal) -> Settlement | None:
+    """Why no more labels are needed, or would help. None while the question is open."""
+    comparison, found = alignment.comparison, Settlement(alignment, goal, SettlingOutcome.SETTLED, "")
+    if goal is Goal.GOOD_ENOUGH:
+        is_known = limit_standing(figures, figures.review.tolerable or 0) is not ToleranceStatus.NOT_YET_KNOWN
+        return replace(found, sentence=tolerance_sentence(figures)) if is_known else None
+    if not alignment.changed:
+        return replace(found, outcome=SettlingOutcome.NO_DIFFERENCE, sentence="The judge was left as it was.")
+    if alignment.is_retired:
+        return None
+    if goal is Goal.BETTER and comparison.finding is not Finding.INCONCLUSIVE:
+        return replace(found, sentence="The finding is settled.")
+    no_worse, gain = comparison.no_worse, comparison.kappa_gain
+    if goal is Goal.NO_WORSE and no_worse and no_worse.standing is not ToleranceStatus.NOT_YET_KNOWN:
+        return replace(found, sentence=no_worse_sentence(no_worse))
+    bound = -alignment.basis.margin if goal is Goal.NO_WORSE else 0
+    if gain and figures.missing and not gain.low <= bound <= gain.high:
+        worst = gain_with_gaps(figures.scale, alignment.rows, alignment.basis, against=gain.value > bound)
+        if not worst or (worst.value > bound) != (gain.value > bound):
+            why = "More labels would not help: too many traces have no verdict. Mend that error first."
+            return replace(found, outcome=SettlingOutcome.MISSING_VERDICTS, sentence=why)
+    if goal is Goal.BETTER and is_too_small(gain):
+        why = "More labels are not worth it: any gain is too small to matter."
+        return replace(found, outcome=SettlingOutcome.TOO_SMALL, sentence=why)
+    return None
+
+
+def allocation_for(alignment: Alignment, goal: Goal, pool: ScoredPool) -> Allocation | None:
+    """Where the next labels should go. None until there are labels or a pool to tell from."""
+    scale = alignment.question.scale
+    *columns, groups = paired(() if alignment.is_retired else alignment.rows, alignment.basis.sampling)
+    labelled = np.array([ranks(scale, column) for column in columns])
+    scored = pool.verdicts[:, pool.arrays.strata != UNSCORED]
+    if not (labelled.size or scored.size):
+        return None
+    cuts = pool.cuts if scored.size else Cuts.of(scale, *labelled[1:])
+    return Allocation.of(
+        scale, goal, cuts, labelled, sample_of(groups).weights, scored if scored.size else None
+    )
+
+
+def pool_size(alignment: Alignment, goal: Goal, pool: ScoredPool) -> int:
+    allocation = allocation_for(alignment, goal, pool)
+    return allocation.pool_size if allocation else FIRST_POOL
+
+
+def more_labels(alignment: Alignment, figures: Figures, goal: Goal) -> int | None:
+    """The further labels that would likely answer the question."""
+    comparison = alignment.comparison
+    if goal is Goal.BETTER:
+        return comparison.more_labels
+    if goal is Goal.NO_WORSE:
+        return comparison.no_worse.more_labels if comparison.no_worse else None
+    allocation, tolerable = allocation_for(alignment, goal, own_pool(alignment)), figures.review.tolerable
+    return (
+        allocation.labels_for_limit(comparison.aligned.false_pass, tolerable)
+        if allocation and tolerable
+        else None
+    )
+
+
+def _draw(
+    store: Store,
+    judge: JudgeState,
+    record: Record,
+    alignment: Alignment,
+    figures: Figures,
+    goal: Goal,
+    judges: BothJudges,
+) -> Settlement:
+    pooling = Pooling(store, judge, alignment, judges)
+    pool = pooling.own_pool
+    for _ in range(2):  # What the pool shows can call for a larger one.
+        pool = pooling.grown(pool, pool_size(alignment, goal, pool))
+    answered = {
+        t.trace_id for t in answered_traces(store, judge.name) if not awaits_answer(t, judge.question)
+    }
+    skips = Counter(pool.skips) + Counter(_skipped(pool.listed, answered))
+    is_open = np.array([each not in answered and skips[each] < _MOST_SKIPS for each in pool.ids], dtype=bool)
+    is_open &= pool.arrays.strata != UNSCORED
+    allocation, more = allocation_for(alignment, goal, pool), more_labels(alignment, figures, goal)
+    listed = tuple(pool.ids[row] for row in allocation.draw(pool.arrays, is_open, more)) if allocation else ()
+    if pool.traces:
+        save_pool(
+            store, record, replace(pool, drawn=pool.drawn.union(listed), listed=listed, skips=dict(skips))
+        )
+
+    differ = (pool.verdicts[0] != pool.verdicts[1]) & (pool.arrays.strata != UNSCORED)
+    left = int((is_open & differ).sum() if goal is not Goal.GOOD_ENOUGH else is_open.sum())
+    found = Settlement(alignment, goal, SettlingOutcome.LABELING, "", listed, more, len(pool.traces))
+    scored = counted(len(pool.traces), "held-out trace")
+    if listed:
+        sentence = f"{counted(len(listed), 'trace')} went to the experts."
+        if more and pool.is_whole and left < more:
+            sentence += (
+                f" Only {left:,} telling ones are unlabelled, and it may take {more:,}. "
+                "If these do not settle it, more traffic is needed."
+            )
+        return replace(found, sentence=sentence)
+    never_differ = len(pool.traces) >= _ENOUGH_TO_DIFFER and not differ.any()
+    if never_differ and goal is not Goal.GOOD_ENOUGH:
+        why = f"Labels cannot tell the two apart: they give the same verdict on all {scored}."
+        return replace(found, outcome=SettlingOutcome.NO_DIFFERENCE, sentence=why)
+    if not pool.is_whole:
+        why = f"No trace worth a label is left in a pool of {LARGEST_POOL:,}, so any difference is very rare."
+        return replace(found, outcome=SettlingOutcome.TOO_SMALL, sentence=why)
+    wanted = f" It would take about {more:,} more." if more else ""
+    why = f"No unlabelled trace is left that would help, among {scored}.{wanted} More traffic is needed."
+    return replace(found, outcome=SettlingOutcome.NEEDS_TRACES, sentence=why)
+
+
+def _skipped(listed: Sequence[str], answered: set[str]) -> list[str]:
+    """The traces that the experts went past: those without an answer before the last that has one."""
+    end = max((place for place, each in enumerate(listed) if each in answered), default=0)
+    return [each for each in listed[:end] if each not in answered]

@@ -1,0 +1,60 @@
+"""What the next step of settling would cost, and what is left of its cap. No model is called."""
+
+from dataclasses import replace
+
+from alignment.aligning.alignments import load_alignment
+from alignment.aligning.forecasting import forecast_verdicts
+from alignment.domain.case import Part, step_part
+from alignment.domain.verdict import JUDGE_DIGEST, verdict_assessments
+from alignment.errors import SamepageError
+from alignment.judges.usage import NOTHING, Cap, Usage
+from alignment.judging.judges import evidence_for, find_judge
+from alignment.judging.spending import cap_of, usage_of
+from alignment.labeling.queue_order import first_turns
+from alignment.review.pooling import own_pool
+from alignment.review.settling import ended, pool_size, review_figures
+from alignment.stats.settling import Goal
+from alignment.store import index
+from alignment.store.connection import Store
+from alignment.store.judged_units import judged_units
+from alignment.store.runs import Record
+
+
+def cap_left(record: Record) -> Cap | None:
+    """What a step's cap leaves for the steps that follow by themselves. None where it is used up."""
+    cap, used = cap_of(record), usage_of(record) or NOTHING
+    try:
+        return Cap(
+            cap.calls and cap.calls - used.calls,
+            cap.tokens and cap.tokens - used.tokens,
+            cap.dollars and cap.dollars - (used.dollars or 0),
+        )
+    except SamepageError:
+        return None
+
+
+def forecast_settle(store: Store, run_id: str, *, until: Goal | str = Goal.BETTER) -> Usage:
+    """Forecast the next `settle`. About half of the traces are held out, so it needs no spans to tell."""
+    alignment, goal = load_alignment(store, run_id), Goal(until)
+    judge = replace(find_judge(store, alignment.judge), question=alignment.question)
+    pool, new, unscored = own_pool(alignment), 0, 1.0
+    if not ended(alignment, review_figures(store, judge, run_id), goal):
+        listed = index.so_far(store).everything()
+        if Part.CONVERSATION in judge.reads:
+            listed = list(first_turns(listed).values())
+        elif step_part(judge.reads):
+            listed = list(judged_units(store, listed, judge.reads))
+        labelled = {item.trace_id for item in evidence_for(store, judge).labelled}
+        others = [trace for trace in listed if trace.trace_id not in labelled]
+        digests = ({n.metadata.get(JUDGE_DIGEST) for n in verdict_assessments(t, judge.name)} for t in others)
+        unscored -= sum(alignment.original.digest in each for each in digests) / max(len(others), 1)
+        earlier = max((len(each.traces) for each in alignment.basis.sampling.pools), default=0)
+        size = max(pool_size(alignment, goal, pool), earlier)
+        wanted = round(len(others) * min(0.5, size / max(len(listed), 1)))
+        new = max(0, wanted - len(pool.traces.keys() - labelled))
+        if pool.is_whole:
+            new = min(new, max(0, len(listed) - pool.traffic) // 2)
+    new_labels = [row for row in alignment.waiting if row.trace_id not in pool.traces]
+    counts = [(alignment.original, round(new * unscored) + sum(not row.original for row in new_labels))]
+    counts += [(alignment.candidate, new + len(new_labels))] * alignment.changed
+    return forecast_verdicts(store, judge, counts)

@@ -1,0 +1,51 @@
+"""The rows behind a review's figures, as a spreadsheet. It holds no trace text and no rationales."""
+
+from datetime import UTC, datetime
+
+from alignment.aligning.alignments import Row
+from alignment.aligning.draws import retire_draw
+from alignment.files.spreadsheets import spreadsheet
+from alignment.judging.judges import JudgeState
+from alignment.review.agenda import is_held_out
+from alignment.review.figures import figures_of, ratings_of
+from alignment.review.review import Review
+from alignment.store.connection import Store
+
+
+def rows_sheet(store: Store, judge: JudgeState, review: Review, extension: str) -> bytes:
+    """The rows as a "csv" or "xlsx" file. Only those whose `counted` is true enter the judges' figures,
+    each by its `weight`.
+
+    It tells which held-out traces a judge got wrong, so it retires their draw for later edits.
+    """
+    retire_draw(store, judge, {row.group for row in review.rows if row.original or row.aligned})
+    counted = figures_of(review).weights
+    ratings = ratings_of(review.rows)
+    raters = sorted({rater for trace in ratings for rater in trace})
+    header = ["trace_id", "group", "side", "time", "counted", "model_labelled", "consensus", "before_opening"]
+    header += [
+        *(f"verdict: {name}" for name in review.names),
+        *(f"label: {rater}" for rater in raters),
+        "weight",
+    ]
+    groups = {group: place for place, group in enumerate(sorted({row.group for row in review.rows}), 1)}
+
+    def cells(row: Row) -> list[object]:
+        verdicts = (row.original, row.aligned)[2 - len(review.names) :]
+        return [
+            row.trace_id,
+            groups[row.group],
+            "held out" if is_held_out(row) else "teach",
+            datetime.fromtimestamp(row.time_ms / 1000, UTC).isoformat(timespec="seconds"),
+            row.trace_id in counted,
+            any(label.is_model_labelled for label in row.labels),
+            row.value,
+            row.before_opening,
+            *(verdict.value if verdict else None for verdict in verdicts),
+        ]
+
+    lines = (
+        [*cells(row), *map(given.get, raters), counted.get(row.trace_id)]
+        for row, given in zip(review.rows, ratings, strict=True)
+    )
+    return spreadsheet(extension, header, lines)

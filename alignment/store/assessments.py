@@ -1,0 +1,83 @@
+"""Writing labels, expectations and verdicts to traces."""
+
+import uuid
+from contextlib import suppress
+from dataclasses import replace
+
+import requests
+from mlflow.entities import Assessment as MlflowAssessment
+from mlflow.entities import AssessmentError, AssessmentSource, Expectation, Feedback
+from mlflow.exceptions import MlflowException
+
+from alignment.clock import now_ms
+from alignment.domain.digest import digest
+from alignment.domain.records import ANSWERED_TAG, Assessment, TraceInfo
+from alignment.domain.step_ids import step_id
+from alignment.domain.steps import on_step
+from alignment.store.connection import Store
+from alignment.store.trace_index import is_answer, trace_index_of
+from alignment.store.traces import assessment_of, load_trace_info
+
+
+def assessment_id_for(*identity: object) -> str:
+    """Return an id in MLflow's form, the same for the same `identity`, so that a retry writes once."""
+    return f"a-{digest(*identity) if identity else uuid.uuid4().hex}"
+
+
+def write_assessment(
+    store: Store, trace: TraceInfo, note: Assessment, *, is_tagged: bool = False
+) -> Assessment:
+    """Store the assessment once, whether or not an earlier try got through. It is safe to repeat."""
+    if stored := _find(trace, note.id):
+        return stored
+    if not note.time_ms:
+        # Assessments are ordered by time, so two in one millisecond must still differ.
+        newest = max((other.time_ms for other in trace.notes if other.name == note.name), default=0)
+        note = replace(note, time_ms=max(now_ms(), newest + 1))
+    if step := step_id(trace.trace_id):  # Expectations are the trace's, whichever step was in view.
+        trace, note = TraceInfo(trace_id=step.trace_id), note if note.is_expectation else on_step(note, step)
+    stored = _log(store, trace.trace_id, note)
+    trace_index_of(store).add_assessment(trace, stored)
+    if is_answer(stored) and not is_tagged:
+        # The assessment is safe. Without the tag, other processes find it later.
+        with suppress(MlflowException):
+            store.tracing.set_trace_tag(trace.trace_id, ANSWERED_TAG, "true")
+    return stored
+
+
+def _log(store: Store, trace_id: str, note: Assessment, tries: int = 3) -> Assessment:
+    """MLflow does not repeat this request, even where a server had merely closed an idle connection."""
+    try:
+        return assessment_of(
+            store.tracing.log_assessment(trace_id, to_mlflow_assessment(note)), bool(note.span_id)
+        )
+    except MlflowException as error:
+        if stored := _find(load_trace_info(store, trace_id), note.id):
+            return stored
+        if tries > 1 and isinstance(error.__context__, requests.ConnectionError):
+            return _log(store, trace_id, note, tries - 1)
+        raise
+
+
+def to_mlflow_assessment(note: Assessment) -> MlflowAssessment:
+    source = AssessmentSource(note.source_type, note.source_id)
+    kind = Expectation if note.is_expectation else Feedback
+    assessment = kind(
+        name=note.name,
+        value=note.value,
+        source=source,
+        metadata=dict(note.metadata) or None,
+        create_time_ms=note.time_ms or None,
+        last_update_time_ms=note.time_ms or None,
+    )
+    assessment.assessment_id = note.id
+    assessment.rationale = note.rationale or None
+    assessment.span_id = note.span_id
+    assessment.overrides = note.overrides
+    if note.error and assessment.feedback:
+        assessment.feedback.error = AssessmentError("ERROR", note.error)
+    return assessment
+
+
+def _find(trace: TraceInfo, wanted_id: str) -> Assessment | None:
+    return next((note for note in (*trace.notes, *trace.step_notes) if note.id == wanted_id), None)

@@ -1,0 +1,203 @@
+"""The traces that this process has read, without their text, and what it has written to them since."""
+
+import heapq
+import threading
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Set
+from dataclasses import replace
+from functools import lru_cache
+
+from alignment.domain.flags import FLAG_NAME
+from alignment.domain.pairs import PAIR_TAG
+from alignment.domain.records import EVALUATION_TAG, HUMAN, LLM_JUDGE, Assessment, TraceInfo
+from alignment.domain.sides import place_in_order
+from alignment.store.connection import Store
+
+FRONT = 5_000
+_RECENT_WRITES = 10_000
+
+
+def is_answer(note: Assessment) -> bool:
+    """People's feedback, or a flag: what screens are about, and what MLflow's filters cannot pick out."""
+    return note.name == FLAG_NAME or (note.source_type == HUMAN and not note.is_expectation)
+
+
+class TraceIndex:
+    """Reads overlap, so each says when it `began`: an older one never undoes a newer one, or a write."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._traces: dict[str, TraceInfo] = {}
+        self._read_at: dict[str, float] = {}
+        self._writes: deque[tuple[float, str, Assessment]] = deque(maxlen=_RECENT_WRITES)
+        self._answered: set[str] = set()
+        self._expecting: set[str] = set()
+        self._named: defaultdict[str, set[str]] = defaultdict(set)  # As MLflow's filter on a name has them.
+        self._noted: defaultdict[str, set[str]] = defaultdict(set)  # With anything but a verdict of the name.
+        self._turns: defaultdict[str, list[str]] = defaultdict(list)
+        self._front: list[str] = []
+
+    @property
+    def size(self) -> int:
+        return len(self._traces)
+
+    def take(self, traces: Iterable[TraceInfo], began: float) -> None:
+        with self._lock:
+            written = self._written_since(began)
+            for trace in traces:
+                if self._read_at.get(trace.trace_id, began) <= began:
+                    for note in written.get(trace.trace_id, ()):
+                        trace = _with_assessment(trace, note)
+                    self._put(trace)
+                    self._read_at[trace.trace_id] = began
+
+    def add_assessment(self, trace: TraceInfo, note: Assessment) -> None:
+        with self._lock:
+            self._writes.append((time.monotonic(), trace.trace_id, note))
+            known = self._traces.get(trace.trace_id)
+            # A trace with no time is only an id, from a writer that has not read it.
+            if known or (trace.time_ms and (is_answer(note) or EVALUATION_TAG not in trace.tags)):
+                self._put(_with_assessment(known or trace, note))
+
+    def drop_unread(self, began: float, name: str | None = None, among: Iterable[str] | None = None) -> None:
+        """After a read of all traces, of those with this feedback, or of `among`: what it missed is gone."""
+        with self._lock:
+            written = self._written_since(began)
+            if among is None:
+                among = self._traces if name is None else self._named[name]
+            for trace_id in [each for each in among if self._read_at.get(each, 0) < began]:
+                if trace_id in written or trace_id not in self._traces:
+                    continue
+                if name is None:
+                    self._unlist(self._traces.pop(trace_id))
+                    self._read_at.pop(trace_id, None)
+                else:  # The trace may still be there, with other feedback.
+                    self._named[name].discard(trace_id)
+
+    def everything(self) -> list[TraceInfo]:
+        """The app's traces. Pairs of replies are found only by the name of their feedback."""
+        return _of_the_app(self._having(lambda: self._traces))
+
+    def named(self, name: str) -> list[TraceInfo]:
+        """The traces with feedback of this name that stands."""
+        return self._having(lambda: self._named[name])
+
+    def labelled(self, name: str) -> list[TraceInfo]:
+        return self._having(lambda: self._noted[name] & self._named[name])
+
+    def count_unanswered(self, name: str) -> int:
+        with self._lock:
+            return len(self._named[name]) - len(self._named[name] & self._answered)
+
+    def answered(self, or_noted: str = "") -> list[TraceInfo]:
+        """With `or_noted`, also the traces that have anything but a verdict under that name."""
+        return self._having(lambda: self._answered | self._noted[or_noted])
+
+    def with_expectations(self) -> list[TraceInfo]:
+        return self._having(lambda: self._expecting)
+
+    def turns(self, conversations: Set[str]) -> list[TraceInfo]:
+        return self._having(lambda: [each for name in conversations for each in self._turns.get(name, ())])
+
+    def front(self) -> list[TraceInfo]:
+        """The answered traces, and the others that came first in the fixed random order at `find_front`."""
+        if not self._front:
+            return self.everything()
+        return _of_the_app(self._having(lambda: self._answered.union(self._front)))
+
+    def find_front(self) -> None:
+        with self._lock:
+            waiting = self._traces.keys() - self._answered
+        # Without the key's cache, which this many ids would only fill.
+        key = place_in_order.__wrapped__
+        self._front = heapq.nsmallest(FRONT, waiting, key) if len(waiting) > FRONT else []
+
+    def _having(self, trace_ids: Callable[[], Iterable[str]]) -> list[TraceInfo]:
+        """The newest first, as MLflow lists them."""
+        with self._lock:
+            traces = [self._traces[each] for each in trace_ids() if each in self._traces]
+        return sorted(traces, key=lambda trace: (-trace.time_ms, trace.trace_id))
+
+    def _written_since(self, began: float) -> dict[str, list[Assessment]]:
+        written: defaultdict[str, list[Assessment]] = defaultdict(list)
+        for written_at, trace_id, note in reversed(self._writes):
+            if written_at < began:
+                break
+            written[trace_id].insert(0, note)
+        return written
+
+    def _put(self, trace: TraceInfo) -> None:
+        known = self._traces.get(trace.trace_id)
+        if known and known == trace:
+            trace = known
+        else:
+            if known:
+                self._unlist(known)
+            trace = self._traces[trace.trace_id] = _compact(trace)
+            if trace.conversation:
+                self._turns[trace.conversation].append(trace.trace_id)
+        for note in _indexed(trace):
+            if note.valid and not note.is_expectation:
+                self._named[note.name].add(trace.trace_id)
+            if note.source_type != LLM_JUDGE:
+                self._noted[note.name].add(trace.trace_id)
+            if note.is_expectation:
+                self._expecting.add(trace.trace_id)
+            if is_answer(note):
+                self._answered.add(trace.trace_id)
+
+    def _unlist(self, trace: TraceInfo) -> None:
+        self._answered.discard(trace.trace_id)
+        self._expecting.discard(trace.trace_id)
+        for note in _indexed(trace):
+            self._named[note.name].discard(trace.trace_id)
+            self._noted[note.name].discard(trace.trace_id)
+        if trace.conversation:
+            self._turns[trace.conversation].remove(trace.trace_id)
+
+
+_known: dict[Store, TraceIndex] = {}
+
+
+def trace_index_of(store: Store) -> TraceIndex:
+    return _known.get(store) or _known.setdefault(store, TraceIndex())
+
+
+def _of_the_app(traces: list[TraceInfo]) -> list[TraceInfo]:
+    return [trace for trace in traces if PAIR_TAG not in trace.tags]
+
+
+def _with_assessment(trace: TraceInfo, note: Assessment) -> TraceInfo:
+    if any(other.id == note.id for other in (*trace.notes, *trace.step_notes)):
+        return trace
+    notes = trace.step_notes if note.span_id else trace.notes
+    notes = (*(replace(other, valid=False) if other.id == note.overrides else other for other in notes), note)
+    return replace(trace, step_notes=notes) if note.span_id else replace(trace, notes=notes)
+
+
+def _indexed(trace: TraceInfo) -> tuple[Assessment, ...]:
+    """As in MLflow's filters, feedback on a step makes its trace one that has feedback of that name."""
+    return (*trace.notes, *(note for note in trace.step_notes if not note.is_expectation))
+
+
+@lru_cache(maxsize=4096)
+def _shared(text: str) -> str:
+    return text
+
+
+def _compact(trace: TraceInfo) -> TraceInfo:
+    """One copy of the texts that repeat. MLflow puts a judge's whole prompt in each verdict's metadata."""
+    notes = tuple(
+        replace(
+            note,
+            name=_shared(note.name),
+            source_type=_shared(note.source_type),
+            source_id=_shared(note.source_id),
+            metadata={
+                _shared(key): _shared(v) if isinstance(v, str) else v for key, v in note.metadata.items()
+            },
+        )
+        for note in trace.notes
+    )
+    return replace(trace, tags={_shared(key): _shared(v) for key, v in trace.tags.items()}, notes=notes)

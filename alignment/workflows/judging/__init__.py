@@ -1,1 +1,0 @@
-"""Finding, making, changing and running judges."""
