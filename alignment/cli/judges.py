@@ -72,7 +72,7 @@ def _registered(
     definition = version.definition
     name, model = definition.name, describe_model(definition)
     replaced = before.number if before and before.number != version.number else None
-    warnings = model_cautions(store, definition)
+    warnings = model_cautions(store, definition, was_named=True)
     lines = [f"{done} '{name}': version {version.number}, on {model_text(definition)}."]
     if replaced:
         state = "is live, and has not been measured" if is_new else "is live"

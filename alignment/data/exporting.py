@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from mlflow.entities import Trace
 
-from alignment.aligning.draws import off_limits
+from alignment.aligning.draws import off_limits, retire_draw
 from alignment.aligning.sampling import dump_pools, label_sampling, picked_by
 from alignment.domain.case import Case, Part, step_part
 from alignment.domain.consensus import consensus
@@ -161,6 +161,10 @@ def _write(
                 )
             )
     else:
+        for name in questions.keys() & live.keys():
+            _retire_shown(
+                store, name, {trace.trace_id for trace in traces if verdict_assessments(trace, name)}
+            )
         cells = {trace.trace_id: _answer_cells(trace, names, questions, versions) for trace in traces}
         for name, each in weights.items():
             for trace_id in each.keys() & cells.keys():
@@ -196,6 +200,13 @@ def _versions(store: Store, name: str) -> list[CopiedVersion]:
             copied = CopiedVersion(name, version.number, digest, version.definition.model, unfair, lapsed)
             found[digest, version.number] = copied
     return list(found.values())
+
+
+def _retire_shown(store: Store, name: str, with_verdicts: set[str]) -> None:
+    """A spreadsheet is made to be read, and it shows which held-out traces the judge got wrong."""
+    judge = find_judge(store, name)
+    shown = {item.group for item in evidence_for(store, judge).labelled if item.trace_id in with_verdicts}
+    retire_draw(store, judge, shown)
 
 
 def _weights(store: Store, name: str) -> dict[str, float]:

@@ -43,14 +43,14 @@ _NEWEST_TRACES = 20
 _EARLIER_QUESTION = "earlier_question"  # The question as it stood when a new version brought another.
 
 
-def model_cautions(store: Store, definition: Definition) -> list[str]:
+def model_cautions(store: Store, definition: Definition, *, was_named: bool = False) -> list[str]:
     """The app's models are read from its newest traces."""
 
     def load() -> set[str]:
         newest = islice(search(store, spans=True, page_size=_NEWEST_TRACES), _NEWEST_TRACES)
         return models_in(map(case_of, newest))
 
-    return cautions(definition.model, cached(store, "app models", load))
+    return cautions(definition.model, cached(store, "app models", load), was_named=was_named)
 
 
 def last_model(store: Store) -> Definition | None:

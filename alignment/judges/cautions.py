@@ -48,7 +48,7 @@ def models_in(cases: Iterable[Case]) -> set[str]:
     return {name for name in named if isinstance(name, str)}
 
 
-def cautions(model: str, app_models: Iterable[str]) -> list[str]:
+def cautions(model: str, app_models: Iterable[str], *, was_named: bool = False) -> list[str]:
     found = []
     family = family_of(model)
     if family and (related := sorted(name for name in app_models if family_of(name) == family)):
@@ -62,7 +62,7 @@ def cautions(model: str, app_models: Iterable[str]) -> list[str]:
             f"{model} is an alias: the model behind it can change, and the figures would then no longer "
             f"hold. Name {pinned} if there is one."
         )
-    if model == MLFLOW_DEFAULT_MODEL:
+    if model == MLFLOW_DEFAULT_MODEL and not was_named:
         found.append(
             "MLflow fills in this model when a judge is made with none. If you did not choose it, change it "
             "before any trace is sent."

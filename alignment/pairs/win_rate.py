@@ -24,7 +24,8 @@ from alignment.pairs.comparisons import (
 from alignment.pairs.sources import Vote
 from alignment.stats.change import mean_change
 from alignment.stats.comparison import Finding, finding_of
-from alignment.stats.estimate import Estimate, Rate, rate
+from alignment.stats.estimate import Z95, Estimate, Rate, rate
+from alignment.stats.looks import Z_UNCOUNTED
 from alignment.stats.wording import counted, labellers, percent
 from alignment.store import index, registry
 from alignment.store.connection import Store
@@ -78,6 +79,7 @@ def win_rate(store: Store, name: str) -> WinRate:
     leans = [fmean(vote.preference.lean for vote in votes[pair.trace_id]) for pair in voted]
     lead = mean_change(leans, [pair.group for pair in voted])
     share = lead and Estimate(*((1 + each) / 2 for each in (lead.value, lead.low, lead.high)))
+    finding = _finding(lead, is_open(record) and len(voted) < len(comparison.pairs))
     preferred = list(map(preference_for, leans))
     wins, losses, ties = (
         Counter(preferred)[p] for p in (Preference.SECOND, Preference.FIRST, Preference.NEITHER)
@@ -98,12 +100,20 @@ def win_rate(store: Store, name: str) -> WinRate:
         losses,
         ties,
         share,
-        finding_of(lead),
+        finding,
         tuple(found for judge, said in judged.items() if (found := _siding(judge, said, decided))),
         comparison.left_out,
-        _headline(comparison, share, finding_of(lead), votes),
+        _headline(comparison, share, finding, votes),
         " ".join([counts, *left_out]),
     )
+
+
+def _finding(lead: Estimate | None, are_votes_coming: bool) -> Finding:
+    """People watch the votes arrive, so until the last one a preference must hold at 99%."""
+    if lead and are_votes_coming:
+        low, high = (lead.value + (end - lead.value) * Z_UNCOUNTED / Z95 for end in (lead.low, lead.high))
+        lead = Estimate(lead.value, low, high)
+    return finding_of(lead)
 
 
 def _headline(
@@ -115,6 +125,8 @@ def _headline(
     winner = {Finding.BETTER: second, Finding.WORSE: first}.get(finding)
     who = labellers(any(vote.rater == MODEL_RATER for each in votes.values() for vote in each)).capitalize()
     answer = f"{who} prefer {winner}." if winner else f"{who} show no clear preference."
+    if not (winner or share.low <= 0.5 <= share.high):
+        answer = f"{who} lean to {second if share.value > 0.5 else first}, but votes are still coming."
     result = f"{second} wins {percent(share)} against {first}, on {counted(len(votes), 'pair')}"
     if comparison.left_out and comparison.source is not PairSource.FILE:
         result += " where both gave a reply and the two differ"
