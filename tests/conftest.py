@@ -5,6 +5,7 @@ import json
 import os
 import sqlite3
 import uuid
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -29,8 +30,27 @@ _OUTSIDE_SETTINGS = (
 )
 
 
-def pytest_configure():
+def pytest_configure(config):
     gc.set_threshold(100_000)  # As the commands do: MLflow's million objects live to the end.
+    config.addinivalue_line("markers", "slow: left out of `-m quick`, though it takes no `store` or `page`")
+    config.addinivalue_line(
+        "markers", "quick: set on each test that needs no store or browser and is not slow"
+    )
+    config.option.loadscopereorder = False  # xdist would start with the files that have the most tests.
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark the quick tests, and put the long files first, so that the workers finish together."""
+    cost = Counter()
+    for item in items:
+        if "browser" in item.fixturenames:
+            cost[item.path] += 10
+        elif "store_uri" in item.fixturenames or item.get_closest_marker("slow"):
+            cost[item.path] += 1
+        else:
+            item.add_marker("quick")
+    items.sort(key=lambda item: -cost[item.path])
 
 
 def pytest_collection_finish():
