@@ -141,6 +141,7 @@ def _invoke(self: GatewayAdapter, input_params: Any) -> Any:
 def _invoke_and_handle_tools(self: GatewayAdapter, *arguments: Any, **call: Any) -> Any:
     if not (answerer := _answerer.get()):
         return _their_handle_tools(self, *arguments, **call)
+    call.setdefault("base_url", None)  # Not passed where a built-in asks which tools a trace had.
     answer, read, written = answerer(JudgeCall(*(call[name] for name in JudgeCall.__annotations__)))
     return InvokeOutput(answer, None, read, written)
 
