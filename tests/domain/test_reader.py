@@ -240,6 +240,10 @@ def as_lines(texts):
     return "\n".join(f"{('User', 'Assistant')[at % 2]}: {text}" for at, text in enumerate(texts))
 
 
+def batched(texts):
+    return zip(texts[::2], texts[1::2], strict=True)
+
+
 def as_messages(texts):
     return [said(("user", "assistant")[at % 2], text) for at, text in enumerate(texts)]
 
@@ -252,6 +256,10 @@ def as_messages(texts):
         lambda old, new: {"message": new, "history": [old[at : at + 2] for at in range(0, len(old), 2)]},
         lambda old, new: {"question": new, "history": as_lines(old)},
         lambda old, new: {"messages": [*old, new]},
+        lambda old, new: {"question": new, "ctx": as_messages(old)},
+        lambda old, new: {"question": new, "memory": [old[at : at + 2] for at in range(0, len(old), 2)]},
+        lambda old, new: {"question": new, "past": [{"a": a, "q": q} for q, a in batched(old)]},
+        lambda old, new: {"question": new, "state": {"chat_history": old} if old else {}},
         lambda old, new: as_lines([*old, new]),
         lambda old, new: {
             "contents": [
@@ -269,6 +277,18 @@ def test_each_turn_is_read_once_and_previewed_as_itself(request_of):
     assert [whole.count(text) for text in texts] == [1] * 8
     assert Part.CONVERSATION in rendered_parts(turns[-1])
     assert preview(turns[-1]).endswith("Question 3.") and "Question 0." not in preview(turns[-1])
+
+
+def test_history_is_cut_at_a_long_reply_among_other_fields_and_passages_are_not():
+    reply, passages = "Two ways:\n- post\n- shop", [{"title": "Returns", "text": "Two ways:\n- post\n- shop"}]
+    first = Case("1", {"q": "How?", "docs": passages}, {"answer": reply, "sources": ["a.md"]})
+    second = Case("2", {"q": "Cost?", "docs": passages, "memory": [["How?", reply]]}, {"answer": "Free."})
+    _, later = unrepeated([exchange_of(first), exchange_of(second)])
+    assert [field.name for field in later.asked] == ["q", "docs"]
+    assert Part.CONVERSATION not in rendered_parts(first)
+    third = Case("3", {"prompt": "Sie: Cost?\nWir: Free.\nSie: When?"}, "Now.")
+    _, later = unrepeated([exchange_of(second), exchange_of(third)])
+    assert items_text(later.asked) == "Sie: When?"
 
 
 _KEYS = """role type content parts blocks kind part_kind block_type text messages message choices candidates

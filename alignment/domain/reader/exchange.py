@@ -2,22 +2,37 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import ne
 from typing import Any
 
 from alignment.domain.case import Case, ToolCall
 from alignment.domain.reader.attachments import Attachment
 from alignment.domain.reader.formats import QUESTION_KEYS
-from alignment.domain.reader.items import ASSISTANT, SYSTEM, USER, Field, Turn, is_working, starts_question
+from alignment.domain.reader.items import (
+    ASSISTANT,
+    ROLES,
+    SYSTEM,
+    USER,
+    Field,
+    Turn,
+    is_working,
+    starts_question,
+)
 from alignment.domain.reader.messages import read, read_reply, split_reply, split_tool_calls
 from alignment.domain.reader.text import items_text, plain_text, reply_text
+from alignment.domain.reader.values import children, parsed, walk
 
-_HISTORY_NAME = re.compile(r"history|messages|conversation$|transcript|turns$", re.IGNORECASE)
+_HISTORY_NAME = re.compile(r"history|messages|conversation$|transcript|turns$|dialog", re.IGNORECASE)
 _CONTEXT_NAME = re.compile(f"^system|^instructions$|{_HISTORY_NAME.pattern}", re.IGNORECASE)
 _QUESTION_IN_TEXT = re.compile(r"^(?:user|human): ", re.IGNORECASE | re.MULTILINE)
 _ANSWER_IN_TEXT = re.compile(r"^(?:assistant|ai|bot|agent): ", re.IGNORECASE | re.MULTILINE)
+_SPEAKER_IN_TEXT = re.compile(r"^(\w{1,20}):(?: |$)", re.MULTILINE)
+_ASKING_KEYS = frozenset({*QUESTION_KEYS, "q", "user", "human", "customer", "request"})
+_ANSWERING_KEYS = frozenset({"a", "answer", "reply", "response", "output", "assistant", "ai", "bot", "agent"})
+_DEEPEST_HISTORY = 5
 
 
 @dataclass(frozen=True)
@@ -68,7 +83,8 @@ def preview(case: Case, chars: int = 160) -> str:
     ]
     if not texts:
         texts = [plain_text(each.value) for each in fields if each.name in QUESTION_KEYS]
-        texts.append(items_text([each for each in fields if each.name not in QUESTION_KEYS]))
+        others = (each for each in fields if each.name not in QUESTION_KEYS)
+        texts.append(items_text([each for each in others if not (texts and _is_history(each))]))
     lists = (item.value for item in latest if isinstance(item, Field) and isinstance(item.value, list))
     text = " ".join(texts).strip() or plain_text(next(filter(None, lists), [None])[-1])
     text = text or reply_text(case.outputs) or items_text(asked)
@@ -90,7 +106,7 @@ def holds_history(case: Case) -> bool:
 def unrepeated(conversation: Sequence[Exchange]) -> Iterator[Exchange]:
     """Drops resent history from each request. A user who repeats a question has still asked it again."""
     said: set[str] = set()
-    last_reply = ""
+    last_reply: list[str] = []
     for exchange in conversation:
         latest = _latest(exchange.asked)
         kept = [
@@ -104,7 +120,7 @@ def unrepeated(conversation: Sequence[Exchange]) -> Iterator[Exchange]:
             said.add(plain_text(item.value).strip() if isinstance(item, Field) else _text(item))
         for call in exchange.listed_calls:
             said |= {plain_text(call.arguments).strip(), plain_text(call.result).strip()}
-        said.add(last_reply := reply_text(exchange.case.outputs).strip())
+        said.update(last_reply := _spoken(exchange))
 
 
 def other_calls(calls: Sequence[ToolCall], known: Sequence[ToolCall]) -> list[ToolCall]:
@@ -139,27 +155,72 @@ def _is_history(item: Turn | Field) -> bool:
     if isinstance(item, Turn) and (item.role == ASSISTANT or is_working(item)):
         return not is_working(item)
     is_bare_list = isinstance(item, Turn) and item.role is None and isinstance(value, list)
-    return is_bare_list or (isinstance(value, str) and bool(_ANSWER_IN_TEXT.search(value)))
+    return is_bare_list or any(map(_looks_like_chat, walk(parsed(value))))
 
 
-def _cut(item: Turn | Field, last_reply: str) -> Turn | Field | None:
+def _looks_like_chat(value: Any) -> bool:
+    """Whatever its name: lines with speakers, a pair of texts in a list, a message, a question and answer."""
+    if isinstance(value, str):
+        speakers = _SPEAKER_IN_TEXT.findall(value)
+        takes_turns = len(set(speakers)) == 2 and len(speakers) > 2 and all(map(ne, speakers, speakers[1:]))
+        return takes_turns or bool(_ANSWER_IN_TEXT.search(value))
+    if isinstance(value, Mapping):
+        return any(item and _HISTORY_NAME.search(str(name)) for name, item in value.items())
+    return any(map(_is_earlier_turn, children(value)))
+
+
+def _is_earlier_turn(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        is_said = any(
+            ROLES.get(each.lower()) == ASSISTANT for each in value.values() if isinstance(each, str)
+        )
+        return is_said or not (_ASKING_KEYS.isdisjoint(value) or _ANSWERING_KEYS.isdisjoint(value))
+    return isinstance(value, list) and len(value) == 2 and all(isinstance(each, str) for each in value)
+
+
+def _spoken(exchange: Exchange) -> list[str]:
+    """The reply as an app may keep it in its history: whole, or only the longest of its fields."""
+    texts = [
+        each.value for each in exchange.answered if isinstance(each, Field) and isinstance(each.value, str)
+    ]
+    forms = reply_text(exchange.case.outputs).strip(), max(texts, key=len, default="").strip()
+    return list(filter(None, dict.fromkeys(forms)))
+
+
+def _cut(item: Turn | Field, last_reply: Sequence[str]) -> Turn | Field | None:
     """Such a list or text without all that comes up to the previous reply, or None if nothing is left."""
     if isinstance(item, Turn) and item.role == ASSISTANT:
         return item
-    value: Any = item.value if isinstance(item, Field) else item.content
-    if isinstance(value, str) and last_reply and last_reply in value:
-        rest: Any = _after(value, last_reply)
-    elif isinstance(value, list) and last_reply:
-        ends = [at for at, each in enumerate(value) if plain_text(each).rstrip().endswith(last_reply)]
-        rest = value[ends[-1] + 1 :] if ends else value
-    else:
+    value = item.value if isinstance(item, Field) else item.content
+    rests = (_rest(parsed(value), reply) for reply in last_reply)
+    if (rest := next((each for each in rests if each != parsed(value)), value)) is value:
         return item
     if not rest:
         return None
     return replace(item, value=rest) if isinstance(item, Field) else replace(item, content=rest)
 
 
+def _rest(value: Any, reply: str, depth: int = 0) -> Any:
+    def holds_reply(turn: Any) -> bool:
+        return any(isinstance(each, str) and each.rstrip().endswith(reply) for each in walk(turn))
+
+    if isinstance(value, str):
+        return _after(value, reply)
+    if isinstance(value, Mapping) and depth < _DEEPEST_HISTORY:
+        return {name: _rest(each, reply, depth + 1) for name, each in value.items()}
+    if isinstance(value, list):
+        ends = [
+            at
+            for at, each in enumerate(value)
+            if holds_reply(each) or plain_text(each).rstrip().endswith(reply)
+        ]
+        return value[ends[-1] + 1 :] if ends else value
+    return value
+
+
 def _after(text: str, reply: str) -> str:
     """What follows the reply, where a line ends with it."""
+    if reply not in text:
+        return text
     ends = [found.end() for found in re.finditer(f"{re.escape(reply)}[ \t]*$", text, re.MULTILINE)]
     return text[ends[-1] :].strip() if ends else text
