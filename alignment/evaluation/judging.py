@@ -9,10 +9,11 @@ from mlflow.entities import AssessmentSource, Feedback, Trace
 
 from alignment.aligning.answer_log import AnswerLog
 from alignment.domain.case import Case, Part
+from alignment.domain.conversation import whole_content
 from alignment.domain.records import LLM_JUDGE, TraceInfo, TraceRecord
 from alignment.errors import Cancelled
 from alignment.evaluation.checks import EvaluationCheck
-from alignment.evaluation.plan import OF_THE_RECORD
+from alignment.evaluation.plan import OF_THE_RECORD, is_lone_chat
 from alignment.judges.answer import Answer, JudgeInput
 from alignment.judging.judges import JudgeState
 from alignment.judging.lineage import taught_to
@@ -83,7 +84,7 @@ def judged(
     }
     cases = {case.trace_id: case for _, case in traces}
     wholes = (
-        _conversations(store, cases, sources)
+        _conversations(store, cases, sources) | _lone_chats(singles, sources)
         if any(Part.CONVERSATION in each.reads for each in judges)
         else {}
     )
@@ -130,6 +131,19 @@ def _conversations(store: Store, cases: Mapping[str, Case], sources: Mapping[str
             whole = replace(whole, notes=notes)
             reading = replace(reading, case=replace(reading.case, expectations=case.expectations))
         found[trace_id] = whole, reading
+    return found
+
+
+def _lone_chats(singles: Questions, sources: Mapping[str, TraceInfo]) -> Questions:
+    """The records that hold a whole conversation themselves. Each is put as a session of one trace."""
+    found = {}
+    for trace_id, (record, given) in singles.items():
+        if given.trace and is_lone_chat(given.case, sources.get(trace_id)):
+            metadata = {**given.trace.info.trace_metadata, SESSION_KEY: trace_id}
+            turn = Trace(replace(given.trace.info, trace_metadata=metadata), given.trace.data)
+            whole = replace(given, trace=turn, session=(turn,), turns=(given.case,))
+            content = whole_content([record.content])
+            found[trace_id] = replace(record, conversation=trace_id, content=content), whole
     return found
 
 

@@ -11,6 +11,7 @@ from mlflow.entities import Trace, TraceState
 
 from alignment.domain.case import Case, Part, step_part
 from alignment.domain.dataset import Dataset, Example, named_inputs
+from alignment.domain.reader import holds_history
 from alignment.domain.records import TraceInfo
 from alignment.errors import SamepageError
 from alignment.evaluation.checks import EvaluationCheck, read_check
@@ -86,6 +87,11 @@ class EvaluationPlan:
         return trace_info_of(trace.info) if trace and _holds(case_of(trace), record) else None
 
 
+def is_lone_chat(case: Case, source: TraceInfo | None) -> bool:
+    """Whether a record that comes from no stored conversation holds one, as earlier messages or a history."""
+    return not (source and source.conversation) and holds_history(case)
+
+
 def _holds(case: Case, record: Example) -> bool:
     return case.outputs == record.outputs and named_inputs(case.inputs) == record.inputs
 
@@ -141,7 +147,8 @@ def plan_evaluation(
         plan = _with_app(store, plan, opened, resume)
     cases = [plan.case_of(record) for record in dataset.records]
     notes = [note for judge in found for note in unreadable(judge, cases, None if stored else OF_THE_RECORD)]
-    notes += [note for name in (*whole, *own_whole) for note in _outside_conversations(plan, name)]
+    notes += [note for name in whole for note in _outside_conversations(plan, name, cases)]
+    notes += [note for name in own_whole for note in _outside_conversations(plan, name, [])]
     unread = "" if scorers else unread_ideal_replies(store, dataset.records, judges)
     for check in ready:
         if (stored or check.name == "facts") and all(check.test(c) is None for c in cases if not c.error):
@@ -181,13 +188,18 @@ def _with_app(store: Store, plan: EvaluationPlan, app: App, resume: bool | None)
     return replace(plan, notes=tuple(notes), kept=kept, unfit=frozenset(unfit))
 
 
-def _outside_conversations(plan: EvaluationPlan, name: str) -> list[str]:
+def _outside_conversations(plan: EvaluationPlan, name: str, cases: Sequence[Case]) -> list[str]:
+    """`cases` follow the records, or are empty for a scorer that takes only stored sessions."""
     sources = list(map(plan.source_of, plan.dataset.records))
     inside = [source.conversation for source in sources if source and source.conversation]
+    pairs = zip(cases, sources, strict=False)
+    inside += [f"record {at}" for at, pair in enumerate(pairs) if is_lone_chat(*pair)]
     if not inside:
         raise SamepageError(
             f"'{name}' reads whole conversations, and none of {counted(len(sources), 'record')} "
             "comes from one. Choose traces that share a session id, or a dataset that was made from them."
+            + " A record can also hold the earlier turns itself, as `messages`."
+            * bool(cases)
         )
     outside = len(sources) - len(inside)
     return [

@@ -27,6 +27,11 @@ def downloader(info: MlflowTraceInfo) -> Callable[[str, str], bytes]:
     return partial(_download, getattr(info, _STORE, None), info.experiment_id, location)
 
 
+def experiment_downloader(tracking_uri: str, experiment_id: str) -> Callable[[str, str], bytes]:
+    """The same for a reference that was copied out of one of the experiment's traces, as into a dataset."""
+    return partial(_download, tracking_uri, experiment_id, None)
+
+
 def _download(
     uri: str | None, experiment_id: str | None, location: str | None, attachment_id: str, made_for: str
 ) -> bytes:

@@ -19,8 +19,9 @@ import mlflow
 from mlflow.entities import LiveSpan, SpanType
 from mlflow.entities.trace_location import MlflowExperimentLocation
 
-from alignment.domain.reader import reply_text
+from alignment.domain.reader import reply_text, with_files
 from alignment.errors import SamepageError
+from alignment.store.attachments import experiment_downloader
 from alignment.store.connection import Store
 from alignment.store.databricks import direct_new_traces
 from alignment.user_app.remote import HISTORY, OnText, address_app, as_messages, databricks_app, endpoint_app
@@ -158,7 +159,9 @@ def call_app(
         span.set_inputs(dict(inputs))
         start = time.perf_counter()
         try:
-            if (outputs := app.send(inputs, span, hear if on_text else None)) is None:
+            sent = with_files(inputs, experiment_downloader(store.uri, store.experiment_id))
+            start = time.perf_counter()  # Fetching a record's files is none of the app's time.
+            if (outputs := app.send(sent, span, hear if on_text else None)) is None:
                 raise SamepageError("The app returned nothing.")
             span.set_outputs(outputs)
         except Exception as raised:  # noqa: BLE001  It is the user's code, and may raise anything.

@@ -46,6 +46,22 @@ def test_a_function_is_one_trace_in_its_conversation(store, function, count):
     assert load_trace_info(store, reply.trace_id).conversation == "c"
 
 
+def test_an_app_gets_the_files_of_a_record_and_not_references_to_them(store):
+    def given(**inputs):
+        got.append(inputs)
+        return "Seen"
+
+    data, got = "iVBORw0KGgo" + "A" * 61, []
+    source = {"type": "base64", "media_type": "image/png", "data": data}
+    inputs = {"url": f"data:image/png;base64,{data}", "part": {"type": "image", "source": source}}
+    _, case = called(store, given, inputs)
+    assert str(case.inputs).count("mlflow-attachment://") == 2
+    called(store, given, case.inputs)
+    assert got == [inputs, inputs]
+    reply, _ = called(store, given, {"url": f"mlflow-attachment://{uuid.uuid4()}?trace_id=tr-gone"})
+    assert "could not be downloaded" in reply.error and len(got) == 2
+
+
 def test_loading_an_app_does_not_move_samepage_to_its_store(store, tmp_path):
     store.activate()
     source = f"import mlflow, os\nmlflow.set_tracking_uri('sqlite:///{tmp_path}/x.db')\n"

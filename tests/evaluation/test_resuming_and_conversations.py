@@ -109,3 +109,12 @@ def test_a_judge_of_conversations_reads_each_whole_one_once(store, model):
     assert (row.failures, row.conversation, len(model.requests)) == ([name], "a", 2)
     with pytest.raises(SamepageError, match="needs the stored answers"):
         alignment.evaluate(store, "d", app=lambda q: "", judges=[name])
+
+    chat = {"messages": [*EARLIER, {"role": "user", "content": "Help me"}]}
+    merge_records(store, "d", [Example(chat, outputs="Go away!"), Example({"q": "Alone"}, outputs="Yes")])
+    found = alignment.evaluate(store, "d", stored=True, judges=[name])
+    assert {row.request: row.number(name) for row in found.rows if "Sorry" not in row.request} == {
+        "Help me": 0,
+        "q: Alone": None,
+    }
+    assert "Hello" in model.requests[-1].user and len(model.requests) == 3

@@ -11,8 +11,16 @@ from alignment.domain.reader.attachments import (
     attachments_in,
     marked,
     split_text,
+    with_files,
 )
-from alignment.domain.reader.exchange import Exchange, exchange_of, other_calls, preview, unrepeated
+from alignment.domain.reader.exchange import (
+    Exchange,
+    exchange_of,
+    holds_history,
+    other_calls,
+    preview,
+    unrepeated,
+)
 from alignment.domain.reader.forms import converted_parts, rendered_parts, values_of
 from alignment.domain.reader.items import (
     ASSISTANT,
@@ -51,6 +59,7 @@ __all__ = [
     "case_of_step",
     "converted_parts",
     "exchange_of",
+    "holds_history",
     "holds_messages",
     "is_working",
     "items_text",
@@ -72,4 +81,5 @@ __all__ = [
     "tool_spans",
     "unrepeated",
     "values_of",
+    "with_files",
 ]

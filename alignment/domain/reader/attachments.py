@@ -53,6 +53,7 @@ _KINDS = {
 }
 _ADDRESS_KEYS = {"url", "uri", "image_url", "file_url", "file_uri", "fileUri", "file_id", "path"}
 _DATA_KEYS = {"data", "bytes", "base64", "file_data", "content", "image", "audio", "b64_json"}
+_BARE_BASE64_KEYS = ("data", "bytes", "b64_json")  # Under any other key, MLflow took a data URI.
 _TYPE_KEYS = ("media_type", "mime_type", "mimeType", "mediaType", "image_mimetype", "_media_type")
 _NAME_KEYS = ("filename", "name", "title", "display_name")
 _PART_KEYS = {*_ADDRESS_KEYS, *_DATA_KEYS, *_TYPE_KEYS, *_NAME_KEYS, *_KINDS} | {
@@ -151,6 +152,19 @@ def marked(value: Any, mark: Callable[[Attachment], str] = str) -> Any:
     if isinstance(value, Mapping):
         return {key: marked(item, mark) for key, item in value.items()}
     return [marked(item, mark) for item in value]
+
+
+def with_files(value: Any, download: Callable[[str, str], bytes], key: str = "") -> Any:
+    """The value as it was before MLflow put references in the place of its files."""
+    if isinstance(value, Mapping):
+        return {name: with_files(item, download, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [with_files(item, download) for item in value]
+    if not (isinstance(value, str) and _REFERENCE.fullmatch(value) and (found := _of_text(value))):
+        return value
+    media_type, content = found.load(download)
+    encoded = base64.b64encode(content).decode()
+    return encoded if key in _BARE_BASE64_KEYS else f"data:{media_type};base64,{encoded}"
 
 
 def _of_text(text: str) -> Attachment | None:
