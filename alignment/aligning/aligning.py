@@ -41,7 +41,8 @@ from alignment.judges.parameters_sent import as_measured
 from alignment.judges.usage import NO_CAP, Cap, Meter
 from alignment.judging.judges import JudgeState, check_runnable, evidence_for, find_judge
 from alignment.judging.lineage import ALIGNMENT, TAUGHT_FILE
-from alignment.judging.scoring import Scored, score_traces, stored_verdicts, verdict_from
+from alignment.judging.scoring import Scored, stored_verdicts, verdict_from
+from alignment.judging.waiting import score_after_others
 from alignment.optimizers.catalog import Settings, choose, on_model, teach_judge
 from alignment.optimizers.learned import with_sources
 from alignment.optimizers.lesson import Lesson
@@ -228,7 +229,7 @@ def carry_out(
 
 def score_original(run: PaidRun, items: Sequence[Labelled]) -> Scored:
     traces = [item.trace for item in items]
-    before = score_traces(run.store, run.judge, traces, run.progress)
+    before = score_after_others(run.store, run.judge, traces, run.progress)
     if before.errors and not before.verdicts:
         raise SamepageError(f"The judge failed on every trace. {next(iter(before.errors.values()))}")
     run.log.include(run.judge.require_live().definition, traces, before)

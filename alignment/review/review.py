@@ -11,7 +11,8 @@ from alignment.domain.question import Question
 from alignment.errors import Cancelled, SamepageError
 from alignment.judging.judges import JudgeState, evidence_for
 from alignment.judging.noise import measured_noise
-from alignment.judging.scoring import cannot_read, score_traces, stored_errors
+from alignment.judging.scoring import cannot_read, stored_errors
+from alignment.judging.waiting import score_after_others
 from alignment.labeling.pace import pace
 from alignment.progress import Progress
 from alignment.review.sources import Source, default_source, find_sources, named_source
@@ -171,7 +172,7 @@ def with_gaps_scored(
         return review
     traces = [item.trace for item in evidence_for(store, judge).labelled if item.trace_id in lacking]
     try:
-        failure = next(iter(score_traces(store, judge, traces, progress).errors.values()), None)
+        failure = next(iter(score_after_others(store, judge, traces, progress).errors.values()), None)
     except Cancelled:
         raise
     except SamepageError as error:
