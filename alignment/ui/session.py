@@ -66,6 +66,8 @@ def current_rater() -> str | None:
     if name := require_person().name:
         choose("rater", None)
         return name
+    if "meeting" in st.query_params:  # Its link gets passed round, and what is done there is minuted.
+        st.query_params.pop("rater", None)
     kept = st.context.cookies.get(_COOKIE + key) if (key := st.query_params.get(_RATER_KEY)) else None
     choose("rater", rater := choice("rater") or (unquote(kept) if isinstance(kept, str) else None))
     return rater or os.environ.get("SAMEPAGE_RATER")
