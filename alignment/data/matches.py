@@ -1,9 +1,9 @@
 """Finding the stored trace that a file's row is about."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from alignment.data.whole_traces import whole_trace_key
+from alignment.data.whole_traces import is_another, whole_trace_key
 from alignment.domain.case import Case
 from alignment.domain.digest import digest
 from alignment.domain.reader import USER, Turn, read, reply_text
@@ -16,7 +16,7 @@ from alignment.store.cases import case_of
 from alignment.store.connection import Store
 from alignment.store.copy_ids import earlier_experiment_ids
 from alignment.store.new_traces import stored_traces, trace_id_for
-from alignment.store.traces import search, trace_info_of
+from alignment.store.traces import load_cases, search, trace_info_of
 
 _BATCH = 500
 
@@ -34,6 +34,20 @@ def match_by_id(store: Store, entries: Sequence[FileEntry], progress: Progress) 
             if trace_info := next(filter(None, map(stored.get, possible)), None):
                 found[key] = trace_info
     return found
+
+
+def namesakes(store: Store, entries: Sequence[FileEntry], stored: Mapping[str, TraceInfo]) -> list[FileEntry]:
+    """The whole traces among the entries whose id is that of another trace, which came here whole."""
+    unlike = [
+        (entry, found)
+        for entry in entries
+        if entry.key == whole_trace_key(entry.case.trace_id)
+        and (found := stored.get(entry.key))
+        and found.time_ms != entry.time_ms
+        and found.trace_id == trace_id_for(store, entry.key)
+    ]
+    cases = load_cases(store, [found.trace_id for _, found in unlike])
+    return [entry for entry, found in unlike if is_another(entry, found.time_ms, cases[found.trace_id])]
 
 
 def _possible_ids(store: Store, earlier_experiments: Sequence[str], entry: FileEntry) -> list[str]:

@@ -9,8 +9,8 @@ from alignment.aligning.sampling import ScoredPool, load_pools
 from alignment.data import merging
 from alignment.data.answers import ImportedAnswers, Respellings, read_answers
 from alignment.data.counting import count_notes, kind_of
-from alignment.data.matches import match_by_id, match_by_text
-from alignment.data.whole_traces import holds_whole_traces, read_whole_traces
+from alignment.data.matches import match_by_id, match_by_text, namesakes
+from alignment.data.whole_traces import holds_whole_traces, read_whole_traces, set_apart
 from alignment.domain.case import Part, step_part
 from alignment.domain.copied_version import CopiedVersion
 from alignment.domain.digest import digest
@@ -72,6 +72,7 @@ class ImportPlan:
     left_out: Counter[str] = field(default_factory=Counter)
     versions: list[CopiedVersion] = field(default_factory=list)
     pools: dict[str, list[ScoredPool]] = field(default_factory=dict)
+    cautions: tuple[str, ...] = ()
     unnamed: int = 0
     withdrawn: int = 0
     overruled: int = 0
@@ -106,6 +107,7 @@ class ImportPlan:
             *(sentence for sentence, count in said.items() if count),
             *(f"Skipped {counted(count, 'row')} with {why}." for why, count in self.skipped.items()),
             *(f"Left out {counted(count, 'answer')} {why}." for why, count in self.left_out.items()),
+            *self.cautions,
         ]
 
     def notes(self) -> Iterator[Assessment]:
@@ -141,8 +143,14 @@ def plan_import(store: Store, table: Table, choices: Choices, progress: Progress
     plan = ImportPlan(
         table.name, imports.key_for(store, content), content, entries, answers, questions, judges
     )
+    plan.cautions = table.cautions
     plan.left_out += Counter(table.left_out) + Counter({NOT_SUBMITTED: sum(each.drafts for each in entries)})
     stored = match_by_id(store, entries, progress)
+    for entry in namesakes(store, entries, stored):
+        del stored[key := entry.key]
+        set_apart(entry)
+        said[entry.key] = said[key]
+        stored |= match_by_id(store, [entry], silent)
     if choices.existing:
         stored |= match_by_text(store, [entry for entry in entries if entry.key not in stored], progress)
     if empty:

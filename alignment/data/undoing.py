@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from alignment.data.counting import count_notes, things
+from alignment.domain.flags import FLAG_NAME
 from alignment.domain.records import HUMAN, IMPORT_KEY, Assessment, TraceInfo
 from alignment.errors import SamepageError
 from alignment.progress import Progress, silent
@@ -130,7 +131,9 @@ def _kept(store: Store, traces: Sequence[TraceInfo], made: set[str], gone: Colle
             return why
         if any(note.source_type == HUMAN or IMPORT_KEY in note.metadata for note in others):
             return "with answers that were added since"
-        return "with a judge's verdicts" if any(note.error is None for note in others) else None
+        # Samepage's own mark that a trace was opened is nobody's work.
+        is_judged = any(note.error is None and note.name != FLAG_NAME for note in others)
+        return "with a judge's verdicts" if is_judged else None
 
     reasons = {trace.trace_id: why for trace in traces if (why := reason(trace))}
     conversations = {trace.conversation for trace in traces if trace.trace_id in reasons} - {None}

@@ -34,6 +34,18 @@ def whole_trace_key(trace_id: str) -> str:
     return digest("trace id", trace_id)
 
 
+def is_another(entry: FileEntry, time_ms: int | None, case: Case) -> bool:
+    """Whether the entry only shares its id with that trace. Apps that seed `random` repeat their ids."""
+    said = (entry.case.inputs, entry.case.outputs)
+    return entry.time_ms != time_ms and said != (case.inputs, case.outputs)
+
+
+def set_apart(entry: FileEntry) -> None:
+    """Give the entry an id of its own, which is the same at every import."""
+    entry.case = replace(entry.case, trace_id=f"tr-{digest(entry.case.trace_id, entry.time_ms)}")
+    entry.key = whole_trace_key(entry.case.trace_id)
+
+
 def read_whole_traces(
     table: Table,
 ) -> tuple[list[FileEntry], list[Question], list[CopiedVersion], dict[str, list[Any]]]:
@@ -58,6 +70,8 @@ def read_whole_traces(
         # Expectations are among the assessments, with their authors.
         entry.case = replace(entry.case, expectations={}, steps=entry.case.steps[:1])
         entry.key = whole_trace_key(entry.case.trace_id)
+        if (first := entries.get(entry.key)) and is_another(entry, first.time_ms, first.case):
+            set_apart(entry)
         if earlier := entries.get(entry.key):  # Two exports were joined.
             entry.notes = list({note.id: note for note in (*earlier.notes, *entry.notes)}.values())
         entries[entry.key] = entry

@@ -45,9 +45,10 @@ class Signature:
 
 @dataclass(frozen=True)
 class Table:
-    """A file's rows. The last three fields are what its format states itself, as a tool's export does.
+    """A file's rows. The last four fields are what its format states itself, as a tool's export does.
 
     `declared` are the columns' uses. `left_out` counts, by reason, the answers that no column holds.
+    `cautions` are sentences on what the format cannot tell.
     """
 
     name: str
@@ -57,6 +58,7 @@ class Table:
     declared: tuple[Use, ...] = ()
     signatures: Mapping[str, Signature] = field(default_factory=dict)
     left_out: Mapping[str, int] = field(default_factory=dict)
+    cautions: tuple[str, ...] = ()
 
     @cached_property
     def columns(self) -> list[str]:

@@ -1,5 +1,6 @@
 """A second import, and undoing: nobody's answers are overwritten, revived or deleted by accident."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,11 +11,13 @@ from alignment.domain.records import LLM_JUDGE, Assessment
 from alignment.errors import SamepageError
 from alignment.files.roles import Role, Use
 from alignment.review.meetings import start_meeting
+from alignment.review.unblinding import flag_unblinding
 from alignment.store import index
 from alignment.store.assessments import assessment_id_for, write_assessment
 from alignment.store.imports import past_imports
-from alignment.store.traces import has_traces, load_trace_info
+from alignment.store.traces import has_traces, load_trace_info, load_traces
 from tests.data.test_importing import SHEET, bring, labels, trace_of
+from tests.support.traces import add_traces
 
 __all__ = ["bring"]
 
@@ -94,10 +97,26 @@ def test_undo_keeps_a_trace_with_a_judges_verdict_and_the_rest_of_its_conversati
         load_trace_info(store, trace_of(store, "a1")),
         Assessment(assessment_id_for(), "q", "no", LLM_JUDGE, "model"),
     )
+    flag_unblinding(store, alignment.find_judge(store, "q"), load_trace_info(store, trace_of(store, "a3")))
     undone = undo_import(store)
     assert (undone.traces, undone.labels, undone.kept) == (1, 3, 2)
     assert "Kept 1 trace with a judge's verdicts." in undone.summary
     assert [note.source_id for trace in index.trace_infos(store) for note in trace.notes] == ["model"]
+
+
+def test_two_traces_that_share_an_id_are_both_imported_once(store, tmp_path):
+    def bring(*replies):
+        lines = []
+        for reply in replies:
+            trace = json.loads(whole.replace("Reply A", reply))
+            trace["info"]["request_time"] = f"2025-01-0{'ABC'.index(reply[-1]) + 1}T00:00:00Z"
+            trace["info"]["trace_id"] = "tr-" + "1" * 32
+            lines.append(json.dumps(trace))
+        (tmp_path / "traces.jsonl").write_text("\n".join(lines))
+        return import_file(store, tmp_path / "traces.jsonl").traces
+
+    whole = next(load_traces(store, add_traces(store, [{"inputs": "Q", "outputs": "Reply A"}]))).to_json()
+    assert [bring("Reply A"), bring("Reply B"), bring("Reply A", "Reply B", "Reply C")] == [1, 1, 1]
 
 
 def test_undo_keeps_the_traces_of_an_alignment(store, bring, model):

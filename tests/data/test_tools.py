@@ -129,6 +129,9 @@ def test_argillas_raters_keep_their_own_submitted_answers():
             assert left_out["drafts"] == 1
     [entry], _ = read([{"fields": fields, "responses": nested}])
     assert [note.rationale for _, note in entry.answers] == ["", "Exact."]
+    for status, cautions in (("pending", 1), ("completed", 0)):
+        record = {"fields": fields, "responses": {"ok": [{"user_id": "a", "value": "no"}]}, "status": status}
+        assert len(read_table("a.json", json.dumps([record]).encode()).cautions) == cautions
 
 
 def test_langsmiths_runs_are_traces_of_threads_and_not_of_projects():

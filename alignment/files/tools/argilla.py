@@ -13,6 +13,10 @@ TOOL = "Argilla"
 Answers = dict[str, list[dict[str, Any]]]
 
 _RESPONSES, _SUGGESTION = ".responses", ".suggestion"
+_MAYBE_DRAFTS = (
+    "Some answers are on records that are still pending, and the file does not say which were submitted. "
+    "If there are drafts, import an export made with flatten=True instead."
+)
 
 
 def wrote(fields: dict[str, Any]) -> bool:
@@ -25,6 +29,9 @@ def unfold(into: Unfolding) -> None:
     for record in into.records():
         is_nested = _is_nested(record)
         responses, suggestions = _nested(record) if is_nested else _flat(record)
+        is_unstated = any(not each["status"] for given in responses.values() for each in given)
+        if is_unstated and record.get("status") == "pending":
+            into.cautions.add(_MAYBE_DRAFTS)
         _use_comments(responses)
         for role, found, parent, ending in (
             (Role.LABEL, responses, "responses", _RESPONSES),

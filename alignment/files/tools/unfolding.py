@@ -28,6 +28,7 @@ class Unfolding:
         self.source, self.place = source, source.rows[0].place
         self.rows: list[FileRow] = []
         self.left_out: Counter[str] = Counter()
+        self.cautions: set[str] = set()
         self.signatures: dict[str, Signature] = {}
         self._uses: dict[Use, None] = {}
         self._values: defaultdict[Use, set[str]] = defaultdict(set)
@@ -69,4 +70,5 @@ class Unfolding:
             declared=tuple(use for use in self._uses if use not in free),
             signatures=self.signatures,
             left_out=+self.left_out,
+            cautions=tuple(sorted(self.cautions)),
         )
