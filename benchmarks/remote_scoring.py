@@ -150,7 +150,7 @@ def app_megabytes(address, store, folder):
             time.sleep(0.2)
         assert have
         labeling = peaks[-1]
-        for screen in (*SCREENS, "traces"):
+        for screen in SCREENS:
             open_screen(socket, store, screen)
         return labeling, peaks[-1]
 

@@ -1,41 +1,90 @@
-"""How long screens take at 10,000 and 100,000 traces, with 500 labelled and a verdict on every one.
+"""How long screens take on a small and a large store, with 500 traces labelled and a verdict on every one.
 
-python -m benchmarks.scale FOLDER    The stores are built there once, and kept.
+python -m benchmarks.scale FOLDER [--sizes SMALL LARGE] [--only SCREEN]...    The stores are kept in FOLDER.
 """
 
+import argparse
 import os
-import shutil
 import statistics
 import sys
+import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
 
-from alignment.aligning.aligning import align
+import alignment as a
 from alignment.aligning.alignments import alignment_records
+from alignment.aligning.starts import LIVE
+from alignment.judging.drafts import DRAFT
+from alignment.ui.align.options import option_name
 from alignment.ui.session import SCREEN_MAX_AGE_SECONDS
-from benchmarks.large_store import large_store
+from benchmarks.interfaces import OPEN_QUESTION, copy_store
+from benchmarks.large_store import NAME, SEED, large_store
 from benchmarks.team import run, tab
 from tests.support import scenario
 from tests.support.app_server import AppServer
 from tests.support.model_server import ModelServer
 from tests.support.scenario import JUDGE
+from tests.support.traces import add_traces
 
-SIZES, LABELLED, ROUNDS = (10_000, 100_000), 500, 3
-SCREENS = ("home", "label", "team", "readiness", "align", "agreement", "meeting", "judges", "data")
-SCREENS += ("datasets", "evaluate", "monitor", "chat")
+SIZES, LABELLED, UNLABELLED, ROUNDS = (10_000, 100_000), 500, 200, 3
+SCREENS = ("home", "traces", "label", "team", "readiness", "align", "workbench", "agreement", "meeting")
+SCREENS += ("failures", "judges", "data", "datasets", "evaluate", "monitor", "chat")
+WHILE_SETTLING = ("settling", "count-down")  # Agreement while a list is out, and the part of it that repeats.
+PAGES = {"home": "", "workbench": "align", "settling": "agreement", "count-down": "agreement"}
+SHOWN = {"workbench": "Run on the teach side", "settling": "Settling:", "count-down": "Settling:"}
 
 
-def open_screen(socket, store, name):
-    """The seconds until the app has sent all of the screen, and whether it says that it is still reading."""
+def prepare(source, size, folder):
+    """A copy with an alignment, a session for Home's news, and a question that is left to settle."""
+    store = large_store(source, size, LABELLED)
+    if not any(record.is_finished for record in alignment_records(store)):
+        a.align(store, JUDGE)
+    folder.mkdir()
+    copy_store(source, size, folder)
+    store = a.connect(f"sqlite:///{folder}/mlflow.db", NAME)
+    add_traces(store, scenario.rows(UNLABELLED, SEED, labelled=False))
+    a.start_session(store, a.SessionPlan("week", (JUDGE,), ("rater_1", "rater_2")))
+    a.set_tolerable_rate(store, JUDGE, 0.005)
+    return store
+
+
+def open_screen(socket, store, name, fragment=""):
+    """The changes that the app sends for the screen, which must show no error."""
     query = {"experiment": store.experiment_id, "judge": JUDGE, "rater": "rater_1"}
-    start = time.perf_counter()
-    deltas = run(socket, "" if name == "home" else name, query)
-    seconds, alerts = time.perf_counter() - start, [delta.new_element.alert for delta in deltas]
-    assert not [alert.body for alert in alerts if alert.format == alert.ERROR]
-    return seconds, any("Still reading" in alert.body for alert in alerts)
+    if name == "workbench":
+        query[option_name(JUDGE, DRAFT)] = LIVE
+    deltas = run(socket, PAGES.get(name, name), query, fragment)
+    elements = (delta.new_element for delta in deltas)
+    assert not [e for e in elements if e.HasField("exception") or e.alert.format == e.alert.ERROR]
+    return deltas
+
+
+class Visitor:
+    """One browser tab on an app of its own."""
+
+    def __init__(self, stack, store, folder, *arguments):
+        self.store, self.tally, self.count_down = store, folder / "statements", ""
+        command = (sys.executable, "-m", "benchmarks.statements", str(self.tally), "serve")
+        app = stack.enter_context(AppServer(store.uri, folder, *arguments, command=command))
+        self.socket, self.process = stack.enter_context(tab(app)), psutil.Process(app.process.pid)
+
+    def used(self):
+        return time.perf_counter(), sum(self.process.cpu_times()[:2]), self.tally.stat().st_size
+
+    def open(self, name):
+        """The seconds, the app's CPU seconds and its SQL statements until it has sent all of the screen."""
+        before = self.used()
+        deltas = open_screen(self.socket, self.store, name, self.count_down * (name == "count-down"))
+        used = [now - then for now, then in zip(self.used(), before, strict=True)]
+        shown = [each for each in deltas if SHOWN.get(name, "").encode() in each.SerializeToString()]
+        assert shown, f"{name} does not say {SHOWN[name]!r}."
+        if name == "settling":
+            self.count_down = shown[0].fragment_id
+        self.is_reading = any("Still reading" in each.new_element.alert.body for each in deltas)
+        return used
 
 
 def usual_way(store):
@@ -49,57 +98,66 @@ def usual_way(store):
     return time.perf_counter() - start
 
 
-def medians(tabs, rounds, pause):
+def time_screens(visitors, names):
     """The sizes take turns, so that both meet the same load on the machine."""
-    times = {(name, size): [] for name in SCREENS for size in tabs}
-    for _ in range(rounds):
-        for name, size in times:
-            time.sleep(pause)
-            times[name, size].append(open_screen(*tabs[size], name)[0])
-    return {key: statistics.median(seconds) for key, seconds in times.items()}
+    for name in names:
+        for visitor in visitors:
+            visitor.open(name)  # A screen's first opening loads its libraries.
+        rounds = [], []
+        for _ in range(ROUNDS):
+            time.sleep(SCREEN_MAX_AGE_SECONDS + 0.1)  # So that each asks the store again.
+            for used, visitor in zip(rounds, visitors, strict=True):
+                used.append(visitor.open(name))
+        row(name.capitalize(), *(map(statistics.median, zip(*used, strict=True)) for used in rounds))
 
 
-def row(title, cells, unit="s", digits=3):
-    small, large = cells
-    print(
-        f"| {title} | {small:.{digits}f} {unit} | {large:.{digits}f} {unit} | {large / small:.2f} |",
-        flush=True,
+def row(title, small, large):
+    clock, cpu, statements = zip(small, large, strict=True)
+    cells = (
+        "{:.3f}, {:.3f}".format(*clock),
+        "{:.2f}, {:.2f}".format(*cpu),
+        "{:,} and {:,}".format(*statements),
     )
+    print(f"| {title} |", " | ".join(cells), f"| {clock[1] / clock[0]:.2f} |", flush=True)
 
 
-def megabytes(app):
-    return psutil.Process(app.process.pid).memory_info().rss / 1e6
-
-
-def main(folder):
-    os.environ["SAMEPAGE_HOME"] = str(folder)
+def main(folder, sizes, only):
     with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory())).resolve()
         model = stack.enter_context(ModelServer(scenario.scripted_judge))
         os.environ |= {"OPENAI_API_BASE": model.address, "OPENAI_API_KEY": model.key}
-        stores = {size: large_store(folder / str(size), size, LABELLED) for size in SIZES}
-        for size, store in stores.items():
-            shutil.rmtree(folder / str(size) / "cache", ignore_errors=True)
-            if not any(record.is_finished for record in alignment_records(store)):
-                align(store, JUDGE)
+        os.environ["SAMEPAGE_HOME"] = str(scratch)
+        stores = {size: prepare(folder / str(size), size, scratch / str(size)) for size in sizes}
         chat = "--app", f"scripted@{model.address}"  # Chat is offered only with an app to talk to.
-        apps = {size: AppServer(store.uri, folder / str(size), *chat) for size, store in stores.items()}
-        tabs, first = {}, []
-        for size, app in reversed(apps.items()):
-            tabs[size] = stack.enter_context(tab(stack.enter_context(app))), stores[size]
-            first.insert(0, open_screen(*tabs[size], "readiness")[0])
-        for size in SIZES:
-            while open_screen(*tabs[size], "home")[1]:
+        visitors, first = [], []
+        for size, store in reversed(stores.items()):
+            visitors.insert(0, Visitor(stack, store, scratch / str(size), *chat))
+            first.insert(0, visitors[0].open("readiness"))
+        for visitor in visitors:
+            while visitor.open("home") and visitor.is_reading:
                 time.sleep(8)
-        print("| | 10,000 traces | 100,000 traces | Ratio |\n|---|---|---|---|")
-        row("First screen ever, with the app's own loading", first, digits=1)
-        medians(tabs, 1, 0)  # Each screen's first opening loads its libraries.
-        times = medians(tabs, ROUNDS, SCREEN_MAX_AGE_SECONDS / 2 + 0.05)  # So that each asks the store again.
-        for name in SCREENS:
-            row(name.capitalize(), [times[name, size] for size in SIZES])
-        row("Memory after all that", map(megabytes, apps.values()), "MB", 0)
-        usual, ours = usual_way(stores[SIZES[0]]), times["readiness", SIZES[0]]
-        print(f"\n`search_traces` and pandas: {usual:.1f} s, {usual / ours:.0f}x the Readiness screen.")
+        print("Pairs are for {:,} and {:,} traces.\n".format(*sizes))
+        print("| | Clock, s | CPU, s | SQL statements | Large / small, by the clock |\n" + "|---" * 5 + "|")
+        row("First screen ever, with the app's own loading", *first)
+        time_screens(visitors, [name for name in SCREENS if not only or name in only])
+        if not only or set(only) & set(WHILE_SETTLING):
+            for store in stores.values():
+                assert a.settle(store, alignment_records(store)[0].run_id, until=OPEN_QUESTION).traces
+            for visitor in visitors:
+                visitor.open("agreement")  # It may still show what it knew before.
+                time.sleep(SCREEN_MAX_AGE_SECONDS)
+            time_screens(visitors, WHILE_SETTLING)
+        memory = (visitor.process.memory_info().rss / 1e6 for visitor in visitors)
+        print("\nMemory after all that: {:.0f} and {:.0f} MB.".format(*memory))
+        if not only:
+            usual = usual_way(large_store(folder / str(sizes[0]), sizes[0], LABELLED))
+            print(f"`search_traces` and pandas on {sizes[0]:,} traces: {usual:.1f} s.")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--sizes", type=int, nargs=2, default=SIZES, help="multiples of 500")
+    parser.add_argument("--only", action="append", default=[], choices=SCREENS + WHILE_SETTLING)
+    options = parser.parse_args()
+    main(options.folder.resolve(), options.sizes, options.only)
