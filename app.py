@@ -5,6 +5,7 @@ import streamlit as st
 from alignment.ui import screens
 from alignment.ui.activity import show_activity, show_reading
 from alignment.ui.databricks import show_warehouse_wait
+from alignment.ui.menu import show_menu, unfold_menu
 from alignment.ui.server import MIDDLEWARE, lifespan, show_error
 from alignment.ui.session import current_store, open_experiment, show_rater
 from alignment.ui.sign_in import require_person, show_person
@@ -13,13 +14,13 @@ from alignment.ui.sign_in import require_person, show_person
 def main() -> None:
     screens.set_up_page()
     person = require_person()
-    # A page that is not in a person's navigation cannot be reached by its address either.
-    page = st.navigation(screens.navigation(person), expanded=True)
+    page = show_menu(person)
     open_experiment(person)
     show_person(person)
     show_rater(person)
     show_warehouse_wait(person)
     if person.is_owner:
+        unfold_menu(person, current_store(), page)
         show_activity(current_store())
         if page.url_path != "label":  # Its card deals with a large experiment by itself.
             show_reading(current_store())

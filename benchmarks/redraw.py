@@ -55,11 +55,8 @@ STOPWATCH = """([text, charts]) => {
 }"""
 
 TABS = {
-    "Slices": ("No slice is clearly worse", ".st-key-slices_0_0 .point"),
-    "All figures": ("Every figure, on", None),
     "Good enough?": ("Failures that the judge passes", None),
-    "Raters": ("By custom, an alpha", None),
-    "Fine print": ("What these figures rest on", None),
+    "Details": ("Every figure, on", None),
     "Mistakes": (" and broke ", ".st-key-mistakes_1 .point"),
 }
 STEPS = {

@@ -33,7 +33,7 @@ def show_figure(standing: Standing) -> None:
     st.caption(f"{evidence}{missing} In brackets: 95% intervals.")
 
 
-def show(standing: Standing) -> None:
+def show(standing: Standing, *, leads: bool) -> None:
     with st.container(border=True):
         about, figure = st.columns([2, 1], gap="large", vertical_alignment="center")
         with about:
@@ -50,7 +50,7 @@ def show(standing: Standing) -> None:
             screens.link(
                 step.screen,
                 step.title,
-                primary=True,
+                primary=leads,
                 key=f"next_{standing.name}",
                 judge=standing.name,
                 **step.query,
@@ -76,7 +76,7 @@ show_news(store)
 
 judges = standings(store)
 for standing in judges:
-    show(standing)
+    show(standing, leads=standing is judges[0])
 if judges:
     screens.link("failures", "Find what else goes wrong", primary=False)
 elif traces.has_traces(store):

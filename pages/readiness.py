@@ -10,6 +10,7 @@ from alignment.aligning.readiness import copy_labels, describe, readiness
 from alignment.domain.readiness import ReadinessCheck, ReadinessStatus
 from alignment.jobs import find_job, start_job
 from alignment.judging.scoring import score
+from alignment.review.choosing import waiting_candidates
 from alignment.stats.wording import counted
 from alignment.ui import screens
 from alignment.ui.align.options import offer_run
@@ -64,14 +65,18 @@ evidence = found.evidence
 st.subheader(plain(found.headline), anchor=False)
 if evidence.is_model_labelled:
     st.caption("These counts include model-labelled traces.")
-steps = "".join(f"\n{place}. {step}" for place, step in enumerate(found.budget.steps, 1))
-st.markdown(f"**{found.budget.sentence}**\n{steps}")
-with st.container(horizontal=True):
-    if found.ready:
-        screens.link("align", "Go to Align")
-    elif not judge.live and not judge.why_skipped:
-        screens.link("judges", "Create the judge")
-    screens.link("label", "Label traces", primary=bool(judge.live) and not found.ready)
+if waiting := waiting_candidates(store, judge):
+    st.markdown("**It has been aligned, and the result awaits your decision.**")
+    screens.link("agreement", "See the result", run=waiting[0].run_id)
+else:
+    steps = "".join(f"\n{place}. {step}" for place, step in enumerate(found.budget.steps, 1))
+    st.markdown(f"**{found.budget.sentence}**\n{steps}")
+    with st.container(horizontal=True):
+        if found.ready:
+            screens.link("align", "Go to Align")
+        elif not judge.live and not judge.why_skipped:
+            screens.link("judges", "Create the judge")
+        screens.link("label", "Label traces", primary=bool(judge.live) and not found.ready)
 
 if evidence.teach or evidence.held_out:
     left, right = st.columns(2, gap="large")
@@ -110,7 +115,7 @@ else:
         )
     )
 if met:
-    with st.expander(f"{counted(len(met), 'check')} passed", expanded=not found.problems):
+    with st.expander(f"{counted(len(met), 'check')} passed"):
         for check in met:
             show_check(check)
 if evidence.withheld:

@@ -24,8 +24,8 @@ def headline(raters: list[RaterTally], differences: list[Disagreement]) -> str:
     sentences = [
         f"{counted(len(people), 'rater')} gave {counted(sum(each.labels for each in people), 'label')}."
         if people
-        else "Nobody has labelled yet.",
-        by_model and f"Model-labelled: {by_model:,}.",
+        else "No expert has labelled yet. Start a session to send them a link.",
+        people and by_model and f"Model-labelled: {by_model:,}.",
         unsettled and f"To settle: {counted(len(unsettled), 'disagreement')}.",
         0 < ties < len(unsettled) and f"Tied: {ties:,}.",
     ]

@@ -28,10 +28,12 @@ class Budget:
     @property
     def sentence(self) -> str:
         if not self.labels:
-            return f"The labels at hand would likely decide on a kappa gain of {USUAL_GAIN}."
+            return f"The labels at hand would likely show a kappa gain of {USUAL_GAIN} from aligning."
         time = f", or {duration(60 * self.minutes)} at the team's pace," if self.minutes else ""
         labels = counted(self.labels, "more label")
-        return f"About {labels}{time} would likely decide on a kappa gain of {USUAL_GAIN}."
+        return (
+            f"Plan on about {labels}{time} to learn whether aligning helps, for a kappa gain of {USUAL_GAIN}."
+        )
 
     @property
     def steps(self) -> list[str]:

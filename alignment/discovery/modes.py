@@ -71,7 +71,7 @@ def curve_sentence(reading: OpenAnswers, modes: Sequence[FailureMode]) -> str:
     """Return whether more reading is likely to find more. A note in no mode may be a new one."""
     found = modes_found(reading, modes)
     if loose := ungrouped(reading.notes[-_QUIET_NOTES:], modes):
-        return f"Group the newest notes to tell. In no mode yet: {len(loose):,}."
+        return f"Too early to tell. First group the newest {counted(len(loose), 'note')} below."
     quiet = found.count(found[-1]) - 1
     if quiet >= _QUIET_NOTES:
         return f"The last {quiet:,} notes brought no new mode, so more reading may find little."

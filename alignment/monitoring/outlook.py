@@ -93,10 +93,11 @@ class Outlook:
             return ""
         verdicts = round(self._to_catch(a_day), -1)
         start = f"from {self._usual:.0%}" if self.pass_rate else f"from, say, {self._usual:.0%}"
-        once = f", once the monitor has its first {_warm_up(a_day):,}" * (self.baseline < _warm_up(a_day))
+        is_new = self.baseline < _warm_up(a_day)
+        once = f" That holds once the monitor has {_warm_up(a_day):,} verdicts." * is_new
         return (
-            f"A ten-point drop {start} is caught nine times in ten within about "
-            f"{verdicts:,.0f} verdicts ({_duration(verdicts / a_day)}){once}."
+            f"If the pass rate drops ten points {start}, expect an alert within about "
+            f"{_duration(verdicts / a_day)} ({verdicts:,.0f} verdicts), nine times in ten.{once}"
         )
 
     @property

@@ -53,10 +53,10 @@ def learn_head(
     groups = [examples[at].group for at in read]
     if len(set(groups)) < MIN_GROUPS:
         reason = f"checking a head takes labels on at least {MIN_GROUPS} unrelated traces"
-        return Lesson(original, f"The judge was left alone: {reason}.{note}")
+        return Lesson(original, f"The judge is unchanged: {reason}.{note}")
     if len(set(truth)) < 2:
         reason = f"every teach label is “{scale.caption(truth[0])}”, so there is no difference to learn"
-        return Lesson(original, f"The judge was left alone: {reason}.{note}")
+        return Lesson(original, f"The judge is unchanged: {reason}.{note}")
 
     features = np.array(list(read.values()))
     ranks = np.array([scale.rank(value) for value in truth])
@@ -66,20 +66,20 @@ def learn_head(
     old, new = ([verdict_of(row, scale) for row in chances] for chances in (before, after))
     # With two values or more in `truth`, kappa is defined.
     old_kappa, new_kappa = (cast(float, kappa_of(scale, truth, verdicts)) for verdicts in (old, new))
-    check = (
-        f"Cross-validation on {len(truth)} teach labels, without a head and with one: kappa {old_kappa:.2f} "
-        f"and {new_kappa:.2f}; error of the likelihoods (Brier score) {old_error:.2f} and {new_error:.2f}."
-    )
+    check = f"Cross-validated on the teach side, kappa went from {old_kappa:.2f} to {new_kappa:.2f}."
     # The two kappas are too noisy to choose by, above all on labels that were picked for being hard.
     if new_error >= old_error or new_kappa <= 0 or old in (new, truth):
-        return Lesson(original, f"The judge was left alone: a fitted head did not help. {check}{note}")
+        said = f"The judge is unchanged: training it on {len(truth)} teach labels did not help."
+        errors = f"Its error (Brier score) went from {old_error:.2f} to {new_error:.2f}."
+        return Lesson(original, f"{said} {check} {errors} Label more traces, or try a stronger model.{note}")
     aligned = with_head(original, scale, head)
     if current and np.allclose(head.scores(features), current.scores(features), atol=1e-3):
-        return Lesson(original, f"The judge was left alone: its head was fitted to these same labels.{note}")
+        return Lesson(original, f"The judge is unchanged: its head was fitted to these same labels.{note}")
     if unseen := [scale.caption(value) for value in scale.values if value not in truth]:
         note += f" No teach label is “{'” or “'.join(unseen)}”, so the judge will seldom say so."
-    fitted = "Replaced the head with one fitted" if current else "Fitted a head"
-    return Lesson(aligned, f"{fitted} to the labels; the instructions are unchanged. {check}{note}")
+    trained = "trained again" if current else "trained"
+    said = f"The judge's last layer (its head) was {trained} on {len(truth)} teach labels."
+    return Lesson(aligned, f"{said} {check}{note}")
 
 
 def refitted_probabilities(

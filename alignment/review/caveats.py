@@ -100,7 +100,7 @@ def tolerance_sentence(figures: Figures) -> str:
     if figures.bounds and (unjudged := figures.bounds[0].false_pass.n - false_pass.n):
         passed += f" Not counted: {counted(unjudged, 'failure')} without a verdict."
     if tolerable is None:
-        return f"{passed} No tolerable rate is set."
+        return f"{passed} No tolerable rate is set. Set one to see whether the judge meets it."
     return f"The limit of {100 * tolerable:g}% is {_STANDINGS[limit_standing(figures, tolerable)]}. {passed}"
 
 

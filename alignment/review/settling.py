@@ -231,8 +231,10 @@ def _draw(
         sentence = f"{counted(len(listed), 'trace')} went to the experts."
         if more and pool.is_whole and left < more:
             sentence += (
-                f" Only {left:,} telling ones are unlabelled, and it may take {more:,}. "
-                "If these do not settle it, more traffic is needed."
+                " Few others would help, so if these do not settle it, more traffic is needed."
+                if left <= len(listed)
+                else f" It may take {more:,} labels, and only {left:,} traces would help. "
+                "If those do not settle it, more traffic is needed."
             )
         return replace(found, sentence=sentence)
     never_differ = len(pool.traces) >= _ENOUGH_TO_DIFFER and not differ.any()

@@ -26,7 +26,8 @@ def number(estimate: Estimate | None, sign: str = "") -> str:
     """`sign` "+" writes a change."""
     if estimate is None:
         return UNDEFINED
-    return f"{estimate.value:{sign}.2f} ({estimate.low:{sign}.2f} to {estimate.high:{sign}.2f})"
+    kind = "+.2f" if sign else "z.2f"  # Only a change keeps the sign of what rounds to zero.
+    return f"{estimate.value:{kind}} ({estimate.low:{kind}} to {estimate.high:{kind}})"
 
 
 def gain(estimate: Estimate | None, confidence: float = 0.99) -> str:

@@ -1,4 +1,4 @@
-"""The screens, in the order of the navigation."""
+"""The screens, in the order of the work."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -25,31 +25,35 @@ def _has_shared_meetings(person: Person) -> bool:
     return not person.is_owner and bool(shared_meetings(team_store()))
 
 
+SET_UP, ASK, TEACH, USE = "1 · Set up", "2 · Ask the experts", "3 · Teach the judge", "4 · Put it to work"
+
 # The key is the screen's address and the name of its script in pages/.
 SCREENS = {
     "home": Screen("Home", "home"),
-    "traces": Screen("Traces", "table_rows"),
-    "label": Screen("Label", "edit_note", for_experts=True),
-    "chat": Screen("Chat", "chat", for_experts=True, is_offered=lambda person: bool(launch_apps())),
-    "team": Screen("Team", "groups"),
-    "readiness": Screen("Readiness", "checklist"),
-    "align": Screen("Align", "tune"),
-    "agreement": Screen("Agreement", "handshake"),
-    "meeting": Screen("Meeting", "co_present"),
-    "shared": Screen("Meetings", "co_present", for_experts=True, is_offered=_has_shared_meetings),
-    "failures": Screen("Failure modes", "troubleshoot", "More"),
-    "judges": Screen("Judges", "gavel", "More"),
-    "data": Screen("Data", "upload_file", "More"),
-    "datasets": Screen("Datasets", "list_alt", "More"),
-    "evaluate": Screen("Evaluate", "science", "More"),
-    "monitor": Screen("Monitor", "monitor_heart", "More"),
+    "data": Screen("Data", "upload_file", SET_UP),
+    "traces": Screen("Traces", "table_rows", SET_UP),
+    "failures": Screen("Failure modes", "troubleshoot", SET_UP),
+    "judges": Screen("Judges", "gavel", SET_UP),
+    "label": Screen("Label", "edit_note", ASK, for_experts=True),
+    "chat": Screen("Chat", "chat", ASK, for_experts=True, is_offered=lambda person: bool(launch_apps())),
+    "team": Screen("Team", "groups", ASK),
+    "readiness": Screen("Readiness", "checklist", TEACH),
+    "align": Screen("Align", "tune", TEACH),
+    "agreement": Screen("Agreement", "handshake", TEACH),
+    "meeting": Screen("Meeting", "co_present", TEACH),
+    "shared": Screen("Meetings", "co_present", TEACH, for_experts=True, is_offered=_has_shared_meetings),
+    "datasets": Screen("Datasets", "list_alt", USE),
+    "evaluate": Screen("Evaluate", "science", USE),
+    "monitor": Screen("Monitor", "monitor_heart", USE),
 }
 _MEETING_SCREENS = ("meeting", "shared")
 
 
 # Streamlit's own margins would take a quarter of a projector's 1280 by 720.
 _MARGINS = """<style>
+[data-testid="stMainBlockContainer"] { padding-top: 3rem; }
 @media (min-width: 48rem) { [data-testid="stMainBlockContainer"] { padding: 3.75rem 2.5rem 4rem; } }
+[data-testid="stSidebarHeader"] { height: 2.25rem; margin-bottom: 0; }
 </style>"""
 
 

@@ -13,6 +13,8 @@ from tests.support.scenario import JUDGE
 
 def faults_on_every_screen(page):
     found = []
+    if (more := page.get_by_role("button", name=re.compile(r"View \d+ more"))).count():
+        more.click()
     for screen in (each for name, each in SCREENS.items() if name not in ("chat", "shared")):
         page.get_by_test_id("stSidebarNav").get_by_role("link", name=re.compile(f"{screen.title}$")).click()
         main = page.get_by_test_id("stMain")

@@ -9,7 +9,7 @@ def test_from_starting_a_monitor_to_a_test_case(page, app, store):
     traffic(store, [GOOD] * 20 + [RUDE] * 30)
     page.goto(app.url(store, "monitor", judge=JUDGE))
     expect(page.get_by_text("is not watching live traffic")).to_be_visible()
-    expect(page.get_by_text("A ten-point drop from 66% is caught nine times in ten")).to_be_visible()
+    expect(page.get_by_text("drops ten points from 66%, expect an alert")).to_be_visible()
     page.get_by_role("spinbutton").fill("100")
     page.keyboard.press("Enter")
     expect(page.get_by_text("about 50 traces a day, each day takes up to 80 model calls")).to_be_visible()

@@ -85,7 +85,7 @@ def test_a_judge_that_already_agrees_is_left_alone():
     ]
     lesson = learn_head(JUDGE, YES_NO, agreed, silent)
     assert lesson.definition is JUDGE
-    assert "kappa 1.00 and" in lesson.summary
+    assert "kappa went from 1.00 to" in lesson.summary
 
 
 def test_aligning_again_replaces_the_head_unless_the_labels_are_the_same():

@@ -51,17 +51,18 @@ def test_a_cell_opens_its_traces_and_every_tab_draws(page, app, store, model):
     expect(page.get_by_text("Teach side", exact=True)).to_be_visible()
     page.goto(app.url(store, "agreement", judge=JUDGE, run=found.run_id))
 
-    for tab, text in {
-        "What it learned": RULE,
-        "Good enough?": "No tolerable rate is set",
-        "Raters": "No trace has two raters",
-        "Slices": "No slice is clearly worse",
-        "Versions": "Version 1 (live)",
-        "All figures": "Recall of “No”",
-        "Fine print": "Candidates tried on this held-out set: 1",
-    }.items():
+    expect(page.get_by_role("tab")).to_have_count(4)
+    page.get_by_text("By tag, app version").click()
+    for tab, *texts in (
+        ("Mistakes", "No slice is clearly worse"),
+        ("What it learned", RULE),
+        ("Good enough?", "No tolerable rate is set"),
+        ("Details", "No trace has two raters", "Version 1 (live)", "Recall of “No”", "held-out set: 1"),
+    ):
         page.get_by_role("tab", name=tab).click()
-        expect(page.get_by_text(text).filter(visible=True).first).to_be_visible()
+        for text in texts:
+            expect(page.get_by_text(text).filter(visible=True).first).to_be_visible()
+    expect(page.locator("button[kind^=primary]:visible")).to_have_text(["Adopt"])
 
 
 def test_recorded_verdicts_need_no_judge_and_can_be_compared(page, app, store):

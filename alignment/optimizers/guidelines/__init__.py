@@ -43,10 +43,10 @@ def learn_guidelines(
     note = f" The judge failed on {counted(len(errors), 'other teach trace')}. {errors[0]}" if errors else ""
     if not mistakes:
         agreed = f"The judge already agrees with all {len(judged)} teach labels"
-        return Lesson(original, f"{agreed}, so there is nothing to learn.{note}")
+        return Lesson(original, f"{agreed}, so there is nothing to learn. Keep it as it is.{note}")
     if len({case.example.group for case in judged if case.is_mistake}) < 2:
         reason = "Checking a guideline takes mistakes on at least two unrelated traces"
-        return Lesson(original, f"{reason}, and the judge made {studied}.{note}")
+        return Lesson(original, f"{reason}, and the judge made {studied}. Label more traces.{note}")
 
     check = DraftCheck(scale, judged, ask)
     bare = _without_cuts_or_examples(original, judged)
@@ -67,18 +67,20 @@ def learn_guidelines(
 
     if check.failures and not isinstance(failure, CheckFailed):
         note += f" {check.failures}"
-    drawn = f"{counted(len(rules), 'guideline')} drawn from the judge's {studied}"
+    drawn = f"{counted(len(rules), 'guideline')} written to mend the judge's {studied}"
     if best:
         lesson = _lesson(original, check, best, drawn)
         summary = f"{lesson.summary}{note} {failure or ''}".strip()
         return replace(lesson, summary=summary, rejected=tuple(rejected))
     if failure:
         raise failure
-    summary = f"The model drew no new guideline from the judge's {studied}."
+    summary = f"The judge is unchanged. It made {studied}, and the model wrote no new guideline."
     if rules:
-        summary = f"{drawn} did not help when tried on the teach side."
+        tried = counted(len(rules), "guideline")
+        summary = f"The judge is unchanged. It made {studied}, and adding {tried} did not help."
     if scored:
-        summary += " A score with fitted cuts did no better than the judge."
+        summary += " A score with fitted cuts did no better."
+    summary += " Next, read its mistakes and edit the prompt on Align, or try a stronger model."
     return Lesson(original, summary + note, rejected=tuple(rejected), scores=scored.scores if scored else {})
 
 

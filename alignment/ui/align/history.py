@@ -22,7 +22,7 @@ SHOWN = 8
 _FINDINGS = {
     Finding.BETTER: ":green-badge[Better]",
     Finding.WORSE: ":red-badge[Worse]",
-    Finding.INCONCLUSIVE: ":orange-badge[Not yet clear]",
+    Finding.INCONCLUSIVE: ":blue-badge[Not yet clear]",
 }
 _AGAINST_PARENT = {
     Finding.BETTER: ":green-badge[Better than before the edit]",

@@ -48,7 +48,13 @@ def show_parted_rubric(
         if problem := why_not_editable(live.definition, guidelines=False):
             st.markdown(plain(problem))
         elif run_id := _waiting_candidate(store, judge):
-            screens.link("agreement", "See the candidate that is told the same", judge=judge.name, run=run_id)
+            screens.link(
+                "agreement",
+                "See the candidate that is told the same",
+                primary=False,
+                judge=judge.name,
+                run=run_id,
+            )
         elif evidence_for(store, judge).held_out:
             edit, job = Edit(rubric=True), find_job(job_key(store, judge.name))
             if shows_any_job and fold_showing(job) != _PLACE and show_job(job):

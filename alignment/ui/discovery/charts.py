@@ -14,6 +14,7 @@ def counts_chart(counts: Mapping[str, int], ungrouped: int) -> go.Figure:
     names, values, colours = zip(*bars, strict=True)
     places = list(range(len(bars)))
     bar = go.Bar(x=values, y=places, orientation="h", marker_color=colours, text=values, hoverinfo="skip")
+    bar.update(textposition="outside", cliponaxis=False)
     return go.Figure(bar).update_layout(
         height=max(240, 40 + 44 * len(bars)),
         margin={"t": 8},

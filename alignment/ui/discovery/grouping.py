@@ -132,7 +132,7 @@ def show_proposal(store: Store, mode: FailureMode, notes: Sequence[Label]) -> No
         st.markdown(f"**{adds}{plain(mode.name)}** :violet-badge[Proposed by {plain(mode.proposed_by)}]")
         _show_members(store, mode, notes)
         with st.container(horizontal=True):
-            if st.button("Accept", key=f"accept_{mode.id}", type="primary"):
+            if st.button("Accept", key=f"accept_{mode.id}"):
                 attempt(partial(accept_mode, store, mode.id))
             _offer_renaming(store, mode, "Rename and accept")
             if st.button("Dismiss", key=f"dismiss_{mode.id}"):

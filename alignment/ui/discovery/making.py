@@ -81,7 +81,7 @@ def show_made(store: Store, mode: FailureMode, judge: JudgeState, notes: Sequenc
     with st.container(horizontal=True, vertical_alignment="center"):
         done = counted(len(notes) - len(waiting), "label")
         st.success(f"Its judge is **{plain(judge.name)}**, with {done} from these notes.", width="stretch")
-        screens.link("label", "Label more for it", key=f"label_{mode.id}", judge=judge.name)
+        screens.link("label", "Label more for it", primary=False, key=f"label_{mode.id}", judge=judge.name)
     if waiting:
         with st.expander(f"{counted(len(waiting), 'note')} not confirmed as labels"):
             keys, by = _confirmed(store, mode, waiting)

@@ -94,7 +94,11 @@ def _preview(store: Store, name: str, plan: Callable[[], Merge]) -> Merge | None
         st.error(plain(refusal), icon=":material/error:")
         return None
     if not (writes := merge.writes):
-        st.info("The dataset is up to date: there is nothing more to merge from here.")
+        st.info(
+            "The dataset is up to date: there is nothing more to merge from here."
+            if merge.untouched or merge.held_back
+            else "There is nothing to add from here yet. Choose another source, or type a record."
+        )
         return merge
     key = f"merge_{digest(name, [record.content for record in writes])}"
 

@@ -5,12 +5,13 @@ from functools import partial
 
 import streamlit as st
 
-from alignment.aligning.alignments import finished_record, load_alignment
+from alignment.aligning.alignments import Alignment, finished_record, load_alignment
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState
 from alignment.labeling.saving import MAX_RATER_CHARS
 from alignment.review import adopting
 from alignment.review.minutes import MAX_MINUTE_CHARS, Act, default_author, minutes_of
+from alignment.stats.comparison import Finding
 from alignment.store.connection import Store
 from alignment.ui import screens
 from alignment.ui.align.held_text import show_held_text
@@ -59,20 +60,22 @@ def show_decision(
         _offer_next_steps(store, run_id, on_decided)
     elif can_act:
         show_held_text(store, judge.name, run_id)
-        _decide(store, run_id, on_decided, needs_a_reason=adopting.needs_a_reason(alignment))
+        _decide(store, alignment, on_decided)
     elif not minutes:
         st.info("No decision has been made yet.")
 
 
-def _decide(
-    store: Store, run_id: str, on_decided: Callable[[], None] | None, *, needs_a_reason: bool
-) -> None:
+def _decide(store: Store, alignment: Alignment, on_decided: Callable[[], None] | None) -> None:
+    """Neither button leads while the finding is open, since settling it or scoring comes first."""
+    needs_a_reason = adopting.needs_a_reason(alignment)
     acts: dict[str, Callable[..., object]] = {
         "Adopt": adopting.adopt,
         "Reject": partial(adopting.decline, act=Act.REJECT),
     }
     hint = "Needed to adopt a judge that measured worse" if needs_a_reason else "Optional"
-    _ask(store, run_id, acts, "Reject" if needs_a_reason else "Adopt", hint, on_decided)
+    is_open = alignment.comparison.finding is Finding.INCONCLUSIVE or alignment.waiting
+    leading = None if is_open else "Reject" if needs_a_reason else "Adopt"
+    _ask(store, alignment.run_id, acts, leading, hint, on_decided)
 
 
 def _offer_next_steps(store: Store, run_id: str, on_decided: Callable[[], None] | None) -> None:
@@ -87,12 +90,12 @@ def _ask(
     store: Store,
     run_id: str,
     acts: Mapping[str, Callable[..., object]],
-    leading: str,
+    leading: str | None,
     hint: str,
     on_decided: Callable[[], None] | None,
 ) -> None:
     with (
-        st.form(f"decide_{run_id}_{leading}", enter_to_submit=False, border=False),
+        st.form(f"decide_{run_id}_{next(iter(acts))}", enter_to_submit=False, border=False),
         st.container(horizontal=True, vertical_alignment="bottom"),
     ):
         why = st.text_input("Reason for the decision", placeholder=hint, max_chars=MAX_MINUTE_CHARS)

@@ -39,11 +39,11 @@ def show_details(store: Store, judge: JudgeState, figures: Figures) -> None:
         show_section(
             sections.good_enough(figures, found := app_pass_rate(store, judge, review.source)), "good_enough"
         )
+        if judge.scale.negatives:
+            _ask_tolerance(store, judge, review.tolerable)
         if figures.comparison and (no_worse := figures.comparison.no_worse):
             st.markdown(plain(no_worse_sentence(no_worse, review.subject)))
             _ask_margin(store, judge, no_worse.margin)
-        if judge.scale.negatives:
-            _ask_tolerance(store, judge, review.tolerable)
         if (job := reading_verdicts(store, judge, review.source)) and job.is_running:
             follow(job, can_cancel=False)
         elif job and job.error:
@@ -56,23 +56,29 @@ def show_details(store: Store, judge: JudgeState, figures: Figures) -> None:
             work = partial(_score_all, store, judge.name)
             offer_job("Score all traces", ("score_all", store, judge.name), work)
 
-    def trust() -> None:
+    def mistakes() -> None:
+        show_section(sections.mistakes(figures), "mistakes", opener)
+        if figures.cuts:
+            with st.expander("By tag, app version, reply length or time", key="slices"):
+                show_slices(figures, opener)
+
+    def details() -> None:
+        if figures.counted:
+            show_section(sections.all_figures(figures), "all_figures")
+        show_section(sections.raters(figures), "raters")
+        show_section(sections.versions(history(store, judge)), "versions")
         show_section(sections.trust(figures), "trust")
         _offer_noise(store, judge)
 
     tabs: dict[str, Callable[[], None]] = {
-        "Mistakes": lambda: show_section(sections.mistakes(figures), "mistakes", opener),
+        "Mistakes": mistakes,
         "What it learned": lambda: show_section(learned(store, lesson), "learned", opener),
         "Good enough?": good_enough,
-        "Raters": lambda: show_section(sections.raters(figures), "raters"),
-        "Slices": lambda: show_slices(figures, opener),
-        "Versions": lambda: show_section(sections.versions(history(store, judge)), "versions"),
-        "All figures": lambda: show_section(sections.all_figures(figures), "all_figures"),
-        "Fine print": trust,
+        "Details": details,
     }
     hidden = {"What it learned"} if lesson is None else set()
     if not figures.counted:
-        hidden |= {"Mistakes", "Good enough?", "Slices", "All figures"}
+        hidden |= {"Mistakes", "Good enough?"}
     shown = [title for title in tabs if title not in hidden]
     for title, tab in zip(shown, st.tabs(shown), strict=True):
         with tab:

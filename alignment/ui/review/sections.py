@@ -108,7 +108,7 @@ def good_enough(figures: Figures, pass_rate: AppPassRate | None) -> Section:
     stand_in = (
         caveats.stand_in_sentence(figures, test)
         if test
-        else f"To tell whether it can stand in for a rater, one must share {MIN_TRACES} traces with others."
+        else f"To learn whether it can stand in for a rater, have several label the same {MIN_TRACES} traces."
     )
     detail = bullets([*([caveats.pass_rate_sentence(pass_rate)] if pass_rate else []), stand_in])
     contests = (

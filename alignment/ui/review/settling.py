@@ -90,7 +90,7 @@ def _offer(
             on_start()
         settle(store, run_id, until=goal, **options)  # type: ignore[arg-type]
 
-    with st.container(border=True):
+    with st.container():
         last = last_step(store, judge.name, run_id)
         if (
             last
@@ -101,8 +101,12 @@ def _offer(
         elif goal is not Goal.BETTER:  # The headline has that one's.
             needed = _still_needed(more_labels(alignment, figures, goal), figures.review.seconds_a_trace)
             st.markdown(f"**{_QUESTIONS[goal]}** Not yet clear. {needed}")
-        button = st.container()
-        with st.expander("How settling works, and its options", key="settling_options"):
+        row = st.container(horizontal=True, vertical_alignment="center")
+        button = row.container()
+        with (
+            row.popover("How it works, and options", type="tertiary", key="settling_options"),
+            st.container(width=560),
+        ):
             st.markdown(_HOW)
             if len(goals) > 1:
                 st.session_state["until"] = goal
@@ -117,7 +121,8 @@ def _offer(
             cap = cap_input(store, judge.name)
         with button:
             forecast, key = partial(forecast_settle, store, run_id, until=goal), job_key(store, judge.name)
-            offer_run(store, judge, "Settle it", cap, forecast, work, primary=True, key=key)
+            leads = alignment.comparison.finding is Finding.INCONCLUSIVE and not alignment.waiting
+            offer_run(store, judge, "Settle it", cap, forecast, work, primary=leads, key=key)
 
 
 _UNREMARKABLE = {SettlingOutcome.LABELING, SettlingOutcome.SETTLED}

@@ -85,7 +85,7 @@ class TraceReader:
         with st.container(horizontal=True, vertical_alignment="center"):
             for title, (button, to) in zip(("Previous trace", "Next trace"), buttons.items(), strict=True):
                 st.button(title, key=button, disabled=to not in near, on_click=move, args=(to,))
-            side = ":orange-badge[Held out]" if is_held_out(row) else ":gray-badge[Teach side]"
+            side = ":blue-badge[Held out]" if is_held_out(row) else ":gray-badge[Teach side]"
             st.markdown(f"**{place + 1:,} of {len(rows):,}** {side}", width="stretch")
             is_open = not is_hidden(row) or (
                 blind and st.toggle("Show the verdicts", key=f"{key}_reveal_{row.trace_id}")

@@ -26,17 +26,20 @@ _DONE = "traces_actions_done"
 
 def show_actions(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
+        if not rows:  # A button's height, so that the first tick does not move the table.
+            hint = "Tick traces to send, keep or export them."
+            st.container(height=40, border=False, vertical_alignment="center").caption(hint)
+            return
         st.markdown(f"**{len(rows):,} selected**", width="content")
-        if st.button("Send to experts", icon=":material/edit_note:", disabled=not rows):
+        if st.button("Send to experts", icon=":material/edit_note:"):
             _attempt(partial(_send, store, judge, rows))
         for title, draw in (
             ("Add to a dataset", _adding),
             ("Withdraw labels", _withdrawing),
             ("Export", _export),
         ):
-            with st.popover(title, disabled=not rows, key=f"{title}_{st.session_state.get(_DONE)}"):
-                if rows:
-                    draw(store, judge, rows)
+            with st.popover(title, key=f"{title}_{st.session_state.get(_DONE)}"):
+                draw(store, judge, rows)
 
 
 def show_outcome() -> None:

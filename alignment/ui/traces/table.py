@@ -97,7 +97,7 @@ def _show_row(store: Store, judge: JudgeState, row: TraceRow) -> None:
         *earlier, case = cases_shown(store, trace, judge.reads, judge.name)
         if answers.labels and answers.verdicts:  # A label that changes from here on is no longer blind.
             flag_unblinding(store, judge, trace)
-    side = ":orange-badge[Held out]" if row.side is Side.HELD_OUT else ":gray-badge[Teach side]"
+    side = ":blue-badge[Held out]" if row.side is Side.HELD_OUT else ":gray-badge[Teach side]"
     tags = (f":gray-badge[{plain(f'{name}: {value}'[:80])}]" for name, value in list(row.tags.items())[:8])
     st.markdown(" ".join([side, *tags]))
     caption = judge.scale.caption
