@@ -1,6 +1,6 @@
-"""Retake the tour's pictures from a running demo, once both of its judges are aligned.
+"""Retake the tour's pictures from a running demo, once it has aligned `grounded`.
 
-SAMEPAGE_HOME=$(mktemp -d) samepage demo   # then press "Align the judge" for `resolved`
+SAMEPAGE_HOME=$(mktemp -d) samepage demo
 python -m docs.take_screenshots [http://localhost:8501]
 
 It starts a meeting and an evaluation there. It saves no label and adopts nothing.
@@ -17,6 +17,14 @@ from tests.support.browsers import launch_browser
 
 IMAGES = Path(__file__).parent / "images"
 WIDTH, HEIGHT = 1280, 720
+SCREENS = {  # Each with something that shows once it is drawn.
+    "failures": ".js-plotly-plot",
+    "traces": "text=held-out",
+    "judges": "text=What the judge is told",
+    "readiness": ".st-key-balance .point",
+    "align": "text=See agreement",
+    "agreement": ".st-key-overview_1 .point",
+}
 _DRAWN = """() => document.querySelector("[data-test-script-state=notRunning]")
     && ![...document.querySelectorAll("[data-testid=stSkeleton]")].some((each) => each.checkVisibility())"""
 
@@ -34,29 +42,24 @@ def save(page, name, shows, height=HEIGHT):
 
 def take_tour(page, address):
     def go_to(screen):
-        page.get_by_test_id("stSidebarNav").get_by_role("link", name=screen).click()
+        page.goto(f"{address}/{screen}?judge=grounded")
 
     page.goto(address)
-    save(page, "home", "text=Review and decide")
+    save(page, "home", "text=Align the judge")
     page.goto(f"{address}/label?judge=grounded&rater=owner")
     save(page, "label", ".t-reply")
-    go_to("Readiness")
-    save(page, "readiness", ".st-key-balance .point")
-    go_to("Align")
-    save(page, "align", "text=See agreement")
-    page.goto(f"{address}/agreement?judge=resolved&rater=owner")
-    save(page, "agreement", ".st-key-overview_1 .point", height=880)
+    for screen, shows in SCREENS.items():
+        go_to(screen)
+        save(page, screen, shows, height=880 if screen == "agreement" else HEIGHT)
 
-    page.goto(f"{address}/meeting?judge=grounded")
+    go_to("meeting")
     page.get_by_role("button", name="Start the meeting").click()
     page.wait_for_url("**step=1**")
     page.keyboard.press("ArrowRight")
     page.keyboard.press("ArrowRight")
-    page.get_by_text("Held-out mistakes").click()
-    page.get_by_text("Held out", exact=True).wait_for()
     save(page, "meeting", ".r-reader .t-reply")
 
-    go_to("Evaluate")
+    go_to("evaluate")
     start, compare = page.get_by_text("Evaluate both versions"), page.get_by_role("tab", name="Compare")
     start.or_(compare).wait_for()
     if start.is_visible():
