@@ -104,4 +104,5 @@ class AnswerLog:
 def _key(definition: Definition, asked: JudgeInput | ModelRequest) -> str:
     if not isinstance(asked, JudgeInput):
         return asked.key(definition)
-    return verdict_key(definition, asked.case.trace_id, content_read(asked), asked.case.expectations)
+    case, tags = asked.case, asked.trace.info.tags if asked.trace else {}
+    return verdict_key(definition, case.trace_id, tags, content_read(asked), case.expectations)

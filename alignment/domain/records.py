@@ -13,6 +13,7 @@ LLM_JUDGE = "LLM_JUDGE"
 
 GROUP_TAG = "samepage.group"
 RECORD_TAG = "samepage.record"  # The id that an imported file gave the trace.
+FIRST_ID_TAG = "samepage.copy.trace"  # The id that the trace had before a copy gave it another.
 EVALUATION_TAG = "samepage.evaluation"  # The trace was made to test the app, and is not its traffic.
 ANSWERED_TAG = "samepage.answered"  # Someone has answered through Samepage. Only a hint, for quick searches.
 IMPORT_KEY = "samepage.import"  # A trace's tag, and a key of an assessment's metadata: which import wrote it.

@@ -4,7 +4,7 @@ from enum import StrEnum
 from functools import lru_cache
 
 from alignment.domain.digest import digest
-from alignment.domain.records import GROUP_TAG, TraceRecord
+from alignment.domain.records import FIRST_ID_TAG, GROUP_TAG, TraceRecord
 from alignment.domain.step_ids import trace_id_of
 
 _TRACE_DIGITS = 9  # Of a step's place in the order, these are its trace's.
@@ -21,8 +21,9 @@ def group_of(trace: TraceRecord) -> str:
         return f"group:{imported}"
     if trace.conversation:
         return conversation_group(trace.conversation)
-    content = trace.content
-    return f"inputs:{content.group or content.inputs or content.outputs or trace_id_of(trace.trace_id)}"
+    content, own_id = trace.content, trace_id_of(trace.trace_id)
+    key = content.group or content.inputs or content.outputs or own_id
+    return f"inputs:{trace.tags.get(FIRST_ID_TAG, key) if key == own_id else key}"
 
 
 def conversation_group(conversation: str) -> str:

@@ -13,7 +13,8 @@ from mlflow.exceptions import MlflowException
 
 from alignment.domain.case import Part, step_part
 from alignment.domain.digest import digest
-from alignment.domain.records import LLM_JUDGE, Assessment, Content, TraceRecord
+from alignment.domain.records import FIRST_ID_TAG, LLM_JUDGE, Assessment, Content, TraceRecord
+from alignment.domain.step_ids import id_in_copy, trace_id_of
 from alignment.domain.verdict import (
     JUDGE_DIGEST,
     JUDGE_VERSION,
@@ -289,12 +290,18 @@ def verdict_from(answer: Answer) -> Verdict:
 
 
 def key_of(definition: Definition, trace: TraceRecord) -> str:
-    return verdict_key(definition, trace.trace_id, trace.content, trace.expectations)
+    return verdict_key(definition, trace.trace_id, trace.tags, trace.content, trace.expectations)
 
 
 def verdict_key(
-    definition: Definition, trace_id: str, content: Content, expectations: Mapping[str, Any]
+    definition: Definition,
+    trace_id: str,
+    tags: Mapping[str, str],
+    content: Content,
+    expectations: Mapping[str, Any],
 ) -> str:
     """A digest of the whole judge and of what it reads. Version numbers will not do: MLflow reuses them."""
+    if first_id := tags.get(FIRST_ID_TAG):  # A copy has the same spans, so its verdicts hold.
+        trace_id = id_in_copy(trace_id, {trace_id_of(trace_id): first_id})
     read = what_was_read(definition.reads, trace_id, content, expectations, as_text=definition.is_embedded)
     return digest(definition.digest, read)

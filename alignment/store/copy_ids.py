@@ -12,8 +12,11 @@ from alignment.store.connection import Store
 EARLIER_IDS_TAG = "samepage.copy.experiments"
 # The forms of MLflow's ids: a trace's in Unity Catalog, a UUID, and a trace's, dataset's, assessment's or
 # run's.
+# A group that is named after one keeps its name, which decides its side.
 _ID = re.compile(
+    r"(?<!inputs:)(?<!group:)(?<!conversation:)(?:"
     r"trace:/[\w.-]+/[0-9a-f]{32}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?:tr-|[da]-)?[0-9a-f]{32}"
+    r")"
 )
 
 
@@ -30,7 +33,7 @@ class NewIds:
         return _ID.sub(lambda found: self._of_match(found[0]), text)
 
     def in_mapping(self, values: Mapping[str, str]) -> dict[str, str]:
-        return {self.in_text(key): self.in_text(value) for key, value in values.items()}
+        return {self.in_text(key): self.in_text(str(value)) for key, value in values.items()}
 
     def _of_match(self, text: str) -> str:
         """What looks like a prefix may be the end of a word before a run's id, as in `held-ID`."""

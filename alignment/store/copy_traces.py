@@ -11,7 +11,7 @@ from mlflow.entities import Assessment as MlflowAssessment
 from mlflow.entities import Span, Trace, TraceData, TraceLocation, TraceState
 from mlflow.entities import TraceInfo as MlflowTraceInfo
 
-from alignment.domain.records import GROUP_TAG
+from alignment.domain.records import FIRST_ID_TAG, GROUP_TAG
 from alignment.mlflow_internals.constants import MLFLOW_ARTIFACT_LOCATION, SpanAttributeKey, TraceTagKey
 from alignment.mlflow_internals.tracking import trace_infos
 from alignment.store import databricks
@@ -132,13 +132,16 @@ def _moved_info(target: Store, info: MlflowTraceInfo, ids: NewIds) -> MlflowTrac
     metadata = {key: value for key, value in info.trace_metadata.items() if key not in _OF_THE_STORE}
     moved = ids.in_mapping(metadata)
     tags = {key: value for key, value in info.tags.items() if key not in _OF_THE_STORE}
+    kept = {key: tags[key] for key in tags.keys() & {GROUP_TAG, FIRST_ID_TAG}}
+    if info.trace_id in ids.changed:
+        kept.setdefault(FIRST_ID_TAG, info.trace_id)
     return replace(
         info,
         trace_id=ids.of(info.trace_id),
         trace_location=TraceLocation.from_experiment_id(target.experiment_id),
         # A trace's side follows from its conversation or group, so these stay, whatever they name.
         trace_metadata=moved | {key: metadata[key] for key in metadata.keys() & {SESSION_KEY}},
-        tags=ids.in_mapping(tags) | {key: tags[key] for key in tags.keys() & {GROUP_TAG}},
+        tags=ids.in_mapping(tags) | kept,
         assessments=[],
     )
 

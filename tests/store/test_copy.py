@@ -14,6 +14,8 @@ import alignment
 from alignment.aligning.alignments import alignment_records
 from alignment.aligning.sampling import label_sampling
 from alignment.domain.dataset import Example
+from alignment.domain.records import FIRST_ID_TAG, Content, TraceRecord
+from alignment.domain.sides import group_of
 from alignment.errors import Cancelled, SamepageError
 from alignment.evaluation.datasets import merge_records
 from alignment.judge_management.changing import change_model
@@ -237,3 +239,10 @@ def test_within_one_store_traces_get_new_ids_and_keep_their_files(store):
     assert copy_experiment(store, store.uri, copied.target.experiment_name).assessments == 1
     [[info]] = copy_traces.trace_pages(copied.target)
     assert [each.value for each in info.assessments if each.valid] == ["edited"]
+
+
+def test_a_group_that_is_named_after_its_trace_keeps_its_name():
+    old, new = f"tr-{'a' * 32}", f"tr-{'b' * 32}"
+    assert NewIds({old: new}).in_text(f"{old} inputs:{old}") == f"{new} inputs:{old}"
+    moved = TraceRecord(trace_id=new, tags={FIRST_ID_TAG: old}, content=Content("asked", "said", group=new))
+    assert group_of(moved) == f"inputs:{old}"
