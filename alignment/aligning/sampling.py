@@ -165,7 +165,7 @@ class Sampling:
 
 def picked_by(labels: Iterable[Label]) -> str | None:
     """The origin of a trace's first label, where that was anything but an even chance."""
-    first = min(labels, key=lambda label: label.time_ms, default=None)
+    first = min(labels, key=lambda label: label.began_ms or label.time_ms, default=None)
     return origin if first and (origin := first.metadata.get(ORIGIN)) in PICKED_ORIGINS else None
 
 

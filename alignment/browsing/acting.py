@@ -11,7 +11,7 @@ from alignment.domain.flags import FlagKind, current_flags, is_example
 from alignment.domain.label import current_labels, rater_key
 from alignment.domain.provenance import Origin
 from alignment.domain.records import TraceInfo
-from alignment.domain.sides import Side
+from alignment.domain.sides import Side, side_of
 from alignment.errors import SamepageError
 from alignment.evaluation.datasets import add_to_dataset
 from alignment.judging.judges import NO_JUDGE, JudgeState, evidence_for
@@ -55,7 +55,11 @@ def send_to_experts(
     if not ids:
         return 0
     requeue(store, judge, [t.trace_id for t in traces if not awaits_answer(t, judge.question)])
-    return len(set(add_to_list(store, judge, ids, Origin.PICKED).trace_ids).intersection(ids))
+    sent = set(add_to_list(store, judge, ids, Origin.PICKED).trace_ids).intersection(ids)
+    # Their labels may be made in MLflow or by a command, which cannot tell why the trace was chosen.
+    unlabelled = (t for t in traces if t.trace_id in sent and not current_labels(t, judge.name, judge.scale))
+    requeue(store, judge, [t.trace_id for t in unlabelled if side_of(t) is Side.HELD_OUT], FlagKind.PICKED)
+    return len(sent)
 
 
 def add_rows_to_dataset(store: Store, name: str, rows: Sequence[TraceRow], kind: RecordKind) -> int:

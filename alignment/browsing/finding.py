@@ -1,6 +1,7 @@
 """Finding the table's rows, the newest first. Spans are read only until there are enough."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
@@ -8,8 +9,10 @@ from alignment.browsing.rows import SignedVerdict, TraceFilter, TraceRow, answer
 from alignment.clock import now_ms
 from alignment.domain.case import Case, Part, step_part
 from alignment.domain.conversation import as_labelled
+from alignment.domain.flags import FLAGGED_JUDGE
+from alignment.domain.pairs import PAIR_TAG
 from alignment.domain.reader import preview, reply_text
-from alignment.domain.records import TraceInfo, TraceRecord
+from alignment.domain.records import Assessment, TraceInfo, TraceRecord
 from alignment.domain.sides import Side, side_of
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState
@@ -55,9 +58,30 @@ def find_traces(
     `verdicts` stand in for those on the traces. The spans of at most `most_read` traces are read.
     """
     _require_on_scale(judges, wanted)
-    # A row is a conversation or a step, where that is what the only judge is asked about.
-    only = judges[0] if len(judges) == 1 else None
-    rows_of = only if only and (Part.CONVERSATION in only.reads or step_part(only.reads)) else None
+    by_step = defaultdict(list)
+    for judge in judges:
+        by_step[step_part(judge.reads)].append(judge)
+    # Answers on steps are on rows of their own.
+    searches = list(by_step.values()) if wanted.reads_answers else [judges]
+    found = [_find(store, each, wanted, limit, held_out, verdicts, most_read) for each in searches]
+    rows = sorted((row for each in found for row in each.rows), key=lambda row: -row.trace.time_ms)
+    has_more = any(each.has_more for each in found) or len(rows[:limit]) < len(rows)
+    return Found(rows[:limit], has_more, any(each.is_cut for each in found))
+
+
+def _find(
+    store: Store,
+    judges: Sequence[JudgeState],
+    wanted: TraceFilter,
+    limit: int | None,
+    held_out: bool,
+    verdicts: Verdicts | None,
+    most_read: int | None,
+) -> Found:
+    # A row is a step where every judge is asked about such, and a conversation where the only one is.
+    steps = {step_part(judge.reads) for judge in judges}
+    is_of_conversations = len(judges) == 1 and Part.CONVERSATION in judges[0].reads
+    rows_of = judges[0] if is_of_conversations or (len(steps) == 1 and all(steps)) else None
 
     def matches(trace: TraceInfo) -> bool:
         if wanted.codes and short_code(trace.trace_id) not in wanted.codes:
@@ -70,7 +94,7 @@ def find_traces(
     candidates = (
         trace
         for trace in _candidates(store, judges, wanted, size)
-        if wanted.admits(trace, now) and (rows_of or matches(trace))
+        if PAIR_TAG not in trace.tags and wanted.admits(trace, now) and (rows_of or matches(trace))
     )
     rows: dict[str, TraceRow] = {}
     read = 0
@@ -141,9 +165,10 @@ def _with_text(
 def _row(
     trace: TraceRecord, case: Case, judges: Sequence[JudgeState], verdicts: Verdicts | None, is_hidden: bool
 ) -> TraceRow:
+    side = side_of(trace)
     return TraceRow(
-        _without_feedback(trace) if is_hidden else trace,
-        side_of(trace),
+        trace if side is Side.TEACH else _with_feedback_of(trace, {judge.name for judge in judges}),
+        side,
         preview(case, _PREVIEW_CHARS),
         " ".join(reply_text(case.outputs)[: 4 * _PREVIEW_CHARS].split())[:_PREVIEW_CHARS],
         {judge.name: answers_on(trace, judge, _given(verdicts, trace)) for judge in judges},
@@ -151,9 +176,14 @@ def _row(
     )
 
 
-def _without_feedback(trace: TraceRecord) -> TraceRecord:
-    expectations = tuple(note for note in trace.notes if note.is_expectation)
-    return replace(trace, notes=expectations, step_notes=(), turns=tuple(map(_without_feedback, trace.turns)))
+def _with_feedback_of(trace: TraceRecord, judges: Collection[str]) -> TraceRecord:
+    """Opening one judge's held-out answers opens no other's."""
+
+    def kept(notes: Iterable[Assessment]) -> tuple[Assessment, ...]:
+        return tuple(n for n in notes if n.is_expectation or n.metadata.get(FLAGGED_JUDGE, n.name) in judges)
+
+    turns = tuple(_with_feedback_of(turn, judges) for turn in trace.turns)
+    return replace(trace, notes=kept(trace.notes), step_notes=kept(trace.step_notes), turns=turns)
 
 
 def _given(verdicts: Verdicts | None, trace: TraceInfo) -> Sequence[SignedVerdict] | None:

@@ -16,6 +16,7 @@ from alignment.aligning.sampling import dump_pools, label_sampling, picked_by
 from alignment.domain.case import Case, Part, step_part
 from alignment.domain.consensus import consensus
 from alignment.domain.copied_version import CopiedVersion
+from alignment.domain.evidence import labels_with_origins
 from alignment.domain.flags import FLAG_NAME
 from alignment.domain.label import ADJUDICATION, MODEL_LABELLED, current_labels, is_human_feedback, rater_key
 from alignment.domain.question import Question
@@ -139,7 +140,7 @@ def _write(
     done = ExportedTraces(path, len(traces))
     whole = _with_content(store, traces, done, progress)
     versions = tuple(version for name in questions for version in _versions(store, name))
-    weights = {name: drawn for name in questions if (drawn := _weights(store, name))}
+    weights = {name: drawn for name in questions if (drawn := _weights(store, name, only))}
     if extension == "jsonl":
         # Registered judges stay behind, so a scale that one of them shapes must go with the labels.
         settled = tuple(
@@ -209,13 +210,19 @@ def _retire_shown(store: Store, name: str, with_verdicts: set[str]) -> None:
     retire_draw(store, judge, shown)
 
 
-def _weights(store: Store, name: str) -> dict[str, float]:
-    """By trace id, the weights of the held-out labels that count. Empty where all were drawn alike."""
+def _weights(store: Store, name: str, only: Sequence[TraceInfo] | None) -> dict[str, float]:
+    """By trace id, the weights of the held-out labels that count. Empty where all were drawn alike.
+
+    Weights and their pools tell of verdicts, so among `only` they go with the labels that are shown.
+    """
     if not (sampling := label_sampling(store, name)).drawn:
         return {}
-    return sampling.weights(
-        list(filter(sampling.counts, evidence_for(store, find_judge(store, name)).held_out))
-    )
+    held_out = evidence_for(store, find_judge(store, name)).held_out
+    weights = sampling.weights(list(filter(sampling.counts, held_out)))
+    if only is None:
+        return weights
+    shown = {trace.trace_id for trace in only if any(note.name == name for note in trace.notes)}
+    return {trace_id: weights[trace_id] for trace_id in weights.keys() & shown}
 
 
 def _with_content(
@@ -308,7 +315,7 @@ def _answer_cells(
     for place, name in enumerate(names):
         if name in agreed:
             cells[place, 0, "", f"{name}: consensus"] = "(tie)" if agreed[name] is None else agreed[name]
-            if origin := picked_by(current_labels(trace, name, questions[name].scale)):
+            if origin := picked_by(labels_with_origins(trace, questions[name])):
                 cells[place, 0, "", name + PICKED_ENDING] = origin
         labels = [note for note in trace.notes if note.name == name and is_human_feedback(note)]
         newest = {_speaker(note): note for note in (*reversed(verdict_assessments(trace, name)), *labels)}

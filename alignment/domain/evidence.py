@@ -8,8 +8,9 @@ from alignment.domain.consensus import consensus
 from alignment.domain.conversation import as_labelled
 from alignment.domain.flags import FlagKind, current_flags, is_flag
 from alignment.domain.label import Label, current_labels
+from alignment.domain.provenance import ORIGIN, Origin
 from alignment.domain.question import Question
-from alignment.domain.records import TraceRecord
+from alignment.domain.records import TraceInfo, TraceRecord
 from alignment.domain.scale import Value
 from alignment.domain.sides import Side, group_of, place_in_order, side_of, side_of_group
 
@@ -64,7 +65,7 @@ def gather(traces: Iterable[TraceRecord], question: Question, reads: Collection[
     labelled = [
         Labelled(trace, tuple(labels), consensus(labels, question.scale), group_of(trace))
         for trace in (as_labelled(_with_withdrawn(each, question.judge), question.judge) for each in traces)
-        if (labels := current_labels(trace, question.judge, question.scale))
+        if (labels := labels_with_origins(trace, question))
     ]
     labelled.sort(key=lambda item: place_in_order(item.trace_id))
     held_out_inputs = {item.trace.content.inputs for item in labelled if item.side is Side.HELD_OUT} - {None}
@@ -83,8 +84,22 @@ def gather(traces: Iterable[TraceRecord], question: Question, reads: Collection[
     return evidence
 
 
+def labels_with_origins(trace: TraceInfo, question: Question) -> list[Label]:
+    """Return the current labels. On a trace that an owner picked, those made anywhere else say so too."""
+    labels = current_labels(trace, question.judge, question.scale)
+    if not (labels and current_flags(trace, question.judge, FlagKind.PICKED)):
+        return labels
+    return [
+        replace(label, metadata={**label.metadata, ORIGIN: Origin.PICKED.value})
+        if label.metadata.get(ORIGIN) in (None, Origin.SECOND_OPINION, Origin.TIE_BREAK)
+        else label
+        for label in labels
+    ]
+
+
 def _with_withdrawn(trace: TraceRecord, judge: str) -> TraceRecord:
-    """A held-out label that was withdrawn after its verdict was opened still counts.
+    """A held-out label that was withdrawn after its verdict was opened still counts, as does one that
+    became a "can't tell".
 
     Otherwise, withdrawing the labels that a judge gets wrong would make any judge look good.
     """
@@ -95,7 +110,7 @@ def _with_withdrawn(trace: TraceRecord, judge: str) -> TraceRecord:
     withdrawn = {
         note.overrides
         for note in trace.notes
-        if is_flag(note, judge, FlagKind.WITHDRAWN) and note.time_ms > opened_ms
+        if is_flag(note, judge, FlagKind.WITHDRAWN, FlagKind.CANT_TELL) and note.time_ms > opened_ms
     }
     overridden = {note.id: note.overrides for note in trace.notes}
     times = {note.id: note.time_ms for note in trace.notes}

@@ -18,6 +18,7 @@ class FlagKind(StrEnum):
     ASK_AGAIN = "ask_again"
     SPOT_CHECK = "spot_check"  # Monitoring drew this live trace for the experts.
     FROM_ALERT = "from_alert"  # Written up to 0.2.0. An alert now sends a list.
+    PICKED = "picked"  # An owner sent this held-out trace to the experts before it had an answer.
     VERDICT_OPENED = "verdict_opened"
     JUDGE_WRONG = "judge_wrong"  # A meeting's note, for the next alignment.
     EXAMPLE = "example"  # Pinned: every rater can read the trace and how it was settled.

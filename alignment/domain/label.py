@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from alignment.domain.records import HUMAN, Assessment, TraceInfo
 from alignment.domain.scale import Scale, Value
@@ -15,13 +16,16 @@ MODEL_RATER = "model-labelled"  # A spreadsheet has no metadata, so this rater's
 
 @dataclass(frozen=True, slots=True)
 class Label:
+    """An edited label has `began_ms`, when its rater gave the answer that the edits go back to."""
+
     id: str
     trace_id: str
     rater: str
     value: Value
     rationale: str = ""
     time_ms: int = 0
-    metadata: Mapping[str, str] = field(default_factory=dict)
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    began_ms: int | None = field(default=None, compare=False)
 
     @property
     def is_adjudication(self) -> bool:
@@ -58,7 +62,23 @@ def current_labels(trace: TraceInfo, judge: str, scale: Scale) -> list[Label]:
             newest.pop(key, None)
             newest[key] = note
     return [
-        Label(note.id, trace.trace_id, note.source_id, value, note.rationale, note.time_ms, note.metadata)
+        Label(
+            note.id,
+            trace.trace_id,
+            note.source_id,
+            value,
+            note.rationale,
+            note.time_ms,
+            note.metadata,
+            _began_ms(trace, note) if note.overrides else None,
+        )
         for note in newest.values()
         if (value := scale.read(note.value)) is not None
     ]
+
+
+def _began_ms(trace: TraceInfo, label: Assessment) -> int:
+    earlier = {note.id: note for note in trace.notes if note.source_type == HUMAN}
+    while label.overrides in earlier:
+        label = earlier.pop(label.overrides)
+    return label.time_ms

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from alignment.aligning.alignments import load_alignment
 from alignment.aligning.draws import groups_at_stake
+from alignment.aligning.sampling import picked_by
 from alignment.browsing import acting
 from alignment.browsing.finding import find_traces
 from alignment.browsing.rows import TraceFilter, short_code
@@ -17,7 +18,7 @@ from alignment.domain.sides import Side
 from alignment.evaluation.datasets import dataset_names, load_dataset
 from alignment.judging.judges import evidence_for, find_judge
 from alignment.labeling.lists import open_lists
-from alignment.labeling.saving import adjudicate, save_label, set_discuss
+from alignment.labeling.saving import adjudicate, save_cant_tell, save_label, set_discuss
 from alignment.labeling.session_plan import TraceChoice
 from alignment.stats.comparison import Finding
 from alignment.store.traces import load_trace_info
@@ -91,6 +92,8 @@ def test_a_withdrawal_after_opening_does_not_move_the_finding(store, model):
     held_out = [row for row in rows if row.side is Side.HELD_OUT]
     save_label(store, judge, held_out[0].trace_id, held_out[0].answers[JUDGE].labels[0].rater, "yes")
     assert acting.withdraw_labels(store, judge, rows) == len(rows) > len(held_out) > 0
+    passed = next(item for item in evidence_for(store, judge).held_out if item.value == "yes")
+    save_cant_tell(store, judge, passed.trace_id, passed.labels[0].rater)
     assert not find_traces(store, [judge], TraceFilter(label="no"), held_out=True).rows
     after = load_alignment(store, before.run_id)
     assert after.comparison == before.comparison and after.comparison.finding is Finding.BETTER
@@ -117,7 +120,16 @@ def test_picked_rows_are_marked_and_exports_leave_hidden_answers_out(store):
     assert sorted("Curt." in json.dumps(json.loads(line)) for line in lines) == [False, True]
     assert acting.export_rows(store, rows, "csv").count(b"Curt.") == 1
 
+    other = add_judge(store, "other")
+    opened = find_traces(store, [other], named, held_out=True).rows
+    assert acting.export_rows(store, opened, "csv").count(b"Curt.") == 1
+    assert acting.send_to_experts(store, other, opened) == 2
+    save_label(store, other, picked[1].trace_id, "Bo", "no")  # As a command would, with no origin.
+    assert [picked_by(item.labels) for item in evidence_for(store, other).held_out] == ["picked"]
+
     adjudicate(store, judge, picked[0].trace_id, "Owner", "yes")
+    save_label(store, judge, picked[0].trace_id, "Ana", "yes")
+    assert {picked_by(item.labels) for item in evidence_for(store, judge).labelled} == {"picked"}
     assert acting.withdraw_labels(store, judge, rows, "Nobody") == 0
     assert acting.withdraw_labels(store, judge, rows) == 3
     assert not evidence_for(store, judge).labelled
@@ -135,13 +147,17 @@ def test_a_conversation_is_one_row_for_its_judge(store):
 
 def test_a_step_is_one_row_for_its_judge(store):
     record_agent(store, 2)
-    judge = add_judge(store, each="passage")
+    judge = add_judge(store, JUDGE, each="passage")
     rows = find_traces(store, [judge], TraceFilter(), held_out=True).rows
     assert len(rows) == 6
     save_label(store, judge, rows[1].trace_id, "Ana", "no", "Off topic.")
     for wanted in (TraceFilter(label="no"), TraceFilter(codes=frozenset([short_code(rows[1].trace_id)]))):
         (row,) = find_traces(store, [judge], wanted, held_out=True).rows
         assert row.trace_id == rows[1].trace_id
+    record_verdicts(store, {rows[2].trace_id: "no"}, "monitor")
+    both = [add_judge(store, "whole"), judge]
+    (failed,) = find_traces(store, both, TraceFilter(verdict="no"), held_out=True).rows
+    assert failed.trace_id == rows[2].trace_id
     assert acting.send_to_experts(store, judge, rows[:2]) == 2
     assert all(b"Off topic." in acting.export_rows(store, [row], kind) for kind in ("csv", "jsonl"))
     assert acting.withdraw_labels(store, judge, rows) == 1
