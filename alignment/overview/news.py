@@ -129,5 +129,5 @@ def _count_labels(store: Store, name: str, since_ms: int) -> int:
     return sum(
         note.name == name and note.time_ms > since_ms and is_human_feedback(note)
         for trace in index.labelled(store, name)
-        for note in (*trace.notes, *trace.step_notes)
+        for note in trace.notes
     )

@@ -5,9 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from alignment.clock import now_ms
+from alignment.domain.step_ids import noun_for
 from alignment.errors import SamepageError
 from alignment.judge_management.archive import active_names
-from alignment.judging.judges import FreeText, find_judge
+from alignment.judging.judges import NO_JUDGE, PAIR_JUDGE, STAND_INS, FreeText, find_judge
 from alignment.labeling.lists import open_lists, still_waiting
 from alignment.labeling.session_plan import WEEK_MS
 from alignment.overview.news import news
@@ -21,6 +22,7 @@ KIND = "weekly_note"
 RETRY_MS = 3_600_000
 _NEXT = "next"  # When the next note is due. Empty while none is wanted.
 _MOST_EXPERTS = 50  # Teams refuses a card over 28 KB.
+_TASKS = {NO_JUDGE.name: ("trace", "read for what goes wrong"), PAIR_JUDGE.name: ("pair", "vote on")}
 
 _log = logging.getLogger(__name__)
 
@@ -44,12 +46,12 @@ def weekly_note(store: Store) -> WeeklyNote:
             lines.append(f"{share.rater}: {counted(left, 'trace')} to label in “{share.session}”.")
     if len(lines) > _MOST_EXPERTS:
         lines[_MOST_EXPERTS:] = [f"And {len(lines) - _MOST_EXPERTS:,} more, on the Team screen."]
+    asked = {*active_names(store), *STAND_INS}
     for sent in open_lists(store):
         with suppress(FreeText):
-            if sent.judge in active_names(store) and (
-                ids := still_waiting(store, find_judge(store, sent.judge), sent)
-            ):
-                lines.append(f"Anyone: {counted(len(ids), 'trace')} to label for {sent.judge}.")
+            if sent.judge in asked and (ids := still_waiting(store, find_judge(store, sent.judge), sent)):
+                noun, task = _TASKS.get(sent.judge, (noun_for(ids[0]), f"label for {sent.judge}"))
+                lines.append(f"Anyone: {counted(len(ids), noun)} to {task}.")
     since = f"since the meeting of {moment(found.since_ms)}" if found.has_met else "in the last 7 days"
     head = f"{store.experiment_name}, {since}: {found.summary}"
     link = screen_link(store, "label") if lines else None

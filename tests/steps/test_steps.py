@@ -52,6 +52,8 @@ def test_a_label_is_feedback_on_the_span_and_labels_from_mlflow_count(store, sam
     }
     assert labels_of(store, "whole") == {second: "no"}
 
+    assert alignment.news(store).labels == {"right": 2, "whole": 1}
+
     strays = alignment.readiness(store, "right").strays
     assert [(each.cause, len(each.found), each.can_be_copied) for each in strays] == [
         ("whole_trace", 1, False)
@@ -67,6 +69,20 @@ def test_a_label_is_feedback_on_the_span_and_labels_from_mlflow_count(store, sam
     assert "own session" in samepage(
         "session", "start", "s", "--judge", "right", "--judge", "whole", "--rater", "a", status=1
     )
+
+
+def test_a_copy_under_new_ids_keeps_verdicts_on_tool_calls_and_numbers_in_metadata(store, model):
+    [(trace, spans)] = record_agent(store, 1)
+    alignment.create_judge(store, alignment.draft_judge("right", "Right?", model="openai:/m", each="tool"))
+    mlflow.log_feedback(
+        trace_id=trace, name="right", value="no", source=ANN, span_id=spans["refund"], metadata={"sure": 1}
+    )
+    [item] = evidence_for(store.fresh(), find_judge(store, "right")).labelled
+    assert item.labels[0].metadata == {"sure": "1"}
+    alignment.score(store, "right", all_traces=True)
+    copy = alignment.copy_experiment(store, store.uri, f"{store.experiment_name} again").target
+    alignment.score(copy, "right", all_traces=True)
+    assert len(model.requests) == 2
 
 
 def test_retrieval_relevance_is_labelled_and_run_for_each_passage(store, samepage, model):
