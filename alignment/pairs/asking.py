@@ -82,12 +82,14 @@ def _start(
         first, second = earlier.sides
         raise SamepageError(f"'{new.name}' already compares “{first}” with “{second}”. Choose another name.")
     pairs = {pair.trace_id: pair for pair in earlier.pairs}
-    # A row of this comparison's own export names its pair.
-    ids = (
-        each.given_id if each.given_id in pairs else trace_id_for(store, "pair", new.name, each.key)
-        for each in found
-    )
-    replies = dict(zip(ids, found, strict=True))
+    known = {name: key for key, pair in pairs.items() for name in (digest(key), pair.traces, *pair.keys)}
+
+    def id_of(each: Replies) -> str:
+        """A row of this comparison's own export names its pair."""
+        stored = known.get(digest(each.given_id)) or known.get(each.traces or each.key)
+        return stored or trace_id_for(store, "pair", new.name, each.key)
+
+    replies = {id_of(each): each for each in found}
     unvoted = sorted((key for key, each in replies.items() if not each.votes), key=place_in_order)
     for beyond in unvoted[limit:]:
         del replies[beyond]
@@ -111,7 +113,9 @@ def _start(
 
 def _pair(trace_id: str, found: Replies) -> Pair:
     is_swapped = bool(int(digest("swapped", trace_id), 16) % 2)
-    return Pair(trace_id, is_swapped, found.group, found.traces, found.verdicts)
+    return Pair(
+        trace_id, is_swapped, found.group, found.traces, found.verdicts, (found.key, digest(trace_id))
+    )
 
 
 def _trace(name: str, pair: Pair, found: Replies) -> NewTrace:

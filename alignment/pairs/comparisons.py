@@ -24,6 +24,7 @@ class Pair:
     """`trace_id` is the pair's own trace, and `traces` are those that the replies came from, if any.
 
     With `is_swapped`, the second reply is shown as A. `verdicts` are judges' preferences from a file.
+    `keys` tell it again in a copy of the experiment, where ids differ.
     """
 
     trace_id: str
@@ -31,6 +32,7 @@ class Pair:
     group: str
     traces: tuple[str, str] | None = None
     verdicts: Mapping[str, Preference] = field(default_factory=dict)
+    keys: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from alignment.files.spreadsheets import spreadsheet, unguarded
 from alignment.files.table import FileRow, Table, is_blank, listed, unpacked
 from alignment.labeling.saving import checked_rater
 from alignment.pairs.comparisons import PairComparison, PairSource, find_record, read_comparison
-from alignment.pairs.sources import Replies, Vote
+from alignment.pairs.sources import Replies, Vote, unsigned
 from alignment.pairs.win_rate import judges_preferences, replies_of, votes_of
 from alignment.store.connection import Store
 from alignment.store.traces import load_cases
@@ -73,6 +73,10 @@ def from_file(file: PairFile) -> tuple[PairComparison, list[Replies]]:
         value = row.get(columns[role]) if role in columns else None
         return None if is_blank(value) else unguarded(value) if is_guarded else value
 
+    def sides(row: FileRow) -> tuple[str, str]:
+        a, b = (str(cell(row, f"{n} name") or columns[f"{n} reply"]) for n in ("first", "second"))
+        return a, b
+
     found: dict[str, Replies] = {}
     left_out: Counter[str] = Counter()
     for row in table.rows:
@@ -80,6 +84,11 @@ def from_file(file: PairFile) -> tuple[PairComparison, list[Replies]]:
         if None in (request, first, second):
             left_out["the request or a reply is missing"] += 1
             continue
+        if any(cell(row, f"{n} name") for n in ("first", "second")) and sides(row) != sides(table.rows[0]):
+            raise SamepageError(
+                f"{row.place} names other sides than the first row. A file compares two things, and reply a "
+                "is always the same one's: the order in which experts see them is drawn later."
+            )
         key = digest(cell(row, "id"), request, first, second)
         group = str(cell(row, "group") or digest(request))
         pair = found.get(key) or Replies(key, request, (first, second), group, given_id=str(cell(row, "id")))
@@ -93,8 +102,9 @@ def from_file(file: PairFile) -> tuple[PairComparison, list[Replies]]:
         found[key] = replace(pair, votes=(*pair.votes, *votes), verdicts={**pair.verdicts, **said})
     if not found:
         raise SamepageError("No row has a request and two replies.")
-    a, b = (str(cell(table.rows[0], f"{n} name") or columns[f"{n} reply"]) for n in ("first", "second"))
-    return PairComparison("", PairSource.FILE, (a, b), (a, b), left_out=dict(left_out)), list(found.values())
+    names, said_blind = sides(table.rows[0]), unsigned([pair.replies for pair in found.values()])
+    pairs = [replace(pair, replies=both) for pair, both in zip(found.values(), said_blind, strict=True)]
+    return PairComparison("", PairSource.FILE, names, names, left_out=dict(left_out)), pairs
 
 
 def _columns(table: Table, file: PairFile) -> dict[str, str]:

@@ -103,7 +103,7 @@ def _read(
         [(getattr(a, part), getattr(b, part)) for a, b in found] for part in ("inputs", "outputs")
     )
     replies = []
-    for (old, new), asked, said in zip(found, _unsigned(inputs), _unsigned(outputs), strict=True):
+    for (old, new), asked, said in zip(found, unsigned(inputs), unsigned(outputs), strict=True):
         ids = old.trace_id, new.trace_id
         if _as_read(said[0]) == _as_read(said[1]):
             left_out[_SAME] += 1
@@ -118,8 +118,8 @@ def _as_read(reply: Any) -> object:
     return reply_text(reply).strip(), [each.source for each in attachments_in(reply)]
 
 
-def _unsigned(values: Sequence[tuple[Any, Any]]) -> Sequence[tuple[Any, Any]]:
-    """Without the fields that would tell the sides apart: those that each side always fills in one way."""
+def unsigned(values: Sequence[tuple[Any, Any]]) -> Sequence[tuple[Any, Any]]:
+    """Drop the fields, at any depth, that tell the sides apart: those that each always fills in one way."""
     if len(values) < 2 or not all(isinstance(each, dict) for both in values for each in both):
         return values
     names = {name for both in values for each in both for name in each}
@@ -128,8 +128,9 @@ def _unsigned(values: Sequence[tuple[Any, Any]]) -> Sequence[tuple[Any, Any]]:
     telling = {name for name in names if len(seen[name]) == 1 and first.get(name) != second.get(name)}
     if not all(each.keys() - telling for both in values for each in both):
         return values  # Nothing would be left: that field is the reply itself.
+    inner = {name: unsigned([(a.get(name), b.get(name)) for a, b in values]) for name in names - telling}
 
-    def kept(fields: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in fields.items() if name not in telling}
+    def kept(row: int, side: int) -> dict[str, Any]:
+        return {name: inner[name][row][side] for name in values[row][side] if name in inner}
 
-    return [(kept(first), kept(second)) for first, second in values]
+    return [(kept(row, 0), kept(row, 1)) for row in range(len(values))]

@@ -29,7 +29,11 @@ def test_two_versions_are_voted_on_blind_and_judges_are_held_against_the_votes(s
     def rows(version, word):
         said = ["Same", *(f"{word} {n}" for n in range(1, 13))]
         return [
-            {"inputs": f"Q{n}", "outputs": {"text": text, "by": version}, "tags": {"app_version": version}}
+            {
+                "inputs": f"Q{n}",
+                "outputs": {"text": text, "by": version, "meta": {"model": version, "tokens": n}},
+                "tags": {"app_version": version},
+            }
             for n, text in enumerate(said)
         ]
 
@@ -44,6 +48,8 @@ def test_two_versions_are_voted_on_blind_and_judges_are_held_against_the_votes(s
         {"both replies are the same": 1},
         None,
     )
+
+    assert "12 pairs to vote on" in samepage("note")["text"]
 
     rater, shown_first = Rater(store, "ann", judge), Counter()
     while (card := next(iter(rater.cards.values())))["trace"] not in traces:
@@ -60,6 +66,7 @@ def test_two_versions_are_voted_on_blind_and_judges_are_held_against_the_votes(s
     assert (siding["same"]["count"], siding["same"]["n"], siding["other"], siding["neither"]) == (4, 11, 0, 7)
     # A pair is no trace of the app, even with a vote.
     assert {trace.trace_id for trace in index.trace_infos(store.fresh())} == set(traces)
+    assert {row["trace_id"] for row in samepage("traces")["traces"]} == set(traces)
     assert {trace.trace_id for trace in traces_to_try(store, judge)} <= set(traces)
     assert [each.name for each in alignment.standings(store)] == ["polite"]
 
@@ -84,12 +91,18 @@ def test_votes_go_through_files(store, samepage, tmp_path):
         assert (found.name, found.pairs, found.wins, found.losses) == ("old vs new", 3, 1, 1)
     assert {json.loads(line)["reply_a"] for line in path.read_text().splitlines()} == {"=1+1", "a", "c"}
 
+    moved = alignment.copy_experiment(store, store.uri, f"{store.experiment_name}-moved").target
+    for file in (PairFile(task, replies=("old", "new"), rater="ann"), PairFile(path)):
+        assert start_pairs(moved, "p", file=file).pairs == 3
+
     judge = add_judge(store)
     assert len(Rater(store, "bo", judge).cards) == 1
     samepage("pairs", "close", "p")
     assert not Rater(store, "cy", judge).cards
     task.write_text("prompt,old,new,winner\nQ1,x,y,maybe\n")
     assert "Row 2: 'maybe' is no vote" in samepage(*start, "--rater", "ann", status=1)
+    task.write_text("prompt,old,new,name_a,name_b\nQ1,x,y,v1,v2\nQ2,x,y,v2,v1\n")
+    assert "Row 3 names other sides" in samepage(*start, status=1)
 
 
 def test_the_human_votes_of_mt_bench(store, shared_data, tmp_path):
