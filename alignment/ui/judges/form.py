@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable
 from itertools import islice
 from typing import Any
+from uuid import uuid4
 
 import streamlit as st
 
@@ -30,7 +31,7 @@ from alignment.store.connection import Store
 from alignment.store.traces import search
 from alignment.ui.jobs import show_job
 from alignment.ui.judges.model import model_input
-from alignment.ui.session import choose
+from alignment.ui.session import choice, choose
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
 
@@ -45,6 +46,7 @@ PARTS = {
 }
 ASKED_OF = {"": "The whole trace", "tool": "Each tool call", "passage": "Each passage"}
 KINDS = {Kind.PASS_FAIL: "Pass or fail", Kind.CATEGORIES: "Categories", Kind.GRADES: "Grades"}
+_DRAFT = "draft"
 
 
 def show_new_judge_form(store: Store, waiting: JudgeState | None) -> None:
@@ -54,20 +56,20 @@ def show_new_judge_form(store: Store, waiting: JudgeState | None) -> None:
     with left:
         saved = "Labels are saved under it."
         name = st.text_input(
-            "Name", suggested_name, placeholder="helpful", help=saved, **_kept(f"name_{suggested_name}")
+            "Name", suggested_name, placeholder="helpful", help=saved, **_typed(f"name_{suggested_name}")
         )
         question = st.text_area(
             "Question",
             placeholder="Does the reply answer what the customer asked?",
             max_chars=MAX_QUESTION_CHARS,
             help="The judge and your experts are asked the same thing.",
-            **_kept("question"),
+            **_typed("question"),
         )
         guidance = st.text_area(
             "Guidance (optional)",
             max_chars=MAX_GUIDANCE_CHARS,
             help="Your experts and the judge both get it. The embedded model reads its first 90 words or so.",
-            **_kept("guidance"),
+            **_typed("guidance"),
         )
     with right:
         each = st.radio(
@@ -111,6 +113,26 @@ def _kept(field: str) -> dict[str, Any]:
     return {"key": f"new_{field}_{st.session_state.get('judges_created', 0)}", "persist_state": "session"}
 
 
+def _typed(field: str) -> dict[str, Any]:
+    """Return the same for a text that also survives a reload. The URL holds only its draft's id."""
+    arguments, draft = _kept(field), _draft(choice(_DRAFT) or "")
+    key = arguments["key"]
+    if field in draft and key not in st.session_state:
+        st.session_state[key] = draft[field]
+
+    def keep() -> None:
+        choose(_DRAFT, draft_id := choice(_DRAFT) or uuid4().hex)
+        _draft(draft_id)[field] = st.session_state[key]
+
+    choose(_DRAFT, choice(_DRAFT))
+    return arguments | {"on_change": keep}
+
+
+@st.cache_resource(max_entries=100, show_spinner=False)
+def _draft(draft_id: str) -> dict[str, str]:
+    return {}
+
+
 def _has_passages(store: Store) -> bool:
     def load() -> bool:
         return any(case_of(trace).passages for trace in islice(search(store, spans=True, page_size=5), 5))
@@ -134,7 +156,7 @@ def show_builtin_form(store: Store) -> None:
         st.markdown(f"Your experts will be asked: **{plain(builtin.question)}** ({plain(answers)})")
         name = st.text_input("Name", builtin.name, help="Labels are saved under it.", key=f"name_{chosen}")
         guidelines = (
-            st.text_area("Guidelines, one to a line", **_kept("guidelines"))
+            st.text_area("Guidelines, one to a line", **_typed("guidelines"))
             if builtin.takes_guidelines
             else ""
         )
@@ -156,6 +178,7 @@ def _offer_creation(store: Store, key: str, draft: Callable[[], JudgeState]) -> 
         if create:
             name = create_judge(store, draft()).name
             st.session_state["judges_created"] = st.session_state.get("judges_created", 0) + 1
+            choose(_DRAFT, None)
             announce(name, f"Created **{plain(name)}**.")
         show_trial(store, key, draft() if trying else None)
     except SamepageError as error:
