@@ -14,7 +14,7 @@ from sqlalchemy import Engine, event
 
 import alignment  # noqa: F401  Turns telemetry off before MLflow loads.
 from tests.support.app_server import AppServer
-from tests.support.browsers import launch_browser
+from tests.support.browsers import NO_ANIMATION, launch_browser
 from tests.support.model_server import ModelServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -135,6 +135,7 @@ def browser():
 def page(browser):
     context = browser.new_context(viewport={"width": 1400, "height": 1000})
     context.set_default_timeout(60_000)
+    context.add_init_script(NO_ANIMATION)
     yield context.new_page()
     context.close()
 

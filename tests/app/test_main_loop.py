@@ -31,10 +31,12 @@ def go_to(page, screen):
     expect(page.get_by_role("heading", name=screen, exact=True)).to_be_visible()
 
 
-def run_main_loop(page, app, store, model):
+def run_main_loop(page, app, store, model, by_hand=70):
+    """Of 70 traces, `by_hand` are labelled in the browser."""
     model.answer = scenario.scripted_judge
     scenario.create_judge(store, scenario.draft_judge(JUDGE, scenario.QUESTION, model="openai:/scripted"))
-    cases = load_cases(store, add_traces(store, scenario.rows(70, labelled=False)))
+    add_traces(store, scenario.rows(70 - by_hand, start=by_hand))
+    cases = load_cases(store, add_traces(store, scenario.rows(by_hand, labelled=False)))
 
     rater_queue = LabelScreen(page, app.url(store, "label", judge=JUDGE, rater="rater_1"))
     for _ in cases:

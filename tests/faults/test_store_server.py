@@ -67,7 +67,7 @@ def version_numbers(store):
 def test_the_main_loop_on_postgresql(server, page, model, tmp_path):
     assert server.store_uri.startswith("postgresql"), "CI must install PostgreSQL."
     with AppServer(server.address, tmp_path) as app:
-        run_main_loop(page, app, new_experiment(server.address), model)
+        run_main_loop(page, app, new_experiment(server.address), model, by_hand=10)
 
 
 def test_the_servers_database_opens_directly_only_where_its_files_do(server, model, tmp_path):

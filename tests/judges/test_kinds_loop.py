@@ -14,7 +14,6 @@ from alignment.judge_management.moving import export_judge
 from alignment.judges.builtins import BUILTINS
 from alignment.judging.judges import create_judge, draft_builtin, find_judge
 from alignment.review.adopting import adopt
-from alignment.store.connection import connect
 from tests.support import faults
 from tests.support.kinds import MODEL, add, answering, register, turn
 from tests.support.scenario import RULE
@@ -32,22 +31,17 @@ ANSWERS = {
 }
 
 
-@pytest.fixture(scope="module")
-def world(store_uri):
-    return labelled_world(connect(store_uri, "every kind", create=True))
-
-
-def labelled_world(store):
-    """One-turn conversations labelled for every judge, and the id of a refund that is not labelled."""
+def add_labelled(store, name):
+    """Add one-turn conversations labelled for the judge. Give the id of a refund that is not labelled."""
 
     def on(side):
         return (n for n in count() if side_of_group(f"conversation:c{n}") is side)
 
     turns = []
     for place, n in enumerate([*islice(on(Side.TEACH), MIN_TEACH), *islice(on(Side.HELD_OUT), 4)]):
-        labels = [(name, answers[place % 2]) for name, answers in ANSWERS.items()]
+        labels = [(name, ANSWERS[name][place % 2])]
         turns.append(turn(store, n, "A refund." if place % 2 else "Here is how.", labels, f"c{n}"))
-    return store, add(store, *turns, turn(store, 999, "A refund.", conversation="new"))[-1]
+    return add(store, *turns, turn(store, 999, "A refund.", conversation="new"))[-1]
 
 
 def create_builtin(store, builtin):
@@ -55,8 +49,8 @@ def create_builtin(store, builtin):
     create_judge(store, draft_builtin(builtin, MODEL, guidelines=guidelines))
 
 
-def go_round(world, model, name, tmp_path, monkeypatch):
-    store, new_trace = world
+def go_round(store, model, name, tmp_path, monkeypatch):
+    new_trace = add_labelled(store, name)
     good, bad = ANSWERS[name]
     model.answer = answering(good, bad)
     before = find_judge(store, name)
@@ -95,7 +89,7 @@ def go_round(world, model, name, tmp_path, monkeypatch):
 def test_mlflows_optimizers_teach_builtins_too(store, model, builtin, optimizer):
     pytest.importorskip("dspy")
     entry = BUILTINS[builtin]
-    labelled_world(store)
+    add_labelled(store, entry.name)
     create_builtin(store, builtin)
     judging = answering(*ANSWERS[entry.name])
 
@@ -114,16 +108,15 @@ def test_mlflows_optimizers_teach_builtins_too(store, model, builtin, optimizer)
 
 
 @pytest.mark.parametrize("builtin", BUILTINS)
-def test_a_builtin_learns_and_runs_in_plain_mlflow(world, model, builtin, tmp_path, monkeypatch):
-    store, entry = world[0], BUILTINS[builtin]
+def test_a_builtin_learns_and_runs_in_plain_mlflow(store, model, builtin, tmp_path, monkeypatch):
+    entry = BUILTINS[builtin]
     create_builtin(store, builtin)
     assert type(get_scorer(name=entry.name, experiment_id=store.experiment_id)).__name__ == builtin
-    go_round(world, model, entry.name, tmp_path, monkeypatch)
+    go_round(store, model, entry.name, tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("name", TEMPLATES)
-def test_a_judge_made_in_mlflow_learns_and_runs_there(world, model, name, tmp_path, monkeypatch):
-    store = world[0]
+def test_a_judge_made_in_mlflow_learns_and_runs_there(store, model, name, tmp_path, monkeypatch):
     instructions, value_type, *_ = TEMPLATES[name]
     register(store, make_judge(name, instructions, MODEL, feedback_value_type=value_type))
-    go_round(world, model, name, tmp_path, monkeypatch)
+    go_round(store, model, name, tmp_path, monkeypatch)

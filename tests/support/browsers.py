@@ -22,6 +22,13 @@ _QUIET = [
     "LensOverlay,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,Translate",
 ]
 
+# Without a GPU, drawing spinners and fades takes the processor from the app that the test is waiting for.
+NO_ANIMATION = """{
+  const sheet = new CSSStyleSheet();
+  sheet.replaceSync("*,::before,::after { animation-duration: 0s !important; transition: none !important }");
+  document.adoptedStyleSheets.push(sheet);
+}"""
+
 
 def launch_browser(playwright):
     """The browser in SAMEPAGE_BROWSER or on PATH, else Playwright's own, downloaded if need be."""
