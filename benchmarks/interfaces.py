@@ -356,7 +356,7 @@ def main(folder, large, only, scratch):
     functions = {name for name in a.__all__ if isfunction(getattr(a, name))}
     if missing := (set(command_names(samepage)) - COMMANDS.keys()) | (functions - calls().keys()):
         raise SystemExit(f"Add these to this benchmark: {', '.join(sorted(missing))}.")
-    if unknown := set(only) - {*COMMANDS, *calls(), "commands", "calls"}:
+    if unknown := set(only) - {*COMMANDS, *(f"{name}()" for name in calls()), "commands", "calls"}:
         raise SystemExit(f"There is no command or call named {', '.join(sorted(unknown))}.")
     multiprocessing.set_forkserver_preload(LOADED)
     os.environ["PYTHONWARNINGS"] = "ignore::RuntimeWarning:runpy"  # This module is loaded ahead on purpose.
@@ -383,11 +383,11 @@ def main(folder, large, only, scratch):
     print("|---" * 7 + "|")
     failures = []
     ways = {
-        "commands": (COMMANDS, time_command, "samepage {}"),
+        "commands": (COMMANDS, time_command, "{}"),
         "calls": (calls(), partial(apart, time_call), "{}()"),
     }
     for kind, (names, way, title) in ways.items():
-        for name in (each for each in names if not only or {each, kind} & set(only)):
+        for name in (each for each in names if not only or {title.format(each), kind} & set(only)):
             try:
                 cpu, clock, peak, statements = zip(*measure(way, name), strict=True)
             except Exception as error:  # noqa: BLE001  The others are still timed.
@@ -409,7 +409,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--large", type=int, default=10_000, help="traces in the large store")
-    parser.add_argument("--only", action="append", default=[], help="a name, or `commands`, or `calls`")
+    parser.add_argument("--only", action="append", default=[], help="such as `copy`, `settle()` or `calls`")
     parser.add_argument("--keep", type=Path, help="where to keep the prepared stores for the next run")
     options = parser.parse_args()
     webhook = HTTPServer(("127.0.0.1", 0), Webhook)

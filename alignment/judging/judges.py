@@ -3,6 +3,7 @@
 import difflib
 import re
 import unicodedata
+from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -148,16 +149,23 @@ def settled_scale(store: Store, name: str) -> Scale | None:
     return find_judge(store, name).scale if is_settled else None
 
 
+_gathered: deque[tuple[object, Evidence]] = deque(maxlen=8)
+
+
 def evidence_for(store: Store, judge: JudgeState) -> Evidence:
+    """Return the judge's labelled traces, by side. Callers share the result, and must not change it."""
     labelled = [
         trace
         for trace in index.labelled(store, judge.name)
         if any(note.name == judge.name and is_human_feedback(note) for note in trace.notes)
         or first_unblinding(trace, judge.name)  # Its withdrawn labels may still count.
     ]
-    return gather(
-        judged_units(store, labelled, judge.reads), judge.question, judge.reads if judge.live else ()
-    )
+    units, reads = judged_units(store, labelled, judge.reads), judge.reads if judge.live else ()
+    # One redraw of a screen asks about ten times.
+    given = judge.question, judge.scale.is_open, reads, units
+    if not (found := next((evidence for key, evidence in list(_gathered) if key == given), None)):
+        _gathered.appendleft((given, found := gather(units, judge.question, reads)))
+    return found
 
 
 def draft_judge(

@@ -1,6 +1,7 @@
 """What the next step of settling would cost, and what is left of its cap. No model is called."""
 
 from dataclasses import replace
+from functools import partial
 
 from alignment.aligning.alignments import load_alignment
 from alignment.aligning.forecasting import forecast_verdicts
@@ -8,13 +9,14 @@ from alignment.domain.case import Part, step_part
 from alignment.domain.verdict import JUDGE_DIGEST, verdict_assessments
 from alignment.errors import SamepageError
 from alignment.judges.usage import NOTHING, Cap, Usage
-from alignment.judging.judges import evidence_for, find_judge
+from alignment.judging.judges import JudgeState, evidence_for, find_judge
 from alignment.judging.spending import cap_of, usage_of
 from alignment.labeling.queue_order import first_turns
 from alignment.review.pooling import own_pool
 from alignment.review.settling import ended, pool_size, review_figures
 from alignment.stats.settling import Goal
 from alignment.store import index
+from alignment.store.cache import cached
 from alignment.store.connection import Store
 from alignment.store.judged_units import judged_units
 from alignment.store.runs import Record
@@ -35,26 +37,35 @@ def cap_left(record: Record) -> Cap | None:
 
 def forecast_settle(store: Store, run_id: str, *, until: Goal | str = Goal.BETTER) -> Usage:
     """Forecast the next `settle`. About half of the traces are held out, so it needs no spans to tell."""
+    store = store if store.max_age else store.read_once()
     alignment, goal = load_alignment(store, run_id), Goal(until)
     judge = replace(find_judge(store, alignment.judge), question=alignment.question)
     pool, new, unscored = own_pool(alignment), 0, 1.0
     if not ended(alignment, review_figures(store, judge, run_id), goal):
-        listed = index.so_far(store).everything()
-        if Part.CONVERSATION in judge.reads:
-            listed = list(first_turns(listed).values())
-        elif step_part(judge.reads):
-            listed = list(judged_units(store, listed, judge.reads))
         labelled = {item.trace_id for item in evidence_for(store, judge).labelled}
-        others = [trace for trace in listed if trace.trace_id not in labelled]
-        digests = ({n.metadata.get(JUDGE_DIGEST) for n in verdict_assessments(t, judge.name)} for t in others)
-        unscored -= sum(alignment.original.digest in each for each in digests) / max(len(others), 1)
+        count = partial(_count_traffic, store, judge, labelled, alignment.original.digest)
+        # It goes through every trace, which a redraw should not wait for.
+        traffic, others, scored = cached(store, ("traffic to settle", run_id), count, waits=False)
+        unscored -= scored / max(others, 1)
         earlier = max((len(each.traces) for each in alignment.basis.sampling.pools), default=0)
         size = max(pool_size(alignment, goal, pool), earlier)
-        wanted = round(len(others) * min(0.5, size / max(len(listed), 1)))
+        wanted = round(others * min(0.5, size / max(traffic, 1)))
         new = max(0, wanted - len(pool.traces.keys() - labelled))
         if pool.is_whole:
-            new = min(new, max(0, len(listed) - pool.traffic) // 2)
+            new = min(new, max(0, traffic - pool.traffic) // 2)
     new_labels = [row for row in alignment.waiting if row.trace_id not in pool.traces]
     counts = [(alignment.original, round(new * unscored) + sum(not row.original for row in new_labels))]
     counts += [(alignment.candidate, new + len(new_labels))] * alignment.changed
     return forecast_verdicts(store, judge, counts)
+
+
+def _count_traffic(store: Store, judge: JudgeState, labelled: set[str], digest: str) -> tuple[int, int, int]:
+    """Count all that the judge can be asked about, the unlabelled, and those with a verdict of `digest`."""
+    listed = index.so_far(store).everything()
+    if Part.CONVERSATION in judge.reads:
+        listed = list(first_turns(listed).values())
+    elif step_part(judge.reads):
+        listed = list(judged_units(store, listed, judge.reads))
+    others = [trace for trace in listed if trace.trace_id not in labelled]
+    digests = ({n.metadata.get(JUDGE_DIGEST) for n in verdict_assessments(t, judge.name)} for t in others)
+    return len(listed), len(others), sum(digest in each for each in digests)

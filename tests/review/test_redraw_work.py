@@ -1,0 +1,20 @@
+"""A redraw does not repeat work that nothing has changed, and follows what has."""
+
+from dataclasses import replace
+
+import alignment
+from alignment.judging.judges import evidence_for, find_judge
+from tests.support import scenario
+
+
+def test_labels_are_sorted_again_only_after_a_change(store, model):
+    trace_id, *_ = scenario.set_up(store, model, 6)
+    judge = find_judge(store, scenario.JUDGE)
+    first = evidence_for(store, judge)
+    assert evidence_for(store, judge) is first
+    opened = replace(judge, question=replace(judge.question, scale=replace(judge.scale, is_open=True)))
+    assert evidence_for(store, opened).question.scale.is_open
+
+    alignment.save_label(store, judge, trace_id, "rater_2", "no")
+    assert not first.unresolved
+    assert [item.trace_id for item in evidence_for(store, judge).unresolved] == [trace_id]
