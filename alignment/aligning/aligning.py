@@ -39,9 +39,10 @@ from alignment.judges.definition import Definition
 from alignment.judges.models import describe_model
 from alignment.judges.parameters_sent import as_measured
 from alignment.judges.usage import NO_CAP, Cap, Meter
+from alignment.judging.drafts import drafted_verdicts
 from alignment.judging.judges import JudgeState, check_runnable, evidence_for, find_judge
 from alignment.judging.lineage import ALIGNMENT, TAUGHT_FILE
-from alignment.judging.scoring import Scored, stored_verdicts, verdict_from
+from alignment.judging.scoring import Scored, key_of, stored_verdicts, verdict_from
 from alignment.judging.waiting import score_after_others
 from alignment.optimizers.catalog import Settings, choose, on_model, teach_judge
 from alignment.optimizers.learned import with_sources
@@ -186,17 +187,23 @@ def with_retired(
     traces = [item.trace for item in evidence_for(store, judge).labelled]
     if candidate.digest == judge.require_live().definition.digest:
         return taught
-    for record in alignment_records(store, judge.name):
-        if record.is_finished and record.tags["candidate"] != record.tags["original"]:
-            earlier = stored_alignment(store, record.run_id).candidate
-            # Measuring a candidate adds the parameters that were sent.
-            sent = {**earlier.inference_params, **candidate.inference_params}
-            if replace(candidate, inference_params=sent).digest == earlier.digest:
-                return together(taught, off_limits(store, earlier, traces))
+    if earlier := _measured_before(store, candidate):
+        return together(taught, off_limits(store, earlier, traces))
     retired = used_up_groups(store, candidate)
     if is_edit:
         retired |= opened_draws(store, judge.name, traces)
     return retiring(taught, retired, traces)
+
+
+def _measured_before(store: Store, candidate: Definition) -> Definition | None:
+    """This candidate as an earlier alignment stored it: measuring adds the parameters that were sent."""
+    for record in alignment_records(store, candidate.name):
+        if record.is_finished and record.tags["candidate"] != record.tags["original"]:
+            earlier = stored_alignment(store, record.run_id).candidate
+            sent = {**earlier.inference_params, **candidate.inference_params}
+            if replace(candidate, inference_params=sent).digest == earlier.digest:
+                return earlier
+    return None
 
 
 def work_digest(learners: Sequence[Learner], teach: Sequence[Labelled], rest: object = None) -> str:
@@ -254,6 +261,8 @@ def measure_candidate(
     judge_inputs = load_judge_inputs(
         store, [item.trace for item in held_out if item.trace_id in before.verdicts], judge.reads
     )
+    if earlier := _measured_before(store, lesson.definition):
+        run.log.carry_over(earlier, lesson.definition, (item.trace for item in held_out))
     answers = run.log.ask(
         lesson.definition, judge.scale, judge_inputs, "Scoring the aligned judge on held-out traces"
     )
@@ -264,6 +273,13 @@ def measure_candidate(
     before = replace(before, verdicts=stored_verdicts(judge, (i.trace for i in teach)) | before.verdicts)
     rows = tuple(_row(item, before, after.get(item.trace_id)) for item in held_out)
     changed = lesson.definition.digest != live.definition.digest
+    candidate = as_measured(lesson.definition, answers) if changed else live.definition
+    if candidate.digest != lesson.definition.digest:  # Settling and scoring will ask by its new digest.
+        traces, drafted = [i.trace for i in (*teach, *held_out)], drafted_verdicts(store, lesson.definition)
+        keys = {trace.trace_id: key_of(lesson.definition, trace) for trace in traces}
+        verdicts = {trace_id: drafted[key] for trace_id, key in keys.items() if key in drafted}
+        run.log.include(lesson.definition, traces, Scored(verdicts))
+        run.log.carry_over(lesson.definition, candidate, traces)
     alignment = Alignment(
         run_id=record.run_id,
         time_ms=record.time_ms,
@@ -271,7 +287,7 @@ def measure_candidate(
         optimizer=record.tags["optimizer"],
         original_version=live.number,
         original=live.definition,
-        candidate=as_measured(lesson.definition, answers) if changed else live.definition,
+        candidate=candidate,
         summary=lesson.summary,
         guidelines=with_sources(lesson.guidelines, earlier_guidelines(store, judge.name)),
         teach_rows=tuple(_row(item, before, None) for item in teach),

@@ -255,6 +255,18 @@ def candidates_on(store: Store, name: str, rows: Iterable[Row]) -> list[str]:
     return [digest for digest in made if not groups.isdisjoint(measured.get(digest, ()))]
 
 
+def looks_paid_for(
+    store: Store, name: str, digests: Sequence[str | None], rows: Sequence[Row]
+) -> Looks | None:
+    """The looks of an alignment of these two judges on these very rows, so that both give one finding."""
+    for record in alignment_records(store, name):
+        if record.is_finished and [record.tags["original"], record.tags["candidate"]] == list(digests):
+            found = load_alignment(store, record.run_id)
+            is_same = {row.trace_id for row in found.rows} == {row.trace_id for row in rows}
+            return found.basis.looks if is_same else None
+    return None
+
+
 def _looks_at(store: Store, alignment: Alignment, rows: Sequence[Row]) -> Looks:
     """The looks in every run that gave this candidate, and its place among those on these rows."""
     digest, taken = alignment.candidate.digest, []

@@ -55,6 +55,15 @@ class AnswerLog:
         keys = {trace.trace_id: key_of(definition, trace) for trace in traces}
         return {trace_id: self._known[key] for trace_id, key in keys.items() if key in self._known}
 
+    def carry_over(self, asked: Definition, same: Definition, traces: Iterable[TraceRecord]) -> None:
+        """Keep one definition's answers as those of another that sends its model the same requests."""
+        keys = ((key_of(asked, trace), key_of(same, trace)) for trace in traces)
+        new = {key: self._known[old] for old, key in keys if old in self._known and key not in self._known}
+        with self._lock:
+            self._known |= new
+            self._unsaved |= new
+        self._save()
+
     def ask(
         self, definition: Definition, scale: Scale | None, judge_inputs: Asked, stage: str
     ) -> list[Answer]:

@@ -18,13 +18,14 @@ from alignment.stats.false_passes import false_passes_rose
 from alignment.stats.gaps import filled
 from alignment.stats.looks import Looks
 from alignment.stats.noise import Noise
-from alignment.stats.sample import Groups
+from alignment.stats.sample import Groups, sample_of
 from alignment.stats.tolerance import ToleranceStatus
 from alignment.stats.wording import counted
 
 Columns = tuple[list[Value], list[Value], list[Value], Groups]
 
 RETIRED_LABELS = "its held-out labels were retired before it was made"
+_MOST_UNREACHED = 0.2
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,13 @@ def doubt(scale: Scale, rows: Sequence[Row], basis: Basis) -> str | None:
     return _doubt(scale, rows, basis, 0)
 
 
+def unreached_clause(sample: Groups) -> str | None:
+    """A clause, where the labels reach only a part of the pool, as after undoing an import."""
+    if (strata := sample_of(sample).strata) and strata.unreached > _MOST_UNREACHED:
+        return f"no label stands for {strata.unreached:.0%} of the traces until settling draws some there"
+    return None
+
+
 def gain_with_gaps(scale: Scale, rows: Sequence[Row], basis: Basis, *, against: bool) -> Estimate | None:
     """The gain with every missing verdict set `against` the later judge, or else for it."""
     labelled = [row for row in rows if row.value is not None]
@@ -81,6 +89,8 @@ def _doubt(scale: Scale, rows: Sequence[Row], basis: Basis, bound: float) -> str
         return 0 if gain is None else (gain.low > bound) - (gain.high < bound)
 
     found = _measured(scale, rows, basis)
+    if unreached := unreached_clause(paired(rows, basis.sampling)[3]):
+        return unreached
     if not (claimed := side(found.kappa_gain)):
         return None
     has_gaps = found.aligned.n < sum(row.value is not None for row in rows)
@@ -114,6 +124,8 @@ def headline_of(
         and false_passes_rose(scale, *paired(rows, basis.sampling)),
     )
     left_out = f" {gaps}." if gaps and gaps != why else ""
+    if round(found.slack, 2):
+        left_out += f" Unlabelled traces without a verdict widen the interval by {found.slack:.2f} each way."
     return sentence + left_out + wording.waiting_sentence(waiting)
 
 

@@ -47,5 +47,7 @@ def against_parent(store: Store, alignment: Alignment) -> AgainstParent | None:
         return None
     theirs = {row.trace_id: row.aligned for row in parent.rows}
     rows = [replace(row, original=theirs.get(row.trace_id)) for row in alignment.rows]
-    basis = replace(alignment.basis, noise=None, looks=None)  # Those belong to the other pair.
+    # The noise, the looks and the pool's verdicts belong to the other pair.
+    basis = replace(alignment.basis, noise=None, looks=None)
+    basis = replace(basis, sampling=replace(basis.sampling, is_own=False))
     return AgainstParent(run_id, compare_rows(alignment.question.scale, rows, basis))

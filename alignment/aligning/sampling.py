@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from alignment.aligning.rows import Row
 from alignment.domain.digest import digest
 from alignment.domain.label import Label
-from alignment.domain.provenance import ORIGIN, PICKED_ORIGINS
+from alignment.domain.provenance import ORIGIN, PICKED_ORIGINS, Origin
 from alignment.domain.scale import Scale
 from alignment.domain.sides import place_in_order
 from alignment.domain.step_ids import id_in_copy
@@ -28,6 +28,8 @@ SETTLING = "settling"
 POOL_FILE = "pool.json"
 POOL_TAG = "pool"  # On a run that stored a pool: the digests of its two judges.
 
+_ENOUGH_TO_DIFFER = 100  # Pooled traces.
+_SELDOM = 0.02
 _PLACE_DIGITS = 13  # As many as a float holds exactly.
 
 
@@ -90,6 +92,22 @@ class ScoredPool:
             np.array([each in self.drawn for each in self.ids], dtype=bool),
         )
 
+    @property
+    def never_differs(self) -> bool:
+        return self._differing == 0
+
+    @property
+    def needs_no_labels(self) -> bool:
+        """The judges seldom differ and no trace was worth a label, so the pool itself is the evidence."""
+        seldom = self._differing is not None and self._differing < _SELDOM
+        return self.never_differs or (seldom and not self.drawn)
+
+    @cached_property
+    def _differing(self) -> float | None:
+        """The share of the scored traces on which the judges differ. None where they are too few to tell."""
+        before, after = self.verdicts[:, ~np.isnan(self.verdicts[0])]
+        return float((before != after).mean()) if len(before) >= _ENOUGH_TO_DIFFER else None
+
     def strata(self, verdicts: Floats) -> Codes:
         before, after = np.nan_to_num(verdicts)
         return np.where(np.isnan(verdicts[0]), UNSCORED, self.cuts.strata(self.scale, before, after))
@@ -118,13 +136,19 @@ class Sampling:
 
     def counts(self, item: Grouped) -> bool:
         """Whether this labelled trace may enter a figure. One picked by its verdict may not."""
-        if item.trace_id in self.passed_over:
+        if item.trace_id in self.passed_over or was_chosen_to_teach(item):
             return False
         return not picked_by(item.labels) or item.trace_id in self.drawn
 
+    def is_weighted(self, items: Sequence[Grouped]) -> bool:
+        """Whether any of them was drawn from a pool, or lies in one that needs no labels."""
+        ids = [item.trace_id for item in items]
+        whole = self.pools[-1].traces if self.is_own and self.pools[-1].needs_no_labels else {}
+        return any(each in self.drawn or each in whole for each in ids)
+
     def sample(self, items: Sequence[Grouped]) -> Groups:
-        """These traces' groups, with weights once any of them was drawn from a pool."""
-        if self.drawn.isdisjoint(item.trace_id for item in items):
+        """These traces' groups, with their weights if they have any."""
+        if not self.is_weighted(items):
             return [item.group for item in items]
         gone = np.array([self.place(each) for each in self.passed_over])
         return weighted_sample(
@@ -165,8 +189,17 @@ class Sampling:
 
 def picked_by(labels: Iterable[Label]) -> str | None:
     """The origin of a trace's first label, where that was anything but an even chance."""
+    return origin if (origin := _first_origin(labels)) in PICKED_ORIGINS else None
+
+
+def was_chosen_to_teach(item: Grouped) -> bool:
+    """The teach order seeks out likely failures and doubtful verdicts, so its traces measure no judge."""
+    return _first_origin(item.labels) == Origin.TEACH_ORDER
+
+
+def _first_origin(labels: Iterable[Label]) -> str | None:
     first = min(labels, key=lambda label: label.began_ms or label.time_ms, default=None)
-    return origin if first and (origin := first.metadata.get(ORIGIN)) in PICKED_ORIGINS else None
+    return first.metadata.get(ORIGIN) if first else None
 
 
 def place_of(trace_id: str) -> float:
@@ -220,7 +253,7 @@ def keep_pools(store: Store, name: str, pools: Iterable[ScoredPool]) -> None:
     """Store copied pools, unless this experiment's own have drawn as much."""
     known = {pool.judges: pool.drawn for pool in stored_pools(store.fresh(), name)}
     for pool in pools:
-        if not pool.drawn <= known.get(pool.judges, frozenset()):
+        if pool.judges not in known or not pool.drawn <= known[pool.judges]:
             record = runs.start(store, SETTLING, name, f"A copied pool of {name}", {"alignment": ""})
             save_pool(store, record, pool)
             runs.update(store, record, status="FINISHED")

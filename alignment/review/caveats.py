@@ -2,6 +2,7 @@
 
 from textwrap import shorten
 
+from alignment.aligning.sampling import was_chosen_to_teach
 from alignment.labeling.pace import duration
 from alignment.review.figures import Figures
 from alignment.review.pass_rate import AppPassRate, was_drawn
@@ -49,7 +50,9 @@ def caveats(figures: Figures) -> list[str]:
     if figures.model_labelled:
         found.append(f"{figures.model_labelled:,} of these {len(review.rows):,} traces are model-labelled.")
     if review.uncounted:
-        found.append(f"Taught to the judge, so not counted: {counted(len(review.uncounted), 'trace')}.")
+        why = "Taught to the judge"
+        why += ", or chosen to teach it" * any(map(was_chosen_to_teach, review.uncounted))
+        found.append(f"{why}, so not counted: {counted(len(review.uncounted), 'trace')}.")
     if undrawn := sum(
         not (was_drawn(r.labels) or r.trace_id in review.sampling.drawn) for r in figures.counted
     ):
@@ -107,11 +110,8 @@ def tolerance_sentence(figures: Figures) -> str:
 def limit_standing(figures: Figures, tolerable: float) -> ToleranceStatus:
     """The later judge against the false-pass limit. It must hold however the missing verdicts fell."""
     possible = {standing(each.false_pass, tolerable) for each in (figures.judges[-1], *figures.bounds)}
-    return (
-        possible.pop()
-        if len(possible) == 1 and not figures.review.is_retired
-        else ToleranceStatus.NOT_YET_KNOWN
-    )
+    stands = len(possible) == 1 and not (figures.review.is_retired or figures.unreached)
+    return possible.pop() if stands else ToleranceStatus.NOT_YET_KNOWN
 
 
 def stand_in_sentence(figures: Figures, test: AltTest) -> str:

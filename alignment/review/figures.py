@@ -13,6 +13,7 @@ from alignment.aligning.finding import (
     doubt,
     gaps_clause,
     headline_of,
+    unreached_clause,
     values_of,
 )
 from alignment.domain.consensus import consensus_options
@@ -101,12 +102,19 @@ class Figures:
         """
         if self.review.is_retired:
             return RETIRED_LABELS
+        if self.unreached:
+            return self.unreached
         for bound in self.bounds:
             shown = self.judges[-1]
             for then, now in ((bound.accuracy, shown.accuracy), (bound.kappa, shown.kappa)):
                 if then and not (now and now.low <= then.value <= now.high):
                     return gaps_clause(self.scale, self.review.rows, is_paired=self.review.is_paired)
         return None
+
+    @cached_property
+    def unreached(self) -> str | None:
+        """As a clause, that the labels stand for only a part of the traffic."""
+        return unreached_clause(self._columns[2])
 
     @cached_property
     def bounds(self) -> tuple[Agreement, ...]:
@@ -175,7 +183,7 @@ class Figures:
 
     @property
     def is_weighted(self) -> bool:
-        return not self.review.sampling.drawn.isdisjoint(row.trace_id for row in self.counted)
+        return self.review.sampling.is_weighted(self.counted)
 
     @cached_property
     def before_unblinding(self) -> "Figures | None":

@@ -29,7 +29,9 @@ def check_kappa(figures: Figures, least: float) -> KappaCheck:
             least, None, n, False, f"Failed: kappa is undefined on {counted(n, 'held-out trace')}."
         )
     blind = held_out.before_unblinding
-    if kappa.value < least:
+    if held_out.unreached:
+        why = f"but {held_out.unreached}"
+    elif kappa.value < least:
         why = f"below {least:g}"
     elif review.is_retired:
         why = "but those labels were retired before this version was made"

@@ -16,7 +16,7 @@ from alignment.domain.step_ids import trace_id_of
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState
 from alignment.labeling.queue_order import first_turns
-from alignment.review.later import BothJudges
+from alignment.review.later import Both, BothJudges
 from alignment.stats.pool import Cuts
 from alignment.store import index
 from alignment.store.connection import Store
@@ -49,28 +49,34 @@ class Pooling:
             listed = list(first_turns(listed).values())
         self._listed = sorted(listed, key=lambda trace: self._sampling.place(trace.trace_id))
         self._walk, self._passed = self._in_order(), dict[str, TraceRecord]()
+        self._is_whole = False
 
     def grown(self, pool: ScoredPool, size: int) -> ScoredPool:
         """The pool with the first `size` held-out traces in it. Those that had an error are tried again."""
-        is_whole = False
-        while len(self._passed) < size and not is_whole:
+        while len(self._passed) < size and not self._is_whole:
             if trace := next(self._walk, None):
                 self._passed[trace.trace_id] = trace
-            is_whole = trace is None
+            self._is_whole = trace is None
         counted = {row.trace_id for row in self._alignment.rows if not self._alignment.is_retired}
         wanted = self._passed | {trace.trace_id: trace for trace in self._of(counted | self._earlier)}
         traces = {key: each for key, each in pool.traces.items() if key in wanted and each.ranks}
-        asked = list(self._judges.ask([trace for key, trace in wanted.items() if key not in traces]))
-        if not traces and asked and all(both.error for both in asked):
+        new = {key: trace for key, trace in wanted.items() if key not in traces}
+        measured = [
+            Both(new.pop(row.trace_id), row.original, row.aligned, None)
+            for row in self._alignment.rows
+            if row.trace_id in new and row.original and row.aligned
+        ]
+        asked = list(self._judges.ask(list(new.values())))
+        if not traces and len(asked) > len(measured) and all(both.error for both in asked):
             raise SamepageError(f"The judges failed on every held-out trace. {asked[0].error}")
-        for both in asked:
+        for both in (*measured, *asked):
             trace_id, group = both.trace.trace_id, group_number(group_of(both.trace))
             ranks = pool.ranks_of(both.original, both.aligned)
             traces[trace_id] = Pooled(self._sampling.place(trace_id), group, ranks)
         cuts, ranked = pool.cuts, np.array([each.ranks for each in traces.values() if each.ranks])
         if len(ranked) and not pool.drawn:
             cuts = Cuts.of(pool.scale, *ranked.T)
-        return replace(pool, cuts=cuts, traces=traces, is_whole=is_whole, traffic=len(self._listed))
+        return replace(pool, cuts=cuts, traces=traces, is_whole=self._is_whole, traffic=len(self._listed))
 
     def _in_order(self) -> Iterator[TraceRecord]:
         for start in range(0, len(self._listed), _CHUNK):

@@ -2,10 +2,17 @@
 
 from dataclasses import dataclass, replace
 
-from alignment.aligning.alignments import Row, candidates_on, later_rows, load_alignment, row_of
+from alignment.aligning.alignments import (
+    Row,
+    candidates_on,
+    later_rows,
+    load_alignment,
+    looks_paid_for,
+    row_of,
+)
 from alignment.aligning.finding import Basis
 from alignment.aligning.margin import margin_of
-from alignment.aligning.sampling import Sampling, label_sampling
+from alignment.aligning.sampling import Sampling, label_sampling, was_chosen_to_teach
 from alignment.domain.evidence import Evidence, Labelled
 from alignment.domain.question import Question
 from alignment.errors import Cancelled, SamepageError
@@ -30,8 +37,9 @@ ORIGINAL, ALIGNED = "Original", "Aligned"
 class Review:
     """`names` holds no judge, one, or two with the earlier first. A lone judge's verdict is `Row.aligned`.
 
-    `rows` count in the figures, on today's labels; `uncounted` were taught. With `is_retired`
-    there is nothing else, so `rows` are the retired ones and claim nothing. `newer` labels wait for verdicts.
+    `rows` count in the figures, on today's labels; `uncounted` were taught or chosen to teach. With
+    `is_retired` there is nothing else, so `rows` are the retired ones and claim nothing.
+    `newer` labels wait for verdicts.
     `candidates` were tried on the draw of the alignment `run_id`. `remarks` say what stands in for what.
     """
 
@@ -126,7 +134,8 @@ def review_verdicts(
 
     every = [row(item) for item in evidence.labelled]
     retired = unfair.difference(*(each.unfair - each.retired for each in judges))
-    sampling = label_sampling(store, judge.name, retired, [each.digest for each in judges])
+    taught, digests = unfair - retired, [each.digest for each in judges]
+    sampling = label_sampling(store, judge.name, retired, digests)
     rows = tuple(each for each in every if each.trace_id not in unfair and sampling.counts(each))
     newer: tuple[Row, ...] = ()
     is_retired = bool(retired) and not any(each.aligned and each.value is not None for each in rows)
@@ -145,10 +154,11 @@ def review_verdicts(
         judge.question,
         tuple(each.title for each in judges),
         rows,
-        uncounted=tuple(each for each in every if each.trace_id in unfair and each.trace_id not in retired),
+        uncounted=tuple(each for each in every if each.trace_id in taught or was_chosen_to_teach(each)),
         newer=newer,
         is_retired=is_retired,
         sampling=sampling,
+        looks=looks_paid_for(store, judge.name, digests, rows),
         margin=margin_of(store, judge.name),
         noise=measured_noise(store, judge.name, *(each.digest for each in judges if each.digest)),
         source=chosen.name if chosen else None,
@@ -191,5 +201,5 @@ def labelled_sources(store: Store, judge: JudgeState, evidence: Evidence) -> lis
 def _completed(store: Store, review: Review, evidence: Evidence) -> Review:
     tolerable = tolerable_rate(store, review.question.judge)
     every = label_sampling(store, review.question.judge)
-    picked = sum(not every.counts(item) for item in evidence.labelled)
+    picked = sum(not (every.counts(item) or was_chosen_to_teach(item)) for item in evidence.labelled)
     return replace(review, tolerable=tolerable, seconds_a_trace=pace(evidence.labelled), picked=picked)

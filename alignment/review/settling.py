@@ -30,7 +30,7 @@ from alignment.stats.comparison import Finding
 from alignment.stats.pool import UNSCORED, Cuts
 from alignment.stats.rows import ranks
 from alignment.stats.sample import sample_of
-from alignment.stats.settling import FIRST_POOL, LARGEST_POOL, Allocation, Goal, is_too_small
+from alignment.stats.settling import FIRST_POOL, Allocation, Goal, is_too_small
 from alignment.stats.tolerance import ToleranceStatus
 from alignment.stats.wording import counted, no_worse_sentence
 from alignment.store import locks, runs
@@ -38,7 +38,7 @@ from alignment.store.connection import Store
 from alignment.store.runs import Record
 
 _MOST_SKIPS = 2  # After that, a trace is non-response.
-_ENOUGH_TO_DIFFER = 100  # Pooled traces.
+_MEND_ERRORS = "More labels would not help: too many traces have no verdict. Mend that error first."
 
 
 class SettlingOutcome(StrEnum):
@@ -138,7 +138,8 @@ def check_goal(figures: Figures, goal: Goal) -> None:
 
 def ended(alignment: Alignment, figures: Figures, goal: Goal) -> Settlement | None:
     """Why no more labels are needed, or would help. None while the question is open."""
-    comparison, found = alignment.comparison, Settlement(alignment, goal, SettlingOutcome.SETTLED, "")
+    comparison, pool = alignment.comparison, own_pool(alignment)
+    found = Settlement(alignment, goal, SettlingOutcome.SETTLED, "", pooled=len(pool.traces))
     if goal is Goal.GOOD_ENOUGH:
         is_known = limit_standing(figures, figures.review.tolerable or 0) is not ToleranceStatus.NOT_YET_KNOWN
         return replace(found, sentence=tolerance_sentence(figures)) if is_known else None
@@ -155,9 +156,10 @@ def ended(alignment: Alignment, figures: Figures, goal: Goal) -> Settlement | No
     if gain and figures.missing and not gain.low <= bound <= gain.high:
         worst = gain_with_gaps(figures.scale, alignment.rows, alignment.basis, against=gain.value > bound)
         if not worst or (worst.value > bound) != (gain.value > bound):
-            why = "More labels would not help: too many traces have no verdict. Mend that error first."
-            return replace(found, outcome=SettlingOutcome.MISSING_VERDICTS, sentence=why)
+            return replace(found, outcome=SettlingOutcome.MISSING_VERDICTS, sentence=_MEND_ERRORS)
     if goal is Goal.BETTER and is_too_small(gain):
+        if pool.never_differs:
+            return _no_difference(found)
         why = "More labels are not worth it: any gain is too small to matter."
         return replace(found, outcome=SettlingOutcome.TOO_SMALL, sentence=why)
     return None
@@ -222,6 +224,12 @@ def _draw(
         save_pool(
             store, record, replace(pool, drawn=pool.drawn.union(listed), listed=listed, skips=dict(skips))
         )
+        # The pool sets the weights, so its growth can move the figures, and even decide.
+        alignment = load_alignment(store, alignment.run_id)
+        figures = review_figures(store, judge, alignment.run_id)
+        if found := ended(alignment, figures, goal) or _held_up_by_errors(alignment, goal):
+            return found
+        more = more_labels(alignment, figures, goal)
 
     differ = (pool.verdicts[0] != pool.verdicts[1]) & (pool.arrays.strata != UNSCORED)
     left = int((is_open & differ).sum() if goal is not Goal.GOOD_ENOUGH else is_open.sum())
@@ -237,16 +245,37 @@ def _draw(
                 "If those do not settle it, more traffic is needed."
             )
         return replace(found, sentence=sentence)
-    never_differ = len(pool.traces) >= _ENOUGH_TO_DIFFER and not differ.any()
-    if never_differ and goal is not Goal.GOOD_ENOUGH:
-        why = f"Labels cannot tell the two apart: they give the same verdict on all {scored}."
-        return replace(found, outcome=SettlingOutcome.NO_DIFFERENCE, sentence=why)
+    if pool.never_differs and goal is not Goal.GOOD_ENOUGH:
+        return _no_difference(found)
     if not pool.is_whole:
-        why = f"No trace worth a label is left in a pool of {LARGEST_POOL:,}, so any difference is very rare."
+        why = f"No trace worth a label is left among {scored}, so any difference is very rare."
         return replace(found, outcome=SettlingOutcome.TOO_SMALL, sentence=why)
     wanted = f" It would take about {more:,} more." if more else ""
     why = f"No unlabelled trace is left that would help, among {scored}.{wanted} More traffic is needed."
     return replace(found, outcome=SettlingOutcome.NEEDS_TRACES, sentence=why)
+
+
+def _no_difference(found: Settlement) -> Settlement:
+    scored = counted(found.pooled, "held-out trace")
+    why = f"Labels cannot tell the two apart: they give the same verdict on all {scored}."
+    return replace(found, outcome=SettlingOutcome.NO_DIFFERENCE, sentence=why)
+
+
+def _held_up_by_errors(alignment: Alignment, goal: Goal) -> Settlement | None:
+    """Pooled traces without a verdict make up most of the interval, and alone would keep the question open.
+
+    It is asked only after they were tried again, so that settling goes on once the error is mended.
+    """
+    gain, slack = alignment.comparison.kappa_gain, alignment.comparison.slack
+    bound = -alignment.basis.margin if goal is Goal.NO_WORSE else 0
+    if (
+        goal is Goal.GOOD_ENOUGH
+        or not gain
+        or max(abs(gain.value - bound), (gain.high - gain.low) / 4) >= slack
+    ):
+        return None
+    pooled = len(own_pool(alignment).traces)
+    return Settlement(alignment, goal, SettlingOutcome.MISSING_VERDICTS, _MEND_ERRORS, pooled=pooled)
 
 
 def _skipped(listed: Sequence[str], answered: set[str]) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from alignment.aligning.sampling import SETTLING
 from alignment.domain.provenance import Origin
 from alignment.judging.judges import JudgeState
-from alignment.labeling.lists import close_list, open_lists, unanswered_ids
+from alignment.labeling.lists import close_list, open_lists, unanswered_ids, waiting_traces
 from alignment.stats.settling import Goal
 from alignment.store import runs
 from alignment.store.connection import Store
@@ -35,7 +35,10 @@ def open_list(store: Store, judge: JudgeState) -> OpenList | None:
     for sent in open_lists(store, judge.name, Origin.SETTLE):
         for step in runs.find(store, SETTLING, judge.name):
             if step.tags.get(LIST_TAG) == sent.id:
-                return OpenList(step, len(sent.trace_ids), len(unanswered_ids(store, judge, sent)))
+                left = unanswered_ids(store, judge, sent)
+                # A deleted trace gets no answer. Traces are loaded only until one is found to wait.
+                is_done = next(waiting_traces(store, judge, left), None) is None
+                return OpenList(step, len(sent.trace_ids), 0 if is_done else len(left))
     return None
 
 

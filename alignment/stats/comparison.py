@@ -49,6 +49,7 @@ class Comparison:
     `more_labels` would likely settle an inconclusive finding, if the gain is as it looks and at least
     `SMALLEST_USEFUL_GAIN`. It is None where the finding is settled, the gain is undefined or the judges
     never differ. `confidence` is the level of the gain's interval, and `look` what later looks allow for.
+    `slack` is the part of its reach that is owed to pooled traces without a verdict.
     """
 
     original: Agreement
@@ -62,6 +63,7 @@ class Comparison:
     confidence: float = 0.99
     no_worse: NoWorse | None = None
     look: Look | None = None
+    slack: float = 0
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ class Gain:
     confidence: float = 0.99
     no_worse: NoWorse | None = None
     look: Look | None = None
+    slack: float = 0
 
 
 def compare(
@@ -106,6 +109,7 @@ def compare(
         confidence=gain.confidence,
         no_worse=gain.no_worse,
         look=gain.look,
+        slack=gain.slack,
     )
 
 
@@ -134,7 +138,7 @@ def gain_of(
         if not gain.low <= bound <= gain.high:
             return None
         needed = max(max(z, Z_UNCOUNTED) * spread.error, noise_floor) + Z_LIKELY * spread.error
-        shrink = (needed / max(abs(spread.value - bound), SMALLEST_USEFUL_GAIN)) ** 2
+        shrink = (needed / max(abs(spread.value - bound) - spread.slack, SMALLEST_USEFUL_GAIN)) ** 2
         pooled = look.n if sample.weights is None else sample.weights.sum()
         more = expected.labels_for(shrink, pooled) if expected else look.n * (shrink - 1)
         return max(LEAST_BETWEEN_LOOKS if looks else 10, 10 * math.ceil(more / 10))
@@ -143,7 +147,7 @@ def gain_of(
     if not gain.low <= -margin <= gain.high:
         standing = ToleranceStatus.MET if gain.low > -margin else ToleranceStatus.MISSED
     no_worse = NoWorse(margin, standing, more_labels(-margin))
-    return Gain(gain, more_labels(0) if differ else None, confidence(z), no_worse, look)
+    return Gain(gain, more_labels(0) if differ else None, confidence(z), no_worse, look, spread.slack)
 
 
 def kappa_gain(

@@ -22,12 +22,16 @@ IMAGINED_LEVELS = 7
 
 @dataclass(frozen=True)
 class Spread:
-    """`centre` is the figure with the imagined traces added, and `error` its standard error."""
+    """`centre` is the figure with the imagined traces added, and `error` its standard error.
+
+    `slack` is the furthest that traces without a verdict could move it. No number of labels narrows that.
+    """
 
     value: float
     centre: float
     error: float
     freedom: float
+    slack: float = 0
 
     def reach(self, z: float = Z95) -> float:
         """`z` standard errors, widened as Student's t with `freedom` degrees. One group shows no spread."""
@@ -35,7 +39,7 @@ class Spread:
 
         if self.freedom <= 0:
             return math.inf
-        return float(stdtrit(max(self.freedom, 1), ndtr(z))) * self.error
+        return float(stdtrit(max(self.freedom, 1), ndtr(z))) * self.error + self.slack
 
     def estimate(self, limits: tuple[float, float], z: float = Z95) -> Estimate:
         reach = self.reach(z)

@@ -84,4 +84,6 @@ def gain_spread(scale: Scale, truth: Floats, before: Floats, after: Floats, samp
     hit, miss = kappa.terms(right, right), kappa.terms(right, other)
     imagined = np.vstack((np.hstack((hit, miss)), np.hstack((miss, hit))))
     otherwise = (kappa.paired_terms(np.full(len(truth), level), before, after) for level in kappa.levels)
-    return sample.spread(kappa.gain, kappa.paired_terms(truth, before, after), imagined, otherwise)
+    terms = kappa.paired_terms(truth, before, after)
+    # Judges that never differ in a pool may still do so beyond it.
+    return sample.spread(kappa.gain, terms, imagined, otherwise, is_pool_unsure=(before == after).all())

@@ -89,6 +89,8 @@ def weighted_sample(
     was_drawn = np.isin(places, np.concatenate([pool.places[pool.drawn] for pool in pools]))
     strata = np.where(is_member, member_strata[at], OUTSIDE) if own_strata is None else own_strata
     counted, unlabelled = is_member | ~was_drawn, ~np.isin(members, places)
+    unscored = unlabelled & (member_strata % STRATA == UNSCORED) & ~np.isin(member_strata, strata)
+    unlabelled &= ~unscored
 
     weights = 1 / _chances(pools, places, was_drawn)
     for stratum in np.unique(strata[strata != OUTSIDE]):
@@ -103,7 +105,8 @@ def weighted_sample(
 
     codes = np.unique(np.concatenate((groups, member_groups[unlabelled])), return_inverse=True)[1]
     rest = member_strata[unlabelled], codes[len(places) :]
-    return Sample(codes[: len(places)], weights, Strata(strata, counted, *rest, own_strata is not None))
+    found = Strata(strata, counted, *rest, own_strata is not None, int(unscored.sum()))
+    return Sample(codes[: len(places)], weights, found)
 
 
 def _members(pools: Sequence[Pool]) -> tuple[Floats, Codes, Codes]:

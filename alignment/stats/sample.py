@@ -34,7 +34,8 @@ class Strata:
     """The strata of the labelled rows, and the strata and groups of the pool's unlabelled traces.
 
     Rows that are `counted` add to the size of their stratum. `by_verdicts` says that the strata were made
-    from the verdicts of the very judges that are being measured.
+    from the verdicts of the very judges that are being measured. `unscored` further traces lack a verdict,
+    and no label stands for them.
     """
 
     of_rows: Codes
@@ -42,6 +43,13 @@ class Strata:
     of_unlabelled: Codes
     unlabelled_groups: Codes
     by_verdicts: bool
+    unscored: int = 0
+
+    @property
+    def unreached(self) -> float:
+        """The share of the pool that lies in strata without a label, which the figures know nothing of."""
+        size = len(self.of_unlabelled) + np.count_nonzero(self.of_rows != OUTSIDE)
+        return float(np.count_nonzero(~np.isin(self.of_unlabelled, self.of_rows)) / max(size, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,21 +84,28 @@ class Sample:
         )
         unlabelled = np.concatenate((strata.of_unlabelled, strata.of_rows[rest]))
         groups = np.concatenate((strata.unlabelled_groups, self.groups[rest]))
-        kept = Strata(strata.of_rows[at], strata.counted[at], unlabelled, groups, by_verdicts=False)
+        kept = Strata(strata.of_rows[at], strata.counted[at], unlabelled, groups, False, strata.unscored)
         return Sample(part.groups, part.weights * growth, kept)
 
     def spread(
-        self, figure: Figure, terms: Floats, imagined: Floats, otherwise: Iterable[Floats] = ()
+        self,
+        figure: Figure,
+        terms: Floats,
+        imagined: Floats,
+        otherwise: Iterable[Floats] = (),
+        *,
+        is_pool_unsure: bool = False,
     ) -> Spread:
         """The jackknife of a figure of the sums of `terms`. Rows are sorted as `sorted_rows` leaves them.
 
         `otherwise` gives the terms again for each answer that the experts might have given. Where strata
-        fix the verdicts, only those traces can yet turn up, so they replace `imagined`.
+        fix the verdicts, only those traces can yet turn up, so they replace `imagined`. With
+        `is_pool_unsure`, those may also turn up in the pool, where each stands for itself alone.
         """
         if (weights := self.weights) is None:
             return jackknife(figure, terms, self.groups, imagined)
         parts, groups = terms * weights[:, None], self.groups
-        sums = parts.sum(axis=0)
+        sums, slack = parts.sum(axis=0), 0.0
         each = np.full(len(imagined), 1 / len(imagined))
         unseen, counts = [imagined * (weights**2).sum() / weights.sum()], [each * IMAGINED_TRACES]
         if strata := self.strata:
@@ -101,13 +116,19 @@ class Sample:
                 in_each = min(1, IMAGINED_IN_ALL_STRATA / len(sizes))
                 unseen = [(other - means) * weights[:, None] for other in others]
                 counts = [in_each / sizes[stratum] / len(others)] * len(others)
+                if is_pool_unsure:
+                    unseen, counts = [*unseen, imagined], [*counts, each * IMAGINED_TRACES]
+            if strata.unscored:
+                ends = figure(np.vstack((sums, sums + imagined * strata.unscored)))
+                slack = float(abs(ends - ends[0]).max())
             # Traces in a stratum without a label might all be of any one kind.
             if unknown := np.count_nonzero(~np.isin(strata.of_unlabelled, strata.of_rows)):
                 unseen, counts = [*unseen, imagined * unknown], [*counts, each]
         by_group = _sums_by(np.unique(groups, return_inverse=True)[1], parts)
         imagined = np.vstack(unseen) * copies(terms, self.groups)
         freedom = effective_groups(np.bincount(self.groups)) - 1
-        return spread_of(figure, sums, by_group, imagined, np.concatenate(counts), freedom)
+        found = spread_of(figure, sums, by_group, imagined, np.concatenate(counts), freedom)
+        return replace(found, slack=slack)
 
     def rate(
         self, hits: Mask, among: Mask | None = None, otherwise: Iterable[tuple[Mask, Mask]] = ()

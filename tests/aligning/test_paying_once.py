@@ -131,7 +131,7 @@ def test_what_a_candidate_answered_is_not_paid_for_again_once_it_is_adopted(stor
     adopt(store, alignment.run_id)
     model.requests.clear()
     scored = score(store, JUDGE, all_traces=True)
-    assert stored(store) == 35 and scored.scored == len(model.requests) == len(alignment.teach_rows)
+    assert stored(store) == 35 and scored.scored == len(model.requests) <= len(alignment.teach_rows)
 
 
 def test_two_scores_at_once_pay_once_and_a_deleted_trace_ends_neither(store, model):

@@ -64,6 +64,7 @@ def test_drafts_stay_on_the_teach_side_and_meet_their_parents(samepage, store, m
     assert samepage("agreement", JUDGE, "--min-kappa", 0.05)["min_kappa"]["n"] == len(evidence.held_out)
     adopt(store, measured["run_id"])
     assert samepage("agreement", JUDGE, "--min-kappa", 1)["min_kappa"]["passed"]
+    assert samepage("score", JUDGE)["usage"]["calls"] == 0  # The draft's verdicts are its own.
 
     with pytest.raises(SamepageError, match="Only labelled teach traces"):
         send_back(store, JUDGE, [evidence.held_out[0].trace_id])

@@ -2,6 +2,7 @@
 
 import csv
 import random
+from dataclasses import replace
 
 import pytest
 from pytest import approx
@@ -12,6 +13,8 @@ from alignment.domain.sides import Side, side_of_group
 from alignment.judging.judges import find_judge
 from alignment.labeling import saving
 from alignment.overview.standing import standing
+from alignment.review.figures import Figures
+from alignment.review.least_kappa import check_kappa
 from alignment.review.pass_rate import app_pass_rate
 from alignment.review.settling_lists import open_list
 from alignment.review.unblinding import open_trace
@@ -35,6 +38,7 @@ def test_from_an_open_finding_to_an_adopted_judge(store, model, samepage, tmp_pa
     first = samepage("settle", run_id)
     assert len(model.requests) - asked == first["usage"]["calls"] == approx(forecast, rel=0.15)
     listed = first["traces"]
+    assert first["usage"]["calls"] == 2 * (first["pooled"] - len(found.rows))
     assert 20 <= len(listed) <= 40 and first["kappa_gain"] == vars(found.comparison.kappa_gain)
     assert not set(listed) & {*first["held_out"], *first["taught"]}
     assert sum(map(traffic.differ, listed)) > len(listed) / 2
@@ -45,6 +49,8 @@ def test_from_an_open_finding_to_an_adopted_judge(store, model, samepage, tmp_pa
     label(store, traffic, listed[1:])
     assert open_list(store, judge).left == 1 and "1 of" in standing(store, JUDGE).summary
     assert alignment.load_alignment(store, run_id).comparison == found.comparison  # No look was taken.
+    store.client.delete_traces(store.experiment_id, trace_ids=listed[:1])
+    assert open_list(store, judge).left == 0
 
     settled = samepage("settle", run_id)
     assert (settled["finding"], settled["traces"], settled["outcome"]) == ("better", [], "settled")
@@ -67,6 +73,7 @@ def test_from_an_open_finding_to_an_adopted_judge(store, model, samepage, tmp_pa
     assert [live[key] for key in ("accuracy", "kappa", "false_pass")] == [
         settled["aligned"][key] for key in ("accuracy", "kappa", "false_pass")
     ]
+    assert samepage("agreement", JUDGE, "--against", "v1")["kappa_gain"] == settled["kappa_gain"]
     ready = alignment.readiness(store, JUDGE)
     assert ready.shares[1]["no"] == approx(1 - live["baseline"]["estimate"]["value"])
     assert app_pass_rate(store, find_judge(store, JUDGE)).estimate is None  # The first labels were imported.
@@ -127,6 +134,20 @@ def test_labels_picked_by_their_verdict_do_not_count(store, model, origin, count
     held_out = {row.trace_id for row in figures.counted if side_of_group(row.group) is Side.HELD_OUT}
     assert figures.review.picked and held_out == {row.trace_id for row in found.rows}
     assert not alignment.load_alignment(store, found.run_id).waiting
+    chosen = set(traffic.unlabelled) - set(picked)
+    label(store, traffic, sorted(chosen)[:3], metadata={ORIGIN: Origin.TEACH_ORDER})
+    later = alignment.agreement(store, JUDGE)
+    assert later.judges == figures.judges and len(later.review.uncounted) == 3
+
+
+def test_a_model_with_the_same_verdicts_is_no_worse_without_a_label(store, model):
+    open_finding(store, model, 240)
+    found = alignment.edit_prompt(store, JUDGE, alignment.Edit(add=["Be brief."]))
+    assert found.comparison.no_worse.standing == "not_yet_known"
+    step = alignment.settle(store, found.run_id, until="no-worse")
+    gain = step.alignment.comparison.kappa_gain
+    assert (step.outcome, step.traces, gain.value) == ("settled", (), 0) and -0.1 < gain.low < -0.01
+    assert step.alignment.comparison == alignment.load_alignment(store, found.run_id).comparison
 
 
 def test_readiness_gives_one_budget_in_labels_and_minutes(store, model, samepage):
@@ -147,6 +168,10 @@ def test_exports_carry_the_weights(store, model, tmp_path):
     label(store, traffic, listed, metadata={ORIGIN: Origin.SETTLE})
     source = alignment.agreement(store, JUDGE)
     assert source.is_weighted
+    listed_only = Figures(
+        replace(source.review, rows=tuple(source.where(lambda r: traffic.differ(r.trace_id))))
+    )
+    assert "no label stands for" in listed_only.headline and not check_kappa(listed_only, -1).passed
     for extension in ("jsonl", "csv"):
         path = alignment.export(store, tmp_path / f"copy.{extension}", JUDGE).path
         copy = alignment.connect(store.uri, f"{store.experiment_name}-{extension}", create=True)

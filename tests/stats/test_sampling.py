@@ -9,7 +9,7 @@ from alignment.domain.scale import Scale
 from alignment.stats.agreement import measure
 from alignment.stats.comparison import Finding, compare, finding_of
 from alignment.stats.looks import AT_FIRST_LOOK, FALSE_WINS_BY_CANDIDATE, Look, Looks
-from alignment.stats.pool import Cuts, Pool, weighted_sample
+from alignment.stats.pool import UNSCORED, Cuts, Pool, weighted_sample
 from alignment.stats.raters import reliability
 from alignment.stats.sample import Sample
 from alignment.stats.settling import Allocation, Goal
@@ -65,6 +65,22 @@ def test_the_interval_holds_the_pools_own_error():
 
     assert width((100, 100)) == approx(2 * 1.96 * (0.25 / 200) ** 0.5, rel=0.1)
     assert width((10_000, 10_000)) < width((100, 100)) / 3
+
+
+def test_a_few_errors_in_the_pool_widen_the_gain_by_their_worst_case_alone():
+    def compared(errors):
+        before = np.tile([0] * 7 + [1] * 3, 100)
+        after = np.tile([0] * 6 + [1] * 4, 100)
+        places, rows = np.arange(1000) / 1000, np.arange(400)
+        strata = Cuts().strata(SCALE, before, after)
+        strata[1000 - errors :] = UNSCORED
+        pool = Pool(places, np.arange(1000), strata, places < 0.4)
+        sample = weighted_sample([pool], places[rows], rows, strata[rows])
+        return compare(SCALE, *(each[rows].tolist() for each in (after, before, after)), sample)
+
+    clean, found = compared(0), compared(40)
+    assert found.finding is Finding.BETTER and (clean.slack, found.slack) == approx((0, 0.09), abs=0.015)
+    assert found.kappa_gain.low == approx(clean.kappa_gain.low - found.slack, abs=0.005)
 
 
 @pytest.mark.parametrize("name", SCALES)
