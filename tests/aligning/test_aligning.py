@@ -83,7 +83,7 @@ def test_judge_align_gets_teach_copies_with_one_consensus_label(store, model, mo
 
 
 def test_adopting_thrice_at_once_registers_once_and_keeps_the_candidates_verdicts(store, model):
-    scenario.set_up(store, model)
+    scenario.set_up(store, model, 40)
     found = align(store, JUDGE)
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(lambda _: adopt(store, found.run_id), range(3))) == [2, 2, 2]
@@ -139,7 +139,7 @@ def test_a_failed_alignment_is_recorded_as_failed_and_the_next_one_works(store, 
 
 
 def test_errors_are_counted_and_left_out_for_both_judges(store, model):
-    ids = scenario.set_up(store, model)
+    ids = scenario.set_up(store, model, 40)
     broken = evidence_for(store, find_judge(store, JUDGE)).held_out[0].trace_id
     marker = f"(reply {ids.index(broken):04d})"
     model.answer = lambda r: verdict("banana") if RULE in r.system and marker in r.user else scripted_judge(r)

@@ -128,7 +128,7 @@ def test_a_spreadsheet_goes_into_a_new_experiment_and_its_labels_fit_the_new_jud
 
 
 def test_cancelling_an_alignment_says_so(page, app, store, app_model):
-    scenario.set_up(store, app_model)
+    scenario.set_up(store, app_model, 40)
     app_model.delay = 30
     page.goto(app.url(store, "align"))
     page.get_by_test_id("stMain").get_by_role("button", name=re.compile(r"^(tune )?(icon )?Align$")).click()

@@ -213,7 +213,7 @@ def test_the_suggested_rate_keeps_the_promise_of_300_verdicts(store, model):
     for pass_rate, rate in ((0.95, 0.1), (0.85, 0.1), (0.8, 0.05), (0.6, 0.02)):
         ahead = Outlook(judge, alone, 100, pass_rate, 100)
         assert ahead.suggested_rate == rate
-        assert int(re.search(r"about (\d+) verdicts", ahead.delay_sentence(rate))[1]) <= 300
+        assert int(re.search(r"\((\d+) verdicts\)", ahead.delay_sentence(rate))[1]) <= 300
     assert Traffic(1000, (2,) * 25, 100).heard(0.5) == 375  # Three in four of 500 conversations.
 
 
