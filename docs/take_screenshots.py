@@ -19,7 +19,7 @@ IMAGES = Path(__file__).parent / "images"
 WIDTH, HEIGHT = 1280, 720
 SCREENS = {  # Each with something that shows once it is drawn.
     "failures": ".js-plotly-plot",
-    "traces": "text=held-out",
+    "traces": "text=Held-out answers are hidden",
     "judges": "text=What the judge is told",
     "readiness": ".st-key-balance .point",
     "align": "text=See agreement",
