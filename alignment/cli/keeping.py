@@ -42,7 +42,7 @@ def note(store: "Store", progress: Progress, send: bool, weekly: bool | None) ->
     if weekly is not None:
         weekly_note.set_weekly_note(store, weekly)
     written = weekly_note.send_note(store) if send else weekly_note.weekly_note(store)
-    next_ms = weekly_note.next_assessment_ms(store)
+    next_ms = weekly_note.next_note_ms(store)
     state = "It was sent." if send else f"The app sends the next on {moment(next_ms)}." if next_ms else ""
     data = {"text": written.text, "waiting": written.waiting, "sent": send, "next_ms": next_ms}
     return Output(data, f"{written.text}\n\n{state}".strip())

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from alignment.discovery.notes import OpenAnswers, assessment_key
+from alignment.discovery.notes import OpenAnswers, note_key
 from alignment.domain.label import Label
 from alignment.errors import SamepageError
 from alignment.stats.wording import counted
@@ -36,7 +36,7 @@ class FailureMode:
 
     def notes_among(self, notes: Iterable[Label]) -> list[Label]:
         keys = set(self.notes)
-        return [note for note in notes if assessment_key(note) in keys]
+        return [note for note in notes if note_key(note) in keys]
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def failure_modes(store: Store) -> list[FailureMode]:
 def ungrouped(notes: Iterable[Label], modes: Iterable[FailureMode]) -> list[Label]:
     """Return the notes that are in no accepted mode."""
     grouped = {key for mode in modes if not mode.proposed_by for key in mode.notes}
-    return [note for note in notes if assessment_key(note) not in grouped]
+    return [note for note in notes if note_key(note) not in grouped]
 
 
 def modes_found(reading: OpenAnswers, modes: Sequence[FailureMode]) -> list[int]:
@@ -62,7 +62,7 @@ def modes_found(reading: OpenAnswers, modes: Sequence[FailureMode]) -> list[int]
     found: set[str] = set()
     counts = []
     for note in reading.notes:
-        found |= {mode_id for mode_id, members in keys.items() if assessment_key(note) in members}
+        found |= {mode_id for mode_id, members in keys.items() if note_key(note) in members}
         counts.append(len(found))
     return counts
 

@@ -43,7 +43,7 @@ class OpenAnswers:
         return len({answer.trace_id for answer in self.answers})
 
 
-def assessment_key(note: Label) -> str:
+def note_key(note: Label) -> str:
     """Return a name for the note that stays the same when its author rewords it."""
     return f"{note.trace_id} {rater_key(note.rater)}"
 

@@ -14,7 +14,7 @@ from alignment.discovery.modes import (
     set_proposals,
     ungrouped,
 )
-from alignment.discovery.notes import assessment_key, reading_so_far
+from alignment.discovery.notes import note_key, reading_so_far
 from alignment.domain.label import Label
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
@@ -85,7 +85,7 @@ def by_wording(notes: Sequence[Label]) -> list[FailureMode]:
         new_mode(
             texts[places[likeness[places][:, places].sum(axis=1).argmax()]][:MAX_NAME_CHARS].rstrip(".")
             or "Unnamed",
-            (assessment_key(notes[place]) for place in places),
+            (note_key(notes[place]) for place in places),
             BY_WORDING,
         )
         for places in sorted(groups.values(), key=len, reverse=True)
@@ -122,6 +122,5 @@ def _by_model(
     return [
         new_mode(group.name.strip()[:MAX_NAME_CHARS], keys, describe_model(model))
         for group in reply.modes
-        if group.name.strip()
-        and (keys := [assessment_key(numbered[n]) for n in group.notes if n in numbered])
+        if group.name.strip() and (keys := [note_key(numbered[n]) for n in group.notes if n in numbered])
     ]

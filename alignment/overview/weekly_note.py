@@ -72,7 +72,7 @@ def set_weekly_note(store: Store, is_on: bool) -> None:
     """Have a running app send the note now and at this time every week, or stop that."""
     if is_on and not webhook():
         raise SamepageError(f"Set {WEBHOOK_VARIABLE} to the address that the note should go to.")
-    if is_on != (next_assessment_ms(store.fresh()) is not None):
+    if is_on != (next_note_ms(store.fresh()) is not None):
         record = note_record(store) or runs.start(store, KIND, "", "Weekly note")
         runs.update(store, record, {_NEXT: str(now_ms()) * is_on, "tried": "0"}, status="FINISHED")
 
@@ -82,7 +82,7 @@ def note_record(store: Store) -> runs.Record | None:
     return next(reversed(runs.find(store, KIND)), None)
 
 
-def next_assessment_ms(store: Store) -> int | None:
+def next_note_ms(store: Store) -> int | None:
     """Return when the next note is due, or None if none is wanted."""
     record = note_record(store)
     return int(record.tags[_NEXT]) if record and record.tags.get(_NEXT) else None

@@ -238,12 +238,7 @@ def _draw(
     if listed:
         sentence = f"{counted(len(listed), 'trace')} went to the experts."
         if more and pool.is_whole and left < more:
-            sentence += (
-                " Few others would help, so if these do not settle it, more traffic is needed."
-                if left <= len(listed)
-                else f" It may take {more:,} labels, and only {left:,} traces would help. "
-                "If those do not settle it, more traffic is needed."
-            )
+            sentence += f" It may take {more:,} labels, so more traffic may be needed."
         return replace(found, sentence=sentence)
     if pool.never_differs and goal is not Goal.GOOD_ENOUGH:
         return _no_difference(found)

@@ -5,7 +5,7 @@ import streamlit as st
 from alignment.errors import SamepageError
 from alignment.judge_management import archive
 from alignment.overview.news import has_begun, news
-from alignment.overview.weekly_note import next_assessment_ms, set_weekly_note
+from alignment.overview.weekly_note import next_note_ms, set_weekly_note
 from alignment.stats.wording import moment
 from alignment.store.connection import Store
 from alignment.ui import screens
@@ -38,7 +38,7 @@ def show_news(store: Store) -> None:
 
 def _show_note_setting(store: Store) -> None:
     st.markdown("Posts what is waiting for each expert to your team's chat. It holds no sign-in link.")
-    due_ms = next_assessment_ms(store)
+    due_ms = next_note_ms(store)
     try:
         if due_ms is None and not webhook():
             st.markdown(f"First set `{WEBHOOK_VARIABLE}` to a Slack or Teams webhook, and restart the app.")

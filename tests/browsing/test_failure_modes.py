@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from alignment.discovery import modes
 from alignment.discovery.making import confirm_notes, draft_wording, make_judge
-from alignment.discovery.notes import assessment_key, reading_so_far
+from alignment.discovery.notes import note_key, reading_so_far
 from alignment.discovery.proposing import propose_modes
 from alignment.discovery.variety import varied
 from alignment.domain.sides import Side
@@ -49,10 +49,10 @@ def test_a_model_proposes_and_only_confirmed_notes_become_labels(store, model):
         make_judge(store, mode, draft, mode.notes, "Owner")
 
     modes.accept_mode(store, mode.id)
-    modes.group_notes(store, "Other", [assessment_key(notes[3])])
+    modes.group_notes(store, "Other", [note_key(notes[3])])
     mode, other = modes.failure_modes(store)
     assert modes.modes_found(reading_so_far(store), [mode, other])[:4] == [1, 1, 1, 2]
-    judge = make_judge(store, mode, draft, [assessment_key(notes[0]), assessment_key(notes[3])], "Owner")
+    judge = make_judge(store, mode, draft, [note_key(notes[0]), note_key(notes[3])], "Owner")
     (label,) = stored_labels(store, judge)
     assert (label.trace_id, label.rater, label.value) == (notes[0].trace_id, "Ana", "no")
     assert label.rationale == notes[0].rationale and label.rationale in judge.question.guidance

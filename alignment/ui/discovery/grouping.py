@@ -14,7 +14,7 @@ from alignment.discovery.modes import (
     remove_note,
     rename_mode,
 )
-from alignment.discovery.notes import assessment_key
+from alignment.discovery.notes import note_key
 from alignment.discovery.proposing import propose_modes
 from alignment.domain.label import Label
 from alignment.domain.open_question import every_part
@@ -59,7 +59,7 @@ def note_lines(store: Store, notes: Sequence[Label], key: str) -> Iterator[Label
     for note in notes[start : start + _PAGE]:
         with st.container(horizontal=True, vertical_alignment="center"):
             yield note
-            is_read = st.button("Read", type="tertiary", key=f"{key}_read_{assessment_key(note)}")
+            is_read = st.button("Read", type="tertiary", key=f"{key}_read_{note_key(note)}")
         if is_read:
             _show_noted(store, note)
 
@@ -69,9 +69,9 @@ def ticked_notes(store: Store, notes: Sequence[Label], key: str) -> list[str]:
     with st.container(gap=None):
         for note in note_lines(store, notes, key):
             st.checkbox(
-                note_text(note), key=f"{key}_{assessment_key(note)}", width="stretch", persist_state="session"
+                note_text(note), key=f"{key}_{note_key(note)}", width="stretch", persist_state="session"
             )
-    return [assessment_key(note) for note in notes if st.session_state.get(f"{key}_{assessment_key(note)}")]
+    return [note_key(note) for note in notes if st.session_state.get(f"{key}_{note_key(note)}")]
 
 
 @st.dialog("The noted trace", width="large")
@@ -153,8 +153,8 @@ def _show_members(store: Store, mode: FailureMode, notes: Sequence[Label]) -> No
     with st.container(gap=None):
         for note in note_lines(store, notes, mode.id):
             st.markdown(note_text(note), width="stretch")
-            if st.button("Take out", type="tertiary", key=f"out_{mode.id}_{assessment_key(note)}"):
-                attempt(partial(remove_note, store, mode.id, assessment_key(note)))
+            if st.button("Take out", type="tertiary", key=f"out_{mode.id}_{note_key(note)}"):
+                attempt(partial(remove_note, store, mode.id, note_key(note)))
 
 
 def _offer_renaming(store: Store, mode: FailureMode, title: str) -> None:
