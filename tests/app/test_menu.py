@@ -3,6 +3,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.support import scenario
+from tests.support.browsers import reload_until
 from tests.support.scenario import JUDGE
 from tests.support.traces import add_traces
 
@@ -22,7 +23,7 @@ def test_the_navigation_unfolds_with_the_work_and_every_screen_stays_in_reach(pa
     expect_screens(SET_UP)
 
     add_traces(store, scenario.rows(2, labelled=False))
-    page.reload()
+    reload_until(page, page.get_by_text("This experiment has traces but no judge"))
     expect_screens(ASK)
 
     page.goto(app.url(store, "evaluate"))
@@ -31,6 +32,7 @@ def test_the_navigation_unfolds_with_the_work_and_every_screen_stays_in_reach(pa
     for name in (JUDGE, "second"):
         scenario.create_judge(store, scenario.draft_judge(name, scenario.QUESTION, model="openai:/scripted"))
     page.goto(app.url(store))
+    reload_until(page, page.get_by_role("heading", name="second"))
     expect(page.get_by_role("button", name="Label traces")).to_have_count(2)
     expect(page.locator("button[kind=primary]:visible")).to_have_count(1)
     expect_screens(TEACH)

@@ -1,9 +1,10 @@
-"""Finding a Chromium for browser tests and benchmarks."""
+"""Starting and waiting for a Chromium, for browser tests and benchmarks."""
 
 import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from playwright.sync_api import expect
@@ -43,3 +44,15 @@ def launch_browser(playwright):
             )
     expect.set_options(timeout=60_000)
     return playwright.chromium.launch(executable_path=path, args=_QUIET)
+
+
+def reload_until(page, locator):
+    """A screen may show what it read two seconds ago, so a change by another process can take a reload."""
+    deadline = time.monotonic() + 60
+    while True:
+        expect(page.get_by_role("heading", level=1)).to_be_visible()
+        expect(page.locator("[data-test-script-state=notRunning]")).to_be_visible()
+        if locator.is_visible():
+            return
+        assert time.monotonic() < deadline, f"{locator} did not appear."
+        page.reload()
