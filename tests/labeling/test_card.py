@@ -17,6 +17,7 @@ from alignment.labeling.session_plan import SessionPlan
 from alignment.labeling.sessions import start_session
 from alignment.store.assessments import assessment_id_for, write_assessment
 from alignment.store.traces import load_trace_info
+from alignment.ui import screens
 from tests.support.labeling import LabelScreen, add_judge, add_numbered, stored_labels
 from tests.support.traces import add_traces
 
@@ -177,6 +178,7 @@ def test_no_verdict_or_other_raters_label_reaches_the_browser(store, page, open_
     assert all(f"Reply {n}".encode() in sent for n in range(3))
     for secret in ("hidden_", "hidden reason", "hidden verdict", "41.287", "73.519", "second_opinion"):
         assert secret.encode() not in sent
+    sent = sent.replace(screens.TEACH.encode(), b"")  # The navigation's heading tells no trace's side.
     assert not re.search(rb"held.out|teach", sent, re.IGNORECASE)
     assert not re.search(
         r"\b(span|assessment|kappa)", page.locator(".labeling").text_content(), re.IGNORECASE
