@@ -2,7 +2,6 @@
 
 import json
 import uuid
-from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
@@ -117,11 +116,7 @@ def test_a_version_is_never_measured_on_what_it_was_taught(store, model, tmp_pat
     held_out = {row.trace_id for row in found.rows}
     assert {row.trace_id for row in alignment.agreement(store, JUDGE).counted} == held_out
     assert len(alignment.agreement(store, JUDGE, source="v1").counted) == 60
-    again, gain = alignment.agreement(store, JUDGE, against="v1").comparison, found.comparison.kappa_gain
-    # Nobody counts the looks at two versions, so only the gain's interval differs: it is wider.
-    assert replace(again, kappa_gain=gain, confidence=found.comparison.confidence) == found.comparison
-    assert again.kappa_gain.value == gain.value and again.kappa_gain.low < gain.low
-    assert again.confidence == pytest.approx(0.99, abs=1e-4)
+    assert alignment.agreement(store, JUDGE, against="v1").comparison == found.comparison
     assert [each.n for each in history(store, find_judge(store, JUDGE))] == [len(held_out)] * 2
     with pytest.raises(SamepageError, match="with itself"):
         alignment.agreement(store, JUDGE, against="v2")
