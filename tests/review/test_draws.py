@@ -40,8 +40,11 @@ def test_opening_a_held_out_mistake_retires_the_whole_draw_for_later_edits_only(
     assert (after.comparison.aligned, after.comparison.finding) == (first.comparison.aligned, "inconclusive")
     assert "retired" in after.headline and set(after.seen) == ids(first.rows)
     assert retired_groups(store, judge, after.candidate) == {row.group for row in first.rows}
+    # A second candidate pays with a wider interval, and with nothing else.
+    narrower = {"kappa_gain": first.comparison.kappa_gain, "confidence": first.comparison.confidence}
+    assert replace(before.comparison, **narrower) == first.comparison
     for earlier in (first, before):
-        assert alignment.load_alignment(store, earlier.run_id).comparison == first.comparison
+        assert alignment.load_alignment(store, earlier.run_id).comparison == earlier.comparison
         assert not retired_groups(store, judge, earlier.candidate)
 
     alignment.adopt(store, after.run_id)
