@@ -73,8 +73,7 @@ def no_outside_settings(tmp_path_factory):
     os.environ["SAMEPAGE_HOME"] = str(tmp_path_factory.mktemp("home"))
 
 
-@pytest.fixture(autouse=True)
-def restored_environment(no_outside_settings):
+def _restoring_environment():
     """MLflow copies its settings into the environment, where the next test would find them."""
     before = dict(os.environ)
     yield
@@ -84,6 +83,17 @@ def restored_environment(no_outside_settings):
         mlflow.set_tracking_uri(None)
     os.environ.clear()
     os.environ.update(before)
+
+
+@pytest.fixture(autouse=True)
+def restored_environment(no_outside_settings):
+    yield from _restoring_environment()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def environment_restored_after_file(no_outside_settings):
+    """A file's own fixtures run before `restored_environment` takes its copy."""
+    yield from _restoring_environment()
 
 
 @pytest.fixture(scope="session")

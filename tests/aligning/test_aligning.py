@@ -83,11 +83,14 @@ def test_judge_align_gets_teach_copies_with_one_consensus_label(store, model, mo
 
 
 def test_adopting_thrice_at_once_registers_once_and_keeps_the_candidates_verdicts(store, model):
-    scenario.set_up(store, model, 40)
+    ids = scenario.set_up(store, model, 40)
     found = align(store, JUDGE)
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(lambda _: adopt(store, found.run_id), range(3))) == [2, 2, 2]
-    assert score(store, JUDGE).reused == len(found.rows)
+    model.requests.clear()
+    reused = score(store, JUDGE).reused  # Also what the optimizer paid for on the teach side.
+    asked = [ids[int(re.search(r"\(reply (\d+)", request.user)[1])] for request in model.requests]
+    assert reused + len(asked) == 40 and {row.trace_id for row in found.rows}.isdisjoint(asked)
 
 
 def test_adopting_is_refused_once_another_version_went_live(store, model):
