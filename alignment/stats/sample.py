@@ -48,7 +48,7 @@ class Strata:
     @property
     def unreached(self) -> float:
         """The share of the pool that lies in strata without a label, which the figures know nothing of."""
-        size = len(self.of_unlabelled) + np.count_nonzero(self.of_rows != OUTSIDE)
+        size = len(self.of_unlabelled) + int(np.count_nonzero(self.of_rows != OUTSIDE))
         return float(np.count_nonzero(~np.isin(self.of_unlabelled, self.of_rows)) / max(size, 1))
 
 
