@@ -46,7 +46,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "browser" in item.fixturenames:
             cost[item.path] += 10
-        elif "store_uri" in item.fixturenames or item.get_closest_marker("slow"):
+        elif {"store_uri", "workspace_server"} & {*item.fixturenames} or item.get_closest_marker("slow"):
             cost[item.path] += 1
         else:
             item.add_marker("quick")

@@ -38,6 +38,8 @@ from tests.support import faults, scenario
 from tests.support.manual import PAGES, ROOT, blocks_of, code_in, documented, text_of
 from tests.support.model_server import ModelServer, verdict
 
+pytestmark = pytest.mark.slow
+
 # Commands that begin like this are only parsed.
 NOT_RUN = (
     *("pip install", "python3 -m venv", "sudo apt-get"),  # They install.

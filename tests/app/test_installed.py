@@ -16,6 +16,8 @@ from alignment.demo import EXPERIMENT
 from alignment.store.connection import experiments
 from tests.support.app_server import AppServer
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 
 

@@ -19,6 +19,8 @@ from alignment.judges.embedded.model import load_model
 from alignment.judges.embedded.prompt import MAX_TOKENS, Template
 from alignment.progress import silent
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("transformers")
 
 SMALL = "local:/google/flan-t5-small"

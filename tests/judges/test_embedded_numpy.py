@@ -11,6 +11,8 @@ from alignment.judges.embedded.model import Model
 from alignment.judges.embedded.t5_numpy import NumpyT5
 from alignment.progress import silent
 
+pytestmark = pytest.mark.slow
+
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 

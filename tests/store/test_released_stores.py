@@ -28,6 +28,8 @@ from alignment.store.paging import every
 from tests.fixtures.write_store import EXPERIMENT, STORES, unpack
 from tests.support.scenario import JUDGE, QUESTION, RULE
 
+pytestmark = pytest.mark.slow
+
 KINDS = {"alert", "alignment", "contest", "curve", "evaluation", "import", "invite", "meeting", "monitor"}
 KINDS |= {"noise", "question", "scoring", "session", "taught", "tolerance"}
 
