@@ -20,7 +20,7 @@ from alignment.labeling.queue_order import counted_answers, is_finished
 from alignment.labeling.queue_teach import text_of
 from alignment.labeling.saving import answered_traces, checked_rater
 from alignment.labeling.session_plan import LabelingSession, Overlap, SessionPlan, TraceChoice
-from alignment.store import runs
+from alignment.store import database, runs
 from alignment.store.cache import cached
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
@@ -150,12 +150,14 @@ def mentions(case: Case, text: str) -> bool:
 
 
 def store_filter(store: Store, choice: TraceChoice) -> str | None:
-    # MLflow's filters can escape neither quotes nor wildcards, so they get one plain word of the text.
-    word = max(re.findall(r"[A-Za-z0-9]+", choice.text), key=len, default="")
+    # MLflow's filters can escape neither quotes nor wildcards, so they get the text's longest plain words.
+    words = sorted(dict.fromkeys(re.findall(r"[A-Za-z0-9]+", choice.text)), key=len, reverse=True)[:3]
+    if words:
+        database.prepare_text_search(store)
     parts = [
         choice.filter,
         # Databricks does not promise this filter. The text is looked for in the spans in any case.
-        f"trace.text ILIKE '%{word}%'" if word and not store.is_databricks else "",
+        *(f"trace.text ILIKE '%{word}%'" for word in words if not store.is_databricks),
         choice.run_id and f"attributes.run_id = '{choice.run_id}'",
     ]
     return " AND ".join(filter(None, parts)) or None

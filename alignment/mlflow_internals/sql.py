@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -42,3 +43,17 @@ def assessed_traces(tracing: TracingClient, condition: str, values: Mapping[str,
     backend: Any = tracing.store
     with backend.ManagedSessionMaker() as session:
         return list(session.scalars(query, values))
+
+
+@cache
+def prepare_text_search(tracing: TracingClient) -> None:
+    """Give SQLite's planner statistics on the spans. Without them it reads all spans again for each trace."""
+    from sqlalchemy.exc import OperationalError
+
+    backend: Any = tracing.store
+    if not is_available(tracing) or backend.engine.dialect.name != "sqlite":
+        return
+    with suppress(OperationalError), backend.engine.begin() as connection:  # The file may be read-only.
+        connection.exec_driver_sql("PRAGMA analysis_limit=1000")
+        connection.exec_driver_sql("ANALYZE spans")
+    backend.engine.dispose()  # Connections read the statistics when they open.

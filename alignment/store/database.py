@@ -1,4 +1,4 @@
-"""Finding what people wrote, where MLflow's database is opened directly. Nothing here writes.
+"""Finding what people wrote, where MLflow's database is opened directly. No record is written.
 
 MLflow's filters cannot tell a person's feedback from a judge's, so through a server every trace with a
 verdict must be read. These queries only name traces, which are then read through MLflow.
@@ -15,6 +15,10 @@ _EXPECTATION = "note.assessment_type = 'expectation'"
 
 def is_direct(store: Store) -> bool:
     return sql.is_available(store.tracing)
+
+
+def prepare_text_search(store: Store) -> None:
+    sql.prepare_text_search(store.tracing)
 
 
 def noted(store: Store, name: str) -> list[str]:
