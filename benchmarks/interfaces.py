@@ -120,6 +120,7 @@ COMMANDS = {
 # A call that is made first, and not timed. After a change of model, no stored verdict can be reused.
 FIRST = {"roll-back": "adopt", "roll_back": "adopt", "score": "change_model"}
 FIRST |= {"judges restore": "adopt", "restore_version": "adopt", "unarchive_judge": "archive_judge"}
+FIRST |= {"judges archive": "close_session", "archive_judge": "close_session"}
 FIRST |= {"settle again": "settle", "against_parent": "edit_prompt"}
 FIRST |= {"copy again": "copy_experiment", "copy_experiment again": "copy_experiment"}
 FLOOR = "import mlflow; mlflow.MlflowClient().get_experiment_by_name('large')"
@@ -347,8 +348,9 @@ def on_copy(kept, measure, name, fields):
     """Artifacts have absolute paths, so each copy goes where the store was prepared."""
     empty_folder()
     shutil.copytree(kept, Path.cwd(), dirs_exist_ok=True)
-    if name in FIRST:
-        apart(time_call, FIRST[name], fields)
+    first = FIRST.get(name)
+    for call in filter(None, (FIRST.get(first), first)):
+        apart(time_call, call, fields)
     return measure(name, fields)
 
 
