@@ -15,6 +15,7 @@ from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
 from alignment.judging.judges import NO_JUDGE, draft_judge, evidence_for, find_judge, judge_names
 from alignment.labeling.saving import save_label
+from tests.support.browsers import wait_until_drawn
 from tests.support.labeling import LabelScreen, Rater, add_numbered, stored_labels
 from tests.support.traces import add_traces
 
@@ -87,9 +88,12 @@ def test_300_traces_and_no_judge_lead_to_two_judges(store, app, page):
     page.get_by_role("button", name="Propose groups by wording").click()
     for left in (2, 1):
         expect(page.get_by_text("Proposed by word matching")).to_have_count(left)
+        wait_until_drawn(page)
         page.get_by_role("button", name="Accept", exact=True).first.click()
+    expect(page.get_by_text("Proposed by word matching")).to_have_count(0)
     for made, (fault, count) in enumerate(noted.items()):
         mode = page.locator("[class*=st-key-mode_]").filter(has_text=fault, has=page.get_by_role("button"))
+        wait_until_drawn(page)
         mode.get_by_role("button", name="Make this a judge").click()
         expect(mode.get_by_role("checkbox")).to_have_count(count)
         for place in range(count):

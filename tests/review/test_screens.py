@@ -15,6 +15,7 @@ from alignment.review.sharing import share_meeting
 from alignment.store import registry
 from alignment.store.traces import load_cases
 from tests.support import scenario
+from tests.support.browsers import wait_until_drawn
 from tests.support.reviews import aligned, record_verdicts
 from tests.support.scenario import JUDGE, RULE
 from tests.support.traces import add_traces
@@ -143,6 +144,8 @@ def test_the_next_trace_shows_before_the_server_answers_and_a_lost_click_is_undo
     request = page.get_by_role("group", name="Request")
     expect(request).to_contain_text(first)
     assert seen_trace_ids(store, JUDGE) == {ids[0]}  # What is only sent ahead has not been seen.
+    expect(page.get_by_role("button", name="The judge is wrong")).to_be_visible()
+    wait_until_drawn(page)
 
     page.evaluate("() => { window.send = WebSocket.prototype.send; WebSocket.prototype.send = () => {} }")
     page.keyboard.press("n")

@@ -56,3 +56,10 @@ def reload_until(page, locator):
             return
         assert time.monotonic() < deadline, f"{locator} did not appear."
         page.reload()
+
+
+def wait_until_drawn(page):
+    """A click or a key that comes while the script is drawing can meet a button that is on its way out."""
+    page.wait_for_selector("[data-testid=stApp][data-test-script-state=notRunning]")
+    page.wait_for_function("!document.querySelector('[data-stale=true], [data-testid=stSkeleton]')")
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
