@@ -3,15 +3,15 @@
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeOrName, name_of
 from alignment.stats.comparison import DEFAULT_MARGIN
-from alignment.store import runs
 from alignment.store.connection import Store
+from alignment.store.judge_settings import JudgeSetting
 
-_KIND = "margin"
+_MARGIN = JudgeSetting("margin", "margin", "Margin for no worse")
 
 
 def margin_of(store: Store, name: str) -> float:
-    newest = next((record for record in runs.find(store, _KIND, name) if record.is_finished), None)
-    return float(newest.tags["margin"]) if newest else DEFAULT_MARGIN
+    margin = _MARGIN.read(store, name)
+    return DEFAULT_MARGIN if margin is None else margin
 
 
 def set_margin(store: Store, name: JudgeOrName, margin: float) -> None:
@@ -19,5 +19,4 @@ def set_margin(store: Store, name: JudgeOrName, margin: float) -> None:
     if not 0 < margin < 1:
         raise SamepageError(f"The margin must lie between 0 and 1, such as 0.1; not {margin}.")
     if margin != margin_of(store.fresh(), name := name_of(name)):
-        record = runs.start(store, _KIND, name, f"Margin for no worse: {name}", {"margin": repr(margin)})
-        runs.update(store, record, status="FINISHED")
+        _MARGIN.write(store, name, margin)

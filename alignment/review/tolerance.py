@@ -1,15 +1,14 @@
 """The false-pass rate that a judge's owner can live with."""
 
 from alignment.errors import SamepageError
-from alignment.store import runs
 from alignment.store.connection import Store
+from alignment.store.judge_settings import JudgeSetting
 
-_KIND = "tolerance"
+_RATE = JudgeSetting("tolerance", "rate", "Tolerable false passes")
 
 
 def tolerable_rate(store: Store, name: str) -> float | None:
-    newest = next((record for record in runs.find(store, _KIND, name) if record.is_finished), None)
-    return float(newest.tags["rate"]) if newest else None
+    return _RATE.read(store, name)
 
 
 def set_tolerable_rate(store: Store, name: str, rate: float) -> None:
@@ -18,5 +17,4 @@ def set_tolerable_rate(store: Store, name: str, rate: float) -> None:
             f"The tolerable false-pass rate must lie between 0 and 1, such as 0.1; not {rate}."
         )
     if rate != tolerable_rate(store.fresh(), name):
-        record = runs.start(store, _KIND, name, f"Tolerable false passes: {name}", {"rate": repr(rate)})
-        runs.update(store, record, status="FINISHED")
+        _RATE.write(store, name, rate)
