@@ -151,7 +151,7 @@ def presses(uri, relay, app, page):
         expect(card.status).to_have_text("All saved", timeout=300_000)
         pressed = [(press["trace"], "yes" if press["key"] == "1" else "no") for press in card.presses()]
         stored = {(label.trace_id, label.value) for label in stored_labels(store, judge)}
-        doubled = sum(len(load_trace_info(store, trace_id).notes) - 1 for trace_id, _ in stored)
+        doubled = sum(len(load_trace_info(store, trace_id).assessments) - 1 for trace_id, _ in stored)
         gap = statistics.median(after - before for before, after in pairwise(starts))
         lost, misplaced = len(pressed) - len(stored), len(stored - set(pressed))
         empty = sum(not trace_id for trace_id, _ in pressed)

@@ -123,8 +123,12 @@ def main(folder):
             seconds, cpu = time.monotonic() - start, sum(process.cpu_times()[:2])
             for each in work:
                 each.result()
-    notes = ((trace.trace_id, note) for trace in index.labelled(store, JUDGE) for note in trace.notes)
-    stored = Counter((n.source_id, trace_id, n.value) for trace_id, n in notes if n.source_id in raters)
+    assessments = (
+        (trace.trace_id, assessment)
+        for trace in index.labelled(store, JUDGE)
+        for assessment in trace.assessments
+    )
+    stored = Counter((n.source_id, trace_id, n.value) for trace_id, n in assessments if n.source_id in raters)
     lost, extra = (Counter(saved) - stored).total(), (stored - Counter(saved)).total()
     print(
         f"Acknowledged {len(saved):,}, lost {lost}, doubled {extra}, in {seconds:.0f} s ({cpu:.0f} s of CPU)."

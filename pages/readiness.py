@@ -41,11 +41,13 @@ def offer_scoring() -> None:
             offer_run(store, judge, "Run the judge", cap, forecast, work, key=scoring_key)
 
 
-def start_copying(strays: IgnoredLabels) -> None:
-    start_job(copying_key, lambda progress: copy_labels(store, judge.name, strays.name, strays.cause)).wait(2)
+def start_copying(ignored: IgnoredLabels) -> None:
+    start_job(copying_key, lambda progress: copy_labels(store, judge.name, ignored.name, ignored.cause)).wait(
+        2
+    )
 
 
-def show_check(check: ReadinessCheck, strays: IgnoredLabels | None = None) -> None:
+def show_check(check: ReadinessCheck, ignored: IgnoredLabels | None = None) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         advice = f"  \n{plain(check.advice)}" if check.advice else ""
         st.markdown(
@@ -53,8 +55,8 @@ def show_check(check: ReadinessCheck, strays: IgnoredLabels | None = None) -> No
         )
         if check.key == "ties" and check.advice:
             screens.link("team", "Settle them", primary=False, tab="Disagreements")
-        elif strays and strays.can_be_copied:
-            key, copy = f"copy_{strays.cause}_{strays.name}", partial(start_copying, strays)
+        elif ignored and ignored.can_be_copied:
+            key, copy = f"copy_{ignored.cause}_{ignored.name}", partial(start_copying, ignored)
             st.button(f"Copy to {plain(judge.name)}", key=key, on_click=copy, disabled=is_busy)
     if check.key == "unscored":
         offer_scoring()
@@ -103,15 +105,15 @@ if unmet := [check for check in found.checks if check not in met]:
     with st.container(border=True):
         for check in sorted(unmet, key=lambda check: check.status is not ReadinessStatus.BLOCKS):
             show_check(check)
-if found.strays:
+if found.ignored:
     st.subheader("Labels that would be ignored", anchor=False)
     with st.container(border=True):
-        for strays in found.strays:
-            show_check(describe(strays), strays)
+        for ignored in found.ignored:
+            show_check(describe(ignored), ignored)
 else:
     met.append(
         ReadinessCheck(
-            "strays", "No labels are ignored", ReadinessStatus.MET, "None has a wrong name, source or value."
+            "ignored", "No labels are ignored", ReadinessStatus.MET, "None has a wrong name, source or value."
         )
     )
 if met:

@@ -252,7 +252,7 @@ def measure_candidate(
     before: Scored,
 ) -> Alignment:
     """Run the lesson's judge on the held-out traces, and store the alignment."""
-    store, judge, record, live = run.store, run.judge, run.record, run.judge.require_live()
+    store, judge, record, live = run.store.fresh(), run.judge, run.record, run.judge.require_live()
     is_edit = record.tags["optimizer"] == EDITED
     taught = with_retired(store, judge, lesson.definition, taught, is_edit=is_edit)
     held_out = _fresh_else_retired(held_out, taught)
@@ -299,7 +299,7 @@ def measure_candidate(
         scores=lesson.scores,
         quotes=quotes_in(store, lesson.definition, quotable),
     )
-    alignment = on_todays_labels(store, alignment, taught, {})
+    alignment = on_todays_labels(store.fresh(), alignment, taught, {})
     runs.write(store, record, TAUGHT_FILE, taught)
     # The pools have runs of their own.
     runs.write(

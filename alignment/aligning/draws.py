@@ -119,9 +119,15 @@ def _edited_at(store: Store, definition: Definition, traces: Sequence[TraceRecor
         if record.is_finished and record.tags["candidate"] == definition.digest != record.tags["original"]:
             return record.time_ms if record.tags["optimizer"] == EDITED else None
     # People registered it themselves, at the latest when it gave its first verdict.
-    notes = (note for trace in traces for note in verdict_assessments(trace, definition.name))
+    assessments = (
+        assessment for trace in traces for assessment in verdict_assessments(trace, definition.name)
+    )
     return min(
-        (note.time_ms for note in notes if note.metadata.get(JUDGE_DIGEST) == definition.digest),
+        (
+            assessment.time_ms
+            for assessment in assessments
+            if assessment.metadata.get(JUDGE_DIGEST) == definition.digest
+        ),
         default=math.inf,
     )
 
@@ -137,7 +143,11 @@ def _opened_by_flags(
         return frozenset()
     labelled_ms: dict[str, float] = {}
     for trace in side:
-        times = (note.time_ms for note in trace.notes if note.name == name and note.source_type == HUMAN)
+        times = (
+            assessment.time_ms
+            for assessment in trace.assessments
+            if assessment.name == name and assessment.source_type == HUMAN
+        )
         group = group_of(trace)
         labelled_ms[group] = min([*times, labelled_ms.get(group, math.inf)])
     until = -math.inf

@@ -51,41 +51,45 @@ def find_ignored_labels(
     def is_near(name: str) -> bool:
         return SequenceMatcher(None, spelling(name), spelling(judge)).ratio() >= NEAR_MISS
 
-    def cause_of(note: Assessment) -> IgnoredCause | None:
-        fits = scale.read(note.value) is not None
-        if not note.valid or note.error or note.source_type == LLM_JUDGE:
+    def cause_of(assessment: Assessment) -> IgnoredCause | None:
+        fits = scale.read(assessment.value) is not None
+        if not assessment.valid or assessment.error or assessment.source_type == LLM_JUDGE:
             return None
-        if note.name != judge:
-            if note.name in taken or not fits or not is_human_feedback(note):
+        if assessment.name != judge:
+            if assessment.name in taken or not fits or not is_human_feedback(assessment):
                 return None
-            return IgnoredCause.NEAR_MISS if is_near(note.name) else IgnoredCause.UNMATCHED
+            return IgnoredCause.NEAR_MISS if is_near(assessment.name) else IgnoredCause.UNMATCHED
         if not fits:
-            return IgnoredCause.OFF_SCALE if note.source_type == HUMAN and not note.is_expectation else None
+            return (
+                IgnoredCause.OFF_SCALE
+                if assessment.source_type == HUMAN and not assessment.is_expectation
+                else None
+            )
         return (
             IgnoredCause.EXPECTATION
-            if note.is_expectation
+            if assessment.is_expectation
             else None
-            if note.source_type == HUMAN
+            if assessment.source_type == HUMAN
             else IgnoredCause.NOT_HUMAN
         )
 
     found: dict[tuple[IgnoredCause, str], list[tuple[TraceInfo, Assessment]]] = defaultdict(list)
     for trace in traces:
         if of_steps and not step_id(trace.trace_id):
-            for note in trace.notes:
-                if note.name == judge and is_human_feedback(note):
-                    found[IgnoredCause.WHOLE_TRACE, judge].append((trace, note))
+            for assessment in trace.assessments:
+                if assessment.name == judge and is_human_feedback(assessment):
+                    found[IgnoredCause.WHOLE_TRACE, judge].append((trace, assessment))
             continue
-        causes = [(note, cause_of(note)) for note in trace.notes]
+        causes = [(assessment, cause_of(assessment)) for assessment in trace.assessments]
         counted = {
             rater_key(n.source_id)
             for n, cause in causes
             if not cause and n.name == judge and is_human_feedback(n)
         }
-        for note, cause in causes:
-            if cause and rater_key(note.source_id) not in counted:
-                found[cause, note.name].append((trace, note))
+        for assessment, cause in causes:
+            if cause and rater_key(assessment.source_id) not in counted:
+                found[cause, assessment.name].append((trace, assessment))
     return [
-        IgnoredLabels(cause, name, notes)
-        for (cause, name), notes in sorted(found.items(), key=lambda pair: pair[0])
+        IgnoredLabels(cause, name, assessments)
+        for (cause, name), assessments in sorted(found.items(), key=lambda pair: pair[0])
     ]

@@ -32,7 +32,7 @@ COPIED_FROM = "samepage.copied_from"
 class Readiness:
     evidence: Evidence
     checks: list[ReadinessCheck]
-    strays: list[IgnoredLabels]
+    ignored: list[IgnoredLabels]
     sampling: Sampling
 
     def __repr__(self) -> str:
@@ -83,18 +83,18 @@ class Readiness:
         """What is not met, with what blocks first."""
         unmet = [check for check in self.checks if check.status is not ReadinessStatus.MET]
         return sorted(unmet, key=lambda check: check.status is not ReadinessStatus.BLOCKS) + list(
-            map(describe, self.strays)
+            map(describe, self.ignored)
         )
 
 
 def readiness(store: Store, name: JudgeOrName) -> Readiness:
     """Check whether the labels are enough to align the judge."""
-    store = store if store.max_age else store.read_once()
+    store = store if store.max_age else store.fresh()
     judge = find_judge(store, name)
-    strays = ignored_labels_of(store, judge)  # First, since through a server it lists every trace.
+    ignored = ignored_labels_of(store, judge)  # First, since through a server it lists every trace.
     evidence = evidence_for(store, judge)
     sampling = label_sampling(store, judge.name)
-    return Readiness(evidence, checklist(judge, evidence, sampling), strays, sampling)
+    return Readiness(evidence, checklist(judge, evidence, sampling), ignored, sampling)
 
 
 def checklist(
@@ -118,7 +118,7 @@ def checklist(
 
 
 def ignored_labels_of(store: Store, judge: JudgeState) -> list[IgnoredLabels]:
-    traces = index.answered(store, or_noted=judge.name)
+    traces = index.answered(store, or_assessed=judge.name)
     return find_ignored_labels(
         traces, judge.question, registry.live_versions(store).keys(), of_steps=bool(step_part(judge.reads))
     )
@@ -129,16 +129,16 @@ def copy_labels(store: Store, name: JudgeOrName, from_name: str, cause: IgnoredC
     store = store.fresh()
     judge = find_judge(store, name)
     copied = 0
-    for strays in ignored_labels_of(store, judge):
-        if strays.name == from_name and strays.can_be_copied and cause in (None, strays.cause):
-            for trace, note in strays.found:
+    for ignored in ignored_labels_of(store, judge):
+        if ignored.name == from_name and ignored.can_be_copied and cause in (None, ignored.cause):
+            for trace, assessment in ignored.found:
                 label = replace(
-                    note,
-                    id=assessment_id_for(note.id, judge.name),
+                    assessment,
+                    id=assessment_id_for(assessment.id, judge.name),
                     name=judge.name,
-                    value=judge.scale.read(note.value),
+                    value=judge.scale.read(assessment.value),
                     source_type=HUMAN,
-                    metadata={**note.metadata, COPIED_FROM: note.id},
+                    metadata={**assessment.metadata, COPIED_FROM: assessment.id},
                     is_expectation=False,
                     overrides=None,
                 )
@@ -147,11 +147,12 @@ def copy_labels(store: Store, name: JudgeOrName, from_name: str, cause: IgnoredC
     return copied
 
 
-def describe(strays: IgnoredLabels) -> ReadinessCheck:
-    count, name = len(strays.found), strays.name
+def describe(ignored: IgnoredLabels) -> ReadinessCheck:
+    count, name = len(ignored.found), ignored.name
     labels = "1 label is" if count == 1 else f"{count} labels are"
     values = ", ".join(
-        value for value, _ in Counter(f"{note.value!r:.40}" for _, note in strays.found).most_common(3)
+        value
+        for value, _ in Counter(f"{assessment.value!r:.40}" for _, assessment in ignored.found).most_common(3)
     )
     title, finding, advice = {
         IgnoredCause.NEAR_MISS: (
@@ -184,9 +185,9 @@ def describe(strays: IgnoredLabels) -> ReadinessCheck:
             f"not on the scale ({values})",
             "Label those traces again.",
         ),
-    }[strays.cause]
+    }[ignored.cause]
     return ReadinessCheck(
-        strays.cause, title, ReadinessStatus.ADVISED, f"{labels} {finding}, and so ignored.", advice
+        ignored.cause, title, ReadinessStatus.ADVISED, f"{labels} {finding}, and so ignored.", advice
     )
 
 

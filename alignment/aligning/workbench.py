@@ -94,7 +94,7 @@ class TeachRun:
         self._errors: dict[str, str] = {}
 
     def run(self, cap: Cap, progress: Progress) -> TeachComparison:
-        store = self._store.read_once()
+        store = self._store.fresh()
         progress("Reading labels", 0, 0)
         judge = find_judge(store, self._name)
         edited, teach = apply_edit(store, judge, self._edit, self._run_id), teach_side(store, judge)

@@ -179,11 +179,15 @@ def _row(
 def _with_feedback_of(trace: TraceRecord, judges: Collection[str]) -> TraceRecord:
     """Opening one judge's held-out answers opens no other's."""
 
-    def kept(notes: Iterable[Assessment]) -> tuple[Assessment, ...]:
-        return tuple(n for n in notes if n.is_expectation or n.metadata.get(FLAGGED_JUDGE, n.name) in judges)
+    def kept(assessments: Iterable[Assessment]) -> tuple[Assessment, ...]:
+        return tuple(
+            n for n in assessments if n.is_expectation or n.metadata.get(FLAGGED_JUDGE, n.name) in judges
+        )
 
     turns = tuple(_with_feedback_of(turn, judges) for turn in trace.turns)
-    return replace(trace, notes=kept(trace.notes), step_notes=kept(trace.step_notes), turns=turns)
+    return replace(
+        trace, assessments=kept(trace.assessments), step_assessments=kept(trace.step_assessments), turns=turns
+    )
 
 
 def _given(verdicts: Verdicts | None, trace: TraceInfo) -> Sequence[SignedVerdict] | None:

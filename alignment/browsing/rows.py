@@ -135,19 +135,24 @@ def answers_on(
 
 def _stored_verdict(trace: TraceInfo, judge: JudgeState) -> list[SignedVerdict]:
     """The live version's, else the newest of another version or of MLflow. Never a mere candidate's."""
-    if not (notes := verdict_assessments(trace, judge.name)):
+    if not (assessments := verdict_assessments(trace, judge.name)):
         return []
     live = judge.live
     signed = [
-        (note, f"Version {live.number}")
-        for note in notes
-        if live and note.metadata.get(JUDGE_DIGEST) == live.definition.digest
+        (assessment, f"Version {live.number}")
+        for assessment in assessments
+        if live and assessment.metadata.get(JUDGE_DIGEST) == live.definition.digest
     ] + [
-        (note, f"Version {number}" if (number := note.metadata.get(JUDGE_VERSION)) else note.source_id)
-        for note in notes
-        if JUDGE_VERSION in note.metadata or JUDGE_DIGEST not in note.metadata
+        (
+            assessment,
+            f"Version {number}"
+            if (number := assessment.metadata.get(JUDGE_VERSION))
+            else assessment.source_id,
+        )
+        for assessment in assessments
+        if JUDGE_VERSION in assessment.metadata or JUDGE_DIGEST not in assessment.metadata
     ]
-    for note, by in signed:
-        if verdict := verdict_of(note, judge.scale):
+    for assessment, by in signed:
+        if verdict := verdict_of(assessment, judge.scale):
             return [SignedVerdict(by, verdict.value, verdict.rationale)]
     return []

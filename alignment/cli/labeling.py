@@ -52,10 +52,11 @@ def label(
     from alignment.labeling import saving
 
     save = saving.adjudicate if adjudicate else saving.save_label
-    note = save(store, find_judge(store, judge), trace_id, rater, value, rationale, step=step)
+    assessment = save(store, find_judge(store, judge), trace_id, rater, value, rationale, step=step)
     return Output(
-        {"label_id": note.id, "value": note.value, "replaces": note.overrides},
-        f"Saved {note.value!r} from {note.source_id}{', replacing their last' * bool(note.overrides)}.",
+        {"label_id": assessment.id, "value": assessment.value, "replaces": assessment.overrides},
+        f"Saved {assessment.value!r} from {assessment.source_id}"
+        f"{', replacing their last' * bool(assessment.overrides)}.",
     )
 
 

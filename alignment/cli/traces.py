@@ -62,7 +62,7 @@ def traces(
     from alignment.labeling.sessions import days_in_ms, read_tags
     from alignment.stats.wording import counted
 
-    store = store.read_once()
+    store = store.fresh()
     judges = [find_judge(store, judge)] if judge else []
     for name in () if judge else judge_names(store):
         with suppress(SamepageError):  # It answers in free text.

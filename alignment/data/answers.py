@@ -43,8 +43,8 @@ class ImportedAnswers:
     is_settled: bool
     spellings: dict[str, Spelling]
 
-    def value_of(self, note: Assessment) -> Value | None:
-        return self.spellings[_written(note)].value
+    def value_of(self, assessment: Assessment) -> Value | None:
+        return self.spellings[_written(assessment)].value
 
     @property
     def problem(self) -> str | None:
@@ -63,12 +63,12 @@ def read_answers(
     places: dict[tuple[str, str], str] = {}
     by_people: set[tuple[str, str]] = set()
     for entry in entries:
-        for place, note in entry.answers:
-            if not note.is_expectation:
-                counts[note.name][_written(note)] += 1
-                places.setdefault((note.name, _written(note)), place)
-                if note.source_type == HUMAN:
-                    by_people.add((note.name, _written(note)))
+        for place, assessment in entry.answers:
+            if not assessment.is_expectation:
+                counts[assessment.name][_written(assessment)] += 1
+                places.setdefault((assessment.name, _written(assessment)), place)
+                if assessment.source_type == HUMAN:
+                    by_people.add((assessment.name, _written(assessment)))
     chosen = {(judge, spelling(written)): value for (judge, written), value in respellings.items()}
     found = {}
     for judge, spelled in counts.items():
@@ -130,19 +130,19 @@ def _doubtful(given: dict[str, Value], earlier: list[Value]) -> dict[str, str]:
     outcomes = set(filter(is_pass_or_fail, answers))
     # A lone "no" is a category like any other beside "minor" and "major".
     is_yes_or_no = len(outcomes) > 1 or (len(outcomes) == 1 and len(answers) == 2)
-    strays = [w for w in words if is_yes_or_no and spelling(given[w]) not in outcomes | _IN_BETWEEN]
-    found = dict.fromkeys(strays, "is neither yes nor no, and would turn both into categories")
+    neither = [w for w in words if is_yes_or_no and spelling(given[w]) not in outcomes | _IN_BETWEEN]
+    found = dict.fromkeys(neither, "is neither yes nor no, and would turn both into categories")
     return found | dict.fromkeys([*dashes, *blanks], "could be an answer or a blank")
 
 
 def _answers_so_far(store: Store, judge: str) -> list[Value]:
     return [
-        note.value
+        assessment.value
         for trace in index.trace_infos(store, judge)
-        for note in (*filter(is_human_feedback, trace.notes), *verdict_assessments(trace, judge))
-        if note.name == judge and isinstance(note.value, Value)
+        for assessment in (*filter(is_human_feedback, trace.assessments), *verdict_assessments(trace, judge))
+        if assessment.name == judge and isinstance(assessment.value, Value)
     ]
 
 
-def _written(note: Assessment) -> str:
-    return str(note.value).strip()
+def _written(assessment: Assessment) -> str:
+    return str(assessment.value).strip()

@@ -8,16 +8,20 @@ from alignment.domain.records import HUMAN, LLM_JUDGE, Assessment
 from alignment.stats.wording import counted
 
 
-def kind_of(note: Assessment) -> str:
-    if note.is_expectation or note.error or note.name == FLAG_NAME:
+def kind_of(assessment: Assessment) -> str:
+    if assessment.is_expectation or assessment.error or assessment.name == FLAG_NAME:
         return "other"
-    return {HUMAN: "labels", LLM_JUDGE: "verdicts"}.get(note.source_type, "other")
+    return {HUMAN: "labels", LLM_JUDGE: "verdicts"}.get(assessment.source_type, "other")
 
 
-def count_notes(notes: Sequence[Assessment]) -> Counter[str]:
+def count_notes(assessments: Sequence[Assessment]) -> Counter[str]:
     """Count by kind. A label that another of these assessments replaced is only history."""
-    replaced = {note.overrides for note in notes}
-    return Counter(kind_of(note) for note in notes if note.source_type != HUMAN or note.id not in replaced)
+    replaced = {assessment.overrides for assessment in assessments}
+    return Counter(
+        kind_of(assessment)
+        for assessment in assessments
+        if assessment.source_type != HUMAN or assessment.id not in replaced
+    )
 
 
 def things(traces: int, labels: int, verdicts: int = 0) -> str:

@@ -106,7 +106,7 @@ def _write(
     progress: Progress,
     only: Sequence[TraceInfo] | None = None,
 ) -> ExportedTraces:
-    store, extension = store.read_once(), path.suffix.lower().removeprefix(".")
+    store, extension = store.fresh(), path.suffix.lower().removeprefix(".")
     progress("Reading labels", 0, 0)
     if judge:
         find_judge(store, judge)  # It names the cause if there is no such judge.
@@ -120,7 +120,9 @@ def _write(
     of_steps = {
         name: each.definition.reads for name, each in live.items() if step_part(each.definition.reads)
     }
-    noted = {note.name for trace in found.values() for note in trace.step_notes} & of_steps.keys()
+    noted = {
+        assessment.name for trace in found.values() for assessment in trace.step_assessments
+    } & of_steps.keys()
     if extension == "jsonl":
         found = {trace.trace_id: trace for trace in as_traces(found.values())}
     elif judge in of_steps:
@@ -131,7 +133,12 @@ def _write(
         )
         found |= {step.trace_id: step for step in steps}
     traces = sorted(found.values(), key=lambda trace: (trace.time_ms, trace.trace_id))
-    used = {note.name for trace in traces for note in trace.notes if not note.is_expectation} - {FLAG_NAME}
+    used = {
+        assessment.name
+        for trace in traces
+        for assessment in trace.assessments
+        if not assessment.is_expectation
+    } - {FLAG_NAME}
     names = [judge] if judge else sorted(used | noted)
     questions = {}
     for name in names:
@@ -194,7 +201,8 @@ def _versions(store: Store, name: str) -> list[CopiedVersion]:
                 for trace in traces
                 if trace.trace_id not in source.verdicts
                 and any(
-                    note.metadata.get(JUDGE_DIGEST) == digest for note in verdict_assessments(trace, name)
+                    assessment.metadata.get(JUDGE_DIGEST) == digest
+                    for assessment in verdict_assessments(trace, name)
                 )
             )
             unfair = replace(taught, trace_ids=taught.trace_ids | (source.unfair - source.retired))
@@ -221,7 +229,9 @@ def _weights(store: Store, name: str, only: Sequence[TraceInfo] | None) -> dict[
     weights = sampling.weights(list(filter(sampling.counts, held_out)))
     if only is None:
         return weights
-    shown = {trace.trace_id for trace in only if any(note.name == name for note in trace.notes)}
+    shown = {
+        trace.trace_id for trace in only if any(assessment.name == name for assessment in trace.assessments)
+    }
     return {trace_id: weights[trace_id] for trace_id in weights.keys() & shown}
 
 
@@ -249,8 +259,8 @@ def _consensus(trace: TraceInfo, questions: Mapping[str, Question]) -> dict[str,
     }
 
 
-def _line(trace: TraceInfo, case: Case, questions: Mapping[str, Question]) -> archive.Line:
-    return archive.Line(
+def _line(trace: TraceInfo, case: Case, questions: Mapping[str, Question]) -> archive.ArchivedTrace:
+    return archive.ArchivedTrace(
         trace_id=trace.trace_id,
         time_ms=trace.time_ms,
         inputs=case.inputs,
@@ -261,7 +271,7 @@ def _line(trace: TraceInfo, case: Case, questions: Mapping[str, Question]) -> ar
         conversation=trace.conversation,
         tags=_tags(trace),
         consensus=_consensus(trace, questions),
-        notes=(*trace.notes, *trace.step_notes),
+        notes=(*trace.assessments, *trace.step_assessments),
     )
 
 
@@ -317,23 +327,38 @@ def _answer_cells(
             cells[place, 0, "", f"{name}: consensus"] = "(tie)" if agreed[name] is None else agreed[name]
             if origin := picked_by(labels_with_origins(trace, questions[name])):
                 cells[place, 0, "", name + PICKED_ENDING] = origin
-        labels = [note for note in trace.notes if note.name == name and is_human_feedback(note)]
-        newest = {_speaker(note): note for note in (*reversed(verdict_assessments(trace, name)), *labels)}
-        for (order, kind, who), note in newest.items():
-            value = questions[name].scale.read(note.value) if name in questions else None
-            cells[place, order, who, f"{name}: {kind} by {who}"] = note.value if value is None else value
-            if note.rationale:
-                cells[place, order, who, f"{name}: {kind} by {who}{RATIONALE_ENDING}"] = note.rationale
-            taught = (each.taught for each in versions if each.digest == note.metadata.get(JUDGE_DIGEST))
-            if TAUGHT in note.metadata or any(trace.trace_id in each.trace_ids for each in taught):
+        labels = [
+            assessment
+            for assessment in trace.assessments
+            if assessment.name == name and is_human_feedback(assessment)
+        ]
+        newest = {
+            _speaker(assessment): assessment
+            for assessment in (*reversed(verdict_assessments(trace, name)), *labels)
+        }
+        for (order, kind, who), assessment in newest.items():
+            value = questions[name].scale.read(assessment.value) if name in questions else None
+            cells[place, order, who, f"{name}: {kind} by {who}"] = (
+                assessment.value if value is None else value
+            )
+            if assessment.rationale:
+                cells[place, order, who, f"{name}: {kind} by {who}{RATIONALE_ENDING}"] = assessment.rationale
+            taught = (
+                each.taught for each in versions if each.digest == assessment.metadata.get(JUDGE_DIGEST)
+            )
+            if TAUGHT in assessment.metadata or any(trace.trace_id in each.trace_ids for each in taught):
                 cells[place, order, who, f"{name}: {kind} by {who}{TAUGHT_ENDING}"] = True
     own_tags = {tag: value for tag, value in _tags(trace).items() if not tag.startswith("samepage.")}
     return cells | {(len(names), 0, "", TAG_START + tag): value for tag, value in own_tags.items()}
 
 
-def _speaker(note: Assessment) -> tuple[int, str, str]:
-    if not is_human_feedback(note):
-        version = note.metadata.get(JUDGE_VERSION)
-        return 1, "verdict", f"v{version}" if version else note.source_id
-    kind = "final label" if ADJUDICATION in note.metadata else "label"
-    return 2, f"model-labelled {kind}" if MODEL_LABELLED in note.metadata else kind, rater_key(note.source_id)
+def _speaker(assessment: Assessment) -> tuple[int, str, str]:
+    if not is_human_feedback(assessment):
+        version = assessment.metadata.get(JUDGE_VERSION)
+        return 1, "verdict", f"v{version}" if version else assessment.source_id
+    kind = "final label" if ADJUDICATION in assessment.metadata else "label"
+    return (
+        2,
+        f"model-labelled {kind}" if MODEL_LABELLED in assessment.metadata else kind,
+        rater_key(assessment.source_id),
+    )

@@ -185,8 +185,8 @@ def _carry_out(store: Store, plan: ImportPlan, progress: Progress) -> Imported:
 def _verify(store: Store, plan: ImportPlan, progress: Progress) -> None:
     """Read back what was written. MLflow drops some things with no more than a line in its log."""
     made = {trace.case.trace_id: trace for trace in plan.traces}
-    waiting = {trace_id: trace.notes for trace_id, trace in made.items()}
-    waiting |= {trace.trace_id: tuple(notes) for trace, notes in plan.additions}
+    waiting = {trace_id: trace.assessments for trace_id, trace in made.items()}
+    waiting |= {trace.trace_id: tuple(assessments) for trace, assessments in plan.additions}
     total = len(waiting)
     earlier = [trace.trace_id for trace, _ in plan.additions]
     for done, trace in enumerate(chain(written_traces(store, list(made)), stored_traces(store, earlier)), 1):
@@ -210,12 +210,12 @@ def _content(case: Case) -> object:
     return case.inputs, case.outputs, case.passages, case.tool_calls
 
 
-def _has_notes(trace: TraceInfo, notes: Sequence[Assessment]) -> bool:
-    def gist(note: Assessment) -> object:
-        return note.name, note.value, note.source_id, note.rationale
+def _has_notes(trace: TraceInfo, assessments: Sequence[Assessment]) -> bool:
+    def gist(assessment: Assessment) -> object:
+        return assessment.name, assessment.value, assessment.source_id, assessment.rationale
 
-    stored = {note.id: gist(note) for note in (*trace.notes, *trace.step_notes)}
-    return all(stored.get(note.id) == gist(note) for note in notes)
+    stored = {assessment.id: gist(assessment) for assessment in (*trace.assessments, *trace.step_assessments)}
+    return all(stored.get(assessment.id) == gist(assessment) for assessment in assessments)
 
 
 def _listed(columns: Columns) -> Sequence[str]:

@@ -27,15 +27,21 @@ def with_history(entry: FileEntry, trace: TraceInfo, trace_ids: Mapping[str, str
     """
     is_original = trace.trace_id == entry.case.trace_id
     ids = {
-        note.id: note.id if is_original else assessment_id_for(trace.trace_id, note.id)
-        for note in entry.notes
+        assessment.id: assessment.id if is_original else assessment_id_for(trace.trace_id, assessment.id)
+        for assessment in entry.assessments
     }
-    known = {note.id for note in (*trace.notes, *trace.step_notes)}
+    known = {assessment.id for assessment in (*trace.assessments, *trace.step_assessments)}
     # The store takes every assessment as valid until another overrides it, so that order must be kept, and
     # a replaced assessment whose successor is not in the file must be left out.
-    replaced = {note.overrides for note in entry.notes}
-    kept = {note.id: note for note in entry.notes if note.valid or note.id in replaced}
-    order = TopologicalSorter({note.id: kept.keys() & {note.overrides} for note in kept.values()})
+    replaced = {assessment.overrides for assessment in entry.assessments}
+    kept = {
+        assessment.id: assessment
+        for assessment in entry.assessments
+        if assessment.valid or assessment.id in replaced
+    }
+    order = TopologicalSorter(
+        {assessment.id: kept.keys() & {assessment.overrides} for assessment in kept.values()}
+    )
     try:
         ordered = [kept[each] for each in order.static_order()]
     except CycleError as error:
@@ -47,13 +53,13 @@ def with_history(entry: FileEntry, trace: TraceInfo, trace_ids: Mapping[str, str
 
     return [
         replace(
-            note,
-            id=ids[note.id],
-            overrides=ids[note.overrides] if note.overrides in kept else None,
-            metadata={key: moved(text) for key, text in note.metadata.items()},
+            assessment,
+            id=ids[assessment.id],
+            overrides=ids[assessment.overrides] if assessment.overrides in kept else None,
+            metadata={key: moved(text) for key, text in assessment.metadata.items()},
         )
-        for note in ordered
-        if ids[note.id] not in known
+        for assessment in ordered
+        if ids[assessment.id] not in known
     ]
 
 
@@ -62,24 +68,28 @@ def from_cells(
 ) -> list[Assessment]:
     """Return the answers that are new. The latest import stands, but an old file never undoes an edit."""
     history = defaultdict(list)
-    for note in trace.notes:
-        history[speaker_of(note)].append(note)
-    successors = {note.overrides: note for note in trace.notes}
-    notes = []
-    for note in said:
-        earlier, scale = history[speaker_of(note)], scales.get(note.name)
+    for assessment in trace.assessments:
+        history[speaker_of(assessment)].append(assessment)
+    successors = {assessment.overrides: assessment for assessment in trace.assessments}
+    assessments = []
+    for assessment in said:
+        earlier, scale = history[speaker_of(assessment)], scales.get(assessment.name)
         standing = next((other for other in reversed(earlier) if other.valid), None)
         last_word = standing or (successors.get(earlier[-1].id) if earlier else None)
         is_edited = last_word is None or IMPORT_KEY not in last_word.metadata
         settled = earlier if is_edited else [standing] if standing else []
-        if not any(_repeats(note, other, scale) for other in (*settled, *_exported_as(note, trace))):
+        if not any(
+            _repeats(assessment, other, scale) for other in (*settled, *_exported_as(assessment, trace))
+        ):
             overrides = standing.id if standing else None
-            notes.append(
+            assessments.append(
                 replace(
-                    note, id=assessment_id_for(trace.trace_id, key, speaker_of(note)), overrides=overrides
+                    assessment,
+                    id=assessment_id_for(trace.trace_id, key, speaker_of(assessment)),
+                    overrides=overrides,
                 )
             )
-    return notes
+    return assessments
 
 
 def misread(
@@ -97,7 +107,7 @@ def misread(
     differing = set()
     for trace, said in rows:
         speakers = set(map(speaker_of, said))
-        for old in trace.notes:
+        for old in trace.assessments:
             is_imported = old.valid and IMPORT_KEY in old.metadata and _role(old) != "other"
             if not is_imported or speaker_of(old) in speakers or name_key(old.source_id) not in names:
                 continue
@@ -114,55 +124,63 @@ def misread(
                         differing.add(speaker_of(old))
     by_trace = defaultdict(list)
     for speaker in found.keys() - differing:
-        for trace_id, note in found[speaker].items():
-            by_trace[trace_id].append(note)
+        for trace_id, assessment in found[speaker].items():
+            by_trace[trace_id].append(assessment)
     return by_trace
 
 
-def withdrawal(note: Assessment, key: str) -> Assessment:
+def withdrawal(assessment: Assessment, key: str) -> Assessment:
     """Return the flag that takes an assessment back.
 
     Undoing the import removes it, which revives the assessment.
     """
     return Assessment(
-        assessment_id_for(key, "withdraws", note.id),
+        assessment_id_for(key, "withdraws", assessment.id),
         FLAG_NAME,
         FlagKind.WITHDRAWN.value,
-        note.source_type,
-        note.source_id,
-        metadata={FLAGGED_JUDGE: note.name},
-        overrides=note.id,
+        assessment.source_type,
+        assessment.source_id,
+        metadata={FLAGGED_JUDGE: assessment.name},
+        overrides=assessment.id,
     )
 
 
 def is_overruled(said: Sequence[Assessment], trace: TraceInfo, withdrawn: Sequence[Assessment]) -> bool:
     """Whether a final label from an earlier import outranks labels that this file gives."""
     judges = {n.name for n in said if _role(n) == "labels"} - {n.name for n in said if _role(n) == "final"}
-    finals = (note for note in trace.notes if note.valid and _role(note) == "final" and note not in withdrawn)
-    return any(note.name in judges and IMPORT_KEY in note.metadata for note in finals)
+    finals = (
+        assessment
+        for assessment in trace.assessments
+        if assessment.valid and _role(assessment) == "final" and assessment not in withdrawn
+    )
+    return any(assessment.name in judges and IMPORT_KEY in assessment.metadata for assessment in finals)
 
 
-def _role(note: Assessment) -> str:
-    return "final" if kind_of(note) == "labels" and ADJUDICATION in note.metadata else kind_of(note)
+def _role(assessment: Assessment) -> str:
+    return (
+        "final"
+        if kind_of(assessment) == "labels" and ADJUDICATION in assessment.metadata
+        else kind_of(assessment)
+    )
 
 
-def _exported_as(note: Assessment, trace: TraceInfo) -> list[Assessment]:
+def _exported_as(assessment: Assessment, trace: TraceInfo) -> list[Assessment]:
     """Our spreadsheet credits a verdict to its version, and an expectation to nobody."""
-    named = [other for other in trace.notes if other.name == note.name]
-    if note.is_expectation:
+    named = [other for other in trace.assessments if other.name == assessment.name]
+    if assessment.is_expectation:
         return [
             other for other in named if other.is_expectation and other.valid and other.source_type == HUMAN
         ]
-    versions = (other for other in named if f"v{other.metadata.get(JUDGE_VERSION)}" == note.source_id)
-    return list(versions) if _role(note) == "verdicts" else []
+    versions = (other for other in named if f"v{other.metadata.get(JUDGE_VERSION)}" == assessment.source_id)
+    return list(versions) if _role(assessment) == "verdicts" else []
 
 
-def _repeats(note: Assessment, stored: Assessment, scale: Scale | None) -> bool:
-    if note.rationale and content_key(note.rationale) != content_key(stored.rationale):
+def _repeats(assessment: Assessment, stored: Assessment, scale: Scale | None) -> bool:
+    if assessment.rationale and content_key(assessment.rationale) != content_key(stored.rationale):
         return False
-    if note.is_expectation or not isinstance(stored.value, Value):
-        return bool(content_key(note.value) == content_key(stored.value))
-    return _is_same(note.value, stored.value, scale)
+    if assessment.is_expectation or not isinstance(stored.value, Value):
+        return bool(content_key(assessment.value) == content_key(stored.value))
+    return _is_same(assessment.value, stored.value, scale)
 
 
 def _is_same(first: Value, second: Value, scale: Scale | None) -> bool:

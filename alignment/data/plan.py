@@ -110,15 +110,20 @@ class ImportPlan:
             *self.cautions,
         ]
 
-    def notes(self) -> Iterator[Assessment]:
-        for notes in (*(trace.notes for trace in self.traces), *(notes for _, notes in self.additions)):
-            yield from notes
+    def assessments(self) -> Iterator[Assessment]:
+        for assessments in (
+            *(trace.assessments for trace in self.traces),
+            *(assessments for _, assessments in self.additions),
+        ):
+            yield from assessments
 
     def counts(self) -> Counter[str]:
         found = Counter(traces=len(self.traces), skipped=self.skipped.total())
-        found.update(count_notes(list(self.notes())))
-        added = (note for _, notes in self.additions for note in notes)
-        found["replaced"] = sum(1 for note in added if note.overrides and kind_of(note) == "labels")
+        found.update(count_notes(list(self.assessments())))
+        added = (assessment for _, assessments in self.additions for assessment in assessments)
+        found["replaced"] = sum(
+            1 for assessment in added if assessment.overrides and kind_of(assessment) == "labels"
+        )
         return found
 
 
@@ -138,7 +143,12 @@ def plan_import(store: Store, table: Table, choices: Choices, progress: Progress
         raise SamepageError("No row has a request or a reply in the chosen columns.")
     answers = read_answers(store, entries, choices.respellings)
     said = {entry.key: said_in(entry, answers) for entry in entries}
-    content = digest(sorted(digest(key, [_gist(note) for note in notes]) for key, notes in said.items()))
+    content = digest(
+        sorted(
+            digest(key, [_gist(assessment) for assessment in assessments])
+            for key, assessments in said.items()
+        )
+    )
     judges = _countable(store, answers, entries, questions)
     plan = ImportPlan(
         table.name, imports.key_for(store, content), content, entries, answers, questions, judges
@@ -174,22 +184,29 @@ def plan_import(store: Store, table: Table, choices: Choices, progress: Progress
         _check_steps(entry, reads)
         if trace_info:
             wrong = misread.get(trace_info.trace_id, [])
-            notes = _new_assessments(plan, entry, said[entry.key], trace_info, moved)
+            assessments = _new_assessments(plan, entry, said[entry.key], trace_info, moved)
             plan.unnamed += sum(
-                bool(n.overrides) and UNNAMED in n.metadata for n in notes if not choices.correction
+                bool(n.overrides) and UNNAMED in n.metadata for n in assessments if not choices.correction
             )
             plan.withdrawn += len(wrong)
-            plan.overruled += not entry.notes and merging.is_overruled(said[entry.key], trace_info, wrong)
-            if notes := [*notes, *(merging.withdrawal(note, plan.key) for note in wrong)]:
-                plan.additions.append((trace_info, _marked(plan, notes)))
+            plan.overruled += not entry.assessments and merging.is_overruled(
+                said[entry.key], trace_info, wrong
+            )
+            if assessments := [
+                *assessments,
+                *(merging.withdrawal(assessment, plan.key) for assessment in wrong),
+            ]:
+                plan.additions.append((trace_info, _marked(plan, assessments)))
             else:
                 plan.skipped["nothing new"] += 1
         elif choices.existing or not (entry.has_content or entry.time_ms):
             plan.skipped["no matching trace"] += 1
         else:
             _check_storable(store, entry)
-            notes = _new_assessments(plan, entry, said[entry.key], TraceInfo(trace_id=ids[entry.key]), moved)
-            plan.traces.append(_new_trace(plan, entry, notes, ids[entry.key]))
+            assessments = _new_assessments(
+                plan, entry, said[entry.key], TraceInfo(trace_id=ids[entry.key]), moved
+            )
+            plan.traces.append(_new_trace(plan, entry, assessments, ids[entry.key]))
     if not stored and not plan.traces:
         hint = " Steps come with their traces in a JSON Lines export." * any(map(step_id, moved))
         raise SamepageError(f"No row matches a trace of the experiment '{store.experiment_name}'.{hint}")
@@ -199,16 +216,17 @@ def plan_import(store: Store, table: Table, choices: Choices, progress: Progress
 def _check_steps(entry: FileEntry, reads: Mapping[str, Collection[Part]]) -> None:
     """A row about a step must not become a label on a whole trace, nor the other way round."""
     is_step = step_id(entry.case.trace_id) is not None
-    for _, note in entry.answers:
-        part = step_part(reads.get(note.name, ()))
-        if part and not is_step and not note.is_expectation:
+    for _, assessment in entry.answers:
+        part = step_part(reads.get(assessment.name, ()))
+        if part and not is_step and not assessment.is_expectation:
             raise SamepageError(
-                f"'{note.name}' is asked of each {part}, but {entry.place.lower()} is about a whole trace. "
+                f"'{assessment.name}' is asked of each {part}, but {entry.place.lower()} is about a whole "
+                "trace. "
                 "Give the step as its trace_id: TRACE_ID/SPAN_ID, or TRACE_ID/SPAN_ID/N for a passage."
             )
-        if is_step and not part and note.name in reads:
+        if is_step and not part and assessment.name in reads:
             raise SamepageError(
-                f"'{note.name}' is asked of whole traces, but {entry.place.lower()} is about a step."
+                f"'{assessment.name}' is asked of whole traces, but {entry.place.lower()} is about a step."
             )
 
 
@@ -242,11 +260,13 @@ def _check_judge_names(store: Store, uses: Sequence[Use]) -> None:
 
 def said_in(entry: FileEntry, answers: dict[str, ImportedAnswers]) -> list[Assessment]:
     """The entry's assessments, with their values as they will be stored."""
-    notes = [
-        note if note.is_expectation else replace(note, value=answers[note.name].value_of(note))
-        for _, note in entry.answers
+    assessments = [
+        assessment
+        if assessment.is_expectation
+        else replace(assessment, value=answers[assessment.name].value_of(assessment))
+        for _, assessment in entry.answers
     ]
-    return [*entry.notes, *(note for note in notes if note.value is not None)]
+    return [*entry.assessments, *(assessment for assessment in assessments if assessment.value is not None)]
 
 
 def _countable(
@@ -254,8 +274,10 @@ def _countable(
 ) -> dict[str, str]:
     """What each name takes, for those whose answers make a scale, which is what the screens need."""
     values: dict[str, list[object]] = {}
-    for note in (note for entry in entries for note in entry.notes if _is_answer(note)):
-        values.setdefault(note.name, []).append(note.value)
+    for assessment in (
+        assessment for entry in entries for assessment in entry.assessments if _is_answer(assessment)
+    ):
+        values.setdefault(assessment.name, []).append(assessment.value)
     brought = {question.judge: question.scale for question in questions}
     scales = {
         name: settled_scale(store, name) or brought.get(name) or Scale.infer(given)
@@ -265,15 +287,17 @@ def _countable(
     return {name: scale.allowed for name, scale in scales.items() if scale}
 
 
-def _is_answer(note: Assessment) -> bool:
-    is_asked = not note.span_id or ON_STEP in note.metadata
-    return is_asked and (kind_of(note) == "verdicts" or (kind_of(note) == "labels" and note.valid))
+def _is_answer(assessment: Assessment) -> bool:
+    is_asked = not assessment.span_id or ON_STEP in assessment.metadata
+    return is_asked and (
+        kind_of(assessment) == "verdicts" or (kind_of(assessment) == "labels" and assessment.valid)
+    )
 
 
-def _new_trace(plan: ImportPlan, entry: FileEntry, notes: list[Assessment], trace_id: str) -> NewTrace:
+def _new_trace(plan: ImportPlan, entry: FileEntry, assessments: list[Assessment], trace_id: str) -> NewTrace:
     return NewTrace(
         replace(entry.case, trace_id=trace_id),
-        tuple(_marked(plan, notes)),
+        tuple(_marked(plan, assessments)),
         {**entry.tags, IMPORT_KEY: plan.key},
         entry.conversation,
         entry.time_ms,
@@ -285,19 +309,25 @@ def _new_trace(plan: ImportPlan, entry: FileEntry, notes: list[Assessment], trac
 def _new_assessments(
     plan: ImportPlan, entry: FileEntry, said: list[Assessment], trace: TraceInfo, trace_ids: Mapping[str, str]
 ) -> list[Assessment]:
-    if entry.notes:
+    if entry.assessments:
         return merging.with_history(entry, trace, trace_ids)
     return merging.from_cells(said, trace, plan.key, {name: a.scale for name, a in plan.answers.items()})
 
 
-def _marked(plan: ImportPlan, notes: list[Assessment]) -> list[Assessment]:
+def _marked(plan: ImportPlan, assessments: list[Assessment]) -> list[Assessment]:
     return [
         replace(
-            note, metadata={k: v for k, v in note.metadata.items() if k != UNNAMED} | {IMPORT_KEY: plan.key}
+            assessment,
+            metadata={k: v for k, v in assessment.metadata.items() if k != UNNAMED} | {IMPORT_KEY: plan.key},
         )
-        for note in notes
+        for assessment in assessments
     ]
 
 
-def _gist(note: Assessment) -> object:
-    return note.id, speaker_of(note), content_key(note.value), content_key(note.rationale)
+def _gist(assessment: Assessment) -> object:
+    return (
+        assessment.id,
+        speaker_of(assessment),
+        content_key(assessment.value),
+        content_key(assessment.rationale),
+    )

@@ -68,22 +68,28 @@ def _undo(store: Store, run_id: str | None, progress: Progress) -> Undone:
     kept = _kept(store, traces, made, gone)
     deleted = sorted(made - kept.keys())
     counts: Counter[str] = Counter()
-    notes: list[tuple[str, Assessment]] = []
+    assessments: list[tuple[str, Assessment]] = []
     for trace in touched:
         own = _removable(trace, gone)
-        counts += count_notes([note for note in own if note.metadata[IMPORT_KEY] == undone.key])
+        counts += count_notes(
+            [assessment for assessment in own if assessment.metadata[IMPORT_KEY] == undone.key]
+        )
         if trace.trace_id in kept:  # Its expectations stay too, since raters and judges saw them.
-            notes += [(trace.trace_id, note) for note in own if not note.is_expectation]
+            assessments += [
+                (trace.trace_id, assessment) for assessment in own if not assessment.is_expectation
+            ]
         elif trace.trace_id not in made:
-            notes += [(trace.trace_id, note) for note in own]
+            assessments += [(trace.trace_id, assessment) for assessment in own]
     # Traces first: a server may let this account delete labels but not traces, and must then refuse at once.
     for done in range(0, len(deleted), _DELETE_BATCH):
         progress("Removing traces", min(done + _DELETE_BATCH, len(deleted)), len(deleted))
         store.client.delete_traces(store.experiment_id, trace_ids=deleted[done : done + _DELETE_BATCH])
-    for done, (trace_id, note) in enumerate(notes, 1):
-        progress("Removing labels", done, len(notes))
-        store.tracing.delete_assessment(trace_id, note.id)
-    imports.mark_undone(store, undone, {note.name for trace in traces for note in _others(trace, gone)})
+    for done, (trace_id, assessment) in enumerate(assessments, 1):
+        progress("Removing labels", done, len(assessments))
+        store.tracing.delete_assessment(trace_id, assessment.id)
+    imports.mark_undone(
+        store, undone, {assessment.name for trace in traces for assessment in _others(trace, gone)}
+    )
     own_traces = (trace.trace_id for trace in touched if trace.tags.get(IMPORT_KEY) == undone.key)
     reasons = Counter(kept[trace_id] for trace_id in own_traces if trace_id in kept)
     return Undone(
@@ -92,7 +98,7 @@ def _undo(store: Store, run_id: str | None, progress: Progress) -> Undone:
 
 
 def _notes(trace: TraceInfo) -> tuple[Assessment, ...]:
-    return *trace.notes, *trace.step_notes
+    return *trace.assessments, *trace.step_assessments
 
 
 def _is_from(trace: TraceInfo, key: str) -> bool:
@@ -100,14 +106,17 @@ def _is_from(trace: TraceInfo, key: str) -> bool:
 
 
 def _others(trace: TraceInfo, gone: Collection[str]) -> list[Assessment]:
-    return [note for note in _notes(trace) if note.metadata.get(IMPORT_KEY) not in gone]
+    return [assessment for assessment in _notes(trace) if assessment.metadata.get(IMPORT_KEY) not in gone]
 
 
 def _removable(trace: TraceInfo, gone: Collection[str]) -> list[Assessment]:
     """Deleting an assessment revives the one that it replaced, so an assessment between two
     that stay must stay too.
     """
-    by_id, staying = {note.id: note for note in _notes(trace)}, {note.id for note in _others(trace, gone)}
+    by_id, staying = (
+        {assessment.id: assessment for assessment in _notes(trace)},
+        {assessment.id for assessment in _others(trace, gone)},
+    )
     needed = set(staying)
     for assessment_id_for in staying:
         between: list[str] = []
@@ -118,7 +127,7 @@ def _removable(trace: TraceInfo, gone: Collection[str]) -> list[Assessment]:
                 needed.update(between)
                 break
             between.append(assessment_id_for)
-    return [note for note in reversed(by_id.values()) if note.id not in needed]
+    return [assessment for assessment in reversed(by_id.values()) if assessment.id not in needed]
 
 
 def _kept(store: Store, traces: Sequence[TraceInfo], made: set[str], gone: Collection[str]) -> dict[str, str]:
@@ -129,10 +138,10 @@ def _kept(store: Store, traces: Sequence[TraceInfo], made: set[str], gone: Colle
         others = _others(trace, gone)
         if why := next((why for kind, why in _RECORDS.items() if trace.trace_id in shown[kind]), None):
             return why
-        if any(note.source_type == HUMAN or IMPORT_KEY in note.metadata for note in others):
+        if any(assessment.source_type == HUMAN or IMPORT_KEY in assessment.metadata for assessment in others):
             return "with answers that were added since"
         # Samepage's own mark that a trace was opened is nobody's work.
-        is_judged = any(note.error is None and note.name != FLAG_NAME for note in others)
+        is_judged = any(assessment.error is None and assessment.name != FLAG_NAME for assessment in others)
         return "with a judge's verdicts" if is_judged else None
 
     reasons = {trace.trace_id: why for trace in traces if (why := reason(trace))}

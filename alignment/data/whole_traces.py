@@ -73,7 +73,11 @@ def read_whole_traces(
         if (first := entries.get(entry.key)) and is_another(entry, first.time_ms, first.case):
             set_apart(entry)
         if earlier := entries.get(entry.key):  # Two exports were joined.
-            entry.notes = list({note.id: note for note in (*earlier.notes, *entry.notes)}.values())
+            entry.assessments = list(
+                {
+                    assessment.id: assessment for assessment in (*earlier.assessments, *entry.assessments)
+                }.values()
+            )
         entries[entry.key] = entry
     return list(entries.values()), questions, versions, pools
 
@@ -91,20 +95,23 @@ def _from_mlflow(row: FileRow) -> FileEntry:
     if not trace.data.spans:
         raise SamepageError(f"{row.place} is a trace without spans, so it has no request or reply.")
     trace_info = trace_info_of(trace.info)
-    notes = (*trace_info.notes, *trace_info.step_notes)
+    assessments = (*trace_info.assessments, *trace_info.step_assessments)
     version = {"app_version": trace_info.app_version} if trace_info.app_version else {}
     return FileEntry(
         row.place,
         case_of(trace),
         tags={**version, **trace_info.tags},
         conversation=trace_info.conversation,
-        notes=[replace(note, id=note.id or f"{row.place}/{n}") for n, note in enumerate(notes)],
+        assessments=[
+            replace(assessment, id=assessment.id or f"{row.place}/{n}")
+            for n, assessment in enumerate(assessments)
+        ],
         time_ms=trace_info.time_ms,
         spans=recorded_spans(trace),
     )
 
 
-def _from_line(place: str, line: archive.Line) -> FileEntry:
+def _from_line(place: str, line: archive.ArchivedTrace) -> FileEntry:
     case = Case(line.trace_id, line.inputs, line.outputs, line.passages, line.tool_calls, error=line.error)
     spans = []
     if line.spans:

@@ -80,8 +80,8 @@ def _traces(store: Store) -> Iterator[NewTrace]:
     now = now_ms()
     for age, row in enumerate(reversed(rows), 1):
         trace = _trace(store, row, articles)
-        notes = (*trace.notes, *open_notes(trace.case.trace_id, row))
-        yield replace(trace, notes=notes, time_ms=now - age * _HOURS_APART * 3_600_000)
+        assessments = (*trace.assessments, *open_notes(trace.case.trace_id, row))
+        yield replace(trace, assessments=assessments, time_ms=now - age * _HOURS_APART * 3_600_000)
 
 
 def _trace(store: Store, row: dict[str, Any], articles: dict[str, str]) -> NewTrace:

@@ -25,11 +25,16 @@ def whole_content(turns: Sequence[Content]) -> Content:
 def whole_conversation(turns: Sequence[TraceRecord]) -> TraceRecord:
     """The first turn, with every turn's feedback. Expectations count on the first alone, as in MLflow."""
     first, *later = turns
-    notes = {note.id: note for turn in later for note in turn.notes if not note.is_expectation}
-    notes |= {note.id: note for note in first.notes}
+    assessments = {
+        assessment.id: assessment
+        for turn in later
+        for assessment in turn.assessments
+        if not assessment.is_expectation
+    }
+    assessments |= {assessment.id: assessment for assessment in first.assessments}
     return replace(
         first,
-        notes=tuple(sorted(notes.values(), key=lambda note: note.time_ms)),
+        assessments=tuple(sorted(assessments.values(), key=lambda assessment: assessment.time_ms)),
         content=whole_content([turn.content for turn in turns]),
         turns=tuple(turns),
     )
@@ -46,7 +51,9 @@ def as_labelled(unit: TraceRecord, judge: str) -> TraceRecord:
     length = labelled_length(unit.turns, judge)
     return replace(
         unit,
-        notes=tuple(note for note in unit.notes if seen.get(note.id, length) >= length),
+        assessments=tuple(
+            assessment for assessment in unit.assessments if seen.get(assessment.id, length) >= length
+        ),
         content=whole_content([turn.content for turn in unit.turns[:length]]),
         turns=unit.turns[:length],
     )
@@ -60,10 +67,12 @@ def labelled_length(turns: Sequence[TraceInfo], judge: str) -> int:
 def _turns_seen(turns: Sequence[TraceInfo], judge: str) -> dict[str, int]:
     """By label. An adjudication is about the raters' answers, so it has no length of its own."""
     return {
-        note.id: max(place, _length_at(turns, note))
+        assessment.id: max(place, _length_at(turns, assessment))
         for place, turn in enumerate(turns, 1)
-        for note in turn.notes
-        if note.name == judge and is_human_feedback(note) and ADJUDICATION not in note.metadata
+        for assessment in turn.assessments
+        if assessment.name == judge
+        and is_human_feedback(assessment)
+        and ADJUDICATION not in assessment.metadata
     }
 
 

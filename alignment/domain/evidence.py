@@ -108,17 +108,20 @@ def _with_withdrawn(trace: TraceRecord, judge: str) -> TraceRecord:
         return trace
     opened_ms = openings[0].time_ms
     withdrawn = {
-        note.overrides
-        for note in trace.notes
-        if is_flag(note, judge, FlagKind.WITHDRAWN, FlagKind.CANT_TELL) and note.time_ms > opened_ms
+        assessment.overrides
+        for assessment in trace.assessments
+        if is_flag(assessment, judge, FlagKind.WITHDRAWN, FlagKind.CANT_TELL)
+        and assessment.time_ms > opened_ms
     }
-    overridden = {note.id: note.overrides for note in trace.notes}
-    times = {note.id: note.time_ms for note in trace.notes}
+    overridden = {assessment.id: assessment.overrides for assessment in trace.assessments}
+    times = {assessment.id: assessment.time_ms for assessment in trace.assessments}
     kept = set()
     for assessment_id_for in withdrawn:
         # A label that was changed since, and then withdrawn, goes back to what it was.
         while assessment_id_for in times and times[assessment_id_for] > opened_ms:
             assessment_id_for = overridden[assessment_id_for]
         kept.add(assessment_id_for)
-    notes = (replace(n, valid=True) if n.id in kept and n.name == judge else n for n in trace.notes)
-    return replace(trace, notes=tuple(notes))
+    assessments = (
+        replace(n, valid=True) if n.id in kept and n.name == judge else n for n in trace.assessments
+    )
+    return replace(trace, assessments=tuple(assessments))

@@ -40,30 +40,42 @@ def current_flags(trace: TraceInfo, judge: str, *kinds: FlagKind) -> list[Flag]:
     wanted = kinds or (FlagKind.CANT_TELL, FlagKind.DISCUSS)
     return [
         Flag(n.id, trace.trace_id, FlagKind(n.value), n.source_id, n.rationale, n.time_ms, n.metadata)
-        for n in trace.notes
+        for n in trace.assessments
         if n.valid and is_flag(n, judge, *wanted)
     ]
 
 
-def is_flag(note: Assessment, judge: str, *kinds: FlagKind) -> bool:
-    return note.name == FLAG_NAME and note.metadata.get(FLAGGED_JUDGE) == judge and note.value in kinds
+def is_flag(assessment: Assessment, judge: str, *kinds: FlagKind) -> bool:
+    return (
+        assessment.name == FLAG_NAME
+        and assessment.metadata.get(FLAGGED_JUDGE) == judge
+        and assessment.value in kinds
+    )
 
 
 def is_example(trace: TraceInfo) -> bool:
     """Whether the trace is pinned, for any judge."""
-    return any(n.valid and n.name == FLAG_NAME and n.value == FlagKind.EXAMPLE for n in trace.notes)
+    return any(n.valid and n.name == FLAG_NAME and n.value == FlagKind.EXAMPLE for n in trace.assessments)
 
 
 def assessments_by(trace: TraceInfo, rater: str) -> list[Assessment]:
     key = rater_key(rater)
-    return [note for note in trace.notes if note.source_type == HUMAN and rater_key(note.source_id) == key]
+    return [
+        assessment
+        for assessment in trace.assessments
+        if assessment.source_type == HUMAN and rater_key(assessment.source_id) == key
+    ]
 
 
 def answers_by(trace: TraceInfo, judge: str, rater: str) -> list[Assessment]:
     """Every label and "can't tell" that the rater has given, oldest first. Those replaced are not `valid`."""
     return [
-        note
-        for note in assessments_by(trace, rater)
-        if (note.name == judge and not note.is_expectation and ADJUDICATION not in note.metadata)
-        or is_flag(note, judge, FlagKind.CANT_TELL)
+        assessment
+        for assessment in assessments_by(trace, rater)
+        if (
+            assessment.name == judge
+            and not assessment.is_expectation
+            and ADJUDICATION not in assessment.metadata
+        )
+        or is_flag(assessment, judge, FlagKind.CANT_TELL)
     ]

@@ -46,8 +46,13 @@ def own_answers(labels: Iterable[Label]) -> dict[str, Value]:
     return {rater_key(label.rater): label.value for label in labels if not label.is_adjudication}
 
 
-def is_human_feedback(note: Assessment) -> bool:
-    return note.valid and note.source_type == HUMAN and not note.is_expectation and note.error is None
+def is_human_feedback(assessment: Assessment) -> bool:
+    return (
+        assessment.valid
+        and assessment.source_type == HUMAN
+        and not assessment.is_expectation
+        and assessment.error is None
+    )
 
 
 def current_labels(trace: TraceInfo, judge: str, scale: Scale) -> list[Label]:
@@ -56,29 +61,31 @@ def current_labels(trace: TraceInfo, judge: str, scale: Scale) -> list[Label]:
     An adjudication stands beside its author's own label and does not replace it.
     """
     newest: dict[tuple[str, bool], Assessment] = {}
-    for note in trace.notes:
-        if note.name == judge and is_human_feedback(note):
-            key = (rater_key(note.source_id), ADJUDICATION in note.metadata)
+    for assessment in trace.assessments:
+        if assessment.name == judge and is_human_feedback(assessment):
+            key = (rater_key(assessment.source_id), ADJUDICATION in assessment.metadata)
             newest.pop(key, None)
-            newest[key] = note
+            newest[key] = assessment
     return [
         Label(
-            note.id,
+            assessment.id,
             trace.trace_id,
-            note.source_id,
+            assessment.source_id,
             value,
-            note.rationale,
-            note.time_ms,
-            note.metadata,
-            _began_ms(trace, note) if note.overrides else None,
+            assessment.rationale,
+            assessment.time_ms,
+            assessment.metadata,
+            _began_ms(trace, assessment) if assessment.overrides else None,
         )
-        for note in newest.values()
-        if (value := scale.read(note.value)) is not None
+        for assessment in newest.values()
+        if (value := scale.read(assessment.value)) is not None
     ]
 
 
 def _began_ms(trace: TraceInfo, label: Assessment) -> int:
-    earlier = {note.id: note for note in trace.notes if note.source_type == HUMAN}
+    earlier = {
+        assessment.id: assessment for assessment in trace.assessments if assessment.source_type == HUMAN
+    }
     while label.overrides in earlier:
         label = earlier.pop(label.overrides)
     return label.time_ms

@@ -1,4 +1,4 @@
-"""What is known of a trace without its text: who said what about it, and what it holds."""
+"""A trace without its text: its info and assessments, and digests of what it holds."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -44,31 +44,31 @@ class Assessment:
     span_id: str | None = None  # Set only where it is about one step, and not about the whole trace.
 
 
-def reference_assessments(notes: Sequence[Assessment]) -> list[Assessment]:
+def reference_assessments(assessments: Sequence[Assessment]) -> list[Assessment]:
     """The expectations that count, oldest first. Raters' suggestions count only where there are no others."""
-    standing = [n for n in notes if n.is_expectation and n.valid and n.source_type == HUMAN]
+    standing = [n for n in assessments if n.is_expectation and n.valid and n.source_type == HUMAN]
     # Up to 0.2.0 a suggestion had no mark. It shows as a rater's addition to someone else's expectations.
-    raters = {note.source_id for note in notes if SECONDS in note.metadata}
+    raters = {assessment.source_id for assessment in assessments if SECONDS in assessment.metadata}
     given = [
-        note
-        for note in standing
-        if SUGGESTED not in note.metadata
-        and (note.source_id not in raters or note.source_id == standing[0].source_id)
+        assessment
+        for assessment in standing
+        if SUGGESTED not in assessment.metadata
+        and (assessment.source_id not in raters or assessment.source_id == standing[0].source_id)
     ]
     return given or standing
 
 
-def suggested_by(notes: Sequence[Assessment]) -> set[str]:
+def suggested_by(assessments: Sequence[Assessment]) -> set[str]:
     """The raters whose own words stand in for a reference. Others cannot be shown it and stay blind."""
-    newest = {note.name: note for note in reference_assessments(notes)}
-    return {note.source_id for note in newest.values() if SUGGESTED in note.metadata}
+    newest = {assessment.name: assessment for assessment in reference_assessments(assessments)}
+    return {assessment.source_id for assessment in newest.values() if SUGGESTED in assessment.metadata}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TraceInfo:
-    """A trace as a search returns it, with no spans. `notes` run from oldest to newest.
+    """A trace as a search returns it, with no spans. `assessments` run from oldest to newest.
 
-    `step_notes` are about single steps, so they are no labels, verdicts or expectations of the trace.
+    `step_assessments` are about single steps, so they are no labels, verdicts or expectations of the trace.
     """
 
     trace_id: str
@@ -76,13 +76,13 @@ class TraceInfo:
     tags: Mapping[str, str] = field(default_factory=dict)
     conversation: str | None = None
     app_version: str | None = None
-    notes: tuple[Assessment, ...] = ()
-    step_notes: tuple[Assessment, ...] = ()
+    assessments: tuple[Assessment, ...] = ()
+    step_assessments: tuple[Assessment, ...] = ()
 
     @property
     def expectations(self) -> dict[str, Any]:
         """People's expectations, which are the ones that MLflow gives to a judge."""
-        return {note.name: note.value for note in reference_assessments(self.notes)}
+        return {assessment.name: assessment.value for assessment in reference_assessments(self.assessments)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +112,7 @@ class Content:
 class TraceRecord(TraceInfo):
     """A trace, a step under its own id, or a conversation under its first turn's.
 
-    Only a conversation has `turns`. A step has the `content` and the `step_notes` of its trace.
+    Only a conversation has `turns`. A step has the `content` and the `step_assessments` of its trace.
     """
 
     content: Content

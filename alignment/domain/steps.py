@@ -16,9 +16,9 @@ CHUNK_INDEX = "chunk_index"  # A passage's place from 0, as MLflow's RetrievalRe
 Unit = TypeVar("Unit", bound=TraceInfo)
 
 
-def noted_steps(trace: TraceInfo) -> list[TraceInfo]:
+def assessed_steps(trace: TraceInfo) -> list[TraceInfo]:
     """Return the trace's steps that have feedback, as far as can be told without its spans."""
-    return [_trace_info(trace, step, notes) for step, notes in _by_step(trace).items()]
+    return [_trace_info(trace, step, assessments) for step, assessments in _by_step(trace).items()]
 
 
 def step_trace_info(trace: TraceInfo, step: StepId, *, is_only_passage: bool = False) -> TraceInfo:
@@ -56,33 +56,35 @@ def as_traces(units: Iterable[TraceInfo]) -> list[TraceInfo]:
         if not (step := step_id(unit.trace_id)):
             found[unit.trace_id] = unit
             continue
-        expected = tuple(note for note in unit.notes if note.is_expectation)
+        expected = tuple(assessment for assessment in unit.assessments if assessment.is_expectation)
         trace = found.get(step.trace_id) or replace(
-            unit, trace_id=step.trace_id, notes=expected, step_notes=()
+            unit, trace_id=step.trace_id, assessments=expected, step_assessments=()
         )
-        own = (note for note in unit.notes if not note.is_expectation)
-        found[step.trace_id] = replace(trace, step_notes=(*trace.step_notes, *own))
+        own = (assessment for assessment in unit.assessments if not assessment.is_expectation)
+        found[step.trace_id] = replace(trace, step_assessments=(*trace.step_assessments, *own))
     return list(found.values())
 
 
-def on_step(note: Assessment, step: StepId) -> Assessment:
+def on_step(assessment: Assessment, step: StepId) -> Assessment:
     """Return the assessment as MLflow holds it: on the step's span, with a passage's place."""
     place = {CHUNK_INDEX: str(step.passage - 1)} if step.passage else {}
-    return replace(note, span_id=step.span_id, metadata={**note.metadata, ON_STEP: "true", **place})
+    return replace(
+        assessment, span_id=step.span_id, metadata={**assessment.metadata, ON_STEP: "true", **place}
+    )
 
 
 def _by_step(trace: TraceInfo) -> dict[StepId, list[Assessment]]:
     trace_id, found = trace_id_of(trace.trace_id), defaultdict(list)
     places: dict[str | None, int | None] = {}
-    for note in (*trace.notes, *trace.step_notes):
-        index = str(note.metadata.get(CHUNK_INDEX, ""))
+    for assessment in (*trace.assessments, *trace.step_assessments):
+        index = str(assessment.metadata.get(CHUNK_INDEX, ""))
         # A correction made in MLflow may not repeat the metadata of what it overrides.
-        places[note.id] = int(index) + 1 if index.isdecimal() else places.get(note.overrides)
-    for note in trace.step_notes:
-        if note.span_id and not note.is_expectation:
-            step = StepId(trace_id, note.span_id, places[note.id])
+        places[assessment.id] = int(index) + 1 if index.isdecimal() else places.get(assessment.overrides)
+    for assessment in trace.step_assessments:
+        if assessment.span_id and not assessment.is_expectation:
+            step = StepId(trace_id, assessment.span_id, places[assessment.id])
             if step_id(str(step)) == step:  # MLflow takes any text for a span's id.
-                found[step].append(note)
+                found[step].append(assessment)
     return found
 
 
@@ -93,6 +95,13 @@ def _notes_on(
     return [*by_step.get(step, ()), *of_search]
 
 
-def _trace_info(trace: Unit, step: StepId, notes: list[Assessment]) -> Unit:
-    notes = [*(note for note in trace.notes if note.is_expectation), *notes]
-    return replace(trace, trace_id=str(step), notes=tuple(sorted(notes, key=lambda note: note.time_ms)))
+def _trace_info(trace: Unit, step: StepId, assessments: list[Assessment]) -> Unit:
+    assessments = [
+        *(assessment for assessment in trace.assessments if assessment.is_expectation),
+        *assessments,
+    ]
+    return replace(
+        trace,
+        trace_id=str(step),
+        assessments=tuple(sorted(assessments, key=lambda assessment: assessment.time_ms)),
+    )

@@ -26,13 +26,15 @@ def blind_value(item: Labelled, question: Question) -> Value | None:
     """
     if not (opening := first_unblinding(item.trace, question.judge)):
         return item.value
-    replaced_since = {note.overrides for note in item.trace.notes if note.time_ms > opening.time_ms}
+    replaced_since = {
+        assessment.overrides for assessment in item.trace.assessments if assessment.time_ms > opening.time_ms
+    }
     earlier = tuple(
-        replace(note, valid=note.valid or note.id in replaced_since)
-        for note in item.trace.notes
-        if note.time_ms <= opening.time_ms
+        replace(assessment, valid=assessment.valid or assessment.id in replaced_since)
+        for assessment in item.trace.assessments
+        if assessment.time_ms <= opening.time_ms
     )
-    labels = current_labels(replace(item.trace, notes=earlier), question.judge, question.scale)
+    labels = current_labels(replace(item.trace, assessments=earlier), question.judge, question.scale)
     then = consensus(labels, question.scale)
     return item.value if then is None else then
 

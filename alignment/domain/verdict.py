@@ -65,19 +65,19 @@ def verdict_assessments(trace: TraceInfo, judge: str) -> list[Assessment]:
     A verdict that a person overrode in MLflow is marked invalid, but it is still what the judge said.
     Leaving it out would drop exactly the judge's mistakes.
     """
-    redone = {note.overrides for note in trace.notes if note.source_type == LLM_JUDGE}
+    redone = {assessment.overrides for assessment in trace.assessments if assessment.source_type == LLM_JUDGE}
     return [
-        note
-        for note in reversed(trace.notes)
-        if note.name == judge
-        and note.source_type == LLM_JUDGE
-        and not (note.is_expectation or note.error or note.id in redone)
+        assessment
+        for assessment in reversed(trace.assessments)
+        if assessment.name == judge
+        and assessment.source_type == LLM_JUDGE
+        and not (assessment.is_expectation or assessment.error or assessment.id in redone)
     ]
 
 
-def verdict_of(note: Assessment, scale: Scale) -> Verdict | None:
+def verdict_of(assessment: Assessment, scale: Scale) -> Verdict | None:
     """None where the answer is no verdict on this scale."""
-    if (value := scale.read_verdict(note.value)) is None:
+    if (value := scale.read_verdict(assessment.value)) is None:
         return None
-    probabilities = tuple(json.loads(note.metadata.get(PROBABILITIES, "[]")))
-    return Verdict(value, note.rationale, probabilities, MISREAD in note.metadata)
+    probabilities = tuple(json.loads(assessment.metadata.get(PROBABILITIES, "[]")))
+    return Verdict(value, assessment.rationale, probabilities, MISREAD in assessment.metadata)

@@ -62,17 +62,22 @@ def sync_dataset(
         if not (within := next((each for each in list_sessions(store) if each.plan.name == session), None)):
             raise SamepageError(f"There is no labeling session called '{session}'.")
         traces = chosen_among(store, within.plan.traces, traces)
-    written = [(note, t.trace_id) for t in traces for note in t.notes if _counts(note, t, within)]
+    written = [
+        (assessment, t.trace_id)
+        for t in traces
+        for assessment in t.assessments
+        if _counts(assessment, t, within)
+    ]
     cases = load_cases(store, list({trace_id for _, trace_id in written}))
     incoming = [
         Example(
             named_inputs(case.inputs),
-            {note.name: note.value},
+            {assessment.name: assessment.value},
             case.outputs,
             trace_id=trace_id,
-            dates={note.name: note.time_ms},
+            dates={assessment.name: assessment.time_ms},
         )
-        for note, trace_id in sorted(written, key=lambda pair: (pair[0].time_ms, pair[0].id))
+        for assessment, trace_id in sorted(written, key=lambda pair: (pair[0].time_ms, pair[0].id))
         if (case := cases.get(trace_id)) and case.inputs is not None
     ]
     with _writing:
@@ -201,15 +206,15 @@ def _write(store: Store, known: Dataset, planned: Merge) -> Merge:
     return planned
 
 
-def _counts(note: Assessment, trace: TraceInfo, session: LabelingSession | None) -> bool:
+def _counts(assessment: Assessment, trace: TraceInfo, session: LabelingSession | None) -> bool:
     """An evaluation copies its dataset's expectations to its traces. Those must not flow back."""
-    if not (note.is_expectation and note.valid and note.source_type == HUMAN):
+    if not (assessment.is_expectation and assessment.valid and assessment.source_type == HUMAN):
         return False
-    if AssessmentMetadataKey.SOURCE_RUN_ID in note.metadata:
+    if AssessmentMetadataKey.SOURCE_RUN_ID in assessment.metadata:
         return False
     if session is None:
         return True
     # An expectation does not name its session, but its author's label on the same trace does.
-    if named := {each.metadata.get(SESSION) for each in assessments_by(trace, note.source_id)} - {None}:
+    if named := {each.metadata.get(SESSION) for each in assessments_by(trace, assessment.source_id)} - {None}:
         return session.id in named
-    return session.plan.includes(note.source_id) and note.time_ms >= session.started_ms
+    return session.plan.includes(assessment.source_id) and assessment.time_ms >= session.started_ms

@@ -66,7 +66,7 @@ def judged(
     preparing: list[tuple[str, int, int]] = []
     stop = threading.Event()
 
-    def note(stage: str, done: int, total: int) -> None:
+    def count(stage: str, done: int, total: int) -> None:
         if stop.is_set():
             raise Cancelled
         if stage in counts:
@@ -77,7 +77,7 @@ def judged(
 
     tags = set(map(judge_tag, judges))
     earlier = [each for each in runs.find(store, EVALUATION) if not tags.isdisjoint(each.tags)]
-    log = AnswerLog(store, run, earlier[:RUNS_REMEMBERED], note)
+    log = AnswerLog(store, run, earlier[:RUNS_REMEMBERED], count)
     singles = {
         case.trace_id: (_record(trace, case), JudgeInput(case, without_feedback(trace)))
         for trace, case in traces
@@ -110,8 +110,11 @@ def judged(
 
 def _record(trace: Trace, case: Case) -> TraceRecord:
     listed, made = trace_info_of(trace.info), record_of(case)
-    notes = (*(note for note in listed.notes if not note.is_expectation), *made.notes)
-    return replace(made, tags=listed.tags, conversation=listed.conversation, notes=notes)
+    assessments = (
+        *(assessment for assessment in listed.assessments if not assessment.is_expectation),
+        *made.assessments,
+    )
+    return replace(made, tags=listed.tags, conversation=listed.conversation, assessments=assessments)
 
 
 def _conversations(store: Store, cases: Mapping[str, Case], sources: Mapping[str, TraceInfo]) -> Questions:
@@ -127,8 +130,11 @@ def _conversations(store: Store, cases: Mapping[str, Case], sources: Mapping[str
     for whole in wholes:
         case, reading = cases[trace_id := first[whole.conversation]], judge_inputs[whole.trace_id]
         if trace_id != sources[trace_id].trace_id:  # A dataset's record, which has expectations of its own.
-            notes = (*(note for note in whole.notes if not note.is_expectation), *record_of(case).notes)
-            whole = replace(whole, notes=notes)
+            assessments = (
+                *(assessment for assessment in whole.assessments if not assessment.is_expectation),
+                *record_of(case).assessments,
+            )
+            whole = replace(whole, assessments=assessments)
             reading = replace(reading, case=replace(reading.case, expectations=case.expectations))
         found[trace_id] = whole, reading
     return found

@@ -98,19 +98,19 @@ def tabulate(
 ) -> Evaluation:
     """The scores that the run left on its traces. With a `plan`, the traces follow its records."""
     trace_infos = [trace_info_of(info) for info, _ in traces]
-    notes: defaultdict[str, defaultdict[str, list[Assessment]]] = defaultdict(lambda: defaultdict(list))
+    assessments: defaultdict[str, defaultdict[str, list[Assessment]]] = defaultdict(lambda: defaultdict(list))
     for trace in trace_infos:
-        for note in trace.notes:
-            is_score = not note.is_expectation and note.source_type != HUMAN
-            if is_score and note.metadata.get(Key.SOURCE_RUN_ID) == run.run_id:
-                notes[note.name][trace.trace_id].append(note)
+        for assessment in trace.assessments:
+            is_score = not assessment.is_expectation and assessment.source_type != HUMAN
+            if is_score and assessment.metadata.get(Key.SOURCE_RUN_ID) == run.run_id:
+                assessments[assessment.name][trace.trace_id].append(assessment)
     columns = {column.name: column for column in known}
     scores: defaultdict[str, dict[str, Score]] = defaultdict(dict)
-    for name in sorted(notes):
-        column, read = _column(store, name, [n for each in notes[name].values() for n in each], plan)
-        is_whole = any(SESSION_KEY in n.metadata for each in notes[name].values() for n in each)
+    for name in sorted(assessments):
+        column, read = _column(store, name, [n for each in assessments[name].values() for n in each], plan)
+        is_whole = any(SESSION_KEY in n.metadata for each in assessments[name].values() for n in each)
         columns.setdefault(name, replace(column, is_of_conversations=column.is_of_conversations or is_whole))
-        for trace_id, given in notes[name].items():
+        for trace_id, given in assessments[name].items():
             scores[trace_id][name] = _combined([Score(error=n.error) if n.error else read(n) for n in given])
     rows = [
         _row(info, case, t, scores[t.trace_id]) for (info, case), t in zip(traces, trace_infos, strict=True)
@@ -142,28 +142,30 @@ def _row(info: MlflowTraceInfo, case: Case, trace: TraceInfo, scores: dict[str, 
 
 
 def _column(
-    store: Store, name: str, notes: list[Assessment], plan: EvaluationPlan | None
+    store: Store, name: str, assessments: list[Assessment], plan: EvaluationPlan | None
 ) -> tuple[Column, Reader]:
-    answered = [note for note in notes if not note.error]
-    first = (answered or notes)[0]
+    answered = [assessment for assessment in assessments if not assessment.error]
+    first = (answered or assessments)[0]
     judge = next((each for each in plan.judges if each.name == name), None) if plan else None
     if judge := judge or _registered(store, name, first):
         return judge_column(judge), _on(judge.scale)
     kind = ScorerKind.JUDGE if first.source_type == LLM_JUDGE else ScorerKind.CODE
     identity = first.metadata.get(JUDGE_DIGEST) or first.metadata.get(SCORER_DIGEST, "")
     if passes := next((each.pass_if for each in (plan.scorers if plan else ()) if each.name == name), None):
-        return Column(name, kind, identity, True), lambda note: _by_rule(note, passes)
-    values = [note.value for note in answered]
+        return Column(name, kind, identity, True), lambda assessment: _by_rule(assessment, passes)
+    values = [assessment.value for assessment in answered]
     if values and all(type(value) in (int, float) for value in values):
         return Column(name, kind, identity, False), _on(Scale.number())
     if not values or any(_PASS_FAIL.read(value) for value in values):
         return Column(name, kind, identity, True), _on(_PASS_FAIL)
-    return Column(name, kind, identity, False), lambda note: Score(str(note.value), rationale=note.rationale)
+    return Column(name, kind, identity, False), lambda assessment: Score(
+        str(assessment.value), rationale=assessment.rationale
+    )
 
 
-def _registered(store: Store, name: str, note: Assessment) -> JudgeState | None:
+def _registered(store: Store, name: str, assessment: Assessment) -> JudgeState | None:
     """The version of a registered judge that gave the note, if one did."""
-    ours, number = note.metadata.get(JUDGE_DIGEST), note.metadata.get(Key.SCORER_VERSION)
+    ours, number = assessment.metadata.get(JUDGE_DIGEST), assessment.metadata.get(Key.SCORER_VERSION)
     for version in registry.versions(store, name) if ours or number else ():
         if version.definition.digest == ours if ours else str(version.number) == number:
             with suppress(SamepageError):  # A judge with free-text answers has no scale.
@@ -172,12 +174,15 @@ def _registered(store: Store, name: str, note: Assessment) -> JudgeState | None:
 
 
 def _on(scale: Scale) -> Reader:
-    return lambda note: score_of(note.value, scale, note.rationale)
+    return lambda assessment: score_of(assessment.value, scale, assessment.rationale)
 
 
-def _by_rule(note: Assessment, passes: Callable[[Any], bool]) -> Score:
+def _by_rule(assessment: Assessment, passes: Callable[[Any], bool]) -> Score:
     try:
-        return replace(score_of(bool(passes(note.value)), _PASS_FAIL, note.rationale), text=str(note.value))
+        return replace(
+            score_of(bool(passes(assessment.value)), _PASS_FAIL, assessment.rationale),
+            text=str(assessment.value),
+        )
     except Exception as error:  # noqa: BLE001  It is the user's code, and may raise anything.
         return Score(error=f"pass_if raised {described(error)}")
 

@@ -19,8 +19,8 @@ _PIECE_BYTES = 3_000_000  # As base64, that is within the limit of a field.
 
 
 @dataclass(frozen=True, kw_only=True)
-class Line:
-    """`notes` are all labels, verdicts, flags and expectations, with their history.
+class ArchivedTrace:
+    """One line of the file. `notes` are all of its assessments, with their history.
 
     `consensus` and `weights` are for readers of the file; an import works them out again. `questions`,
     `versions` and each judge's `pools` are on the first line only.
@@ -48,7 +48,7 @@ class Line:
     attachments: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
-_LINE = TypeAdapter(Line)
+_LINE = TypeAdapter(ArchivedTrace)
 
 
 def is_line(row: FileRow) -> bool:
@@ -64,11 +64,11 @@ def decoded(pieces: Sequence[str]) -> bytes:
     return b"".join(base64.b64decode(piece, validate=True) for piece in pieces)
 
 
-def dump_line(line: Line) -> bytes:
+def dump_line(line: ArchivedTrace) -> bytes:
     return _LINE.dump_json(line) + b"\n"
 
 
-def load_line(row: FileRow) -> Line:
+def load_line(row: FileRow) -> ArchivedTrace:
     if not is_line(row):
         raise SamepageError(f"{row.place} is not a line of a Samepage export, as the first one is.")
     if row.fields["samepage"] > FORMAT:

@@ -42,7 +42,7 @@ class FileEntry:
     tags: dict[str, str] = field(default_factory=dict)
     conversation: str | None = None
     answers: list[tuple[str, Assessment]] = field(default_factory=list)
-    notes: Sequence[Assessment] = ()
+    assessments: Sequence[Assessment] = ()
     time_ms: int | None = None
     spans: Sequence[Mapping[str, Any]] = ()
     attachments: Mapping[str, bytes] = field(default_factory=dict)
@@ -102,10 +102,16 @@ def content_key(value: Any) -> Any:
     return text.lower() if text.lower() in ("true", "false") else text
 
 
-def speaker_of(note: Assessment) -> tuple[str, str, str, bool, bool]:
+def speaker_of(assessment: Assessment) -> tuple[str, str, str, bool, bool]:
     """Notes that are alike in this take each other's place."""
-    is_final = ADJUDICATION in note.metadata
-    return note.name, note.source_type, rater_key(note.source_id), is_final, note.is_expectation
+    is_final = ADJUDICATION in assessment.metadata
+    return (
+        assessment.name,
+        assessment.source_type,
+        rater_key(assessment.source_id),
+        is_final,
+        assessment.is_expectation,
+    )
 
 
 def _identity(entry: FileEntry) -> str:
@@ -133,15 +139,16 @@ def _merge(first: FileEntry, later: FileEntry) -> None:
 def _drop_repeats(entry: FileEntry) -> None:
     """Each rater's row may repeat a verdict, expectation or final label, but not contradict it."""
     kept: dict[object, tuple[str, Assessment]] = {}
-    for place, note in entry.answers:
-        first_place, first = kept.setdefault(speaker_of(note), (place, note))
+    for place, assessment in entry.answers:
+        first_place, first = kept.setdefault(speaker_of(assessment), (place, assessment))
         if (
-            first is not note
-            and str(content_key(first.value)).lower() != str(content_key(note.value)).lower()
+            first is not assessment
+            and str(content_key(first.value)).lower() != str(content_key(assessment.value)).lower()
         ):
             where = "" if place == first_place else f" in {first_place.lower()}"
             raise SamepageError(
-                f"{place} gives {str(note.value)[:60]!r} for '{note.name}' from {note.source_id}, "
+                f"{place} gives {str(assessment.value)[:60]!r} for '{assessment.name}' "
+                f"from {assessment.source_id}, "
                 f"who gave {str(first.value)[:60]!r} for the same trace{where}. Keep one of them."
             )
     entry.answers = list(kept.values())
@@ -164,15 +171,22 @@ class _RowReader:
     def entry(self, row: FileRow) -> FileEntry:
         inputs, outputs = self._exchange(row)
         case = Case(self._text(row, Role.TRACE_ID), inputs, outputs, self._passages(row))
-        given = [note for use in self.answers for note in self._notes(row, use)]
-        notes = [*self._expectations(row), *(note for note in given if note.valid)]
+        given = [assessment for use in self.answers for assessment in self._notes(row, use)]
+        assessments = [*self._expectations(row), *(assessment for assessment in given if assessment.valid)]
         tags, conversation = self._tags(row), self._text(row, Role.CONVERSATION)
-        for name in (conversation, *tags, *(part for note in notes for part in (note.name, note.source_id))):
+        for name in (
+            conversation,
+            *tags,
+            *(part for assessment in assessments for part in (assessment.name, assessment.source_id)),
+        ):
             if len(name) > MAX_NAME_CHARS:
                 raise SamepageError(
                     f"{row.place} has a name or id of more than {MAX_NAME_CHARS} characters: {name[:60]!r}…"
                 )
-        answers, drafts = [(row.place, note) for note in notes], sum(not note.valid for note in given)
+        answers, drafts = (
+            [(row.place, assessment) for assessment in assessments],
+            sum(not assessment.valid for assessment in given),
+        )
         return FileEntry(row.place, case, "", tags, conversation or None, answers, drafts=drafts)
 
     def rater_of(self, row: FileRow) -> str:

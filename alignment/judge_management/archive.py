@@ -33,7 +33,7 @@ def deleted_names(store: Store) -> list[str]:
 
 def archive_judge(store: Store, judge: JudgeOrName) -> None:
     """Take the judge off Home and the screens' lists, and stop its monitor. It can still be used by name."""
-    store, name = store.read_once(), name_of(judge)
+    store, name = store.fresh(), name_of(judge)
     if name not in judge_names(store):
         raise SamepageError(f"There is no judge called '{name}'. `samepage judges` lists them.")
     for session in list_sessions(store):

@@ -32,7 +32,9 @@ def why_only_samepage(
     reads = definition.reads
     if reason := next((reason for part, reason in _REASONS.items() if part in reads), None):
         return reason
-    verdicts = (note for trace in scored for note in verdict_assessments(trace, definition.name))
-    if any(MISREAD in note.metadata and note.source_id == definition.model for note in verdicts):
+    verdicts = (assessment for trace in scored for assessment in verdict_assessments(trace, definition.name))
+    if any(
+        MISREAD in assessment.metadata and assessment.source_id == definition.model for assessment in verdicts
+    ):
         return _OF_REPLIES
     return _OF_TRACES if any(content.rendered & reads for content in contents) else None

@@ -157,7 +157,10 @@ def evidence_for(store: Store, judge: JudgeState) -> Evidence:
     labelled = [
         trace
         for trace in index.labelled(store, judge.name)
-        if any(note.name == judge.name and is_human_feedback(note) for note in trace.notes)
+        if any(
+            assessment.name == judge.name and is_human_feedback(assessment)
+            for assessment in trace.assessments
+        )
         or first_unblinding(trace, judge.name)  # Its withdrawn labels may still count.
     ]
     units, reads = judged_units(store, labelled, judge.reads), judge.reads if judge.live else ()
@@ -311,13 +314,16 @@ def _fits(asked: Scale, fixed: Scale) -> bool:
 def _scale_in_use(store: Store, name: str, live: Version | None) -> Scale | None:
     traces = index.labelled(store, name)
     answers = [
-        note.value for t in traces for note in t.notes if note.name == name and is_human_feedback(note)
+        assessment.value
+        for t in traces
+        for assessment in t.assessments
+        if assessment.name == name and is_human_feedback(assessment)
     ]
     if live is None or not answers:
         answers += [
-            note.value
+            assessment.value
             for trace in index.trace_infos(store, name)
-            for note in verdict_assessments(trace, name)
+            for assessment in verdict_assessments(trace, name)
         ]
     value_type = live.definition.value_type if live else None
     if live and value_type is float:

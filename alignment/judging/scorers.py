@@ -91,8 +91,8 @@ def scorer(store: Store, name: JudgeOrName, version: int | None = None) -> "Scor
 
 
 def record_of(case: Case) -> TraceRecord:
-    notes = (
+    assessments = (
         Assessment("", name, value, HUMAN, "", is_expectation=True)
         for name, value in case.expectations.items()
     )
-    return TraceRecord(trace_id=case.trace_id, notes=tuple(notes), content=content_of(case))
+    return TraceRecord(trace_id=case.trace_id, assessments=tuple(assessments), content=content_of(case))

@@ -211,10 +211,13 @@ def stored_verdicts(judge: JudgeState, traces: Iterable[TraceRecord]) -> dict[st
     """The verdicts that `judge.live` has already given on what these traces now hold."""
     found: dict[str, Verdict] = {}
     for trace in traces:
-        if judge.live and (notes := verdict_assessments(trace, judge.name)):
+        if judge.live and (assessments := verdict_assessments(trace, judge.name)):
             key = key_of(judge.live.definition, trace)
-            note = next((note for note in notes if note.metadata.get(VERDICT_KEY) == key), None)
-            if note and (verdict := verdict_of(note, judge.scale)):
+            assessment = next(
+                (assessment for assessment in assessments if assessment.metadata.get(VERDICT_KEY) == key),
+                None,
+            )
+            if assessment and (verdict := verdict_of(assessment, judge.scale)):
                 found[trace.trace_id] = verdict
     return found
 
@@ -223,10 +226,21 @@ def stored_errors(judge: JudgeState, traces: Iterable[TraceRecord]) -> dict[str,
     """The errors of the traces that were too long for `judge.live`, and have no verdict of it since."""
     found: dict[str, str] = {}
     for trace in traces:
-        notes = [note for note in trace.notes if note.name == judge.name and is_too_long(note.error)]
-        if judge.live and notes and not stored_verdicts(judge, [trace]):
+        assessments = [
+            assessment
+            for assessment in trace.assessments
+            if assessment.name == judge.name and is_too_long(assessment.error)
+        ]
+        if judge.live and assessments and not stored_verdicts(judge, [trace]):
             key = key_of(judge.live.definition, trace)
-            if error := next((note.error for note in notes if note.metadata.get(VERDICT_KEY) == key), None):
+            if error := next(
+                (
+                    assessment.error
+                    for assessment in assessments
+                    if assessment.metadata.get(VERDICT_KEY) == key
+                ),
+                None,
+            ):
                 found[trace.trace_id] = error
     return found
 
@@ -257,10 +271,10 @@ def write_verdict(
     metadata = verdict_metadata(version, trace, verdict, was_taught=was_taught)
     identity = assessment_id_for(trace.trace_id, metadata[VERDICT_KEY], verdict.value)
     source = definition.model or definition.name
-    note = Assessment(
+    assessment = Assessment(
         identity, definition.name, verdict.value, LLM_JUDGE, source, verdict.rationale, metadata=metadata
     )
-    write_assessment(store, trace, note)
+    write_assessment(store, trace, assessment)
 
 
 def verdict_metadata(

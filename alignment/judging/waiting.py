@@ -27,12 +27,16 @@ def score_after_others(
 
     with locks.work_lock(store, locks.SCORING, judge.name, wait):
         if waited.is_set():
-            now = {each.trace_id: each.notes for each in index.trace_infos(store.fresh(), judge.name)}
+            now = {each.trace_id: each.assessments for each in index.trace_infos(store, judge.name)}
             traces = [_with_newer(trace, now.get(trace.trace_id, ())) for trace in traces]
         return score_traces(store, judge, traces, progress)
 
 
-def _with_newer(trace: TraceRecord, notes: Sequence[Assessment]) -> TraceRecord:
-    known = {note.id for note in trace.notes}
-    newer = (note for note in notes if note.source_type == LLM_JUDGE and note.id not in known)
-    return replace(trace, notes=(*trace.notes, *newer))
+def _with_newer(trace: TraceRecord, assessments: Sequence[Assessment]) -> TraceRecord:
+    known = {assessment.id for assessment in trace.assessments}
+    newer = (
+        assessment
+        for assessment in assessments
+        if assessment.source_type == LLM_JUDGE and assessment.id not in known
+    )
+    return replace(trace, assessments=(*trace.assessments, *newer))

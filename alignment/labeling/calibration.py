@@ -81,8 +81,12 @@ def set_pinned(store: Store, judge: JudgeState, trace_id: str, by: str, pinned: 
 
 def _settled(store: Store, judge: JudgeState) -> list[tuple[Labelled, Label]]:
     """The newest adjudication first. Sides take the traces' spans, so they are read only if there is one."""
-    notes = (note for trace in answered_traces(store, judge.name) for note in trace.notes)
-    if not any(note.name == judge.name and ADJUDICATION in note.metadata for note in notes):
+    assessments = (
+        assessment for trace in answered_traces(store, judge.name) for assessment in trace.assessments
+    )
+    if not any(
+        assessment.name == judge.name and ADJUDICATION in assessment.metadata for assessment in assessments
+    ):
         return []
     found = [
         (item, adjudications[-1])

@@ -77,7 +77,7 @@ class Assignment:
         """Whether the rater can be shown what the judge reads, without another rater's words."""
         if is_example(trace) or quotes_another_rater(self.asked[judge].question.guidance, trace, self.rater):
             return False
-        authors = suggested_by(trace.notes) if Part.EXPECTATIONS in self.asked[judge].reads else ()
+        authors = suggested_by(trace.assessments) if Part.EXPECTATIONS in self.asked[judge].reads else ()
         return all(rater_key(author) == rater_key(self.rater) for author in authors)
 
     def counts(self, judge: str, session_id: str | None) -> bool:

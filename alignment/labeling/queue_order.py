@@ -68,7 +68,7 @@ def sort_into_lanes(
     judges = tuple(question.judge for question in questions)
     for trace in sorted(traces, key=lambda trace: place_in_order(trace.trace_id)):
         holding = set(holders.get(trace.trace_id, ()))
-        if not holding and not any(n.source_type == HUMAN or n.name == FLAG_NAME for n in trace.notes):
+        if not holding and not any(n.source_type == HUMAN or n.name == FLAG_NAME for n in trace.assessments):
             lanes.fresh.append(Pick(trace, judges))
             continue
         standings = [_Standing(trace, question) for question in questions]
@@ -117,7 +117,7 @@ def counted_answers(
     counted = []
     for judge in judges:
         answers = answers_by(trace, judge, rater)
-        if (standing := [note for note in answers if note.valid]) and (
+        if (standing := [assessment for assessment in answers if assessment.valid]) and (
             session is None
             or (
                 standing[-1].metadata.get(SESSION) == session.id
@@ -130,7 +130,7 @@ def counted_answers(
 
 def is_finished(answers: Sequence[Assessment], judges: Sized) -> bool:
     """Whether these `counted_answers` cover all that the rater was asked, so that the trace counts."""
-    asked = max((as_number(note.metadata.get(QUESTIONS, "")) or 1 for note in answers), default=1)
+    asked = max((as_number(assessment.metadata.get(QUESTIONS, "")) or 1 for assessment in answers), default=1)
     return len(answers) >= min(asked, len(judges))
 
 
@@ -190,7 +190,7 @@ class _Standing:
     def asks_again(self, rater: str) -> bool:
         if not self._asked_ms:
             return False
-        own = [note for note in answers_by(self._trace, self.judge, rater) if note.valid]
+        own = [assessment for assessment in answers_by(self._trace, self.judge, rater) if assessment.valid]
         return bool(own) and own[-1].time_ms <= self._asked_ms
 
     def raters_in(self, session: LabelingSession | None) -> list[str]:

@@ -23,10 +23,17 @@ def with_steps(
     held = set(map(trace_id_of, in_queue))
     begun, others = [], []
     for trace in traces:
-        if trace.trace_id in held or any(map(is_answer, trace.step_notes)):
+        if trace.trace_id in held or any(map(is_answer, trace.step_assessments)):
             begun.append(trace)
         else:
-            others.append(replace(trace, notes=tuple(note for note in trace.notes if note.is_expectation)))
+            others.append(
+                replace(
+                    trace,
+                    assessments=tuple(
+                        assessment for assessment in trace.assessments if assessment.is_expectation
+                    ),
+                )
+            )
     return [*judged_units(store, begun, reads), *others]
 
 

@@ -31,7 +31,7 @@ def hand_over(store: Store, name: str, progress: Progress = silent) -> list[Hand
 
     A queue marks a trace as done for everyone, so raters cannot share one. After a failure, call it again.
     """
-    store = store.read_once()
+    store = store.fresh()
     session = next((each for each in list_sessions(store) if each.is_open and each.plan.name == name), None)
     if session is None:
         raise SamepageError(f"There is no open labeling session called '{name}'.")

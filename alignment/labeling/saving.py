@@ -233,11 +233,11 @@ def _unit_id(store: Store, judge: JudgeState, trace_id: str, step: str | None) -
 
 
 def _answer(
-    store: Store, judge: JudgeState, trace_id: str, note: Assessment, metadata: Mapping[str, str]
+    store: Store, judge: JudgeState, trace_id: str, assessment: Assessment, metadata: Mapping[str, str]
 ) -> Assessment:
-    marks = {GUIDANCE_VERSION: str(judge.question.version), **metadata, **note.metadata}
+    marks = {GUIDANCE_VERSION: str(judge.question.version), **metadata, **assessment.metadata}
     with opened(store, trace_id) as trace:
-        earlier = answers_by(trace, judge.name, note.source_id)
+        earlier = answers_by(trace, judge.name, assessment.source_id)
         standing = _standing(earlier)
         if earlier and (standing or ORIGIN not in marks):
             # An edit does not change how the trace was chosen, and adds to the time that it took.
@@ -246,18 +246,20 @@ def _answer(
             marks |= {name: before[name] for name in _HOW_CHOSEN if name in before}
             if (seconds := seconds_taken(before)) is not None:
                 marks[SECONDS] = f"{seconds + (seconds_taken(metadata) or 0):.1f}"
-        return _replace(store, judge, trace, standing, replace(note, metadata=marks))
+        return _replace(store, judge, trace, standing, replace(assessment, metadata=marks))
 
 
 def _replace(
-    store: Store, judge: JudgeState, trace: TraceInfo, standing: Sequence[Assessment], note: Assessment
+    store: Store, judge: JudgeState, trace: TraceInfo, standing: Sequence[Assessment], assessment: Assessment
 ) -> Assessment:
-    if all(other.id != note.id for other in trace.notes):
+    if all(other.id != assessment.id for other in trace.assessments):
         # MLflow's own tools add a rater's assessments side by side, and an assessment can override only one.
         for older in standing[:-1]:
-            gone = _flag(judge, FlagKind.WITHDRAWN, note.source_id, "", older.id)
+            gone = _flag(judge, FlagKind.WITHDRAWN, assessment.source_id, "", older.id)
             write_assessment(store, trace, replace(gone, overrides=older.id))
-    return write_assessment(store, trace, replace(note, overrides=standing[-1].id if standing else None))
+    return write_assessment(
+        store, trace, replace(assessment, overrides=standing[-1].id if standing else None)
+    )
 
 
 @contextmanager
@@ -275,8 +277,8 @@ def opened(store: Store, trace_id: str) -> Iterator[TraceInfo]:
         yield trace
 
 
-def _standing(notes: Iterable[Assessment]) -> list[Assessment]:
-    return [note for note in notes if note.valid]
+def _standing(assessments: Iterable[Assessment]) -> list[Assessment]:
+    return [assessment for assessment in assessments if assessment.valid]
 
 
 def _note(name: str, value: object, rater: str, rationale: str, key: str | None) -> Assessment:

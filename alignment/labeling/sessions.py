@@ -99,7 +99,14 @@ def session_due(store: Store, rater: str, sessions: Sequence[LabelingSession]) -
 def _answered_in(store: Store, session: LabelingSession) -> list[tuple[TraceInfo, set[str]]]:
     traces = {t.trace_id: t for judge in session.plan.judges for t in answered_traces(store, judge)}
     found = (
-        (t, {rater_key(n.source_id) for n in t.notes if n.valid and n.metadata.get(SESSION) == session.id})
+        (
+            t,
+            {
+                rater_key(n.source_id)
+                for n in t.assessments
+                if n.valid and n.metadata.get(SESSION) == session.id
+            },
+        )
         for t in traces.values()
     )
     return [(trace, raters) for trace, raters in found if raters]

@@ -141,22 +141,28 @@ def _shown(reads: Collection[Part], trace: TraceInfo, turns: Sequence[str]) -> S
 
 def _task(assignment: Assignment, pick: Pick, cases: Sequence[Case], *, with_answers: bool) -> LabelTask:
     rater = assignment.rater
-    own = [note for note in assessments_by(pick.trace, rater) if note.valid]
+    own = [assessment for assessment in assessments_by(pick.trace, rater) if assessment.valid]
     asks = []
     for judge in pick.judges:
         is_whole = Part.CONVERSATION in assignment.asked[judge].reads
-        standing = [note for note in answers_by(pick.trace, judge, rater) if note.valid and with_answers]
+        standing = [
+            assessment
+            for assessment in answers_by(pick.trace, judge, rater)
+            if assessment.valid and with_answers
+        ]
         asks.append(
             TaskQuestion(
                 judge,
                 _ticket(assignment, judge, pick, cases[-1].trace_id if is_whole else ""),
                 standing[-1] if standing else None,
-                any(is_flag(note, judge, FlagKind.DISCUSS) for note in own),
+                any(is_flag(assessment, judge, FlagKind.DISCUSS) for assessment in own),
             )
         )
     expectations = {
-        note.name: "\n".join(map(str, note.value)) if isinstance(note.value, list) else str(note.value)
-        for note in own
-        if note.is_expectation and note.name in EXPECTATIONS
+        assessment.name: "\n".join(map(str, assessment.value))
+        if isinstance(assessment.value, list)
+        else str(assessment.value)
+        for assessment in own
+        if assessment.is_expectation and assessment.name in EXPECTATIONS
     }
     return LabelTask(pick.trace_id, cases[-1], tuple(cases[:-1]), tuple(asks), expectations, pick.is_listed)

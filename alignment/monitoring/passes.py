@@ -70,7 +70,7 @@ def check_monitor(
     """
     webhook()
     with FileLock(lock_path(store, "monitor", name)):
-        store = store.read_once()
+        store = store.fresh()
         follow_version(store, name)
         if not (monitor := monitors(store).get(name)) or not monitor.sample_rate:
             raise Stopped(f"'{name}' is not being monitored. Start it with a sample rate.")

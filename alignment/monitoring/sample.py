@@ -115,15 +115,15 @@ def verdict_assessment(
 ) -> tuple[Assessment, int] | None:
     """The newest verdict from Samepage or from a schedule, and its version. Other tools' do not count."""
     version = judge.require_live()
-    for note in verdict_assessments(trace, judge.name):
-        marks = note.metadata
+    for assessment in verdict_assessments(trace, judge.name):
+        marks = assessment.metadata
         if JUDGE_DIGEST not in marks:
             number = marks.get(AssessmentMetadataKey.SCORER_VERSION, "")
             if AssessmentMetadataKey.SOURCE_RUN_ID not in marks and (number.isdecimal() or scheduled_only):
-                return note, int(number) if number.isdecimal() else version.number
+                return assessment, int(number) if number.isdecimal() else version.number
         elif not scheduled_only:  # Samepage scores labelled traces too, which are no fair sample.
             is_live = marks[JUDGE_DIGEST] == version.definition.digest
-            return note, version.number if is_live else int(marks[JUDGE_VERSION])
+            return assessment, version.number if is_live else int(marks[JUDGE_VERSION])
     return None
 
 
@@ -169,11 +169,11 @@ def _ready(judge: JudgeState, traffic: Sequence[LiveTrace]) -> dict[str, LiveTra
 def _as_stored(
     judge: JudgeState, trace: TraceInfo, last: LiveTrace, drawn_by: Sequence[EarlierSetting]
 ) -> Seen:
-    notes = (verdict_assessment(judge, trace, scheduled_only=each.on_platform) for each in drawn_by)
-    found, time_ms = next(filter(None, notes), None), last.trace.time_ms
+    assessments = (verdict_assessment(judge, trace, scheduled_only=each.on_platform) for each in drawn_by)
+    found, time_ms = next(filter(None, assessments), None), last.trace.time_ms
     if found and (verdict := verdict_of(found[0], judge.scale)):
         passed, judged_ms = not judge.scale.is_negative(verdict.value), found[0].time_ms
         return Seen(trace, time_ms, found[1], passed, judged_ms)
-    errors = (n.error for n in trace.notes if n.name == judge.name and n.source_type == LLM_JUDGE)
+    errors = (n.error for n in trace.assessments if n.name == judge.name and n.source_type == LLM_JUDGE)
     error = "The answer is not on the scale." if found else next(filter(None, errors), None)
     return Seen(trace, time_ms, judge.require_live().number, error=error, has_failed=last.has_failed)

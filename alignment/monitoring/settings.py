@@ -92,7 +92,7 @@ def start_monitor(store: Store, name: str, sample_rate: float, *, here: bool = F
         raise SamepageError(
             f"The sample rate is a share above 0 and up to 1, such as 0.1, not {sample_rate}."
         )
-    store = store.read_once()
+    store = store.fresh()
     scheduled = live.scheduled_rates(store)
     if name in scheduled and name not in registry.live_versions(store):
         raise SamepageError(
@@ -116,7 +116,7 @@ def start_monitor(store: Store, name: str, sample_rate: float, *, here: bool = F
 
 def stop_monitor(store: Store, name: str) -> None:
     """Its history stays. A scorer that was started in MLflow is stopped too."""
-    store = store.read_once()
+    store = store.fresh()
     monitor, is_scheduled = monitors(store).get(name), live.scheduled_rates(store).get(name)
     if not monitor and not is_scheduled:
         raise SamepageError(f"'{name}' is not being monitored.")
@@ -129,7 +129,7 @@ def stop_monitor(store: Store, name: str) -> None:
 
 def accept(store: Store, name: str, cause: AlertCause | str) -> None:
     """Close an alert, and take things as they now are for the baseline."""
-    store, cause = store.read_once(), AlertCause(cause)
+    store, cause = store.fresh(), AlertCause(cause)
     if cause is AlertCause.STALLED or not (monitor := monitors(store).get(name)):
         raise SamepageError(
             "Only a change in the app, its errors, the judge or the standard can be accepted."

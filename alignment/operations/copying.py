@@ -77,7 +77,7 @@ def copy_experiment(
     """
     if not to.strip():
         raise SamepageError("Give the tracking URI of the store to copy to, such as http://localhost:5000.")
-    source, target = store.read_once(), connect(to, experiment or store.experiment_name, create=True)
+    source, target = store.fresh(), connect(to, experiment or store.experiment_name, create=True)
     try:
         with work_lock(target, "copy"):
             _refuse_itself(source, target)

@@ -235,7 +235,7 @@ def _labels(store: Store) -> str:
         for note in (label, edit):
             store.tracing.log_assessment(trace_id, to_mlflow_assessment(note))
             cleaning.callback(store.tracing.delete_assessment, trace_id, note.id)
-        stored = {note.id: note for note in traces.load_trace_info(store, trace_id).notes}.get(label.id)
+        stored = {note.id: note for note in traces.load_trace_info(store, trace_id).assessments}.get(label.id)
     if stored is None or stored.source_id != label.source_id or stored.valid:
         raise SamepageError("The store did not keep a label, its rater and its edit as they were written.")
     return "One was saved under a rater's name, edited, and removed."

@@ -70,7 +70,7 @@ def _examples(judge: Definition, traces: Sequence[Trace]) -> tuple[Scale, list[T
     trace_infos = {trace.info.trace_id: trace_info_of(trace.info) for trace in traces}
     records = [_record(trace_infos[key], reading, judge.name) for key, reading in judge_inputs.items()]
     answers = [
-        n.value for each in records for n in each.notes if n.name == judge.name and is_human_feedback(n)
+        n.value for each in records for n in each.assessments if n.name == judge.name and is_human_feedback(n)
     ]
     scale = scale_of(judge)
     if scale is None and (used := Scale.number() if judge.value_type is float else Scale.infer(answers)):
@@ -92,12 +92,14 @@ def _examples(judge: Definition, traces: Sequence[Trace]) -> tuple[Scale, list[T
 
 def _record(trace_info: TraceInfo, reading: JudgeInput, name: str) -> TraceRecord:
     """As in MLflow's own optimizers, feedback counts for the judge `name` whatever its case."""
-    notes = tuple(
-        replace(note, name=name) if note.name.strip().lower() == name.strip().lower() else note
-        for note in trace_info.notes
+    assessments = tuple(
+        replace(assessment, name=name)
+        if assessment.name.strip().lower() == name.strip().lower()
+        else assessment
+        for assessment in trace_info.assessments
     )
     listed = {each.name: getattr(trace_info, each.name) for each in fields(TraceInfo)}
-    return replace(TraceRecord(**listed, content=content_of(reading.case)), notes=notes)
+    return replace(TraceRecord(**listed, content=content_of(reading.case)), assessments=assessments)
 
 
 def _ask(definition: Definition, scale: Scale | None, judge_inputs: Asked, stage: str) -> list[Answer]:

@@ -127,7 +127,7 @@ def _count_traces(store: Store, since_ms: int) -> int:
 
 def _count_labels(store: Store, name: str, since_ms: int) -> int:
     return sum(
-        note.name == name and note.time_ms > since_ms and is_human_feedback(note)
+        assessment.name == name and assessment.time_ms > since_ms and is_human_feedback(assessment)
         for trace in index.labelled(store, name)
-        for note in trace.notes
+        for assessment in trace.assessments
     )

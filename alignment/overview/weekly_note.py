@@ -37,7 +37,7 @@ class WeeklyNote:
 
 def weekly_note(store: Store) -> WeeklyNote:
     """Write the note as it would be sent now."""
-    store = store.read_once()
+    store = store.fresh()
     found, waiting, lines = news(store), dict[str, int](), []
     for share in found.shares:
         left = max(share.target - share.done, 0)

@@ -259,7 +259,7 @@ def agreement(
     progress: Progress = silent,
 ) -> Figures:
     """The judge on all labelled traces that it was not taught. With `score`, a model may be called."""
-    store = store.read_once()
+    store = store.fresh()
     judge = find_judge(store, name)
     review = review_verdicts(store, judge, source, against)
     return Figures(with_gaps_scored(store, judge, review, against, progress) if score else review)

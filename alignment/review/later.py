@@ -78,6 +78,7 @@ class BothJudges:
             for both in self.ask([item.trace for item in items.values()])
         }
         with _saving:
+            store = store.fresh()  # Labels and other looks may have come while the judges ran.
             if rows:
                 path = f"{LATER}/{time.time_ns()}.json"
                 runs.write(store, self._record, path, Later(later_rows(store, run_id) | rows))

@@ -76,7 +76,7 @@ def brief(store: Store, judge: JudgeState, review: Review) -> Briefing:
 
 
 def start_meeting(store: Store, name: str) -> Meeting:
-    store = store.read_once()
+    store = store.fresh()
     judge = find_judge(store, name)
     briefing = brief(store, judge, review_due(store, judge))
     return Meeting(runs.save(store, MEETING, name, f"Meeting on {name}", briefing), briefing)

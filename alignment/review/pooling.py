@@ -38,7 +38,7 @@ class Pooling:
     """Grows one alignment's pool. It always holds the counted labels, and every trace of an earlier pool."""
 
     def __init__(self, store: Store, judge: JudgeState, alignment: Alignment, judges: BothJudges) -> None:
-        store = store.read_once()
+        store = store.fresh()
         self._store, self._judge, self._alignment, self._judges = store, judge, alignment, judges
         self._taught, self._sampling = off_limits_to(store, alignment, judge)
         self._used_up = used_up_groups(store, alignment.candidate)

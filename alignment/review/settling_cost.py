@@ -37,7 +37,7 @@ def cap_left(record: Record) -> Cap | None:
 
 def forecast_settle(store: Store, run_id: str, *, until: Goal | str = Goal.BETTER) -> Usage:
     """Forecast the next `settle`. About half of the traces are held out, so it needs no spans to tell."""
-    store = store if store.max_age else store.read_once()
+    store = store if store.max_age else store.fresh()
     alignment, goal = load_alignment(store, run_id), Goal(until)
     judge = replace(find_judge(store, alignment.judge), question=alignment.question)
     pool, new, unscored = own_pool(alignment), 0, 1.0

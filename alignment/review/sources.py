@@ -57,21 +57,23 @@ def find_sources(store: Store, judge: JudgeState, traces: Sequence[TraceRecord])
     }
     found: defaultdict[Identity, dict[str, Assessment]] = defaultdict(dict, {key: {} for key in registered})
     for trace in traces:
-        for note in verdict_assessments(trace, judge.name):
-            version = registered.get(identity := _identity(note))
+        for assessment in verdict_assessments(trace, judge.name):
+            version = registered.get(identity := _identity(assessment))
             # A version's verdict lapses when what it read changes, such as an expectation.
             if version:
-                holds = note.metadata.get(VERDICT_KEY) == key_of(version.definition, trace)
+                holds = assessment.metadata.get(VERDICT_KEY) == key_of(version.definition, trace)
             else:
                 holds = identity not in copied or trace.trace_id not in copied[identity].lapsed
             if holds:
-                found[identity].setdefault(trace.trace_id, note)
+                found[identity].setdefault(trace.trace_id, assessment)
     sources = []
-    for identity, notes in found.items():
-        verdicts = {each: v for each, note in notes.items() if (v := verdict_of(note, judge.scale))}
+    for identity, assessments in found.items():
+        verdicts = {
+            each: v for each, assessment in assessments.items() if (v := verdict_of(assessment, judge.scale))
+        }
         known = registered.get(identity) or copied.get(identity)
-        source = _named(identity, notes, known.number if known else None, verdicts)
-        unfair, retired = _unfair(store, judge.name, versions, identity, notes, traces)
+        source = _named(identity, assessments, known.number if known else None, verdicts)
+        unfair, retired = _unfair(store, judge.name, versions, identity, assessments, traces)
         is_live = judge.live is not None and source.digest == judge.live.definition.digest
         sources.append((identity, replace(source, unfair=unfair, retired=retired, is_live=is_live)))
     return _told_apart(sources)
@@ -94,21 +96,26 @@ def named_source(sources: Sequence[Source], name: str) -> Source:
     raise SamepageError(f"No verdicts come from '{name}'. {known}")
 
 
-def _identity(note: Assessment) -> Identity:
-    if ours := note.metadata.get(JUDGE_DIGEST):
+def _identity(assessment: Assessment) -> Identity:
+    if ours := assessment.metadata.get(JUDGE_DIGEST):
         return (ours,)
     return (
-        note.source_id,
-        note.metadata.get(AssessmentMetadataKey.SCORER_VERSION, ""),
-        note.metadata.get(SCORER_DIGEST, ""),
+        assessment.source_id,
+        assessment.metadata.get(AssessmentMetadataKey.SCORER_VERSION, ""),
+        assessment.metadata.get(SCORER_DIGEST, ""),
     )
 
 
 def _named(
-    identity: Identity, notes: Mapping[str, Assessment], number: int | None, verdicts: Mapping[str, Verdict]
+    identity: Identity,
+    assessments: Mapping[str, Assessment],
+    number: int | None,
+    verdicts: Mapping[str, Verdict],
 ) -> Source:
     if len(identity) == 1:
-        numbers = [_number(note.metadata.get(JUDGE_VERSION, "")) or 0 for note in notes.values()]
+        numbers = [
+            _number(assessment.metadata.get(JUDGE_VERSION, "")) or 0 for assessment in assessments.values()
+        ]
         number = number or max(numbers)
         return Source(f"v{number}", verdicts, frozenset(), number, identity[0])
     signed, recorded_version, _ = identity
@@ -125,7 +132,7 @@ def _unfair(
     name: str,
     versions: Sequence[Version],
     identity: Identity,
-    notes: Mapping[str, Assessment],
+    assessments: Mapping[str, Assessment],
     traces: Sequence[TraceRecord],
 ) -> tuple[frozenset[str], frozenset[str]]:
     """The ids of the traces that may not test this source, and of those among them that are only retired."""
@@ -141,9 +148,13 @@ def _unfair(
     taught = together(*(off_limits(store, version.definition, traces) for version in own), *copied)
 
     def is_unfair(trace: TraceRecord) -> bool:
-        marked = (note for note in trace.notes if TAUGHT in note.metadata and note.name == name)
+        marked = (
+            assessment
+            for assessment in trace.assessments
+            if TAUGHT in assessment.metadata and assessment.name == name
+        )
         return (
-            (trace.trace_id in notes and TAUGHT in notes[trace.trace_id].metadata)
+            (trace.trace_id in assessments and TAUGHT in assessments[trace.trace_id].metadata)
             or any(
                 could_be(n.metadata.get(JUDGE_DIGEST), n.metadata.get(JUDGE_VERSION), n.source_id)
                 for n in marked

@@ -25,18 +25,23 @@ def assessment_id_for(*identity: object) -> str:
 
 
 def write_assessment(
-    store: Store, trace: TraceInfo, note: Assessment, *, is_tagged: bool = False
+    store: Store, trace: TraceInfo, assessment: Assessment, *, is_tagged: bool = False
 ) -> Assessment:
     """Store the assessment once, whether or not an earlier try got through. It is safe to repeat."""
-    if stored := _find(trace, note.id):
+    if stored := _find(trace, assessment.id):
         return stored
-    if not note.time_ms:
+    if not assessment.time_ms:
         # Assessments are ordered by time, so two in one millisecond must still differ.
-        newest = max((other.time_ms for other in trace.notes if other.name == note.name), default=0)
-        note = replace(note, time_ms=max(now_ms(), newest + 1))
+        newest = max(
+            (other.time_ms for other in trace.assessments if other.name == assessment.name), default=0
+        )
+        assessment = replace(assessment, time_ms=max(now_ms(), newest + 1))
     if step := step_id(trace.trace_id):  # Expectations are the trace's, whichever step was in view.
-        trace, note = TraceInfo(trace_id=step.trace_id), note if note.is_expectation else on_step(note, step)
-    stored = _log(store, trace.trace_id, note)
+        trace, assessment = (
+            TraceInfo(trace_id=step.trace_id),
+            assessment if assessment.is_expectation else on_step(assessment, step),
+        )
+    stored = _log(store, trace.trace_id, assessment)
     trace_index_of(store).add_assessment(trace, stored)
     if is_answer(stored) and not is_tagged:
         # The assessment is safe. Without the tag, other processes find it later.
@@ -45,17 +50,17 @@ def write_assessment(
     return stored
 
 
-def _log(store: Store, trace_id: str, note: Assessment, tries: int = 3) -> Assessment:
+def _log(store: Store, trace_id: str, assessment: Assessment, tries: int = 3) -> Assessment:
     """MLflow does not repeat this request, even where a server had merely closed an idle connection."""
     try:
         return assessment_of(
-            store.tracing.log_assessment(trace_id, to_mlflow_assessment(note)), bool(note.span_id)
+            store.tracing.log_assessment(trace_id, to_mlflow_assessment(assessment)), bool(assessment.span_id)
         )
     except MlflowException as error:
-        if stored := _find(load_trace_info(store, trace_id), note.id):
+        if stored := _find(load_trace_info(store, trace_id), assessment.id):
             return stored
         if tries > 1 and isinstance(error.__context__, requests.ConnectionError):
-            return _log(store, trace_id, note, tries - 1)
+            return _log(store, trace_id, assessment, tries - 1)
         raise
 
 
@@ -80,4 +85,11 @@ def to_mlflow_assessment(note: Assessment) -> MlflowAssessment:
 
 
 def _find(trace: TraceInfo, wanted_id: str) -> Assessment | None:
-    return next((note for note in (*trace.notes, *trace.step_notes) if note.id == wanted_id), None)
+    return next(
+        (
+            assessment
+            for assessment in (*trace.assessments, *trace.step_assessments)
+            if assessment.id == wanted_id
+        ),
+        None,
+    )

@@ -1,11 +1,11 @@
-"""Keeps screens from waiting on the store. It lives in memory and can be dropped at any time."""
+"""The cache of reads from MLflow: screens seldom wait for the store, and an operation reads a thing once."""
 
 import threading
 import time
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, wait
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from alignment.store.connection import Store
@@ -27,23 +27,23 @@ class _Entry:
     awaited_until: float = 0
 
 
-_lock = threading.Lock()
-_forgotten_at: dict[Store, float] = {}
-
-
-@cache
-def _entries(store: Store) -> dict[Hashable, _Entry]:
-    return {}
+@dataclass
+class _Reads:
+    entries: dict[Hashable, _Entry] = field(default_factory=dict)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    forgotten_at: float = 0
+    outdated_at: float = 0
 
 
 def cached(store: Store, key: Hashable, load: Callable[[], T], *, waits: bool = True) -> T:
-    """What `load` gives, no older than the store allows unless the store is slow to answer.
+    """Return what `load` gives, no older than the store allows unless the store is slow to answer.
 
     Unless it `waits`, a value that is overdue by less than `IDLE_SECONDS` is given while it is read again.
     """
-    with _lock:
-        entry = _entries(store).setdefault(key, _Entry())
-        if was_read_once(store, key):
+    reads = store.state.part(_Reads)
+    with reads.lock:
+        entry = reads.entries.setdefault(key, _Entry())
+        if was_read(store, key):
             return cast(T, entry.value)
         allowed_age = max(store.max_age, REST_FACTOR * entry.seconds_to_load)
         now = time.monotonic()
@@ -55,7 +55,7 @@ def cached(store: Store, key: Hashable, load: Callable[[], T], *, waits: bool = 
             entry.awaited_until = now + (
                 LONG_PATIENCE_SECONDS if overdue > IDLE_SECONDS else PATIENCE_SECONDS * waits
             )
-            threading.Thread(target=_load_behind, args=(entry, load, entry.loading), daemon=True).start()
+            store.state.start_thread("read", partial(_load_behind, entry, load, entry.loading))
         loading = entry.loading
     if not store.max_age or loading is None:
         return _load(entry, load)
@@ -64,24 +64,31 @@ def cached(store: Store, key: Hashable, load: Callable[[], T], *, waits: bool = 
     return cast(T, entry.value)
 
 
-def was_read_once(store: Store, key: Hashable) -> bool:
-    """Tell whether a job that reads once has read this already."""
-    entry = _entries(store).get(key)
-    return bool(entry and entry.loaded_at and entry.loaded_at - entry.seconds_to_load > store.good_since)
+def was_read(store: Store, key: Hashable) -> bool:
+    """Tell whether the operation that has this `fresh` store has read this already."""
+    reads = store.state.part(_Reads)
+    entry, since = reads.entries.get(key), max(store.good_since, reads.outdated_at)
+    return bool(entry and entry.loaded_at and entry.loaded_at - entry.seconds_to_load > since)
+
+
+def outdate(store: Store) -> None:
+    """Have operations read everything again, as others may have written. Screens keep what they have."""
+    store.state.part(_Reads).outdated_at = time.monotonic()
 
 
 def forget(store: Store, key: Hashable | None = None) -> None:
-    """Drop one value after writing it, or all that are known of the experiment."""
-    with _lock:
+    """Drop one value after writing it, or all that were read of the experiment."""
+    reads = store.state.part(_Reads)
+    with reads.lock:
         if key is None:
-            _entries(store).clear()
-            _forgotten_at[store] = time.monotonic()
+            reads.entries.clear()
+            reads.forgotten_at = time.monotonic()
         else:
-            _entries(store).pop(key, None)
+            reads.entries.pop(key, None)
 
 
 def forgotten_at(store: Store) -> float:
-    return _forgotten_at.get(store, 0)
+    return store.state.part(_Reads).forgotten_at
 
 
 def _load(entry: _Entry, load: Callable[[], T]) -> T:

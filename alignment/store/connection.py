@@ -23,6 +23,7 @@ from alignment.mlflow_internals.databricks_tracing import WorkspaceTracing, prep
 from alignment.mlflow_internals.server_tracing import ServerTracing
 from alignment.mlflow_internals.tracking import TracingClient, is_databricks_uri
 from alignment.store.paging import every
+from alignment.store.state import ExperimentState
 
 DEFAULT_EXPERIMENT = "Samepage"
 _SQLITE = "sqlite:///"
@@ -31,13 +32,16 @@ _OTHER_SCHEMA = re.compile(r"database schema \(found version (\w+)")
 
 @dataclass(frozen=True)
 class Store:
-    """One experiment. Reads may be `max_age` seconds old, which screens allow and jobs do not."""
+    """One experiment in one MLflow store.
+
+    Every read goes to MLflow, unless `max_age` allows one so many seconds old, as it does for screens.
+    """
 
     uri: str = field(repr=False)  # It may hold a password.
     experiment_id: str
     experiment_name: str = field(compare=False)
     max_age: float = field(default=0, compare=False)
-    good_since: float = field(default=math.inf, compare=False)  # What was read after this is not read again.
+    good_since: float = field(default=math.inf, compare=False)  # Set by `fresh`.
 
     @property
     def client(self) -> MlflowClient:
@@ -51,17 +55,30 @@ class Store:
     def is_databricks(self) -> bool:
         return bool(is_databricks_uri(self.uri))
 
-    def fresh(self) -> "Store":
-        return replace(self, max_age=0, good_since=math.inf)
+    @property
+    def state(self) -> ExperimentState:
+        """What this process holds for the experiment. All of its `Store`s share it."""
+        return _states.get(self) or _states.setdefault(self, ExperimentState())
 
-    def read_once(self) -> "Store":
-        """Fresh, for a short job that asks for the same things many times."""
+    def fresh(self) -> "Store":
+        """Return the store for one operation, which reads each thing once and uses nothing read before now.
+
+        It reads a thing again after this process has written it, or has taken a lock.
+        """
         return replace(self, max_age=0, good_since=time.monotonic())
+
+    def close(self) -> None:
+        """End the experiment's background threads and free its memory. Using the store starts afresh."""
+        self.state.close()
+        _states.pop(self, None)
 
     def activate(self) -> None:
         """MLflow's judge registry and gateway take the store only from this process-wide setting."""
         if not mlflow.is_tracking_uri_set() or mlflow.get_tracking_uri() != self.uri:
             mlflow.set_tracking_uri(self.uri)
+
+
+_states: dict[Store, ExperimentState] = {}
 
 
 def data_folder() -> Path:

@@ -21,14 +21,14 @@ def prepare_text_search(store: Store) -> None:
     sql.prepare_text_search(store.tracing)
 
 
-def noted(store: Store, name: str) -> list[str]:
+def assessed(store: Store, name: str) -> list[str]:
     """The traces with anything but a verdict under this name."""
     return _trace_ids(store, _NOTED, name)
 
 
-def answered(store: Store, or_noted: str) -> list[str]:
+def answered(store: Store, or_assessed: str) -> list[str]:
     is_answer = f"note.name = :flag OR (note.source_type = :human AND NOT {_EXPECTATION})"
-    return _trace_ids(store, f"{is_answer} OR {_NOTED}", or_noted)
+    return _trace_ids(store, f"{is_answer} OR {_NOTED}", or_assessed)
 
 
 def with_expectations(store: Store) -> list[str]:

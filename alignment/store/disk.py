@@ -16,10 +16,10 @@ from alignment.domain.digest import digest
 from alignment.domain.records import Content, TraceInfo
 from alignment.store.connection import Store, data_folder, shown_uri
 
-_LAYOUT = 3  # Raise it when a table, or the way that a `Content` is worked out, changes.
+_LAYOUT = 4  # Raise it when a table, or the way that a `Content` is worked out, changes.
 _TABLES = """
 CREATE TABLE IF NOT EXISTS contents (trace_id PRIMARY KEY, time_ms, content) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS sweep (id PRIMARY KEY, findings);
+CREATE TABLE IF NOT EXISTS refresh (id PRIMARY KEY, findings);
 """
 
 _log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ _FINDINGS, _CONTENT = TypeAdapter(Findings), TypeAdapter(Content)
 def recall_findings(store: Store) -> Findings:
     found = Findings()
     with _database(store) as database:
-        for (text,) in database.execute("SELECT findings FROM sweep") if database else ():
+        for (text,) in database.execute("SELECT findings FROM refresh") if database else ():
             found = _FINDINGS.validate_json(text)
     return found
 
@@ -47,7 +47,7 @@ def recall_findings(store: Store) -> Findings:
 def keep_findings(store: Store, findings: Findings) -> None:
     with _database(store) as database:
         if database:
-            database.execute("INSERT OR REPLACE INTO sweep VALUES (1, ?)", [_FINDINGS.dump_json(findings)])
+            database.execute("INSERT OR REPLACE INTO refresh VALUES (1, ?)", [_FINDINGS.dump_json(findings)])
 
 
 def recall_contents(store: Store, traces: Collection[TraceInfo]) -> dict[str, Content]:

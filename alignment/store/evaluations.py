@@ -73,7 +73,7 @@ def replay(name: str, digest: str, given: Mapping[str, Feedback], tick: Callable
     """A scorer that hands over feedback that is already known, by trace id, and calls `tick` each time."""
     from mlflow.genai.scorers import Scorer
 
-    class TraceIndex(Scorer):
+    class Replay(Scorer):
         def __call__(self, *, trace: Trace) -> Feedback | None:  # type: ignore[override]
             tick()
             return given.get(trace.info.trace_id)
@@ -83,7 +83,7 @@ def replay(name: str, digest: str, given: Mapping[str, Feedback], tick: Callable
             return {"name": name, "definition": digest}
 
     # MLflow logs each mean under the scorer's name, and refuses a metric whose name has combining marks.
-    return TraceIndex(name=name, timeout=0, aggregations=None if re.fullmatch(r"[\w.\- ]+", name) else [])
+    return Replay(name=name, timeout=0, aggregations=None if re.fullmatch(r"[\w.\- ]+", name) else [])
 
 
 def run_evaluate(

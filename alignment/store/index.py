@@ -1,8 +1,7 @@
 """The experiment's traces without their text, kept current with what this process writes.
 
-With a `max_age` of 0 every answer is read from the store. A screen gets what is known: quick reads
-find labels, and an index refresh finds the rest. Until that ends, `sweep_of(store).is_behind`, and screens
-say so.
+With a `max_age` of 0 every answer is read from the store. A screen gets what the trace index has: quick
+reads find labels, and an index refresh finds the rest. Until that ends it `is_behind`, and screens say so.
 """
 
 import re
@@ -18,9 +17,9 @@ from alignment.domain.flags import FLAG_NAME
 from alignment.domain.reader import converted_parts, passage_counts, rendered_parts, reply_text, tool_spans
 from alignment.domain.records import ANSWERED_TAG, Content, TraceInfo, TraceRecord
 from alignment.domain.step_ids import trace_id_of
-from alignment.domain.steps import noted_steps
+from alignment.domain.steps import assessed_steps
 from alignment.store import database, disk, registry
-from alignment.store.cache import cached, was_read_once
+from alignment.store.cache import cached, was_read
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
 from alignment.store.index_refresh import PAGE, index_refresh_of, pages
@@ -35,12 +34,9 @@ _RECENT = 100
 
 
 @dataclass
-class _Learned:
-    contents: dict[str, Content] = field(default_factory=dict)
+class _Contents:
+    loaded: dict[str, Content] = field(default_factory=dict)
     recalled: dict[str, Content] = field(default_factory=dict)  # From disk, so only for screens.
-
-
-_learned: dict[Store, _Learned] = {}
 
 
 def trace_infos(store: Store, feedback_name: str | None = None) -> list[TraceInfo]:
@@ -58,34 +54,34 @@ def labelled(store: Store, name: str) -> list[TraceInfo]:
     """`trace_infos`, less the traces that have only verdicts under this name."""
     if not _can_ask_database(store):
         return _as_asked(store, name, _about(store, name).labelled(name))
-    find = partial(database.noted, store, name)
-    return _as_asked(store, name, _read_only(store, ("noted", name), find, lambda k: k.labelled(name)))
+    find = partial(database.assessed, store, name)
+    return _as_asked(store, name, _read_only(store, ("assessed", name), find, lambda k: k.labelled(name)))
 
 
-def answered(store: Store, or_noted: str) -> list[TraceInfo]:
-    """The traces with people's feedback or a flag, or with anything but a verdict under `or_noted`.
+def answered(store: Store, or_assessed: str) -> list[TraceInfo]:
+    """The traces with people's feedback or a flag, or with anything but a verdict under `or_assessed`.
 
     If that is a judge of steps, their steps with feedback follow.
     """
     if not _can_ask_database(store):
-        traces = so_far(store).answered(or_noted)
+        traces = so_far(store).answered(or_assessed)
     else:
-        find = partial(database.answered, store, or_noted)
-        traces = _read_only(store, ("answered", or_noted), find, lambda known: known.answered(or_noted))
-    steps = [step for trace in traces for step in noted_steps(trace)]
-    return traces + steps if steps and _is_of_steps(store, or_noted) else traces
+        find = partial(database.answered, store, or_assessed)
+        traces = _read_only(store, ("answered", or_assessed), find, lambda index: index.answered(or_assessed))
+    steps = [step for trace in traces for step in assessed_steps(trace)]
+    return traces + steps if steps and _is_of_steps(store, or_assessed) else traces
 
 
 def _as_asked(store: Store, name: str, traces: list[TraceInfo]) -> list[TraceInfo]:
     """The traces or the steps that have feedback of this name, whichever its judge is asked about."""
 
     def has_name(unit: TraceInfo) -> bool:
-        return any(note.name == name for note in unit.notes)
+        return any(assessment.name == name for assessment in unit.assessments)
 
-    if not any(note.name == name for trace in traces for note in trace.step_notes):
+    if not any(assessment.name == name for trace in traces for assessment in trace.step_assessments):
         return traces
     whole = list(filter(has_name, traces))
-    steps = [step for trace in traces for step in noted_steps(trace) if has_name(step)]
+    steps = [step for trace in traces for step in assessed_steps(trace) if has_name(step)]
     if name == FLAG_NAME:  # Each flag names its judge.
         return whole + steps
     return steps if _is_of_steps(store, name, unregistered=not whole) else whole
@@ -106,10 +102,10 @@ def with_expectations(store: Store) -> list[TraceInfo]:
 
 def whole(store: Store) -> TraceIndex:
     """Every trace, however long that takes."""
-    known = so_far(store)
+    index = so_far(store)
     if store.max_age:
         index_refresh_of(store).wait_until_whole()
-    return known
+    return index
 
 
 def so_far(store: Store) -> TraceIndex:
@@ -130,34 +126,34 @@ def is_whole(store: Store) -> bool:
 
 def unread(store: Store, traces: Iterable[TraceInfo]) -> list[str]:
     """The ids of the traces whose spans `records` would have to load."""
-    learned = _learned_of(store)
-    missing = [trace for trace in _whole_traces(traces) if trace.trace_id not in learned.contents]
+    contents = store.state.part(_Contents)
+    missing = [trace for trace in _whole_traces(traces) if trace.trace_id not in contents.loaded]
     if not store.max_age:
         return [trace.trace_id for trace in missing]
-    if asked := [trace for trace in missing if trace.trace_id not in learned.recalled]:
-        learned.recalled |= disk.recall_contents(store, asked)
-    return [trace.trace_id for trace in asked if trace.trace_id not in learned.recalled]
+    if asked := [trace for trace in missing if trace.trace_id not in contents.recalled]:
+        contents.recalled |= disk.recall_contents(store, asked)
+    return [trace.trace_id for trace in asked if trace.trace_id not in contents.recalled]
 
 
 def records(
     store: Store, traces: Iterable[TraceInfo], cases: Iterable[Case] | None = None
 ) -> list[TraceRecord]:
     """Add what each trace holds, which takes its spans the first time, or the `cases` of the `unread`."""
-    traces, learned = list(traces), _learned_of(store)
+    traces, contents = list(traces), store.state.part(_Contents)
     new: dict[str, Content] = {}
     empty: dict[str, Content] = {}  # Not kept: the root span may be yet to come, or a download may work.
     for case in map(case_of, load_traces(store, unread(store, traces))) if cases is None else cases:
         content = content_of(case)
         (new if content.inputs or content.outputs else empty)[case.trace_id] = content
-    learned.contents |= new
+    contents.loaded |= new
     if new and store.max_age:
         disk.keep_contents(store, [(t, new[t.trace_id]) for t in _whole_traces(traces) if t.trace_id in new])
-    recalled, nothing = learned.recalled if store.max_age else {}, Content(None, None)
+    recalled, nothing = contents.recalled if store.max_age else {}, Content(None, None)
     names = [each.name for each in fields(TraceInfo)]
     return [
         TraceRecord(
             **{name: getattr(t, name) for name in names},
-            content=learned.contents.get(own) or recalled.get(own) or empty.get(own, nothing),
+            content=contents.loaded.get(own) or recalled.get(own) or empty.get(own, nothing),
         )
         for t, own in ((t, trace_id_of(t.trace_id)) for t in traces)
     ]
@@ -192,10 +188,6 @@ def content_of(case: Case) -> Content:
     )
 
 
-def _learned_of(store: Store) -> _Learned:
-    return _learned.setdefault(store, _Learned())
-
-
 def _can_ask_database(store: Store) -> bool:
     return not store.max_age and database.is_direct(store)
 
@@ -209,18 +201,18 @@ def _read_only(
     """Read the traces that `find` names, and those chosen before, which may have lost their
     assessments since.
     """
-    known = trace_index_of(store)
+    index = trace_index_of(store)
 
     def read() -> None:
         began = time.monotonic()
-        wanted = list({*find(), *(trace.trace_id for trace in choose(known))})
+        wanted = list({*find(), *(trace.trace_id for trace in choose(index))})
         for start in range(0, len(wanted), PAGE):
             these = f"request_id IN ({', '.join(map(repr, wanted[start : start + PAGE]))})"
-            known.take([trace_info_of(trace.info) for trace in search(store, these, pairs=True)], began)
-        known.drop_unread(began, among=wanted)
+            index.take([trace_info_of(trace.info) for trace in search(store, these, pairs=True)], began)
+        index.drop_unread(began, among=wanted)
 
     cached(store, key, read)
-    return choose(known)
+    return choose(index)
 
 
 def _read(store: Store, name: str | None) -> None:
@@ -234,31 +226,31 @@ def _read(store: Store, name: str | None) -> None:
         elif not _read_filtered(store, name, _SLOWER_THAN_NO_FILTER):
             _read(store, None)
 
-    if not was_read_once(store, ("listings", None)):
-        cached(store, ("listings", name), scan)
+    if not was_read(store, ("trace infos", None)):
+        cached(store, ("trace infos", name), scan)
 
 
 def _about(store: Store, name: str) -> TraceIndex:
     if not store.max_age:
         _read(store, name)
         return trace_index_of(store)
-    known = so_far(store)
+    index = so_far(store)
     waits = not index_refresh_of(store).is_large  # Even these searches take longer as the experiment grows.
     if not cached(store, ("labelled", name), partial(_read_filtered, store, name, _CROWD), waits=waits):
         cached(store, "answered", partial(_take, store, f"tags.`{ANSWERED_TAG}` = 'true'"), waits=waits)
-    return known
+    return index
 
 
 def _read_filtered(store: Store, name: str, crowd: int) -> bool:
     """Whether it got all traces with this feedback. It gives up if a crowd of them has no answer."""
-    known, start = trace_index_of(store), time.monotonic()
-    if not _FILTERABLE_NAME.fullmatch(name) or known.count_unanswered(name) > crowd:
+    index, start = trace_index_of(store), time.monotonic()
+    if not _FILTERABLE_NAME.fullmatch(name) or index.count_unanswered(name) > crowd:
         return False
     for page, began in pages(store, f"feedback.`{name}` IS NOT NULL"):
-        known.take(page, began)
-        if known.count_unanswered(name) > crowd:
+        index.take(page, began)
+        if index.count_unanswered(name) > crowd:
             return False
-    known.drop_unread(start, name)
+    index.drop_unread(start, name)
     return True
 
 

@@ -50,7 +50,7 @@ class IndexRefresh:
         self.seen = 0
         self.passes = 0
         self.error: Exception | None = None
-        self._store = store.fresh()
+        self._store = store
         self._changed = threading.Condition()
         self._size: int | None = None
         self._is_running = False
@@ -64,7 +64,7 @@ class IndexRefresh:
 
     @property
     def is_behind(self) -> bool:
-        """What is known is partial, or was left unread for long, or is older than an import made here."""
+        """The index is partial, or was left unread for long, or is older than an import made here."""
         return self._read_from < max(self._needed_from, cache.forgotten_at(self._store))
 
     def look(self, max_age: float) -> None:
@@ -101,7 +101,7 @@ class IndexRefresh:
             if now > due + cache.IDLE_SECONDS:
                 self._needed_from = now
             self._is_running, self._began, self.seen = True, now, 0
-            threading.Thread(target=self._run, daemon=True, name="samepage-index-refresh").start()
+            self._store.state.start_thread("index-refresh", self._run)
             return True
 
     def _need_not_wait(self) -> bool:
@@ -115,7 +115,7 @@ class IndexRefresh:
     def _run(self) -> None:
         try:
             self._pass()
-            while self.is_behind:
+            while self.is_behind and not self._store.state.is_closed:
                 self._began, self.seen = time.monotonic(), 0
                 self._pass()
         except Exception as error:  # noqa: BLE001  Screens say so, or raise it if they have nothing to show.
@@ -126,9 +126,11 @@ class IndexRefresh:
                 self._changed.notify_all()
 
     def _pass(self) -> None:
-        known, worked_at = trace_index_of(self._store), time.thread_time()
+        index, worked_at = trace_index_of(self._store), time.thread_time()
         for page, began in pages(self._store):
-            known.take(page, began)
+            if self._store.state.is_closed:
+                return
+            index.take(page, began)
             with self._changed:
                 self.seen, self.error = self.seen + len(page), None
                 self._changed.notify_all()
@@ -136,21 +138,18 @@ class IndexRefresh:
             if self.is_large and self.seen > 3 * PAGE and (is_drawing or not self.is_behind):
                 time.sleep(_GIVE_WAY * (time.thread_time() - worked_at))
             worked_at = time.thread_time()
-        known.drop_unread(self._began)
-        known.find_front()
+        index.drop_unread(self._began)
+        index.find_front()
         if self.is_large:
-            answered = known.answered()
-            turns = known.turns({trace.conversation for trace in answered if trace.conversation})
+            answered = index.answered()
+            turns = index.turns({trace.conversation for trace in answered if trace.conversation})
             needed = {trace.trace_id: trace for trace in (*turns, *answered)}
-            disk.keep_findings(self._store, disk.Findings(known.size, tuple(needed.values())))
+            disk.keep_findings(self._store, disk.Findings(index.size, tuple(needed.values())))
         now = time.monotonic()
         self._due = now + (now - self._began) * (1 if self.is_large else cache.REST_FACTOR)
         with self._changed:
-            self._size, self._read_from, self.passes = known.size, self._began, self.passes + 1
-
-
-_refreshes: dict[Store, IndexRefresh] = {}
+            self._size, self._read_from, self.passes = index.size, self._began, self.passes + 1
 
 
 def index_refresh_of(store: Store) -> IndexRefresh:
-    return _refreshes.get(store) or _refreshes.setdefault(store, IndexRefresh(store))
+    return store.state.part(IndexRefresh, store)

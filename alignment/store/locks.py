@@ -19,7 +19,7 @@ from mlflow.exceptions import MlflowException
 from alignment.clock import now_ms
 from alignment.domain.digest import digest
 from alignment.errors import SamepageError
-from alignment.store import runs
+from alignment.store import cache, runs
 from alignment.store.connection import Store
 
 JUDGES, ALERTS, IMPORTS, SCORING = "judges", "alerts", "imports", "scoring"
@@ -54,6 +54,7 @@ def work_lock(
         held.callback(claim.withdraw)
         while not claim.is_won():
             wait()
+        cache.outdate(store)
         with runs.heartbeat(claim.renew) as beating:
             held.callback(beating.join)  # A late beat would put the tag back.
             yield

@@ -49,7 +49,7 @@ class NewTrace:
     """
 
     case: Case
-    notes: tuple[Assessment, ...] = ()
+    assessments: tuple[Assessment, ...] = ()
     tags: Mapping[str, str] = field(default_factory=dict)
     conversation: str | None = None
     time_ms: int | None = None
@@ -112,16 +112,17 @@ def _write_batch(store: Store, batch: list[NewTrace], start_ms: int) -> None:
     stored = {trace.info.trace_id: trace_info_of(trace.info) for trace in found}
     timed = (replace(new, time_ms=new.time_ms or start_ms + place) for place, new in enumerate(batch))
     batch = [
-        replace(new, notes=tuple(_timed([*_expectation_assessments(new.case), *new.notes]))) for new in timed
+        replace(new, assessments=tuple(_timed([*_expectation_assessments(new.case), *new.assessments])))
+        for new in timed
     ]
     missing = [new for new in batch if new.case.trace_id not in stored]
     written = _make_on_databricks(store, missing) if store.is_databricks else _make(store, missing)
     for new in batch:
         trace_id = new.case.trace_id
         trace_info = stored.get(trace_id) or TraceInfo(trace_id=trace_id)
-        for note in new.notes:
-            if note.id not in written:
-                write_assessment(store, trace_info, note, is_tagged=trace_id not in stored)
+        for assessment in new.assessments:
+            if assessment.id not in written:
+                write_assessment(store, trace_info, assessment, is_tagged=trace_id not in stored)
 
 
 def _make(store: Store, traces: list[NewTrace]) -> set[str]:
@@ -134,12 +135,12 @@ def _make(store: Store, traces: list[NewTrace]) -> set[str]:
     for new in traces:
         tags = _tags_of(new)
         # An assessment marks the one that it overrides only when it is written by itself.
-        first = [note for note in new.notes if not note.overrides]
+        first = [assessment for assessment in new.assessments if not assessment.overrides]
         if len(first) >= _ASSESSMENTS_WORTH_ONE_WRITE or new.attachments or new.metadata:
             info = _info(store, new, first)
             info.tags[TraceTagKey.SPANS_LOCATION] = SpansLocation.TRACKING_STORE.value
             upload_attachments(store, store.tracing.start_trace(info), new.attachments)
-            written.update(note.id for note in first)
+            written.update(assessment.id for assessment in first)
             tags = {}
         spans.append(spans_of(new.case, new.spans, tags, new.conversation, new.time_ms or 0))
     log_spans(store, spans)
@@ -211,13 +212,16 @@ def _info(store: Store, new: NewTrace, notes: list[Assessment]) -> MlflowTraceIn
 
 
 def _tags_of(new: NewTrace) -> Mapping[str, str]:
-    return {**new.tags, ANSWERED_TAG: "true"} if any(map(is_answer, new.notes)) else new.tags
+    return {**new.tags, ANSWERED_TAG: "true"} if any(map(is_answer, new.assessments)) else new.tags
 
 
-def _timed(notes: list[Assessment]) -> list[Assessment]:
+def _timed(assessments: list[Assessment]) -> list[Assessment]:
     """Assessments are ordered by time, so those without one are set a millisecond apart."""
-    first_ms = now_ms() - len(notes)
-    return [note if note.time_ms else replace(note, time_ms=first_ms + n) for n, note in enumerate(notes)]
+    first_ms = now_ms() - len(assessments)
+    return [
+        assessment if assessment.time_ms else replace(assessment, time_ms=first_ms + n)
+        for n, assessment in enumerate(assessments)
+    ]
 
 
 def _expectation_assessments(case: Case) -> list[Assessment]:

@@ -75,7 +75,7 @@ def register(store: Store, definition: Definition) -> Version:
             f"Databricks registers only judges that run on its own models, unlike {definition.model}. "
             "Choose a serving endpoint: databricks:/ENDPOINT."
         )
-    store = store.read_once()
+    store = store.fresh()
     name, known = definition.name, _scorers(store)
     refuse_skipped(store, name, "Choose another name.")
     store.activate()

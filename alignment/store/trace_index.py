@@ -18,9 +18,9 @@ FRONT = 5_000
 _RECENT_WRITES = 10_000
 
 
-def is_answer(note: Assessment) -> bool:
+def is_answer(assessment: Assessment) -> bool:
     """People's feedback, or a flag: what screens are about, and what MLflow's filters cannot pick out."""
-    return note.name == FLAG_NAME or (note.source_type == HUMAN and not note.is_expectation)
+    return assessment.name == FLAG_NAME or (assessment.source_type == HUMAN and not assessment.is_expectation)
 
 
 class TraceIndex:
@@ -34,7 +34,9 @@ class TraceIndex:
         self._answered: set[str] = set()
         self._expecting: set[str] = set()
         self._named: defaultdict[str, set[str]] = defaultdict(set)  # As MLflow's filter on a name has them.
-        self._noted: defaultdict[str, set[str]] = defaultdict(set)  # With anything but a verdict of the name.
+        self._assessed: defaultdict[str, set[str]] = defaultdict(
+            set
+        )  # With anything but a verdict of the name.
         self._turns: defaultdict[str, list[str]] = defaultdict(list)
         self._front: list[str] = []
 
@@ -47,18 +49,18 @@ class TraceIndex:
             written = self._written_since(began)
             for trace in traces:
                 if self._read_at.get(trace.trace_id, began) <= began:
-                    for note in written.get(trace.trace_id, ()):
-                        trace = _with_assessment(trace, note)
+                    for assessment in written.get(trace.trace_id, ()):
+                        trace = _with_assessment(trace, assessment)
                     self._put(trace)
                     self._read_at[trace.trace_id] = began
 
-    def add_assessment(self, trace: TraceInfo, note: Assessment) -> None:
+    def add_assessment(self, trace: TraceInfo, assessment: Assessment) -> None:
         with self._lock:
-            self._writes.append((time.monotonic(), trace.trace_id, note))
-            known = self._traces.get(trace.trace_id)
+            self._writes.append((time.monotonic(), trace.trace_id, assessment))
+            indexed = self._traces.get(trace.trace_id)
             # A trace with no time is only an id, from a writer that has not read it.
-            if known or (trace.time_ms and (is_answer(note) or EVALUATION_TAG not in trace.tags)):
-                self._put(_with_assessment(known or trace, note))
+            if indexed or (trace.time_ms and (is_answer(assessment) or EVALUATION_TAG not in trace.tags)):
+                self._put(_with_assessment(indexed or trace, assessment))
 
     def drop_unread(self, began: float, name: str | None = None, among: Iterable[str] | None = None) -> None:
         """After a read of all traces, of those with this feedback, or of `among`: what it missed is gone."""
@@ -84,15 +86,15 @@ class TraceIndex:
         return self._having(lambda: self._named[name])
 
     def labelled(self, name: str) -> list[TraceInfo]:
-        return self._having(lambda: self._noted[name] & self._named[name])
+        return self._having(lambda: self._assessed[name] & self._named[name])
 
     def count_unanswered(self, name: str) -> int:
         with self._lock:
             return len(self._named[name]) - len(self._named[name] & self._answered)
 
-    def answered(self, or_noted: str = "") -> list[TraceInfo]:
-        """With `or_noted`, also the traces that have anything but a verdict under that name."""
-        return self._having(lambda: self._answered | self._noted[or_noted])
+    def answered(self, or_assessed: str = "") -> list[TraceInfo]:
+        """With `or_assessed`, also the traces that have anything but a verdict under that name."""
+        return self._having(lambda: self._answered | self._assessed[or_assessed])
 
     def with_expectations(self) -> list[TraceInfo]:
         return self._having(lambda: self._expecting)
@@ -121,64 +123,74 @@ class TraceIndex:
 
     def _written_since(self, began: float) -> dict[str, list[Assessment]]:
         written: defaultdict[str, list[Assessment]] = defaultdict(list)
-        for written_at, trace_id, note in reversed(self._writes):
+        for written_at, trace_id, assessment in reversed(self._writes):
             if written_at < began:
                 break
-            written[trace_id].insert(0, note)
+            written[trace_id].insert(0, assessment)
         return written
 
     def _put(self, trace: TraceInfo) -> None:
-        known = self._traces.get(trace.trace_id)
-        if known and known == trace:
-            trace = known
+        indexed = self._traces.get(trace.trace_id)
+        if indexed and indexed == trace:
+            trace = indexed
         else:
-            if known:
-                self._unlist(known)
+            if indexed:
+                self._unlist(indexed)
             trace = self._traces[trace.trace_id] = _compact(trace)
             if trace.conversation:
                 self._turns[trace.conversation].append(trace.trace_id)
-        for note in _indexed(trace):
-            if note.valid and not note.is_expectation:
-                self._named[note.name].add(trace.trace_id)
-            if note.source_type != LLM_JUDGE:
-                self._noted[note.name].add(trace.trace_id)
-            if note.is_expectation:
+        for assessment in _filterable(trace):
+            if assessment.valid and not assessment.is_expectation:
+                self._named[assessment.name].add(trace.trace_id)
+            if assessment.source_type != LLM_JUDGE:
+                self._assessed[assessment.name].add(trace.trace_id)
+            if assessment.is_expectation:
                 self._expecting.add(trace.trace_id)
-            if is_answer(note):
+            if is_answer(assessment):
                 self._answered.add(trace.trace_id)
 
     def _unlist(self, trace: TraceInfo) -> None:
         self._answered.discard(trace.trace_id)
         self._expecting.discard(trace.trace_id)
-        for note in _indexed(trace):
-            self._named[note.name].discard(trace.trace_id)
-            self._noted[note.name].discard(trace.trace_id)
+        for assessment in _filterable(trace):
+            self._named[assessment.name].discard(trace.trace_id)
+            self._assessed[assessment.name].discard(trace.trace_id)
         if trace.conversation:
             self._turns[trace.conversation].remove(trace.trace_id)
 
 
-_known: dict[Store, TraceIndex] = {}
-
-
 def trace_index_of(store: Store) -> TraceIndex:
-    return _known.get(store) or _known.setdefault(store, TraceIndex())
+    return store.state.part(TraceIndex)
 
 
 def _of_the_app(traces: list[TraceInfo]) -> list[TraceInfo]:
     return [trace for trace in traces if PAIR_TAG not in trace.tags]
 
 
-def _with_assessment(trace: TraceInfo, note: Assessment) -> TraceInfo:
-    if any(other.id == note.id for other in (*trace.notes, *trace.step_notes)):
+def _with_assessment(trace: TraceInfo, assessment: Assessment) -> TraceInfo:
+    if any(other.id == assessment.id for other in (*trace.assessments, *trace.step_assessments)):
         return trace
-    notes = trace.step_notes if note.span_id else trace.notes
-    notes = (*(replace(other, valid=False) if other.id == note.overrides else other for other in notes), note)
-    return replace(trace, step_notes=notes) if note.span_id else replace(trace, notes=notes)
+    assessments = trace.step_assessments if assessment.span_id else trace.assessments
+    assessments = (
+        *(
+            replace(other, valid=False) if other.id == assessment.overrides else other
+            for other in assessments
+        ),
+        assessment,
+    )
+    return (
+        replace(trace, step_assessments=assessments)
+        if assessment.span_id
+        else replace(trace, assessments=assessments)
+    )
 
 
-def _indexed(trace: TraceInfo) -> tuple[Assessment, ...]:
+def _filterable(trace: TraceInfo) -> tuple[Assessment, ...]:
     """As in MLflow's filters, feedback on a step makes its trace one that has feedback of that name."""
-    return (*trace.notes, *(note for note in trace.step_notes if not note.is_expectation))
+    return (
+        *trace.assessments,
+        *(assessment for assessment in trace.step_assessments if not assessment.is_expectation),
+    )
 
 
 @lru_cache(maxsize=4096)
@@ -188,16 +200,19 @@ def _shared(text: str) -> str:
 
 def _compact(trace: TraceInfo) -> TraceInfo:
     """One copy of the texts that repeat. MLflow puts a judge's whole prompt in each verdict's metadata."""
-    notes = tuple(
+    assessments = tuple(
         replace(
-            note,
-            name=_shared(note.name),
-            source_type=_shared(note.source_type),
-            source_id=_shared(note.source_id),
+            assessment,
+            name=_shared(assessment.name),
+            source_type=_shared(assessment.source_type),
+            source_id=_shared(assessment.source_id),
             metadata={
-                _shared(key): _shared(v) if isinstance(v, str) else v for key, v in note.metadata.items()
+                _shared(key): _shared(v) if isinstance(v, str) else v
+                for key, v in assessment.metadata.items()
             },
         )
-        for note in trace.notes
+        for assessment in trace.assessments
     )
-    return replace(trace, tags={_shared(key): _shared(v) for key, v in trace.tags.items()}, notes=notes)
+    return replace(
+        trace, tags={_shared(key): _shared(v) for key, v in trace.tags.items()}, assessments=assessments
+    )

@@ -17,8 +17,9 @@ def trace_info_of(info: MlflowTraceInfo, root: str | None = None) -> TraceInfo:
     described = {**info.trace_metadata, **info.tags}
     root = root or info.trace_metadata.get(ROOT_KEY)
     said = (found for found in info.assessments if found.feedback or found.expectation)
-    notes = sorted(
-        (assessment_of(found, is_on_step(found, root)) for found in said), key=lambda note: note.time_ms
+    assessments = sorted(
+        (assessment_of(found, is_on_step(found, root)) for found in said),
+        key=lambda assessment: assessment.time_ms,
     )
     trace = TraceInfo(
         trace_id=trace_id_of(info.trace_id),
@@ -28,8 +29,8 @@ def trace_info_of(info: MlflowTraceInfo, root: str | None = None) -> TraceInfo:
         },
         conversation=info.trace_metadata.get(SESSION_KEY),
         app_version=next((described[key] for key in _VERSION_KEYS if key in described), None),
-        notes=tuple(note for note in notes if not note.span_id),
-        step_notes=tuple(note for note in notes if note.span_id),
+        assessments=tuple(assessment for assessment in assessments if not assessment.span_id),
+        step_assessments=tuple(assessment for assessment in assessments if assessment.span_id),
     )
     step = step_id(info.trace_id)
     return (

@@ -32,7 +32,9 @@ _PAGE = 500
 _GONE = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND", "INVALID_PARAMETER_VALUE")
 _TRACES_A_SEARCH = 25  # Listing this many takes about as long as searching for one conversation.
 
-_roots: dict[tuple[str, int], str] = {}  # By trace id and time. A trace's root span never changes.
+
+class _Roots(dict[tuple[str, int], str]):
+    """Root spans' ids, by trace id and time. A trace's root span never changes."""
 
 
 def search(
@@ -61,7 +63,7 @@ def search(
         )
         found = [t for t in page if pairs or PAIR_TAG not in t.info.tags]
         found = _with_spans(store, found) if spans else found
-        _note_roots(store, found)
+        _add_root_ids(store, found)
         yield from (
             t for t in found if is_of_run or EVALUATION_TAG not in t.info.tags or _is_answered(t.info)
         )
@@ -75,20 +77,23 @@ def _with_spans(store: Store, traces: Sequence[Trace]) -> list[Trace]:
     return [loaded[trace.info.trace_id] for trace in traces if trace.info.trace_id in loaded]
 
 
-def _note_roots(store: Store, traces: Iterable[Trace]) -> None:
+def _add_root_ids(store: Store, traces: Iterable[Trace]) -> None:
     """Loads the spans of those traces, once, whose feedback may be about a single step."""
+    roots = store.state.part(_Roots)
     needing = {(t.info.trace_id, t.info.request_time): t for t in traces if needs_root(t.info)}
-    unknown = [trace for key, trace in needing.items() if key not in _roots]
+    unknown = [trace for key, trace in needing.items() if key not in roots]
     loaded = load_traces(store, [trace.info.trace_id for trace in unknown if not trace.data.spans])
     for trace in chain(unknown, loaded):
         if root := root_id(trace):
-            _roots[trace.info.trace_id, trace.info.request_time] = root
-    for key in needing.keys() & _roots.keys():
-        needing[key].info.trace_metadata[ROOT_KEY] = _roots[key]
+            roots[trace.info.trace_id, trace.info.request_time] = root
+    for key in needing.keys() & roots.keys():
+        needing[key].info.trace_metadata[ROOT_KEY] = roots[key]
 
 
 def _is_answered(info: MlflowTraceInfo) -> bool:
-    return any(note.feedback and note.source.source_type == HUMAN for note in info.assessments)
+    return any(
+        assessment.feedback and assessment.source.source_type == HUMAN for assessment in info.assessments
+    )
 
 
 def load_traces(store: Store, trace_ids: Sequence[str]) -> Iterator[Trace]:
@@ -159,7 +164,7 @@ def load_trace_info(store: Store, trace_id: str) -> TraceInfo:
     ):
         raise SamepageError(f"Trace {trace_id} is not in the experiment '{store.experiment_name}'.")
     trace = Trace(info, TraceData([]))
-    _note_roots(store, [trace])
+    _add_root_ids(store, [trace])
     if step:
         # Only the spans tell whether feedback on a search is about its first passage.
         has_such = any(each.span_id == step.span_id for each in info.assessments) and step.passage == 1

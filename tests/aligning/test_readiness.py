@@ -67,8 +67,8 @@ def test_labels_that_would_be_ignored_are_found_and_can_be_copied(store, model):
     mlflow.log_feedback(trace_id=ids[3], name=JUDGE, value="no")
     mlflow.log_feedback(trace_id=ids[4], name=JUDGE, value="banana", source=RATER)
     mlflow.log_feedback(trace_id=ids[5], name="other", value="no", source=RATER)
-    strays = readiness(store, JUDGE).strays
-    assert {each.cause: [trace.trace_id for trace, _ in each.found] for each in strays} == {
+    ignored = readiness(store, JUDGE).ignored
+    assert {each.cause: [trace.trace_id for trace, _ in each.found] for each in ignored} == {
         "near_miss": [ids[0]],
         "unmatched": [ids[1]],
         "expectation": [ids[2]],
@@ -78,7 +78,7 @@ def test_labels_that_would_be_ignored_are_found_and_can_be_copied(store, model):
     assert [copy_labels(store, JUDGE, name) for name in ("Acceptable ", "Acceptable ", JUDGE)] == [1, 0, 2]
     found = readiness(store, JUDGE)
     assert found.counts == {"yes": 1, "no": 2}
-    assert {each.cause for each in found.strays} == {"unmatched", "off_scale"}
+    assert {each.cause for each in found.ignored} == {"unmatched", "off_scale"}
     assert [item.rationales for item in found.evidence.labelled if item.value == "yes"] == [("Kept.",)]
 
 

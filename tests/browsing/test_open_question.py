@@ -23,15 +23,15 @@ def by_side(store):
 
 
 def test_the_demo_has_failure_modes_with_notes(store):
-    write_traces(store, (trace for trace in seed._traces(store) if len(trace.notes) > 2))
+    write_traces(store, (trace for trace in seed._traces(store) if len(trace.assessments) > 2))
     seed_modes(store)
-    notes, modes = reading_so_far(store).notes, failure_modes(store)
+    assessments, modes = reading_so_far(store).notes, failure_modes(store)
     assert (
         len(modes) == 4
-        and all(len(m.notes_among(notes)) == len(m.notes) for m in modes)
-        and ungrouped(notes, modes)
+        and all(len(m.notes_among(assessments)) == len(m.notes) for m in modes)
+        and ungrouped(assessments, modes)
     )
-    assert all(note.is_model_labelled for note in notes)
+    assert all(assessment.is_model_labelled for assessment in assessments)
 
 
 def test_experts_answer_the_open_question_and_then_read_settled_cases(store, app, page):

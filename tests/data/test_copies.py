@@ -63,7 +63,7 @@ def test_our_own_spreadsheets_import(labelled, tmp_path, name):
 
 
 def test_chosen_traces_are_exported_with_only_the_notes_that_they_carry(labelled):
-    chosen = [replace(index.trace_infos(labelled)[0], notes=())]
+    chosen = [replace(index.trace_infos(labelled)[0], assessments=())]
     [line] = map(json.loads, export_bytes(labelled, "jsonl", "q", chosen).splitlines())
     assert (line["trace_id"], line["notes"], line["consensus"]) == (chosen[0].trace_id, [], {})
 

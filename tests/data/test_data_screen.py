@@ -44,7 +44,11 @@ def test_from_a_spreadsheet_to_the_next_step_and_back(app, page, store):
     page.get_by_role("button", name="Import", exact=True).click()
     expect(page.get_by_text("Added 2 traces, 4 labels and 2 verdicts.")).to_be_visible(**WAIT)
     expect(page.get_by_role("button", name="See how well the judge agrees")).to_be_visible(**WAIT)
-    said = sorted((note.source_id, note.value) for trace in index.trace_infos(store) for note in trace.notes)
+    said = sorted(
+        (assessment.source_id, assessment.value)
+        for trace in index.trace_infos(store)
+        for assessment in trace.assessments
+    )
     assert said[2:] == [("rater_1", "no"), ("rater_1", "yes"), ("rater_2", "no"), ("rater_2", "yes")]
 
     page.get_by_role("tab", name="Export").click()
@@ -80,7 +84,9 @@ def test_people_are_one_judges_raters_and_a_second_template_asks_whose_it_is(app
     expect(page.get_by_text("The answers found for ben")).to_be_hidden(**WAIT)
     pick(page, "error", "Leave out")
     bring("3 traces, 6 labels and 2 verdicts")
-    assert {note.name for trace in index.trace_infos(store) for note in trace.notes} == {"quality"}
+    assert {assessment.name for trace in index.trace_infos(store) for assessment in trace.assessments} == {
+        "quality"
+    }
 
     upload("question,answer,label\nq1,a1,yes\n")
     bring("1 label")
@@ -91,5 +97,7 @@ def test_people_are_one_judges_raters_and_a_second_template_asks_whose_it_is(app
     page.keyboard.press("Enter")
     expect(page.get_by_text("This file will add")).to_be_visible(**WAIT)
     bring("1 label")
-    said = {(n.source_id, n.value) for trace in index.trace_infos(store) for n in trace.notes if n.valid}
+    said = {
+        (n.source_id, n.value) for trace in index.trace_infos(store) for n in trace.assessments if n.valid
+    }
     assert {("label", "yes"), ("rater_2", "no")} <= said

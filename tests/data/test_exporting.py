@@ -46,12 +46,12 @@ def everything(store):
     cases = load_cases(store, [trace.trace_id for trace in traces])
     found = []
     for trace in traces:
-        places = {note.id: place for place, note in enumerate(trace.notes)}
-        notes = [
+        places = {assessment.id: place for place, assessment in enumerate(trace.assessments)}
+        assessments = [
             replace(n, id="", overrides=places.get(n.overrides), metadata=unmarked(n.metadata))
-            for n in trace.notes
+            for n in trace.assessments
         ]
-        trace_info = replace(trace, trace_id="", tags=unmarked(trace.tags), notes=tuple(notes))
+        trace_info = replace(trace, trace_id="", tags=unmarked(trace.tags), assessments=tuple(assessments))
         found.append((trace_info, replace(cases[trace.trace_id], trace_id="")))
     return found
 
@@ -110,7 +110,9 @@ def check_round_trip(uri, folder, traces):
         replace(
             trace,
             case=replace(trace.case, trace_id=trace_id_for(store, number)),
-            notes=tuple(replace(note, id=assessment_id_for()) for note in trace.notes),
+            assessments=tuple(
+                replace(assessment, id=assessment_id_for()) for assessment in trace.assessments
+            ),
         )
         for number, trace in enumerate(traces)
     ]

@@ -103,7 +103,9 @@ def test_labels_are_stored_on_the_judges_scale_or_not_at_all(store, bring):
         bring(SHEET, labels={"Q": "label"})
     assert not has_traces(store)
     bring(SHEET.replace("a3,", "a3,meh") + "q4,a4,skip\n", values={"MEH": "fail", "skip": ""})
-    assert sorted(note.value for trace in index.trace_infos(store) for note in trace.notes) == [
+    assert sorted(
+        assessment.value for trace in index.trace_infos(store) for assessment in trace.assessments
+    ) == [
         False,
         False,
         True,
@@ -156,7 +158,7 @@ def test_an_interrupted_import_finishes_when_run_again(store, bring, monkeypatch
     with pytest.raises(Cancelled):
         bring(sheet, **options)
     assert bring(sheet, **options).traces == 3
-    assert [len(trace.notes) for trace in index.trace_infos(store)] == [raters] * 5
+    assert [len(trace.assessments) for trace in index.trace_infos(store)] == [raters] * 5
     assert [(past.traces, past.record.is_finished) for past in past_imports(store)] == [(5, True)]
     assert undo_import(store).traces == 5
     assert not has_traces(store)
@@ -190,7 +192,10 @@ def test_labels_attach_to_existing_traces_by_id_or_by_text(store, bring):
     by_text = bring(SHEET, rater="rater_2", existing=True)
     assert (by_id.traces, by_id.labels, by_id.skipped_because) == (0, 1, {"no matching trace": 1})
     assert (by_text.traces, by_text.labels, by_text.skipped) == (0, 2, 1)
-    found = {trace.trace_id: [note.value for note in trace.notes] for trace in index.trace_infos(store)}
+    found = {
+        trace.trace_id: [assessment.value for assessment in trace.assessments]
+        for trace in index.trace_infos(store)
+    }
     assert found == {ids[0]: ["no", "yes"], ids[1]: ["no"]}
     assert undo_import(store).traces == 0
     add_traces(store, [{"inputs": {"text": "q1"}, "outputs": "a1"}])

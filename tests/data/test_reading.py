@@ -67,7 +67,7 @@ def entries(name, text, *uses, rater=None):
 
 
 def said(entry):
-    return [(note.source_id, note.value, note.rationale) for _, note in entry.answers]
+    return [(assessment.source_id, assessment.value, assessment.rationale) for _, assessment in entry.answers]
 
 
 @pytest.mark.parametrize("form", FORMS)

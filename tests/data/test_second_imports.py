@@ -101,7 +101,9 @@ def test_undo_keeps_a_trace_with_a_judges_verdict_and_the_rest_of_its_conversati
     undone = undo_import(store)
     assert (undone.traces, undone.labels, undone.kept) == (1, 3, 2)
     assert "Kept 1 trace with a judge's verdicts." in undone.summary
-    assert [note.source_id for trace in index.trace_infos(store) for note in trace.notes] == ["model"]
+    assert [
+        assessment.source_id for trace in index.trace_infos(store) for assessment in trace.assessments
+    ] == ["model"]
 
 
 def test_two_traces_that_share_an_id_are_both_imported_once(store, tmp_path):

@@ -55,7 +55,7 @@ def test_unquoted_tabs_with_ids_that_repeat(store, files):
     rows = [line.split("\t") for line in (files / "nq301_human.tsv").read_text("utf-8").splitlines()[1:]]
     assert [trace.case.outputs for trace in plan.traces] == [row[2] for row in rows]
     assert plan.counts()["labels"] == sum(bool(cell) for row in rows for cell in row[3:])
-    assert not any(ADJUDICATION in note.metadata for note in plan.notes())
+    assert not any(ADJUDICATION in assessment.metadata for assessment in plan.assessments())
     assert list(plan.judges) == ["acceptable", "quality"]
 
 
@@ -69,7 +69,7 @@ def test_context_and_windows_line_ends(store, files):
     roles, plan = proposed(store, files / "begin_dev_wow.tsv")
     assert (roles["message"], roles["knowledge"], roles["begin_label"]) == ("input", "context", "label")
     assert len(plan.traces) == plan.counts()["labels"] == 200
-    assert {note.value for note in plan.notes()} <= {
+    assert {assessment.value for assessment in plan.assessments()} <= {
         "Fully attributable",
         "Not fully attributable",
         "Generic",
@@ -85,7 +85,7 @@ def test_nested_fields_and_parallel_lists(store, files):
     )
     assert (done.traces, done.labels) == (50, sum(len(record["rating"]) for record in records))
     first = min(index.trace_infos(store), key=lambda trace: trace.time_ms)
-    said = [(note.value, note.rationale) for note in first.notes]
+    said = [(assessment.value, assessment.rationale) for assessment in first.assessments]
     assert said == list(zip(records[0]["rating"], map(str.strip, records[0]["feedback"]), strict=True))
 
 
@@ -95,7 +95,7 @@ def test_label_studio(store, files):
     first = plan.traces[0]
     assert first.case.outputs.startswith("Absolutely! I've reserved")
     assert len(first.case.inputs["messages"]) == 5
-    said = {note.name: (note.source_id, note.value) for note in first.notes}
+    said = {assessment.name: (assessment.source_id, assessment.value) for assessment in first.assessments}
     both = "Provide More Information to the User + Redirect to a Different Team/Resource"
     assert said["turn2_response_action"] == ("1", both)
 
@@ -113,7 +113,7 @@ def test_langfuse_scores_are_verdicts(store, files):
     scores = json.loads((files / "langfuse_trace.json").read_text("utf-8"))["trace"]["scores"]
     assert trace.case.inputs == {"input": "what's your name"}
     assert trace.case.outputs.startswith("I’m the Langfuse Support Assistant.")
-    assert [(n.name, n.source_type, n.value, n.rationale) for n in trace.notes] == [
+    assert [(n.name, n.source_type, n.value, n.rationale) for n in trace.assessments] == [
         (score["name"], LLM_JUDGE, score["value"], score["comment"]) for score in scores
     ]
 
@@ -139,12 +139,16 @@ def test_a_task_has_its_counts(store, shared_data, task):
     table = read_file(shared_data / "tasks" / task / "rows.jsonl")
     uses = mapping.complete(table, [Use("labels", Role.LABEL, "q")])
     plan = plan_import(store, table, Choices(tuple(uses)))
-    labels = [note for note in plan.notes() if note.name == "q" and note.source_type == HUMAN]
+    labels = [
+        assessment
+        for assessment in plan.assessments()
+        if assessment.name == "q" and assessment.source_type == HUMAN
+    ]
     assert len(plan.traces) == expected["rows"]
     assert len({trace.tags[GROUP_TAG] for trace in plan.traces}) == expected["groups"]
-    assert len({note.source_id for note in labels}) == expected["raters"]
-    assert Counter(str(note.value) for note in labels) == expected["label_counts"]
-    assert sum(bool(note.rationale) for note in labels) == expected["rationales"]
+    assert len({assessment.source_id for assessment in labels}) == expected["raters"]
+    assert Counter(str(assessment.value) for assessment in labels) == expected["label_counts"]
+    assert sum(bool(assessment.rationale) for assessment in labels) == expected["rationales"]
     assert plan.counts()["verdicts"] == sum(len(row.get("recorded_judges") or {}) for row in table.rows)
     assert [(t.case.inputs, t.case.outputs) for t in plan.traces] == [
         (row.get("inputs"), row.get("outputs")) for row in table.rows

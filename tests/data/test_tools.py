@@ -35,8 +35,12 @@ def read(content, *uses, name="a.json"):
 
 
 def said(entry, source=HUMAN):
-    notes = (note for _, note in entry.answers if note.source_type == source and not note.is_expectation)
-    return [(note.name, note.source_id, note.value) for note in notes]
+    assessments = (
+        assessment
+        for _, assessment in entry.answers
+        if assessment.source_type == source and not assessment.is_expectation
+    )
+    return [(assessment.name, assessment.source_id, assessment.value) for assessment in assessments]
 
 
 def saved(records, extension):
@@ -128,7 +132,7 @@ def test_argillas_raters_keep_their_own_submitted_answers():
             assert said(entry, "LLM_JUDGE") == ([] if uses else [("ok", "old", "yes")])
             assert left_out["drafts"] == 1
     [entry], _ = read([{"fields": fields, "responses": nested}])
-    assert [note.rationale for _, note in entry.answers] == ["", "Exact."]
+    assert [assessment.rationale for _, assessment in entry.answers] == ["", "Exact."]
     for status, cautions in (("pending", 1), ("completed", 0)):
         record = {"fields": fields, "responses": {"ok": [{"user_id": "a", "value": "no"}]}, "status": status}
         assert len(read_table("a.json", json.dumps([record]).encode()).cautions) == cautions
@@ -245,5 +249,7 @@ def test_the_shapes_of_public_reports(store, samepage, shared_data, command):
     assert len(case.passages or ()) == 2 * name.startswith("ragas")
     assert not any(trace.conversation for trace in traces)
     if name.startswith("argilla"):
-        given_by = {(note.source_id, note.value) for trace in traces for note in trace.notes}
+        given_by = {
+            (assessment.source_id, assessment.value) for trace in traces for assessment in trace.assessments
+        }
         assert given_by == {("user-a", "yes"), ("user-b", "no")}

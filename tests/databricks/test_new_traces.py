@@ -20,11 +20,11 @@ def test_an_import_makes_traces_finishes_after_a_fault_and_is_undone(workspace, 
     assert (done.traces, done.labels) == (1, 2)
     assert alignment.import_file(either, path, labels={"q": "label"}).run_id is None
 
-    traces = sorted(index.trace_infos(either), key=lambda trace: trace.notes[0].value)
+    traces = sorted(index.trace_infos(either), key=lambda trace: trace.assessments[0].value)
     cases = load_cases(either, [trace.trace_id for trace in traces])
     found = [(cases[t.trace_id].outputs, cases[t.trace_id].passages[0].text, t.conversation) for t in traces]
     assert found == [("a2", "p2", "s"), ("a1", "p1", "s")]
 
     undone = alignment.undo_import(either)
     assert (undone.traces, undone.labels, undone.kept) == ((0, 2, 2) if in_tables else (2, 2, 0))
-    assert not any(trace.notes for trace in index.trace_infos(either))
+    assert not any(trace.assessments for trace in index.trace_infos(either))

@@ -53,7 +53,7 @@ def test_a_label_is_stored_once_and_can_be_edited_though_the_server_names_it(wor
 
     edit = saving.save_label(either, judge, trace_id, RATER, "no", key="second")
     assert workspace.assessments(trace_id)[1]["overrides"] == stored["assessment_id"]
-    assert traces.load_trace_info(either, trace_id).notes == (replace(first, valid=False), edit)
+    assert traces.load_trace_info(either, trace_id).assessments == (replace(first, valid=False), edit)
     assert edit.overrides == first.id
 
 
@@ -62,11 +62,11 @@ def test_a_write_that_the_sdk_repeats_counts_once(workspace, in_experiment):
     workspace.loses_reply = True
     label = saving.save_label(in_experiment, judge, trace_id, RATER, "yes")
     assert len(workspace.assessments(trace_id)) == 2
-    assert traces.load_trace_info(in_experiment, trace_id).notes == (label,)
+    assert traces.load_trace_info(in_experiment, trace_id).assessments == (label,)
     saving.withdraw_label(in_experiment, judge, trace_id, RATER)
-    assert [n.valid for n in traces.load_trace_info(in_experiment, trace_id).notes if n.name == JUDGE] == [
-        False
-    ]
+    assert [
+        n.valid for n in traces.load_trace_info(in_experiment, trace_id).assessments if n.name == JUDGE
+    ] == [False]
 
 
 def test_a_rate_limit_is_waited_out_and_a_denial_is_told(workspace, in_experiment):

@@ -20,8 +20,10 @@ YES_NO, GRADES = Scale.pass_fail(), Scale.grades([1, 2, 3, 4, 5])
 QUESTION = Question("q", "Fine?", YES_NO)
 
 
-def trace(trace_id="t", notes=(), inputs="i", **fields):
-    return TraceRecord(trace_id=trace_id, notes=tuple(notes), content=Content(inputs, "o"), **fields)
+def trace(trace_id="t", assessments=(), inputs="i", **fields):
+    return TraceRecord(
+        trace_id=trace_id, assessments=tuple(assessments), content=Content(inputs, "o"), **fields
+    )
 
 
 def said(rater, value, name="q", source=HUMAN, **fields):
@@ -30,7 +32,7 @@ def said(rater, value, name="q", source=HUMAN, **fields):
 
 def test_each_rater_counts_once_with_their_newest_answer():
     notes = [said("Rater 1", "yes"), said("rater_2", True), said("rater  1", "NO")]
-    assert [label.value for label in current_labels(trace(notes=notes), "q", YES_NO)] == ["yes", "no"]
+    assert [label.value for label in current_labels(trace(assessments=notes), "q", YES_NO)] == ["yes", "no"]
 
 
 @pytest.mark.parametrize(
@@ -46,7 +48,7 @@ def test_each_rater_counts_once_with_their_newest_answer():
     ],
 )
 def test_what_is_not_a_label(note):
-    assert current_labels(trace(notes=[note]), "q", YES_NO) == []
+    assert current_labels(trace(assessments=[note]), "q", YES_NO) == []
 
 
 @pytest.mark.parametrize(
@@ -66,7 +68,7 @@ def test_consensus(scale, values, expected):
 
 def test_an_adjudication_wins_and_keeps_its_authors_own_label():
     notes = [said("a", "yes"), said("b", "yes"), said("a", "no", metadata={ADJUDICATION: "true"})]
-    labels = current_labels(trace(notes=notes), "q", YES_NO)
+    labels = current_labels(trace(assessments=notes), "q", YES_NO)
     assert len(labels) == 3
     assert consensus(labels, YES_NO) == "no"
 
@@ -111,6 +113,6 @@ def test_nothing_taught_shares_a_group_or_inputs_with_the_held_out_side(specs):
     }
     lists = [found.teach, found.held_out, found.unresolved, found.withheld, found.unreadable]
     assert sorted(item.trace_id for items in lists for item in items) == sorted(
-        t.trace_id for t in traces if t.notes
+        t.trace_id for t in traces if t.assessments
     )
     assert gather(random.Random(0).sample(traces, len(traces)), QUESTION, {Part.REQUEST}) == found

@@ -84,7 +84,7 @@ def test_a_run_is_mlflows_pays_once_and_stays_out_of_labeling(store, model):
     assert logged.data.tags["mlflow.runType"] == "genai_evaluate"
     [used] = logged.inputs.dataset_inputs
     assert (used.dataset.name, used.dataset.digest) == ("d", alignment.load_dataset(store, "d").version)
-    notes = load_trace_info(store, first.rows[0].trace_id).notes
+    notes = load_trace_info(store, first.rows[0].trace_id).assessments
     assert sorted(note.name for note in notes) == [JUDGE, "expected_facts", "facts"]
     assert summary.validation(store, first.column(JUDGE)) == "not validated"
 
@@ -129,7 +129,7 @@ def test_a_stored_answer_keeps_the_passages_of_its_trace(store):
     found = alignment.evaluate(store, "d", stored=True, checks=["facts", "found_passages"])
     [diagnosis] = summary.diagnoses(store, found, found.rows).values()
     assert (found.rows[0].failures, diagnosis.stage) == (["facts"], "generation")
-    assert not load_trace_info(store, trace).notes
+    assert not load_trace_info(store, trace).assessments
 
 
 def test_errors_are_never_fails_and_too_many_fail_the_gate(store, model, tmp_path):

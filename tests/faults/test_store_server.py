@@ -50,8 +50,12 @@ def new_experiment(address):
 
 
 def verdicts_by_version(store):
-    notes = [(t.trace_id, note) for t in index.trace_infos(store) for note in verdict_assessments(t, JUDGE)]
-    counts = Counter((trace_id, note.metadata[JUDGE_VERSION]) for trace_id, note in notes)
+    assessments = [
+        (t.trace_id, assessment)
+        for t in index.trace_infos(store)
+        for assessment in verdict_assessments(t, JUDGE)
+    ]
+    counts = Counter((trace_id, assessment.metadata[JUDGE_VERSION]) for trace_id, assessment in assessments)
     assert set(counts.values()) <= {1}, "A verdict is doubled."
     return Counter(version for _, version in counts)
 

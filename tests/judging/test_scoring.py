@@ -32,7 +32,11 @@ def test_a_verdict_is_paid_for_once_and_names_its_version(store, model):
     assert counts(score(store, JUDGE)) == (10, 0, 0)
     assert counts(score(store, JUDGE, all_traces=True)) == (3, 10, 0)
     assert len(model.requests) == 13
-    [stored] = [note for note in load_trace_info(store, first).notes if note.source_type == "LLM_JUDGE"]
+    [stored] = [
+        assessment
+        for assessment in load_trace_info(store, first).assessments
+        if assessment.source_type == "LLM_JUDGE"
+    ]
     assert (stored.name, stored.value, stored.metadata["samepage.version"]) == (JUDGE, "yes", "1")
 
 
@@ -85,7 +89,7 @@ def test_a_verdict_that_a_person_overrode_in_mlflow_still_counts(store, model):
     [trace_id] = scenario.set_up(store, model, 1)
     score(store, JUDGE)
     store.activate()
-    wrong = load_trace_info(store, trace_id).notes[-1]
+    wrong = load_trace_info(store, trace_id).assessments[-1]
     source = AssessmentSource("HUMAN", "rater_2")
     mlflow.override_feedback(trace_id=trace_id, assessment_id=wrong.id, value="no", source=source)
     assert counts(score(store, JUDGE)) == (0, 1, 0)

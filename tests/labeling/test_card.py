@@ -89,7 +89,7 @@ def test_fast_presses_land_once_each_on_the_trace_on_screen_and_a_held_key_label
     pressed = {press["trace"]: ("yes" if press["key"] == "1" else "no", "") for press in card.presses()}
     assert len(pressed) == 50
     assert said(store, judge) == before | pressed
-    assert all(len(load_trace_info(store, trace_id).notes) == 1 for trace_id in pressed)
+    assert all(len(load_trace_info(store, trace_id).assessments) == 1 for trace_id in pressed)
 
 
 def test_a_quote_and_a_draft_survive_a_reload_and_my_labels_edits_with_history(store, page, open_card):
@@ -125,9 +125,9 @@ def test_a_quote_and_a_draft_survive_a_reload_and_my_labels_edits_with_history(s
     ]
     assert history[0].metadata[ORIGIN] == history[1].metadata[ORIGIN]
     assert trace.expectations == {"expected_facts": ["Costs £5", "Takes a week"]}
-    assert [note.valid for note in answers_by(load_trace_info(store, second), judge.name, "rater_1")] == [
-        False
-    ]
+    assert [
+        assessment.valid for assessment in answers_by(load_trace_info(store, second), judge.name, "rater_1")
+    ] == [False]
 
 
 def test_a_session_asks_every_kind_of_scale_on_one_trace_until_the_goal(store, page, open_card):

@@ -56,4 +56,4 @@ def test_every_label_is_saved_once_through_outages_and_restarts(store, store_uri
         card.wait_until_saved()
 
     assert sorted(label.trace_id for label in stored_labels(store, judge)) == sorted(answered)
-    assert all(len(load_trace_info(store, trace_id).notes) == 1 for trace_id in answered)
+    assert all(len(load_trace_info(store, trace_id).assessments) == 1 for trace_id in answered)

@@ -298,7 +298,7 @@ def test_a_malformed_message_or_a_ticket_of_ones_own_making_reaches_nothing(stor
         rater.entry(text="x" * 10_001),
     ]
     assert all(rater.send(*bad).values()) and not stored_labels(store, judge)
-    assert [note.value for note in load_trace_info(elsewhere, foreign).notes] == ["yes"]
+    assert [assessment.value for assessment in load_trace_info(elsewhere, foreign).assessments] == ["yes"]
 
 
 def test_only_a_queued_trace_takes_a_label_and_a_restart_loses_none(store, monkeypatch):

@@ -23,7 +23,7 @@ def where(store, judge):
 
 def standing(store, judge, trace_id):
     """What MLflow's own `align()` would count: valid feedback of people under the judge's name."""
-    notes = load_trace_info(store, trace_id).notes
+    notes = load_trace_info(store, trace_id).assessments
     return [
         (n.source_id, n.value) for n in notes if n.valid and n.name == judge.name and n.source_type == "HUMAN"
     ]
@@ -53,7 +53,7 @@ def test_a_repeat_stores_nothing_even_after_a_later_edit(where):
     saving.save_label(*where, "rater_1", "yes", key="d")
     saving.withdraw_label(*where, "rater_1", key="c")
     assert standing(*where) == [("rater_1", "yes")]
-    assert len(load_trace_info(where[0], where[2]).notes) == 4
+    assert len(load_trace_info(where[0], where[2]).assessments) == 4
 
 
 def test_cant_tell_and_a_label_replace_each_other_while_discuss_stays(where):
@@ -118,4 +118,4 @@ def test_bad_input_is_refused_with_its_cause(where):
     ):
         with pytest.raises(SamepageError, match=cause):
             saving.save_label(store, *arguments)
-    assert not load_trace_info(store, trace_id).notes
+    assert not load_trace_info(store, trace_id).assessments

@@ -109,8 +109,10 @@ def test_a_judge_that_turns_lenient_is_found_by_the_daily_rerun(store, model, ju
     clock.skip(25)
     assert check(store) == ["judge"]
     [alert] = open_alerts(store)
-    notes = [load_trace_info(store, trace_id).notes for trace_id in alert.incident.trace_ids]
-    assert [[note.value for note in each] for each in notes] == [["no"]] * 10  # Repeats stay off the traces.
+    assessments = [load_trace_info(store, trace_id).assessments for trace_id in alert.incident.trace_ids]
+    assert [[assessment.value for assessment in each] for each in assessments] == [
+        ["no"]
+    ] * 10  # Repeats stay off the traces.
 
 
 @pytest.mark.parametrize(("fails", "alerts"), [((RUDE,), []), ((RUDE, CURT, GOOD), ["standard"])])

@@ -54,8 +54,8 @@ def test_a_label_is_feedback_on_the_span_and_labels_from_mlflow_count(store, sam
 
     assert alignment.news(store).labels == {"right": 2, "whole": 1}
 
-    strays = alignment.readiness(store, "right").strays
-    assert [(each.cause, len(each.found), each.can_be_copied) for each in strays] == [
+    ignored = alignment.readiness(store, "right").ignored
+    assert [(each.cause, len(each.found), each.can_be_copied) for each in ignored] == [
         ("whole_trace", 1, False)
     ]
 

@@ -24,7 +24,7 @@ def test_a_note_written_twice_is_stored_once(store):
         Assessment(assessment_id_for(), "q", "yes", HUMAN, "rater_1"),
     )
     assert write_assessment(store, before, note) == write_assessment(store, before, note)
-    assert len(load_trace_info(store, trace_id).notes) == 1
+    assert len(load_trace_info(store, trace_id).assessments) == 1
 
 
 def test_a_screen_sees_its_own_write_at_once(store):
@@ -34,7 +34,7 @@ def test_a_screen_sees_its_own_write_at_once(store):
     write_assessment(
         store, load_trace_info(store, trace_id), Assessment(assessment_id_for(), "q", "yes", HUMAN, "rater_1")
     )
-    assert [trace.notes[0].value for trace in index.trace_infos(screen, "q")] == ["yes"]
+    assert [trace.assessments[0].value for trace in index.trace_infos(screen, "q")] == ["yes"]
 
 
 def test_a_write_during_a_scan_is_not_lost_from_view(store, monkeypatch):
@@ -43,9 +43,9 @@ def test_a_write_during_a_scan_is_not_lost_from_view(store, monkeypatch):
 
     def search_then_write(*arguments, **options):
         found = list(real(*arguments, **options))
-        note = Assessment(assessment_id_for(), "q", "yes", HUMAN, "rater_1")
+        assessment = Assessment(assessment_id_for(), "q", "yes", HUMAN, "rater_1")
         writer = threading.Thread(
-            target=write_assessment, args=(store, load_trace_info(store, trace_id), note)
+            target=write_assessment, args=(store, load_trace_info(store, trace_id), assessment)
         )
         writer.start()
         writer.join()

@@ -31,9 +31,7 @@ NAME, SIZE = "helpful", 60
 def restart(store):
     """Lose what the process holds in memory."""
     wait_for_refresh()
-    for held in (trace_index._known, index_refresh._refreshes, index._learned):
-        held.pop(store, None)
-    cache.forget(store)
+    store.close()
 
 
 def wait_for_refresh():
@@ -43,10 +41,10 @@ def wait_for_refresh():
 
 
 def label(store, trace_id, *, in_mlflow=False, metadata=None):
-    note = Assessment(assessment_id_for(), NAME, "no", HUMAN, "rater_1", metadata=metadata or {})
+    assessment = Assessment(assessment_id_for(), NAME, "no", HUMAN, "rater_1", metadata=metadata or {})
     if in_mlflow:
-        return store.tracing.log_assessment(trace_id, to_mlflow_assessment(note))
-    return write_assessment(store, load_trace_info(store, trace_id), note)
+        return store.tracing.log_assessment(trace_id, to_mlflow_assessment(assessment))
+    return write_assessment(store, load_trace_info(store, trace_id), assessment)
 
 
 def labelled_ids(store):

@@ -31,7 +31,7 @@ def test_a_meeting_reads_only_the_labelled_spans_and_gets_the_same_pass_rate(sto
     loaded, load = set(), index.load_traces
     monkeypatch.setattr(index, "load_traces", lambda store, ids: loaded.update(ids) or load(store, ids))
 
-    index._learned.clear()
+    store.close()
     found = start_meeting(store, JUDGE).briefing.pass_rate
     assert found.judged and loaded == set(labelled)
 

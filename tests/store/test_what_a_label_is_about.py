@@ -38,7 +38,7 @@ def test_only_feedback_on_the_root_span_is_the_traces(store):
     [labelled] = evidence_for(store, find_judge(store, "right")).labelled
     assert (labelled.trace_id, labelled.value) == (roots[1], "no")
     trace_info = load_trace_info(store, roots[1])
-    assert [note.span_id for note in trace_info.step_notes] == [tool.span_id] * 2
+    assert [assessment.span_id for assessment in trace_info.step_assessments] == [tool.span_id] * 2
     assert trace_info.expectations == load_cases(store, roots)[roots[1]].expectations == {}
 
 
@@ -80,6 +80,6 @@ def test_which_turns_a_label_is_about(labels, length, kept):
         TraceRecord(trace_id=f"t{n}", time_ms=n, tags={IMPORT_KEY: source}, content=Content(str(n), "a"))
         for n, source in ((10, "file"), (20, "file"), (30, "later file"))
     ]
-    unit = as_labelled(whole_conversation([replace(turns[0], notes=tuple(labels)), *turns[1:]]), "done")
-    assert (len(unit.turns), len(unit.notes)) == (length, kept)
+    unit = as_labelled(whole_conversation([replace(turns[0], assessments=tuple(labels)), *turns[1:]]), "done")
+    assert (len(unit.turns), len(unit.assessments)) == (length, kept)
     assert unit.content == whole_conversation(turns[:length]).content

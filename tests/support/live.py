@@ -36,7 +36,7 @@ def traffic(store, replies, minutes_ago=1, *, now=None, side=None, labelled=Fals
         n = next(n for n in _numbers if side in (None, side_of_group(conversation_group(f"c{n}"))))
         label = Assessment(assessment_id_for(), JUDGE, "no" if reply == RUDE else "yes", HUMAN, "rater_1")
         case = Case(trace_id_for(store, n), {"question": f"Question {n}?"}, reply)
-        own = {"conversation": side and f"c{n}", "time_ms": start + place, "notes": (label,) * labelled}
+        own = {"conversation": side and f"c{n}", "time_ms": start + place, "assessments": (label,) * labelled}
         traces.append(NewTrace(case, **own | fields))
     write_traces(store, traces)
     return {trace.case.trace_id: trace.case.outputs for trace in traces}

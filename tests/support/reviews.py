@@ -10,10 +10,10 @@ from tests.support import scenario
 def record_verdicts(store, verdicts, source, metadata=None):
     """`verdicts` are by trace id."""
     for trace_id, value in verdicts.items():
-        note = Assessment(
+        assessment = Assessment(
             assessment_id_for(), scenario.JUDGE, value, LLM_JUDGE, source, metadata=metadata or {}
         )
-        write_assessment(store, load_trace_info(store, trace_id), note)
+        write_assessment(store, load_trace_info(store, trace_id), assessment)
 
 
 def aligned(store, model, count=60):

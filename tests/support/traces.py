@@ -25,7 +25,7 @@ def _new_trace(trace_id, row):
         passages = tuple(Passage(each) if isinstance(each, str) else each for each in passages)
     return NewTrace(
         Case(trace_id, row["inputs"], row["outputs"], passages, expectations=row.get("expectations") or {}),
-        notes=tuple(
+        assessments=tuple(
             Assessment(assessment_id_for(), judge, value, HUMAN, rater, rationale or "")
             for judge, rater, value, rationale in row.get("labels", ())
         ),

@@ -194,10 +194,10 @@ def _card(assignment: Assignment, task: LabelTask) -> Json:
     }
 
 
-def _answer(note: Assessment, scale: Scale) -> Json:
-    said: Json = {"text": note.rationale, "time": note.time_ms, "stands": note.valid}
-    if note.name == FLAG_NAME:
+def _answer(assessment: Assessment, scale: Scale) -> Json:
+    said: Json = {"text": assessment.rationale, "time": assessment.time_ms, "stands": assessment.valid}
+    if assessment.name == FLAG_NAME:
         return said | {"kind": "cant_tell", "value": None, "caption": "Can’t tell"}
-    value = scale.read(note.value)
-    caption = str(note.value) if value is None else scale.caption(value)
+    value = scale.read(assessment.value)
+    caption = str(assessment.value) if value is None else scale.caption(value)
     return said | {"kind": "label", "value": value, "caption": caption}

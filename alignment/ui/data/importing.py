@@ -158,8 +158,13 @@ def _preview(plan: ImportPlan, key: str) -> None:
         f"Of {counted(total, 'trace')}, show number", 1, total, key=f"{key}/{total}", width=240
     )
     entry = plan.entries[number - 1]
-    notes = [note for note in said_in(entry, plan.answers) if note.valid]
-    case = replace(entry.case, expectations={note.name: note.value for note in notes if note.is_expectation})
+    assessments = [assessment for assessment in said_in(entry, plan.answers) if assessment.valid]
+    case = replace(
+        entry.case,
+        expectations={
+            assessment.name: assessment.value for assessment in assessments if assessment.is_expectation
+        },
+    )
     present = {Part.PASSAGES: case.passages, Part.EXPECTATIONS: case.expectations}
     trace, said = st.columns((3, 2), gap="medium")
     with trace:
@@ -169,18 +174,19 @@ def _preview(plan: ImportPlan, key: str) -> None:
         else:
             st.markdown(f"{plain(entry.place)} is about the trace {plain(case.trace_id)}.")
     with said.container(border=True):
-        answers = [note for note in notes if not note.is_expectation]
-        for note in answers:
+        answers = [assessment for assessment in assessments if not assessment.is_expectation]
+        for assessment in answers:
             kind = (
                 "final label"
-                if ADJUDICATION in note.metadata
+                if ADJUDICATION in assessment.metadata
                 else "label"
-                if note.source_type == HUMAN
+                if assessment.source_type == HUMAN
                 else "verdict"
             )
-            why = f"  \n:small[{plain(note.rationale[:300])}]" if note.rationale else ""
+            why = f"  \n:small[{plain(assessment.rationale[:300])}]" if assessment.rationale else ""
             st.markdown(
-                f"{plain(note.name)}: **{plain(note.value)}**, {kind} by {plain(note.source_id)}{why}"
+                f"{plain(assessment.name)}: **{plain(assessment.value)}**, "
+                f"{kind} by {plain(assessment.source_id)}{why}"
             )
         if not answers:
             st.markdown("This trace has no label in the file.")

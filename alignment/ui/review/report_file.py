@@ -41,7 +41,7 @@ def report(
     sheet = Path(rows) if rows else None
     if sheet and sheet.suffix.lower() not in (".csv", ".xlsx"):
         raise SamepageError(f"The rows go into a .csv or .xlsx file, not '{sheet.name}'.")
-    store = store.read_once()
+    store = store.fresh()
     judge = find_judge(store, name)
     meeting = meetings.load_meeting(store, judge.name, meeting_id) if meeting_id else None
     if meeting:

@@ -133,12 +133,12 @@ def _settle(store: Store, judge: JudgeState, trace_id: str, key: str, then: str 
     try:
         if value is None:
             raise SamepageError("Choose the right answer first.")
-        note = adjudicate(store, judge, trace_id, by, value, why)
+        assessment = adjudicate(store, judge, trace_id, by, value, why)
     except Exception as error:  # noqa: BLE001  The form must stay on screen, with what was typed.
         state[_OUTCOME] = False, f"Not saved{f' (“{why}”)' if why else ''}. {trouble_with(error)}"
     else:
         state[_OUTCOME] = True, f"Your answer, {judge.scale.caption(value)}, is saved."
-        choose("rater", note.source_id)
+        choose("rater", assessment.source_id)
         _go_to(then)
         if state.get(f"{key}_pin"):
             try:
