@@ -14,6 +14,7 @@ from alignment.judging.judges import JudgeState
 from alignment.review.unblinding import open_trace
 from alignment.stats.wording import counted
 from alignment.store.connection import Store
+from alignment.ui.pager import pager
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
 
@@ -47,10 +48,10 @@ def show_comparison(store: Store, judge: JudgeState, found: TeachComparison) -> 
         kinds = {only: kinds[only]} if only in kinds else kinds
     waiting = asked_again(store, judge)
     if listed := _listed(kinds):
-        count = st.session_state.get(f"rows_{key}", ROWS_SHOWN)
-        excerpts = excerpts_of(store, tuple(row.trace_id for _, row in listed[:count]))
+        page = [listed[at] for at in pager(len(listed), f"rows_{key}_{'_'.join(kinds)}", size=ROWS_SHOWN)]
+        excerpts = excerpts_of(store, tuple(row.trace_id for _, row in page))
         with st.container(height=_HEIGHT):
-            for kind, row in listed[:count]:
+            for kind, row in page:
                 st.markdown(_describe(judge.scale, kind, row, excerpts.get(row.trace_id)))
                 with st.container(horizontal=True):
                     offer_reading(store, judge, row, "bench")
@@ -61,9 +62,6 @@ def show_comparison(store: Store, judge: JudgeState, found: TeachComparison) -> 
                         st.button(
                             "Ask the experts again", f"again_{row.trace_id}", on_click=again, type="tertiary"
                         )
-            if len(listed) > count:
-                more = {f"rows_{key}": count + 2 * ROWS_SHOWN}
-                st.button(f"Show more of {len(listed):,}", on_click=st.session_state.update, args=(more,))
     if disputed := [row for row in found.disputed if row.trace_id not in waiting]:
         st.button(
             f"Send {counted(len(disputed), 'disputed label')} back to the experts",

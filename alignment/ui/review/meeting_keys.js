@@ -10,8 +10,8 @@ export default function () {
   const targets = {
     arrowleft: () => find("[role=tab]")[current() - 1],
     arrowright: () => find("[role=tab]")[current() + 1],
-    p: () => find(`${SHOWN} [class*="_Previous_trace"] button`)[0],
-    n: () => find(`${SHOWN} [class*="_Next_trace"] button`)[0],
+    p: () => find(`${SHOWN} [class*="_pager_previous"] button`)[0],
+    n: () => find(`${SHOWN} [class*="_pager_next"] button`)[0],
   };
   for (let place = 0; place < 6; place++) {
     targets[place + 1] = () => find(`${SHOWN} [class*="st-key-lists_"] button`)[place];

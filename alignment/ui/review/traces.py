@@ -1,6 +1,5 @@
 """Stepping through traces, each with its labels and verdicts."""
 
-import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -21,6 +20,7 @@ from alignment.review.unblinding import flag_unblinding, open_trace
 from alignment.store.connection import Store
 from alignment.ui.evaluation.add_to_dataset import add_button
 from alignment.ui.jobs import offer_job
+from alignment.ui.pager import button_key, pager
 from alignment.ui.review import READER_JS, REVIEW_CSS
 from alignment.ui.review.answers import answers_html
 from alignment.ui.review.blocks import TraceGroup, paragraph
@@ -55,21 +55,7 @@ class TraceReader:
         A held-out trace that would retire its draw is shown only once someone asks. With `blind` the trace
         itself is shown at once, since its list says nothing of its verdicts, and only those wait.
         """
-        linked = st.query_params.get(PLACE_PARAM, "") if in_url else ""
-        start = max(int(linked) - 1, 0) if re.fullmatch("[0-9]{1,9}", linked) else 0
-        place = min(st.session_state.setdefault(f"{key}_place", start), len(rows) - 1)
-        if in_url and linked != str(place + 1):
-            st.query_params[PLACE_PARAM] = str(place + 1)
-        near = {
-            at: self._with_later_verdicts(rows[at])
-            for at in range(place - 1, place + 2)
-            if 0 <= at < len(rows)
-        }
-        row = near[place]
-        buttons = {f"{key}_Previous_trace": place - 1, f"{key}_Next_trace": place + 1}
-
-        has_held_out = any(map(is_held_out, near.values()))
-        at_stake = groups_at_stake(self.store, self.judge) if has_held_out else frozenset()
+        at_stake = groups_at_stake(self.store, self.judge) if any(map(is_held_out, rows)) else frozenset()
 
         def would_retire(row: Row) -> bool:
             return bool(row.original or row.aligned) and row.group in at_stake
@@ -77,16 +63,19 @@ class TraceReader:
         def is_hidden(row: Row) -> bool:
             return (is_held_out(row) and bool(self.review.names)) if blind else would_retire(row)
 
-        def move(to: int) -> None:
-            if not is_hidden(near[to]):  # The browser shows it already, even if this rerun is cut short.
-                self._record_unblinding(near[to])
-            st.session_state[f"{key}_place"] = to
+        def record_move(to: int) -> None:
+            # The browser shows it already, even if this rerun is cut short.
+            if not is_hidden(row := self._with_later_verdicts(rows[to])):
+                self._record_unblinding(row)
 
         with st.container(horizontal=True, vertical_alignment="center"):
-            for title, (button, to) in zip(("Previous trace", "Next trace"), buttons.items(), strict=True):
-                st.button(title, key=button, disabled=to not in near, on_click=move, args=(to,))
+            param = PLACE_PARAM if in_url else None
+            [place] = pager(len(rows), key, noun="trace", param=param, on_move=record_move)
+            around = range(max(place - 1, 0), min(place + 2, len(rows)))
+            near = {at: self._with_later_verdicts(rows[at]) for at in around}
+            row = near[place]
             side = ":blue-badge[Held out]" if is_held_out(row) else ":gray-badge[Teach side]"
-            st.markdown(f"**{place + 1:,} of {len(rows):,}** {side}", width="stretch")
+            st.markdown(side, width="stretch")
             is_open = not is_hidden(row) or (
                 blind and st.toggle("Show the verdicts", key=f"{key}_reveal_{row.trace_id}")
             )
@@ -111,7 +100,8 @@ class TraceReader:
             for at, each in near.items()
             if blind or not is_hidden(each)
         }
-        _show_pages(pages[place], {button: pages.get(to) for button, to in buttons.items()}, key)
+        behind_buttons = {button_key(key, to > place): pages.get(to) for to in (place - 1, place + 1)}
+        _show_pages(pages[place], behind_buttons, key)
 
     def _offer_opening(self, row: Row, key: str) -> None:
         st.info(f"This trace is held out to test the judge. {_COST}", icon=":material/lock:")
