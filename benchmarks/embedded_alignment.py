@@ -13,7 +13,7 @@ from alignment.judges.answer import JudgeInput
 from alignment.judges.definition import EMBEDDED_MODEL, Definition, instructions_for
 from alignment.judges.embedded import answer_cases
 from alignment.optimizers.head import learn_head
-from alignment.optimizers.lesson import TeachExample
+from alignment.optimizers.interface import TeachExample
 from alignment.progress import silent
 from alignment.stats.agreement import kappa_of
 from benchmarks.tasks import Row, Task, add_tasks_option, load_task

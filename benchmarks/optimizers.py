@@ -34,8 +34,8 @@ from alignment.judges.models import choose_model
 from alignment.judges.runner import run_judge
 from alignment.optimizers.case_text import WHOLE_CHARS, as_shown, chars_read
 from alignment.optimizers.catalog import Settings, choose, learn, on_model
-from alignment.optimizers.learned import with_learned
-from alignment.optimizers.lesson import Asked, TeachExample
+from alignment.optimizers.interface import Asked, TeachExample
+from alignment.optimizers.learned_text import with_learned
 from alignment.progress import silent
 from alignment.stats.agreement import kappa_of
 from alignment.stats.comparison import Comparison, compare

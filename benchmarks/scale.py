@@ -16,7 +16,7 @@ import psutil
 
 import alignment as a
 from alignment.aligning.alignments import alignment_records
-from alignment.aligning.starts import LIVE
+from alignment.aligning.editable_prompts import LIVE
 from alignment.judging.drafts import DRAFT
 from alignment.ui.align.options import option_name
 from alignment.ui.session import SCREEN_MAX_AGE_SECONDS

@@ -17,15 +17,15 @@ import numpy as np
 
 from alignment.domain.scale import Kind, Scale
 from alignment.stats.agreement import Agreement, measure
+from alignment.stats.alpha_spending import Z_UNCOUNTED, Looks
 from alignment.stats.comparison import Finding, Gain, finding_of, gain_of
 from alignment.stats.estimate import Codes, Floats
+from alignment.stats.false_passes import ToleranceStatus, standing
 from alignment.stats.kappa import Kappa, gain_spread
-from alignment.stats.looks import Z_UNCOUNTED, Looks
 from alignment.stats.pool import Cuts, Pool, weighted_sample
 from alignment.stats.rows import ranks, sorted_sample
 from alignment.stats.sample import Sample
 from alignment.stats.settling import LARGEST_POOL, Allocation, Goal, is_too_small
-from alignment.stats.tolerance import ToleranceStatus, standing
 from benchmarks.coverage import SCALES, Population
 from benchmarks.tasks import load_task
 

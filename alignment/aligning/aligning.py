@@ -14,7 +14,10 @@ from alignment.aligning.alignments import (
     stored_alignment,
     used_up_groups,
 )
-from alignment.aligning.draws import (
+from alignment.aligning.finding import Basis, compare_rows
+from alignment.aligning.paid_runs import PaidRun, paid_run
+from alignment.aligning.prompts import quotes_in
+from alignment.aligning.retired_labels import (
     EDITED,
     is_retired,
     off_limits,
@@ -23,9 +26,6 @@ from alignment.aligning.draws import (
     seen_trace_ids,
     together,
 )
-from alignment.aligning.finding import Basis, compare_rows
-from alignment.aligning.paid_runs import PaidRun, paid_run
-from alignment.aligning.prompts import quotes_in
 from alignment.aligning.rows import Row, row_of
 from alignment.domain.digest import digest
 from alignment.domain.evidence import Evidence, Labelled
@@ -40,13 +40,13 @@ from alignment.judges.models import describe_model
 from alignment.judges.parameters_sent import as_measured
 from alignment.judges.usage import NO_CAP, Cap, Meter
 from alignment.judging.drafts import drafted_verdicts
-from alignment.judging.judges import JudgeState, check_runnable, evidence_for, find_judge
+from alignment.judging.judges import JudgeOrName, JudgeState, check_runnable, evidence_for, find_judge
 from alignment.judging.lineage import ALIGNMENT, TAUGHT_FILE
 from alignment.judging.scoring import Scored, key_of, stored_verdicts, verdict_from
 from alignment.judging.waiting import score_after_others
 from alignment.optimizers.catalog import Settings, choose, on_model, teach_judge
-from alignment.optimizers.learned import with_sources
-from alignment.optimizers.lesson import Lesson
+from alignment.optimizers.interface import Lesson
+from alignment.optimizers.learned_text import with_sources
 from alignment.progress import Progress, silent
 from alignment.store import runs
 from alignment.store.connection import Store
@@ -104,7 +104,7 @@ _REQUEST = TypeAdapter(Request)
 
 def align(
     store: Store,
-    name: str,
+    name: JudgeOrName,
     *,
     optimizer: str | None = None,
     reflection_model: str | None = None,
@@ -132,7 +132,7 @@ def job_key(store: Store, name: str) -> Hashable:
 
 def plan_alignment(
     store: Store,
-    name: str,
+    name: JudgeOrName,
     optimizer: str | None = None,
     reflection_model: str | None = None,
     embedding_model: str | None = None,

@@ -1,18 +1,18 @@
 """Alignments: what is stored of one, and its rows and finding on today's labels."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
-from alignment.aligning.draws import MOST_CANDIDATES, is_retired, off_limits, together
 from alignment.aligning.finding import Basis, compare_rows, headline_of
-from alignment.aligning.looks import looks_in
-from alignment.aligning.margin import margin_of
-from alignment.aligning.quotes import Quote
+from alignment.aligning.quoted_trace_text import Quote
+from alignment.aligning.retired_labels import MOST_CANDIDATES, is_retired, off_limits, together
 from alignment.aligning.rows import Row as Row
 from alignment.aligning.rows import row_of as row_of
 from alignment.aligning.sampling import Sampling, label_sampling
+from alignment.aligning.tolerances import margin_of
 from alignment.domain.case import Part
 from alignment.domain.evidence import Labelled
 from alignment.domain.question import Question
@@ -27,9 +27,9 @@ from alignment.judging.judges import JudgeState, evidence_for
 from alignment.judging.lineage import ALIGNMENT, TAUGHT_FILE
 from alignment.judging.noise import measured_noise
 from alignment.judging.scoring import cannot_read, stored_errors, stored_verdicts
-from alignment.optimizers.lesson import Guideline, Rejected, Shown
+from alignment.optimizers.interface import Guideline, Rejected, Shown
+from alignment.stats.alpha_spending import Z_UNCOUNTED, Look, Looks
 from alignment.stats.comparison import Comparison
-from alignment.stats.looks import Z_UNCOUNTED, Look, Looks
 from alignment.stats.wording import retired_sentence
 from alignment.store import runs
 from alignment.store.connection import Store
@@ -295,3 +295,19 @@ def _reads_the_same(definition: Definition, then: Row, now: Row) -> bool:
 def is_between(alignment: Alignment, live: Version) -> bool:
     """The live version is this alignment's original or its candidate."""
     return live.definition.digest in (alignment.original.digest, alignment.candidate.digest)
+
+
+_TAG = "looks"
+_MOST_KEPT = 200  # What a tag holds. The first sets the pace of spending, and the last ones matter most.
+
+
+def looks_in(record: Record) -> list[Look]:
+    return [Look(*each) for each in json.loads(record.tags.get(_TAG, "[]"))]
+
+
+def record_look(store: Store, record: Record, look: Look | None) -> None:
+    """Keep this look with the alignment's run, unless it was on no more labels than the last."""
+    taken: Sequence[Look] = looks_in(record)
+    if look and not (taken and look.n <= taken[-1].n):
+        kept = [*taken[:1], *taken[1:][2 - _MOST_KEPT :], look]
+        runs.update(store, record, {_TAG: json.dumps([(each.n, round(each.error, 6)) for each in kept])})

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from alignment.aligning.rows import Row
 from alignment.domain.scale import Scale
-from alignment.optimizers.cuts import Cuts, bands_of, score_in
+from alignment.optimizers.score_cuts import Cuts, bands_of, score_in
 from alignment.stats.estimate import Rate, rate
 
 

@@ -6,10 +6,18 @@ from dataclasses import dataclass, field, replace
 from mlflow.exceptions import MlflowException
 
 from alignment.aligning.aligning import fair_held_out, measure_candidate, score_original, with_retired
-from alignment.aligning.alignments import Alignment, alignment_records, is_between, stored_alignment
-from alignment.aligning.draws import EDITED, off_limits, together
+from alignment.aligning.alignments import (
+    Alignment,
+    alignment_records,
+    finished_record,
+    is_between,
+    load_alignment,
+    stored_alignment,
+)
+from alignment.aligning.finding import compare_rows
 from alignment.aligning.paid_runs import paid_run
 from alignment.aligning.prompts import Prompt, read_prompt, run_of_judge
+from alignment.aligning.retired_labels import EDITED, off_limits, together
 from alignment.domain.evidence import Labelled
 from alignment.domain.taught import Taught
 from alignment.errors import SamepageError
@@ -20,14 +28,15 @@ from alignment.judges.restating import restated
 from alignment.judges.rubric import with_rubric
 from alignment.judges.usage import NO_CAP, Cap, Meter
 from alignment.judging.drafts import DRAFT, ancestry, find_draft
-from alignment.judging.judges import JudgeState, check_runnable, evidence_for, find_judge
+from alignment.judging.judges import JudgeOrName, JudgeState, check_runnable, evidence_for, find_judge
 from alignment.judging.lineage import ALIGNMENT
 from alignment.optimizers.catalog import choose, teach_judge
-from alignment.optimizers.cuts import cuts_of, with_cuts
-from alignment.optimizers.learned import examples_in, guidelines_in, with_learned
-from alignment.optimizers.lesson import AskModel, Guideline, Lesson, Shown
+from alignment.optimizers.interface import AskModel, Guideline, Lesson, Shown
+from alignment.optimizers.learned_text import examples_in, guidelines_in, with_learned
+from alignment.optimizers.score_cuts import cuts_of, with_cuts
 from alignment.progress import Progress, silent
-from alignment.stats.wording import counted
+from alignment.stats.comparison import Comparison, Finding
+from alignment.stats.wording import counted, gain
 from alignment.store.connection import Store
 
 MAX_GUIDELINE_CHARS = 4000
@@ -80,7 +89,7 @@ class EditPlan:
 
 def edit_prompt(
     store: Store,
-    name: str,
+    name: JudgeOrName,
     edit: Edit,
     *,
     run_id: str | None = None,
@@ -122,7 +131,7 @@ def why_not_editable(definition: Definition, *, guidelines: bool = True) -> str 
     return None
 
 
-def plan_edit(store: Store, name: str, edit: Edit, run_id: str | None = None) -> EditPlan:
+def plan_edit(store: Store, name: JudgeOrName, edit: Edit, run_id: str | None = None) -> EditPlan:
     judge = find_judge(store, name)
     live, result = judge.require_live(), apply_edit(store, judge, edit, run_id)
     definition = result.lesson.definition
@@ -288,3 +297,44 @@ def _check(prompt: Prompt, edit: Edit) -> None:
             raise SamepageError("A guideline is empty. Write it, or drop it.")
         if len(text) > MAX_GUIDELINE_CHARS:
             raise SamepageError(f"A guideline is longer than {MAX_GUIDELINE_CHARS:,} characters.")
+
+
+_FINDINGS = {
+    Finding.BETTER: "is better than",
+    Finding.WORSE: "is worse than",
+    Finding.INCONCLUSIVE: "is not shown to be better than",
+}
+
+
+@dataclass(frozen=True)
+class AgainstParent:
+    """`run_id` is the parent's alignment, whose candidate is the `original` of the `comparison`."""
+
+    run_id: str
+    comparison: Comparison
+
+    @property
+    def sentence(self) -> str:
+        found = self.comparison
+        return (
+            f"This edit {_FINDINGS[found.finding]} the candidate that it came from. It fixed {found.fixed:,} "
+            f"and broke {found.broken:,} of {counted(found.aligned.n, 'held-out trace')}; "
+            f"kappa changed by {gain(found.kappa_gain)}."
+        )
+
+
+def against_parent(store: Store, alignment: Alignment) -> AgainstParent | None:
+    """Compare on today's labels. None for any alignment but an edit of a measured candidate."""
+    run_id = finished_record(store, alignment.run_id).tags.get(EDITED_FROM)
+    if not any(each.run_id == run_id and each.is_finished for each in alignment_records(store)):
+        return None
+    assert run_id
+    parent = load_alignment(store, run_id)
+    if parent.candidate.digest in (alignment.original.digest, alignment.candidate.digest):
+        return None
+    theirs = {row.trace_id: row.aligned for row in parent.rows}
+    rows = [replace(row, original=theirs.get(row.trace_id)) for row in alignment.rows]
+    # The noise, the looks and the pool's verdicts belong to the other pair.
+    basis = replace(alignment.basis, noise=None, looks=None)
+    basis = replace(basis, sampling=replace(basis.sampling, is_own=False))
+    return AgainstParent(run_id, compare_rows(alignment.question.scale, rows, basis))

@@ -12,14 +12,13 @@ from alignment.domain.scale import Scale, Value
 from alignment.domain.verdict import Verdict
 from alignment.judging.noise import floor_for
 from alignment.stats import wording
+from alignment.stats.alpha_spending import Looks
 from alignment.stats.comparison import DEFAULT_MARGIN, Comparison, Finding, compare, kappa_gain
 from alignment.stats.estimate import Estimate
-from alignment.stats.false_passes import false_passes_rose
-from alignment.stats.gaps import filled
-from alignment.stats.looks import Looks
+from alignment.stats.false_passes import ToleranceStatus, false_passes_rose
+from alignment.stats.missing_verdicts import filled
 from alignment.stats.noise import Noise
 from alignment.stats.sample import Groups, sample_of
-from alignment.stats.tolerance import ToleranceStatus
 from alignment.stats.wording import counted
 
 Columns = tuple[list[Value], list[Value], list[Value], Groups]

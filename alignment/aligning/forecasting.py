@@ -6,12 +6,12 @@ from functools import lru_cache
 from statistics import fmean
 
 from alignment.aligning.aligning import AlignmentPlan, Learner, plan_alignment
-from alignment.aligning.contest import TIMED_VERDICTS, plan_contest
-from alignment.aligning.curve import plan_curve
+from alignment.aligning.cross_validation import Folds
 from alignment.aligning.editing import Edit, apply_edit, plan_edit
-from alignment.aligning.folds import Folds
+from alignment.aligning.learning_curve import plan_curve
 from alignment.aligning.paid_runs import CONTEST, CURVE
 from alignment.aligning.teach_comparison import teach_verdicts
+from alignment.aligning.try_several import TIMED_VERDICTS, plan_contest
 from alignment.aligning.workbench import teach_side
 from alignment.domain.case import Part
 from alignment.domain.evidence import Labelled

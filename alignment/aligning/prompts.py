@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from alignment.aligning.alignments import Alignment, Row, alignment_records, stored_alignment
-from alignment.aligning.quotes import Quote, find_quotes
+from alignment.aligning.alignments import Alignment, alignment_records, stored_alignment
+from alignment.aligning.quoted_trace_text import Quote, find_quotes
+from alignment.aligning.rows import Row
 from alignment.domain.case import Part
 from alignment.domain.evidence import Evidence, Labelled
 from alignment.domain.taught import Taught
@@ -18,8 +19,8 @@ from alignment.judging.judges import JudgeOrName, JudgeState, evidence_for, find
 from alignment.judging.lineage import taught_to
 from alignment.judging.scoring import key_of
 from alignment.optimizers.case_text import parts_of
-from alignment.optimizers.learned import examples_in, guidelines_in
-from alignment.optimizers.lesson import Guideline, Shown
+from alignment.optimizers.interface import Guideline, Shown
+from alignment.optimizers.learned_text import examples_in, guidelines_in
 from alignment.stats.wording import counted
 from alignment.store import registry
 from alignment.store.connection import Store

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from alignment.aligning.budget import Budget, budget_for
 from alignment.aligning.ignored_labels import IgnoredCause, IgnoredLabels, find_ignored_labels
+from alignment.aligning.label_budget import Budget, budget_for
 from alignment.aligning.sampling import Sampling, label_sampling
 from alignment.domain import readiness as checks
 from alignment.domain.case import step_part

@@ -12,7 +12,7 @@ from alignment.judges.definition import Definition
 from alignment.judging.drafts import drafted_verdicts
 from alignment.judging.judges import JudgeState, evidence_for
 from alignment.judging.scoring import key_of, stored_verdicts
-from alignment.optimizers.cuts import cuts_of, probabilities_at
+from alignment.optimizers.score_cuts import cuts_of, probabilities_at
 from alignment.stats.agreement import Agreement, measure
 from alignment.stats.wording import counted, labellers, number, percent
 from alignment.store.connection import Store

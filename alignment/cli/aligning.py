@@ -132,9 +132,8 @@ def edit(
     **changes: Any,
 ) -> Output:
     """Edit JUDGE's prompt, and measure the new candidate. `samepage prompt` gives the guidelines' numbers."""
-    from alignment.aligning.editing import MAX_PROMPT_CHARS, Edit, edit_prompt
+    from alignment.aligning.editing import MAX_PROMPT_CHARS, Edit, against_parent, edit_prompt
     from alignment.aligning.forecasting import forecast_edit, forecast_try_edit
-    from alignment.aligning.parents import against_parent
     from alignment.aligning.workbench import try_edit
 
     try:
@@ -190,14 +189,14 @@ def try_several(
     store: "Store", progress: Progress, judge: str, cap: "Cap", dry_run: bool, **chosen: Any
 ) -> Output:
     """Compare optimizers and models on the teach labels, and measure only the winner on the held-out ones."""
-    from alignment.aligning import contest
+    from alignment.aligning import try_several as comparing
     from alignment.aligning.alignments import load_alignment
     from alignment.aligning.forecasting import forecast_several
     from alignment.stats.wording import number
 
     if dry_run:
         return forecast_output(forecast_several(store, judge, **chosen), cap)
-    found = contest.try_several(store, judge, **chosen, cap=cap, progress=progress)
+    found = comparing.try_several(store, judge, **chosen, cap=cap, progress=progress)
     assert found.alignment
     final = _alignment_output(load_alignment(store, found.alignment))
     lines = [f"{found.sentence} {found.start_sentence}".strip()]
@@ -217,8 +216,8 @@ def try_several(
 @paid
 def curve(store: "Store", progress: Progress, judge: str, cap: "Cap", dry_run: bool, **chosen: Any) -> Output:
     """Find out, from the teach labels alone, whether more labels are still helping JUDGE."""
-    from alignment.aligning.curve import learning_curve
     from alignment.aligning.forecasting import forecast_curve
+    from alignment.aligning.learning_curve import learning_curve
     from alignment.stats.wording import number
 
     if dry_run:
@@ -253,7 +252,7 @@ def settle(
 ) -> Output:
     """Measure alignment RUN_ID on today's labels and, while it is open, list the traces to label next."""
     from alignment.aligning.alignments import finished_record
-    from alignment.aligning.margin import set_margin
+    from alignment.aligning.tolerances import set_margin
     from alignment.review import settling
     from alignment.review.settling_cost import forecast_settle
 

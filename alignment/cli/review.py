@@ -49,7 +49,7 @@ def agreement(
     """Measure JUDGE on all labelled traces that it was not taught."""
     from alignment.review import caveats
     from alignment.review.figures import agreement as measured
-    from alignment.review.least_kappa import check_kappa
+    from alignment.review.min_kappa import check_kappa
     from alignment.stats import wording
 
     if not 0 <= epsilon <= 1:
@@ -161,8 +161,8 @@ def noise(store: "Store", progress: Progress, judge: str, repeats: int) -> Outpu
 @with_store()
 def tolerate(store: "Store", progress: Progress, judge: str, rate: float) -> Output:
     """Set the share of failures that JUDGE may pass, such as 0.1."""
+    from alignment.aligning.tolerances import set_tolerable_rate
     from alignment.judging.judges import find_judge
-    from alignment.review.tolerance import set_tolerable_rate
 
     set_tolerable_rate(store, find_judge(store, judge).name, rate)
     return Output({"tolerable": rate}, f"'{judge}' may pass up to {100 * rate:g}% of failures.")

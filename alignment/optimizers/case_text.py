@@ -7,7 +7,7 @@ from alignment.domain.case import Case, Part, ToolCall
 from alignment.domain.reader import exchange_of, items_text, marked, plain_text, reply_text, unrepeated
 from alignment.judges.answer import JudgeInput
 from alignment.judges.definition import Definition, as_plain_text
-from alignment.optimizers.lesson import Shown, TeachExample
+from alignment.optimizers.interface import Shown, TeachExample
 
 SHORT_CHARS = 260  # An example that `guidelines` adds.
 WHOLE_CHARS = 6000  # One that MLflow's optimizers add. They would cut nothing.

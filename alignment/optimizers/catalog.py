@@ -14,8 +14,8 @@ from alignment.judges.definition import Definition
 from alignment.judges.model_requests import EMBEDDING_PROVIDERS, takes_requests
 from alignment.judges.models import OWN_ADDRESS, address_of, require_key, with_model
 from alignment.judges.restating import restated
-from alignment.optimizers.learned import without_memory
-from alignment.optimizers.lesson import Asked, AskModel, Lesson, TeachExample
+from alignment.optimizers.interface import Asked, AskModel, Lesson, TeachExample
+from alignment.optimizers.learned_text import without_memory
 from alignment.progress import Progress
 
 if TYPE_CHECKING:

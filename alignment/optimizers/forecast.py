@@ -5,7 +5,7 @@ from math import ceil
 
 from alignment.judges.definition import Definition
 from alignment.judges.usage import CHARS_A_TOKEN
-from alignment.optimizers.learned import room_for_learning
+from alignment.optimizers.learned_text import room_for_learning
 
 _FRAME_CHARS = 1200  # What MLflow adds to each verdict's request, its schema included.
 _VERDICT_TOKENS = 90
@@ -35,7 +35,7 @@ class Forecast:
 
 def foresee(optimizer: str, definition: Definition, labels: int, case_chars: int) -> Forecast:
     """For `labels` teach labels on traces of which the judge reads `case_chars` characters on average."""
-    from alignment.optimizers.guidelines import checking, reading
+    from alignment.optimizers.guidelines import case_selection, checking
 
     own = len(definition.instructions)
     record = case_chars + _REASON_CHARS
@@ -46,7 +46,7 @@ def foresee(optimizer: str, definition: Definition, labels: int, case_chars: int
     match optimizer:
         case "guidelines":
             added, checked = room_for_learning(case_chars), min(labels, checking.CASES_CHECKED)
-            studied = min(labels * (record + _REASON_CHARS), reading.chars_to_read(definition))
+            studied = min(labels * (record + _REASON_CHARS), case_selection.chars_to_read(definition))
             checks = verdicts(2 * checked, added // 2)  # With a score alone, then with guidelines too.
             return Forecast(checks, _calls(1, 2000 + own + studied, 600), Calls(), _tokens(added))
         case "memalign":

@@ -25,7 +25,7 @@ from alignment.judges.definition import Definition
 from alignment.judges.embedded.answers import ModelOutput, probabilities_of, read_cases, verdict_of
 from alignment.judges.embedded.head import WEIGHT_TYPE, Head, as_probabilities, head_of, with_head
 from alignment.judges.embedded.model import Floats
-from alignment.optimizers.lesson import Lesson, TeachExample
+from alignment.optimizers.interface import Lesson, TeachExample
 from alignment.progress import Progress
 from alignment.stats.agreement import kappa_of
 

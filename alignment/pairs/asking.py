@@ -17,8 +17,8 @@ from alignment.labeling.lists import MAX_LISTED, close_list, send_list
 from alignment.labeling.saving import save_label
 from alignment.pairs import comparisons
 from alignment.pairs.comparisons import Pair, PairComparison
+from alignment.pairs.matching_replies import Replies, from_runs, from_versions
 from alignment.pairs.pair_files import PairFile, from_file
-from alignment.pairs.sources import Replies, from_runs, from_versions
 from alignment.pairs.win_rate import WinRate, votes_of, win_rate
 from alignment.progress import Progress, silent
 from alignment.store import index

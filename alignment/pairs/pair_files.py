@@ -16,7 +16,7 @@ from alignment.files.spreadsheets import spreadsheet, unguarded
 from alignment.files.table import FileRow, Table, is_blank, listed, unpacked
 from alignment.labeling.saving import checked_rater
 from alignment.pairs.comparisons import PairComparison, PairSource, find_record, read_comparison
-from alignment.pairs.sources import Replies, Vote, unsigned
+from alignment.pairs.matching_replies import Replies, Vote, unsigned
 from alignment.pairs.win_rate import judges_preferences, replies_of, votes_of
 from alignment.store.connection import Store
 from alignment.store.traces import load_cases

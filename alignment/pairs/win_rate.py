@@ -21,11 +21,11 @@ from alignment.pairs.comparisons import (
     is_open,
     read_comparison,
 )
-from alignment.pairs.sources import Vote
+from alignment.pairs.matching_replies import Vote
+from alignment.stats.alpha_spending import Z_UNCOUNTED
 from alignment.stats.change import mean_change
 from alignment.stats.comparison import Finding, finding_of
 from alignment.stats.estimate import Z95, Estimate, Rate, rate
-from alignment.stats.looks import Z_UNCOUNTED
 from alignment.stats.wording import counted, labellers, percent
 from alignment.store import index, registry
 from alignment.store.connection import Store

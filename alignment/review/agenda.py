@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from alignment.aligning.alignments import Row, row_of
-from alignment.aligning.rows import is_broken
+from alignment.aligning.rows import Row, is_broken, row_of
 from alignment.domain.evidence import Labelled
 from alignment.domain.flags import FLAG_NAME, Flag, current_flags
 from alignment.domain.scale import Scale

@@ -8,8 +8,8 @@ from alignment.review.figures import Figures
 from alignment.review.pass_rate import AppPassRate, was_drawn
 from alignment.stats import wording
 from alignment.stats.alt_test import AltTest
+from alignment.stats.false_passes import ToleranceStatus, standing
 from alignment.stats.raters import TENTATIVE_ALPHA
-from alignment.stats.tolerance import ToleranceStatus, standing
 from alignment.stats.wording import counted, number, percent, share
 
 _ERROR_CHARS = 200

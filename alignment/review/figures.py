@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from alignment.aligning.alignments import Row
 from alignment.aligning.finding import (
     RETIRED_LABELS,
     before_unblinding,
@@ -16,6 +15,7 @@ from alignment.aligning.finding import (
     unreached_clause,
     values_of,
 )
+from alignment.aligning.rows import Row
 from alignment.domain.consensus import consensus_options
 from alignment.domain.label import own_answers
 from alignment.domain.scale import Value
@@ -29,7 +29,7 @@ from alignment.stats import wording
 from alignment.stats.agreement import Agreement, measure
 from alignment.stats.alt_test import EXPERT_EPSILON, AltTest, alt_test, beats_baseline
 from alignment.stats.comparison import Comparison
-from alignment.stats.gaps import filled
+from alignment.stats.missing_verdicts import filled
 from alignment.stats.raters import RaterPair, Ratings, Reliability, rater_pairs, reliability
 from alignment.stats.sample import Groups
 from alignment.stats.slices import LengthBias, compare_slices, length_bias, measure_slices

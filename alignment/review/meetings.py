@@ -7,12 +7,12 @@ from alignment.clock import now_ms
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState, evidence_for, find_judge
 from alignment.review.agenda import Agenda, draw_up_agenda
-from alignment.review.choosing import waiting_candidates
+from alignment.review.current_alignment import waiting_candidates
 from alignment.review.figures import figures_of
-from alignment.review.history import Measured, history
 from alignment.review.minutes import CAPTIONS, Act, Minute, draft_minute, minutes_of, store_minute
 from alignment.review.pass_rate import AppPassRate, app_pass_rate
 from alignment.review.review import Review, review_alignment, review_verdicts
+from alignment.review.version_history import Measured, history
 from alignment.stats.wording import counted, moment, number
 from alignment.store import runs
 from alignment.store.connection import Store

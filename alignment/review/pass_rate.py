@@ -18,7 +18,7 @@ from alignment.judging.judges import JudgeState, evidence_for
 from alignment.judging.scoring import SCORING
 from alignment.labeling.queue_order import first_turns
 from alignment.progress import Progress
-from alignment.review.sources import default_source, find_sources
+from alignment.review.verdict_sources import default_source, find_sources
 from alignment.stats.estimate import Estimate, Rate, rate
 from alignment.stats.pass_rate import pass_rate
 from alignment.stats.rows import sorted_sample

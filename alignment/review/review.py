@@ -2,17 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from alignment.aligning.alignments import (
-    Row,
-    candidates_on,
-    later_rows,
-    load_alignment,
-    looks_paid_for,
-    row_of,
-)
+from alignment.aligning.alignments import candidates_on, later_rows, load_alignment, looks_paid_for
 from alignment.aligning.finding import Basis
-from alignment.aligning.margin import margin_of
+from alignment.aligning.rows import Row, row_of
 from alignment.aligning.sampling import Sampling, label_sampling, was_chosen_to_teach
+from alignment.aligning.tolerances import margin_of, tolerable_rate
 from alignment.domain.evidence import Evidence, Labelled
 from alignment.domain.question import Question
 from alignment.errors import Cancelled, SamepageError
@@ -22,10 +16,9 @@ from alignment.judging.scoring import cannot_read, stored_errors
 from alignment.judging.waiting import score_after_others
 from alignment.labeling.pace import pace
 from alignment.progress import Progress
-from alignment.review.sources import Source, default_source, find_sources, named_source
-from alignment.review.tolerance import tolerable_rate
+from alignment.review.verdict_sources import Source, default_source, find_sources, named_source
+from alignment.stats.alpha_spending import Looks
 from alignment.stats.comparison import DEFAULT_MARGIN
-from alignment.stats.looks import Looks
 from alignment.stats.noise import Noise
 from alignment.stats.wording import retired_sentence
 from alignment.store.connection import Store

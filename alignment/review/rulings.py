@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from alignment.aligning.alignments import Row
+from alignment.aligning.rows import Row
 from alignment.domain.flags import FLAG_NAME, FlagKind
 from alignment.domain.reader import preview
 from alignment.domain.records import HUMAN, Assessment

@@ -23,15 +23,15 @@ from alignment.progress import Progress, silent
 from alignment.review.caveats import limit_standing, tolerance_sentence
 from alignment.review.figures import Figures, figures_of
 from alignment.review.later import BothJudges
-from alignment.review.pooling import Pooling, own_pool
 from alignment.review.review import review_alignment
 from alignment.review.settling_lists import LIST_TAG, stop_settling
+from alignment.review.settling_pool import Pooling, own_pool
 from alignment.stats.comparison import Finding
+from alignment.stats.false_passes import ToleranceStatus
 from alignment.stats.pool import UNSCORED, Cuts
 from alignment.stats.rows import ranks
 from alignment.stats.sample import sample_of
 from alignment.stats.settling import FIRST_POOL, Allocation, Goal, is_too_small
-from alignment.stats.tolerance import ToleranceStatus
 from alignment.stats.wording import counted, no_worse_sentence
 from alignment.store import locks, runs
 from alignment.store.connection import Store

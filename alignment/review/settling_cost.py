@@ -12,8 +12,8 @@ from alignment.judges.usage import NOTHING, Cap, Usage
 from alignment.judging.judges import JudgeState, evidence_for, find_judge
 from alignment.judging.spending import cap_of, usage_of
 from alignment.labeling.queue_order import first_turns
-from alignment.review.pooling import own_pool
 from alignment.review.settling import ended, pool_size, review_figures
+from alignment.review.settling_pool import own_pool
 from alignment.stats.settling import Goal
 from alignment.store import index
 from alignment.store.cache import cached

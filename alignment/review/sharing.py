@@ -1,6 +1,6 @@
 """Sharing a meeting with the experts, who otherwise never see a verdict or another's label."""
 
-from alignment.aligning.draws import retire_draw
+from alignment.aligning.retired_labels import retire_draw
 from alignment.judging.judges import find_judge
 from alignment.progress import Progress, silent
 from alignment.review.meetings import MEETING, load_meeting

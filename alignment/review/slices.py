@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from alignment.aligning.alignments import Row
+from alignment.aligning.rows import Row
 from alignment.stats.agreement import Agreement
 
 MAX_TAGS = 8

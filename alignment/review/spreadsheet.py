@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
-from alignment.aligning.alignments import Row
-from alignment.aligning.draws import retire_draw
+from alignment.aligning.retired_labels import retire_draw
+from alignment.aligning.rows import Row
 from alignment.files.spreadsheets import spreadsheet
 from alignment.judging.judges import JudgeState
 from alignment.review.agenda import is_held_out

@@ -3,8 +3,8 @@
 import json
 from dataclasses import replace
 
-from alignment.aligning.alignments import Row
-from alignment.aligning.draws import retire_draw
+from alignment.aligning.retired_labels import retire_draw
+from alignment.aligning.rows import Row
 from alignment.domain.case import Case
 from alignment.domain.consensus import consensus
 from alignment.domain.conversation import as_labelled

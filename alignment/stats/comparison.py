@@ -8,14 +8,14 @@ from enum import StrEnum
 from alignment.domain.scale import Scale, Value
 from alignment.stats.agreement import Agreement, measure
 from alignment.stats.allocation import gain_target, variances
+from alignment.stats.alpha_spending import Z_UNCOUNTED, Look, Looks, confidence
 from alignment.stats.estimate import Estimate, Floats, bounded
+from alignment.stats.false_passes import ToleranceStatus
 from alignment.stats.jackknife import Spread
 from alignment.stats.kappa import gain_spread
-from alignment.stats.looks import Z_UNCOUNTED, Look, Looks, confidence
 from alignment.stats.pool import Cuts
 from alignment.stats.rows import sorted_rows
 from alignment.stats.sample import Groups, Sample
-from alignment.stats.tolerance import ToleranceStatus
 
 Z_LIKELY = 0.8416  # "Likely" means four times in five.
 SMALLEST_USEFUL_GAIN = 0.05

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from alignment.domain.scale import Scale, Value
+from alignment.stats.alpha_spending import Looks
 from alignment.stats.comparison import Finding, finding_of, kappa_gain
 from alignment.stats.estimate import Codes, Estimate, Floats
 from alignment.stats.kappa import Kappa
-from alignment.stats.looks import Looks
 from alignment.stats.rows import ranks
 from alignment.stats.sample import Groups, sample_of
 

@@ -7,10 +7,10 @@ from alignment.stats.agreement import Agreement
 from alignment.stats.alt_test import AltTest
 from alignment.stats.comparison import SMALLEST_USEFUL_GAIN, Comparison, Finding, NoWorse
 from alignment.stats.estimate import Estimate, Rate
+from alignment.stats.false_passes import ToleranceStatus
 from alignment.stats.noise import Noise
 from alignment.stats.raters import Reliability
 from alignment.stats.settling import MOST_WORTH_ASKING, is_too_small
-from alignment.stats.tolerance import ToleranceStatus
 
 UNDEFINED = "undefined"
 _LARGE_GAIN = 0.25

@@ -7,7 +7,7 @@ from alignment.aligning.alignments import alignment_records, load_alignment
 from alignment.aligning.editing import Edit, edit_prompt, edited
 from alignment.aligning.forecasting import forecast_edit
 from alignment.aligning.prompts import contradictions, read_prompt
-from alignment.aligning.quotes import Quote
+from alignment.aligning.quoted_trace_text import Quote
 from alignment.domain.taught import Taught
 from alignment.errors import SamepageError
 from alignment.judge_management.changing import register_with_past

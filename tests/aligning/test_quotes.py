@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from alignment.aligning.quotes import Quote, find_quotes
+from alignment.aligning.quoted_trace_text import Quote, find_quotes
 
 TRACE = "In 2024 Order A-48213 went to jo@example.com, but THE PARCEL was left at the wrong door."
 

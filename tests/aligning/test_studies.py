@@ -4,13 +4,13 @@ import re
 
 import pytest
 
-from alignment.aligning import contest
+from alignment.aligning import try_several as contest
 from alignment.aligning.aligning import align
 from alignment.aligning.alignments import alignment_records, load_alignment
-from alignment.aligning.contest import ContestEntry, last_contest, try_several
-from alignment.aligning.curve import last_curve, learning_curve
-from alignment.aligning.folds import assign_folds
+from alignment.aligning.cross_validation import assign_folds
 from alignment.aligning.forecasting import forecast_curve, forecast_several
+from alignment.aligning.learning_curve import last_curve, learning_curve
+from alignment.aligning.try_several import ContestEntry, last_contest, try_several
 from alignment.errors import SamepageError
 from alignment.judges.usage import Cap, CapReached
 from alignment.judging.judges import evidence_for, find_judge

@@ -11,7 +11,7 @@ from alignment.errors import SamepageError
 from alignment.judges.rubric import rubric_gaps
 from alignment.judging.judges import edit_question, evidence_for, find_judge
 from alignment.labeling.lists import open_lists, still_waiting
-from alignment.optimizers.cuts import cuts_of
+from alignment.optimizers.score_cuts import cuts_of
 from alignment.review.adopting import adopt
 from tests.support import scenario
 from tests.support.model_server import refusal, verdict

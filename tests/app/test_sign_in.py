@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 
 from alignment.access import Person
 from alignment.aligning.aligning import align
-from alignment.aligning.draws import seen_trace_ids
+from alignment.aligning.retired_labels import seen_trace_ids
 from alignment.cli import main
 from alignment.judging.judges import find_judge, judge_names
 from alignment.labeling import invites

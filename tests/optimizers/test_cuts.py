@@ -21,11 +21,18 @@ from alignment.judging.judges import create_judge, draft_judge, find_judge
 from alignment.judging.scoring import score
 from alignment.labeling.queue_teach import teach_order
 from alignment.labeling.session_plan import TraceChoice
-from alignment.optimizers.cuts import cuts_of, fit_cuts, probabilities_at, score_in, verdict_at, with_cuts
 from alignment.optimizers.guidelines import learn_guidelines
-from alignment.optimizers.guidelines.reading import bearing_on, chars_to_read
-from alignment.optimizers.learned import guidelines_in, with_learned, with_sources
-from alignment.optimizers.lesson import Guideline, TeachExample
+from alignment.optimizers.guidelines.case_selection import bearing_on, chars_to_read
+from alignment.optimizers.interface import Guideline, TeachExample
+from alignment.optimizers.learned_text import guidelines_in, with_learned, with_sources
+from alignment.optimizers.score_cuts import (
+    cuts_of,
+    fit_cuts,
+    probabilities_at,
+    score_in,
+    verdict_at,
+    with_cuts,
+)
 from alignment.optimizers.standalone import GuidelinesOptimizer
 from alignment.review.adopting import adopt
 from alignment.store import index

@@ -16,12 +16,12 @@ from alignment.judges.definition import LEARNED_HEADING
 from alignment.optimizers.case_text import case_text
 from alignment.optimizers.forecast import foresee
 from alignment.optimizers.guidelines import learn_guidelines
+from alignment.optimizers.guidelines.bias_rule import leaning_rule
 from alignment.optimizers.guidelines.drafts import Draft, Judged, Rule
 from alignment.optimizers.guidelines.examples import choose_examples
-from alignment.optimizers.guidelines.leaning import leaning_rule
 from alignment.optimizers.guidelines.replies import Written, read_guidelines
-from alignment.optimizers.learned import guidelines_in, room_for_learning, with_learned
-from alignment.optimizers.lesson import Guideline, Shown
+from alignment.optimizers.interface import Guideline, Shown
+from alignment.optimizers.learned_text import guidelines_in, room_for_learning, with_learned
 from tests.support import faults
 from tests.support.faults import JUDGE, is_verdict, rule, scripted
 from tests.support.model_server import refusal, verdict

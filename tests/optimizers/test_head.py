@@ -13,7 +13,7 @@ from alignment.judges.answer import JudgeInput
 from alignment.judges.definition import Definition
 from alignment.judges.embedded import answer_cases
 from alignment.optimizers.head import _fit_and_check, learn_head, refitted_probabilities
-from alignment.optimizers.lesson import TeachExample
+from alignment.optimizers.interface import TeachExample
 from alignment.progress import silent
 
 pytest.importorskip("transformers")

@@ -13,8 +13,8 @@ from alignment.domain.readiness import ReadinessStatus
 from alignment.errors import SamepageError
 from alignment.judging.judges import evidence_for, find_judge
 from alignment.review import caveats
-from alignment.review.history import history
 from alignment.review.pass_rate import app_pass_rate
+from alignment.review.version_history import history
 from alignment.store.connection import connect
 from tests.support import scenario
 from tests.support.model_server import refusal

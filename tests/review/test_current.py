@@ -8,7 +8,7 @@ from alignment.aligning.rows import is_fixed
 from alignment.judging.judges import find_judge
 from alignment.overview.standing import standing
 from alignment.review import caveats
-from alignment.review.choosing import review_chosen
+from alignment.review.current_alignment import review_chosen
 from alignment.review.figures import Figures
 from alignment.review.later import score_later
 from alignment.review.unblinding import open_trace

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import alignment
-from alignment.aligning.draws import groups_at_stake, off_limits
+from alignment.aligning.retired_labels import groups_at_stake, off_limits
 from alignment.aligning.rows import is_fixed
 from alignment.domain.sides import Side, side_of_group
 from alignment.judging.judges import evidence_for, find_judge

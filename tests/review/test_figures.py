@@ -5,7 +5,7 @@ from dataclasses import replace
 from hypothesis import given, settings
 from hypothesis import strategies as some
 
-from alignment.aligning.alignments import Row
+from alignment.aligning.rows import Row
 from alignment.domain.consensus import consensus
 from alignment.domain.label import Label
 from alignment.domain.question import Question

@@ -14,7 +14,7 @@ from alignment.judging.judges import find_judge
 from alignment.labeling import saving
 from alignment.overview.standing import standing
 from alignment.review.figures import Figures
-from alignment.review.least_kappa import check_kappa
+from alignment.review.min_kappa import check_kappa
 from alignment.review.pass_rate import app_pass_rate
 from alignment.review.settling_lists import open_list
 from alignment.review.unblinding import open_trace

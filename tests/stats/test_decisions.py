@@ -10,12 +10,12 @@ from alignment.stats.agreement import kappa_of, measure
 from alignment.stats.alt_test import alt_test
 from alignment.stats.comparison import Finding, compare, finding_of, kappa_gain
 from alignment.stats.estimate import rate
+from alignment.stats.false_passes import ToleranceStatus, standing
 from alignment.stats.noise import noise
 from alignment.stats.pass_rate import pass_rate
 from alignment.stats.raters import reliability
 from alignment.stats.slices import MAX_SLICES, compare_slices, length_bias, measure_slices
 from alignment.stats.ties import Tie, tie_range
-from alignment.stats.tolerance import ToleranceStatus, standing
 
 SCALE = Scale.pass_fail(0, 1)
 

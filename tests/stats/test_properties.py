@@ -13,9 +13,9 @@ from sklearn.metrics import cohen_kappa_score
 
 from alignment.domain.scale import Kind, Scale
 from alignment.stats.agreement import kappa_of
-from alignment.stats.budget import labels_to_settle
 from alignment.stats.comparison import Finding, compare
 from alignment.stats.estimate import Estimate
+from alignment.stats.labels_needed import labels_to_settle
 from alignment.stats.noise import noise
 from alignment.stats.pass_rate import pass_rate
 from alignment.stats.raters import rater_pairs, reliability

@@ -7,14 +7,14 @@ from scipy.stats import multivariate_normal, norm
 
 from alignment.domain.scale import Scale
 from alignment.stats.agreement import measure
+from alignment.stats.alpha_spending import AT_FIRST_LOOK, FALSE_WINS_BY_CANDIDATE, Look, Looks
 from alignment.stats.comparison import Finding, compare, finding_of
-from alignment.stats.looks import AT_FIRST_LOOK, FALSE_WINS_BY_CANDIDATE, Look, Looks
+from alignment.stats.false_passes import ToleranceStatus
 from alignment.stats.pool import UNSCORED, Cuts, Pool, weighted_sample
 from alignment.stats.raters import reliability
 from alignment.stats.sample import Sample
 from alignment.stats.settling import Allocation, Goal
 from alignment.stats.slices import measure_slices
-from alignment.stats.tolerance import ToleranceStatus
 from benchmarks.coverage import SCALES, Population
 from benchmarks.settling import START, Pair, Team, Traffic
 

@@ -13,7 +13,7 @@ from alignment.domain.case import Case, Part
 from alignment.judges.answer import JudgeInput
 from alignment.judges.definition import Definition, instructions_for
 from alignment.judges.runner import run_judge
-from alignment.optimizers.lesson import TeachExample
+from alignment.optimizers.interface import TeachExample
 from alignment.progress import silent
 from tests.support.model_server import Raw, verdict
 from tests.support.scenario import asks_for_guidelines

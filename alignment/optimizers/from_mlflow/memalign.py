@@ -19,8 +19,8 @@ from alignment.judges.models import describe_model
 from alignment.mlflow_internals.optimizers import distilled, extract_json_object
 from alignment.optimizers.case_text import WHOLE_CHARS, as_shown
 from alignment.optimizers.from_mlflow.relay import Reflection, Relay, as_dspy
-from alignment.optimizers.learned import with_learned
-from alignment.optimizers.lesson import AskModel, Guideline, Lesson, TeachExample
+from alignment.optimizers.interface import AskModel, Guideline, Lesson, TeachExample
+from alignment.optimizers.learned_text import with_learned
 from alignment.stats.wording import counted
 
 RETRIEVED = 5  # MemAlign's default.

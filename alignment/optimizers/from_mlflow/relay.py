@@ -23,7 +23,7 @@ from alignment.judges.models import describe_model
 from alignment.mlflow_internals.judges import pydantic_to_response_format
 from alignment.mlflow_internals.optimizers import name_trace
 from alignment.optimizers.case_text import WHOLE_CHARS, cut, cut_parts
-from alignment.optimizers.lesson import AskModel, TeachExample
+from alignment.optimizers.interface import AskModel, TeachExample
 
 _GATHER_SECONDS = 0.03  # Calls that come this close together go out as one batch.
 

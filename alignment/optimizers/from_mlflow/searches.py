@@ -21,8 +21,8 @@ from alignment.judges.runner import CONCURRENCY
 from alignment.mlflow_internals import optimizers
 from alignment.optimizers.case_text import WHOLE_CHARS, as_shown
 from alignment.optimizers.from_mlflow.relay import Reflection, Relay, as_dspy
-from alignment.optimizers.learned import REWRITTEN, with_learned
-from alignment.optimizers.lesson import AskModel, Guideline, Lesson, TeachExample
+from alignment.optimizers.interface import AskModel, Guideline, Lesson, TeachExample
+from alignment.optimizers.learned_text import REWRITTEN, with_learned
 from alignment.stats.wording import counted
 
 _UNREAD_REPLIES = 6

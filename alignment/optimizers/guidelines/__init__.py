@@ -14,15 +14,15 @@ from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
 from alignment.judges.models import is_chat_model
 from alignment.optimizers.case_text import chars_read, is_shown
-from alignment.optimizers.cuts import is_score_guideline, score_guideline, with_cuts
+from alignment.optimizers.guidelines.bias_rule import OPENING, leaning_rule
 from alignment.optimizers.guidelines.checking import CheckFailed, DraftCheck, DraftOutcome
 from alignment.optimizers.guidelines.drafts import Draft, Judged, Rule
 from alignment.optimizers.guidelines.examples import with_helpful_examples
-from alignment.optimizers.guidelines.leaning import OPENING, leaning_rule
 from alignment.optimizers.guidelines.pruning import check_rules
 from alignment.optimizers.guidelines.writing import WritingFailed, write_rules
-from alignment.optimizers.learned import guidelines_in, room_for_learning, with_learned
-from alignment.optimizers.lesson import AskModel, Lesson, Rejected, TeachExample
+from alignment.optimizers.interface import AskModel, Lesson, Rejected, TeachExample
+from alignment.optimizers.learned_text import guidelines_in, room_for_learning, with_learned
+from alignment.optimizers.score_cuts import is_score_guideline, score_guideline, with_cuts
 from alignment.stats.wording import counted
 
 # The share of resamples of the teach side in which kappa must rise. Cuts are tested on labels that they

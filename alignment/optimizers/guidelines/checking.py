@@ -10,9 +10,9 @@ from alignment.domain.scale import Scale, Value
 from alignment.errors import SamepageError
 from alignment.judges.answer import Answer
 from alignment.judges.definition import Definition
-from alignment.optimizers.cuts import Cuts, bands_of, fit_cuts, score_in, verdict_at, with_cuts
 from alignment.optimizers.guidelines.drafts import Draft, Judged
-from alignment.optimizers.lesson import AskModel
+from alignment.optimizers.interface import AskModel
+from alignment.optimizers.score_cuts import Cuts, bands_of, fit_cuts, score_in, verdict_at, with_cuts
 from alignment.stats.agreement import kappa_of
 from alignment.stats.wording import counted
 

@@ -8,8 +8,8 @@ from typing import TypeVar
 from alignment.domain.scale import Scale, Value
 from alignment.judges.answer import Answer
 from alignment.judges.definition import Definition
-from alignment.optimizers.learned import guidelines_in, with_learned
-from alignment.optimizers.lesson import Guideline, Shown, TeachExample
+from alignment.optimizers.interface import Guideline, Shown, TeachExample
+from alignment.optimizers.learned_text import guidelines_in, with_learned
 from alignment.stats.rows import is_ordered
 
 Item = TypeVar("Item")

@@ -13,8 +13,8 @@ from scipy.special import bdtr
 from alignment.optimizers.case_text import SHORT_CHARS, as_shown, chars_read, is_shown
 from alignment.optimizers.guidelines.checking import DraftCheck, DraftOutcome, is_enough
 from alignment.optimizers.guidelines.drafts import Draft, Judged, in_turn
-from alignment.optimizers.learned import guidelines_in
-from alignment.optimizers.lesson import Shown
+from alignment.optimizers.interface import Shown
+from alignment.optimizers.learned_text import guidelines_in
 
 MOST_EXAMPLES = 4
 

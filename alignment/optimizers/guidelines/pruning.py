@@ -11,11 +11,11 @@ from dataclasses import replace
 from alignment.judges.answer import Answer
 from alignment.judges.definition import Definition
 from alignment.optimizers.case_text import parts_of
-from alignment.optimizers.cuts import with_cuts
 from alignment.optimizers.guidelines.checking import Answers, DraftCheck, DraftOutcome
 from alignment.optimizers.guidelines.drafts import Draft, Rule, in_turn
-from alignment.optimizers.learned import with_learned
-from alignment.optimizers.lesson import Guideline, Rejected
+from alignment.optimizers.interface import Guideline, Rejected
+from alignment.optimizers.learned_text import with_learned
+from alignment.optimizers.score_cuts import with_cuts
 
 _PROBES = 40
 _AGAINST_CUTS = 0.9  # How sure it must be that the judge's own answers beat those that its scores give.

@@ -10,10 +10,10 @@ from alignment.judges.definition import LEARNED_HEADING, VARIABLE, Definition, a
 from alignment.judges.model_requests import ChatRequest
 from alignment.judges.refusals import is_too_long
 from alignment.optimizers.case_text import cut
+from alignment.optimizers.guidelines.case_selection import cases_to_read, chars_to_read
 from alignment.optimizers.guidelines.drafts import Draft, Judged, Rule
-from alignment.optimizers.guidelines.reading import cases_to_read, chars_to_read
 from alignment.optimizers.guidelines.replies import Written, read_guidelines, reply_format
-from alignment.optimizers.lesson import AskModel
+from alignment.optimizers.interface import AskModel
 
 MOST_RULES = 6
 RULE_CHARS = 400

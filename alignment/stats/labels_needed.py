@@ -8,10 +8,10 @@ import numpy as np
 
 from alignment.domain.scale import Scale, Value
 from alignment.stats.allocation import gain_target, variances
+from alignment.stats.alpha_spending import Z_UNCOUNTED
 from alignment.stats.comparison import Z_LIKELY
 from alignment.stats.estimate import Floats
 from alignment.stats.kappa import gain_spread
-from alignment.stats.looks import Z_UNCOUNTED
 from alignment.stats.pool import Cuts
 from alignment.stats.rows import ranks, sorted_sample
 from alignment.stats.sample import Sample

@@ -6,7 +6,7 @@ from alignment.aligning.sampling import Sampling
 from alignment.domain.evidence import Evidence
 from alignment.domain.readiness import GOOD_HELD_OUT, GOOD_TEACH
 from alignment.labeling.pace import duration, pace
-from alignment.stats.budget import USUAL_GAIN, labels_to_settle
+from alignment.stats.labels_needed import USUAL_GAIN, labels_to_settle
 from alignment.stats.wording import counted
 
 

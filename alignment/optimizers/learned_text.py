@@ -12,7 +12,7 @@ from itertools import chain
 from alignment.judges.convert import definition_of
 from alignment.judges.definition import LEARNED_HEADING, Definition, as_plain_text
 from alignment.judges.restating import restated
-from alignment.optimizers.lesson import Guideline, Shown
+from alignment.optimizers.interface import Guideline, Shown
 
 REWRITTEN = "The instructions above were rewritten from labelled cases."  # All that GEPA leaves here.
 

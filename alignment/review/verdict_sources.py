@@ -1,0 +1,180 @@
+"""Whose verdicts are stored under a judge's name. Several judges can share one name, and are never mixed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from alignment.aligning.retired_labels import is_retired, off_limits, together
+from alignment.domain.copied_version import CopiedVersion
+from alignment.domain.records import Assessment, TraceRecord
+from alignment.domain.verdict import (
+    JUDGE_DIGEST,
+    JUDGE_VERSION,
+    TAUGHT,
+    VERDICT_KEY,
+    Verdict,
+    verdict_assessments,
+    verdict_of,
+)
+from alignment.errors import SamepageError
+from alignment.judging.judges import JudgeState
+from alignment.judging.scoring import key_of
+from alignment.mlflow_internals.constants import SCORER_DIGEST, AssessmentMetadataKey
+from alignment.store import imports, registry
+from alignment.store.connection import Store
+from alignment.store.registry import Version
+
+Identity = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Source:
+    """One judge's verdicts, by trace id. `name` is "v2" for a version, else who signed the verdicts.
+
+    `unfair` are the traces that may not test it. The `retired` among them were not taught to it, so they can
+    give it a figure. `digest` is set for a judge that Samepage ran.
+    """
+
+    name: str
+    verdicts: Mapping[str, Verdict]
+    unfair: frozenset[str]
+    version: int | None = None
+    digest: str | None = None
+    is_live: bool = False
+    retired: frozenset[str] = frozenset()
+
+    @property
+    def title(self) -> str:
+        return f"Version {self.name[1:]}" if self.digest else self.name
+
+
+def find_sources(store: Store, judge: JudgeState, traces: Sequence[TraceRecord]) -> list[Source]:
+    """Recorded judges by name, then versions from the first. A registered version may have no verdicts."""
+    versions = registry.versions(store, judge.name)
+    registered: dict[Identity, Version] = {(version.definition.digest,): version for version in versions}
+    copied: dict[Identity, CopiedVersion] = {
+        (each.digest,): each for each in imports.copied_versions(store, judge.name)
+    }
+    found: defaultdict[Identity, dict[str, Assessment]] = defaultdict(dict, {key: {} for key in registered})
+    for trace in traces:
+        for assessment in verdict_assessments(trace, judge.name):
+            version = registered.get(identity := _identity(assessment))
+            # A version's verdict lapses when what it read changes, such as an expectation.
+            if version:
+                holds = assessment.metadata.get(VERDICT_KEY) == key_of(version.definition, trace)
+            else:
+                holds = identity not in copied or trace.trace_id not in copied[identity].lapsed
+            if holds:
+                found[identity].setdefault(trace.trace_id, assessment)
+    sources = []
+    for identity, assessments in found.items():
+        verdicts = {
+            each: v for each, assessment in assessments.items() if (v := verdict_of(assessment, judge.scale))
+        }
+        known = registered.get(identity) or copied.get(identity)
+        source = _named(identity, assessments, known.number if known else None, verdicts)
+        unfair, retired = _unfair(store, judge.name, versions, identity, assessments, traces)
+        is_live = judge.live is not None and source.digest == judge.live.definition.digest
+        sources.append((identity, replace(source, unfair=unfair, retired=retired, is_live=is_live)))
+    return _told_apart(sources)
+
+
+def default_source(sources: Sequence[Source]) -> Source | None:
+    """The live version if it has verdicts, else the newest or fullest recorded judge, if there is one."""
+    live = next((source for source in sources if source.is_live), None)
+    if live and live.verdicts:
+        return live
+    # With a live version, an older one is no stand-in for it.
+    recorded = [source for source in sources if source.verdicts and not (live and source.digest)]
+    return max(recorded, key=lambda s: (s.version or 0, bool(s.digest), len(s.verdicts)), default=live)
+
+
+def named_source(sources: Sequence[Source], name: str) -> Source:
+    if source := next((source for source in sources if source.name == name), None):
+        return source
+    known = f"Choose: {', '.join(source.name for source in sources)}." if sources else "There are none yet."
+    raise SamepageError(f"No verdicts come from '{name}'. {known}")
+
+
+def _identity(assessment: Assessment) -> Identity:
+    if ours := assessment.metadata.get(JUDGE_DIGEST):
+        return (ours,)
+    return (
+        assessment.source_id,
+        assessment.metadata.get(AssessmentMetadataKey.SCORER_VERSION, ""),
+        assessment.metadata.get(SCORER_DIGEST, ""),
+    )
+
+
+def _named(
+    identity: Identity,
+    assessments: Mapping[str, Assessment],
+    number: int | None,
+    verdicts: Mapping[str, Verdict],
+) -> Source:
+    if len(identity) == 1:
+        numbers = [
+            _number(assessment.metadata.get(JUDGE_VERSION, "")) or 0 for assessment in assessments.values()
+        ]
+        number = number or max(numbers)
+        return Source(f"v{number}", verdicts, frozenset(), number, identity[0])
+    signed, recorded_version, _ = identity
+    name = (signed or "recorded") + (f" v{recorded_version}" if recorded_version else "")
+    return Source(name, verdicts, frozenset(), _number(recorded_version))
+
+
+def _number(text: str) -> int | None:
+    return int(text) if text.isdecimal() else None
+
+
+def _unfair(
+    store: Store,
+    name: str,
+    versions: Sequence[Version],
+    identity: Identity,
+    assessments: Mapping[str, Assessment],
+    traces: Sequence[TraceRecord],
+) -> tuple[frozenset[str], frozenset[str]]:
+    """The ids of the traces that may not test this source, and of those among them that are only retired."""
+
+    def could_be(digest: str | None, number: object, model: str) -> bool:
+        """MLflow may have run one of our versions. Unless it says which, any on that model could be it."""
+        if len(identity) == 1:
+            return identity[0] == digest
+        return identity[1] == str(number) if identity[1] else identity[0] == model
+
+    own = [v for v in versions if could_be(v.definition.digest, v.number, v.definition.model)]
+    copied = [c.taught for c in imports.copied_versions(store, name) if could_be(c.digest, c.number, c.model)]
+    taught = together(*(off_limits(store, version.definition, traces) for version in own), *copied)
+
+    def is_unfair(trace: TraceRecord) -> bool:
+        marked = (
+            assessment
+            for assessment in trace.assessments
+            if TAUGHT in assessment.metadata and assessment.name == name
+        )
+        return (
+            (trace.trace_id in assessments and TAUGHT in assessments[trace.trace_id].metadata)
+            or any(
+                could_be(n.metadata.get(JUDGE_DIGEST), n.metadata.get(JUDGE_VERSION), n.source_id)
+                for n in marked
+            )
+            or taught.covers(trace)
+        )
+
+    unfair = [trace for trace in traces if is_unfair(trace)]
+    return frozenset(t.trace_id for t in unfair), frozenset(
+        t.trace_id for t in unfair if is_retired(taught, t)
+    )
+
+
+def _told_apart(sources: Sequence[tuple[Identity, Source]]) -> list[Source]:
+    """Version numbers get reused, and one model can run several prompts, so a name may need more."""
+    uses = Counter(source.name for _, source in sources)
+    named = [
+        replace(source, name=f"{source.name} {identity[-1][-6:]}".strip())
+        if uses[source.name] > 1
+        else source
+        for identity, source in sources
+    ]
+    return sorted(named, key=lambda source: (source.digest is not None, source.version or 0, source.name))
