@@ -2,9 +2,7 @@
 
 from alignment.aligning.aligning import align
 from alignment.aligning.alignments import Alignment, load_alignment
-from alignment.aligning.contest import Contest, try_several
-from alignment.aligning.curve import Curve, learning_curve
-from alignment.aligning.editing import Edit, edit_prompt
+from alignment.aligning.editing import AgainstParent, Edit, against_parent, edit_prompt
 from alignment.aligning.forecasting import (
     forecast_alignment,
     forecast_curve,
@@ -13,11 +11,12 @@ from alignment.aligning.forecasting import (
     forecast_several,
     forecast_try_edit,
 )
-from alignment.aligning.margin import set_margin
-from alignment.aligning.parents import AgainstParent, against_parent
+from alignment.aligning.learning_curve import Curve, learning_curve
 from alignment.aligning.prompts import Prompt, contradictions, read_prompt
 from alignment.aligning.readiness import Readiness, copy_labels, readiness
 from alignment.aligning.teach_comparison import TeachComparison
+from alignment.aligning.tolerances import set_margin, set_tolerable_rate
+from alignment.aligning.try_several import Contest, try_several
 from alignment.aligning.workbench import send_back, try_edit
 from alignment.data.exporting import ExportedTraces, export
 from alignment.data.importing import Imported, import_file, undo_import
@@ -70,7 +69,6 @@ from alignment.review.figures import Figures, agreement
 from alignment.review.minutes import Minute
 from alignment.review.settling import Settlement, settle
 from alignment.review.settling_cost import forecast_settle
-from alignment.review.tolerance import set_tolerable_rate
 from alignment.store.connection import Store, connect
 from alignment.store.registry import Version
 from alignment.ui.review.report_file import Reported, report

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from alignment.aligning.draws import retire_draw
+from alignment.aligning.retired_labels import retire_draw
 from alignment.browsing.rows import TraceAnswers, TraceRow
 from alignment.data.exporting import export_bytes
 from alignment.domain.dataset import RecordKind

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from mlflow.entities import Trace
 
-from alignment.aligning.draws import off_limits, retire_draw
+from alignment.aligning.retired_labels import off_limits, retire_draw
 from alignment.aligning.sampling import dump_pools, label_sampling, picked_by
 from alignment.domain.case import Case, Part, step_part
 from alignment.domain.consensus import consensus
@@ -32,7 +32,7 @@ from alignment.files.table import PICKED_ENDING, TAUGHT_ENDING, WEIGHT_ENDING
 from alignment.files.tools.own_spreadsheet import BETWEEN_PASSAGES, CONTENT, RATIONALE_ENDING, TAG_START
 from alignment.judging.judges import JudgeOrName, evidence_for, find_judge, name_of, settled_scale
 from alignment.progress import Progress, silent
-from alignment.review.sources import find_sources
+from alignment.review.verdict_sources import find_sources
 from alignment.stats.wording import counted
 from alignment.store import imports, index, registry
 from alignment.store.cases import case_of

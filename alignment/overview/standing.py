@@ -13,7 +13,7 @@ from alignment.judge_management.archive import active_names
 from alignment.judging.judges import JudgeState, evidence_for, find_judge
 from alignment.review.adopting import last_decision
 from alignment.review.caveats import bounds_sentence
-from alignment.review.choosing import alignments_of_live, waiting_candidates
+from alignment.review.current_alignment import alignments_of_live, waiting_candidates
 from alignment.review.figures import Figures, figures_of
 from alignment.review.minutes import Act
 from alignment.review.review import Review, review_verdicts

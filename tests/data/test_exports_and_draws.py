@@ -1,7 +1,7 @@
 """A spreadsheet shows held-out mistakes, so it retires their draw. A JSON Lines copy does not."""
 
 import alignment
-from alignment.aligning.draws import groups_at_stake
+from alignment.aligning.retired_labels import groups_at_stake
 from tests.support import scenario
 from tests.support.scenario import JUDGE
 
