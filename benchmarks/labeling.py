@@ -15,8 +15,9 @@ from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
-from alignment.labeling.queue import Assignment, select_traces
+from alignment.labeling.assignment import Assignment
 from alignment.labeling.rater_queue import AHEAD, rater_queue_for
+from alignment.labeling.selection import select_traces
 from alignment.store.connection import connect
 from alignment.store.traces import load_trace_info
 from alignment.ui.session import SCREEN_MAX_AGE_SECONDS
@@ -178,7 +179,7 @@ def seconds(work):
 def scale(uri):
     import mlflow
 
-    print("| Traces | First trace in hand | A later deal | `mlflow.search_traces` |\n|---|---|---|---|")
+    print("| Traces | First trace in hand | A later refill | `mlflow.search_traces` |\n|---|---|---|---|")
     for size in (1_000, 10_000):
         store, judge, _ = experiment(uri, f"scale {size}", size)
         assignment = Assignment(replace(store, max_age=SCREEN_MAX_AGE_SECONDS), "rater_1", (judge,))

@@ -3,8 +3,8 @@
 import streamlit as st
 
 from alignment.judging.judges import NO_JUDGE, PAIR_JUDGE, JudgeState, find_judge, judge_names
+from alignment.labeling.assignment import Assignment
 from alignment.labeling.lists import open_lists
-from alignment.labeling.queue import Assignment
 from alignment.labeling.session_plan import LabelingSession
 from alignment.labeling.sessions import session_due, sessions_of
 from alignment.ui.card import show_card

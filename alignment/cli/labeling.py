@@ -48,11 +48,10 @@ def label(
     adjudicate: bool,
 ) -> Output:
     """Save VALUE as a rater's answer to JUDGE's question about one trace, or one of its steps."""
-    from alignment.judging.judges import find_judge
     from alignment.labeling import saving
 
     save = saving.adjudicate if adjudicate else saving.save_label
-    assessment = save(store, find_judge(store, judge), trace_id, rater, value, rationale, step=step)
+    assessment = save(store, judge, trace_id, rater, value, rationale, step=step)
     return Output(
         {"label_id": assessment.id, "value": assessment.value, "replaces": assessment.overrides},
         f"Saved {assessment.value!r} from {assessment.source_id}"

@@ -8,7 +8,7 @@ from alignment.domain.scale import Kind, Scale, Value
 
 
 def consensus(labels: Sequence[Label], scale: Scale) -> Value | None:
-    """The newest adjudication, else the commonest answer, or the median of grades and numbers.
+    """Return the newest adjudication, else the commonest answer, or the median of grades and numbers.
 
     None means unresolved: a tie, or a median that falls between two grades.
     """
@@ -17,7 +17,7 @@ def consensus(labels: Sequence[Label], scale: Scale) -> Value | None:
 
 
 def consensus_options(labels: Sequence[Label], scale: Scale) -> list[Value]:
-    """The consensus alone, or the values between which it is unresolved."""
+    """Return the consensus alone, or the values between which it is unresolved."""
     if adjudications := [label for label in labels if label.is_adjudication]:
         return [adjudications[-1].value]
     if not labels or scale.kind in (Kind.PASS_FAIL, Kind.CATEGORIES):

@@ -1,6 +1,6 @@
 """A conversation as one unit: one label, one verdict and one side."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from alignment.domain.digest import digest
@@ -10,8 +10,14 @@ from alignment.domain.records import IMPORT_KEY, LAST_TURN, Assessment, Content,
 _IMPORT_MS = 60_000  # An import gives its own times to rows that have none, in the order of the file.
 
 
+def first_turns(traces: Iterable[TraceInfo]) -> dict[str, TraceInfo]:
+    """Return the trace that carries each conversation's labels."""
+    newest_first = sorted(traces, key=lambda trace: (trace.time_ms, trace.trace_id), reverse=True)
+    return {trace.conversation: trace for trace in newest_first if trace.conversation}
+
+
 def whole_content(turns: Sequence[Content]) -> Content:
-    """It changes when a turn is added, and two conversations that only open alike differ in it."""
+    """Return the digests of a whole conversation, which change when a turn is added."""
     return Content(
         inputs=digest([turn.inputs for turn in turns]),
         outputs=digest([turn.outputs for turn in turns]),
@@ -23,15 +29,10 @@ def whole_content(turns: Sequence[Content]) -> Content:
 
 
 def whole_conversation(turns: Sequence[TraceRecord]) -> TraceRecord:
-    """The first turn, with every turn's feedback. Expectations count on the first alone, as in MLflow."""
+    """Return the first turn with every turn's feedback. As in MLflow, only its own expectations count."""
     first, *later = turns
-    assessments = {
-        assessment.id: assessment
-        for turn in later
-        for assessment in turn.assessments
-        if not assessment.is_expectation
-    }
-    assessments |= {assessment.id: assessment for assessment in first.assessments}
+    assessments = {each.id: each for turn in later for each in turn.assessments if not each.is_expectation}
+    assessments |= {each.id: each for each in first.assessments}
     return replace(
         first,
         assessments=tuple(sorted(assessments.values(), key=lambda assessment: assessment.time_ms)),
@@ -41,7 +42,7 @@ def whole_conversation(turns: Sequence[TraceRecord]) -> TraceRecord:
 
 
 def as_labelled(unit: TraceRecord, judge: str) -> TraceRecord:
-    """A conversation without the turns that came after its labels under `judge`. A trace stays as it is.
+    """Return a conversation without the turns that came after its labels. A trace stays as it is.
 
     Where raters saw it at different lengths, the longest counts, and labels on a shorter one are left out.
     """
@@ -51,21 +52,19 @@ def as_labelled(unit: TraceRecord, judge: str) -> TraceRecord:
     length = labelled_length(unit.turns, judge)
     return replace(
         unit,
-        assessments=tuple(
-            assessment for assessment in unit.assessments if seen.get(assessment.id, length) >= length
-        ),
+        assessments=tuple(each for each in unit.assessments if seen.get(each.id, length) >= length),
         content=whole_content([turn.content for turn in unit.turns[:length]]),
         turns=unit.turns[:length],
     )
 
 
 def labelled_length(turns: Sequence[TraceInfo], judge: str) -> int:
-    """How many turns the conversation had when it was last labelled under `judge`; all, if it never was."""
+    """Return how many turns the conversation had when it was last labelled; all, if it never was."""
     return max(_turns_seen(turns, judge).values(), default=len(turns))
 
 
 def _turns_seen(turns: Sequence[TraceInfo], judge: str) -> dict[str, int]:
-    """By label. An adjudication is about the raters' answers, so it has no length of its own."""
+    """Return the turns that each label is about. An adjudication is about the answers, and has none."""
     return {
         assessment.id: max(place, _length_at(turns, assessment))
         for place, turn in enumerate(turns, 1)

@@ -17,7 +17,7 @@ from alignment.domain.sides import Side, group_of, place_in_order, side_of, side
 
 @dataclass(frozen=True, slots=True)
 class Labelled:
-    """`value` is the consensus, or None where the raters are tied."""
+    """A trace with all its current labels. `value` is their consensus, or None where they are tied."""
 
     trace: TraceRecord
     labels: tuple[Label, ...]
@@ -42,7 +42,7 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Evidence:
-    """Every labelled trace is in `labelled`, and in exactly one of the other lists.
+    """A judge's labelled traces. Each is in `labelled`, and in exactly one of the other lists.
 
     `withheld` are teach traces with the inputs of a held-out one; `unreadable` lack what the judge reads.
     """
@@ -61,7 +61,7 @@ class Evidence:
 
 
 def gather(traces: Iterable[TraceRecord], question: Question, reads: Collection[Part]) -> Evidence:
-    """The lists are in the fixed random order, so results do not depend on how the store returned them."""
+    """Sort the labelled traces by side, in the fixed random order, which no store's own order can change."""
     labelled = [
         Labelled(trace, tuple(labels), consensus(labels, question.scale), group_of(trace))
         for trace in (as_labelled(_with_withdrawn(each, question.judge), question.judge) for each in traces)
@@ -98,8 +98,7 @@ def labels_with_origins(trace: TraceInfo, question: Question) -> list[Label]:
 
 
 def _with_withdrawn(trace: TraceRecord, judge: str) -> TraceRecord:
-    """A held-out label that was withdrawn after its verdict was opened still counts, as does one that
-    became a "can't tell".
+    """Bring back each held-out label that was withdrawn, or became "can't tell", after unblinding.
 
     Otherwise, withdrawing the labels that a judge gets wrong would make any judge look good.
     """
@@ -107,21 +106,14 @@ def _with_withdrawn(trace: TraceRecord, judge: str) -> TraceRecord:
     if not openings or side_of(trace) is Side.TEACH:
         return trace
     opened_ms = openings[0].time_ms
-    withdrawn = {
-        assessment.overrides
-        for assessment in trace.assessments
-        if is_flag(assessment, judge, FlagKind.WITHDRAWN, FlagKind.CANT_TELL)
-        and assessment.time_ms > opened_ms
-    }
-    overridden = {assessment.id: assessment.overrides for assessment in trace.assessments}
-    times = {assessment.id: assessment.time_ms for assessment in trace.assessments}
-    kept = set()
-    for assessment_id_for in withdrawn:
-        # A label that was changed since, and then withdrawn, goes back to what it was.
-        while assessment_id_for in times and times[assessment_id_for] > opened_ms:
-            assessment_id_for = overridden[assessment_id_for]
-        kept.add(assessment_id_for)
-    assessments = (
-        replace(n, valid=True) if n.id in kept and n.name == judge else n for n in trace.assessments
-    )
-    return replace(trace, assessments=tuple(assessments))
+    by_id = {each.id: each for each in trace.assessments}
+    restored = set()
+    for each in trace.assessments:
+        if is_flag(each, judge, FlagKind.WITHDRAWN, FlagKind.CANT_TELL) and each.time_ms > opened_ms:
+            # A label that was changed since, and then withdrawn, goes back to what it was.
+            label_id = each.overrides
+            while label_id in by_id and by_id[label_id].time_ms > opened_ms:
+                label_id = by_id[label_id].overrides
+            restored.add(label_id)
+    valid = (replace(a, valid=True) if a.id in restored and a.name == judge else a for a in trace.assessments)
+    return replace(trace, assessments=tuple(valid))

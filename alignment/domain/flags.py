@@ -14,7 +14,7 @@ FLAGGED_JUDGE = "samepage.for"  # The key of a flag's metadata that names its ju
 class FlagKind(StrEnum):
     CANT_TELL = "cant_tell"
     DISCUSS = "discuss"
-    WITHDRAWN = "withdrawn"  # It only overrides the note that was taken back.
+    WITHDRAWN = "withdrawn"  # It only overrides the assessment that was taken back.
     ASK_AGAIN = "ask_again"
     SPOT_CHECK = "spot_check"  # Monitoring drew this live trace for the experts.
     FROM_ALERT = "from_alert"  # Written up to 0.2.0. An alert now sends a list.
@@ -26,6 +26,8 @@ class FlagKind(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Flag:
+    """A flag that stands, with its kind read."""
+
     id: str
     trace_id: str
     kind: FlagKind
@@ -36,12 +38,12 @@ class Flag:
 
 
 def current_flags(trace: TraceInfo, judge: str, *kinds: FlagKind) -> list[Flag]:
-    """The flags that stand, oldest first: raters' "can't tell" and "discuss", unless `kinds` names others."""
+    """Return the flags that stand, oldest first: "can't tell" and "discuss", unless `kinds` has others."""
     wanted = kinds or (FlagKind.CANT_TELL, FlagKind.DISCUSS)
     return [
-        Flag(n.id, trace.trace_id, FlagKind(n.value), n.source_id, n.rationale, n.time_ms, n.metadata)
-        for n in trace.assessments
-        if n.valid and is_flag(n, judge, *wanted)
+        Flag(a.id, trace.trace_id, FlagKind(a.value), a.source_id, a.rationale, a.time_ms, a.metadata)
+        for a in trace.assessments
+        if a.valid and is_flag(a, judge, *wanted)
     ]
 
 
@@ -54,28 +56,25 @@ def is_flag(assessment: Assessment, judge: str, *kinds: FlagKind) -> bool:
 
 
 def is_example(trace: TraceInfo) -> bool:
-    """Whether the trace is pinned, for any judge."""
-    return any(n.valid and n.name == FLAG_NAME and n.value == FlagKind.EXAMPLE for n in trace.assessments)
+    """Tell whether the trace is pinned, for any judge."""
+    return any(a.valid and a.name == FLAG_NAME and a.value == FlagKind.EXAMPLE for a in trace.assessments)
 
 
 def assessments_by(trace: TraceInfo, rater: str) -> list[Assessment]:
     key = rater_key(rater)
-    return [
-        assessment
-        for assessment in trace.assessments
-        if assessment.source_type == HUMAN and rater_key(assessment.source_id) == key
-    ]
+    return [a for a in trace.assessments if a.source_type == HUMAN and rater_key(a.source_id) == key]
 
 
 def answers_by(trace: TraceInfo, judge: str, rater: str) -> list[Assessment]:
-    """Every label and "can't tell" that the rater has given, oldest first. Those replaced are not `valid`."""
+    """Return every label and "can't tell" of the rater's, oldest first. Those replaced are not `valid`."""
     return [
-        assessment
-        for assessment in assessments_by(trace, rater)
-        if (
-            assessment.name == judge
-            and not assessment.is_expectation
-            and ADJUDICATION not in assessment.metadata
-        )
-        or is_flag(assessment, judge, FlagKind.CANT_TELL)
+        each
+        for each in assessments_by(trace, rater)
+        if (each.name == judge and not each.is_expectation and ADJUDICATION not in each.metadata)
+        or is_flag(each, judge, FlagKind.CANT_TELL)
     ]
+
+
+def current_answer(trace: TraceInfo, judge: str, rater: str) -> Assessment | None:
+    """Return the rater's newest label or "can't tell" that stands."""
+    return next((each for each in reversed(answers_by(trace, judge, rater)) if each.valid), None)

@@ -16,7 +16,10 @@ MODEL_RATER = "model-labelled"  # A spreadsheet has no metadata, so this rater's
 
 @dataclass(frozen=True, slots=True)
 class Label:
-    """An edited label has `began_ms`, when its rater gave the answer that the edits go back to."""
+    """One rater's current answer, as a value of the judge's scale.
+
+    An edited one has `began_ms`, when its rater gave the answer that the edits go back to.
+    """
 
     id: str
     trace_id: str
@@ -37,12 +40,12 @@ class Label:
 
 
 def rater_key(rater: str) -> str:
-    """One person, however they type their name. MLflow's review queues lower-case it too."""
+    """Return one key for a person, however they type their name. MLflow's review queues lower-case too."""
     return " ".join(rater.casefold().split())
 
 
 def own_answers(labels: Iterable[Label]) -> dict[str, Value]:
-    """By rater. An adjudication is no independent opinion, and is left out."""
+    """Return each rater's answer. An adjudication is no independent opinion, and is left out."""
     return {rater_key(label.rater): label.value for label in labels if not label.is_adjudication}
 
 
@@ -56,7 +59,7 @@ def is_human_feedback(assessment: Assessment) -> bool:
 
 
 def current_labels(trace: TraceInfo, judge: str, scale: Scale) -> list[Label]:
-    """Each rater's newest answer under exactly this name, oldest first, if it is on the scale.
+    """Return each rater's newest answer under exactly this name, oldest first, if it is on the scale.
 
     An adjudication stands beside its author's own label and does not replace it.
     """
@@ -67,25 +70,16 @@ def current_labels(trace: TraceInfo, judge: str, scale: Scale) -> list[Label]:
             newest.pop(key, None)
             newest[key] = assessment
     return [
-        Label(
-            assessment.id,
-            trace.trace_id,
-            assessment.source_id,
-            value,
-            assessment.rationale,
-            assessment.time_ms,
-            assessment.metadata,
-            _began_ms(trace, assessment) if assessment.overrides else None,
-        )
-        for assessment in newest.values()
-        if (value := scale.read(assessment.value)) is not None
+        Label(a.id, trace.trace_id, a.source_id, value, a.rationale, a.time_ms, a.metadata, _began(trace, a))
+        for a in newest.values()
+        if (value := scale.read(a.value)) is not None
     ]
 
 
-def _began_ms(trace: TraceInfo, label: Assessment) -> int:
-    earlier = {
-        assessment.id: assessment for assessment in trace.assessments if assessment.source_type == HUMAN
-    }
+def _began(trace: TraceInfo, label: Assessment) -> int | None:
+    if not label.overrides:
+        return None
+    earlier = {each.id: each for each in trace.assessments if each.source_type == HUMAN}
     while label.overrides in earlier:
         label = earlier.pop(label.overrides)
     return label.time_ms

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 
 from alignment.domain.evidence import Labelled
-from alignment.domain.flags import FLAG_NAME, FLAGGED_JUDGE, FlagKind, current_flags
+from alignment.domain.flags import FlagKind, current_flags
 from alignment.domain.label import ADJUDICATION, Label, rater_key
-from alignment.domain.records import HUMAN, Assessment, TraceInfo
+from alignment.domain.records import TraceInfo
 from alignment.domain.sides import Side
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState, evidence_for
-from alignment.labeling.saving import answered_traces, checked_rater, opened
-from alignment.store.assessments import assessment_id_for, write_assessment
+from alignment.labeling.saving import answered_traces, new_flag, opened
+from alignment.store.assessments import write_assessment
 from alignment.store.connection import Store
 
 MAX_PINNED = 10
@@ -19,7 +19,7 @@ _MAX_OWN = 20
 
 @dataclass(frozen=True)
 class SettledCase:
-    """`own` is the answer that the reader gave, if they gave one."""
+    """A teach trace with its adjudication. `own` is the reader's label, if they gave one."""
 
     judge: str
     trace: TraceInfo
@@ -47,7 +47,7 @@ def is_pinned(trace: TraceInfo, judge: str) -> bool:
 
 
 def can_pin(store: Store, judge: JudgeState, trace_id: str) -> bool:
-    """Whether the trace may be an example, once it is settled."""
+    """Tell whether the trace may be an example, once it is settled."""
     evidence = evidence_for(store, judge)
     held_out = {item.trace.content.inputs for item in evidence.labelled if item.side is Side.HELD_OUT}
     return any(
@@ -66,27 +66,18 @@ def set_pinned(store: Store, judge: JudgeState, trace_id: str, by: str, pinned: 
             raise SamepageError("Only a settled trace from the teach side can be an example.")
         if sum(is_pinned(trace, judge.name) for trace in settled.values()) >= MAX_PINNED:
             raise SamepageError(f"A judge has at most {MAX_PINNED} examples. Unpin one first.")
-    marks = {FLAGGED_JUDGE: judge.name}
-    flag = Assessment(
-        assessment_id_for(), FLAG_NAME, FlagKind.EXAMPLE.value, HUMAN, checked_rater(by), metadata=marks
-    )
     with opened(store, trace_id) as trace:
         pins = current_flags(trace, judge.name, FlagKind.EXAMPLE)
         if pinned and not pins:
-            write_assessment(store, trace, flag)
+            write_assessment(store, trace, new_flag(judge, FlagKind.EXAMPLE, by))
         for pin in () if pinned else pins:
-            undone = replace(flag, id=assessment_id_for(), value=FlagKind.WITHDRAWN.value, overrides=pin.id)
-            write_assessment(store, trace, undone)
+            write_assessment(store, trace, replace(new_flag(judge, FlagKind.WITHDRAWN, by), overrides=pin.id))
 
 
 def _settled(store: Store, judge: JudgeState) -> list[tuple[Labelled, Label]]:
-    """The newest adjudication first. Sides take the traces' spans, so they are read only if there is one."""
-    assessments = (
-        assessment for trace in answered_traces(store, judge.name) for assessment in trace.assessments
-    )
-    if not any(
-        assessment.name == judge.name and ADJUDICATION in assessment.metadata for assessment in assessments
-    ):
+    """Return the settled teach traces, the newest first. With none, no spans are read."""
+    assessments = (each for trace in answered_traces(store, judge.name) for each in trace.assessments)
+    if not any(each.name == judge.name and ADJUDICATION in each.metadata for each in assessments):
         return []
     found = [
         (item, adjudications[-1])

@@ -22,12 +22,14 @@ _KIND = "invite"
 
 @dataclass(frozen=True)
 class Invite:
+    """A person who has a link, and when their last one ends."""
+
     name: str
     expires_at: float
 
 
 def invite(store: Store, name: str, address: str, days: float = DEFAULT_DAYS, *, replace: bool = True) -> str:
-    """A link to the app at `address`, which cannot be shown again. By default it ends their earlier ones."""
+    """Make a link to the app at `address`. It cannot be shown again, and by default ends earlier ones."""
     name, token = checked_rater(name), secrets.token_urlsafe(32)
     if not 0 < days <= MAX_DAYS:
         raise SamepageError(f"An invite lasts for more than 0 and at most {MAX_DAYS} days.")
@@ -45,7 +47,7 @@ def revoke(store: Store, name: str) -> None:
 
 
 def invites(store: Store) -> list[Invite]:
-    """The people with a link that can still be used, the last invited first."""
+    """Return the people with a link that can still be used, the last invited first."""
     found: dict[str, Invite] = {}
     for record in _open(store):
         one = Invite(record.subject, float(record.tags["expires_at"]))
@@ -54,13 +56,13 @@ def invites(store: Store) -> list[Invite]:
 
 
 def invite_newcomers(store: Store, names: Iterable[str], address: str) -> dict[str, str]:
-    """A link for each of these people who has none. The others go on with the one that they have."""
-    known = {rater_key(each.name) for each in invites(store.fresh())}
-    return {name: invite(store, name, address) for name in names if rater_key(name) not in known}
+    """Make a link for each of these people who has none. The others go on with the one that they have."""
+    linked = {rater_key(each.name) for each in invites(store.fresh())}
+    return {n: invite(store, n, address, replace=False) for n in names if rater_key(n) not in linked}
 
 
 def invited(store: Store, token: str) -> str | None:
-    """The name that this link signs in, if it still does."""
+    """Return the name that this link signs in, if it still does."""
     wanted = _hash(token)
     return next((record.subject for record in _open(store) if record.tags["hash"] == wanted), None)
 

@@ -8,7 +8,7 @@ from alignment.domain.provenance import Origin
 from alignment.domain.records import TraceRecord
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState
-from alignment.labeling.queue_order import awaits_answer
+from alignment.labeling.answer_status import awaits_answer
 from alignment.labeling.saving import answered_traces
 from alignment.store import runs
 from alignment.store.connection import Store
@@ -24,7 +24,7 @@ _CHUNK = 10
 
 @dataclass(frozen=True)
 class TraceList:
-    """`origin` is recorded with each label. A conversation is listed by its first turn."""
+    """Traces sent to the experts. `origin` is recorded with each label. A conversation is its first turn."""
 
     id: str
     judge: str
@@ -56,7 +56,7 @@ def send_list(store: Store, judge: JudgeState, trace_ids: Iterable[str], origin:
 
 
 def add_to_list(store: Store, judge: JudgeState, trace_ids: Iterable[str], origin: Origin) -> TraceList:
-    """`send_list`, with what still waits on the earlier list following these traces."""
+    """Send these traces, followed by what still waits on the judge's earlier list of this origin."""
     store = store.fresh()
     lists = open_lists(store, judge.name, origin)
     earlier = [trace_id for sent in lists for trace_id in still_waiting(store, judge, sent)]
@@ -69,7 +69,7 @@ def close_list(store: Store, judge: str, origin: Origin) -> None:
 
 
 def open_lists(store: Store, judge: str | None = None, origin: Origin | None = None) -> list[TraceList]:
-    """The lists that were neither replaced nor closed, the newest first. They may be labelled in full."""
+    """Return the lists that were neither replaced nor closed, labelled or not, the newest first."""
     newest: dict[tuple[str, Origin], runs.Record] = {}
     for record in _open_records(store, judge, origin):
         newest.setdefault((record.subject, Origin(record.tags["origin"])), record)
@@ -80,12 +80,12 @@ def open_lists(store: Store, judge: str | None = None, origin: Origin | None = N
 
 
 def still_waiting(store: Store, judge: JudgeState, sent: TraceList) -> list[str]:
-    """The list's traces that await an answer, in order. "Can't tell" is one, as is a label from anywhere."""
+    """Return the list's traces that have neither a label, from anywhere, nor a "can't tell", in order."""
     return [trace.trace_id for trace in waiting_traces(store, judge, unanswered_ids(store, judge, sent))]
 
 
 def unanswered_ids(store: Store, judge: JudgeState, sent: TraceList) -> list[str]:
-    """The list less the traces that are known to be answered. No trace is loaded."""
+    """Return the list less the traces that the index has an answer for. No trace is loaded."""
     answered = {
         t.trace_id for t in answered_traces(store, judge.name) if not awaits_answer(t, judge.question)
     }
@@ -93,7 +93,7 @@ def unanswered_ids(store: Store, judge: JudgeState, sent: TraceList) -> list[str
 
 
 def waiting_traces(store: Store, judge: JudgeState, trace_ids: Sequence[str]) -> Iterator[TraceRecord]:
-    """Those that await an answer, read from the store a few at a time, as they are asked for."""
+    """Yield those that await an answer, read from the store a few at a time, as they are asked for."""
     for start in range(0, len(trace_ids), _CHUNK):
         found = _readable(store, judge, trace_ids[start : start + _CHUNK])
         yield from (trace for trace in found if awaits_answer(trace, judge.question))

@@ -1,9 +1,9 @@
-"""Saves what a browser has in its outbox. The browser sends each entry again until it hears the outcome."""
+"""Saves what a browser has in its outbox. The browser sends each entry again until it has the outcome."""
 
 import logging
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain
@@ -15,12 +15,12 @@ from alignment.domain.scale import Value
 from alignment.errors import OUR_FAULT, SamepageError, explain
 from alignment.judging.judges import STAND_INS, find_judge, judge_names
 from alignment.labeling import saving
-from alignment.labeling.queue import Assignment
+from alignment.labeling.assignment import Assignment
 from alignment.labeling.sessions import list_sessions
-from alignment.labeling.tickets import Asked, read_keys, redeemed
+from alignment.labeling.tickets import Ticket, read_keys, verify
 
 _log = logging.getLogger(__name__)
-_writers = ThreadPoolExecutor(8, thread_name_prefix="samepage-save")
+_SAVED_AT_ONCE = 8
 
 Token = Annotated[str, Field(min_length=1, max_length=256, pattern=r"^[\w:/.=-]+$")]
 
@@ -40,10 +40,16 @@ class OutboxEntry(BaseModel):
     version: int = Field(default=0, ge=0)
 
 
+class _Writers(ThreadPoolExecutor):
+    def __init__(self) -> None:
+        super().__init__(_SAVED_AT_ONCE, thread_name_prefix="samepage-save")
+
+
 @dataclass
 class Outbox:
-    """`outcomes` has None for an entry that is saved, and the reason for one that never can be.
+    """The saving of one rater's entries.
 
+    `outcomes` has None for an entry that is saved, and the reason for one that never can be.
     `trouble` says why the last try failed, where a later one may succeed.
     """
 
@@ -54,17 +60,18 @@ class Outbox:
 
     def accept(self, assignment: Assignment, entries: Sequence[OutboxEntry]) -> list["Future[None]"]:
         """Start saving. One trace's entries are saved in order, and different traces side by side."""
+        writers = assignment.store.state.part(_Writers)
         with self._lock:
             # An outcome is forgotten once the browser stops asking. To save an entry twice does no harm.
-            for heard in self.outcomes.keys() - {entry.id for entry in entries}:
-                del self.outcomes[heard]
+            for entry_id in self.outcomes.keys() - {entry.id for entry in entries}:
+                del self.outcomes[entry_id]
             self._saving = {trace: work for trace, work in self._saving.items() if not work.done()}
             waiting = defaultdict(list)
             for entry in entries:
                 if entry.id not in self.outcomes and entry.trace not in self._saving:
                     waiting[entry.trace].append(entry)
             for trace_id, in_order in waiting.items():
-                self._saving[trace_id] = _writers.submit(self._save_all, assignment, in_order)
+                self._saving[trace_id] = writers.submit(self._save_all, assignment, in_order)
             return list(self._saving.values())
 
     def _save_all(self, assignment: Assignment, entries: Sequence[OutboxEntry]) -> None:
@@ -82,7 +89,7 @@ class Outbox:
 
 
 def trouble_with(error: Exception) -> str:
-    """For the rater, who cannot mend it. The cause goes to the log, since it may quote the store's rows."""
+    """Word an error for a rater. Its cause goes to the log, since it may quote the store's rows."""
     if isinstance(error, SamepageError):
         return str(error)
     if cause := explain(error):
@@ -92,16 +99,26 @@ def trouble_with(error: Exception) -> str:
     return OUR_FAULT
 
 
+def ticket_of(assignment: Assignment, entry: OutboxEntry) -> Ticket | None:
+    """Return the entry's ticket, if it is for one of this screen's questions. The store is not asked."""
+    return verify(assignment.store, assignment.rater, entry.trace, entry.ticket, _questions(assignment))
+
+
 def _save(assignment: Assignment, entry: OutboxEntry) -> None:
-    asked = _redeem(assignment, entry)
-    judge = assignment.asked.get(asked.judge) or find_judge(assignment.store, asked.judge)
+    if not (ticket := ticket_of(assignment, entry)):
+        read_keys(assignment.store)
+        questions = chain(_questions(assignment), _earlier_questions(assignment))
+        ticket = verify(assignment.store, assignment.rater, entry.trace, entry.ticket, questions)
+    if not ticket:
+        raise SamepageError("This reply was not sent to you, or its question is no longer asked.")
+    judge = assignment.all_judges.get(ticket.judge) or find_judge(assignment.store, ticket.judge)
     where = (assignment.store, judge, entry.trace, assignment.rater)
-    marks = saving.provenance(entry.version, entry.seconds, asked)
+    metadata = saving.provenance(entry.version, entry.seconds, ticket)
     match entry.kind:
         case "label":
-            saving.save_label(*where, entry.value, entry.text, key=entry.id, metadata=marks)
+            saving.save_label(*where, entry.value, entry.text, key=entry.id, metadata=metadata)
         case "cant_tell":
-            saving.save_cant_tell(*where, entry.text, key=entry.id, metadata=marks)
+            saving.save_cant_tell(*where, entry.text, key=entry.id, metadata=metadata)
         case "withdraw":
             saving.withdraw_label(*where, key=entry.id)
         case "discuss":
@@ -110,33 +127,13 @@ def _save(assignment: Assignment, entry: OutboxEntry) -> None:
             saving.save_expectation(*where, str(entry.value), entry.text, key=entry.id)
 
 
-def asked_here(assignment: Assignment, entry: OutboxEntry) -> Asked | None:
-    """Which of this screen's questions the entry answers."""
-    return _match(assignment, entry, _asked(assignment))
-
-
-def _redeem(assignment: Assignment, entry: OutboxEntry) -> Asked:
-    if not (found := _match(assignment, entry, _asked(assignment))):
-        read_keys(assignment.store)
-        found = _match(assignment, entry, chain(_asked(assignment), _asked_before(assignment)))
-    if not found:
-        raise SamepageError("This trace was not handed to you, or its question is no longer asked.")
-    return found
-
-
-def _match(
-    assignment: Assignment, entry: OutboxEntry, asked: Iterable[tuple[str, str | None]]
-) -> Asked | None:
-    return redeemed(assignment.store, assignment.rater, entry.trace, entry.ticket, asked)
-
-
-def _asked(assignment: Assignment) -> list[tuple[str, str | None]]:
+def _questions(assignment: Assignment) -> list[tuple[str, str | None]]:
     own = [(judge.name, assignment.session_id) for judge in assignment.judges]
-    return [*own, *((judge.name, None) for judge in assignment.listed)]
+    return [*own, *((judge.name, None) for judge in assignment.list_judges)]
 
 
-def _asked_before(assignment: Assignment) -> Iterator[tuple[str, str | None]]:
-    """The questions whose answers the rater may have left unsaved on an earlier visit."""
+def _earlier_questions(assignment: Assignment) -> Iterator[tuple[str, str | None]]:
+    """Yield the questions whose answers the rater may have left unsaved on an earlier visit."""
     for earlier in list_sessions(assignment.store):
         if earlier.plan.includes(assignment.rater):
             yield from ((name, earlier.id) for name in earlier.plan.judges)

@@ -8,7 +8,7 @@ from alignment.domain.provenance import seconds_taken
 
 
 def pace(items: Iterable[Labelled]) -> float | None:
-    """The median seconds that a trace's raters spent on it together. None until the card has timed any."""
+    """Return the median seconds that a trace's raters spent on it together, or None if none was timed."""
     spent = [
         total for item in items if (total := sum(seconds_taken(each.metadata) or 0 for each in item.labels))
     ]

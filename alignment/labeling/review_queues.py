@@ -1,13 +1,16 @@
 """Handing a labeling session to the store's own review queues, for experts who work there."""
 
+import os
 from collections import defaultdict
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from alignment.domain.case import Part, step_part
 from alignment.domain.label import rater_key
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState, find_judge
-from alignment.labeling.queue import Assignment, select_own
+from alignment.labeling.assignment import Assignment
+from alignment.labeling.selection import Selector
 from alignment.labeling.session_plan import LabelingSession
 from alignment.labeling.sessions import close_session, list_sessions
 from alignment.progress import Progress, silent
@@ -18,7 +21,7 @@ from alignment.store.review_queues import fill_queue
 
 @dataclass(frozen=True)
 class HandedQueue:
-    """`link` is None where the store is a database, with no MLflow server in front of it."""
+    """One rater's review queue. `link` is None where no MLflow server is in front of the database."""
 
     rater: str
     name: str
@@ -57,21 +60,26 @@ def hand_over(store: Store, name: str, progress: Progress = silent) -> list[Hand
 
 
 def next_steps(store: Store) -> str:
-    """What the owner must still do, for the labels to arrive under each rater's name."""
-    return "Labels from the queues count here. " + (
-        "Give each rater CAN EDIT on the experiment, and access to its traces if they are in Unity Catalog."
-        if store.is_databricks
-        else "MLflow tells raters apart only if its server makes them sign in."
-    )
+    """Say what the owner must still do, for the labels to arrive under each rater's name."""
+    if store.is_databricks:
+        detail = "Give each rater CAN EDIT on the experiment, and access to any traces in Unity Catalog."
+    elif tells_raters_apart(store):
+        detail = "Each rater signs in to MLflow under their name in the session."
+    else:
+        detail = "With no sign-in MLflow saves them all under one name, so each trace went to one queue only."
+    return f"Labels from the queues count here. {detail}"
+
+
+def tells_raters_apart(store: Store) -> bool:
+    """Tell whether the store's own UI saves each answer under its author's name, which takes a sign-in."""
+    signs_in = os.environ.get("MLFLOW_TRACKING_USERNAME") or urlsplit(store.uri).username
+    return store.is_databricks or (store.uri.startswith("http") and bool(signs_in))
 
 
 def _shares(
     store: Store, session: LabelingSession, judges: tuple[JudgeState, ...], progress: Progress
 ) -> dict[str, list[str]]:
-    """As the Label screen would refill them.
-
-    A refill takes only a part of what is left, so it takes rounds.
-    """
+    """Choose each rater's traces as the Label screen would: in rounds, each a part of what is left."""
     plan = session.plan
     shares: dict[str, list[str]] = {rater: [] for rater in plan.raters}
     holders: defaultdict[str, set[str]] = defaultdict(set)
@@ -80,9 +88,10 @@ def _shares(
         progress("Choosing traces", sum(map(len, shares.values())), plan.target * len(shares))
         rater = waiting.pop(0)
         share = shares[rater]
-        selection = select_own(
-            Assignment(store, rater, judges, session), plan.target - len(share), holders, kept=share
-        )
+        # Under one name, the second answer to a trace would replace the first.
+        excluded = () if tells_raters_apart(store) else set(holders)
+        selector = Selector(Assignment(store, rater, judges, session), holders, excluded, share)
+        selection = selector.select(plan.target - len(share))
         for pick in selection.picks:
             share.append(pick.trace_id)
             holders[pick.trace_id].add(rater_key(rater))

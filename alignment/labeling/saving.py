@@ -4,7 +4,7 @@ A second call with the same `key` stores nothing more, so a caller that gives on
 """
 
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -27,8 +27,8 @@ from alignment.domain.scale import Value
 from alignment.domain.step_ids import step_id, trace_id_of
 from alignment.domain.steps import steps_in
 from alignment.errors import SamepageError
-from alignment.judging.judges import JudgeState
-from alignment.labeling.tickets import Asked
+from alignment.judging.judges import JudgeOrName, JudgeState, find_judge
+from alignment.labeling.tickets import Ticket
 from alignment.store import index
 from alignment.store.assessments import assessment_id_for, write_assessment
 from alignment.store.connection import Store
@@ -43,11 +43,17 @@ EXPECTATIONS = ("expected_facts", "expected_response", "guidelines")
 _STEPS_NAMED = 12
 _HOW_CHOSEN = (ORIGIN, SESSION, QUESTIONS)
 
-_trace_locks = [threading.Lock() for _ in range(64)]
+
+class _TraceLocks:
+    def __init__(self) -> None:
+        self._locks = [threading.Lock() for _ in range(64)]
+
+    def of(self, trace_id: str) -> threading.Lock:
+        return self._locks[hash(trace_id) % len(self._locks)]
 
 
 def answered_traces(store: Store, judge: str) -> list[TraceInfo]:
-    """The traces with a label under the judge's name, or with a flag."""
+    """Return the traces with a label under the judge's name, or with a flag."""
     return list({t.trace_id: t for name in (FLAG_NAME, judge) for t in index.labelled(store, name)}.values())
 
 
@@ -60,7 +66,7 @@ def checked_rater(name: str) -> str:
 
 def save_label(
     store: Store,
-    judge: JudgeState,
+    judge: JudgeOrName,
     trace_id: str,
     rater: str,
     value: object,
@@ -70,13 +76,14 @@ def save_label(
     metadata: Mapping[str, str] | None = None,
     step: str | None = None,
 ) -> Assessment:
-    """The rater's answer, in place of their earlier one. `metadata` takes the keys of `provenance`.
+    """Save the rater's answer, in place of their earlier one. `metadata` takes the keys of `provenance`.
 
     A judge of steps needs the `step`: a span's id, or `SPAN_ID/N` for the Nth passage of a search.
     """
+    judge = judge if isinstance(judge, JudgeState) else find_judge(store, judge)
     trace_id = _unit_id(store, judge, trace_id, step)
-    note = _note(judge.name, _on_scale(judge, value), rater, rationale, key)
-    return _answer(store, judge, trace_id, note, metadata or {})
+    label = _assessment(judge.name, _on_scale(judge, value), rater, rationale, key)
+    return _answer(store, judge, trace_id, label, metadata or {})
 
 
 def save_cant_tell(
@@ -89,8 +96,9 @@ def save_cant_tell(
     key: str | None = None,
     metadata: Mapping[str, str] | None = None,
 ) -> Assessment:
-    note = _flag(judge, FlagKind.CANT_TELL, rater, rationale, key)
-    return _answer(store, judge, trace_id, note, metadata or {})
+    """Save that the rater cannot tell, in place of their earlier answer."""
+    flag = new_flag(judge, FlagKind.CANT_TELL, rater, rationale, key)
+    return _answer(store, judge, trace_id, flag, metadata or {})
 
 
 def withdraw_label(
@@ -98,8 +106,8 @@ def withdraw_label(
 ) -> None:
     """Take back the rater's label or "can't tell"."""
     with opened(store, trace_id) as trace:
-        if standing := _standing(answers_by(trace, judge.name, rater)):
-            _replace(store, judge, trace, standing, _flag(judge, FlagKind.WITHDRAWN, rater, "", key))
+        withdrawal = new_flag(judge, FlagKind.WITHDRAWN, rater, "", key)
+        _override(store, judge, trace, answers_by(trace, judge.name, rater), withdrawal)
 
 
 def set_discuss(
@@ -113,18 +121,15 @@ def set_discuss(
     key: str | None = None,
 ) -> None:
     """Raise or lower the rater's wish to discuss the trace. It stands beside their answer."""
-    note = _flag(judge, FlagKind.DISCUSS if raised else FlagKind.WITHDRAWN, rater, rationale, key)
+    flag = new_flag(judge, FlagKind.DISCUSS if raised else FlagKind.WITHDRAWN, rater, rationale, key)
     with opened(store, trace_id) as trace:
-        standing = _standing(
-            n for n in assessments_by(trace, rater) if is_flag(n, judge.name, FlagKind.DISCUSS)
-        )
-        if raised or standing:
-            _replace(store, judge, trace, standing, note)
+        earlier = [a for a in assessments_by(trace, rater) if is_flag(a, judge.name, FlagKind.DISCUSS)]
+        _override(store, judge, trace, earlier, flag)
 
 
 def adjudicate(
     store: Store,
-    judge: JudgeState,
+    judge: JudgeOrName,
     trace_id: str,
     by: str,
     value: object,
@@ -135,24 +140,19 @@ def adjudicate(
     step: str | None = None,
 ) -> Assessment:
     """Settle the trace's answer. Every rater's own label stays, that of `by` too."""
+    judge = judge if isinstance(judge, JudgeState) else find_judge(store, judge)
     trace_id = _unit_id(store, judge, trace_id, step)
-    marks = {**(metadata or {}), ADJUDICATION: "true", GUIDANCE_VERSION: str(judge.question.version)}
-    note = replace(_note(judge.name, _on_scale(judge, value), by, rationale, key), metadata=marks)
+    metadata = {**(metadata or {}), ADJUDICATION: "true", GUIDANCE_VERSION: str(judge.question.version)}
+    label = replace(_assessment(judge.name, _on_scale(judge, value), by, rationale, key), metadata=metadata)
     with opened(store, trace_id) as trace:
-        earlier = (
-            n for n in assessments_by(trace, by) if n.name == judge.name and ADJUDICATION in n.metadata
-        )
-        return _replace(store, judge, trace, _standing(earlier), note)
+        return _override(store, judge, trace, _adjudications(trace, judge, by), label)
 
 
 def withdraw_adjudication(store: Store, judge: JudgeState, trace_id: str, by: str) -> None:
     """Take back how this person settled the trace."""
     with opened(store, trace_id) as trace:
-        earlier = (
-            n for n in assessments_by(trace, by) if n.name == judge.name and ADJUDICATION in n.metadata
-        )
-        if standing := _standing(earlier):
-            _replace(store, judge, trace, standing, _flag(judge, FlagKind.WITHDRAWN, by, "", None))
+        withdrawal = new_flag(judge, FlagKind.WITHDRAWN, by)
+        _override(store, judge, trace, _adjudications(trace, judge, by), withdrawal)
 
 
 def save_expectation(
@@ -165,21 +165,19 @@ def save_expectation(
     *,
     key: str | None = None,
 ) -> None:
-    """One of `EXPECTATIONS`, as the rater typed it. A blank text takes theirs back."""
+    """Save one of `EXPECTATIONS`, as the rater typed it. A blank text takes theirs back."""
     if name not in EXPECTATIONS:
         raise SamepageError(f"An expectation is one of: {', '.join(EXPECTATIONS)}.")
     text = _checked_text(text)
     value = text if name == "expected_response" else list(filter(None, map(str.strip, text.splitlines())))
-    if value:
-        note = replace(_note(name, value, rater, "", key), is_expectation=True, metadata={SUGGESTED: "true"})
-    else:
-        note = _flag(judge, FlagKind.WITHDRAWN, rater, "", key)
     with opened(store, trace_id) as trace:
-        standing = _standing(n for n in assessments_by(trace, rater) if n.is_expectation and n.name == name)
-        if value and any(SUGGESTED not in each.metadata for each in standing):
-            note = replace(note, metadata={})  # The author of a reference is correcting it.
-        if value or standing:
-            _replace(store, judge, trace, standing, note)
+        earlier = [a for a in assessments_by(trace, rater) if a.is_expectation and a.name == name]
+        # The author of a reference corrects it. Anyone else makes a suggestion.
+        is_author = any(each.valid and SUGGESTED not in each.metadata for each in earlier)
+        metadata = {} if is_author else {SUGGESTED: "true"}
+        new = replace(_assessment(name, value, rater, "", key), is_expectation=True, metadata=metadata)
+        withdrawal = new_flag(judge, FlagKind.WITHDRAWN, rater, "", key)
+        _override(store, judge, trace, earlier, new if value else withdrawal)
 
 
 def requeue(
@@ -190,26 +188,33 @@ def requeue(
     A spot check asks for a first answer.
     """
     for trace_id in trace_ids:
-        note = _flag(judge, kind, "samepage", "", None)
         with opened(store, trace_id) as trace:
-            write_assessment(store, trace, replace(note, source_type="CODE"))
+            write_assessment(store, trace, replace(new_flag(judge, kind, "samepage"), source_type="CODE"))
 
 
-def provenance(guidance_version: int, seconds: float, asked: Asked) -> dict[str, str]:
-    """The metadata of an answer from the Label screen."""
-    known = {
+def provenance(guidance_version: int, seconds: float, ticket: Ticket) -> dict[str, str]:
+    """Return the metadata of an answer from the Label screen."""
+    metadata = {
         GUIDANCE_VERSION: guidance_version,
         SECONDS: f"{seconds:.1f}",
-        SESSION: asked.session_id,
-        ORIGIN: asked.origin,
-        QUESTIONS: asked.questions if asked.questions > 1 else None,
-        LAST_TURN: asked.last_turn or None,
+        SESSION: ticket.session_id,
+        ORIGIN: ticket.origin,
+        QUESTIONS: ticket.questions if ticket.questions > 1 else None,
+        LAST_TURN: ticket.last_turn or None,
     }
-    return {name: str(value) for name, value in known.items() if value is not None}
+    return {name: str(value) for name, value in metadata.items() if value is not None}
+
+
+def new_flag(
+    judge: JudgeState, kind: FlagKind, rater: str, rationale: str = "", key: str | None = None
+) -> Assessment:
+    """Return a flag of this rater's, not yet stored."""
+    flag = _assessment(FLAG_NAME, kind.value, rater, rationale, key)
+    return replace(flag, metadata={FLAGGED_JUDGE: judge.name})
 
 
 def _unit_id(store: Store, judge: JudgeState, trace_id: str, step: str | None) -> str:
-    """The id of what is labelled. An answer that its judge would never count is refused."""
+    """Return the id of what is labelled. An answer that its judge would never count is refused."""
     wanted, part = f"{trace_id}/{step.strip().lower()}" if step else trace_id, step_part(judge.reads)
     if not part:
         if step or step_id(wanted):
@@ -235,37 +240,39 @@ def _unit_id(store: Store, judge: JudgeState, trace_id: str, step: str | None) -
 def _answer(
     store: Store, judge: JudgeState, trace_id: str, assessment: Assessment, metadata: Mapping[str, str]
 ) -> Assessment:
-    marks = {GUIDANCE_VERSION: str(judge.question.version), **metadata, **assessment.metadata}
+    merged = {GUIDANCE_VERSION: str(judge.question.version), **metadata, **assessment.metadata}
     with opened(store, trace_id) as trace:
         earlier = answers_by(trace, judge.name, assessment.source_id)
-        standing = _standing(earlier)
-        if earlier and (standing or ORIGIN not in marks):
+        standing = [each for each in earlier if each.valid]
+        if earlier and (standing or ORIGIN not in merged):
             # An edit does not change how the trace was chosen, and adds to the time that it took.
             before = (standing or earlier)[-1].metadata
-            marks = {name: value for name, value in marks.items() if name not in _HOW_CHOSEN}
-            marks |= {name: before[name] for name in _HOW_CHOSEN if name in before}
+            merged = {name: value for name, value in merged.items() if name not in _HOW_CHOSEN}
+            merged |= {name: before[name] for name in _HOW_CHOSEN if name in before}
             if (seconds := seconds_taken(before)) is not None:
-                marks[SECONDS] = f"{seconds + (seconds_taken(metadata) or 0):.1f}"
-        return _replace(store, judge, trace, standing, replace(assessment, metadata=marks))
+                merged[SECONDS] = f"{seconds + (seconds_taken(metadata) or 0):.1f}"
+        return _override(store, judge, trace, earlier, replace(assessment, metadata=merged))
 
 
-def _replace(
-    store: Store, judge: JudgeState, trace: TraceInfo, standing: Sequence[Assessment], assessment: Assessment
+def _override(
+    store: Store, judge: JudgeState, trace: TraceInfo, earlier: Iterable[Assessment], new: Assessment
 ) -> Assessment:
-    if all(other.id != assessment.id for other in trace.assessments):
+    """Store `new` in place of those `earlier` ones that stand. With none, a withdrawal is not stored."""
+    standing = [each for each in earlier if each.valid]
+    if not standing and is_flag(new, judge.name, FlagKind.WITHDRAWN):
+        return new
+    if all(other.id != new.id for other in trace.assessments):
         # MLflow's own tools add a rater's assessments side by side, and an assessment can override only one.
         for older in standing[:-1]:
-            gone = _flag(judge, FlagKind.WITHDRAWN, assessment.source_id, "", older.id)
-            write_assessment(store, trace, replace(gone, overrides=older.id))
-    return write_assessment(
-        store, trace, replace(assessment, overrides=standing[-1].id if standing else None)
-    )
+            withdrawal = new_flag(judge, FlagKind.WITHDRAWN, new.source_id, "", older.id)
+            write_assessment(store, trace, replace(withdrawal, overrides=older.id))
+    return write_assessment(store, trace, replace(new, overrides=standing[-1].id if standing else None))
 
 
 @contextmanager
 def opened(store: Store, trace_id: str) -> Iterator[TraceInfo]:
-    """The trace's assessments as they are now, with this process's other writes to it kept waiting."""
-    with _trace_locks[hash(trace_id) % len(_trace_locks)]:
+    """Read the trace's assessments as they are now, and keep this process's other writes to it waiting."""
+    with store.state.part(_TraceLocks).of(trace_id):
         try:
             trace = load_trace_info(store, trace_id)
         except MlflowException as error:
@@ -277,18 +284,14 @@ def opened(store: Store, trace_id: str) -> Iterator[TraceInfo]:
         yield trace
 
 
-def _standing(assessments: Iterable[Assessment]) -> list[Assessment]:
-    return [assessment for assessment in assessments if assessment.valid]
+def _adjudications(trace: TraceInfo, judge: JudgeState, by: str) -> list[Assessment]:
+    return [a for a in assessments_by(trace, by) if a.name == judge.name and ADJUDICATION in a.metadata]
 
 
-def _note(name: str, value: object, rater: str, rationale: str, key: str | None) -> Assessment:
+def _assessment(name: str, value: object, rater: str, rationale: str, key: str | None) -> Assessment:
     rater = checked_rater(rater)
     own_id = assessment_id_for(rater_key(rater), name, key) if key else assessment_id_for()
     return Assessment(own_id, name, value, HUMAN, rater, _checked_text(rationale))
-
-
-def _flag(judge: JudgeState, kind: FlagKind, rater: str, rationale: str, key: str | None) -> Assessment:
-    return replace(_note(FLAG_NAME, kind.value, rater, rationale, key), metadata={FLAGGED_JUDGE: judge.name})
 
 
 def _checked_text(text: str) -> str:

@@ -13,7 +13,7 @@ WEEK_MS = 7 * DAY_MS
 
 @dataclass(frozen=True)
 class TraceChoice:
-    """A trace must meet every condition that is set. `text` is looked for in the request and the reply."""
+    """The conditions that a trace must all meet. `text` is looked for in the request and the reply."""
 
     since_ms: int | None = None
     until_ms: int | None = None
@@ -43,7 +43,7 @@ class TraceChoice:
         )
 
     def admits(self, trace: TraceInfo, now_ms: int) -> bool:
-        """By time and tags. The other conditions take a search of the store."""
+        """Tell whether the trace's time and tags fit. The other conditions take a search of the store."""
         return (
             (self.since_ms is None or trace.time_ms >= self.since_ms)
             and (self.until_ms is None or trace.time_ms < self.until_ms)
@@ -54,7 +54,10 @@ class TraceChoice:
 
 @dataclass(frozen=True)
 class SessionPlan:
-    """`target` is the traces for each rater, each week if `weekly`. `overlap` is the share labelled twice."""
+    """Who labels which traces for which judges.
+
+    `target` is the traces for each rater, each week if `weekly`. `overlap` is the share labelled twice.
+    """
 
     name: str
     judges: tuple[str, ...]
@@ -77,20 +80,22 @@ class SessionPlan:
 
 @dataclass(frozen=True)
 class LabelingSession:
+    """A plan that has been started."""
+
     id: str
     plan: SessionPlan
     started_ms: int
     is_open: bool = True
 
     def round_start(self, now_ms: int) -> int:
-        """From when answers count towards the target."""
+        """Return the time from which answers count towards the target."""
         weeks = max(now_ms - self.started_ms, 0) // WEEK_MS if self.plan.weekly else 0
         return self.started_ms + weeks * WEEK_MS if weeks else 0
 
 
 @dataclass(frozen=True)
 class Overlap:
-    """Of the traces that were `labelled` in a session, those that two raters labelled."""
+    """How many of the traces that were `labelled` in a session were labelled `twice`."""
 
     twice: int
     labelled: int

@@ -10,14 +10,14 @@ from urllib.parse import urlencode
 from mlflow.exceptions import MlflowException
 
 from alignment.clock import now_ms
-from alignment.domain.case import Case, Part, step_part
+from alignment.domain.case import Part, step_part
 from alignment.domain.label import rater_key
 from alignment.domain.provenance import SESSION
 from alignment.domain.records import EVALUATION_TAG, TraceInfo
 from alignment.errors import SamepageError
 from alignment.judging.judges import find_judge
-from alignment.labeling.queue_order import counted_answers, is_finished
-from alignment.labeling.queue_teach import text_of
+from alignment.labeling.answer_status import counted_answers, is_finished
+from alignment.labeling.case_cache import mentions as mentions
 from alignment.labeling.saving import answered_traces, checked_rater
 from alignment.labeling.session_plan import LabelingSession, Overlap, SessionPlan, TraceChoice
 from alignment.store import database, runs
@@ -36,13 +36,14 @@ _CLOSED = "closed"
 
 
 def start_session(store: Store, plan: SessionPlan) -> LabelingSession:
+    """Check the plan and store it. Its raters get its traces when they next open Label."""
     plan = _checked(store.fresh(), plan)
     record = runs.save(store, _KIND, plan.name, f"Labeling session: {plan.name}", plan)
     return LabelingSession(record.run_id, plan, record.time_ms)
 
 
 def list_sessions(store: Store) -> list[LabelingSession]:
-    """Open and closed, the newest first."""
+    """Return the sessions, open and closed, the newest first."""
     return [
         LabelingSession(
             record.run_id,
@@ -56,12 +57,12 @@ def list_sessions(store: Store) -> list[LabelingSession]:
 
 
 def sessions_of(store: Store, rater: str) -> list[LabelingSession]:
-    """The open sessions that name the rater, the newest first."""
+    """Return the open sessions that name the rater, the newest first."""
     return [each for each in list_sessions(store) if each.is_open and each.plan.includes(rater)]
 
 
 def close_session(store: Store, name: str) -> None:
-    """Hand out no more of its traces. Its labels stay."""
+    """Close the session, so that no more of its traces are given out. Its labels stay."""
     found = [record for record in runs.find(store.fresh(), _KIND, name) if _CLOSED not in record.tags]
     if not found:
         raise SamepageError(f"There is no open labeling session called '{name}'.")
@@ -70,7 +71,7 @@ def close_session(store: Store, name: str) -> None:
 
 
 def session_counts(store: Store, session: LabelingSession) -> dict[str, int]:
-    """For each rater, the traces answered towards the target."""
+    """Count each rater's traces that are answered towards the target."""
     judges, now = session.plan.judges, now_ms()
     done = Counter(
         rater
@@ -82,13 +83,13 @@ def session_counts(store: Store, session: LabelingSession) -> dict[str, int]:
 
 
 def overlap_reached(store: Store, session: LabelingSession) -> Overlap:
-    """How many traces have an answer from the session, and how many of them from two of its raters."""
+    """Count the traces that have an answer from the session, and those with answers from two raters."""
     answered = _answered_in(store, session)
     return Overlap(sum(len(raters) > 1 for _, raters in answered), len(answered))
 
 
 def session_due(store: Store, rater: str, sessions: Sequence[LabelingSession]) -> LabelingSession:
-    """The first of these sessions whose target the rater has not met, else the first."""
+    """Return the first of these sessions whose target the rater has not met, else the first."""
     for session in sessions if len(sessions) > 1 else ():
         counts = {rater_key(name): done for name, done in session_counts(store, session).items()}
         if counts[rater_key(rater)] < session.plan.target:
@@ -98,27 +99,20 @@ def session_due(store: Store, rater: str, sessions: Sequence[LabelingSession]) -
 
 def _answered_in(store: Store, session: LabelingSession) -> list[tuple[TraceInfo, set[str]]]:
     traces = {t.trace_id: t for judge in session.plan.judges for t in answered_traces(store, judge)}
-    found = (
-        (
-            t,
-            {
-                rater_key(n.source_id)
-                for n in t.assessments
-                if n.valid and n.metadata.get(SESSION) == session.id
-            },
-        )
-        for t in traces.values()
-    )
-    return [(trace, raters) for trace, raters in found if raters]
+    return [
+        (trace, {rater_key(answer.source_id) for answer in answers})
+        for trace in traces.values()
+        if (answers := [a for a in trace.assessments if a.valid and a.metadata.get(SESSION) == session.id])
+    ]
 
 
 def rater_link(address: str, store: Store, rater: str) -> str:
-    """It names no session, so it serves the rater in every later one."""
+    """Return the rater's link to Label. It names no session, so it serves in every later one."""
     return f"{address.rstrip('/')}/label?{urlencode({'experiment': store.experiment_id, 'rater': rater})}"
 
 
 def days_in_ms(first: date | None, last: date | None) -> tuple[int | None, int | None]:
-    """From the start of the first day to the end of the last, by this machine's clock."""
+    """Return the start of the first day and the end of the last, by this machine's clock."""
     return _start_ms(first) if first else None, _start_ms(last + timedelta(days=1)) if last else None
 
 
@@ -137,7 +131,7 @@ def read_tags(pairs: Iterable[str]) -> dict[str, str]:
 
 
 def chosen_among(store: Store, choice: TraceChoice, traces: Iterable[TraceInfo]) -> list[TraceInfo]:
-    """The traces that meet the choice. Its text is only narrowed down: the whole phrase takes their spans."""
+    """Return the traces that meet the choice. Its phrase only narrows them down, since that takes spans."""
     now = now_ms()
     admitted = [trace for trace in traces if choice.admits(trace, now)]
     if not (narrow := store_filter(store, choice)):
@@ -152,11 +146,8 @@ def chosen_among(store: Store, choice: TraceChoice, traces: Iterable[TraceInfo])
     return list({t.trace_id: t for t in (*made, *admitted) if t.trace_id in found}.values())
 
 
-def mentions(case: Case, text: str) -> bool:
-    return text.casefold() in text_of(case).casefold()
-
-
 def store_filter(store: Store, choice: TraceChoice) -> str | None:
+    """Return an MLflow filter that every trace of the choice passes, or None where none helps."""
     # MLflow's filters can escape neither quotes nor wildcards, so they get the text's longest plain words.
     words = sorted(dict.fromkeys(re.findall(r"[A-Za-z0-9]+", choice.text)), key=len, reverse=True)[:3]
     if words:
@@ -186,11 +177,12 @@ def _checked(store: Store, plan: SessionPlan) -> SessionPlan:
         raise SamepageError(f"Each rater's target must be from 1 to {MAX_TARGET:,} traces.")
     if not 0 <= plan.overlap <= 1:
         raise SamepageError("The share that two raters label must be from 0 to 1.")
-    if len({Part.CONVERSATION in find_judge(store, judge).reads for judge in judges}) > 1:
+    reads = [find_judge(store, judge).reads for judge in judges]
+    if len({Part.CONVERSATION in each for each in reads}) > 1:
         raise SamepageError(
             "Judges of whole conversations need a session apart from judges of single replies."
         )
-    if len({step_part(find_judge(store, judge).reads) for judge in judges}) > 1:
+    if len(set(map(step_part, reads))) > 1:
         raise SamepageError(
             "Judges of tool calls, of passages and of whole traces each need their own session."
         )

@@ -4,16 +4,16 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from alignment.domain.case import Case, Part
-from alignment.domain.flags import FlagKind, answers_by, assessments_by, is_flag
+from alignment.domain.flags import FlagKind, answers_by, assessments_by, current_answer, is_flag
 from alignment.domain.reader import preview
 from alignment.domain.records import Assessment, TraceInfo
 from alignment.domain.step_ids import step_id
 from alignment.errors import SamepageError
-from alignment.labeling.queue import Assignment
-from alignment.labeling.queue_cases import recent_cases
-from alignment.labeling.queue_order import Pick
+from alignment.labeling.assignment import Assignment
+from alignment.labeling.case_cache import recent_cases
+from alignment.labeling.priorities import Pick
 from alignment.labeling.saving import EXPECTATIONS, answered_traces
-from alignment.labeling.tickets import Asked, ticket_for
+from alignment.labeling.tickets import Ticket, sign
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
 from alignment.store.traces import load_cases, load_conversation, load_trace_info
@@ -23,7 +23,7 @@ _EARLIER_TURNS = 10
 
 @dataclass(frozen=True)
 class TaskQuestion:
-    """One question on a task. `ticket` comes back with the answer. The rest is what the rater said."""
+    """One question on a task. `ticket` comes back with the answer. The rest is the rater's own."""
 
     judge: str
     ticket: str
@@ -33,19 +33,19 @@ class TaskQuestion:
 
 @dataclass(frozen=True)
 class LabelTask:
-    """For a judge of conversations, `case` is the last turn, and `trace_id` the first."""
+    """One card's trace and questions. For a conversation, `case` is the last turn, `trace_id` the first."""
 
     trace_id: str
     case: Case
     earlier: tuple[Case, ...]
     asks: tuple[TaskQuestion, ...]
     expectations: Mapping[str, str]
-    is_listed: bool
+    is_from_list: bool
 
 
 @dataclass(frozen=True)
 class OwnAnswer:
-    """`history` is oldest first. Its last note is not `valid` where the answer was withdrawn."""
+    """A row of My labels. `history` is oldest first, and its last is not `valid` if it was withdrawn."""
 
     trace_id: str
     judge: str
@@ -57,7 +57,7 @@ class OwnAnswer:
 def tasks_for(
     assignment: Assignment, picks: Sequence[Pick], turns: Mapping[str, Sequence[str]]
 ) -> list[LabelTask]:
-    """A trace that was deleted is left out."""
+    """Return a task for each pick, with no answer filled in. A trace that was deleted is left out."""
     shown = [
         _shown(assignment.parts_read(pick.judges), pick.trace, turns.get(pick.trace.conversation or "", ()))
         for pick in picks
@@ -67,19 +67,17 @@ def tasks_for(
         if case := cases.get(pick.trace_id):
             cases[pick.trace_id] = replace(case, expectations=pick.trace.expectations)
     return [
-        _task(
-            assignment, pick, [cases[trace_id] for trace_id in ids if trace_id in cases], with_answers=False
-        )
+        _task(assignment, pick, [cases[each] for each in ids if each in cases], with_answers=False)
         for pick, ids in zip(picks, shown, strict=True)
         if pick.trace_id in cases
     ]
 
 
 def reopened_task(assignment: Assignment, trace_id: str) -> LabelTask | None:
-    """A trace that the rater has answered, with their answers."""
+    """Return the task of a trace that the rater has answered, with their answers."""
     store = assignment.store
     trace = load_trace_info(store, trace_id)
-    judges = tuple(name for name in assignment.asked if answers_by(trace, name, assignment.rater))
+    judges = tuple(name for name in assignment.all_judges if answers_by(trace, name, assignment.rater))
     if not judges:
         return None
     cases = cases_shown(store, trace, assignment.parts_read(judges), judges[0])
@@ -89,7 +87,7 @@ def reopened_task(assignment: Assignment, trace_id: str) -> LabelTask | None:
 def cases_shown(
     store: Store, trace: TraceInfo, reads: Collection[Part], judge: str | None = None
 ) -> list[Case]:
-    """The turns that its raters see, the one to judge last.
+    """Return the turns that a trace's raters see, the one to judge last.
 
     With the name of a judge of conversations, it has the turns as they were labelled.
     """
@@ -103,11 +101,11 @@ def cases_shown(
 
 
 def own_answers(assignment: Assignment, start: int, count: int) -> tuple[list[OwnAnswer], int]:
-    """A page of the rater's answers, the newest first, and how many there are."""
+    """Return a page of the rater's answers, the newest first, and how many there are."""
     store = assignment.store
     found = [
         (history, trace, judge)
-        for judge in assignment.asked.values()
+        for judge in assignment.all_judges.values()
         for trace in answered_traces(store, judge.name)
         if (history := answers_by(trace, judge.name, assignment.rater))
     ]
@@ -125,10 +123,10 @@ def own_answers(assignment: Assignment, start: int, count: int) -> tuple[list[Ow
 
 
 def _ticket(assignment: Assignment, judge: str, pick: Pick, last_turn: str = "") -> str:
-    is_own = not pick.is_listed and assignment.counts(judge, assignment.session_id)
+    is_own = not pick.is_from_list and assignment.counts(judge, assignment.session_id)
     session_id = assignment.session_id if is_own else None
-    asked = Asked(judge, session_id, pick.origin, len(pick.judges), last_turn)
-    return ticket_for(assignment.store, assignment.rater, pick.trace_id, asked)
+    ticket = Ticket(judge, session_id, pick.origin, len(pick.judges), last_turn)
+    return sign(assignment.store, assignment.rater, pick.trace_id, ticket)
 
 
 def _shown(reads: Collection[Part], trace: TraceInfo, turns: Sequence[str]) -> Sequence[str]:
@@ -141,28 +139,18 @@ def _shown(reads: Collection[Part], trace: TraceInfo, turns: Sequence[str]) -> S
 
 def _task(assignment: Assignment, pick: Pick, cases: Sequence[Case], *, with_answers: bool) -> LabelTask:
     rater = assignment.rater
-    own = [assessment for assessment in assessments_by(pick.trace, rater) if assessment.valid]
+    own = [each for each in assessments_by(pick.trace, rater) if each.valid]
     asks = []
     for judge in pick.judges:
-        is_whole = Part.CONVERSATION in assignment.asked[judge].reads
-        standing = [
-            assessment
-            for assessment in answers_by(pick.trace, judge, rater)
-            if assessment.valid and with_answers
-        ]
-        asks.append(
-            TaskQuestion(
-                judge,
-                _ticket(assignment, judge, pick, cases[-1].trace_id if is_whole else ""),
-                standing[-1] if standing else None,
-                any(is_flag(assessment, judge, FlagKind.DISCUSS) for assessment in own),
-            )
-        )
+        last_turn = cases[-1].trace_id if Part.CONVERSATION in assignment.parts_read([judge]) else ""
+        answer = current_answer(pick.trace, judge, rater) if with_answers else None
+        discuss = any(is_flag(each, judge, FlagKind.DISCUSS) for each in own)
+        asks.append(TaskQuestion(judge, _ticket(assignment, judge, pick, last_turn), answer, discuss))
     expectations = {
-        assessment.name: "\n".join(map(str, assessment.value))
-        if isinstance(assessment.value, list)
-        else str(assessment.value)
-        for assessment in own
-        if assessment.is_expectation and assessment.name in EXPECTATIONS
+        each.name: "\n".join(map(str, each.value)) if isinstance(each.value, list) else str(each.value)
+        for each in own
+        if each.is_expectation and each.name in EXPECTATIONS
     }
-    return LabelTask(pick.trace_id, cases[-1], tuple(cases[:-1]), tuple(asks), expectations, pick.is_listed)
+    return LabelTask(
+        pick.trace_id, cases[-1], tuple(cases[:-1]), tuple(asks), expectations, pick.is_from_list
+    )

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from alignment.domain.case import Case
+from alignment.domain.reader import plain_text, reply_text
 from alignment.domain.scale import Scale, Value
 from alignment.domain.sides import place_in_order
 
@@ -48,7 +50,7 @@ class LabelledText:
 def next_to_teach(
     scale: Scale, candidates: Sequence[TeachCandidate], labelled: Sequence[LabelledText], count: int
 ) -> list[str]:
-    """Up to `count` trace ids, best first. Near-duplicates come only once nothing else is left."""
+    """Return up to `count` trace ids, best first. Near-duplicates come only once nothing else is left."""
     pool = sorted(candidates, key=lambda candidate: place_in_order(candidate.trace_id))
     if not pool:
         return []
@@ -80,6 +82,16 @@ def next_to_teach(
     return chosen
 
 
+def text_of(case: Case) -> str:
+    """Return the request and the reply as plain text."""
+    return f"{plain_text(case.inputs)}\n{reply_text(case.outputs)}"
+
+
+def text_ends(text: str) -> str:
+    """Return the two ends of a long text, which are all that is compared."""
+    return text if len(text) <= 2 * _TEXT_ENDS else f"{text[:_TEXT_ENDS]} {text[-_TEXT_ENDS:]}"
+
+
 def _narrow(allowed: NDArray[np.bool_], wanted: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return allowed & wanted if (allowed & wanted).any() else allowed
 
@@ -92,14 +104,11 @@ def _outcome(scale: Scale, value: Value | None) -> int:
 def _vectors(texts: list[str]) -> "csr_matrix":
     from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 
-    ends = [
-        text if len(text) <= 2 * _TEXT_ENDS else f"{text[:_TEXT_ENDS]} {text[-_TEXT_ENDS:]}" for text in texts
-    ]
     # Chinese and Japanese have no spaces, so each of their characters counts as a word.
     words = HashingVectorizer(
         token_pattern=r"[^\W\u3040-\u9fff]+|\w", n_features=2**16, binary=True, norm=None
     )
-    return TfidfTransformer().fit_transform(words.transform(ends))
+    return TfidfTransformer().fit_transform(words.transform(map(text_ends, texts)))
 
 
 def _chance_of_negative(
@@ -109,15 +118,15 @@ def _chance_of_negative(
     truth = np.array([_outcome(scale, item.value) for item in labelled], dtype=int)
     verdicts = [item.verdict for item in pool] + [item.verdict for item in labelled]
     outcomes = np.array([_outcome(scale, verdict) for verdict in verdicts])
-    known = np.flatnonzero(truth >= 0)
+    answered = np.flatnonzero(truth >= 0)
     chance = np.empty(len(outcomes))
     for outcome, guess in ((1, 0.7), (0, 0.2), (-1, 0.3)):
-        seen = truth[known][outcomes[len(pool) + known] == outcome]
+        seen = truth[answered][outcomes[len(pool) + answered] == outcome]
         chance[outcomes == outcome] = (seen.sum() + 4 * guess) / (len(seen) + 4)
     # Kernel ridge regression on what the verdicts leave unexplained.
-    among = likeness[len(pool) + known][:, known] + 0.5 * np.eye(len(known))
-    pull = np.linalg.solve(among, truth[known] - chance[len(pool) + known])
-    chance = np.clip(chance[: len(pool)] + likeness[: len(pool), known] @ pull, 0.02, 0.98)
+    among = likeness[len(pool) + answered][:, answered] + 0.5 * np.eye(len(answered))
+    pull = np.linalg.solve(among, truth[answered] - chance[len(pool) + answered])
+    chance = np.clip(chance[: len(pool)] + likeness[: len(pool), answered] @ pull, 0.02, 0.98)
     negatives = [scale.values.index(value) for value in scale.negatives]
     for at, item in enumerate(pool):
         if item.probabilities:

@@ -17,7 +17,7 @@ from alignment.domain.sides import place_in_order
 
 @dataclass(frozen=True)
 class RaterTally:
-    """Adjudications are left out. `seconds` is the median time of the labels that recorded one."""
+    """One rater's answers, less adjudications. `seconds` is the median time of those that were timed."""
 
     rater: str
     mix: Counter[Value]
@@ -33,7 +33,7 @@ class RaterTally:
 
 @dataclass(frozen=True)
 class Disagreement:
-    """`value` is the consensus, or None for a tie. `labels` are the raters' own."""
+    """A trace whose raters' own `labels` differ. `value` is the consensus, or None for a tie."""
 
     trace: TraceInfo
     labels: Sequence[Label]
@@ -43,7 +43,7 @@ class Disagreement:
 
 
 def tallies(traces: Iterable[TraceInfo], question: Question) -> list[RaterTally]:
-    """The busiest rater first."""
+    """Count each rater's answers, the busiest rater first."""
     labels: defaultdict[str, list[Label]] = defaultdict(list)
     flags: Counter[tuple[str, FlagKind]] = Counter()
     names: dict[str, str] = {}
@@ -72,7 +72,7 @@ def tallies(traces: Iterable[TraceInfo], question: Question) -> list[RaterTally]
 
 
 def disagreements(traces: Iterable[TraceInfo], question: Question) -> list[Disagreement]:
-    """Traces whose raters gave different answers, settled or not. Ties come first."""
+    """Return the traces whose raters gave different answers, settled or not. Ties come first."""
     found = []
     for trace in traces:
         labels = current_labels(trace, question.judge, question.scale)

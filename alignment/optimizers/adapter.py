@@ -5,19 +5,18 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import cast
 
-from mlflow.entities import Trace
+from mlflow.entities import Assessment, AssessmentSource, Expectation, Feedback, Trace
 from mlflow.genai.judges import AlignmentOptimizer, Judge
 
 from alignment.domain.case import Part
 from alignment.domain.evidence import Labelled
-from alignment.domain.records import HUMAN, Assessment
+from alignment.domain.records import HUMAN
 from alignment.domain.scale import Value
 from alignment.domain.unblinding import room_notes
 from alignment.errors import SamepageError
 from alignment.judges.convert import definition_of, to_judge
 from alignment.judges.definition import Definition
 from alignment.optimizers.lesson import Lesson, TeachExample
-from alignment.store.assessments import assessment_id_for, to_mlflow_assessment
 from alignment.store.connection import Store
 from alignment.store.traces import SESSION_KEY, judge_input_of, load_judge_inputs
 
@@ -25,33 +24,31 @@ _GROUP = "samepage.group"
 
 
 def curated(trace: Trace, item: Labelled, judge: str) -> Trace:
-    """A copy with one label, the consensus, and the expectations.
+    """Return a copy of the trace with one label, the consensus, and the expectations.
 
     Given the stored trace, MLflow would count overridden labels, and each row rather than each rater.
     """
     reasons = "\n".join(dict.fromkeys((*room_notes(item, judge), *item.rationales)))
-    notes = [
-        Assessment(
-            assessment_id_for(), judge, item.value, HUMAN, "consensus", reasons, metadata={_GROUP: item.group}
-        )
+    source, metadata = AssessmentSource(HUMAN, "consensus"), {_GROUP: item.group}
+    assessments: list[Assessment] = [
+        Feedback(judge, item.value, source=source, rationale=reasons or None, metadata=metadata),
+        *(Expectation(name, value, source) for name, value in item.trace.expectations.items()),
     ]
-    for name, value in item.trace.expectations.items():
-        notes.append(Assessment(assessment_id_for(), name, value, HUMAN, "consensus", is_expectation=True))
-    return Trace(replace(trace.info, assessments=[to_mlflow_assessment(note) for note in notes]), trace.data)
+    return Trace(replace(trace.info, assessments=assessments), trace.data)
 
 
 def curated_traces(
     store: Store, teach: Sequence[Labelled], judge: str, reads: Collection[Part]
 ) -> list[Trace]:
-    """The curated traces, in order. A conversation's first turn is followed by the others, unlabelled."""
+    """Return the curated traces in order. A conversation's first turn is followed by the others."""
     judge_inputs = {
         r.case.trace_id: r for r in load_judge_inputs(store, [item.trace for item in teach], reads)
     }
     return [
         trace
         for item in teach
-        if (reading := judge_inputs.get(item.trace_id)) and reading.trace
-        for trace in (curated(reading.trace, item, judge), *reading.session[1:])
+        if (judge_input := judge_inputs.get(item.trace_id)) and judge_input.trace
+        for trace in (curated(judge_input.trace, item, judge), *judge_input.session[1:])
     ]
 
 

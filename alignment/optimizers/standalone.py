@@ -68,9 +68,11 @@ def _examples(judge: Definition, traces: Sequence[Trace]) -> tuple[Scale, list[T
         )
     judge_inputs = {trace.info.trace_id: judge_input_of(trace) for trace in traces}
     trace_infos = {trace.info.trace_id: trace_info_of(trace.info) for trace in traces}
-    records = [_record(trace_infos[key], reading, judge.name) for key, reading in judge_inputs.items()]
+    records = [
+        _record(trace_infos[key], judge_input, judge.name) for key, judge_input in judge_inputs.items()
+    ]
     answers = [
-        n.value for each in records for n in each.assessments if n.name == judge.name and is_human_feedback(n)
+        a.value for each in records for a in each.assessments if a.name == judge.name and is_human_feedback(a)
     ]
     scale = scale_of(judge)
     if scale is None and (used := Scale.number() if judge.value_type is float else Scale.infer(answers)):
@@ -90,16 +92,14 @@ def _examples(judge: Definition, traces: Sequence[Trace]) -> tuple[Scale, list[T
     return scale, examples
 
 
-def _record(trace_info: TraceInfo, reading: JudgeInput, name: str) -> TraceRecord:
+def _record(trace_info: TraceInfo, judge_input: JudgeInput, name: str) -> TraceRecord:
     """As in MLflow's own optimizers, feedback counts for the judge `name` whatever its case."""
+    wanted = name.strip().lower()
     assessments = tuple(
-        replace(assessment, name=name)
-        if assessment.name.strip().lower() == name.strip().lower()
-        else assessment
-        for assessment in trace_info.assessments
+        replace(a, name=name) if a.name.strip().lower() == wanted else a for a in trace_info.assessments
     )
-    listed = {each.name: getattr(trace_info, each.name) for each in fields(TraceInfo)}
-    return replace(TraceRecord(**listed, content=content_of(reading.case)), assessments=assessments)
+    info_fields = {each.name: getattr(trace_info, each.name) for each in fields(TraceInfo)}
+    return replace(TraceRecord(**info_fields, content=content_of(judge_input.case)), assessments=assessments)
 
 
 def _ask(definition: Definition, scale: Scale | None, judge_inputs: Asked, stage: str) -> list[Answer]:

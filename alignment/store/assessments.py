@@ -37,10 +37,8 @@ def write_assessment(
         )
         assessment = replace(assessment, time_ms=max(now_ms(), newest + 1))
     if step := step_id(trace.trace_id):  # Expectations are the trace's, whichever step was in view.
-        trace, assessment = (
-            TraceInfo(trace_id=step.trace_id),
-            assessment if assessment.is_expectation else on_step(assessment, step),
-        )
+        trace = TraceInfo(trace_id=step.trace_id)
+        assessment = assessment if assessment.is_expectation else on_step(assessment, step)
     stored = _log(store, trace.trace_id, assessment)
     trace_index_of(store).add_assessment(trace, stored)
     if is_answer(stored) and not is_tagged:
@@ -64,32 +62,26 @@ def _log(store: Store, trace_id: str, assessment: Assessment, tries: int = 3) ->
         raise
 
 
-def to_mlflow_assessment(note: Assessment) -> MlflowAssessment:
-    source = AssessmentSource(note.source_type, note.source_id)
-    kind = Expectation if note.is_expectation else Feedback
-    assessment = kind(
-        name=note.name,
-        value=note.value,
-        source=source,
-        metadata=dict(note.metadata) or None,
-        create_time_ms=note.time_ms or None,
-        last_update_time_ms=note.time_ms or None,
+def to_mlflow_assessment(ours: Assessment) -> MlflowAssessment:
+    kind = Expectation if ours.is_expectation else Feedback
+    theirs = kind(
+        name=ours.name,
+        value=ours.value,
+        source=AssessmentSource(ours.source_type, ours.source_id),
+        metadata=dict(ours.metadata) or None,
+        create_time_ms=ours.time_ms or None,
+        last_update_time_ms=ours.time_ms or None,
     )
-    assessment.assessment_id = note.id
-    assessment.rationale = note.rationale or None
-    assessment.span_id = note.span_id
-    assessment.overrides = note.overrides
-    if note.error and assessment.feedback:
-        assessment.feedback.error = AssessmentError("ERROR", note.error)
-    return assessment
+    theirs.assessment_id = ours.id
+    theirs.rationale = ours.rationale or None
+    theirs.span_id = ours.span_id
+    theirs.overrides = ours.overrides
+    if ours.error and theirs.feedback:
+        theirs.feedback.error = AssessmentError("ERROR", ours.error)
+    return theirs
 
 
 def _find(trace: TraceInfo, wanted_id: str) -> Assessment | None:
     return next(
-        (
-            assessment
-            for assessment in (*trace.assessments, *trace.step_assessments)
-            if assessment.id == wanted_id
-        ),
-        None,
+        (each for each in (*trace.assessments, *trace.step_assessments) if each.id == wanted_id), None
     )

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from alignment.domain.records import TraceInfo
-from alignment.labeling.queue_order import Lanes, Pick, shuffle_sides, with_second_opinions
+from alignment.labeling.priorities import Pick, Priorities, shuffle_sides, with_second_opinions
 from alignment.labeling.session_plan import WEEK_MS, LabelingSession, SessionPlan
 
 
@@ -32,13 +32,15 @@ def test_no_held_out_trace_is_kept_waiting_by_frequent_refills():
 
 
 @given(st.integers(0, 50), st.integers(0, 50), st.integers(0, 20))
-def test_second_opinions_reach_the_overlap_and_never_pass_it(handed, fresh, twentieths):
+def test_second_opinions_reach_the_overlap_and_never_pass_it(assigned, fresh, twentieths):
     second = picks("s", 100)
-    selection = list(with_second_opinions(picks("f", fresh), second, Lanes(handed=handed), twentieths / 20))
+    selection = list(
+        with_second_opinions(picks("f", fresh), second, Priorities(assigned=assigned), twentieths / 20)
+    )
     for end in range(len(selection) + 1):
         doubled = sum(pick in second for pick in selection[:end])
-        assert 20 * doubled <= twentieths * (handed + end - doubled)
-    assert len(selection) - fresh == twentieths * (handed + fresh) // 20
+        assert 20 * doubled <= twentieths * (assigned + end - doubled)
+    assert len(selection) - fresh == twentieths * (assigned + fresh) // 20
 
 
 def test_only_a_weekly_session_starts_its_count_again():

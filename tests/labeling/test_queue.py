@@ -18,10 +18,11 @@ from alignment.domain.sides import Side, place_in_order, side_of
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
 from alignment.judging.judges import create_judge, draft_judge, find_judge
-from alignment.labeling import queue, tickets
-from alignment.labeling import rater_queue as rater_queue_module
-from alignment.labeling.queue import Assignment, select_traces
+from alignment.labeling import tickets
+from alignment.labeling.assignment import Assignment
+from alignment.labeling.review_queues import hand_over
 from alignment.labeling.saving import EXPECTATIONS, requeue, save_expectation, save_label
+from alignment.labeling.selection import count_waiting, select_traces
 from alignment.labeling.session_plan import WEEK_MS, Overlap, SessionPlan, TraceChoice
 from alignment.labeling.sessions import (
     close_session,
@@ -33,7 +34,7 @@ from alignment.labeling.sessions import (
 )
 from alignment.labeling.tasks import own_answers
 from alignment.labeling.teach_order import BATCH, POOL
-from alignment.labeling.tickets import Asked, ticket_for
+from alignment.labeling.tickets import Ticket, sign
 from alignment.store import index, registry
 from alignment.store.connection import connect
 from alignment.store.traces import load_cases, load_trace_info
@@ -144,11 +145,30 @@ def test_a_weekly_session_refills_and_a_closed_one_is_gone(store, monkeypatch):
     session = start_session(store, SessionPlan("Week", (judge.name,), ("Rater_1",), target=2, weekly=True))
     Rater(store, "rater_1", judge, session).label_all()
     assert selection(store, judge, session=session) == []
-    monkeypatch.setattr(queue, "now_ms", lambda: now_ms() + WEEK_MS)
+    monkeypatch.setattr("alignment.labeling.selection.now_ms", lambda: now_ms() + WEEK_MS)
     assert len(selection(store, judge, session=session)) == 2
     assert sessions_of(store, "rater_1") == [session]
     close_session(store, "Week")
     assert sessions_of(store, "rater_1") == []
+
+
+def test_what_waits_for_a_rater_is_counted_as_they_would_get_it(store):
+    judge = add_judge(store, reads=(Part.REPLY, Part.PASSAGES))
+    add_numbered(store, 4)
+    add_numbered(store, 3, 4, passages=["A fact"])
+    for target, waiting in ((50, 3), (2, 2)):
+        session = start_session(store, SessionPlan(f"S{target}", (judge.name,), ("a", "b"), target))
+        assert count_waiting(Assignment(store, "a", (judge,), session), 50) == waiting
+    Rater(store, "a", judge, session).label_all()
+    assert count_waiting(Assignment(store, "a", (judge,), session), 50) == 0
+    assert count_waiting(Assignment(store, "a", (judge,)), 50) == 1
+
+
+def test_queues_of_a_server_with_no_sign_in_share_no_trace(store):
+    judge = add_judge(store)
+    add_numbered(store, 10)
+    start_session(store, SessionPlan("Week", (judge.name,), ("a", "b"), target=8, overlap=0.5))
+    assert sum(each.traces for each in hand_over(store, "Week")) == 10
 
 
 def test_a_tie_goes_blind_to_one_further_rater(store):
@@ -287,11 +307,11 @@ def test_a_malformed_message_or_a_ticket_of_ones_own_making_reaches_nothing(stor
     reply = reply_to(rater.rater_queue, good | {"entries": [], "reopen": foreign})
     assert "failed" in reply and "secret" not in str(reply)
 
-    own, asked = rater.entry()["trace"], Asked(judge.name, None, None)
+    own, asked = rater.entry()["trace"], Ticket(judge.name, None, None)
     bad = [
-        rater.entry("no", trace=foreign, ticket=ticket_for(store, "rater_1", foreign, asked)),
-        rater.entry(ticket=ticket_for(store, "rater_1", own, asked._replace(judge="no_such_judge"))),
-        rater.entry(ticket=ticket_for(store, "rater_1", own, asked._replace(session_id="not_mine"))),
+        rater.entry("no", trace=foreign, ticket=sign(store, "rater_1", foreign, asked)),
+        rater.entry(ticket=sign(store, "rater_1", own, asked._replace(judge="no_such_judge"))),
+        rater.entry(ticket=sign(store, "rater_1", own, asked._replace(session_id="not_mine"))),
         rater.entry(judge.name, kind="expectation", text="yes"),
         rater.entry(kind="adjudication"),
         rater.entry(["yes"]),
@@ -301,7 +321,7 @@ def test_a_malformed_message_or_a_ticket_of_ones_own_making_reaches_nothing(stor
     assert [assessment.value for assessment in load_trace_info(elsewhere, foreign).assessments] == ["yes"]
 
 
-def test_only_a_queued_trace_takes_a_label_and_a_restart_loses_none(store, monkeypatch):
+def test_only_a_queued_trace_takes_a_label_and_a_restart_loses_none(store):
     judge = add_judge(store)
     add_numbered(store, 6, tags={"ward": "a"})
     [outside] = add_traces(store, [{"inputs": "secret", "outputs": "secret"}])
@@ -312,9 +332,7 @@ def test_only_a_queued_trace_takes_a_label_and_a_restart_loses_none(store, monke
     # All that goes into a ticket is known to the browser, but for the experiment's key.
     elsewhere = connect(store.uri, f"other-{uuid.uuid4().hex[:8]}", create=True)
     made_up = [
-        rater.entry(
-            trace=outside, ticket=ticket_for(elsewhere, "rater_1", outside, Asked(judge.name, at, None))
-        )
+        rater.entry(trace=outside, ticket=sign(elsewhere, "rater_1", outside, Ticket(judge.name, at, None)))
         for at in (session.id, None)
     ]
     assert all(rater.send(*made_up, rater.entry(trace=outside)).values())
@@ -326,8 +344,8 @@ def test_only_a_queued_trace_takes_a_label_and_a_restart_loses_none(store, monke
     waiting = rater.entry()
     close_session(store, "Ward")
     # The next process made a key of its own, before it could see the first one's.
-    monkeypatch.setattr(rater_queue_module, "_rater_queues", {})
-    monkeypatch.setattr(tickets, "_keys", {store: ["another key"]})
+    store.close()
+    store.state.part(tickets._Keys).all = ["another key"]
     assert Rater(store, "rater_1", judge).send(waiting) == {waiting["id"]: None}
     [label] = stored_labels(store, judge)
     assert (label.trace_id, label.metadata[SESSION]) == (waiting["trace"], session.id)

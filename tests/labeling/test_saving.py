@@ -6,7 +6,7 @@ from alignment.domain.provenance import ORIGIN, SECONDS, SESSION, Origin
 from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
 from alignment.labeling import saving
-from alignment.labeling.tickets import Asked
+from alignment.labeling.tickets import Ticket
 from alignment.store.traces import load_trace_info
 from tests.support.labeling import add_judge, add_numbered, stored_labels
 
@@ -23,19 +23,21 @@ def where(store, judge):
 
 def standing(store, judge, trace_id):
     """What MLflow's own `align()` would count: valid feedback of people under the judge's name."""
-    notes = load_trace_info(store, trace_id).assessments
+    assessments = load_trace_info(store, trace_id).assessments
     return [
-        (n.source_id, n.value) for n in notes if n.valid and n.name == judge.name and n.source_type == "HUMAN"
+        (n.source_id, n.value)
+        for n in assessments
+        if n.valid and n.name == judge.name and n.source_type == "HUMAN"
     ]
 
 
 def test_an_edit_replaces_only_the_raters_own_label_and_keeps_its_history(where):
     store, judge, trace_id = where
-    first = saving.provenance(1, 4, Asked(judge.name, "session", Origin.RANDOM))
+    first = saving.provenance(1, 4, Ticket(judge.name, "session", Origin.RANDOM))
     saving.save_label(*where, "rater_1", True, metadata=first)
     saving.save_label(*where, "rater_2", "YES")
     edit = saving.save_label(
-        *where, " Rater_1", "no", "Rude", metadata=saving.provenance(2, 1.5, Asked(judge.name, None, None))
+        *where, " Rater_1", "no", "Rude", metadata=saving.provenance(2, 1.5, Ticket(judge.name, None, None))
     )
     assert standing(*where) == [("rater_2", "yes"), ("Rater_1", "no")]
     assert [n.value for n in answers_by(load_trace_info(store, trace_id), judge.name, "rater_1")] == [
@@ -64,8 +66,8 @@ def test_cant_tell_and_a_label_replace_each_other_while_discuss_stays(where):
 
     saving.save_label(*where, "rater_1", "yes")
     saving.set_discuss(*where, "rater_1", True)
-    note = saving.save_cant_tell(*where, "rater_1")
-    assert (note.name, standing(*where), flags()) == (FLAG_NAME, [], [FlagKind.DISCUSS, FlagKind.CANT_TELL])
+    flag = saving.save_cant_tell(*where, "rater_1")
+    assert (flag.name, standing(*where), flags()) == (FLAG_NAME, [], [FlagKind.DISCUSS, FlagKind.CANT_TELL])
     assert not current_flags(load_trace_info(store, trace_id), "another judge")
     saving.save_label(*where, "rater_1", "no")
     assert flags() == [FlagKind.DISCUSS]
@@ -104,6 +106,15 @@ def test_expectations_are_no_feedback_and_can_be_taken_back(where):
     assert load_trace_info(store, trace_id).expectations == expected
     saving.save_expectation(*where, "rater_1", "guidelines", " ")
     assert list(load_trace_info(store, trace_id).expectations) == ["expected_response"]
+
+
+def test_a_judges_name_serves_for_the_judge(where):
+    store, judge, trace_id = where
+    saving.save_label(store, judge.name, trace_id, "rater_1", "yes")
+    saving.adjudicate(store, judge.name, trace_id, "owner", "no")
+    assert standing(*where) == [("rater_1", "yes"), ("owner", "no")]
+    with pytest.raises(SamepageError, match="Did you mean 'helpful'"):
+        saving.save_label(store, "helpfull", trace_id, "rater_1", "yes")
 
 
 def test_bad_input_is_refused_with_its_cause(where):

@@ -11,12 +11,12 @@ from tests.support.traces import add_traces
 
 # Mounts the card anew, as Streamlit may at any time, on the newest reply that the old one had.
 _REBUILD = """(desk) => {
-  const old = desk.card, hear = old.hear.bind(old);
-  old.hear = (data) => {
-    if (data.to === undefined) return hear(data);
+  const old = desk.card, receive = old.receive.bind(old);
+  old.receive = (data) => {
+    if (data.to === undefined) return receive(data);
     old.stop();
     desk.card = new old.constructor(desk, data, (message) => desk.post(message));
-    desk.card.hear(data);
+    desk.card.receive(data);
     window.isRebuilt = true;
   };
 }"""

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from alignment.domain.label import current_labels
 from alignment.judging.judges import create_judge, draft_judge
-from alignment.labeling.queue import Assignment
+from alignment.labeling.assignment import Assignment
 from alignment.labeling.rater_queue import rater_queue_for
 from alignment.store import index
 from alignment.ui.card.messages import reply_to

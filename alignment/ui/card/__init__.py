@@ -6,7 +6,7 @@ from importlib.resources import files
 
 import streamlit as st
 
-from alignment.labeling.queue import Assignment
+from alignment.labeling.assignment import Assignment
 from alignment.labeling.rater_queue import rater_queue_for
 from alignment.ui.card.messages import reply_to
 from alignment.ui.trace_view import TRACE_CSS, TRACE_JS
@@ -23,14 +23,14 @@ _PAGE_CSS = f"<style>{_read('page.css')}</style>"
 
 
 def show_card(assignment: Assignment, has_new_work: Callable[[], bool]) -> None:
-    """Once the rater has nothing left, the page is run again as soon as it `has_new_work`."""
+    """Draw the card. Once the rater has nothing left, the page runs again when it `has_new_work`."""
     st.html(_PAGE_CSS)
     rater_queue_for(assignment).open(assignment)
     _card(assignment, has_new_work)
 
 
 def show_unsaved() -> None:
-    """For a page that failed to open: how many answers this browser is still keeping."""
+    """Say how many answers this browser is still keeping, on a page that failed to open."""
     notice = st.components.v2.component("samepage_unsaved", js=_read("outbox.js", "unsaved.js"))
     notice(key="unsaved", on_retry_change=lambda: None)
 
@@ -42,10 +42,10 @@ def _card(assignment: Assignment, has_new_work: Callable[[], bool]) -> None:
     key = f"card_{assignment.key}"
     message = st.session_state.get(key, {}).get("message")
     # A rerun of the whole page hands over the last message again.
-    if message == st.session_state.get(f"{key}_heard"):
+    if message == st.session_state.get(f"{key}_received"):
         message = None
     else:
-        st.session_state[f"{key}_heard"] = message
+        st.session_state[f"{key}_received"] = message
     reply = reply_to(rater_queue_for(assignment), message)
     card(data=reply, key=key, on_message_change=lambda: None)
     if "to" in reply and not (message["entries"] or message["have"] or reply["order"]):

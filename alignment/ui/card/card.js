@@ -40,8 +40,8 @@ class Card {
       this.#ui[node.id.replace(/-(\w)/g, (_, letter) => letter.toUpperCase())] = node;
     }
     for (const field of root.querySelectorAll("textarea, #why")) field.maxLength = data.limits.text;
-    this.#drafts = new Shelf(`samepage.draft.${data.scope}.`);
-    this.#queue = new TaskQueue(data, new Outbox(data.scope), post, (reply) => this.#heard(reply));
+    this.#drafts = new BrowserStorage(`samepage.draft.${data.scope}.`);
+    this.#queue = new TaskQueue(data, new Outbox(data.scope), post, (reply) => this.#received(reply));
     this.#listen();
     this.#fitWindow();
     this.#ui.guidance.open = root.clientWidth > 800;
@@ -49,8 +49,8 @@ class Card {
     if (document.activeElement === document.body) this.#rest();
   }
 
-  hear(data) {
-    this.#queue.hear(data);
+  receive(data) {
+    this.#queue.receive(data);
   }
 
   stop() {
@@ -167,10 +167,10 @@ class Card {
       setText(this.#ui.settledText, "Loading…");
       this.#ui.settledRows.replaceChildren();
       this.#ui.settled.showModal();
-      this.#queue.wish({ settled: true });
+      this.#queue.request({ settled: true });
     },
-    minePage: (start) => this.#wish({ mine: Number(start) }),
-    reopen: (place) => this.#wish({ reopen: this.#mine.rows[place].trace }),
+    minePage: (start) => this.#request({ mine: Number(start) }),
+    reopen: (place) => this.#request({ reopen: this.#mine.rows[place].trace }),
     withdraw: (place) => {
       const row = this.#mine.rows[place];
       this.#steps = this.#steps.filter((step) => step.card.trace !== row.trace);
@@ -272,14 +272,14 @@ class Card {
     note.dispatchEvent(new Event("input"));
   }
 
-  #wish(wish) {
+  #request(request) {
     setText(this.#ui.mineText, "Loading…");
     this.#ui.mineRows.replaceChildren();
     this.#ui.minePages.replaceChildren();
-    this.#queue.wish(wish);
+    this.#queue.request(request);
   }
 
-  #heard({ mine, reopened, settled, failed }) {
+  #received({ mine, reopened, settled, failed }) {
     if (this.#ui.settled.open) {
       if (settled) drawSettled(this.#ui, settled, this.#questions);
       if (failed) setText(this.#ui.settledText, failed);
@@ -418,7 +418,7 @@ export default function ({ data, parentElement, setStateValue }) {
   const root = parentElement.querySelector(".labeling");
   root.post = (message) => setStateValue("message", message);
   root.card ??= new Card(root, data, (message) => root.post(message));
-  root.card.hear(data);
+  root.card.receive(data);
   return () => {
     root.card?.stop();
     root.card = null;

@@ -13,9 +13,9 @@ from alignment.domain.reader import preview
 from alignment.domain.records import Assessment
 from alignment.domain.scale import Kind, Scale, as_number
 from alignment.domain.step_ids import trace_id_of
+from alignment.labeling.assignment import Assignment
 from alignment.labeling.calibration import SettledCase
 from alignment.labeling.outbox import OutboxEntry, Token, trouble_with
-from alignment.labeling.queue import Assignment
 from alignment.labeling.rater_queue import MAX_AHEAD, RaterQueue
 from alignment.labeling.saving import MAX_TEXT_CHARS
 from alignment.labeling.tasks import LabelTask, cases_shown, own_answers, reopened_task
@@ -31,7 +31,7 @@ _REPLY_CHARS = 1_000_000  # Traces beyond this wait for the next reply.
 
 
 class Message(BaseModel):
-    """`have` is the traces in the browser, from the one on screen. `mine` asks for a page of My labels."""
+    """What the card sends. `have` is its traces, from the one on screen. `mine` asks for My labels."""
 
     model_config = ConfigDict(strict=True, extra="forbid")
 
@@ -45,7 +45,7 @@ class Message(BaseModel):
 
 
 def reply_to(rater_queue: RaterQueue, raw: object) -> Json:
-    """With no message, or one that cannot be read, the reply holds what a new card starts from."""
+    """Answer the card. With no message, or one that cannot be read, give what a new card starts from."""
     try:
         message = Message.model_validate(raw)
     except ValidationError:
@@ -56,7 +56,7 @@ def reply_to(rater_queue: RaterQueue, raw: object) -> Json:
             entries.append(OutboxEntry.model_validate(fields))
         except ValidationError as error:
             refused[str(fields.get("id"))[:256]] = f"Its {error.errors()[0]['loc'][0]} could not be read."
-    rater_queue.hear(entries, message.have, message.skipped)
+    rater_queue.receive(entries, message.have, message.skipped)
     outcomes = {**rater_queue.outbox.outcomes, **refused}
     reply = _state(rater_queue, set(message.have)) | {"to": message.id, "outcomes": outcomes}
     try:
@@ -78,7 +78,7 @@ def _state(rater_queue: RaterQueue, have: set[str]) -> Json:
     return {
         "scope": assignment.scope,
         "key": assignment.key,
-        "questions": {name: _question(judge.question) for name, judge in assignment.asked.items()},
+        "questions": {name: _question(judge.question) for name, judge in assignment.all_judges.items()},
         "session": session and {"weekly": session.plan.weekly, "open": session.is_open},
         "limits": {"entries": MAX_ENTRIES, "skipped": MAX_SKIPPED, "text": MAX_TEXT_CHARS},
         "order": list(prefetched),
@@ -94,15 +94,15 @@ def _state(rater_queue: RaterQueue, have: set[str]) -> Json:
 
 
 def _settled(rater_queue: RaterQueue) -> list[SettledCase]:
-    """None that the rater is about to be asked, for any judge."""
-    prefetched, asked = rater_queue.prefetched, rater_queue.assignment.asked
+    """Return the settled cases, less any that the rater is about to be asked, for any judge."""
+    prefetched, asked = rater_queue.prefetched, rater_queue.assignment.all_judges
     return [
         case for case in rater_queue.settled if case.trace.trace_id not in prefetched and case.judge in asked
     ]
 
 
 def _settled_case(assignment: Assignment, settled: SettledCase) -> Json:
-    judge = assignment.asked[settled.judge]
+    judge = assignment.all_judges[settled.judge]
     *earlier, case = cases_shown(assignment.store, settled.trace, judge.reads, judge.name)
     return {
         "question": judge.name,
@@ -131,7 +131,7 @@ def _asked_for(rater_queue: RaterQueue, message: Message) -> Json:
             "question": each.judge,
             "ticket": each.ticket,
             "preview": each.preview,
-            "history": [_answer(note, assignment.asked[each.judge].scale) for note in each.history],
+            "history": [_answer(answer, assignment.all_judges[each.judge].scale) for answer in each.history],
         }
         for each in answers
     ]
@@ -139,7 +139,7 @@ def _asked_for(rater_queue: RaterQueue, message: Message) -> Json:
 
 
 def answer_keys(scale: Scale) -> list[str]:
-    """The keys of the scale's first values. With none, the rater types a number.
+    """Return the keys of the scale's first values. With none, the rater types a number.
 
     A digit never gives another number than its own, nor does the 1 of a typed 10 answer by itself.
     """
@@ -179,14 +179,14 @@ def _card(assignment: Assignment, task: LabelTask) -> Json:
         "html": pair_html(task.case)
         if PAIR_QUESTION.judge in judges
         else trace_html(task.case, reads, task.earlier),
-        "extra": not assignment.counts(judges[0], None if task.is_listed else assignment.session_id),
+        "extra": not assignment.counts(judges[0], None if task.is_from_list else assignment.session_id),
         "preview": preview(task.case),
         "expectations": dict(task.expectations),
         "asks": [
             {
                 "question": ask.judge,
                 "ticket": ask.ticket,
-                "answer": ask.answer and _answer(ask.answer, assignment.asked[ask.judge].scale),
+                "answer": ask.answer and _answer(ask.answer, assignment.all_judges[ask.judge].scale),
                 "discuss": ask.discuss,
             }
             for ask in task.asks
@@ -195,9 +195,9 @@ def _card(assignment: Assignment, task: LabelTask) -> Json:
 
 
 def _answer(assessment: Assessment, scale: Scale) -> Json:
-    said: Json = {"text": assessment.rationale, "time": assessment.time_ms, "stands": assessment.valid}
+    common: Json = {"text": assessment.rationale, "time": assessment.time_ms, "stands": assessment.valid}
     if assessment.name == FLAG_NAME:
-        return said | {"kind": "cant_tell", "value": None, "caption": "Can’t tell"}
+        return common | {"kind": "cant_tell", "value": None, "caption": "Can’t tell"}
     value = scale.read(assessment.value)
     caption = str(assessment.value) if value is None else scale.caption(value)
-    return said | {"kind": "label", "value": value, "caption": caption}
+    return common | {"kind": "label", "value": value, "caption": caption}

@@ -4,39 +4,39 @@ const OUTBOXES = "samepage.outbox.";
 const STUCK_MS = 4000;
 
 /* localStorage under a prefix. A value that it refuses, when full or blocked, lasts as long as the page. */
-class Shelf {
+class BrowserStorage {
   #prefix;
-  #unshelved = new Map();
+  #inMemory = new Map();
 
   constructor(prefix) {
     this.#prefix = prefix;
   }
 
   get isDurable() {
-    return this.#unshelved.size === 0;
+    return this.#inMemory.size === 0;
   }
 
   get(name) {
-    return this.#unshelved.get(name) ?? attempt(() => JSON.parse(localStorage.getItem(this.#prefix + name)));
+    return this.#inMemory.get(name) ?? attempt(() => JSON.parse(localStorage.getItem(this.#prefix + name)));
   }
 
   set(name, value) {
-    this.#unshelved.delete(name);
+    this.#inMemory.delete(name);
     try {
       localStorage.setItem(this.#prefix + name, JSON.stringify(value));
     } catch {
-      this.#unshelved.set(name, value);
+      this.#inMemory.set(name, value);
     }
   }
 
   delete(name) {
-    this.#unshelved.delete(name);
+    this.#inMemory.delete(name);
     attempt(() => localStorage.removeItem(this.#prefix + name));
   }
 
   values() {
     const keys = (attempt(() => Object.keys(localStorage)) ?? []).filter((key) => key.startsWith(this.#prefix));
-    const names = new Set([...keys.map((key) => key.slice(this.#prefix.length)), ...this.#unshelved.keys()]);
+    const names = new Set([...keys.map((key) => key.slice(this.#prefix.length)), ...this.#inMemory.keys()]);
     return [...names].map((name) => this.get(name)).filter(Boolean);
   }
 }
@@ -55,16 +55,16 @@ function randomId() {
 
 /* Each entry has a key of its own, so that two tabs cannot overwrite each other's. */
 class Outbox {
-  #shelf;
+  #storage;
   #newest = 0;
   #movedAt = Date.now();
 
   constructor(scope) {
-    this.#shelf = new Shelf(`${OUTBOXES}${scope}.`);
+    this.#storage = new BrowserStorage(`${OUTBOXES}${scope}.`);
   }
 
   get isDurable() {
-    return this.#shelf.isDurable;
+    return this.#storage.isDurable;
   }
 
   /* Whether entries wait, and none has been saved for a while. */
@@ -77,7 +77,7 @@ class Outbox {
   add(fields, about) {
     this.#newest = Math.max(Date.now(), this.#newest + 1);
     const entry = { ...fields, id: randomId(), text: (fields.text ?? "").toWellFormed() };
-    this.#shelf.set(entry.id, { entry, about, at: this.#newest });
+    this.#storage.set(entry.id, { entry, about, at: this.#newest });
   }
 
   waiting() {
@@ -91,18 +91,18 @@ class Outbox {
   /* An outcome is null for an entry that is saved, else the reason why it never will be. */
   settle(outcomes) {
     for (const [id, refusal] of Object.entries(outcomes)) {
-      const item = this.#shelf.get(id);
+      const item = this.#storage.get(id);
       if (item) this.#movedAt = Date.now();
-      if (item && refusal) this.#shelf.set(id, { ...item, refusal });
-      else this.#shelf.delete(id);
+      if (item && refusal) this.#storage.set(id, { ...item, refusal });
+      else this.#storage.delete(id);
     }
   }
 
   discardRefused() {
-    for (const item of this.refused()) this.#shelf.delete(item.entry.id);
+    for (const item of this.refused()) this.#storage.delete(item.entry.id);
   }
 
   #items() {
-    return this.#shelf.values().filter((item) => item.entry?.id).sort((a, b) => a.at - b.at);
+    return this.#storage.values().filter((item) => item.entry?.id).sort((a, b) => a.at - b.at);
   }
 }

@@ -19,14 +19,14 @@ class TaskQueue {
 
   #post;
   #changed;
-  #shelf;
+  #storage;
   #sent = null;
   #sentAt = -Infinity;
   #timer = 0;
   #activeAt = performance.now();
   #isDirty = false;
   #isStopped = false;
-  #wish = {};
+  #request = {};
   // What has happened here since the message that the newest reply answered, and since the one under way.
   #unanswered = { passed: new Set(), done: 0 };
   #unsent = { passed: new Set(), done: 0 };
@@ -35,8 +35,8 @@ class TaskQueue {
     this.outbox = outbox;
     this.#post = post;
     this.#changed = changed;
-    this.#shelf = new Shelf(`samepage.skipped.${data.key}`);
-    this.skipped = new Set(this.#shelf.get("") ?? []);
+    this.#storage = new BrowserStorage(`samepage.skipped.${data.key}`);
+    this.skipped = new Set(this.#storage.get("") ?? []);
     // A card that is rebuilt is handed the reply to its predecessor, which left out the traces that one had.
     this.#take(data.to === undefined ? data : { ...data, to: undefined, cards: [] });
     this.#sendIn(0);
@@ -76,8 +76,8 @@ class TaskQueue {
   }
 
   /* Ask for `mine` or `reopen`, once everything before it is saved. */
-  wish(wish) {
-    this.#wish = wish;
+  request(request) {
+    this.#request = request;
     this.sync();
   }
 
@@ -97,7 +97,7 @@ class TaskQueue {
     clearTimeout(this.#timer);
   }
 
-  hear(data) {
+  receive(data) {
     if (data.to === undefined || data.to !== this.#sent?.id) {
       // The page was run anew, or the app was restarted.
       if (data.to === undefined) this.#sendIn(0);
@@ -109,10 +109,10 @@ class TaskQueue {
     this.#unanswered = { passed: new Set(), done: 0 };
     this.outbox.settle(data.outcomes);
     this.#take(data);
-    if (asked.wish === this.#wish) this.#wish = {};
+    if (asked.request === this.#request) this.#request = {};
 
     const isMissing = data.order.length > this.cards.length + this.#unsent.passed.size;
-    const isBusy = this.outbox.waiting().length || data.refilling || isMissing || Object.keys(this.#wish).length;
+    const isBusy = this.outbox.waiting().length || data.refilling || isMissing || Object.keys(this.#request).length;
     const inTrouble = (data.saveTrouble && this.outbox.waiting().length) || this.outbox.isStuck || data.refillTrouble;
     this.#sendIn(this.#isDirty ? 0 : inTrouble ? RETRY_MS : isBusy ? 0 : HEARTBEAT_MS, !isBusy && !inTrouble);
     this.#changed(data);
@@ -125,15 +125,15 @@ class TaskQueue {
     // The steps of the trace on screen stay together, however the rest is queued anew.
     const kept = this.cards.filter((card) => card.whole === this.cards[0].whole || card.own);
     const gone = new Set([...this.#unsent.passed, ...this.skipped, ...kept.map((card) => card.trace)]);
-    // Until the server has heard the outbox, it may offer a trace that is answered there.
+    // Until the server has received the outbox, it may offer a trace that is answered there.
     if (!data.to) for (const { entry } of this.outbox.waiting()) gone.add(entry.trace);
     this.cards = [...kept, ...data.order.filter((id) => known.has(id) && !gone.has(id)).map((id) => known.get(id))];
   }
 
   #setSkipped(traces) {
     this.skipped = new Set(traces.slice(-this.server.limits.skipped));
-    if (traces.length) this.#shelf.set("", [...this.skipped]);
-    else this.#shelf.delete("");
+    if (traces.length) this.#storage.set("", [...this.skipped]);
+    else this.#storage.delete("");
   }
 
   // An idle card falls silent after a while, which frees its traces for the other raters. An empty one waits for more.
@@ -145,8 +145,8 @@ class TaskQueue {
 
   #send() {
     const entries = this.outbox.waiting().slice(0, this.server.limits.entries).map((item) => item.entry);
-    const wish = entries.length ? null : this.#wish;
-    this.#sent = { id: randomId(), wish };
+    const request = entries.length ? null : this.#request;
+    this.#sent = { id: randomId(), request };
     this.#sentAt = performance.now();
     this.#isDirty = false;
     for (const trace of this.#unsent.passed) this.#unanswered.passed.add(trace);
@@ -162,7 +162,7 @@ class TaskQueue {
       this.#changed({});
       this.#checkSignIn();
     }, this.isLate ? 2 * LATE_MS : LATE_MS);
-    this.#post({ id: this.#sent.id, entries, have, skipped: [...this.skipped], ...wish });
+    this.#post({ id: this.#sent.id, entries, have, skipped: [...this.skipped], ...request });
   }
 
   async #checkSignIn() {

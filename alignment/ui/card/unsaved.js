@@ -3,7 +3,7 @@
 const RETRY_MS = 5000;
 
 export default function ({ parentElement, setTriggerValue }) {
-  const count = new Shelf(OUTBOXES).values().length;
+  const count = new BrowserStorage(OUTBOXES).values().length;
   const notice = parentElement.querySelector("p") ?? parentElement.appendChild(document.createElement("p"));
   notice.role = "alert";
   notice.hidden = !count;

@@ -1,4 +1,4 @@
-"""Steps in the queue. A trace that nobody has begun stands for all its steps until its spans are read."""
+"""Selecting for a judge of steps. A trace that nobody has begun stands for its steps until it is read."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ from alignment.domain.case import Part
 from alignment.domain.records import TraceInfo, TraceRecord
 from alignment.domain.step_ids import trace_id_of
 from alignment.domain.steps import step_records, steps_in
-from alignment.labeling.queue_order import Pick
+from alignment.labeling.priorities import Pick
 from alignment.store.connection import Store
 from alignment.store.judged_units import judged_units
 from alignment.store.trace_index import is_answer
@@ -26,14 +26,8 @@ def with_steps(
         if trace.trace_id in held or any(map(is_answer, trace.step_assessments)):
             begun.append(trace)
         else:
-            others.append(
-                replace(
-                    trace,
-                    assessments=tuple(
-                        assessment for assessment in trace.assessments if assessment.is_expectation
-                    ),
-                )
-            )
+            expectations = tuple(each for each in trace.assessments if each.is_expectation)
+            others.append(replace(trace, assessments=expectations))
     return [*judged_units(store, begun, reads), *others]
 
 
