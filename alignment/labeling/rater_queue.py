@@ -225,9 +225,8 @@ class RaterQueue:
         return bool(tasks)
 
     def _tasks(self, assignment: Assignment, selection: Selection) -> list[LabelTask]:
-        with (
-            self._all.lock
-        ):  # A judge stays when its list is closed, since an answer to it can still be changed.
+        # A judge stays when its list is closed, since an answer to it can still be changed.
+        with self._all.lock:
             by_name = {judge.name: judge for judge in (*self.assignment.list_judges, *selection.list_judges)}
             self.assignment = replace(self.assignment, list_judges=tuple(by_name.values()))
         assignment = replace(assignment, list_judges=tuple(by_name.values()))

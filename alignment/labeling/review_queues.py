@@ -72,8 +72,8 @@ def next_steps(store: Store) -> str:
 
 def tells_raters_apart(store: Store) -> bool:
     """Tell whether the store's own UI saves each answer under its author's name, which takes a sign-in."""
-    signs_in = os.environ.get("MLFLOW_TRACKING_USERNAME") or urlsplit(store.uri).username
-    return store.is_databricks or (store.uri.startswith("http") and bool(signs_in))
+    has_account = store.uri.startswith("http") and urlsplit(store.uri).username
+    return store.is_databricks or bool(has_account or os.environ.get("MLFLOW_TRACKING_USERNAME"))
 
 
 def _shares(

@@ -15,7 +15,7 @@ from alignment.judging.scoring import stored_verdicts
 from alignment.labeling.case_cache import short_texts
 from alignment.labeling.session_plan import TraceChoice
 from alignment.labeling.teach_order import BATCH, LabelledText, TeachCandidate, next_to_teach
-from alignment.optimizers.cuts import cuts_of, probabilities_at
+from alignment.optimizers.score_cuts import cuts_of, probabilities_at
 from alignment.progress import Progress
 from alignment.store import index
 from alignment.store.connection import Store

@@ -16,7 +16,7 @@ from alignment.domain.unblinding import room_notes
 from alignment.errors import SamepageError
 from alignment.judges.convert import definition_of, to_judge
 from alignment.judges.definition import Definition
-from alignment.optimizers.lesson import Lesson, TeachExample
+from alignment.optimizers.interface import Lesson, TeachExample
 from alignment.store.connection import Store
 from alignment.store.traces import SESSION_KEY, judge_input_of, load_judge_inputs
 

@@ -19,7 +19,7 @@ from alignment.judges.convert import definition_of, scale_of, to_judge
 from alignment.judges.definition import Definition
 from alignment.judges.runner import run_judge
 from alignment.optimizers.catalog import choose, learn
-from alignment.optimizers.lesson import Asked, Lesson, TeachExample
+from alignment.optimizers.interface import Asked, Lesson, TeachExample
 from alignment.progress import silent
 from alignment.stats.wording import counted
 from alignment.store.index import content_of
