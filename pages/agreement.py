@@ -9,7 +9,7 @@ from alignment.aligning.resuming import stopped_cap
 from alignment.judges.refusals import is_too_long
 from alignment.judging.judges import evidence_for
 from alignment.judging.scoring import score
-from alignment.review.choosing import review_chosen
+from alignment.review.current_alignment import review_chosen
 from alignment.review.figures import figures_of
 from alignment.review.later import score_later
 from alignment.review.meetings import brief, lesson_of

@@ -10,7 +10,7 @@ from alignment.aligning.readiness import copy_labels, describe, readiness
 from alignment.domain.readiness import ReadinessCheck, ReadinessStatus
 from alignment.jobs import find_job, start_job
 from alignment.judging.scoring import score
-from alignment.review.choosing import waiting_candidates
+from alignment.review.current_alignment import waiting_candidates
 from alignment.stats.wording import counted
 from alignment.ui import screens
 from alignment.ui.align.options import offer_run

@@ -6,7 +6,7 @@ import io
 import pytest
 
 import alignment
-from alignment.aligning.draws import seen_trace_ids
+from alignment.aligning.retired_labels import seen_trace_ids
 from alignment.aligning.rows import is_fixed
 from alignment.domain.flags import FlagKind, current_flags
 from alignment.domain.label import MODEL_LABELLED

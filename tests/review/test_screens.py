@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 from streamlit.testing.v1 import AppTest
 
-from alignment.aligning.draws import groups_at_stake, seen_trace_ids
+from alignment.aligning.retired_labels import groups_at_stake, seen_trace_ids
 from alignment.aligning.rows import is_fixed
 from alignment.judging.judges import find_judge
 from alignment.review import meetings

@@ -2,8 +2,8 @@
 
 import streamlit as st
 
+from alignment.aligning.editable_prompts import LIVE
 from alignment.aligning.prompts import read_prompt
-from alignment.aligning.starts import LIVE
 from alignment.store.connection import Store
 from alignment.ui import screens
 

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import streamlit as st
 
 from alignment.aligning.alignments import finished_record, load_alignment
-from alignment.aligning.editing import EDITED_FROM
+from alignment.aligning.editing import EDITED_FROM, against_parent
 from alignment.aligning.paid_runs import usage_of
-from alignment.aligning.parents import against_parent
 from alignment.review.adopting import adopted_as
 from alignment.stats.comparison import Finding
 from alignment.stats.wording import answer_and_evidence, counted, moment

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import streamlit as st
 
 from alignment.aligning.cut_errors import cut_errors, even_cuts
+from alignment.aligning.editable_prompts import Start, rejected_for
 from alignment.aligning.editing import Edit
-from alignment.aligning.starts import Start, rejected_for
 from alignment.aligning.teach_comparison import TeachComparison
 from alignment.judging.judges import JudgeState
-from alignment.optimizers.cuts import cuts_of
+from alignment.optimizers.score_cuts import cuts_of
 from alignment.stats.wording import counted, share
 from alignment.store.connection import Store
 from alignment.ui.align.teach_rows import ROWS_SHOWN, label_line, offer_reading

@@ -5,12 +5,12 @@ from functools import partial
 
 import streamlit as st
 
-from alignment.aligning.alignments import Row, row_of
-from alignment.aligning.draws import opened_draws
+from alignment.aligning.editable_prompts import LIVE, start_titles
 from alignment.aligning.editing import MAX_GUIDELINE_CHARS, Edit, edit_prompt, why_not_editable
 from alignment.aligning.forecasting import forecast_edit
 from alignment.aligning.prompts import Prompt, read_prompt
-from alignment.aligning.starts import LIVE, start_titles
+from alignment.aligning.retired_labels import opened_draws
+from alignment.aligning.rows import Row, row_of
 from alignment.domain.evidence import Labelled
 from alignment.errors import SamepageError
 from alignment.judges.usage import Cap

@@ -5,10 +5,10 @@ from typing import Any
 
 import streamlit as st
 
-from alignment.aligning.contest import Contest, ContestEntry, last_contest, try_several
-from alignment.aligning.curve import Curve, last_curve, learning_curve
-from alignment.aligning.folds import start_version
+from alignment.aligning.cross_validation import start_version
 from alignment.aligning.forecasting import forecast_curve, forecast_several
+from alignment.aligning.learning_curve import Curve, last_curve, learning_curve
+from alignment.aligning.try_several import Contest, ContestEntry, last_contest, try_several
 from alignment.errors import SamepageError
 from alignment.judges.usage import Cap
 from alignment.judging.judges import JudgeState

@@ -6,9 +6,9 @@ from functools import partial
 
 import streamlit as st
 
+from alignment.aligning.editable_prompts import Start, find_start, start_titles
 from alignment.aligning.editing import Edit, edit_prompt, why_not_editable
 from alignment.aligning.forecasting import forecast_edit, forecast_sentence, forecast_try_edit
-from alignment.aligning.starts import Start, find_start, start_titles
 from alignment.aligning.teach_comparison import compare_prompts
 from alignment.aligning.workbench import TeachRun
 from alignment.errors import SamepageError

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import plotly.graph_objects as go
 
-from alignment.aligning.contest import ContestEntry
-from alignment.aligning.curve import CurvePoint
+from alignment.aligning.learning_curve import CurvePoint
+from alignment.aligning.try_several import ContestEntry
 from alignment.stats.estimate import Estimate
 from alignment.stats.wording import number
 from alignment.ui import palette

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 
-from alignment.aligning.alignments import Row
+from alignment.aligning.rows import Row
 from alignment.domain.flags import Flag, FlagKind
 from alignment.review.minutes import CAPTIONS, Act, Minute
 from alignment.review.review import Review

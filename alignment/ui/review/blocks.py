@@ -6,7 +6,7 @@ from html import escape
 
 import plotly.graph_objects as go
 
-from alignment.aligning.alignments import Row
+from alignment.aligning.rows import Row
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,16 @@ from functools import partial
 
 import streamlit as st
 
-from alignment.aligning.margin import set_margin
 from alignment.aligning.resuming import stopped_cap
+from alignment.aligning.tolerances import set_margin, set_tolerable_rate
 from alignment.judging.judges import JudgeState
 from alignment.judging.noise import MAX_TRACES, USUAL_RUNS, measure_noise
 from alignment.judging.scoring import score
 from alignment.progress import Progress
 from alignment.review.figures import Figures
-from alignment.review.history import history
 from alignment.review.meetings import lesson_of
 from alignment.review.pass_rate import app_pass_rate, is_quick, read_verdicts, reading_verdicts
-from alignment.review.tolerance import set_tolerable_rate
+from alignment.review.version_history import history
 from alignment.stats.wording import no_worse_sentence
 from alignment.store.connection import Store
 from alignment.ui.jobs import follow, offer_job, show_job

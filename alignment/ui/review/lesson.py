@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from html import escape
 
-from alignment.aligning.alignments import Row, stored_alignment
+from alignment.aligning.alignments import stored_alignment
 from alignment.aligning.prompts import read_prompt
+from alignment.aligning.rows import Row
 from alignment.domain.scale import Scale
 from alignment.stats.wording import counted
 from alignment.store.connection import Store

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from alignment.aligning.alignments import Row
+from alignment.aligning.rows import Row
 from alignment.judging.judges import MAX_GUIDANCE_CHARS, JudgeState
 from alignment.review import rulings
 from alignment.review.agenda import is_held_out, is_mistake

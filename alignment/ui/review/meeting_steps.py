@@ -7,7 +7,7 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from alignment.aligning.alignments import Row
+from alignment.aligning.rows import Row
 from alignment.judging.judges import JudgeState
 from alignment.review.adopting import decline
 from alignment.review.caveats import alerts, tolerance_sentence

@@ -7,7 +7,8 @@ from importlib.resources import files
 import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
-from alignment.aligning.alignments import Row, finished_record
+from alignment.aligning.alignments import finished_record
+from alignment.aligning.rows import Row
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState
 from alignment.review.agenda import is_held_out

@@ -8,7 +8,7 @@ from pathlib import Path
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeOrName, find_judge
 from alignment.review import meetings
-from alignment.review.choosing import review_chosen
+from alignment.review.current_alignment import review_chosen
 from alignment.review.figures import figures_of
 from alignment.review.spreadsheet import rows_sheet
 from alignment.store.connection import Store

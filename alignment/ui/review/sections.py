@@ -5,15 +5,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 
-from alignment.aligning.alignments import Row
-from alignment.aligning.rows import is_broken, is_fixed
+from alignment.aligning.rows import Row, is_broken, is_fixed
 from alignment.domain.scale import Value
 from alignment.review import caveats
 from alignment.review.agenda import is_held_out, is_mistake
 from alignment.review.figures import Figures
-from alignment.review.history import Measured
 from alignment.review.pass_rate import AppPassRate
 from alignment.review.review import Review
+from alignment.review.version_history import Measured
 from alignment.stats import wording
 from alignment.stats.agreement import Agreement
 from alignment.stats.alt_test import MIN_TRACES

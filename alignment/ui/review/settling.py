@@ -17,8 +17,8 @@ from alignment.review.settling import SettlingOutcome, ended, job_key, more_labe
 from alignment.review.settling_cost import cap_left, forecast_settle
 from alignment.review.settling_lists import OpenList, last_step, open_list, stop_settling
 from alignment.stats.comparison import Finding
+from alignment.stats.false_passes import ToleranceStatus
 from alignment.stats.settling import MOST_BETWEEN_LOOKS, Goal
-from alignment.stats.tolerance import ToleranceStatus
 from alignment.stats.wording import no_worse_sentence
 from alignment.store.connection import Store
 from alignment.ui import screens

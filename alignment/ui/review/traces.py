@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import streamlit as st
 
-from alignment.aligning.alignments import Row
-from alignment.aligning.draws import groups_at_stake, retire_draw
+from alignment.aligning.retired_labels import groups_at_stake, retire_draw
+from alignment.aligning.rows import Row
 from alignment.domain.flags import Flag
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState
