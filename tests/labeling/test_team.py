@@ -10,7 +10,7 @@ from alignment.domain.label import MODEL_LABELLED
 from alignment.labeling import invites
 from alignment.labeling.saving import answered_traces, save_cant_tell, save_label
 from alignment.labeling.team import disagreements, tallies
-from tests.support.labeling import LabelScreen, add_judge, add_numbered, stored_labels
+from tests.support.labeling import LabelScreen, add_judge, add_numbered, stored_labels, typed_name
 
 
 def test_the_owner_sees_the_mix_settles_a_tie_and_hands_out_a_link(app, store, page):
@@ -31,7 +31,7 @@ def test_the_owner_sees_the_mix_settles_a_tie_and_hands_out_a_link(app, store, p
     ]
     assert [each.trace.trace_id for each in disagreements(traces, judge.question)] == [tied]
 
-    page.goto(app.url(store, "team", rater="owner"))
+    page.goto(app.url(store, "team", me=typed_name(page, app, "owner")))
     expect(
         page.get_by_text("2 raters gave 3 labels. Model-labelled: 1. To settle: 1 disagreement")
     ).to_be_visible()

@@ -121,3 +121,9 @@ class LabelScreen:
 
     def presses(self):
         return self.page.evaluate("presses")
+
+
+def typed_name(page, app, name):
+    """Give the browser a name, as if typed on an earlier visit. Returns the `me` of a URL that uses it."""
+    page.context.add_cookies([{"name": f"samepage_rater_{name}", "value": name, "url": app.address}])
+    return name
