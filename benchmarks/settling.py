@@ -18,15 +18,17 @@ import numpy as np
 from alignment.domain.scale import Kind, Scale
 from alignment.stats.agreement import Agreement, measure
 from alignment.stats.alpha_spending import Z_UNCOUNTED, Looks
-from alignment.stats.comparison import Finding, Gain, finding_of, gain_of
+from alignment.stats.alt_test import alt_test, rater_leads
+from alignment.stats.comparison import Finding, Gain, compare, finding_of, gain_of
 from alignment.stats.estimate import Codes, Floats
 from alignment.stats.false_passes import ToleranceStatus, standing
 from alignment.stats.kappa import Kappa, gain_spread
 from alignment.stats.pool import Cuts, Pool, weighted_sample
+from alignment.stats.raters import reliability
 from alignment.stats.rows import ranks, sorted_sample
 from alignment.stats.sample import Sample
 from alignment.stats.settling import LARGEST_POOL, Allocation, Goal, is_too_small
-from benchmarks.coverage import SCALES, Population
+from benchmarks.coverage import SCALES, Population, judges_of
 from benchmarks.tasks import load_task
 
 START = 100
@@ -110,7 +112,7 @@ class Team:
 
     def decide(self, before: Floats, after: Floats, most: int, candidate: int = 1) -> tuple[int, Gain]:
         for spent, gain in self.settle(before, after, most, candidate):  # noqa: B007
-            if finding_of(gain.estimate) is not Finding.INCONCLUSIVE or is_too_small(gain.estimate):
+            if finding_of(gain.kappa_gain) is not Finding.INCONCLUSIVE or is_too_small(gain.kappa_gain):
                 break
         return spent, gain
 
@@ -193,7 +195,7 @@ def savings(pairs: Sequence[Pair], runs: int, random: np.random.Generator) -> bo
         for team in teams:
             forecast = next(team.settle(pair.before, pair.after, 0))[1].more_labels
             spent, gain = team.decide(pair.before, pair.after, min(usual, MOST_LABELS))
-            needed.append(spent if finding_of(gain.estimate) is Finding.BETTER else np.inf)
+            needed.append(spent if finding_of(gain.kappa_gain) is Finding.BETTER else np.inf)
             within += [needed[-1] <= forecast] if forecast else []
         labels = np.quantile(needed, POWER, method="inverted_cdf")
         if usual >= 40:  # Else the first labels decide either way.
@@ -228,7 +230,7 @@ def coverage(seed: int, runs: int, random: np.random.Generator) -> bool:
         for _ in range(runs):
             team = Team(traffic, random, LARGEST_POOL)
             for place, judge in enumerate(judges):
-                gain = team.decide(original, judge, 120, place + 1)[1].estimate
+                gain = team.decide(original, judge, 120, place + 1)[1].kappa_gain
                 found = zip(names[1:], _figures(team.agreement()), _figures(true[place]), strict=True)
                 targets = [(key, seen, real.value) for key, seen, real in found if real]
                 for key, seen, real in [("gain", gain, gains[place]), *targets]:
@@ -256,6 +258,54 @@ def _figures(found: Agreement) -> list:
     ]
 
 
+def subset_coverage(seed: int, runs: int, random: np.random.Generator) -> bool:
+    """Figures that rest on some of the weighted labels: slices, and the traces with a second rater."""
+    names = ("slice kappa", "slice accuracy", "slice gain", "alpha", "advantage", "no false win")
+    print(f"\n| Coverage | {' | '.join(names)} |\n" + "|---" * (len(names) + 1) + "|")
+    lowest = 1.0
+    for name, population, traffic in populations(seed):
+        scale, noise, raters = traffic.scale, population.noise(), judges_of(population).raters
+        original = population.judge(0.5, -0.3, noise)
+        judge = population.judge(0.65, 0, noise, alike=0.8)
+        # About a third of the traffic, in which the judges err in one way.
+        in_slice = noise + population.noise() > 0.6
+        part = Traffic(scale, traffic.truth[in_slice], traffic.sizes)
+        everyone = Sample(np.arange(len(judge)))
+        true = {
+            "slice kappa": part.kappa(judge[in_slice]),
+            "slice accuracy": np.mean(part.truth == judge[in_slice]),
+            "slice gain": Pair("", part, original[in_slice], judge[in_slice]).gain,
+            "alpha": reliability(scale, raters, everyone).alpha.value,
+        }
+        lead = np.array(rater_leads(scale, raters, judge.tolist())["a"])[:, 0]
+        true["advantage"], held = np.mean(lead <= 0), defaultdict(list)
+        for _ in range(runs):
+            team = Team(traffic, random, LARGEST_POOL)
+            team.decide(original, judge, 120)
+            rows = team.rows[team.labelled]
+            ratings, own = [raters[row] for row in rows], np.flatnonzero(in_slice[rows])
+            columns = [column[own].tolist() for column in team.columns]
+            sliced = compare(scale, *columns, team.sample.subset(own))
+            # With just the head start that makes up for the rater's true lead, a win is a false one.
+            test = alt_test(scale, ratings, judge[rows].tolist(), team.sample, max(lead.mean(), 0))
+            seen = {
+                "slice kappa": sliced.aligned.kappa,
+                "slice accuracy": sliced.aligned.accuracy if scale.values else None,
+                "slice gain": sliced.kappa_gain,
+                "alpha": reliability(scale, ratings, team.sample).alpha,
+                "advantage": test.contests[0].advantage.estimate,
+            }
+            for key, estimate in seen.items():
+                held[key] += [estimate.low <= true[key] <= estimate.high] if estimate else []
+            held["no false win"] += [not test.contests[0].won] * bool(lead.mean() >= 0)
+        shares = {key: np.mean(held[key]) for key in names if held[key]}
+        lowest = min(lowest, *shares.values())
+        cells = (f"{shares[key]:.1%}" if key in shares else "" for key in names)
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    print(f"Lowest coverage {lowest:.1%}")
+    return lowest >= LEAST_COVERAGE
+
+
 def false_wins(seed: int, runs: int, random: np.random.Generator) -> bool:
     """Five candidates with the original's kappa and other biases, each given up to 200 further labels."""
     print("\n| Equal judge called better | First candidate | Any of five |\n|---|---|---|")
@@ -267,7 +317,7 @@ def false_wins(seed: int, runs: int, random: np.random.Generator) -> bool:
         for run in range(runs):
             team, in_turn = Team(traffic, random, LARGEST_POOL), candidates[run % 5 :] + candidates[: run % 5]
             gains = (team.decide(original, each, 200, place)[1] for place, each in enumerate(in_turn, 1))
-            wins.append([finding_of(gain.estimate) is Finding.BETTER for gain in gains])
+            wins.append([finding_of(gain.kappa_gain) is Finding.BETTER for gain in gains])
         most = max(most, np.any(wins, axis=1).mean())
         print(f"| {name} | {np.mean(wins, axis=0)[0]:.1%} | {np.any(wins, axis=1).mean():.1%} |", flush=True)
     return most <= MOST_FALSE_WINS
@@ -305,12 +355,33 @@ def false_passes(runs: int, random: np.random.Generator, limit: float = 0.1) -> 
     return True
 
 
+def at_the_limit(runs: int, random: np.random.Generator, limit: float = 0.1) -> bool:
+    """A judge that passes exactly the limit's share of failures, settled on up to 600 further labels."""
+    print("\n| Failures | Said to meet it at any look | Were the 95% interval to decide |\n|---|---|---|")
+    most, size = 0.0, 60_000
+    for failures in (0.2, 0.5):
+        place = np.arange(size) / size
+        truth = (place < failures).astype(float)
+        verdicts = ((place >= limit * failures) & (place < failures + 0.1 * (1 - failures))).astype(float)
+        traffic, met = Traffic(Scale.pass_fail(0, 1), truth, np.ones(size, int)), []
+        for _ in range(runs):
+            team = Team(traffic, random, LARGEST_POOL)
+            looks = team.settle(verdicts, verdicts, 600, goal=Goal.GOOD_ENOUGH)
+            rates = [team.agreement().false_pass for _ in looks]
+            is_met = any(standing(each, limit) is ToleranceStatus.MET for each in rates)
+            met.append((is_met, any(each.estimate.high <= limit for each in rates)))
+        share, plain = np.mean(met, axis=0)
+        most = max(most, share)
+        print(f"| {failures:.0%} | {share:.1%} | {plain:.1%} |", flush=True)
+    return most <= MOST_FALSE_WINS
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", type=Path, metavar="DIR", help="holds a folder for each public task")
     parser.add_argument("--runs", type=int, default=400)
     parser.add_argument("--seed", type=int, default=0)
-    parts = ("savings", "coverage", "false-wins", "false-passes")
+    parts = ("savings", "coverage", "false-wins", "false-passes", "subsets", "limit")
     parser.add_argument("--only", choices=parts)
     options = parser.parse_args()
     runs, seed, met = options.runs, options.seed, []
@@ -321,8 +392,11 @@ def main() -> int:
             met.append(savings(pairs, runs // 4, random))
         elif part == "false-passes":
             met.append(false_passes(runs // 5, random))
+        elif part == "limit":
+            met.append(at_the_limit(runs, random))
         else:
-            met.append((coverage if part == "coverage" else false_wins)(seed, runs, random))
+            simulate = {"coverage": coverage, "false-wins": false_wins, "subsets": subset_coverage}[part]
+            met.append(simulate(seed, runs, random))
     return int(not all(met))
 
 

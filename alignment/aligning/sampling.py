@@ -19,7 +19,7 @@ from alignment.domain.verdict import Verdict
 from alignment.errors import SamepageError
 from alignment.stats.estimate import Codes, Floats
 from alignment.stats.pool import UNSCORED, Cuts, Pool, weighted_sample
-from alignment.stats.sample import Groups
+from alignment.stats.sample import Groups, sample_of
 from alignment.store import runs
 from alignment.store.connection import Store
 from alignment.store.runs import Record
@@ -160,9 +160,7 @@ class Sampling:
 
     def weights(self, items: Sequence[Grouped]) -> dict[str, float]:
         """By trace id, how many random labels each of these is worth. They add up to their number."""
-        sample = self.sample(items)
-        weights = np.ones(len(items)) if isinstance(sample, Sequence) else sample.weights
-        assert weights is not None
+        weights = sample_of(self.sample(items)).row_weights
         return {
             i.trace_id: float(w)
             for i, w in zip(items, weights * len(items) / (weights.sum() or 1), strict=True)

@@ -25,7 +25,7 @@ from alignment.pairs.matching_replies import Vote
 from alignment.stats.alpha_spending import Z_UNCOUNTED
 from alignment.stats.change import mean_change
 from alignment.stats.comparison import Finding, finding_of
-from alignment.stats.estimate import Z95, Estimate, Rate, rate
+from alignment.stats.estimate import Estimate, Rate, rate
 from alignment.stats.wording import counted, labellers, percent
 from alignment.store import index, registry
 from alignment.store.connection import Store
@@ -77,9 +77,12 @@ def win_rate(store: Store, name: str) -> WinRate:
     votes = votes_of(store, comparison)
     voted = [pair for pair in comparison.pairs if pair.trace_id in votes]
     leans = [fmean(vote.preference.lean for vote in votes[pair.trace_id]) for pair in voted]
-    lead = mean_change(leans, [pair.group for pair in voted])
+    groups = [pair.group for pair in voted]
+    lead = mean_change(leans, groups)
     share = lead and Estimate(*((1 + each) / 2 for each in (lead.value, lead.low, lead.high)))
-    finding = _finding(lead, is_open(record) and len(voted) < len(comparison.pairs))
+    # People watch the votes arrive, so until the last one a preference must hold at 99%.
+    are_votes_coming = is_open(record) and len(voted) < len(comparison.pairs)
+    finding = finding_of(mean_change(leans, groups, z=Z_UNCOUNTED) if are_votes_coming else lead)
     preferred = list(map(preference_for, leans))
     wins, losses, ties = (
         Counter(preferred)[p] for p in (Preference.SECOND, Preference.FIRST, Preference.NEITHER)
@@ -101,19 +104,13 @@ def win_rate(store: Store, name: str) -> WinRate:
         ties,
         share,
         finding,
-        tuple(found for judge, said in judged.items() if (found := _siding(judge, said, decided))),
+        tuple(
+            found for judge, preferences in judged.items() if (found := _siding(judge, preferences, decided))
+        ),
         comparison.left_out,
         _headline(comparison, share, finding, votes),
         " ".join([counts, *left_out]),
     )
-
-
-def _finding(lead: Estimate | None, are_votes_coming: bool) -> Finding:
-    """People watch the votes arrive, so until the last one a preference must hold at 99%."""
-    if lead and are_votes_coming:
-        low, high = (lead.value + (end - lead.value) * Z_UNCOUNTED / Z95 for end in (lead.low, lead.high))
-        lead = Estimate(lead.value, low, high)
-    return finding_of(lead)
 
 
 def _headline(
@@ -134,9 +131,13 @@ def _headline(
 
 
 def _siding(
-    judge: str, said: Mapping[str, Preference], decided: list[tuple[Pair, Preference]]
+    judge: str, preferences: Mapping[str, Preference], decided: list[tuple[Pair, Preference]]
 ) -> JudgeSiding | None:
-    rows = [(said[p.trace_id].lean * choice.lean, p.group) for p, choice in decided if p.trace_id in said]
+    rows = [
+        (preferences[p.trace_id].lean * choice.lean, p.group)
+        for p, choice in decided
+        if p.trace_id in preferences
+    ]
     if not rows:
         return None
     same, chose = (

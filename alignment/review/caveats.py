@@ -8,16 +8,11 @@ from alignment.review.figures import Figures
 from alignment.review.pass_rate import AppPassRate, was_drawn
 from alignment.stats import wording
 from alignment.stats.alt_test import AltTest
-from alignment.stats.false_passes import ToleranceStatus, standing
+from alignment.stats.false_passes import ToleranceStatus, limit_interval, standing
 from alignment.stats.raters import TENTATIVE_ALPHA
 from alignment.stats.wording import counted, number, percent, share
 
 _ERROR_CHARS = 200
-_STANDINGS = {
-    ToleranceStatus.MET: "met",
-    ToleranceStatus.MISSED: "missed",
-    ToleranceStatus.NOT_YET_KNOWN: "not yet known",
-}
 
 
 def alerts(figures: Figures, *, may_quote: bool = True) -> list[str]:
@@ -104,7 +99,13 @@ def tolerance_sentence(figures: Figures) -> str:
         passed += f" Not counted: {counted(unjudged, 'failure')} without a verdict."
     if tolerable is None:
         return f"{passed} No tolerable rate is set. Set one to see whether the judge meets it."
-    return f"The limit of {100 * tolerable:g}% is {_STANDINGS[limit_standing(figures, tolerable)]}. {passed}"
+    limit = f"{100 * tolerable:g}%"
+    status = limit_standing(figures, tolerable)
+    if status is not ToleranceStatus.NOT_YET_KNOWN:
+        return f"The limit of {limit} is {status}. {passed}"
+    if wider := limit_interval(false_pass):
+        passed += f" Allowing for repeated looks, it could be {wider.low:.0%} to {wider.high:.0%}."
+    return f"Whether the judge meets the limit of {limit} is not yet known. {passed} Label more to find out."
 
 
 def limit_standing(figures: Figures, tolerable: float) -> ToleranceStatus:

@@ -32,7 +32,7 @@ from alignment.stats.comparison import Comparison
 from alignment.stats.missing_verdicts import filled
 from alignment.stats.raters import RaterPair, Ratings, Reliability, rater_pairs, reliability
 from alignment.stats.sample import Groups
-from alignment.stats.slices import LengthBias, compare_slices, length_bias, measure_slices
+from alignment.stats.slices import LengthBias, length_bias, measure_slices
 from alignment.stats.ties import Tie, TieRange, tie_range
 from alignment.store.connection import Store
 
@@ -165,16 +165,13 @@ class Figures:
         ties = [
             (row, Tie(tuple(options), row.original.value, row.aligned.value))
             for row in self.tied
-            if row.original and row.aligned and (options := self._tied_between(row))
+            if row.original and row.aligned and (options := consensus_options(row.labels, self.scale))
         ]
         if not ties:
             return None
-        sample, floor = (
-            self._sample([*self.counted, *(row for row, _ in ties)]),
-            self._floor(len(self.counted)),
-        )
+        sample = self._sample([*self.counted, *(row for row, _ in ties)])
         tied = [tie for _, tie in ties]
-        return tie_range(self.scale, *self._paired_columns[:3], sample, tied, floor, self.review.looks)
+        return tie_range(self.scale, *self._paired_columns[:3], sample, tied, self._floor, self.review.looks)
 
     @cached_property
     def weights(self) -> dict[str, float]:
@@ -223,26 +220,21 @@ class Figures:
     def _sample(self, rows: Sequence[Row]) -> Groups:
         return self.review.sampling.sample(rows)
 
-    def _floor(self, n: int) -> float:
-        return floor_for(self.review.noise, n)
-
-    def _tied_between(self, row: Row) -> list[Value]:
-        return consensus_options(row.labels, self.scale)
+    @property
+    def _floor(self) -> float:
+        return floor_for(self.review.noise, len(self.counted))
 
     def _parts(self, cut: Cut) -> list[SliceFigures]:
-        found: dict[str | None, tuple[tuple[Agreement, ...], bool]]
-        if self.review.is_paired:
-            compared = compare_slices(self.scale, *self._paired_columns, cut.keys, self._floor(len(cut.keys)))
-            found = {s.key: ((s.comparison.original, s.comparison.aligned), s.lost) for s in compared}
-        else:
-            found = {
-                s.key: ((s.agreement,), False) for s in measure_slices(self.scale, *self._columns, cut.keys)
-            }
-        rows: dict[str | None, list[Row]] = {key: [] for key in found}
-        for row, key in zip(self.counted, cut.keys, strict=True):
-            rows[key if key in found else None].append(row)
+        truth, original, aligned, groups = self._paired_columns
+        judges = [original, aligned] if self.review.is_paired else [aligned]
         parts = [
-            SliceFigures("(the rest)" if key is None else key, tuple(rows[key]), *found[key]) for key in found
+            SliceFigures(
+                "(the rest)" if each.key is None else each.key,
+                tuple(self.counted[row] for row in each.rows),
+                each.judges,
+                each.lost,
+            )
+            for each in measure_slices(self.scale, truth, judges, groups, cut.keys, self._floor)
         ]
         if order := cut.order:
             parts.sort(key=lambda part: order(part.rows[0]))

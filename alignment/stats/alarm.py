@@ -49,12 +49,12 @@ class Alarm:
 
     def hear(self, verdicts: Sequence[bool], verdicts_a_day: float, margin: float = 0) -> "Alarm":
         """One run, in Python's own numbers, which can be stored."""
-        alarm, heard = replace(self, waiting=()), (*self.waiting, *verdicts)
-        whole = len(heard) - len(heard) % BLOCK
+        alarm, pending = replace(self, waiting=()), (*self.waiting, *verdicts)
+        whole = len(pending) - len(pending) % BLOCK
         for start in range(0, whole, BLOCK):
-            alarm = alarm.after_block(sum(heard[start : start + BLOCK]), verdicts_a_day, margin)
+            alarm = alarm.after_block(sum(pending[start : start + BLOCK]), verdicts_a_day, margin)
         plain = {name: np.squeeze(each).tolist() for name, each in vars(alarm).items()}
-        return replace(Alarm(**plain), latest=tuple(plain["latest"]), waiting=heard[whole:])
+        return replace(Alarm(**plain), latest=tuple(plain["latest"]), waiting=pending[whole:])
 
     def accepted(self) -> "Alarm":
         """A quiet alarm whose baseline is the level that this one has fallen to."""
@@ -77,13 +77,13 @@ class Alarm:
         latest = latest + passed
 
         # For each age: the verdicts since then, and the baseline before them.
-        is_heard = fresh >= _AGES
-        run = latest[..., _AGES // BLOCK - 1] * is_heard, _AGES * is_heard
+        is_reached = fresh >= _AGES
+        run = latest[..., _AGES // BLOCK - 1] * is_reached, _AGES * is_reached
         usual = passes - run[0] * quiet, n - run[1] * quiet
         drop, loss = _evidence(*usual, *run)
         change = _evidence_of_any_change(*usual, *run)
         is_lower = run[0] * usual[1] < usual[0] * run[1]
-        ratios = np.exp(np.minimum(np.maximum(drop, change * is_lower - _COLLAPSE_MARGIN), 100)) * is_heard
+        ratios = np.exp(np.minimum(np.maximum(drop, change * is_lower - _COLLAPSE_MARGIN), 100)) * is_reached
 
         threshold = _threshold(verdicts_a_day) + margin
         rings = quiet & (ratios.sum(axis=-1, keepdims=True) > math.exp(threshold))

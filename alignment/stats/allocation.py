@@ -7,7 +7,7 @@ import numpy as np
 
 from alignment.domain.scale import Scale
 from alignment.stats.estimate import Codes, Floats
-from alignment.stats.jackknife import Figure, typical
+from alignment.stats.jackknife import Figure, ratio, typical
 from alignment.stats.kappa import Kappa
 from alignment.stats.pool import STRATA, Cuts
 from alignment.stats.rows import are_negative, is_ordered
@@ -40,7 +40,7 @@ def false_pass_target(scale: Scale) -> Target:
         failed = are_negative(scale, truth)
         return np.column_stack((failed, failed & ~are_negative(scale, after))).astype(float)
 
-    return Target(lambda sums: sums[..., 1] / sums[..., 0], terms)
+    return Target(ratio, terms)
 
 
 @dataclass(frozen=True, eq=False)

@@ -71,7 +71,7 @@ def alt_test(
     """None until some rater shares `MIN_TRACES` traces with others. `epsilon` is the judge's head start."""
     if not 0 <= epsilon <= 1:
         raise SamepageError(f"Epsilon must be between 0 and 1, not {epsilon}.")
-    by_rater = _leads(scale, ratings, verdicts)
+    by_rater = rater_leads(scale, ratings, verdicts)
     shared = {rater: np.array(rows).T for rater, rows in sorted(by_rater.items()) if len(rows) >= MIN_TRACES}
     if not shared:
         return None
@@ -94,7 +94,7 @@ def alt_test(
     )
 
 
-def _leads(
+def rater_leads(
     scale: Scale, ratings: Sequence[Ratings], verdicts: Sequence[Value]
 ) -> dict[str, list[tuple[int, int]]]:
     """Each rater's shared traces: 1 if the rater came closer, -1 if the judge did, else 0; and the row."""
@@ -120,7 +120,7 @@ def _p_value(leads: Floats, sample: Sample, epsilon: float) -> float:
     """One-sided t-test that the rater's mean lead is below epsilon, with a cluster-robust error."""
     from scipy.special import stdtr
 
-    weights = np.ones(len(leads)) if sample.weights is None else sample.weights
+    weights = sample.row_weights
     count, mean = len(np.unique(sample.groups)), np.average(leads, weights=weights)
     if count < 2:
         return 1.0

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from alignment.stats.estimate import Z95, Estimate, Floats, Rate, bounded, group_codes
-from alignment.stats.jackknife import Spread, jackknife
-from alignment.stats.rows import by_group
+from alignment.stats.estimate import Z95, Estimate, Floats, Rate, bounded
+from alignment.stats.jackknife import Spread, ratio
+from alignment.stats.rows import sorted_sample
+from alignment.stats.sample import sample_of
 
 
 def mean(values: Sequence[float], groups: Sequence[str]) -> Estimate | None:
@@ -18,16 +19,19 @@ def mean(values: Sequence[float], groups: Sequence[str]) -> Estimate | None:
     return _spread(values, groups, limits).estimate(limits)
 
 
-def mean_change(differences: Sequence[float], groups: Sequence[str], floor: float = 0) -> Estimate | None:
-    """The mean of paired differences. No change within `floor` of zero is ever claimed.
+def mean_change(
+    differences: Sequence[float], groups: Sequence[str], floor: float = 0, z: float = Z95
+) -> Estimate | None:
+    """Return the mean of paired differences, with an interval at the level of the normal quantile `z`.
 
+    No change within `floor` of zero is ever claimed.
     The imagined records are the largest step seen, once up and once down. For passes and fails that is
     Bonett and Price's interval for paired shares, made aware of groups.
     """
     if not differences:
         return None
     step = max(map(abs, differences)) or 1.0
-    found = _spread(differences, groups, (-step, step)).estimate((-step, step))
+    found = _spread(differences, groups, (-step, step)).estimate((-step, step), z)
     low, high = min(found.low, found.value - floor), max(found.high, found.value + floor)
     return bounded(found.value, low, high, (-step, step))
 
@@ -46,10 +50,8 @@ def p95(values: Sequence[float]) -> float:
 
 
 def _spread(values: Sequence[float], groups: Sequence[str], imagined: tuple[float, float]) -> Spread:
-    codes, (ordered,) = by_group(group_codes(groups), np.array(values, dtype=float))
-    return jackknife(
-        lambda sums: sums[..., 1] / sums[..., 0], _terms(ordered), codes, _terms(np.array(imagined))
-    )
+    sample, (ordered,) = sorted_sample(sample_of(groups), np.array(values, dtype=float))
+    return sample.spread(ratio, _terms(ordered), _terms(np.array(imagined)))
 
 
 def _terms(values: Floats) -> Floats:

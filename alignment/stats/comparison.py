@@ -1,6 +1,5 @@
 """Whether one judge agrees with the experts better than another, on the same traces."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -9,7 +8,7 @@ from alignment.domain.scale import Scale, Value
 from alignment.stats.agreement import Agreement, measure
 from alignment.stats.allocation import gain_target, variances
 from alignment.stats.alpha_spending import Z_UNCOUNTED, Look, Looks, confidence
-from alignment.stats.estimate import Estimate, Floats, bounded
+from alignment.stats.estimate import Estimate, Floats, bounded, up_to_tens
 from alignment.stats.false_passes import ToleranceStatus
 from alignment.stats.jackknife import Spread
 from alignment.stats.kappa import gain_spread
@@ -41,41 +40,37 @@ class NoWorse:
     more_labels: int | None
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """`fixed` and `broken` count exact matches won and lost.
+@dataclass(frozen=True, kw_only=True)
+class Gain:
+    """The aligned judge's kappa less the original's, with an interval at the level `confidence`.
 
-    `mcnemar_p` tests those two counts. It is detail: it ignores groups, skew and repeated looks.
     `more_labels` would likely settle an inconclusive finding, if the gain is as it looks and at least
     `SMALLEST_USEFUL_GAIN`. It is None where the finding is settled, the gain is undefined or the judges
-    never differ. `confidence` is the level of the gain's interval, and `look` what later looks allow for.
-    `slack` is the part of its reach that is owed to pooled traces without a verdict.
+    never differ. `look` is what later looks allow for, and `slack` the part of the interval's reach that is
+    owed to pooled traces without a verdict.
     """
 
-    original: Agreement
-    aligned: Agreement
-    kappa_gain: Estimate | None
-    finding: Finding
-    fixed: int
-    broken: int
-    mcnemar_p: float | None
-    more_labels: int | None
-    confidence: float = 0.99
-    no_worse: NoWorse | None = None
-    look: Look | None = None
-    slack: float = 0
-
-
-@dataclass(frozen=True)
-class Gain:
-    """The part of a `Comparison` that decides."""
-
-    estimate: Estimate | None = None
+    kappa_gain: Estimate | None = None
     more_labels: int | None = None
     confidence: float = 0.99
     no_worse: NoWorse | None = None
     look: Look | None = None
     slack: float = 0
+
+
+@dataclass(frozen=True)
+class Comparison(Gain):
+    """The gain with both judges' figures and the finding. `fixed` and `broken` count exact matches.
+
+    `mcnemar_p` tests those two counts. It is detail: it ignores groups, skew and repeated looks.
+    """
+
+    original: Agreement
+    aligned: Agreement
+    finding: Finding
+    fixed: int
+    broken: int
+    mcnemar_p: float | None
 
 
 def compare(
@@ -100,16 +95,11 @@ def compare(
     return Comparison(
         original=measure(scale, truth, original, groups),
         aligned=measure(scale, truth, aligned, groups),
-        kappa_gain=gain.estimate,
-        finding=finding_of(gain.estimate),
+        finding=finding_of(gain.kappa_gain),
         fixed=fixed,
         broken=broken,
         mcnemar_p=_mcnemar(fixed, broken) if sample.weights is None else None,
-        more_labels=gain.more_labels,
-        confidence=gain.confidence,
-        no_worse=gain.no_worse,
-        look=gain.look,
-        slack=gain.slack,
+        **vars(gain),
     )
 
 
@@ -134,20 +124,25 @@ def gain_of(
         expected = variances(scale, gain_target(scale, *columns), cuts, columns, sample.weights)
 
     def more_labels(bound: float) -> int | None:
-        """The error and the noise floor both shrink with the root of n. Rounded up to tens."""
+        """The error and the noise floor both shrink with the root of n."""
         if not gain.low <= bound <= gain.high:
             return None
         needed = max(max(z, Z_UNCOUNTED) * spread.error, noise_floor) + Z_LIKELY * spread.error
         shrink = (needed / max(abs(spread.value - bound) - spread.slack, SMALLEST_USEFUL_GAIN)) ** 2
-        pooled = look.n if sample.weights is None else sample.weights.sum()
-        more = expected.labels_for(shrink, pooled) if expected else look.n * (shrink - 1)
-        return max(LEAST_BETWEEN_LOOKS if looks else 10, 10 * math.ceil(more / 10))
+        more = expected.labels_for(shrink, sample.row_weights.sum()) if expected else look.n * (shrink - 1)
+        return max(LEAST_BETWEEN_LOOKS if looks else 10, up_to_tens(more))
 
     standing = ToleranceStatus.NOT_YET_KNOWN
     if not gain.low <= -margin <= gain.high:
         standing = ToleranceStatus.MET if gain.low > -margin else ToleranceStatus.MISSED
-    no_worse = NoWorse(margin, standing, more_labels(-margin))
-    return Gain(gain, more_labels(0) if differ else None, confidence(z), no_worse, look, spread.slack)
+    return Gain(
+        kappa_gain=gain,
+        more_labels=more_labels(0) if differ else None,
+        confidence=confidence(z),
+        no_worse=NoWorse(margin, standing, more_labels(-margin)),
+        look=look,
+        slack=spread.slack,
+    )
 
 
 def kappa_gain(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from alignment.stats.estimate import Z95, Estimate, Rate, bounded, effective_n, share_estimate
+from alignment.stats.estimate import Z95, Estimate, Rate, bounded
 from alignment.stats.sample import Groups, sample_of
 
 # Chances below which a rise in errors counts. A routine look comes daily, so it must seldom be wrong.
@@ -28,17 +28,8 @@ class Share:
         """The share of hits `among` some traces, by default all. It allows for how they were drawn."""
         sample, is_hit = sample_of(groups), np.array(hits, dtype=bool)
         counted = np.ones(len(hits), dtype=bool) if among is None else np.array(among, dtype=bool)
-        if not (rate := sample.rate(is_hit, counted)).estimate:
-            return cls(rate, 0)
-        if rate.weighted:
-            return cls(rate, _worth_of(rate.estimate))
-        return cls(
-            rate,
-            min(
-                effective_n(is_hit[counted], np.unique(sample.groups[counted], return_inverse=True)[1]),
-                rate.n,
-            ),
-        )
+        rate = sample.rate(is_hit, counted)
+        return cls(rate, rate.effective_n if rate.weighted else min(rate.effective_n, rate.n))
 
     @property
     def value(self) -> float:
@@ -65,7 +56,7 @@ class Errors:
     @classmethod
     def of(cls, experts: Sequence[bool], judge: Sequence[bool], groups: Groups) -> "Errors":
         """The first two say of each trace whether it passed."""
-        wrong = [truth != said for truth, said in zip(experts, judge, strict=True)]
+        wrong = [truth != verdict for truth, verdict in zip(experts, judge, strict=True)]
         return cls(Share.of(wrong, groups, [not each for each in experts]), Share.of(wrong, groups, experts))
 
 
@@ -98,17 +89,6 @@ def corrected(judged: float, n: float, errors: Errors) -> Estimate | None:
     variance += (1 - centre) ** 2 * false_pass_variance + centre**2 * false_fail_variance
     reach = Z95 * math.sqrt(variance) / skill
     return bounded(value, centre + shift - reach, centre + shift + reach, (0, 1))
-
-
-def _worth_of(estimate: Estimate) -> float:
-    """How many random traces would give this share an interval as wide."""
-    from scipy.optimize import brentq
-
-    def excess(n: float) -> float:
-        other = share_estimate(estimate.value, n)
-        return (other.high - other.low) - (estimate.high - estimate.low)
-
-    return float(brentq(excess, 0.5, 1e9, xtol=1e-3))
 
 
 def _smoothed(share: float, n: float, added: float) -> tuple[float, float]:

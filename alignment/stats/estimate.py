@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,12 +26,14 @@ class Rate:
     """`count` of `n` traces. A share of no traces has no estimate.
 
     Where it is `weighted`, the traces were drawn with unequal chances, so the estimate is not `count / n`.
+    `effective_n` independent traces would pin the share down as well.
     """
 
     count: int
     n: int
     estimate: Estimate | None
     weighted: bool = False
+    effective_n: float = field(default=0, compare=False, repr=False)
 
 
 def rate(hits: Sequence[bool], groups: Sequence[str] | None = None) -> Rate:
@@ -50,30 +52,31 @@ def coded_rate(hits: NDArray[np.bool_], groups: Codes) -> Rate:
     count, n = int(hits.sum()), len(hits)
     if not n:
         return Rate(0, 0, None)
-    return Rate(count, n, share_estimate(count / n, effective_n(hits, groups)))
+    worth = _effective_n(hits, groups)
+    return Rate(count, n, share_estimate(count / n, worth), effective_n=worth)
 
 
-def share_estimate(share: float, n: float) -> Estimate:
+def share_estimate(share: float, n: float, z: float = Z95) -> Estimate:
     """Wilson's interval, but for two cases where that misses too often. `n` need not be whole."""
-    return bounded(share, _lowest_share(share, n), 1 - _lowest_share(1 - share, n), (0, 1))
+    return bounded(share, _lowest_share(share, n, z), 1 - _lowest_share(1 - share, n, z), (0, 1))
 
 
-def _lowest_share(share: float, n: float) -> float:
-    from scipy.special import betaincinv
+def _lowest_share(share: float, n: float, z: float) -> float:
+    from scipy.special import betaincinv, ndtr
 
     hits = round(share * n, 9)
     if not hits:
         return 0
     if round(n, 9) < LEAST_FOR_WILSON:  # Clopper and Pearson's exact bound.
-        return float(betaincinv(hits, n - hits + 1, 0.025))
-    added = Z95**2 / n
+        return float(betaincinv(hits, n - hits + 1, ndtr(-z)))
+    added = z**2 / n
     wilson = (share + added / 2 - math.sqrt(added * share * (1 - share) + added**2 / 4)) / (1 + added)
     if 1 < hits <= 3:  # A one-sided exact bound, after Brown, Cai and DasGupta.
-        return min(wilson, float(betaincinv(hits, n - hits + 1, 0.05)))
+        return min(wilson, float(betaincinv(hits, n - hits + 1, 2 * ndtr(-z))))
     return wilson
 
 
-def effective_n(hits: NDArray[np.bool_], groups: Codes) -> float:
+def _effective_n(hits: NDArray[np.bool_], groups: Codes) -> float:
     """How many independent traces would pin the share down as well as these do (Kish).
 
     A group counts as one trace until the rarer outcome has been seen often enough to show otherwise.
@@ -98,3 +101,8 @@ def bounded(value: float, low: float, high: float, limits: tuple[float, float]) 
     """An interval that contains its value and stays within what the figure can be."""
     value, low, high = (float(min(max(end, limits[0]), limits[1])) for end in (value, low, high))
     return Estimate(value, min(low, value), max(high, value))
+
+
+def up_to_tens(labels: float) -> int:
+    """Round a forecast of labels up to tens, since it is no more exact than that."""
+    return 10 * math.ceil(labels / 10)

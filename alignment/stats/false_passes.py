@@ -1,4 +1,4 @@
-"""Whether the later of two judges lets more failures through. A gain in kappa can hide that."""
+"""Whether a judge lets few enough failures through, and whether it lets more through than an earlier one."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -6,8 +6,8 @@ from enum import StrEnum
 import numpy as np
 
 from alignment.domain.scale import Scale, Value
-from alignment.errors import SamepageError
-from alignment.stats.estimate import Rate
+from alignment.stats.alpha_spending import Z_UNCOUNTED
+from alignment.stats.estimate import Estimate, Rate, share_estimate
 from alignment.stats.rows import are_negative, sorted_rows
 from alignment.stats.sample import Groups
 
@@ -25,8 +25,7 @@ def false_passes_rose(
 
     sample, columns = sorted_rows(scale, groups, truth, original, aligned)
     failed, before, after = (are_negative(scale, column).astype(float) for column in columns)
-    weights = np.ones(len(failed)) if sample.weights is None else sample.weights
-    changes = failed * (before - after)
+    weights, changes = sample.row_weights, failed * (before - after)
     added = np.bincount(sample.groups, changes * weights)
     if added.sum() <= 0:
         return False
@@ -46,12 +45,18 @@ class ToleranceStatus(StrEnum):
     NOT_YET_KNOWN = "not_yet_known"
 
 
+def limit_interval(false_pass: Rate) -> Estimate | None:
+    """Return the 99% interval by which a limit is judged, since people look again as labels arrive."""
+    if not false_pass.estimate:
+        return None
+    return share_estimate(false_pass.estimate.value, false_pass.effective_n, Z_UNCOUNTED)
+
+
 def standing(false_pass: Rate, tolerable: float) -> ToleranceStatus:
-    """Met or missed only where the whole interval lies on one side of the tolerable rate."""
-    if not 0 <= tolerable <= 1:
-        raise SamepageError(f"The tolerable false-pass rate must be between 0 and 1, not {tolerable}.")
-    if false_pass.estimate and false_pass.estimate.high <= tolerable:
+    """Return met or missed where the whole `limit_interval` lies on one side of the tolerable rate."""
+    interval = limit_interval(false_pass)
+    if interval and interval.high <= tolerable:
         return ToleranceStatus.MET
-    if false_pass.estimate and false_pass.estimate.low > tolerable:
+    if interval and interval.low > tolerable:
         return ToleranceStatus.MISSED
     return ToleranceStatus.NOT_YET_KNOWN

@@ -83,6 +83,11 @@ def spread_of(
     return Spread(float(figures[0]), float(figures[1]), math.sqrt(variance), float(freedom))
 
 
+def ratio(sums: Floats) -> Floats:
+    """Return the second sum over the first: the `Figure` of a mean or a share."""
+    return sums[..., 1] / sums[..., 0]
+
+
 def copies(terms: Floats, groups: Codes) -> float:
     """How often a row is repeated within its group, on average. Repeats must not drown out imagined rows."""
     return len(terms) / (1 + np.count_nonzero((np.diff(groups) != 0) | (terms[1:] != terms[:-1]).any(axis=1)))

@@ -10,7 +10,7 @@ from alignment.domain.scale import Scale, Value
 from alignment.stats.allocation import gain_target, variances
 from alignment.stats.alpha_spending import Z_UNCOUNTED
 from alignment.stats.comparison import Z_LIKELY
-from alignment.stats.estimate import Floats
+from alignment.stats.estimate import Floats, up_to_tens
 from alignment.stats.kappa import gain_spread
 from alignment.stats.pool import Cuts
 from alignment.stats.rows import ranks, sorted_sample
@@ -51,4 +51,4 @@ def labels_to_settle(scale: Scale, truth: Sequence[Value], weights: Sequence[flo
     shrink = ((Z_UNCOUNTED + Z_LIKELY) * spread.error / USUAL_GAIN) ** 2 * _TRACES / held_out
     expected = variances(scale, gain_target(scale, *columns), Cuts.of(scale, *columns[1:]), columns, None)
     expected = replace(expected, labels=(expected.shares * held_out).round().astype(np.intp))
-    return 10 * math.ceil(expected.labels_for(shrink, held_out) / 10) if shrink > 1 else 0
+    return up_to_tens(expected.labels_for(shrink, held_out)) if shrink > 1 else 0

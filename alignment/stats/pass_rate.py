@@ -13,13 +13,11 @@ from alignment.stats.estimate import (
     Estimate,
     Floats,
     Rate,
-    coded_rate,
     effective_groups,
-    group_codes,
     share_estimate,
 )
-from alignment.stats.jackknife import jackknife
-from alignment.stats.rows import are_negative, by_group, ranks
+from alignment.stats.rows import are_negative, ranks, sorted_sample
+from alignment.stats.sample import sample_of
 
 
 @dataclass(frozen=True)
@@ -41,18 +39,18 @@ def pass_rate(
     """
     if not scale.negatives:
         return None
-    codes, (known, passed, judged) = by_group(
-        group_codes(groups),
+    sample, (has_label, passed, judged) = sorted_sample(
+        sample_of(groups),
         np.array([label is not None for label in truth], dtype=float),
         np.array([label is not None and not scale.is_negative(label) for label in truth], dtype=float),
         (~are_negative(scale, ranks(scale, verdicts))).astype(float),
     )
-    by_judge, by_experts = coded_rate(judged > 0, codes), coded_rate(passed[known > 0] > 0, codes[known > 0])
+    by_judge, by_experts = sample.rate(judged > 0), sample.rate(passed > 0, has_label > 0)
     if by_experts.n in (0, by_judge.n) or by_experts.count in (0, by_experts.n):
         return PassRate(by_judge, by_experts, by_experts.estimate)
     label, verdict = np.array(list(product((0.0, 1.0), repeat=2))).T
-    spread = jackknife(_corrected, _terms(known, passed, judged), codes, _terms(np.ones(4), label, verdict))
-    labelled_groups = effective_groups(np.bincount(codes[known > 0]))
+    spread = sample.spread(_corrected, _terms(has_label, passed, judged), _terms(np.ones(4), label, verdict))
+    labelled_groups = effective_groups(np.bincount(sample.groups[has_label > 0]))
     reach = replace(spread, freedom=labelled_groups - 1).reach()
     if math.isinf(reach):
         return PassRate(by_judge, by_experts, by_experts.estimate)
@@ -62,8 +60,10 @@ def pass_rate(
     return PassRate(by_judge, by_experts, share_estimate(min(max(spread.value, 0), 1), worth))
 
 
-def _terms(known: Floats, passed: Floats, judged: Floats) -> Floats:
-    return np.column_stack((np.ones(len(known)), judged, known, passed, known * judged, passed * judged))
+def _terms(has_label: Floats, passed: Floats, judged: Floats) -> Floats:
+    return np.column_stack(
+        (np.ones(len(has_label)), judged, has_label, passed, has_label * judged, passed * judged)
+    )
 
 
 def _corrected(sums: Floats) -> Floats:

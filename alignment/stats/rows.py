@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from alignment.domain.scale import Kind, Scale, Value
 from alignment.errors import SamepageError
-from alignment.stats.estimate import Codes, Floats
+from alignment.stats.estimate import Floats
 from alignment.stats.sample import Groups, Sample, sample_of
 
 
@@ -34,19 +34,10 @@ def sorted_rows(scale: Scale, groups: Groups, *columns: Sequence[Value]) -> tupl
 
 
 def sorted_sample(sample: Sample, *columns: Floats) -> tuple[Sample, Floats]:
-    order = _order(sample.groups, columns)
-    return sample.reordered(order), np.array(columns, dtype=float)[:, order]
-
-
-def by_group(groups: Codes, *columns: Floats) -> tuple[Codes, Floats]:
-    order = _order(groups, columns)
-    return groups[order], np.array(columns, dtype=float)[:, order]
-
-
-def _order(groups: Codes, columns: Sequence[Floats]) -> Codes:
-    if any(len(column) != len(groups) for column in columns):
+    if any(len(column) != len(sample.groups) for column in columns):
         raise SamepageError("Labels, verdicts and groups must have one entry for each trace.")
-    return np.lexsort((*columns, groups))
+    order = np.lexsort((*columns, sample.groups))
+    return sample.reordered(order), np.array(columns, dtype=float)[:, order]
 
 
 def are_negative(scale: Scale, places: Floats) -> NDArray[np.bool_]:

@@ -20,7 +20,7 @@ from alignment.stats.estimate import (
     group_codes,
     share_estimate,
 )
-from alignment.stats.jackknife import IMAGINED_TRACES, Figure, Spread, copies, jackknife, spread_of
+from alignment.stats.jackknife import IMAGINED_TRACES, Figure, Spread, copies, jackknife, ratio, spread_of
 
 Mask = NDArray[np.bool_]
 
@@ -59,6 +59,10 @@ class Sample:
     groups: Codes
     weights: Floats | None = None
     strata: Strata | None = None
+
+    @property
+    def row_weights(self) -> Floats:
+        return np.ones(len(self.groups)) if self.weights is None else self.weights
 
     def reordered(self, order: Codes) -> "Sample":
         strata = self.strata and replace(
@@ -140,7 +144,7 @@ class Sample:
         imagined = _share_terms(np.array([True, False]), np.array([True, True]))
         others = [_share_terms(*other) for other in otherwise]
         with np.errstate(divide="ignore", invalid="ignore"):
-            spread = self.spread(_share, _share_terms(hits, among), imagined, others)
+            spread = self.spread(ratio, _share_terms(hits, among), imagined, others)
         # Korn and Graubard: a share's interval, at the number of random traces that this precision is worth.
         worth = effective_groups(np.bincount(self.groups[among]))
         if spread.error > 0 and 0 < spread.centre < 1:
@@ -155,7 +159,7 @@ class Sample:
             reach = replace(spread, freedom=freedom).reach()
             worth = max(1, spread.centre * (1 - spread.centre) * (Z95 / reach) ** 2)
         estimate = share_estimate(min(spread.value, 1), worth)
-        return Rate(int((hits & among).sum()), int(among.sum()), estimate, weighted=True)
+        return Rate(int((hits & among).sum()), int(among.sum()), estimate, weighted=True, effective_n=worth)
 
 
 # Each row's group, which is all there is to say of traces drawn with equal chances.
@@ -199,7 +203,3 @@ def _sums_by(codes: Codes, rows: Floats) -> Floats:
 
 def _share_terms(hits: Mask, among: Mask) -> Floats:
     return np.column_stack((among, hits & among)).astype(float)
-
-
-def _share(sums: Floats) -> Floats:
-    return sums[:, 1] / sums[:, 0]

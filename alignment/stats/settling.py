@@ -8,8 +8,9 @@ import numpy as np
 
 from alignment.domain.scale import Scale
 from alignment.stats.allocation import Variances, false_pass_target, gain_target, variances
+from alignment.stats.alpha_spending import Z_UNCOUNTED
 from alignment.stats.comparison import LEAST_BETWEEN_LOOKS, SMALLEST_USEFUL_GAIN, Z_LIKELY
-from alignment.stats.estimate import Z95, Codes, Estimate, Floats, Rate
+from alignment.stats.estimate import Codes, Estimate, Floats, Rate, up_to_tens
 from alignment.stats.pool import STRATA, Cuts, Pool
 from alignment.stats.sample import Mask
 
@@ -70,14 +71,9 @@ class Allocation:
         """The further labels that would likely put the false-pass rate on one side of the limit."""
         if not (seen := false_pass.estimate):
             return None
-        middle = (seen.low + seen.high) / 2
-        worth = middle * (1 - middle) * (2 * Z95 / (seen.high - seen.low)) ** 2
-        reach = Z95 * math.sqrt(tolerable * (1 - tolerable)) + Z_LIKELY * math.sqrt(
-            seen.value * (1 - seen.value)
-        )
-        needed = (reach / max(abs(tolerable - seen.value), 0.02)) ** 2
-        more = self.expected.labels_for(needed / worth, math.inf)
-        return 10 * max(1, math.ceil(more / 10))
+        at_limit, as_seen = (math.sqrt(share * (1 - share)) for share in (tolerable, seen.value))
+        needed = ((Z_UNCOUNTED * at_limit + Z_LIKELY * as_seen) / max(abs(tolerable - seen.value), 0.02)) ** 2
+        return max(10, up_to_tens(self.expected.labels_for(needed / false_pass.effective_n, math.inf)))
 
 
 def is_too_small(gain: Estimate | None) -> bool:

@@ -3,13 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
 from alignment.domain.scale import Kind, Scale, Value
 from alignment.stats.agreement import Agreement, measure
-from alignment.stats.comparison import Comparison, Finding, compare
+from alignment.stats.comparison import Finding, finding_of, kappa_gain
 from alignment.stats.estimate import Estimate
 from alignment.stats.ordered import correlation
 from alignment.stats.rows import are_negative, is_ordered, mid_ranks, ranks, sorted_rows, sorted_sample
@@ -17,25 +16,17 @@ from alignment.stats.sample import Groups, sample_of
 
 MAX_SLICES = 12
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True)
 class Slice:
-    """`key` is None for the rest: traces without a key, and keys beyond the `MAX_SLICES` commonest."""
+    """The figures of one or two `judges` on some `rows`. `lost` says that the later one is clearly worse.
+
+    `key` is None for the rest: traces without a key, and keys beyond the `MAX_SLICES` commonest.
+    """
 
     key: str | None
-    n: int
-    agreement: Agreement
-
-
-@dataclass(frozen=True)
-class ComparedSlice:
-    """`lost` says that the aligned judge is clearly worse here."""
-
-    key: str | None
-    n: int
-    comparison: Comparison
+    rows: list[int]
+    judges: tuple[Agreement, ...]
     lost: bool
 
 
@@ -51,35 +42,22 @@ class LengthBias:
 def measure_slices(
     scale: Scale,
     truth: Sequence[Value],
-    verdicts: Sequence[Value],
-    groups: Groups,
-    keys: Sequence[str | None],
-) -> tuple[Slice, ...]:
-    """One judge's agreement for each key, the largest slice first and the rest last."""
-    sample = sample_of(groups)
-    return tuple(
-        Slice(key, len(rows), measure(scale, _at(rows, truth), _at(rows, verdicts), sample.subset(rows)))
-        for key, rows in _rows_by_key(keys).items()
-    )
-
-
-def compare_slices(
-    scale: Scale,
-    truth: Sequence[Value],
-    original: Sequence[Value],
-    aligned: Sequence[Value],
+    judges: Sequence[Sequence[Value]],
     groups: Groups,
     keys: Sequence[str | None],
     noise_floor: float = 0.0,
-) -> tuple[ComparedSlice, ...]:
-    """The paired comparison for each key, in the order of `measure_slices`."""
+) -> list[Slice]:
+    """Measure the verdicts of one judge, or of two with the earlier first, by key. The largest leads."""
     slices, sample = [], sample_of(groups)
     for key, rows in _rows_by_key(keys).items():
-        columns = _at(rows, truth), _at(rows, original), _at(rows, aligned), sample.subset(rows)
-        comparison = compare(scale, *columns, noise_floor)
-        lost = comparison.finding is Finding.WORSE or _lost_on_one_answer(scale, *columns)
-        slices.append(ComparedSlice(key, len(rows), comparison, lost))
-    return tuple(slices)
+        labels, *verdicts = ([column[row] for row in rows] for column in (truth, *judges))
+        part, lost = sample.subset(rows), False
+        if len(verdicts) == 2:
+            columns = labels, verdicts[0], verdicts[1], part
+            gain = kappa_gain(scale, *columns, noise_floor)
+            lost = finding_of(gain) is Finding.WORSE or _lost_on_one_answer(scale, *columns)
+        slices.append(Slice(key, rows, tuple(measure(scale, labels, each, part) for each in verdicts), lost))
+    return slices
 
 
 def length_bias(
@@ -101,13 +79,13 @@ def length_bias(
     else:
         favour = (~are_negative(scale, judge)).astype(float)
     if scale.kind is Kind.NUMBER:
-        known = np.vander(mid_ranks(experts), 4)
+        predictors = np.vander(mid_ranks(experts), 4)
     else:
-        known = (experts[:, None] == np.unique(experts)).astype(float)
+        predictors = (experts[:, None] == np.unique(experts)).astype(float)
     both = np.column_stack((favour, mid_ranks(length)))
     root = 1 if sample.weights is None else np.sqrt(sample.weights)[:, None]
     # Rounded, so that a perfect fit leaves zeros and not a correlation between rounding errors.
-    unexplained = (both - known @ np.linalg.lstsq(known * root, both * root)[0]).round(9)
+    unexplained = (both - predictors @ np.linalg.lstsq(predictors * root, both * root)[0]).round(9)
     estimate = correlation(unexplained[:, 0], unexplained[:, 1], sample)
     return LengthBias(len(experts), estimate, rewards_length=estimate is not None and estimate.low > 0)
 
@@ -118,13 +96,9 @@ def _rows_by_key(keys: Sequence[str | None]) -> dict[str | None, list[int]]:
         if key is not None:
             named[key].append(row)
     largest = sorted(named, key=lambda key: (-len(named[key]), key))[:MAX_SLICES]
-    kept: dict[str | None, list[int]] = {key: named[key] for key in largest}
-    rest = [row for row, key in enumerate(keys) if key not in kept]
-    return kept | {None: rest} if rest else kept
-
-
-def _at(rows: Sequence[int], column: Sequence[T]) -> list[T]:
-    return [column[row] for row in rows]
+    slices: dict[str | None, list[int]] = {key: named[key] for key in largest}
+    rest = [row for row, key in enumerate(keys) if key not in slices]
+    return slices | {None: rest} if rest else slices
 
 
 def _lost_on_one_answer(

@@ -54,7 +54,7 @@ def tie_range(
     keys = [(scale.rank(tie.original), scale.rank(tie.aligned), sorted(tie.options)) for tie in ties]
     order = sorted(range(len(ties)), key=lambda place: (sample.groups[count + place], keys[place]))
     ties, sample = [ties[place] for place in order], sample.reordered(np.r_[:count, count + np.array(order)])
-    weights = np.ones(len(sample.groups)) if sample.weights is None else sample.weights
+    weights = sample.row_weights
     # Ties with fewer options repeat their last, to fill one table.
     width = max(len(tie.options) for tie in ties)
     options = [(sorted(tie.options) + [max(tie.options)] * width)[:width] for tie in ties]

@@ -8,13 +8,14 @@ from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
 from alignment.stats.agreement import kappa_of, measure
 from alignment.stats.alt_test import alt_test
+from alignment.stats.change import mean_change
 from alignment.stats.comparison import Finding, compare, finding_of, kappa_gain
 from alignment.stats.estimate import rate
 from alignment.stats.false_passes import ToleranceStatus, standing
 from alignment.stats.noise import noise
 from alignment.stats.pass_rate import pass_rate
 from alignment.stats.raters import reliability
-from alignment.stats.slices import MAX_SLICES, compare_slices, length_bias, measure_slices
+from alignment.stats.slices import MAX_SLICES, length_bias, measure_slices
 from alignment.stats.ties import Tie, tie_range
 
 SCALE = Scale.pass_fail(0, 1)
@@ -88,14 +89,32 @@ def test_ties_can_undo_a_win():
 @pytest.mark.parametrize(
     ("count", "n", "expected"),
     [
-        (0, 40, ToleranceStatus.MET),
-        (0, 20, ToleranceStatus.NOT_YET_KNOWN),
+        (0, 60, ToleranceStatus.MET),
+        (0, 40, ToleranceStatus.NOT_YET_KNOWN),
         (0, 0, ToleranceStatus.NOT_YET_KNOWN),
         (8, 20, ToleranceStatus.MISSED),
     ],
 )
 def test_tolerable_false_passes(count, n, expected):
     assert standing(rate([row < count for row in range(n)]), 0.1) is expected
+
+
+@pytest.mark.parametrize("limit", [0.1, 0.2])
+def test_a_judge_exactly_at_the_limit_seldom_meets_it_however_often_it_is_checked(limit):
+    """A look after every 20 failures, 25 times."""
+    passed = np.random.default_rng(0).binomial(20, limit, (4000, 25)).cumsum(axis=1)
+    is_met = np.zeros(len(passed), dtype=bool)
+    for look, counts in enumerate(passed.T, 1):
+        for count in np.unique(counts):
+            if standing(rate(np.arange(20 * look) < count), limit) is ToleranceStatus.MET:
+                is_met |= counts == count
+    assert 0.01 < is_met.mean() <= 0.05
+
+
+def test_a_change_has_an_interval_at_the_level_asked_for():
+    differences, groups = [1.0, 1.0, 0.0, -1.0, 1.0] * 6, names(30)
+    usual, wide = (mean_change(differences, groups, z=z) for z in (1.96, 2.576))
+    assert wide.value == usual.value and wide.low < 0 < usual.low
 
 
 def test_the_noise_floor_is_what_two_runs_seldom_differ_by():
@@ -120,14 +139,17 @@ def test_a_gain_in_the_mean_does_not_hide_a_slice_that_lost():
         ["billing"] * 300 + ["legal"] * 50 + ["greeting"] * 20,
     )
     assert compare(SCALE, *rows).finding is Finding.BETTER
-    found = [(part.key, part.n, part.lost) for part in compare_slices(SCALE, *rows, keys)]
+    found = [
+        (part.key, len(part.rows), part.lost)
+        for part in measure_slices(SCALE, truth, rows[1:3], rows[3], keys)
+    ]
     assert found == [("billing", 300, False), ("legal", 50, True), ("greeting", 20, True)]
 
 
 def test_rare_and_missing_keys_share_one_slice():
-    found = measure_slices(SCALE, judge(60, 40), judge(60, 40), names(100), [*names(90), *[None] * 10])
+    found = measure_slices(SCALE, judge(60, 40), [judge(60, 40)], names(100), [*names(90), *[None] * 10])
     assert len(found) == MAX_SLICES + 1
-    assert (found[-1].key, found[-1].agreement.n) == (None, 100 - MAX_SLICES)
+    assert (found[-1].key, found[-1].judges[0].n) == (None, 100 - MAX_SLICES)
 
 
 @pytest.mark.parametrize("scale", [Scale.pass_fail(1, 0), Scale.grades(range(2)), Scale.number()])
@@ -174,7 +196,6 @@ def test_the_alt_test_is_not_passed_on_copies_of_a_few_traces():
         (lambda: measure(Scale.number(), [0], [float("nan")], ["a"]), "nan is not on the scale"),
         (lambda: measure(SCALE, [0, 1], [0], ["a", "b"]), "one entry for each trace"),
         (lambda: noise(SCALE, [0], [[0]], ["a"]), "two runs"),
-        (lambda: standing(rate([]), 5), "between 0 and 1"),
         (lambda: alt_test(SCALE, [], [], [], epsilon=-1), "between 0 and 1"),
     ],
 )

@@ -19,7 +19,7 @@ from alignment.stats.labels_needed import labels_to_settle
 from alignment.stats.noise import noise
 from alignment.stats.pass_rate import pass_rate
 from alignment.stats.raters import rater_pairs, reliability
-from alignment.stats.slices import compare_slices, length_bias
+from alignment.stats.slices import length_bias, measure_slices
 from alignment.stats.ties import Tie, tie_range
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -48,13 +48,14 @@ def everything(scale, rows):
     some_labels = [None if int(row[3]) % 2 else row[0] for row in rows]
     tied = [row for row in rows if int(row[3]) % 3 == 0]
     ties = [Tie((row[0], row[1]), row[1], row[2]) for row in tied]
+    slices = measure_slices(scale, truth, [original, aligned], groups, [group[0] for group in groups])
     return (
         compare(scale, truth, original, aligned, groups),
         reliability(scale, ratings, groups),
         *rater_pairs(scale, ratings, groups),
         pass_rate(scale, some_labels, aligned, groups),
         noise(scale, truth, [original, aligned], groups),
-        *compare_slices(scale, truth, original, aligned, groups, [group[0] for group in groups]),
+        *((each.key, each.judges, each.lost) for each in slices),
         length_bias(scale, truth, aligned, groups, [int(group) for group in groups]),
         tie_range(scale, truth, original, aligned, [*groups, *(row[3] for row in tied)], ties),
         labels_to_settle(scale, truth, [1] * len(truth), 50),

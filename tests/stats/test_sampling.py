@@ -42,9 +42,9 @@ def test_weights_restore_the_figures_of_the_traffic():
     assert (found.false_pass.count, found.false_pass.n, found.false_pass.weighted) == (50, 850, True)
     assert found.baseline.estimate.value == approx(0.8)
     assert found.confusion == ((1520, 80), (80, 320))
-    assert measure_slices(SCALE, truth, verdicts, sample, ["all"] * 2000)[0].agreement.kappa.value == approx(
-        0.75
-    )
+    assert measure_slices(SCALE, truth, [verdicts], sample, ["all"] * 2000)[0].judges[
+        0
+    ].kappa.value == approx(0.75)
     ratings = [{"a": label, "b": verdict} for label, verdict in zip(truth, verdicts, strict=True)]
     assert reliability(SCALE, ratings, sample).alpha.value == approx(0.75, abs=0.001)
 
@@ -156,7 +156,7 @@ def test_labels_drawn_for_one_candidate_measure_the_next_without_bias():
         *_, (spent, _) = team.settle(original, first, 160)
         assert team.labelled.sum() > START + 0.85 * spent
         *_, (_, gain) = team.settle(original, second, 40, candidate=2)
-        gains.append(gain.estimate)
+        gains.append(gain.kappa_gain)
         rows = team.rows[team.labelled]
         plain = Traffic(SCALE, population.truth[rows], population.sizes)
         unweighted.append(plain.kappa(second[rows]) - plain.kappa(original[rows]))
