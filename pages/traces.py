@@ -4,7 +4,7 @@ import re
 
 import streamlit as st
 
-from alignment.aligning.draws import groups_at_stake
+from alignment.aligning.retired_labels import groups_at_stake
 from alignment.browsing.acting import open_held_out
 from alignment.browsing.finding import ROWS, Found, find_traces
 from alignment.browsing.rows import TraceFilter

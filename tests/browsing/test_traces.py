@@ -6,7 +6,7 @@ from dataclasses import replace
 from playwright.sync_api import expect
 
 from alignment.aligning.alignments import load_alignment
-from alignment.aligning.draws import groups_at_stake
+from alignment.aligning.retired_labels import groups_at_stake
 from alignment.aligning.sampling import picked_by
 from alignment.browsing import acting
 from alignment.browsing.finding import find_traces

@@ -5,7 +5,7 @@ import streamlit as st
 from alignment.browsing.finding import Verdicts
 from alignment.browsing.rows import SignedVerdict, TraceRow, short_code
 from alignment.judging.judges import JudgeState
-from alignment.review.choosing import review_chosen
+from alignment.review.current_alignment import review_chosen
 from alignment.review.later import later_rows, score_later
 from alignment.review.review import Review
 from alignment.store.connection import Store
