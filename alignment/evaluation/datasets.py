@@ -29,7 +29,7 @@ from alignment.labeling.sessions import chosen_among, list_sessions
 from alignment.mlflow_internals.constants import AssessmentMetadataKey
 from alignment.store import datasets, index
 from alignment.store.connection import Store
-from alignment.store.dataset_settings import delete_settings, note_seen, seen_records
+from alignment.store.dataset_settings import delete_settings, mark_seen, seen_records
 from alignment.store.evaluations import evaluated_dataset
 from alignment.store.traces import load_cases, load_trace_info
 
@@ -38,15 +38,15 @@ _writing = threading.RLock()
 
 
 def dataset_names(store: Store) -> list[str]:
-    """The newest first."""
+    """Return the datasets' names, the newest first."""
     return list(datasets.dataset_ids(store))
 
 
 def load_dataset(store: Store, name: str) -> Dataset:
     if found := datasets.load_dataset(store, name):
         return found
-    known = f"It has: {', '.join(names)}." if (names := dataset_names(store)) else "It has none yet."
-    raise SamepageError(f"The experiment '{store.experiment_name}' has no dataset '{name}'. {known}")
+    others = f"It has: {', '.join(names)}." if (names := dataset_names(store)) else "It has none yet."
+    raise SamepageError(f"The experiment '{store.experiment_name}' has no dataset '{name}'. {others}")
 
 
 def sync_dataset(
@@ -81,13 +81,13 @@ def sync_dataset(
         if (case := cases.get(trace_id)) and case.inputs is not None
     ]
     with _writing:
-        known = _existing_or_new(store, name)
+        dataset = _existing_or_new(store, name)
         planned = (
-            merge(known, incoming, expectations_only=True)
+            merge(dataset, incoming, expectations_only=True)
             if overwrite
-            else merge_newer(known, incoming, seen_records(store.fresh(), known))
+            else merge_newer(dataset, incoming, seen_records(store.fresh(), dataset))
         )
-        return planned if preview else _write(store, known, planned)
+        return planned if preview else _write(store, dataset, planned)
 
 
 def add_to_dataset(store: Store, name: str, trace_id: str, kind: RecordKind | str | None = None) -> Merge:
@@ -107,12 +107,14 @@ def add_to_dataset(store: Store, name: str, trace_id: str, kind: RecordKind | st
     if source and (tested := source.by_key.get(new.key)):  # It may have been corrected since the run.
         new = replace(new, expectations=tested.expectations)
     with _writing:
-        known = _existing_or_new(store, name)
-        if old := known.by_key.get(new.key):
+        dataset = _existing_or_new(store, name)
+        if old := dataset.by_key.get(new.key):
             # An expectation that has a date and no value was cleared on purpose.
-            unheard = {each: value for each, value in new.expectations.items() if each not in old.dates}
-            new = replace(old, expectations={**unheard, **old.expectations})
-        return _write(store, known, merge(known, [replace(new, kind=RecordKind(kind) if kind else new.kind)]))
+            unset = {each: value for each, value in new.expectations.items() if each not in old.dates}
+            new = replace(old, expectations={**unset, **old.expectations})
+        return _write(
+            store, dataset, merge(dataset, [replace(new, kind=RecordKind(kind) if kind else new.kind)])
+        )
 
 
 def import_dataset(
@@ -131,19 +133,19 @@ def export_dataset(store: Store, name: str, path: str | Path) -> Dataset:
 
 def merge_records(store: Store, name: str, records: Iterable[Example], *, preview: bool = False) -> Merge:
     with _writing:
-        planned = merge(known := _existing_or_new(store, name), records)
-        return planned if preview else _write(store, known, planned)
+        planned = merge(dataset := _existing_or_new(store, name), records)
+        return planned if preview else _write(store, dataset, planned)
 
 
 def write_previewed(store: Store, name: str, planned: Merge) -> Merge:
     """Write exactly what a preview showed. It refuses if one of those records has changed since."""
     with _writing:
-        known = _existing_or_new(store, name)
+        dataset = _existing_or_new(store, name)
         for old, new in [*((None, new) for new in planned.added), *planned.changed]:
-            current = known.by_key.get(new.key)
+            current = dataset.by_key.get(new.key)
             if (old and old.content) != (current and current.content):
                 raise SamepageError(f"Nothing was merged, since “{new.title}” has just changed. Look again.")
-        return _write(store, known, planned)
+        return _write(store, dataset, planned)
 
 
 def save_record(store: Store, name: str, old: Example | None, new: Example) -> Example:
@@ -152,11 +154,11 @@ def save_record(store: Store, name: str, old: Example | None, new: Example) -> E
     if is_moved and all(value in (None, "", [], {}) for value in new.inputs.values()):
         raise SamepageError("A record needs a request.")
     with _writing:
-        known = _existing_or_new(store, name)
-        current = known.by_key.get(old.key) if old else None
+        dataset = _existing_or_new(store, name)
+        current = dataset.by_key.get(old.key) if old else None
         if old and not current:
             raise SamepageError("Someone has removed this record, or changed its request.")
-        if is_moved and new.key in known.by_key:
+        if is_moved and new.key in dataset.by_key:
             raise SamepageError("Another record has this request already. Edit that one.")
         new = dated(current, edited(current, old, new) if old and current else new, now_ms())
         datasets.write_records(store, name, [new])
@@ -167,42 +169,42 @@ def save_record(store: Store, name: str, old: Example | None, new: Example) -> E
 
 def mark_records(store: Store, name: str, keys: Iterable[str], kind: RecordKind) -> None:
     with _writing:
-        known = load_dataset(store.fresh(), name)
-        marked = [Example(known.by_key[key].inputs, kind=kind) for key in keys if key in known.by_key]
-        _write(store, known, merge(known, marked))
+        dataset = load_dataset(store.fresh(), name)
+        marked = [Example(dataset.by_key[key].inputs, kind=kind) for key in keys if key in dataset.by_key]
+        _write(store, dataset, merge(dataset, marked))
 
 
 def remove_records(store: Store, name: str, keys: Iterable[str]) -> None:
     """Remove records. A sync does not offer them again, unless an expert writes something newer."""
     with _writing:
-        known, times = load_dataset(store.fresh(), name), dict.fromkeys(keys, now_ms())
-        note_seen(store, known, times)
-        datasets.delete_records(store, known, times.keys())
+        dataset, times = load_dataset(store.fresh(), name), dict.fromkeys(keys, now_ms())
+        mark_seen(store, dataset, times)
+        datasets.delete_records(store, dataset, times.keys())
 
 
 def delete_dataset(store: Store, name: str) -> Dataset:
     """Delete a dataset with its thresholds, and return what it held. Its runs and traces stay."""
     with _writing:
-        datasets.delete_dataset(store, known := load_dataset(store.fresh(), name))
+        datasets.delete_dataset(store, dataset := load_dataset(store.fresh(), name))
         delete_settings(store, name)
-    return known
+    return dataset
 
 
 def _existing_or_new(store: Store, name: str) -> Dataset:
-    if (known := datasets.load_dataset(store.fresh(), name)) is None:
+    if (dataset := datasets.load_dataset(store.fresh(), name)) is None:
         datasets.check_name(store, name)
-    return known or Dataset(name)
+    return dataset or Dataset(name)
 
 
-def _write(store: Store, known: Dataset, planned: Merge) -> Merge:
+def _write(store: Store, dataset: Dataset, planned: Merge) -> Merge:
     if planned.writes:
         now = now_ms()
         datasets.write_records(
-            store, known.name, [dated(known.by_key.get(r.key), r, now) for r in planned.writes]
+            store, dataset.name, [dated(dataset.by_key.get(r.key), r, now) for r in planned.writes]
         )
-        # Noted now, so that a removal in MLflow's own UI is respected too.
+        # Marked now, so that a removal in MLflow's own UI is respected too.
         if taken := {record.key: now for record in planned.added if record.trace_id}:
-            note_seen(store, known if known.id else load_dataset(store.fresh(), known.name), taken)
+            mark_seen(store, dataset if dataset.id else load_dataset(store.fresh(), dataset.name), taken)
     return planned
 
 

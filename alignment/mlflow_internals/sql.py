@@ -32,13 +32,13 @@ def is_available(tracing: TracingClient) -> bool:
 
 
 def assessed_traces(tracing: TracingClient, condition: str, values: Mapping[str, object]) -> list[str]:
-    """Give the ids of the traces that have an assessment, `note`, which meets the SQL condition."""
+    """Give the ids of the traces that have an assessment, `a`, which meets the SQL condition."""
     from sqlalchemy import text
 
     # Older MLflow left an assessment's own experiment empty. The traces' one is checked when they are read.
     query = text(
-        "SELECT DISTINCT note.trace_id FROM assessments note "
-        f"WHERE ({condition}) AND COALESCE(note.experiment_id, :experiment) = :experiment"
+        "SELECT DISTINCT a.trace_id FROM assessments a "
+        f"WHERE ({condition}) AND COALESCE(a.experiment_id, :experiment) = :experiment"
     )
     backend: Any = tracing.store
     with backend.ManagedSessionMaker() as session:

@@ -62,9 +62,9 @@ class Copied:
             self.runs and counted(self.runs, "run"),
             self.records and counted(self.records, "dataset record"),
         ]
-        listed = ", ".join(str(part) for part in parts if part)
+        added = ", ".join(str(part) for part in parts if part)
         return "\n".join(
-            [f"Copied to {place}: {listed}." if listed else f"Nothing is new to {place}.", *self.notes]
+            [f"Copied to {place}: {added}." if added else f"Nothing is new to {place}.", *self.notes]
         )
 
 
@@ -104,36 +104,39 @@ def _copy(source: Store, target: Store, progress: Progress) -> Copied:
     due = {
         name: copy_judges.missing_versions(source, target, name) for name in registry.live_versions(source)
     }
-    ids, listed, renamed, refused = NewIds(), set[str](), 0, list[str]()
-    for page in copy_traces.trace_pages(source):
+    ids, trace_ids, renamed, refused = NewIds(), set[str](), 0, list[str]()
+    for page in copy_traces.info_pages(source):
         renamed += copy_traces.choose_ids(target, page, ids)
-        listed.update(info.trace_id for info in page)
-        progress("Listing traces", len(listed), 0)
+        trace_ids.update(info.trace_id for info in page)
+        progress("Listing traces", len(trace_ids), 0)
     # Runs are listed second, so that each listed trace's run is among them while the source is in use.
-    found = copy_runs.all_runs(source)
-    kept = [run for run in found if run.data.tags.get(copy_runs.KIND_TAG) not in _KINDS_LEFT_OUT]
-    changed_tags = list(map(_changed_tags, kept))  # This refuses what a newer Samepage wrote.
+    originals = [
+        run
+        for run in copy_runs.all_runs(source)
+        if run.data.tags.get(copy_runs.KIND_TAG) not in _KINDS_LEFT_OUT
+    ]
+    changed_tags = list(map(_changed_tags, originals))  # This refuses what a newer Samepage wrote.
     copies = []
-    for run, copy in zip(kept, copy_runs.counterparts(target, kept), strict=True):
+    for run, copy in zip(originals, copy_runs.counterparts(target, originals), strict=True):
         ids.changed[run.info.run_id] = copy.info.run_id
         copies.append(copy)
-        progress("Making runs", len(copies), len(kept))
+        progress("Making runs", len(copies), len(originals))
     _copy_tags(source, target)
 
     counts, done = Counter[str](), 0
-    for page in copy_traces.trace_pages(source):
-        if infos := [info for info in page if info.trace_id in listed]:
+    for page in copy_traces.info_pages(source):
+        if infos := [info for info in page if info.trace_id in trace_ids]:
             counts += copy_traces.copy_traces(source, target, infos, ids)
-            progress("Copying traces", done := done + len(infos), len(listed))
+            progress("Copying traces", done := done + len(infos), len(trace_ids))
     for name in datasets.dataset_ids(source):
         progress(f"Copying the dataset {name}", 0, 0)
         try:
             counts["records"] += _copy_dataset(source, target, name, ids)
         except SamepageError as error:
             refused.append(f"The dataset '{name}' was not copied. {error}")
-    for done, (run, copy, tags) in enumerate(zip(kept, copies, changed_tags, strict=True), 1):
+    for done, (run, copy, tags) in enumerate(zip(originals, copies, changed_tags, strict=True), 1):
         counts["runs"] += copy_runs.fill_run(source, target, run, copy, ids, tags)
-        progress("Copying runs", done, len(kept))
+        progress("Copying runs", done, len(originals))
     questions.copy_schemas(source, target)
     # Judges come last: none may be measured before the record of what it was taught is there.
     counts["versions"] = _copy_versions(source, target, due, refused)
@@ -168,10 +171,10 @@ def _copy_dataset(source: Store, target: Store, name: str, ids: NewIds) -> int:
     if not (dataset := datasets.load_dataset(source, name)):
         return 0
     there = datasets.load_dataset(target, name)
-    known, seen = (there.by_key, seen_records(target, there)) if there else ({}, {})
+    records, seen = (there.by_key, seen_records(target, there)) if there else ({}, {})
     due = []
     for record in dataset.records:
-        if old := known.get(record.key):
+        if old := records.get(record.key):
             due += [new] if (new := _with_later_expectations(old, record)) != old else []
         elif record.key not in seen:
             due.append(replace(record, trace_id=record.trace_id and ids.of(record.trace_id)))
@@ -198,8 +201,7 @@ def _copy_versions(source: Store, target: Store, due: dict[str, list[Version]], 
                     copy_judges.add_version(source, target, version)
                     count += 1
             except (SamepageError, MlflowException) as error:
-                said = explain(error)
-                refused.append(f"The judge '{name}' was not copied up to its live version. {said}")
+                refused.append(f"The judge '{name}' was not copied up to its live version. {explain(error)}")
             follow_version(target, name)
     return count
 

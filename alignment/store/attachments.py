@@ -12,23 +12,23 @@ from alignment.errors import SamepageError
 from alignment.mlflow_internals.constants import MLFLOW_ARTIFACT_LOCATION
 from alignment.mlflow_internals.tracking import TracingClient, get_artifact_repository
 
-# Noted in our copy of a trace's info, since a trace does not say where it came from. It is never stored.
+# Set on our copy of a trace's info, since a trace does not say where it came from. It is never stored.
 _STORE = "_samepage_store"
 
 
 def from_store(info: MlflowTraceInfo, tracking_uri: str) -> None:
-    """Says which store a trace was loaded from. Without that, it is taken for the active one."""
+    """Mark which store a trace was loaded from. Without that, it is taken for the active one."""
     setattr(info, _STORE, tracking_uri)
 
 
 def downloader(info: MlflowTraceInfo) -> Callable[[str, str], bytes]:
-    """A function that gives the bytes of one of the trace's attachments, for `Case.download`."""
+    """Return a function that gives the bytes of one of the trace's attachments, for `Case.download`."""
     location = info.tags.get(MLFLOW_ARTIFACT_LOCATION)
     return partial(_download, getattr(info, _STORE, None), info.experiment_id, location)
 
 
 def experiment_downloader(tracking_uri: str, experiment_id: str) -> Callable[[str, str], bytes]:
-    """The same for a reference that was copied out of one of the experiment's traces, as into a dataset."""
+    """Return a `downloader` for references that were copied out of the experiment's traces."""
     return partial(_download, tracking_uri, experiment_id, None)
 
 

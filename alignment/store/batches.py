@@ -1,12 +1,16 @@
-"""Loading many traces in batches that suit their size, so that memory does not grow with their number."""
+"""Reading and writing many things: in batches that suit their size, and several writes at once."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from mlflow.entities import Trace
 
+from alignment.store.connection import Store
+
 Key = TypeVar("Key")
 Loaded = TypeVar("Loaded")
+T = TypeVar("T")
 
 _BATCH_BYTES = 8_000_000
 _FIRST, _MOST = 16, 500
@@ -22,14 +26,36 @@ def in_batches(
     while start < len(wanted):
         batch = list(load(wanted[start : start + count]))
         start += count
-        size = sum(_size_of(trace) for each in batch for trace in traces_in(each))
+        size = sum(size_of(trace) for each in batch for trace in traces_in(each))
         count = max(min(count * _BATCH_BYTES // max(size, 1), count * 8, _MOST), 4)
         batch.reverse()
         while batch:
             yield batch.pop()
 
 
-def _size_of(trace: Trace) -> int:
+def size_of(trace: Trace) -> int:
+    """Return roughly how many bytes the trace's spans hold."""
     return sum(
         len(str(value)) for span in trace.data.spans for value in span.to_dict()["attributes"].values()
     )
+
+
+def chunks(items: Iterable[T], most: int, size: Callable[[T], int] = lambda item: 1) -> Iterator[list[T]]:
+    """Yield the items in lists whose sizes add up to `most` at most. A larger item comes alone."""
+    chunk: list[T] = []
+    total = 0
+    for item in items:
+        if (total := total + (own := size(item))) > most and chunk:
+            yield chunk
+            chunk, total = [], own
+        chunk.append(item)
+    if chunk:
+        yield chunk
+
+
+def write_each(store: Store, write: Callable[[Key], T], items: Iterable[Key]) -> list[T]:
+    """Call `write` on each item, as many at once as the store takes, and return the results in order."""
+    if store.writers == 1:
+        return list(map(write, items))
+    with ThreadPoolExecutor(store.writers) as pool:
+        return list(pool.map(write, items))

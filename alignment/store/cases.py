@@ -22,7 +22,7 @@ _DETAIL_NAMES = {
 
 
 def case_of(trace: Trace) -> Case:
-    """The content of a trace. One with no spans at all is taken for one whose spans did not download."""
+    """Return the content of a trace. One with no spans is taken for one whose spans did not download."""
     tree = _tree(sorted(trace.data.spans, key=lambda span: span.start_time_ns))
     root_at = next((place for place, (span, _) in enumerate(tree) if span.parent_id is None), None)
     root = None if root_at is None else tree[root_at][0].span_id
@@ -36,21 +36,21 @@ def case_of(trace: Trace) -> Case:
 
 
 def as_step(trace: Trace, step: StepId) -> Trace:
-    """The trace under the id of one of its steps, from which `case_of` and `trace_info_of` read that step."""
+    """Return the trace under the id of one of its steps, which `case_of` and `trace_info_of` then read."""
     metadata = dict(trace.info.trace_metadata)
     if step.passage == 1 and (step.span_id, 1) in passage_counts(case_of(trace).steps):
         metadata[ONLY_PASSAGE_KEY] = "true"
-    info = copy(trace.info)  # Unlike `replace`, it keeps what was noted on the info.
+    info = copy(trace.info)  # Unlike `replace`, it keeps what was set on the info.
     info.trace_id, info.trace_metadata = str(step), metadata
     return Trace(info, trace.data)
 
 
 def _tree(spans: list[Span]) -> list[tuple[Span, int]]:
     """Each span with its depth, before its children. One whose parent was not recorded starts a tree."""
-    known = {span.span_id for span in spans}
+    span_ids = {span.span_id for span in spans}
     children: defaultdict[str | None, list[Span]] = defaultdict(list)
     for span in reversed(spans):
-        children[span.parent_id if span.parent_id in known else None].append(span)
+        children[span.parent_id if span.parent_id in span_ids else None].append(span)
     tree = []
     waiting = [(span, 0) for span in children.pop(None, [])]
     while waiting:

@@ -56,6 +56,11 @@ class Store:
         return bool(is_databricks_uri(self.uri))
 
     @property
+    def writers(self) -> int:
+        """How many writes to send at once. SQLite takes one; through a server, each is a round trip."""
+        return 1 if self.uri.startswith(_SQLITE) else 16 if self.uri.startswith("http") else 8
+
+    @property
     def state(self) -> ExperimentState:
         """What this process holds for the experiment. All of its `Store`s share it."""
         return _states.get(self) or _states.setdefault(self, ExperimentState())
@@ -73,7 +78,7 @@ class Store:
         _states.pop(self, None)
 
     def activate(self) -> None:
-        """MLflow's judge registry and gateway take the store only from this process-wide setting."""
+        """Make this the process's tracking URI, from which alone MLflow's registry and gateway take it."""
         if not mlflow.is_tracking_uri_set() or mlflow.get_tracking_uri() != self.uri:
             mlflow.set_tracking_uri(self.uri)
 
@@ -90,7 +95,7 @@ def embedded_uri() -> str:
 
 
 def tracking_uri(named: str | None = None) -> str:
-    """The store that was named here or to MLflow, else the embedded one, made on first use."""
+    """Return the store that was named here or to MLflow, else the embedded one, made on first use."""
     uri = named or (mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else embedded_uri())
     if uri == embedded_uri():
         _prepare_embedded_store(uri)
@@ -98,13 +103,13 @@ def tracking_uri(named: str | None = None) -> str:
 
 
 def shown_uri(uri: str) -> str:
-    """The address without the password that it may hold."""
+    """Return the address without the password that it may hold."""
     parts = urlsplit(uri)
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl() if parts.netloc else uri
 
 
 def experiments(uri: str) -> list[Experiment]:
-    """Active experiments, the newest first."""
+    """Return the active experiments, the newest first."""
     newest_first = ["creation_time DESC"]
     return list(every(lambda token: _client(uri).search_experiments(order_by=newest_first, page_token=token)))
 
@@ -136,10 +141,10 @@ def connect(
     if found is None and (create or (not experiment and uri == embedded_uri())):
         found = client.get_experiment(client.create_experiment(name, _artifact_folder(uri)))
     if found is None or found.lifecycle_stage != "active":
-        known = ", ".join(f"'{other.name}'" for other in experiments(uri)[:10])
+        names = ", ".join(f"'{other.name}'" for other in experiments(uri)[:10])
         problem = f"There is no experiment '{name}'" if found is None else f"'{found.name}' was deleted"
         raise SamepageError(
-            f"{problem} in {shown_uri(uri)}. Choose one with --experiment or MLFLOW_EXPERIMENT_NAME: {known}."
+            f"{problem} in {shown_uri(uri)}. Choose one with --experiment or MLFLOW_EXPERIMENT_NAME: {names}."
         )
     if (found.artifact_location or "").startswith("mlflow-artifacts:") and not uri.startswith("http"):
         raise SamepageError(

@@ -35,9 +35,9 @@ def all_runs(store: Store, view: int = ViewType.ACTIVE_ONLY) -> list[Run]:
 
 def counterparts(target: Store, runs: Sequence[Run]) -> Iterator[Run]:
     """Yield the target's run for each of these. A missing one is made, and is no record until filled."""
-    known = {_first_id(run): run for run in all_runs(target, ViewType.ALL)}
+    copies = {_first_id(run): run for run in all_runs(target, ViewType.ALL)}
     for run in runs:
-        yield known.get(_first_id(run)) or target.client.create_run(
+        yield copies.get(_first_id(run)) or target.client.create_run(
             target.experiment_id, run.info.start_time, {_FIRST_ID: _first_id(run)}, run.info.run_name
         )
 
@@ -116,11 +116,11 @@ def _copy_values(source: Store, target: Store, run: Run, copy: Run, ids: NewIds)
     run_id, metrics = copy.info.run_id, []
     for key in run.data.metrics:
         there = target.client.get_metric_history(run_id, key) if key in copy.data.metrics else []
-        known = {(each.timestamp, each.step) for each in there}
+        points = {(each.timestamp, each.step) for each in there}
         metrics += [
             Metric(key, each.value, each.timestamp, each.step)
             for each in source.client.get_metric_history(run.info.run_id, key)
-            if (each.timestamp, each.step) not in known
+            if (each.timestamp, each.step) not in points
         ]
     params = [Param(key, ids.in_text(v)) for key, v in run.data.params.items() if key not in copy.data.params]
     target.client.log_batch(run_id, metrics, params)

@@ -1,9 +1,9 @@
 """Copying traces to another store, with their spans, attachments, tags, labels and verdicts."""
 
-import copy
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from graphlib import TopologicalSorter
 
@@ -16,15 +16,17 @@ from alignment.mlflow_internals.constants import MLFLOW_ARTIFACT_LOCATION, SpanA
 from alignment.mlflow_internals.tracking import trace_infos
 from alignment.store import databricks
 from alignment.store.assessments import assessment_id_for
+from alignment.store.batches import chunks, size_of, write_each
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
 from alignment.store.copy_ids import NewIds
 from alignment.store.new_traces import NewTrace, log_spans, trace_id_for, write_traces
 from alignment.store.step_feedback import ROOT_KEY
 from alignment.store.trace_files import download_attachments, upload_attachments
-from alignment.store.traces import SESSION_KEY, load_traces
+from alignment.store.traces import SESSION_KEY, id_filter, load_traces, trace_pages
 
-_PAGE = 100  # The ids of a page go into one URL.
+_PAGE = 200
+_BYTES_AT_ONCE = 8_000_000
 # These say where the source keeps a trace's parts.
 _OF_THE_STORE = {
     MLFLOW_ARTIFACT_LOCATION,
@@ -35,22 +37,11 @@ _OF_THE_STORE = {
 }
 
 
-def trace_pages(store: Store) -> Iterator[list[MlflowTraceInfo]]:
+def info_pages(store: Store) -> Iterator[list[MlflowTraceInfo]]:
     """Yield every trace of the experiment, those of evaluations too. New ones do not shift the pages."""
-    databricks.required_warehouse(store)
-    token = None
-    while True:
-        page = store.tracing.search_traces(
-            locations=[store.experiment_id],
-            max_results=_PAGE,
-            order_by=["timestamp_ms ASC"],
-            page_token=token,
-            include_spans=False,
-        )
+    for page in trace_pages(store, size=_PAGE, order_by=["timestamp_ms ASC"]):
         if page:
             yield [trace.info for trace in page]
-        if not (token := page.token):
-            return
 
 
 def choose_ids(target: Store, infos: Sequence[MlflowTraceInfo], ids: NewIds) -> int:
@@ -60,10 +51,9 @@ def choose_ids(target: Store, infos: Sequence[MlflowTraceInfo], ids: NewIds) -> 
     """
     tables = databricks.trace_tables(target)
     wanted = {info.trace_id: _in_form(info.trace_id, tables) for info in infos}
-    there = {} if tables else _stored(target, list(wanted.values()))
+    taken = set() if tables else _in_other_experiments(target, list(wanted.values()))
     for info in infos:
-        found = there.get(new := wanted[info.trace_id])
-        if found and found.info.experiment_id != target.experiment_id:
+        if (new := wanted[info.trace_id]) in taken:
             new = trace_id_for(target, "copy", info.trace_id)
             own_ids = (str(each.assessment_id) for each in info.assessments)
             ids.changed.update({each: assessment_id_for(new, each) for each in own_ids})
@@ -78,34 +68,44 @@ def copy_traces(source: Store, target: Store, infos: Sequence[MlflowTraceInfo], 
     there = _stored(target, [ids.of(info.trace_id) for info in infos])
     due = [info.trace_id for info in infos if not _is_whole(there.get(ids.of(info.trace_id)), info)]
     held = {trace_id: trace.info.assessments for trace_id, trace in there.items()}
-    spans, drafts = [], []
-    for trace in load_traces(source, due):
-        trace_id, files = ids.of(trace.info.trace_id), download_attachments(trace)
-        counts.update(traces=trace_id not in there, unread=not trace.data.spans or None in files.values())
-        attachments = {name: content for name, content in files.items() if content is not None}
-        info, own = _moved_info(target, trace.info, ids), [_moved_span(s, trace_id) for s in trace.data.spans]
-        if trace_id not in there and not target.is_databricks:
-            # An edit marks the one that it overrides only when it is written by itself.
-            first = (each for each in trace.info.assessments if not each.overrides)
-            info.assessments = [_moved_assessment(each, trace_id, ids) for each in first]
-            counts["assessments"] += len(info.assessments)
-        held.setdefault(trace_id, info.assessments)
-        if target.is_databricks:
-            drafts.append(_draft(trace, info, own, attachments))
-        else:
-            upload_attachments(target, target.tracing.start_trace(info), attachments)
-            spans.append(own)
-    if drafts:
-        write_traces(target, drafts)
-    log_spans(target, spans)  # They mark a trace as whole, so they follow its files.
-    for info in infos:
-        if (trace_id := ids.of(info.trace_id)) in held:
-            counts["assessments"] += _add_assessments(target, info, held[trace_id], ids)
-        if trace_id in there:
+    for traces in chunks(load_traces(source, due), _BYTES_AT_ONCE, size_of):
+        copies = []
+        for trace in traces:
+            info, files = _moved_info(target, trace.info, ids), download_attachments(trace)
+            is_new = info.trace_id not in there
+            if is_new and not target.is_databricks:
+                # An edit marks the one that it overrides only when it is written by itself.
+                first = (each for each in trace.info.assessments if not each.overrides)
+                info.assessments = [_moved_assessment(each, info.trace_id, ids) for each in first]
+            is_unread = not trace.data.spans or None in files.values()
+            counts.update(traces=is_new, unread=is_unread, assessments=len(info.assessments))
+            held.setdefault(info.trace_id, info.assessments)
+            spans = [_moved_span(span, info.trace_id) for span in trace.data.spans]
+            attachments = {name: content for name, content in files.items() if content is not None}
+            copies.append((Trace(info, TraceData(spans)), attachments))
+        _write(target, copies)
+
+    def update(info: MlflowTraceInfo) -> int:
+        if found := there.get(trace_id := ids.of(info.trace_id)):
             tags = _moved_info(target, info, ids).tags
-            for key in tags.keys() - there[trace_id].info.tags.keys():
+            for key in tags.keys() - found.info.tags.keys():
                 target.tracing.set_trace_tag(trace_id, key, tags[key])
+        return _add_assessments(target, info, held[trace_id], ids) if trace_id in held else 0
+
+    counts["assessments"] += sum(write_each(target, update, infos))
     return counts
+
+
+def _write(target: Store, copies: list[tuple[Trace, dict[str, bytes]]]) -> None:
+    if target.is_databricks:
+        write_traces(target, [_as_new_trace(*each) for each in copies])
+        return
+    write_each(
+        target,
+        lambda each: upload_attachments(target, target.tracing.start_trace(each[0].info), each[1]),
+        copies,
+    )
+    log_spans(target, (trace.data.spans for trace, _ in copies))  # They mark a trace as whole, so come last.
 
 
 def _in_form(trace_id: str, tables: str | None) -> str:
@@ -119,7 +119,16 @@ def _stored(store: Store, trace_ids: list[str]) -> dict[str, Trace]:
     """Only on Databricks are the spans read: elsewhere a tag says that they are there."""
     if store.is_databricks:
         return {trace.info.trace_id: trace for trace in load_traces(store, trace_ids)}
-    return {i.trace_id: Trace(i, TraceData([])) for i in trace_infos(store.tracing, trace_ids)}
+    return {trace.info.trace_id: trace for page in trace_pages(store, id_filter(trace_ids)) for trace in page}
+
+
+def _in_other_experiments(store: Store, trace_ids: list[str]) -> set[str]:
+    """A search is much the quicker way to read infos, but it sees only one experiment."""
+    stored = _stored(store, trace_ids)
+    infos = [trace.info for trace in stored.values()]
+    if not store.is_databricks and (others := [each for each in trace_ids if each not in stored]):
+        infos = trace_infos(store.tracing, others)
+    return {info.trace_id for info in infos if info.experiment_id != store.experiment_id}
 
 
 def _is_whole(found: Trace | None, original: MlflowTraceInfo) -> bool:
@@ -132,16 +141,16 @@ def _moved_info(target: Store, info: MlflowTraceInfo, ids: NewIds) -> MlflowTrac
     metadata = {key: value for key, value in info.trace_metadata.items() if key not in _OF_THE_STORE}
     moved = ids.in_mapping(metadata)
     tags = {key: value for key, value in info.tags.items() if key not in _OF_THE_STORE}
-    kept = {key: tags[key] for key in tags.keys() & {GROUP_TAG, FIRST_ID_TAG}}
+    unchanged = {key: tags[key] for key in tags.keys() & {GROUP_TAG, FIRST_ID_TAG}}
     if info.trace_id in ids.changed:
-        kept.setdefault(FIRST_ID_TAG, info.trace_id)
+        unchanged.setdefault(FIRST_ID_TAG, info.trace_id)
     return replace(
         info,
         trace_id=ids.of(info.trace_id),
         trace_location=TraceLocation.from_experiment_id(target.experiment_id),
         # A trace's side follows from its conversation or group, so these stay, whatever they name.
         trace_metadata=moved | {key: metadata[key] for key in metadata.keys() & {SESSION_KEY}},
-        tags=ids.in_mapping(tags) | kept,
+        tags=ids.in_mapping(tags) | unchanged,
         assessments=[],
     )
 
@@ -160,7 +169,7 @@ def _moved_span(span: Span, trace_id: str) -> Span:
 
 
 def _moved_assessment(assessment: MlflowAssessment, trace_id: str, ids: NewIds) -> MlflowAssessment:
-    moved = copy.copy(assessment)
+    moved = copy(assessment)
     moved.trace_id, moved.assessment_id = trace_id, ids.of(str(assessment.assessment_id))
     moved.overrides = assessment.overrides and ids.of(assessment.overrides)
     moved.run_id = assessment.run_id and ids.of(assessment.run_id)
@@ -168,11 +177,12 @@ def _moved_assessment(assessment: MlflowAssessment, trace_id: str, ids: NewIds) 
     return moved
 
 
-def _draft(trace: Trace, info: MlflowTraceInfo, spans: list[Span], attachments: dict[str, bytes]) -> NewTrace:
+def _as_new_trace(trace: Trace, attachments: dict[str, bytes]) -> NewTrace:
+    info, case = trace.info, replace(case_of(trace), expectations={})
     recorded = [
-        {**span.to_dict(), "span_id": span.span_id, "parent_span_id": span.parent_id} for span in spans
+        {**span.to_dict(), "span_id": span.span_id, "parent_span_id": span.parent_id}
+        for span in trace.data.spans
     ]
-    case = replace(case_of(trace), trace_id=info.trace_id, expectations={})
     conversation = info.trace_metadata.get(SESSION_KEY)
     return NewTrace(
         case, (), info.tags, conversation, info.request_time, recorded, attachments, info.trace_metadata
@@ -183,23 +193,23 @@ def _add_assessments(
     target: Store, info: MlflowTraceInfo, there: Sequence[MlflowAssessment], ids: NewIds
 ) -> int:
     """An edit follows what it overrides, whatever their clocks said. MLflow's own UI edits in place."""
-    known, count = {each.assessment_id: each for each in there}, 0
+    stored, count = {each.assessment_id: each for each in there}, 0
     trace_id = ids.of(info.trace_id)
     by_id = {each.assessment_id: each for each in info.assessments}
     order = TopologicalSorter({key: [each.overrides] for key, each in by_id.items()}).static_order()
     for original in (by_id[key] for key in order if key in by_id):
         new = _moved_assessment(original, trace_id, ids)
-        if not (old := known.get(new.assessment_id)):
-            new.overrides = new.overrides if new.overrides in known else None
-            known[new.assessment_id] = new
+        if not (old := stored.get(new.assessment_id)):
+            new.overrides = new.overrides if new.overrides in stored else None
+            stored[new.assessment_id] = new
             target.tracing.log_assessment(trace_id, new)
             count += 1
-        elif (new.last_update_time_ms or 0) > (old.last_update_time_ms or 0) and _said(new) != _said(old):
+        elif (new.last_update_time_ms or 0) > (old.last_update_time_ms or 0) and _answer(new) != _answer(old):
             target.tracing.update_assessment(trace_id, str(new.assessment_id), new)
             count += 1
     return count
 
 
-def _said(assessment: MlflowAssessment) -> tuple[object, str]:
+def _answer(assessment: MlflowAssessment) -> tuple[object, str]:
     answer = assessment.feedback or assessment.expectation
     return answer and answer.value, assessment.rationale or ""

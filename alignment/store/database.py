@@ -9,8 +9,8 @@ from alignment.domain.records import HUMAN, LLM_JUDGE
 from alignment.mlflow_internals import sql
 from alignment.store.connection import Store
 
-_NOTED = "(note.name = :name AND note.source_type <> :judge)"
-_EXPECTATION = "note.assessment_type = 'expectation'"
+_ASSESSED = "(a.name = :name AND a.source_type <> :judge)"
+_EXPECTATION = "a.assessment_type = 'expectation'"
 
 
 def is_direct(store: Store) -> bool:
@@ -22,13 +22,13 @@ def prepare_text_search(store: Store) -> None:
 
 
 def assessed(store: Store, name: str) -> list[str]:
-    """The traces with anything but a verdict under this name."""
-    return _trace_ids(store, _NOTED, name)
+    """Return the ids of the traces with anything but a verdict under this name."""
+    return _trace_ids(store, _ASSESSED, name)
 
 
 def answered(store: Store, or_assessed: str) -> list[str]:
-    is_answer = f"note.name = :flag OR (note.source_type = :human AND NOT {_EXPECTATION})"
-    return _trace_ids(store, f"{is_answer} OR {_NOTED}", or_assessed)
+    is_answer = f"a.name = :flag OR (a.source_type = :human AND NOT {_EXPECTATION})"
+    return _trace_ids(store, f"{is_answer} OR {_ASSESSED}", or_assessed)
 
 
 def with_expectations(store: Store) -> list[str]:

@@ -1,8 +1,6 @@
 """Where a Databricks experiment keeps its traces, and what that asks of us."""
 
 import threading
-from functools import cache
-from typing import Any
 
 from mlflow.entities import MlflowExperimentLocation
 
@@ -27,15 +25,22 @@ _PAGE = 500
 _directing = threading.Lock()
 
 
-@cache
+class _Destination:
+    """Where the experiment keeps its traces, which never changes."""
+
+    def __init__(self, store: Store) -> None:
+        experiment = store.client.get_experiment(store.experiment_id)
+        self.tables: str | None = experiment.tags.get(MLFLOW_EXPERIMENT_DATABRICKS_TRACE_DESTINATION_PATH)
+        self.location = experiment.trace_location or MlflowExperimentLocation(store.experiment_id)
+
+
 def trace_tables(store: Store) -> str | None:
-    """`catalog.schema.prefix`, if the experiment's traces are in Unity Catalog."""
-    tags = store.client.get_experiment(store.experiment_id).tags if store.is_databricks else {}
-    return tags.get(MLFLOW_EXPERIMENT_DATABRICKS_TRACE_DESTINATION_PATH) or None
+    """Return `catalog.schema.prefix`, if the experiment's traces are in Unity Catalog."""
+    return store.state.part(_Destination, store).tables or None if store.is_databricks else None
 
 
 def is_in_other_tables(store: Store, trace_id: str) -> bool:
-    """A trace in Unity Catalog names no experiment, but its id names its tables."""
+    """Tell whether a trace is in other tables of Unity Catalog. It names no experiment, but its id does."""
     return store.is_databricks and parse_trace_id_v4(trace_id)[0] not in (None, trace_tables(store))
 
 
@@ -44,20 +49,13 @@ def direct_new_traces(store: Store) -> None:
 
     A span's own destination cannot choose Unity Catalog.
     """
-    if not store.is_databricks:
-        return
-    with _directing:
-        record_traces_in(_trace_location(store))
-
-
-@cache
-def _trace_location(store: Store) -> Any:
-    in_catalog = store.client.get_experiment(store.experiment_id).trace_location
-    return in_catalog or MlflowExperimentLocation(store.experiment_id)
+    if store.is_databricks:
+        with _directing:
+            record_traces_in(store.state.part(_Destination, store).location)
 
 
 def required_warehouse(store: Store) -> str | None:
-    """The id of the SQL warehouse that reads the traces, where one is needed."""
+    """Return the id of the SQL warehouse that reads the traces, where one is needed."""
     if not (tables := trace_tables(store)):
         return None
     if not (warehouse := MLFLOW_TRACING_SQL_WAREHOUSE_ID.get()):
@@ -69,7 +67,7 @@ def required_warehouse(store: Store) -> str | None:
 
 
 def wait_for_warehouse(warehouse: str) -> None:
-    """Start it if it is stopped. MLflow remembers for a minute that it runs."""
+    """Start the SQL warehouse if it is stopped. MLflow remembers for a minute that it runs."""
     with workspace(f"The SQL warehouse {warehouse}"):
         ensure_sql_warehouse_running(warehouse)
 
@@ -79,7 +77,7 @@ def is_capped(store: Store) -> bool:
 
 
 def cap_warning(store: Store) -> str | None:
-    """It counts by listing every trace, which takes a while."""
+    """Return a warning if the experiment is near its cap. It lists every trace, which takes a while."""
     if not is_capped(store):
         return None
     traces = every(

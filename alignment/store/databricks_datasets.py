@@ -6,12 +6,13 @@ text, only logs a batch that was refused, and needs Spark to open an older datas
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
 from alignment.domain.digest import digest
 from alignment.mlflow_internals import tracking
+from alignment.store.batches import chunks
 from alignment.store.connection import Store
 
 Row = dict[str, Any]  # A record as open-source MLflow spells it.
@@ -47,17 +48,18 @@ def read_rows(store: Store, dataset_id: str) -> list[Row]:
 
 def write_rows(store: Store, dataset_id: str, rows: Sequence[Row]) -> None:
     """Add the rows, or replace those with the same inputs. The server does not look for them itself."""
-    known = defaultdict(list)
+    record_ids = defaultdict(list)
     for row in read_rows(store, dataset_id):
-        known[digest(row["inputs"])].append(row["dataset_record_id"])
+        record_ids[digest(row["inputs"])].append(row["dataset_record_id"])
     added: list[Row] = []
     changed: list[Row] = []
     for key, row in {digest(_with_integers(row["inputs"])): row for row in rows}.items():
         request = {"dataset_record": _record(row)}
         changed += [
-            {**request, "dataset_record_id": own, "update_mask": "expectations,tags"} for own in known[key]
+            {**request, "dataset_record_id": own, "update_mask": "expectations,tags"}
+            for own in record_ids[key]
         ]
-        added += [] if known[key] else [request]
+        added += [] if record_ids[key] else [request]
     _in_batches(store, dataset_id, "batchCreate", added)
     _in_batches(store, dataset_id, "batchUpdate", changed)
 
@@ -102,22 +104,12 @@ def _with_integers(value: Any) -> Any:
 
 
 def _in_batches(store: Store, dataset_id: str, verb: str, requests: list[Row]) -> None:
-    for batch in _batches([{"dataset_id": dataset_id, **request} for request in requests]):
+    def size(request: Row) -> int:
+        """Each takes at least its share of a full batch, which bounds their number too."""
+        return max(len(json.dumps(request)), _BATCH_BYTES // _BATCH_RECORDS)
+
+    for batch in chunks(({"dataset_id": dataset_id, **each} for each in requests), _BATCH_BYTES, size):
         _call(store, "POST", f"/{dataset_id}/records:{verb}", json={"requests": batch})
-
-
-def _batches(requests: list[Row]) -> Iterator[list[Row]]:
-    batch: list[Row] = []
-    size = 0
-    for request in requests:
-        own_size = len(json.dumps(request))
-        if batch and (len(batch) == _BATCH_RECORDS or size + own_size > _BATCH_BYTES):
-            yield batch
-            batch, size = [], 0
-        batch.append(request)
-        size += own_size
-    if batch:
-        yield batch
 
 
 def _call(store: Store, method: str, path: str, **content: Any) -> dict[str, Any]:

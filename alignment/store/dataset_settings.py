@@ -23,7 +23,7 @@ class _Seen:
 
 
 def saved_thresholds(store: Store, name: str) -> str | None:
-    """Returns the TOML text, if any was saved. Runs on traces have the empty name."""
+    """Return the TOML text, if any was saved. Runs on traces have the empty name."""
     record = _record(store, name)
     return (
         runs.read(store, record, record.tags[_THRESHOLDS], str)
@@ -37,14 +37,14 @@ def write_thresholds(store: Store, name: str, text: str) -> None:
 
 
 def seen_records(store: Store, dataset: Dataset) -> Mapping[str, int]:
-    """Returns, by a record's key, when it was taken from a trace or removed."""
+    """Return, by a record's key, when it was taken from a trace or removed."""
     if not (record := _record(store, dataset.name)) or _SEEN not in record.tags:
         return {}
     seen = runs.read(store, record, record.tags[_SEEN], _Seen)
     return seen.times if seen.dataset_id == dataset.id else {}
 
 
-def note_seen(store: Store, dataset: Dataset, times: Mapping[str, int]) -> None:
+def mark_seen(store: Store, dataset: Dataset, times: Mapping[str, int]) -> None:
     if times:
         _write(
             store, dataset.name, _SEEN, _Seen(dataset.id, {**seen_records(store.fresh(), dataset), **times})

@@ -34,7 +34,7 @@ _TABLE = re.compile(r"[\w-]+\.[\w-]+\.[\w-]+")
 
 
 def dataset_ids(store: Store) -> dict[str, str]:
-    """By name, the newest first. MLflow lets two share a name; the older one keeps it here."""
+    """Return the ids by name, the newest first. MLflow lets two share a name; the older keeps it here."""
 
     def load() -> dict[str, str]:
         found = every(lambda token: store.client.search_datasets([store.experiment_id], page_token=token))

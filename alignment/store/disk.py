@@ -51,7 +51,7 @@ def keep_findings(store: Store, findings: Findings) -> None:
 
 
 def recall_contents(store: Store, traces: Collection[TraceInfo]) -> dict[str, Content]:
-    """A trace that was deleted and written again has another time, and is not taken for the same."""
+    """Return the contents that are on disk. A trace that was written again has another time, and none."""
     times, found = {trace.trace_id: trace.time_ms for trace in traces}, {}
     query = "SELECT * FROM contents WHERE trace_id IN (SELECT value FROM json_each(?))"
     with _database(store) as database:

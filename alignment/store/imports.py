@@ -64,7 +64,7 @@ def copied_versions(store: Store, judge: str) -> list[CopiedVersion]:
 
 
 def imported_names(store: Store) -> set[str]:
-    """The judges' names under which imports brought answers."""
+    """Return the judges' names under which imports brought answers."""
     return {name for record in runs.find(store, _KIND) for name in _names(record).values()}
 
 
@@ -76,7 +76,7 @@ def start_import(store: Store, file: str, key: str, content: str, counts: tuple[
 
 
 def keep_versions(store: Store, started: Import, versions: Sequence[CopiedVersion]) -> None:
-    """Call it before the verdicts are written, so that they never count without it."""
+    """Store the file's judge versions. Call it before the verdicts are written, which need them."""
     if versions and _VERSIONS not in started.record.tags:
         runs.write(store, started.record, f"{_VERSIONS}.json", _Copied(tuple(versions)))
         runs.update(store, started.record, {_VERSIONS: str(len(versions))})
@@ -88,7 +88,7 @@ def finish_import(store: Store, started: Import, judges: Iterable[str]) -> None:
 
 
 def mark_undone(store: Store, undone: Import, names_in_use: set[str]) -> None:
-    """A name stays on the screens only if answers are left under it."""
+    """Record that the import was undone. A name stays on the screens only if answers are left under it."""
     gone = {tag: "" for tag, name in _names(undone.record).items() if name not in names_in_use}
     runs.update(store, undone.record, {"undone": "true", **gone}, status="KILLED")
 

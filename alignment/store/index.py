@@ -1,12 +1,13 @@
 """The experiment's traces without their text, kept current with what this process writes.
 
-With a `max_age` of 0 every answer is read from the store. A screen gets what the trace index has: quick
-reads find labels, and an index refresh finds the rest. Until that ends it `is_behind`, and screens say so.
+An operation's answers are all read from the store. A screen, whose store has a `max_age`, gets what the trace
+index has: quick reads find labels, and an index refresh finds the rest. Until then it `is_behind`.
 """
 
 import re
 import time
-from collections.abc import Callable, Hashable, Iterable
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
 from itertools import islice
@@ -19,12 +20,13 @@ from alignment.domain.records import ANSWERED_TAG, Content, TraceInfo, TraceReco
 from alignment.domain.step_ids import trace_id_of
 from alignment.domain.steps import assessed_steps
 from alignment.store import database, disk, registry
+from alignment.store.batches import chunks
 from alignment.store.cache import cached, was_read
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
 from alignment.store.index_refresh import PAGE, index_refresh_of, pages
 from alignment.store.trace_index import TraceIndex, trace_index_of
-from alignment.store.traces import load_traces, search, trace_info_of
+from alignment.store.traces import id_filter, load_traces, search, trace_info_of
 
 _FILTERABLE_NAME = re.compile(r"[\w .-]+")
 # A name's filter also finds the traces that have only verdicts. With this many, a screen does without it.
@@ -40,34 +42,29 @@ class _Contents:
 
 
 def trace_infos(store: Store, feedback_name: str | None = None) -> list[TraceInfo]:
-    """The traces with feedback of this name, from people or judges; all traces if no name is given.
+    """Return the traces with feedback of this name, from people or judges; all if no name is given.
 
     With no name, even a screen waits for the first index refresh. Screens should ask for `labelled` where
     they can. Under the name of a judge of steps, this and `labelled` give steps in place of traces.
     """
     if feedback_name is None:
         return whole(store).everything()
-    return _as_asked(store, feedback_name, _about(store, feedback_name).named(feedback_name))
+    return _as_asked(store, feedback_name, _with_feedback(store, feedback_name).named(feedback_name))
 
 
 def labelled(store: Store, name: str) -> list[TraceInfo]:
-    """`trace_infos`, less the traces that have only verdicts under this name."""
-    if not _can_ask_database(store):
-        return _as_asked(store, name, _about(store, name).labelled(name))
-    find = partial(database.assessed, store, name)
-    return _as_asked(store, name, _read_only(store, ("assessed", name), find, lambda k: k.labelled(name)))
+    """Return `trace_infos`, less the traces that have only verdicts under this name."""
+    index = _from_database(store, TraceIndex.labelled, database.assessed, name) or _with_feedback(store, name)
+    return _as_asked(store, name, index.labelled(name))
 
 
 def answered(store: Store, or_assessed: str) -> list[TraceInfo]:
-    """The traces with people's feedback or a flag, or with anything but a verdict under `or_assessed`.
+    """Return the traces with people's feedback or a flag, or with anything but a verdict under `or_assessed`.
 
     If that is a judge of steps, their steps with feedback follow.
     """
-    if not _can_ask_database(store):
-        traces = so_far(store).answered(or_assessed)
-    else:
-        find = partial(database.answered, store, or_assessed)
-        traces = _read_only(store, ("answered", or_assessed), find, lambda index: index.answered(or_assessed))
+    index = _from_database(store, TraceIndex.answered, database.answered, or_assessed) or so_far(store)
+    traces = index.answered(or_assessed)
     steps = [step for trace in traces for step in assessed_steps(trace)]
     return traces + steps if steps and _is_of_steps(store, or_assessed) else traces
 
@@ -93,23 +90,13 @@ def _is_of_steps(store: Store, name: str, *, unregistered: bool = False) -> bool
 
 
 def with_expectations(store: Store) -> list[TraceInfo]:
-    if not _can_ask_database(store):
-        return so_far(store).with_expectations()
-    return _read_only(
-        store, "expecting", partial(database.with_expectations, store), TraceIndex.with_expectations
-    )
-
-
-def whole(store: Store) -> TraceIndex:
-    """Every trace, however long that takes."""
-    index = so_far(store)
-    if store.max_age:
-        index_refresh_of(store).wait_until_whole()
-    return index
+    """Return the traces that have an expectation."""
+    index = _from_database(store, TraceIndex.with_expectations, database.with_expectations) or so_far(store)
+    return index.with_expectations()
 
 
 def so_far(store: Store) -> TraceIndex:
-    """Every trace, unless a screen asks while a large experiment's index is first being filled."""
+    """Return the index of every trace, but for a screen that asks while a large one is first being filled."""
     if store.max_age:
         index_refresh_of(store).look(store.max_age)
     else:
@@ -117,46 +104,61 @@ def so_far(store: Store) -> TraceIndex:
     return trace_index_of(store)
 
 
-def is_whole(store: Store) -> bool:
-    """Whether `whole` would answer without a long wait."""
+def whole(store: Store) -> TraceIndex:
+    """Return the index of every trace, however long that takes."""
+    index = so_far(store)
     if store.max_age:
-        so_far(store)
-    return not store.max_age or index_refresh_of(store).passes > 0
+        index_refresh_of(store).wait_until_whole()
+    return index
+
+
+def is_whole(store: Store) -> bool:
+    """Tell whether `whole` would answer without a long wait."""
+    if not store.max_age:
+        return True
+    so_far(store)
+    return index_refresh_of(store).passes > 0
 
 
 def unread(store: Store, traces: Iterable[TraceInfo]) -> list[str]:
-    """The ids of the traces whose spans `records` would have to load."""
-    contents = store.state.part(_Contents)
-    missing = [trace for trace in _whole_traces(traces) if trace.trace_id not in contents.loaded]
-    if not store.max_age:
-        return [trace.trace_id for trace in missing]
-    if asked := [trace for trace in missing if trace.trace_id not in contents.recalled]:
-        contents.recalled |= disk.recall_contents(store, asked)
-    return [trace.trace_id for trace in asked if trace.trace_id not in contents.recalled]
+    """Return the ids of the traces whose spans `records` would have to load."""
+    traces = _whole_traces(traces)
+    contents = _contents(store, traces)
+    return [trace.trace_id for trace in traces if trace.trace_id not in contents]
 
 
 def records(
     store: Store, traces: Iterable[TraceInfo], cases: Iterable[Case] | None = None
 ) -> list[TraceRecord]:
     """Add what each trace holds, which takes its spans the first time, or the `cases` of the `unread`."""
-    traces, contents = list(traces), store.state.part(_Contents)
-    new: dict[str, Content] = {}
-    empty: dict[str, Content] = {}  # Not kept: the root span may be yet to come, or a download may work.
-    for case in map(case_of, load_traces(store, unread(store, traces))) if cases is None else cases:
-        content = content_of(case)
-        (new if content.inputs or content.outputs else empty)[case.trace_id] = content
-    contents.loaded |= new
+    traces = list(traces)
+    if cases is None:
+        cases = map(case_of, load_traces(store, unread(store, traces)))
+    read = {case.trace_id: content_of(case) for case in cases}
+    # An empty one is not kept: the root span may be yet to come, or a download may work.
+    new = {trace_id: content for trace_id, content in read.items() if content.inputs or content.outputs}
+    store.state.part(_Contents).loaded |= new
     if new and store.max_age:
         disk.keep_contents(store, [(t, new[t.trace_id]) for t in _whole_traces(traces) if t.trace_id in new])
-    recalled, nothing = contents.recalled if store.max_age else {}, Content(None, None)
+    contents, nothing = _contents(store), Content(None, None)
     names = [each.name for each in fields(TraceInfo)]
     return [
         TraceRecord(
-            **{name: getattr(t, name) for name in names},
-            content=contents.loaded.get(own) or recalled.get(own) or empty.get(own, nothing),
+            **{name: getattr(t, name) for name in names}, content=contents.get(own) or read.get(own, nothing)
         )
         for t, own in ((t, trace_id_of(t.trace_id)) for t in traces)
     ]
+
+
+def _contents(store: Store, wanted: Iterable[TraceInfo] = ()) -> Mapping[str, Content]:
+    """The contents that take no spans, by trace id. For a screen, the `wanted` are looked up on disk too."""
+    contents = store.state.part(_Contents)
+    if not store.max_age:
+        return contents.loaded
+    both = ChainMap(contents.loaded, contents.recalled)
+    if missing := [trace for trace in wanted if trace.trace_id not in both]:
+        contents.recalled |= disk.recall_contents(store, missing)
+    return both
 
 
 def _whole_traces(units: Iterable[TraceInfo]) -> list[TraceInfo]:
@@ -166,7 +168,7 @@ def _whole_traces(units: Iterable[TraceInfo]) -> list[TraceInfo]:
 
 
 def recent_contents(store: Store) -> list[Content]:
-    """What the newest traces hold, as a sample of those to come."""
+    """Return what the newest traces hold, as a sample of those to come."""
     newest = islice(search(store, page_size=_RECENT), _RECENT)
     return [record.content for record in records(store, (trace_info_of(trace.info) for trace in newest))]
 
@@ -188,31 +190,26 @@ def content_of(case: Case) -> Content:
     )
 
 
-def _can_ask_database(store: Store) -> bool:
-    return not store.max_age and database.is_direct(store)
+def _from_database(
+    store: Store, choose: Callable[..., list[TraceInfo]], find: Callable[..., list[str]], *name: str
+) -> TraceIndex | None:
+    """Read only the traces that `find` names, if this is an operation and the database is open here.
 
-
-def _read_only(
-    store: Store,
-    key: Hashable,
-    find: Callable[[], list[str]],
-    choose: Callable[[TraceIndex], list[TraceInfo]],
-) -> list[TraceInfo]:
-    """Read the traces that `find` names, and those chosen before, which may have lost their
-    assessments since.
+    Those that `choose` gave before are read too, since they may have lost their assessments.
     """
+    if store.max_age or not database.is_direct(store):
+        return None
     index = trace_index_of(store)
 
     def read() -> None:
         began = time.monotonic()
-        wanted = list({*find(), *(trace.trace_id for trace in choose(index))})
-        for start in range(0, len(wanted), PAGE):
-            these = f"request_id IN ({', '.join(map(repr, wanted[start : start + PAGE]))})"
-            index.take([trace_info_of(trace.info) for trace in search(store, these, pairs=True)], began)
+        wanted = {*find(store, *name), *(trace.trace_id for trace in choose(index, *name))}
+        for chunk in chunks(wanted, PAGE):
+            index.take([trace_info_of(t.info) for t in search(store, id_filter(chunk), pairs=True)], began)
         index.drop_unread(began, among=wanted)
 
-    cached(store, key, read)
-    return choose(index)
+    cached(store, (find, name), read)
+    return index
 
 
 def _read(store: Store, name: str | None) -> None:
@@ -230,7 +227,8 @@ def _read(store: Store, name: str | None) -> None:
         cached(store, ("trace infos", name), scan)
 
 
-def _about(store: Store, name: str) -> TraceIndex:
+def _with_feedback(store: Store, name: str) -> TraceIndex:
+    """The index, with the traces that have feedback of this name."""
     if not store.max_age:
         _read(store, name)
         return trace_index_of(store)

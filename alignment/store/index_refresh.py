@@ -22,7 +22,7 @@ _DRAWING_SECONDS = 1.5
 
 
 def pages(store: Store, filter_string: str | None = None) -> Iterator[tuple[list[TraceInfo], float]]:
-    """Each page with the moment that its read began. A trace may come twice.
+    """Yield each page with the moment that its read began. A trace may come twice.
 
     MLflow's own tokens are offsets, which get slow, and skip traces when others are deleted meanwhile.
     """
@@ -44,7 +44,7 @@ def pages(store: Store, filter_string: str | None = None) -> Iterator[tuple[list
 
 
 class IndexRefresh:
-    """`seen` counts the traces of the pass under way. `error` is why the last one failed."""
+    """The background reading of every trace. `seen` counts the pass under way; `error` ended the last."""
 
     def __init__(self, store: Store) -> None:
         self.seen = 0
@@ -64,7 +64,7 @@ class IndexRefresh:
 
     @property
     def is_behind(self) -> bool:
-        """The index is partial, or was left unread for long, or is older than an import made here."""
+        """Whether the index is partial, was left unread for long, or is older than an import made here."""
         return self._read_from < max(self._needed_from, cache.forgotten_at(self._store))
 
     def look(self, max_age: float) -> None:
@@ -85,7 +85,7 @@ class IndexRefresh:
                 raise self.error
 
     def wait_until_whole(self) -> None:
-        """Call `look` first."""
+        """Wait for the first pass, which `look` has started."""
         with self._changed:
             self._changed.wait_for(lambda: self.passes or not self._is_running)
             if self.error and not self.passes:

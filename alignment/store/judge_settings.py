@@ -8,7 +8,7 @@ from alignment.store.connection import Store
 
 @dataclass(frozen=True)
 class JudgeSetting:
-    """One such number: the `kind` of its runs, the `tag` that holds it, and the `title` that MLflow shows."""
+    """A number that an owner sets: its runs' `kind`, the `tag` that holds it, and their `title`."""
 
     kind: str
     tag: str

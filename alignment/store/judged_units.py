@@ -15,7 +15,7 @@ from alignment.store.traces import list_turns
 
 
 def judged_units(store: Store, traces: Iterable[TraceInfo], reads: Collection[Part]) -> list[TraceRecord]:
-    """A record for each trace, in order. If `reads` has the conversation, its turns become one record.
+    """Return a record for each trace, in order. If `reads` has the conversation, its turns become one.
 
     A conversation that is given as one record already keeps the turns that it has. For a judge of steps,
     a trace becomes a record for each of its steps. To any other judge a step is nothing.
@@ -29,20 +29,20 @@ def judged_units(store: Store, traces: Iterable[TraceInfo], reads: Collection[Pa
     whole = {_unit(trace): trace for trace in traces if isinstance(trace, TraceRecord) and trace.turns}
     loose = [trace for trace in traces if _unit(trace) not in whole]
     wanted = {trace.conversation for trace in loose if trace.conversation}
-    listed = index.so_far(store).turns(wanted) if store.max_age else list_turns(store, wanted)
+    stored = index.so_far(store).turns(wanted) if store.max_age else list_turns(store, wanted)
     # Where a trace comes twice the given one wins, since it may be newer than the cached list.
-    known = {trace.trace_id: trace for trace in (*listed, *loose)}
+    infos = {trace.trace_id: trace for trace in (*stored, *loose)}
     turns = defaultdict(list)
-    for turn in sorted(index.records(store, known.values()), key=lambda t: (t.time_ms, t.trace_id)):
+    for turn in sorted(index.records(store, infos.values()), key=lambda t: (t.time_ms, t.trace_id)):
         turns[_unit(turn)].append(turn)
     return [whole.get(unit) or whole_conversation(turns[unit]) for unit in dict.fromkeys(map(_unit, traces))]
 
 
-def content_read(reading: JudgeInput) -> Content:
-    """The `content` of the reading's unit."""
-    if reading.turns:
-        return whole_content([index.content_of(turn) for turn in reading.turns])
-    return index.content_of(reading.case)
+def content_read(judge_input: JudgeInput) -> Content:
+    """Return the `content` of the unit that the judge is given."""
+    if judge_input.turns:
+        return whole_content([index.content_of(turn) for turn in judge_input.turns])
+    return index.content_of(judge_input.case)
 
 
 def _unit(trace: TraceInfo) -> tuple[str | None, str]:

@@ -20,7 +20,7 @@ _DRAWN_TAG = "samepage.spot_check"  # Databricks cannot search by the flag that 
 
 @dataclass(frozen=True)
 class LiveTrace:
-    """`ended_ms` is None while the app is still at work. It `has_failed` if the app ended in an error."""
+    """A trace of live traffic. `ended_ms` is None while the app is at work; `has_failed` is its error."""
 
     trace: TraceInfo
     ended_ms: int | None
@@ -32,7 +32,7 @@ class LiveTrace:
 
 
 def traffic(store: Store, since_ms: int) -> Iterator[LiveTrace]:
-    """Each trace that users caused, the newest first."""
+    """Yield each trace that users caused, the newest first."""
     for trace in search(store, f"trace.timestamp_ms >= {since_ms}"):
         info = trace.info
         if not info.tags.keys() & {CHAT_TAG, EVALUATION_TAG, IMPORT_KEY}:
@@ -42,7 +42,7 @@ def traffic(store: Store, since_ms: int) -> Iterator[LiveTrace]:
 
 
 def stores_with_tag(store: Store, tag: str, value: str) -> list[Store]:
-    """The experiments beside this one in which one of our records has this tag. A workspace has too many."""
+    """Return the store's experiments in which one of our records has this tag. A workspace has too many."""
     names = {} if store.is_databricks else {e.experiment_id: e.name for e in experiments(store.uri)}
     wanted = f"tags.`samepage.{tag}` = '{value}'"
     found = (
@@ -62,19 +62,19 @@ def drawn_since(store: Store, since_ms: int) -> list[TraceInfo]:
 
 
 def platform_of(store: Store) -> str | None:
-    """What could run a scorer on a schedule. A database that is opened directly runs nothing."""
+    """Name what could run a scorer on a schedule. A database that is opened directly runs nothing."""
     if store.is_databricks:
         return DATABRICKS
     return SERVER if urlsplit(store.uri).scheme in ("http", "https") else None
 
 
 def scheduled_rates(store: Store) -> dict[str, float]:
-    """The platform's sample rate for each registered scorer, code scorers too. It is 0 for a stopped one."""
+    """Return the platform's sample rate for each registered scorer, code too. A stopped one has 0."""
     return stored_scorers.sample_rates(store)
 
 
 def schedule(store: Store, name: str, sample_rate: float) -> None:
-    """Start or change it, or stop it with 0. A filter that was set in MLflow stays."""
+    """Start or change a scorer's schedule, or stop it with 0. A filter that was set in MLflow stays."""
     from mlflow.genai.scorers import ScorerSamplingConfig, get_scorer
 
     registry.refuse_skipped(store.fresh(), name)  # MLflow would load it.

@@ -1,9 +1,8 @@
 """Writing traces that were not recorded by an app: imported ones and the demo's."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain
 from typing import Any, cast
 
 from mlflow.entities import Span, Trace, TraceData, TraceLocation, TraceState
@@ -21,6 +20,7 @@ from alignment.mlflow_internals.tracking import traces_in_database
 from alignment.progress import Progress, silent
 from alignment.store import cache, databricks
 from alignment.store.assessments import assessment_id_for, to_mlflow_assessment, write_assessment
+from alignment.store.batches import chunks, write_each
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
 from alignment.store.spans import spans_of
@@ -34,7 +34,6 @@ _BATCH = 200
 _IDS_IN_A_URL = 100
 _BYTES_IN_A_BODY = 900_000
 _HEAD_START_MS = 1000
-_DATABRICKS_THREADS = 8
 _DATABRICKS_SECONDS = 120  # How long new traces may take to become readable there.
 # MLflow can store a trace with all its assessments in one write, which costs as much as this many single
 # assessments.
@@ -43,8 +42,9 @@ _ASSESSMENTS_WORTH_ONE_WRITE = 3
 
 @dataclass(frozen=True)
 class NewTrace:
-    """`case.trace_id` comes from `trace_id_for`. Its `steps` are not stored: they follow from the rest.
+    """A trace that is yet to be written.
 
+    `case.trace_id` comes from `trace_id_for`. Its `steps` are not stored: they follow from the rest.
     `spans` are recorded spans in MLflow's JSON form, which are kept in place of ones made from `case`.
     """
 
@@ -59,7 +59,7 @@ class NewTrace:
 
 
 def trace_id_for(store: Store, *identity: object, made_in: str | None = None) -> str:
-    """The same id for the same `identity` in one experiment. Ids are unique across a whole store."""
+    """Return the same id for the same `identity` in one experiment. Ids are unique across a whole store."""
     own, tables = digest("trace", made_in or store.experiment_id, *identity), databricks.trace_tables(store)
     return f"trace:/{tables}/{own}" if tables else f"tr-{own}"
 
@@ -76,10 +76,9 @@ def write_traces(store: Store, traces: Iterable[NewTrace], progress: Progress = 
     # One millisecond apart, so that the store lists them in the order given.
     # All are earlier than their assessments, since a conversation is measured as far as it was when labelled.
     start_ms = now_ms() - total - _HEAD_START_MS
-    waiting = iter(traces)
     done = 0
     try:
-        while batch := list(islice(waiting, _BATCH)):
+        for batch in chunks(traces, _BATCH):
             progress("Saving traces", done, total)
             _write_batch(store, batch, start_ms + done)
             done += len(batch)
@@ -89,7 +88,7 @@ def write_traces(store: Store, traces: Iterable[NewTrace], progress: Progress = 
 
 
 def stored_traces(store: Store, trace_ids: Sequence[str]) -> Iterator[Trace]:
-    """Those of the traces that are in this experiment. One whose writing was cut short is not."""
+    """Yield those of the traces that are in this experiment. One whose writing was cut short is not."""
     for trace in load_traces(
         store, [each for each in trace_ids if not databricks.is_in_other_tables(store, each)]
     ):
@@ -98,12 +97,11 @@ def stored_traces(store: Store, trace_ids: Sequence[str]) -> Iterator[Trace]:
 
 
 def written_traces(store: Store, trace_ids: Sequence[str]) -> Iterator[Trace]:
-    """`stored_traces` for those that `write_traces` made, without first asking where their spans are kept."""
+    """Yield the traces that `write_traces` made, without first asking where their spans are kept."""
     if store.is_databricks:
         yield from stored_traces(store, trace_ids)
         return
-    for start in range(0, len(trace_ids), _IDS_IN_A_URL):
-        batch = list(trace_ids[start : start + _IDS_IN_A_URL])
+    for batch in chunks(trace_ids, _IDS_IN_A_URL):
         yield from map(with_root, traces_in_database(store.tracing, batch))
 
 
@@ -117,12 +115,15 @@ def _write_batch(store: Store, batch: list[NewTrace], start_ms: int) -> None:
     ]
     missing = [new for new in batch if new.case.trace_id not in stored]
     written = _make_on_databricks(store, missing) if store.is_databricks else _make(store, missing)
-    for new in batch:
+
+    def add_assessments(new: NewTrace) -> None:
         trace_id = new.case.trace_id
         trace_info = stored.get(trace_id) or TraceInfo(trace_id=trace_id)
         for assessment in new.assessments:
             if assessment.id not in written:
                 write_assessment(store, trace_info, assessment, is_tagged=trace_id not in stored)
+
+    write_each(store, add_assessments, batch)
 
 
 def _make(store: Store, traces: list[NewTrace]) -> set[str]:
@@ -149,16 +150,12 @@ def _make(store: Store, traces: list[NewTrace]) -> set[str]:
 
 def log_spans(store: Store, traces: Iterable[list[Span]]) -> None:
     """Store each trace's spans in one write, with as many traces in it as a server takes."""
-    spans: list[Span] = []
-    size = 0
-    for own in traces:
-        own_size = sum(span.to_otel_proto().ByteSize() for span in own) if store.uri.startswith("http") else 0
-        if spans and size + own_size > _BYTES_IN_A_BODY:
-            store.tracing.log_spans(store.experiment_id, spans)
-            spans, size = [], 0
-        spans, size = [*spans, *own], size + own_size
-    if spans:
-        store.tracing.log_spans(store.experiment_id, spans)
+
+    def size(spans: list[Span]) -> int:
+        return sum(span.to_otel_proto().ByteSize() for span in spans) if store.uri.startswith("http") else 0
+
+    for chunk in chunks(filter(None, traces), _BYTES_IN_A_BODY, size):
+        store.tracing.log_spans(store.experiment_id, list(chain.from_iterable(chunk)))
 
 
 def _make_on_databricks(store: Store, traces: list[NewTrace]) -> set[str]:
@@ -181,8 +178,7 @@ def _make_on_databricks(store: Store, traces: list[NewTrace]) -> set[str]:
         waiting.difference_update([trace.info.trace_id for trace in stored_traces(store, list(waiting))])
         return len(waiting)
 
-    with ThreadPoolExecutor(_DATABRICKS_THREADS) as pool:
-        list(pool.map(make, traces))
+    write_each(store, make, traces)
     waiting = {new.case.trace_id for new in traces}
     patiently = Retrying(
         retry=retry_if_result(bool),
@@ -195,8 +191,8 @@ def _make_on_databricks(store: Store, traces: list[NewTrace]) -> set[str]:
     return set()
 
 
-def _info(store: Store, new: NewTrace, notes: list[Assessment]) -> MlflowTraceInfo:
-    assessments = [to_mlflow_assessment(note) for note in notes]
+def _info(store: Store, new: NewTrace, given: list[Assessment]) -> MlflowTraceInfo:
+    assessments = list(map(to_mlflow_assessment, given))
     for assessment in assessments:
         assessment.trace_id = new.case.trace_id
     return MlflowTraceInfo(

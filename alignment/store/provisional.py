@@ -11,6 +11,7 @@ from alignment.store.traces import has_traces
 
 @contextmanager
 def found_or_made(uri: str | None, experiment: str | None, experiment_id: str | None) -> Iterator[Store]:
+    """Open the experiment, or make it. A new one is deleted if the block is refused and left it empty."""
     try:
         store, is_new = connect(uri, experiment, experiment_id), False
     except SamepageError:

@@ -24,7 +24,7 @@ _NOT_OFFERED = ("ENDPOINT_NOT_FOUND", "FEATURE_DISABLED", "NOT_FOUND", "PERMISSI
 
 
 def saved_questions(store: Store) -> dict[str, Question]:
-    """The newest version of each question that was saved here."""
+    """Return the newest version of each question that was saved here."""
     newest = {record.subject: record for record in reversed(runs.find(store, _KIND)) if record.is_finished}
     return {name: runs.read(store, record, f"{_KIND}.json", Question) for name, record in newest.items()}
 
@@ -44,7 +44,7 @@ def save_question(store: Store, question: Question) -> Question:
 
 
 def schema_question(store: Store, name: str) -> Question | None:
-    """The question of a label schema that was made in MLflow or Databricks."""
+    """Return the question of a label schema that was made in MLflow or Databricks."""
     if not (schema := _schemas(store).get(name)):
         return None
     api = _api(store)
@@ -61,7 +61,7 @@ def schema_question(store: Store, name: str) -> Question | None:
 
 
 def schema_id(store: Store, question: Question) -> str:
-    """Of the label schema that asks the question in a review queue. It is made if it is missing."""
+    """Return the id of the label schema that asks the question in a review queue, made if it is missing."""
     if not _has_schemas(store):
         raise SamepageError("Review queues on Databricks need MLflow 3.19 or later here. Upgrade MLflow.")
     if question.judge not in _schemas(store.fresh()):
@@ -86,9 +86,11 @@ def copy_schemas(source: Store, target: Store) -> None:
 
 
 def had_judge(store: Store, name: str) -> bool | None:
-    """Return whether a question was saved while a judge of this name was registered, if that was noted."""
-    noted = [record.tags[_HAD_JUDGE] for record in runs.find(store, _KIND, name) if _HAD_JUDGE in record.tags]
-    return "True" in noted if noted else None
+    """Return whether a question was saved while a judge of this name was registered, if that is recorded."""
+    answers = [
+        record.tags[_HAD_JUDGE] for record in runs.find(store, _KIND, name) if _HAD_JUDGE in record.tags
+    ]
+    return "True" in answers if answers else None
 
 
 def _has_schemas(store: Store) -> bool:

@@ -62,8 +62,8 @@ def versions(store: Store, name: str) -> list[Version]:
             if name in live_versions(store.fresh()):
                 raise
             return []  # It was deleted a moment ago.
-        known = [each for each in map(_read, found) if isinstance(each, Version)]
-        return sorted(known, key=lambda version: version.number)
+        judges = [each for each in map(_read, found) if isinstance(each, Version)]
+        return sorted(judges, key=lambda version: version.number)
 
     return cached(store, ("versions", name), load) if name in live_versions(store) else []
 
@@ -76,18 +76,18 @@ def register(store: Store, definition: Definition) -> Version:
             "Choose a serving endpoint: databricks:/ENDPOINT."
         )
     store = store.fresh()
-    name, known = definition.name, _scorers(store)
+    name, scorers = definition.name, _scorers(store)
     refuse_skipped(store, name, "Choose another name.")
     store.activate()
     try:
         number = to_judge(definition).register(experiment_id=store.experiment_id).scorer_version or 1
-        if number > 1 and name not in known and not store.is_databricks:
+        if number > 1 and name not in scorers and not store.is_databricks:
             _spare_unseen(store, definition, number)
     except MlflowException as error:
-        if not store.is_databricks or len(known) < DATABRICKS_SCORER_CAP or name in known:
+        if not store.is_databricks or len(scorers) < DATABRICKS_SCORER_CAP or name in scorers:
             raise
         raise SamepageError(
-            f"This experiment has {len(known)} scorers, and Databricks allows {DATABRICKS_SCORER_CAP}. "
+            f"This experiment has {len(scorers)} scorers, and Databricks allows {DATABRICKS_SCORER_CAP}. "
             f"Delete one there, or use another experiment. It said: {error.message}"
         ) from error
     finally:  # The version may be there though its answer was lost.

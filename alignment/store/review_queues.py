@@ -21,8 +21,8 @@ def _fill_on_mlflow(
     from mlflow.genai import review_queues as api
 
     experiment = store.experiment_id
-    known = every(lambda token: api.list_review_queues(experiment_id=experiment, page_token=token))
-    queue = next((each for each in known if each.name == name), None) or api.create_review_queue(
+    queues = every(lambda token: api.list_review_queues(experiment_id=experiment, page_token=token))
+    queue = next((each for each in queues if each.name == name), None) or api.create_review_queue(
         name, queue_type="custom", users=[rater], schema_ids=schema_ids, experiment_id=experiment
     )
     api.add_items_to_review_queue(queue.queue_id, item_ids=trace_ids)
@@ -36,8 +36,8 @@ def _fill_on_databricks(
     from mlflow.genai.databricks import review_queues as api
 
     experiment = store.experiment_id
-    known = every(lambda token: api.list_review_queues(experiment, page_token=token))
-    queue = next((each for each in known if each.display_name == name), None) or api.create_review_queue(
+    queues = every(lambda token: api.list_review_queues(experiment, page_token=token))
+    queue = next((each for each in queues if each.display_name == name), None) or api.create_review_queue(
         experiment, name, question_ids=schema_ids
     )
     # By default MLflow would let the rater edit the experiment and its tables. That is for a person to grant.

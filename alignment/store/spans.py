@@ -21,7 +21,7 @@ def spans_of(
     conversation: str | None,
     time_ms: int,
 ) -> list[Span]:
-    """The `recorded` spans moved to this trace, or else spans made from the case."""
+    """Return the `recorded` spans moved to this trace, or else spans made from the case."""
     spans = []
     for span in recorded or _made_spans(case, time_ms * _NS_PER_MS):
         added = {SpanAttributeKey.REQUEST_ID: case.trace_id}
@@ -30,16 +30,16 @@ def spans_of(
             named = {TraceTagKey.TRACE_NAME: span["name"], **tags}
             added |= {SpanAttributeKey.TRACE_TAG_PREFIX + key: value for key, value in named.items()}
             added |= {SpanAttributeKey.SESSION_ID: conversation} if conversation else {}
-        kept = {
+        own = {
             k: v for k, v in span["attributes"].items() if not k.startswith(SpanAttributeKey.TRACE_TAG_PREFIX)
         }
-        attributes = {**kept, **_encoded(added)}
+        attributes = {**own, **_encoded(added)}
         spans.append(Span.from_dict({**span, "trace_id": case.trace_id, "attributes": attributes}))
     return spans
 
 
 def recorded_spans(trace: Trace) -> list[dict[str, Any]]:
-    """In MLflow's JSON form. Empty where `spans_of` made them and can again, or where the root is missing."""
+    """Return the spans in MLflow's JSON form, or none if `spans_of` made them or the root is missing."""
     roots = [span for span in trace.data.spans if span.parent_id is None]
     if not roots or (roots[0].name, roots[0].span_id) == (_ROOT_NAME, _ROOT_ID):
         return []

@@ -1,4 +1,4 @@
-"""Tells feedback on one step from feedback on the whole trace, which MLflow often puts on the root span."""
+"""Telling feedback on one step from feedback on the whole trace, which MLflow often puts on the root span."""
 
 from mlflow.entities import Assessment as MlflowAssessment
 from mlflow.entities import Trace
@@ -8,14 +8,14 @@ from alignment.domain.records import HUMAN
 from alignment.domain.steps import CHUNK_INDEX, ON_STEP
 from alignment.mlflow_internals.constants import AssessmentMetadataKey
 
-# A search returns no spans, so the root's id is noted in our copy of a trace's info. It is never stored.
+# A search returns no spans, so the root's id is put in our copy of a trace's info. It is never stored.
 ROOT_KEY = "samepage.root_span"
 # MLflow's evaluations and schedules put everything on the root span, and say that it is theirs.
 _ON_THE_ROOT = {AssessmentMetadataKey.SOURCE_RUN_ID, AssessmentMetadataKey.SCORER_VERSION}
 
 
 def needs_root(info: MlflowTraceInfo) -> bool:
-    """Whether only the root span's id can tell what some of the trace's feedback is about."""
+    """Tell whether only the root span's id can tell what some of the trace's feedback is about."""
     return any(_may_be_on_step(each) and not _names_step(each) for each in info.assessments)
 
 
@@ -24,7 +24,7 @@ def root_id(trace: Trace) -> str | None:
 
 
 def with_root(trace: Trace) -> Trace:
-    """Notes the root span in the trace's info, where `trace_info_of` looks for it."""
+    """Put the root span's id in the trace's info, where `trace_info_of` looks for it."""
     if needs_root(trace.info) and (root := root_id(trace)):
         trace.info.trace_metadata[ROOT_KEY] = root
     return trace

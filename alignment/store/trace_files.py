@@ -30,7 +30,7 @@ def download_attachments(trace: Trace) -> dict[str, bytes | None]:
 
 
 def upload_attachments(store: Store, info: MlflowTraceInfo, attachments: Mapping[str, bytes]) -> None:
-    """They keep their ids. References stay as they are, since a trace's side follows from its inputs."""
+    """Store the attachments under their own ids, since a trace's side follows from the references."""
     for attachment_id, content in attachments.items():
         files = get_artifact_repository(info.tags[MLFLOW_ARTIFACT_LOCATION], tracking_uri=store.uri)
         files.upload_attachment(attachment_id, content)

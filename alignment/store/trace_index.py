@@ -19,12 +19,15 @@ _RECENT_WRITES = 10_000
 
 
 def is_answer(assessment: Assessment) -> bool:
-    """People's feedback, or a flag: what screens are about, and what MLflow's filters cannot pick out."""
+    """Tell whether it is a person's feedback or a flag, which MLflow's filters cannot pick out."""
     return assessment.name == FLAG_NAME or (assessment.source_type == HUMAN and not assessment.is_expectation)
 
 
 class TraceIndex:
-    """Reads overlap, so each says when it `began`: an older one never undoes a newer one, or a write."""
+    """An experiment's trace infos, by what they have.
+
+    Reads overlap, so each says when it `began`: an older one never undoes a newer one, or a write.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -34,9 +37,7 @@ class TraceIndex:
         self._answered: set[str] = set()
         self._expecting: set[str] = set()
         self._named: defaultdict[str, set[str]] = defaultdict(set)  # As MLflow's filter on a name has them.
-        self._assessed: defaultdict[str, set[str]] = defaultdict(
-            set
-        )  # With anything but a verdict of the name.
+        self._assessed: defaultdict[str, set[str]] = defaultdict(set)  # With anything but a verdict.
         self._turns: defaultdict[str, list[str]] = defaultdict(list)
         self._front: list[str] = []
 
@@ -63,7 +64,7 @@ class TraceIndex:
                 self._put(_with_assessment(indexed or trace, assessment))
 
     def drop_unread(self, began: float, name: str | None = None, among: Iterable[str] | None = None) -> None:
-        """After a read of all traces, of those with this feedback, or of `among`: what it missed is gone."""
+        """Drop what a read missed: one of all traces, of those with this feedback, or of `among`."""
         with self._lock:
             written = self._written_since(began)
             if among is None:
@@ -78,11 +79,11 @@ class TraceIndex:
                     self._named[name].discard(trace_id)
 
     def everything(self) -> list[TraceInfo]:
-        """The app's traces. Pairs of replies are found only by the name of their feedback."""
+        """Return the app's traces. Pairs of replies are found only by the name of their feedback."""
         return _of_the_app(self._having(lambda: self._traces))
 
     def named(self, name: str) -> list[TraceInfo]:
-        """The traces with feedback of this name that stands."""
+        """Return the traces with feedback of this name that stands."""
         return self._having(lambda: self._named[name])
 
     def labelled(self, name: str) -> list[TraceInfo]:
@@ -93,7 +94,7 @@ class TraceIndex:
             return len(self._named[name]) - len(self._named[name] & self._answered)
 
     def answered(self, or_assessed: str = "") -> list[TraceInfo]:
-        """With `or_assessed`, also the traces that have anything but a verdict under that name."""
+        """Return the answered traces, and those that have anything but a verdict under `or_assessed`."""
         return self._having(lambda: self._answered | self._assessed[or_assessed])
 
     def with_expectations(self) -> list[TraceInfo]:
@@ -103,7 +104,7 @@ class TraceIndex:
         return self._having(lambda: [each for name in conversations for each in self._turns.get(name, ())])
 
     def front(self) -> list[TraceInfo]:
-        """The answered traces, and the others that came first in the fixed random order at `find_front`."""
+        """Return the answered traces, and the others that led the fixed random order at `find_front`."""
         if not self._front:
             return self.everything()
         return _of_the_app(self._having(lambda: self._answered.union(self._front)))
@@ -131,9 +132,7 @@ class TraceIndex:
 
     def _put(self, trace: TraceInfo) -> None:
         indexed = self._traces.get(trace.trace_id)
-        if indexed and indexed == trace:
-            trace = indexed
-        else:
+        if indexed != trace:
             if indexed:
                 self._unlist(indexed)
             trace = self._traces[trace.trace_id] = _compact(trace)
@@ -170,19 +169,13 @@ def _of_the_app(traces: list[TraceInfo]) -> list[TraceInfo]:
 def _with_assessment(trace: TraceInfo, assessment: Assessment) -> TraceInfo:
     if any(other.id == assessment.id for other in (*trace.assessments, *trace.step_assessments)):
         return trace
-    assessments = trace.step_assessments if assessment.span_id else trace.assessments
-    assessments = (
-        *(
-            replace(other, valid=False) if other.id == assessment.overrides else other
-            for other in assessments
-        ),
+    is_on_step = bool(assessment.span_id)
+    earlier = trace.step_assessments if is_on_step else trace.assessments
+    after = (
+        *(replace(each, valid=False) if each.id == assessment.overrides else each for each in earlier),
         assessment,
     )
-    return (
-        replace(trace, step_assessments=assessments)
-        if assessment.span_id
-        else replace(trace, assessments=assessments)
-    )
+    return replace(trace, step_assessments=after) if is_on_step else replace(trace, assessments=after)
 
 
 def _filterable(trace: TraceInfo) -> tuple[Assessment, ...]:
@@ -206,10 +199,7 @@ def _compact(trace: TraceInfo) -> TraceInfo:
             name=_shared(assessment.name),
             source_type=_shared(assessment.source_type),
             source_id=_shared(assessment.source_id),
-            metadata={
-                _shared(key): _shared(v) if isinstance(v, str) else v
-                for key, v in assessment.metadata.items()
-            },
+            metadata={_shared(key): _shared(value) for key, value in assessment.metadata.items()},
         )
         for assessment in trace.assessments
     )

@@ -9,16 +9,16 @@ from alignment.domain.steps import step_trace_info
 from alignment.store.step_feedback import ROOT_KEY, is_on_step
 
 SESSION_KEY = "mlflow.trace.session"
-ONLY_PASSAGE_KEY = "samepage.only_passage"  # Noted in our copy of a step's info, and never stored.
+ONLY_PASSAGE_KEY = "samepage.only_passage"  # Set in our copy of a step's info, and never stored.
 _VERSION_KEYS = ("app_version", "app.version", "version", "mlflow.modelId")
 
 
 def trace_info_of(info: MlflowTraceInfo, root: str | None = None) -> TraceInfo:
     described = {**info.trace_metadata, **info.tags}
     root = root or info.trace_metadata.get(ROOT_KEY)
-    said = (found for found in info.assessments if found.feedback or found.expectation)
+    given = (each for each in info.assessments if each.feedback or each.expectation)
     assessments = sorted(
-        (assessment_of(found, is_on_step(found, root)) for found in said),
+        (assessment_of(each, is_on_step(each, root)) for each in given),
         key=lambda assessment: assessment.time_ms,
     )
     trace = TraceInfo(
@@ -41,12 +41,12 @@ def trace_info_of(info: MlflowTraceInfo, root: str | None = None) -> TraceInfo:
 
 
 def assessment_of(assessment: MlflowAssessment, on_step: bool = False) -> Assessment:
-    said = assessment.feedback or assessment.expectation
+    answer = assessment.feedback or assessment.expectation
     error = assessment.feedback.error if assessment.feedback else None
     return Assessment(
         id=assessment.assessment_id or "",
         name=assessment.name,
-        value=said.value if said else None,
+        value=answer.value if answer else None,
         source_type=assessment.source.source_type,
         source_id=assessment.source.source_id or "",
         rationale=assessment.rationale or "",

@@ -23,6 +23,7 @@ from alignment.store.attachments import from_store
 from alignment.store.batches import in_batches
 from alignment.store.cases import as_step, case_of
 from alignment.store.connection import Store
+from alignment.store.paging import each_page
 from alignment.store.step_feedback import ROOT_KEY, needs_root, root_id, with_root
 from alignment.store.trace_infos import SESSION_KEY as SESSION_KEY
 from alignment.store.trace_infos import assessment_of as assessment_of
@@ -45,30 +46,41 @@ def search(
     page_size: int = _PAGE,
     pairs: bool = False,
 ) -> Iterator[Trace]:
-    """Every trace that matches an MLflow filter, the newest first.
+    """Yield every trace that matches an MLflow filter, the newest first.
 
     Those that our evaluations made are left out, unless the filter asks for a run or a person has answered.
     Pairs of replies come only with `pairs`, once someone has voted.
     """
     is_of_run = "run_id" in (filter_string or "")
-    databricks.required_warehouse(store)
-    token = None
-    while True:
-        page = store.tracing.search_traces(
-            locations=[store.experiment_id],
-            filter_string=filter_string,
-            max_results=page_size,
-            page_token=token,
-            include_spans=False,
-        )
+    for page in trace_pages(store, filter_string, page_size):
         found = [t for t in page if pairs or PAIR_TAG not in t.info.tags]
         found = _with_spans(store, found) if spans else found
         _add_root_ids(store, found)
         yield from (
             t for t in found if is_of_run or EVALUATION_TAG not in t.info.tags or _is_answered(t.info)
         )
-        if not (token := page.token):
-            return
+
+
+def trace_pages(
+    store: Store, filter_string: str | None = None, size: int = _PAGE, order_by: list[str] | None = None
+) -> Iterator[list[Trace]]:
+    """Yield the pages of MLflow's own search, with no spans, and with no trace left out."""
+    databricks.required_warehouse(store)
+    return each_page(
+        lambda token: store.tracing.search_traces(
+            locations=[store.experiment_id],
+            filter_string=filter_string,
+            max_results=size,
+            order_by=order_by,
+            page_token=token,
+            include_spans=False,
+        )
+    )
+
+
+def id_filter(trace_ids: Iterable[str]) -> str:
+    """Return the filter that finds these traces. Databricks does not take it."""
+    return f"request_id IN ({', '.join(map(repr, trace_ids))})"
 
 
 def _with_spans(store: Store, traces: Sequence[Trace]) -> list[Trace]:
@@ -78,7 +90,7 @@ def _with_spans(store: Store, traces: Sequence[Trace]) -> list[Trace]:
 
 
 def _add_root_ids(store: Store, traces: Iterable[Trace]) -> None:
-    """Loads the spans of those traces, once, whose feedback may be about a single step."""
+    """Add the root span's id to the traces whose feedback may be about one step. Spans are loaded once."""
     roots = store.state.part(_Roots)
     needing = {(t.info.trace_id, t.info.request_time): t for t in traces if needs_root(t.info)}
     unknown = [trace for key, trace in needing.items() if key not in roots]
@@ -97,7 +109,7 @@ def _is_answered(info: MlflowTraceInfo) -> bool:
 
 
 def load_traces(store: Store, trace_ids: Sequence[str]) -> Iterator[Trace]:
-    """Whole traces, in any order. A deleted one is left out. One that did not download has no spans.
+    """Yield whole traces, in any order. A deleted one is left out. One that did not download has no spans.
 
     For the id of a step, it gives the step's trace under that id.
     """
@@ -145,10 +157,9 @@ def _load_batch(store: Store, trace_ids: list[str]) -> list[Trace]:
 
 
 def _load_one(store: Store, trace_id: str) -> list[Trace]:
-    try:
+    with suppress(MlflowException):
         return store.tracing.batch_get_traces([trace_id])
-    except MlflowException:
-        return []
+    return []
 
 
 def load_cases(store: Store, trace_ids: Sequence[str]) -> dict[str, Case]:
@@ -156,7 +167,7 @@ def load_cases(store: Store, trace_ids: Sequence[str]) -> dict[str, Case]:
 
 
 def load_trace_info(store: Store, trace_id: str) -> TraceInfo:
-    """One trace or step, as it is now."""
+    """Return one trace or step, as it is now."""
     step, trace_id = step_id(trace_id), trace_id_of(trace_id)
     info = store.tracing.get_trace_info(trace_id)
     if info.experiment_id not in (None, store.experiment_id) or databricks.is_in_other_tables(
@@ -173,7 +184,7 @@ def load_trace_info(store: Store, trace_id: str) -> TraceInfo:
 
 
 def list_turns(store: Store, conversations: Collection[str]) -> list[TraceInfo]:
-    """It lists the experiment only while that beats a search for each, so old traces do not slow it."""
+    """Return the conversations' turns. The experiment is listed only if that beats a search for each."""
     found: Iterable[Trace] = (
         trace for each in conversations for trace in search(store, f"metadata.`{SESSION_KEY}` = '{each}'")
     )
@@ -186,7 +197,7 @@ def list_turns(store: Store, conversations: Collection[str]) -> list[TraceInfo]:
 
 
 def load_conversation(store: Store, conversation: str, labelled_for: str | None = None) -> list[Trace]:
-    """The turns of a conversation, the first one first. With a judge's name, those that its raters saw."""
+    """Return a conversation's turns in order. With a judge's name, only those that its raters saw."""
     turns = _load_conversations(store, {conversation})[conversation]
     if labelled_for is None:
         return turns
@@ -196,7 +207,7 @@ def load_conversation(store: Store, conversation: str, labelled_for: str | None 
 def load_judge_inputs(
     store: Store, wanted: Sequence[TraceRecord | str], reads: Collection[Part]
 ) -> list[JudgeInput]:
-    """What a judge is given, in any order. A conversation has its record's turns, or by id all of them."""
+    """Return what a judge is given, in any order. A conversation has its record's turns, or by id all."""
     records = {each.trace_id: each for each in wanted if isinstance(each, TraceRecord)}
     traces = list(load_traces(store, [each if isinstance(each, str) else each.trace_id for each in wanted]))
     if Part.CONVERSATION not in reads:
@@ -206,8 +217,8 @@ def load_judge_inputs(
     for trace in traces:
         session = sessions.get(_conversation_of(trace), [])
         if (record := records.get(trace.info.trace_id)) and record.turns:
-            kept = {turn.trace_id for turn in record.turns}
-            session = [turn for turn in session if turn.info.trace_id in kept]
+            turn_ids = {turn.trace_id for turn in record.turns}
+            session = [turn for turn in session if turn.info.trace_id in turn_ids]
         judge_inputs.append(judge_input_of(trace, session))
     return judge_inputs
 
@@ -234,7 +245,7 @@ def judge_input_of(trace: Trace, session: Sequence[Trace] = ()) -> JudgeInput:
 
 
 def without_feedback(trace: Trace) -> Trace:
-    """A copy for judges: one that reads the trace through tools could otherwise look up the answer."""
+    """Return a copy for judges. One that reads the trace through tools could else look up the answer."""
     metadata = {key: value for key, value in trace.info.trace_metadata.items() if key != ROOT_KEY}
     return Trace(replace(trace.info, assessments=[], trace_metadata=metadata), trace.data)
 

@@ -68,7 +68,7 @@ def by_place(store, value):
 
 def traces_of(store):
     found = {}
-    for page in copy_traces.trace_pages(store):
+    for page in copy_traces.info_pages(store):
         for trace in load_traces(store, [info.trace_id for info in page]):
             info = trace.info.to_dict()
             del info["trace_location"], info["tags"]["mlflow.artifactLocation"]
@@ -227,7 +227,7 @@ def test_within_one_store_traces_get_new_ids_and_keep_their_files(store):
     second = mlflow.override_feedback(trace_id=span.trace_id, assessment_id=first.assessment_id, value=False)
     before = traces_of(store)
     copied = copy_experiment(store, store.uri, store.experiment_name + " again")
-    [[info]] = copy_traces.trace_pages(copied.target)
+    [[info]] = copy_traces.info_pages(copied.target)
     [trace] = load_traces(copied.target, [info.trace_id])
     assert info.trace_id != span.trace_id and "could not keep" in copied.summary
     assert sorted((each.value, each.valid) for each in info.assessments) == [(False, True), (True, False)]
@@ -237,7 +237,7 @@ def test_within_one_store_traces_get_new_ids_and_keep_their_files(store):
 
     mlflow.update_assessment(span.trace_id, second.assessment_id, mlflow.entities.Feedback("ok", "edited"))
     assert copy_experiment(store, store.uri, copied.target.experiment_name).assessments == 1
-    [[info]] = copy_traces.trace_pages(copied.target)
+    [[info]] = copy_traces.info_pages(copied.target)
     assert [each.value for each in info.assessments if each.valid] == ["edited"]
 
 

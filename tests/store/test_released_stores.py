@@ -5,9 +5,10 @@ import pytest
 import alignment
 from alignment.aligning.aligning import request_of
 from alignment.aligning.alignments import alignment_records
-from alignment.aligning.contest import last_contest
-from alignment.aligning.curve import last_curve
+from alignment.aligning.learning_curve import last_curve
 from alignment.aligning.paid_runs import usage_of
+from alignment.aligning.tolerances import tolerable_rate
+from alignment.aligning.try_several import last_contest
 from alignment.domain.flags import current_flags
 from alignment.judging.lineage import taught_to
 from alignment.judging.noise import measured_noise
@@ -21,7 +22,6 @@ from alignment.review.adopting import adopted_version, last_decision
 from alignment.review.later import later_rows
 from alignment.review.meetings import load_meeting, meeting_records, open_actions
 from alignment.review.minutes import Act
-from alignment.review.tolerance import tolerable_rate
 from alignment.store import index, registry, runs
 from alignment.store.imports import past_imports
 from alignment.store.paging import every
