@@ -72,6 +72,10 @@ class Store:
         """
         return replace(self, max_age=0, good_since=time.monotonic())
 
+    def for_reading(self) -> "Store":
+        """Return `fresh()`, unless this is already a screen's store or an operation's."""
+        return self if self.max_age or self.good_since < math.inf else self.fresh()
+
     def close(self) -> None:
         """End the experiment's background threads and free its memory. Using the store starts afresh."""
         self.state.close()

@@ -19,7 +19,8 @@ from tests.support.workspace_scenario import set_up
 RATERS = ("rater_1@example.com", "rater_2@example.com")
 
 
-def test_labels_made_in_mlflows_queues_count_here(store, samepage):
+def test_labels_made_in_mlflows_queues_count_here(store, samepage, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", "owner")
     create_judge(store, draft_judge(JUDGE, QUESTION, model="openai:/scripted"))
     add_traces(store, scenario.rows(20, labelled=False))
     start_session(store, SessionPlan("first", (JUDGE,), RATERS, target=6, overlap=0.2))

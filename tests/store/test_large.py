@@ -15,8 +15,9 @@ from alignment.domain.case import Case
 from alignment.domain.provenance import ORIGIN, Origin
 from alignment.domain.records import HUMAN, LLM_JUDGE, Assessment
 from alignment.domain.sides import Side, place_in_order, side_of
-from alignment.labeling.queue import Assignment, select_traces
+from alignment.labeling.assignment import Assignment
 from alignment.labeling.rater_queue import rater_queue_for
+from alignment.labeling.selection import select_traces
 from alignment.review.pass_rate import app_pass_rate, read_verdicts, reading_verdicts
 from alignment.store import cache, index, index_refresh, trace_index
 from alignment.store.assessments import assessment_id_for, to_mlflow_assessment, write_assessment
