@@ -20,8 +20,8 @@ from alignment.judging.drafts import DRAFT, DRAFT_FILE, PromptDraft
 from alignment.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge
 from alignment.judging.scoring import Scored, key_of, stored_errors, verdict_from
 from alignment.judging.spending import metered_run
+from alignment.labeling.answer_status import awaits_answer
 from alignment.labeling.lists import add_to_list
-from alignment.labeling.queue_order import awaits_answer
 from alignment.labeling.saving import requeue
 from alignment.progress import Progress, silent
 from alignment.store import runs

@@ -7,7 +7,7 @@ import numpy as np
 
 from alignment.aligning.sampling import label_sampling
 from alignment.domain.case import Part, step_part
-from alignment.domain.conversation import as_labelled
+from alignment.domain.conversation import as_labelled, first_turns
 from alignment.domain.evidence import Labelled
 from alignment.domain.label import Label
 from alignment.domain.provenance import ORIGIN, Origin
@@ -16,7 +16,6 @@ from alignment.domain.sides import Side, group_of, side_of
 from alignment.jobs import Job, find_job, start_job
 from alignment.judging.judges import JudgeState, evidence_for
 from alignment.judging.scoring import SCORING
-from alignment.labeling.queue_order import first_turns
 from alignment.progress import Progress
 from alignment.review.verdict_sources import default_source, find_sources
 from alignment.stats.estimate import Estimate, Rate, rate

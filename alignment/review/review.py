@@ -8,6 +8,7 @@ from alignment.aligning.rows import Row, row_of
 from alignment.aligning.sampling import Sampling, label_sampling, was_chosen_to_teach
 from alignment.aligning.tolerances import margin_of, tolerable_rate
 from alignment.domain.evidence import Evidence, Labelled
+from alignment.domain.nouns import unit_noun
 from alignment.domain.question import Question
 from alignment.errors import Cancelled, SamepageError
 from alignment.judging.judges import JudgeState, evidence_for
@@ -54,6 +55,7 @@ class Review:
     looks: Looks | None = None
     margin: float = DEFAULT_MARGIN
     picked: int = 0  # Labels that do not count, since a verdict or a person chose their traces.
+    noun: str = "trace"  # What the judge gives one verdict on.
 
     @property
     def basis(self) -> Basis:
@@ -99,7 +101,7 @@ def review_alignment(store: Store, judge: JudgeState, run_id: str) -> Review:
         )
         names, remarks = (f"Version {alignment.original_version}",), (alignment.headline, *review.remarks)
         review = replace(review, names=names, rows=rows, uncounted=uncounted, remarks=remarks)
-    return _completed(store, review, evidence)
+    return _completed(store, judge, review, evidence)
 
 
 def review_verdicts(
@@ -158,7 +160,7 @@ def review_verdicts(
         other_sources=tuple(each.name for each in sources if each.verdicts and each not in judges),
         remarks=tuple(remarks),
     )
-    return _completed(store, review, evidence)
+    return _completed(store, judge, review, evidence)
 
 
 def with_gaps_scored(
@@ -191,8 +193,14 @@ def labelled_sources(store: Store, judge: JudgeState, evidence: Evidence) -> lis
     return find_sources(store, judge, [item.trace for item in evidence.labelled])
 
 
-def _completed(store: Store, review: Review, evidence: Evidence) -> Review:
+def _completed(store: Store, judge: JudgeState, review: Review, evidence: Evidence) -> Review:
     tolerable = tolerable_rate(store, review.question.judge)
     every = label_sampling(store, review.question.judge)
     picked = sum(not (every.counts(item) or was_chosen_to_teach(item)) for item in evidence.labelled)
-    return replace(review, tolerable=tolerable, seconds_a_trace=pace(evidence.labelled), picked=picked)
+    return replace(
+        review,
+        tolerable=tolerable,
+        seconds_a_trace=pace(evidence.labelled),
+        picked=picked,
+        noun=unit_noun(judge.reads),
+    )

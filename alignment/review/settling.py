@@ -16,8 +16,8 @@ from alignment.judges.refusals import is_too_long
 from alignment.judges.usage import NO_CAP, NOTHING, Cap, Meter, Usage
 from alignment.judging.judges import JudgeState, find_judge
 from alignment.judging.spending import metered_run
+from alignment.labeling.answer_status import awaits_answer
 from alignment.labeling.lists import send_list
-from alignment.labeling.queue_order import awaits_answer
 from alignment.labeling.saving import answered_traces
 from alignment.progress import Progress, silent
 from alignment.review.caveats import limit_standing, tolerance_sentence

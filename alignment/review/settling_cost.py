@@ -6,12 +6,12 @@ from functools import partial
 from alignment.aligning.alignments import load_alignment
 from alignment.aligning.forecasting import forecast_verdicts
 from alignment.domain.case import Part, step_part
+from alignment.domain.conversation import first_turns
 from alignment.domain.verdict import JUDGE_DIGEST, verdict_assessments
 from alignment.errors import SamepageError
 from alignment.judges.usage import NOTHING, Cap, Usage
 from alignment.judging.judges import JudgeState, evidence_for, find_judge
 from alignment.judging.spending import cap_of, usage_of
-from alignment.labeling.queue_order import first_turns
 from alignment.review.settling import ended, pool_size, review_figures
 from alignment.review.settling_pool import own_pool
 from alignment.stats.settling import Goal

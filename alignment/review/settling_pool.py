@@ -8,14 +8,13 @@ import numpy as np
 from alignment.aligning.alignments import Alignment, off_limits_to, used_up_groups
 from alignment.aligning.sampling import Pooled, Sampling, ScoredPool, group_number
 from alignment.domain.case import Part
-from alignment.domain.conversation import as_labelled
+from alignment.domain.conversation import as_labelled, first_turns
 from alignment.domain.provenance import CHAT_TAG
 from alignment.domain.records import TraceRecord
 from alignment.domain.sides import Side, group_of, side_of
 from alignment.domain.step_ids import trace_id_of
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState
-from alignment.labeling.queue_order import first_turns
 from alignment.review.later import Both, BothJudges
 from alignment.stats.pool import Cuts
 from alignment.store import index

@@ -19,8 +19,8 @@ from alignment.judges.answer import Answer, JudgeInput
 from alignment.judges.definition import Definition, instructions_for
 from alignment.judging.judges import create_judge, draft_judge, find_judge
 from alignment.judging.scoring import score
-from alignment.labeling.queue_teach import teach_order
 from alignment.labeling.session_plan import TraceChoice
+from alignment.labeling.teach_candidates import teach_order
 from alignment.optimizers.guidelines import learn_guidelines
 from alignment.optimizers.guidelines.case_selection import bearing_on, chars_to_read
 from alignment.optimizers.interface import Guideline, TeachExample
