@@ -101,6 +101,22 @@ def with_store(*, create: bool = False) -> Callable[[Callable[..., Output]], Cal
     return decorate
 
 
+def cap_options(function: Callable[..., Output]) -> Callable[..., Output]:
+    """Add the flags of a cap, and give the function `cap`. Put it below `with_store`."""
+
+    @click.option("--max-calls", type=int, metavar="N", help="Stop after this many model calls.")
+    @click.option("--max-tokens", type=int, metavar="N", help="Stop after this many tokens.")
+    @click.option("--max-dollars", type=float, metavar="X", help="Stop at this cost, by list prices.")
+    @functools.wraps(function)
+    def run(*given: Any, **options: Any) -> Output:
+        from alignment.judges.usage import Cap
+
+        cap = Cap(*(options.pop(f"max_{unit}") for unit in ("calls", "tokens", "dollars")))
+        return function(*given, cap=cap, **options)
+
+    return run
+
+
 def show(output: Output, as_json: bool) -> None:
     from pydantic_core import to_jsonable_python
 
