@@ -39,18 +39,15 @@ from alignment.judges.definition import Definition
 from alignment.judges.models import describe_model
 from alignment.judges.parameters_sent import as_measured
 from alignment.judges.usage import NO_CAP, Cap, Meter
-from alignment.judging.drafts import drafted_verdicts
 from alignment.judging.judges import JudgeOrName, JudgeState, check_runnable, evidence_for, find_judge
 from alignment.judging.lineage import ALIGNMENT, TAUGHT_FILE
-from alignment.judging.scoring import Scored, key_of, stored_verdicts, verdict_from
-from alignment.judging.waiting import score_after_others
+from alignment.judging.verdicts import stored_verdicts
 from alignment.optimizers.catalog import Settings, choose, on_model, teach_judge
 from alignment.optimizers.interface import Lesson
 from alignment.optimizers.learned_text import with_sources
 from alignment.progress import Progress, silent
 from alignment.store import runs
 from alignment.store.connection import Store
-from alignment.store.traces import load_judge_inputs
 
 
 @dataclass(frozen=True)
@@ -234,13 +231,18 @@ def carry_out(
         return measure_candidate(run, lesson, plan.teach, plan.held_out, plan.taught, before)
 
 
-def score_original(run: PaidRun, items: Sequence[Labelled]) -> Scored:
-    traces = [item.trace for item in items]
-    before = score_after_others(run.store, run.judge, traces, run.progress)
-    if before.errors and not before.verdicts:
-        raise SamepageError(f"The judge failed on every trace. {next(iter(before.errors.values()))}")
-    run.log.include(run.judge.require_live().definition, traces, before)
+def score_original(run: PaidRun, items: Sequence[Labelled]) -> dict[str, Answer]:
+    """Return the live version's answers by trace id. It fails if none of them is a verdict."""
+    before = run.log.live_answers(run.judge, [item.trace for item in items])
+    if error := _only_error(before):
+        raise SamepageError(f"The judge failed on every trace. {error}")
     return before
+
+
+def _only_error(answers: Mapping[str, Answer]) -> str | None:
+    """Return the first error, if every answer is one."""
+    errors = [answer.error for answer in answers.values()]
+    return errors[0] if errors and all(errors) else None
 
 
 def measure_candidate(
@@ -249,7 +251,7 @@ def measure_candidate(
     teach: Sequence[Labelled],
     held_out: Sequence[Labelled],
     taught: Taught,
-    before: Scored,
+    before: Mapping[str, Answer],
 ) -> Alignment:
     """Run the lesson's judge on the held-out traces, and store the alignment."""
     store, judge, record, live = run.store.fresh(), run.judge, run.record, run.judge.require_live()
@@ -258,28 +260,20 @@ def measure_candidate(
     held_out = _fresh_else_retired(held_out, taught)
     # An edit can quote any trace whose verdict people have read.
     quotable = taught.trace_ids | seen_trace_ids(store, judge.name) if is_edit else taught.trace_ids
-    judge_inputs = load_judge_inputs(
-        store, [item.trace for item in held_out if item.trace_id in before.verdicts], judge.reads
-    )
+    traces = [i.trace for i in held_out if i.trace_id in before and not before[i.trace_id].error]
     if earlier := _measured_before(store, lesson.definition):
         run.log.carry_over(earlier, lesson.definition, (item.trace for item in held_out))
-    answers = run.log.ask(
-        lesson.definition, judge.scale, judge_inputs, "Scoring the aligned judge on held-out traces"
-    )
-    after = {reading.case.trace_id: answer for reading, answer in zip(judge_inputs, answers, strict=True)}
-    if answers and all(answer.error for answer in answers):
-        raise SamepageError(f"The aligned judge failed on every held-out trace. {answers[0].error}")
+    after = run.log.answers(judge, lesson.definition, traces, "Scoring the aligned judge on held-out traces")
+    if error := _only_error(after):
+        raise SamepageError(f"The aligned judge failed on every held-out trace. {error}")
 
-    before = replace(before, verdicts=stored_verdicts(judge, (i.trace for i in teach)) | before.verdicts)
-    rows = tuple(_row(item, before, after.get(item.trace_id)) for item in held_out)
+    on_teach = stored_verdicts(judge, (item.trace for item in teach))
+    before = {trace_id: Answer.of(verdict) for trace_id, verdict in on_teach.items()} | dict(before)
+    rows = tuple(_row(item, before, after) for item in held_out)
     changed = lesson.definition.digest != live.definition.digest
-    candidate = as_measured(lesson.definition, answers) if changed else live.definition
+    candidate = as_measured(lesson.definition, after.values()) if changed else live.definition
     if candidate.digest != lesson.definition.digest:  # Settling and scoring will ask by its new digest.
-        traces, drafted = [i.trace for i in (*teach, *held_out)], drafted_verdicts(store, lesson.definition)
-        keys = {trace.trace_id: key_of(lesson.definition, trace) for trace in traces}
-        verdicts = {trace_id: drafted[key] for trace_id, key in keys.items() if key in drafted}
-        run.log.include(lesson.definition, traces, Scored(verdicts))
-        run.log.carry_over(lesson.definition, candidate, traces)
+        run.log.carry_over(lesson.definition, candidate, (item.trace for item in (*teach, *held_out)))
     alignment = Alignment(
         run_id=record.run_id,
         time_ms=record.time_ms,
@@ -290,7 +284,7 @@ def measure_candidate(
         candidate=candidate,
         summary=lesson.summary,
         guidelines=with_sources(lesson.guidelines, earlier_guidelines(store, judge.name)),
-        teach_rows=tuple(_row(item, before, None) for item in teach),
+        teach_rows=tuple(_row(item, before, {}) for item in teach),
         rows=rows,
         comparison=compare_rows(judge.scale, (), Basis()),
         usage=run.meter.usage,
@@ -310,10 +304,10 @@ def measure_candidate(
     return alignment
 
 
-def _row(item: Labelled, before: Scored, after: Answer | None) -> Row:
-    aligned = verdict_from(after) if after and not after.error else None
-    error = before.errors.get(item.trace_id) or (after.error if after else None)
-    return row_of(item, before.verdicts.get(item.trace_id), aligned, error)
+def _row(item: Labelled, before: Mapping[str, Answer], after: Mapping[str, Answer]) -> Row:
+    first, second = before.get(item.trace_id), after.get(item.trace_id)
+    error = next((answer.error for answer in (first, second) if answer and answer.error), None)
+    return row_of(item, first.verdict if first else None, second.verdict if second else None, error)
 
 
 def _metrics(alignment: Alignment) -> dict[str, float]:

@@ -26,7 +26,7 @@ from alignment.judges.usage import Usage
 from alignment.judging.judges import JudgeState, evidence_for
 from alignment.judging.lineage import ALIGNMENT, TAUGHT_FILE
 from alignment.judging.noise import measured_noise
-from alignment.judging.scoring import cannot_read, stored_errors, stored_verdicts
+from alignment.judging.verdicts import stored_errors, stored_verdicts
 from alignment.optimizers.interface import Guideline, Rejected, Shown
 from alignment.stats.alpha_spending import Z_UNCOUNTED, Look, Looks
 from alignment.stats.comparison import Comparison
@@ -201,7 +201,7 @@ def on_todays_labels(
         if row.original and row.aligned:
             return replace(row, error=None)
         return replace(
-            row, error=cannot_read(judges[0], item.trace) or row.error or refused.get(item.trace_id)
+            row, error=item.trace.why_unreadable(judges[0].reads) or row.error or refused.get(item.trace_id)
         )
 
     retired = [item for item in held_out if is_retired(taught, item.trace)]

@@ -10,7 +10,6 @@ from alignment.aligning.cross_validation import Folds
 from alignment.aligning.editing import Edit, apply_edit, plan_edit
 from alignment.aligning.learning_curve import plan_curve
 from alignment.aligning.paid_runs import CONTEST, CURVE
-from alignment.aligning.teach_comparison import teach_verdicts
 from alignment.aligning.try_several import TIMED_VERDICTS, plan_contest
 from alignment.aligning.workbench import teach_side
 from alignment.domain.case import Part
@@ -19,10 +18,10 @@ from alignment.domain.records import TraceRecord
 from alignment.judges.definition import Definition
 from alignment.judges.restating import restated
 from alignment.judges.usage import CHARS_A_TOKEN, NOTHING, Cap, Usage
-from alignment.judging.drafts import drafted_verdicts
+from alignment.judging.answer_log import AnswerLog
 from alignment.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge, name_of
 from alignment.judging.lineage import ALIGNMENT
-from alignment.judging.scoring import key_of, stored_errors, stored_verdicts
+from alignment.judging.verdicts import key_of
 from alignment.optimizers.case_text import chars_read
 from alignment.optimizers.forecast import Calls, foresee, foresee_verdicts
 from alignment.store import index, runs
@@ -75,10 +74,7 @@ def forecast_try_edit(store: Store, name: JudgeOrName, edit: Edit, *, run_id: st
     edited, teach = apply_edit(store, judge, edit, run_id), teach_side(store, judge)
     reckoner, usage = _Reckoner(store, judge, _traces(teach)), NOTHING
     for each in {d.digest: d for d in (edited.parent, edited.lesson.definition)}.values():
-        known = teach_verdicts(store, judge, each, teach)
-        usage += reckoner.verdicts(
-            each, len({key_of(each, i.trace) for i in teach if i.trace_id not in known})
-        )
+        usage += reckoner.missing(each, _traces(teach))
     return usage
 
 
@@ -148,14 +144,17 @@ class _Reckoner:
         return _priced(definition.model, foresee_verdicts(definition, round(count * each), chars))
 
     def original(self, traces: Sequence[TraceRecord], retry_errors: bool = False) -> Usage:
-        """The live version's missing verdicts. Traces that read the same share one."""
-        stored = {
-            *stored_verdicts(self._judge, traces),
-            *(() if retry_errors else stored_errors(self._judge, traces)),
-        }
-        keys = {trace.trace_id: key_of(self._live, trace) for trace in traces}
-        paid = {keys[each] for each in stored} | drafted_verdicts(self._store, self._live).keys()
-        return self.verdicts(self._live, len(set(keys.values()) - paid))
+        return self.missing(self._live, traces, retry_errors)
+
+    def missing(
+        self, definition: Definition, traces: Sequence[TraceRecord], retry_errors: bool = False
+    ) -> Usage:
+        """Forecast the verdicts that have not been paid for. Traces that read the same share one."""
+        known = AnswerLog(self._store).known(definition, self._judge.scale, traces)
+        paid = {trace_id for trace_id, answer in known.items() if not (answer.error and retry_errors)}
+        return self.verdicts(
+            definition, len({key_of(definition, t) for t in traces if t.trace_id not in paid})
+        )
 
     def candidate(self, plan: AlignmentPlan) -> Usage:
         usage = self._learning(plan.learner, len(plan.teach), len(plan.held_out))

@@ -17,7 +17,7 @@ from alignment.judges.restating import restated
 from alignment.judging.drafts import find_draft
 from alignment.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge, name_of
 from alignment.judging.lineage import taught_to
-from alignment.judging.scoring import key_of
+from alignment.judging.verdicts import key_of
 from alignment.optimizers.case_text import parts_of
 from alignment.optimizers.interface import Guideline, Shown
 from alignment.optimizers.learned_text import examples_in, guidelines_in

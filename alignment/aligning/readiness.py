@@ -16,7 +16,7 @@ from alignment.domain.records import HUMAN, NOT_DOWNLOADED
 from alignment.domain.scale import Value
 from alignment.domain.step_ids import noun_for
 from alignment.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge
-from alignment.judging.scoring import stored_verdicts
+from alignment.judging.verdicts import stored_verdicts
 from alignment.optimizers.catalog import optimizers_for
 from alignment.stats.raters import reliability
 from alignment.stats.wording import counted, raters_sentence

@@ -10,7 +10,6 @@ from alignment.jobs import Job, start_job
 from alignment.judges.usage import NO_CAP, Cap
 from alignment.judging.lineage import ALIGNMENT
 from alignment.judging.scoring import SCORING, score
-from alignment.judging.spending import cap_of
 from alignment.store import runs
 from alignment.store.connection import Store
 from alignment.store.runs import Record
@@ -25,7 +24,7 @@ def left_running(store: Store) -> list[Record]:
         for kind in _DOING
         for record in reversed(runs.find(store, kind))
     }
-    return [each for each in newest.values() if each.status == "RUNNING" and not runs.is_beating_here(each)]
+    return [each for each in newest.values() if each.status == "RUNNING" and not runs.is_running_here(each)]
 
 
 def stopped_cap(store: Store, name: str) -> Cap:
@@ -36,7 +35,7 @@ def stopped_cap(store: Store, name: str) -> Cap:
         for each in runs.find(store, kind, name)[:1]
     )
     stopped = sorted((each for each in last if not each.is_finished), key=lambda each: -each.time_ms)
-    caps = (aligning.request_of(r).cap if aligning.REQUEST in r.tags else cap_of(r) for r in stopped)
+    caps = (aligning.request_of(r).cap if aligning.REQUEST in r.tags else runs.cap_of(r) for r in stopped)
     return next((cap for cap in caps if cap != NO_CAP), NO_CAP)
 
 
@@ -64,7 +63,7 @@ def resume(store: Store, record: Record) -> Job:
         everything = record.tags["traces"] == "all"
         key, work = (
             ("score_all" if everything else "score", store, name),
-            partial(score, all_traces=everything, cap=cap_of(record)),
+            partial(score, all_traces=everything, cap=runs.cap_of(record)),
         )
         return start_job(key, lambda progress: work(store, name, progress=progress))
     options = vars(aligning.request_of(record))

@@ -15,7 +15,7 @@ from alignment.domain.records import HUMAN, TraceRecord
 from alignment.domain.sides import Side, group_of, side_of, side_of_group
 from alignment.domain.taught import Taught
 from alignment.domain.unblinding import CONSENSUS, first_unblinding
-from alignment.domain.verdict import JUDGE_DIGEST, verdict_assessments
+from alignment.domain.verdict import verdict_assessments
 from alignment.judges.definition import Definition
 from alignment.judging.judges import JudgeState, evidence_for
 from alignment.judging.lineage import ALIGNMENT, taught_to
@@ -119,17 +119,8 @@ def _edited_at(store: Store, definition: Definition, traces: Sequence[TraceRecor
         if record.is_finished and record.tags["candidate"] == definition.digest != record.tags["original"]:
             return record.time_ms if record.tags["optimizer"] == EDITED else None
     # People registered it themselves, at the latest when it gave its first verdict.
-    assessments = (
-        assessment for trace in traces for assessment in verdict_assessments(trace, definition.name)
-    )
-    return min(
-        (
-            assessment.time_ms
-            for assessment in assessments
-            if assessment.metadata.get(JUDGE_DIGEST) == definition.digest
-        ),
-        default=math.inf,
-    )
+    verdicts = (verdict_assessments(trace, definition.name, by=definition.digest) for trace in traces)
+    return min((each.time_ms for found in verdicts for each in found), default=math.inf)
 
 
 def _opened_by_flags(

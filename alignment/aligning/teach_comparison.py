@@ -9,14 +9,12 @@ from alignment.domain.evidence import Labelled
 from alignment.domain.scale import Scale
 from alignment.domain.verdict import Verdict
 from alignment.judges.definition import Definition
-from alignment.judging.drafts import drafted_verdicts
+from alignment.judging.answer_log import AnswerLog
 from alignment.judging.judges import JudgeState, evidence_for
-from alignment.judging.scoring import key_of, stored_verdicts
 from alignment.optimizers.score_cuts import cuts_of, probabilities_at
 from alignment.stats.agreement import Agreement, measure
 from alignment.stats.wording import counted, labellers, number, percent
 from alignment.store.connection import Store
-from alignment.store.registry import Version
 
 FLATTERS = (
     "Teach-side figures flatter, since prompts are written to fit these traces. "
@@ -142,9 +140,6 @@ def paired_rows(
 def teach_verdicts(
     store: Store, judge: JudgeState, definition: Definition, teach: Sequence[Labelled]
 ) -> dict[str, Verdict]:
-    """Return this judge's verdicts by trace id, from the traces and from drafts. No model is called."""
-    traces = [item.trace for item in teach]
-    drafted = drafted_verdicts(store, definition)
-    keys = {trace.trace_id: key_of(definition, trace) for trace in traces if drafted}
-    found = {trace_id: drafted[key] for trace_id, key in keys.items() if key in drafted}
-    return found | stored_verdicts(JudgeState(judge.question, Version(0, definition)), traces)
+    """Return by trace id the verdicts that this judge has been paid for. No model is called."""
+    answers = AnswerLog(store).known(definition, judge.scale, (item.trace for item in teach))
+    return {trace_id: verdict for trace_id, answer in answers.items() if (verdict := answer.verdict)}

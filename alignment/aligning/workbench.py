@@ -4,10 +4,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from alignment.aligning.alignments import alignment_records
-from alignment.aligning.answer_log import AnswerLog
 from alignment.aligning.editing import Edit, Edited, apply_edit, with_head_refitted
-from alignment.aligning.teach_comparison import TeachComparison, paired_rows, teach_verdicts
+from alignment.aligning.teach_comparison import TeachComparison, paired_rows
 from alignment.domain.case import Case
 from alignment.domain.evidence import Labelled
 from alignment.domain.provenance import Origin
@@ -16,10 +14,10 @@ from alignment.domain.verdict import Verdict
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
 from alignment.judges.usage import NO_CAP, Cap, Meter
+from alignment.judging.answer_log import AnswerLog
 from alignment.judging.drafts import DRAFT, DRAFT_FILE, PromptDraft
 from alignment.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge
-from alignment.judging.scoring import Scored, key_of, stored_errors, verdict_from
-from alignment.judging.spending import metered_run
+from alignment.judging.verdicts import key_of
 from alignment.labeling.answer_status import awaits_answer
 from alignment.labeling.lists import add_to_list
 from alignment.labeling.saving import requeue
@@ -105,13 +103,12 @@ class TeachRun:
             "candidate": definition.digest,
             "parent": parent.digest,
         }
-        earlier = _holding_answers(store, judge.name, {definition.digest, parent.digest})
         title = f"Draft of {judge.name}"
-        with metered_run(store, DRAFT, judge.name, title, tags, Meter(cap), progress) as (record, report):
-            log = AnswerLog(store, record, earlier, report)
-            lesson = with_head_refitted(store, judge, edited, teach, log.ask, report)
+        with runs.running(store, DRAFT, judge.name, title, tags, Meter(cap)) as record:
+            log = AnswerLog(store, record, progress)
+            lesson = with_head_refitted(store, judge, edited, teach, log.ask, progress)
             edited = replace(edited, lesson=lesson)
-            found = self._ask(store, judge, edited, teach, log, report)
+            found = self._ask(store, judge, edited, teach, log, progress)
             if found.errors and not found.paired:
                 raise SamepageError(f"The judge failed on every teach trace. {found.errors[0].error}")
             runs.write(store, record, DRAFT_FILE, self._draft(record.run_id, edited, teach, found))
@@ -129,18 +126,14 @@ class TeachRun:
         edited: Edited,
         teach: Sequence[Labelled],
         log: AnswerLog,
-        report: Progress,
+        progress: Progress,
     ) -> TeachComparison:
         both = edited.parent, edited.lesson.definition
         traces = [item.trace for item in teach]
-        for each in both:
-            is_live = each.digest == judge.require_live().definition.digest
-            too_long = stored_errors(judge, traces) if is_live else {}
-            log.include(each, traces, Scored(teach_verdicts(store, judge, each, teach), too_long))
 
         def verdicts(definition: Definition) -> dict[str, Verdict]:
-            known = log.known(definition, traces)
-            return {trace_id: verdict_from(answer) for trace_id, answer in known.items() if not answer.error}
+            known = log.known(definition, judge.scale, traces)
+            return {trace_id: verdict for trace_id, answer in known.items() if (verdict := answer.verdict)}
 
         def so_far() -> TeachComparison:
             rows = paired_rows(teach, verdicts(both[0]), verdicts(both[1]), self._errors)
@@ -159,7 +152,7 @@ class TeachRun:
                 answers = log.ask(definition, judge.scale, judge_inputs, _STAGE)
                 pairs = zip(judge_inputs, answers, strict=True)
                 self._errors |= {reading.case.trace_id: a.error for reading, a in pairs if a.error}
-        report(_STAGE, len(teach), len(teach))
+        progress(_STAGE, len(teach), len(teach))
         return so_far()
 
     def _draft(
@@ -189,16 +182,6 @@ def teach_side(store: Store, judge: JudgeState) -> list[Labelled]:
     if not (teach := evidence_for(store, judge).teach):
         raise SamepageError(f"'{judge.name}' has no labels on the teach side yet. Label some traces first.")
     return teach
-
-
-def _holding_answers(store: Store, name: str, digests: set[str]) -> list[runs.Record]:
-    """Reading every earlier run's answers would hold up the first rows. A finished draft has its own file."""
-    stopped = (record for record in runs.find(store, DRAFT, name) if not record.is_finished)
-    return [
-        record
-        for record in (*stopped, *alignment_records(store, name))
-        if not digests.isdisjoint((record.tags.get("candidate"), record.tags.get("parent")))
-    ]
 
 
 def _mistakes_first(items: Sequence[Labelled], before: dict[str, Verdict]) -> list[Labelled]:

@@ -24,7 +24,7 @@ _RENDERING = 2  # Raise it when a `rendered` or `converted` part is put to judge
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """`probabilities` follow the scale's values, where the model gives them."""
+    """A judge's answer on its scale. `probabilities` follow the scale's values, if the model gives any."""
 
     value: Value
     rationale: str = ""
@@ -40,7 +40,7 @@ def what_was_read(
     *,
     as_text: bool = False,
 ) -> dict[str, Any]:
-    """All of a trace that decides a verdict, for its key. `as_text` is for a judge that reads plain text."""
+    """Return all of a trace that decides a verdict, for its key. `as_text` is for a judge of plain text."""
     parts = {
         Part.REQUEST: content.inputs,
         Part.REPLY: content.outputs,
@@ -59,24 +59,42 @@ def what_was_read(
     return read if reworked.isdisjoint(reads) else read | {"rendering": _RENDERING}
 
 
-def verdict_assessments(trace: TraceInfo, judge: str) -> list[Assessment]:
-    """What any model has answered under this name, the newest first.
+def verdict_assessments(trace: TraceInfo, judge: str, by: str | None = None) -> list[Assessment]:
+    """Return the assessments that are this judge's verdicts on the trace, the newest first.
+
+    `by` says whose count. None is any model's under the name. A version's digest is that version's, on
+    whatever the trace held then. A verdict key is that version's, on exactly what the key was made from.
 
     A verdict that a person overrode in MLflow is marked invalid, but it is still what the judge said.
     Leaving it out would drop exactly the judge's mistakes.
     """
-    redone = {assessment.overrides for assessment in trace.assessments if assessment.source_type == LLM_JUDGE}
+    return [each for each in _model_feedback(trace, judge, by) if not each.error]
+
+
+def error_assessments(trace: TraceInfo, judge: str, by: str | None = None) -> list[Assessment]:
+    """Return the errors that stand where `verdict_assessments` would have a verdict."""
+    return [each for each in _model_feedback(trace, judge, by) if each.error]
+
+
+def _model_feedback(trace: TraceInfo, judge: str, by: str | None) -> list[Assessment]:
+    redone = {each.overrides for each in trace.assessments if each.source_type == LLM_JUDGE}
     return [
-        assessment
-        for assessment in reversed(trace.assessments)
-        if assessment.name == judge
-        and assessment.source_type == LLM_JUDGE
-        and not (assessment.is_expectation or assessment.error or assessment.id in redone)
+        each
+        for each in reversed(trace.assessments)
+        if each.name == judge
+        and each.source_type == LLM_JUDGE
+        and not (each.is_expectation or each.id in redone)
+        and (by is None or by in (each.metadata.get(VERDICT_KEY), each.metadata.get(JUDGE_DIGEST)))
     ]
 
 
+def find_verdict(trace: TraceInfo, judge: str, scale: Scale, by: str | None = None) -> Verdict | None:
+    """Return the newest of the `verdict_assessments` as a verdict, if there is one and it is on the scale."""
+    return next((verdict_of(each, scale) for each in verdict_assessments(trace, judge, by)), None)
+
+
 def verdict_of(assessment: Assessment, scale: Scale) -> Verdict | None:
-    """None where the answer is no verdict on this scale."""
+    """Return the assessment's verdict, or None where its value is not on this scale."""
     if (value := scale.read_verdict(assessment.value)) is None:
         return None
     probabilities = tuple(json.loads(assessment.metadata.get(PROBABILITIES, "[]")))

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from mlflow.entities import AssessmentSource, Feedback, Trace
 
-from alignment.aligning.answer_log import AnswerLog
 from alignment.domain.case import Case, Part
 from alignment.domain.conversation import whole_content
 from alignment.domain.records import LLM_JUDGE, TraceInfo, TraceRecord
@@ -15,19 +14,18 @@ from alignment.errors import Cancelled
 from alignment.evaluation.checks import EvaluationCheck
 from alignment.evaluation.plan import OF_THE_RECORD, is_lone_chat
 from alignment.judges.answer import Answer, JudgeInput
+from alignment.judging.answer_log import AnswerLog
 from alignment.judging.judges import JudgeState
 from alignment.judging.lineage import taught_to
 from alignment.judging.scorers import record_of
-from alignment.judging.scoring import Scored, cannot_read, stored_verdicts, verdict_from, verdict_metadata
+from alignment.judging.verdicts import assessment_for
 from alignment.progress import Progress
 from alignment.store import runs
 from alignment.store.connection import Store
-from alignment.store.evaluations import EVALUATION
 from alignment.store.judged_units import judged_units
 from alignment.store.traces import SESSION_KEY, load_judge_inputs, trace_info_of, without_feedback
 
 JUDGES_AT_ONCE = 3
-RUNS_REMEMBERED = 50
 
 ByTrace = dict[str, Feedback]
 # What a judge is asked about, by the id of the run's trace that takes the verdict.
@@ -75,9 +73,7 @@ def judged(
         else:  # Such as a model's download.
             preparing[:] = [(stage, done, total)]
 
-    tags = set(map(judge_tag, judges))
-    earlier = [each for each in runs.find(store, EVALUATION) if not tags.isdisjoint(each.tags)]
-    log = AnswerLog(store, run, earlier[:RUNS_REMEMBERED], count)
+    log = AnswerLog(store, run, count)
     singles = {
         case.trace_id: (_record(trace, case), JudgeInput(case, without_feedback(trace)))
         for trace, case in traces
@@ -158,20 +154,20 @@ def _ask(store: Store, log: AnswerLog, judge: JudgeState, questions: Questions) 
     source = AssessmentSource(LLM_JUDGE, live.definition.model)
     taught = taught_to(store, live.definition)
     records = [record for record, _ in questions.values()]
-    log.include(live.definition, records, Scored(stored_verdicts(judge, records)))
+    log.known(live.definition, judge.scale, records)
     answers: dict[str, Answer] = {}
     judge_inputs = {}
     for trace_id, (record, reading) in questions.items():
         if not (lacking := record.lacks(judge.reads)):
             judge_inputs[trace_id] = reading
         elif OF_THE_RECORD.isdisjoint(lacking):
-            answers[trace_id] = Answer(error=cannot_read(judge, record))
+            answers[trace_id] = Answer(error=record.why_unreadable(judge.reads))
     given = log.ask(live.definition, judge.scale, list(judge_inputs.values()), judge.name)
     answers.update(zip(judge_inputs, given, strict=True))
     feedback = {}
     for trace_id, answer in answers.items():
         record = questions[trace_id][0]
-        metadata = verdict_metadata(live, record, verdict_from(answer), was_taught=taught.covers(record))
+        metadata = dict(assessment_for(live, record, answer, was_taught=taught.covers(record)).metadata)
         if trace_id not in {turn.trace_id for turn in record.turns}:  # A copy is no turn of the session.
             metadata.pop(SESSION_KEY, None)
         feedback[trace_id] = Feedback(

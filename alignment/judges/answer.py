@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from alignment.domain.case import Case
+from alignment.domain.verdict import Verdict
 
 if TYPE_CHECKING:
     from mlflow.entities import Trace
@@ -24,7 +25,7 @@ class JudgeInput:
 
 @dataclass(frozen=True)
 class Answer:
-    """Either a `value` or an `error`. An error is never a verdict.
+    """What a model answered and what that used: either a `value` or an `error`, which is never a verdict.
 
     `probabilities` follow the scale's values, where the model gives them.
     """
@@ -38,3 +39,19 @@ class Answer:
     at_temperature_zero: bool = False
     is_misread_by_mlflow: bool = False  # The reply held more than the verdict, such as thinking.
     seconds: float = field(default=0, compare=False)  # The model's own time, without waits for a turn.
+
+    @classmethod
+    def of(cls, verdict: Verdict) -> "Answer":
+        """Return a stored verdict as an answer, which used no tokens and no time."""
+        return cls(
+            verdict.value,
+            verdict.rationale,
+            probabilities=verdict.probabilities,
+            is_misread_by_mlflow=verdict.is_misread_by_mlflow,
+        )
+
+    @property
+    def verdict(self) -> Verdict | None:
+        if self.error:
+            return None
+        return Verdict(self.value, self.rationale, self.probabilities, self.is_misread_by_mlflow)

@@ -1,6 +1,6 @@
 """Which of a judge's sampling parameters reach its model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -51,12 +51,13 @@ def without_unsent(definition: Definition) -> Definition:
     return replace(definition, inference_params=parameters)
 
 
-def as_measured(candidate: Definition, answers: Sequence[Answer]) -> Definition:
-    """The candidate with the parameters that were sent for these answers, and no others.
+def as_measured(candidate: Definition, answers: Iterable[Answer]) -> Definition:
+    """Return the candidate with the parameters that were sent for these answers, and no others.
 
     Samepage asks at temperature 0 where it can and plain MLflow does not, so the candidate must record it.
     """
-    given = [answer for answer in answers if not answer.error]
+    # A verdict that was reused from a trace or a draft has no tokens, and does not say how it was asked.
+    given = [answer for answer in answers if answer.input_tokens and not answer.error]
     if not given or candidate.is_embedded or not is_chat_model(candidate):
         return candidate
     parameters = dict(without_unsent(candidate).inference_params)

@@ -43,9 +43,11 @@ def read_reply(body: Mapping[str, Any]) -> Reply:
     except (KeyError, TypeError, ValueError, AttributeError):
         return Reply(problem=f"The reply is not a chat completion: {json.dumps(body):.200}")
     problem, finish = None, choice.get("finish_reason")
+    # MLflow 3.17's translations drop these two reasons.
+    is_blocked = body.get("stop_reason") == "refusal" or "blockReason" in (body.get("promptFeedback") or {})
     if refusal := message.get("refusal"):
         problem = f"The model refused to answer: {refusal!s:.300}"
-    elif finish == "content_filter":
+    elif finish == "content_filter" or is_blocked:
         problem = "The model refused to answer, or its provider's content filter blocked the reply."
     elif finish in ("length", "model_length"):
         problem = (

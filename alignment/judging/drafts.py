@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from alignment.domain.verdict import Verdict
 from alignment.errors import SamepageError
 from alignment.judges.convert import StoredDefinition
-from alignment.judges.definition import Definition
-from alignment.optimizers.lesson import Guideline
+from alignment.optimizers.interface import Guideline
 from alignment.store import runs
 from alignment.store.connection import Store
 from alignment.store.runs import Record
@@ -47,15 +46,6 @@ def find_draft(store: Store, name: str, run_id: str | None) -> PromptDraft | Non
     if record and not record.is_finished:
         raise SamepageError(f"Draft {run_id} did not finish. Run its edit again, which reuses its verdicts.")
     return runs.read(store, record, DRAFT_FILE, PromptDraft) if record else None
-
-
-def drafted_verdicts(store: Store, definition: Definition) -> dict[str, Verdict]:
-    """Return by their keys the verdicts kept by the drafts that are this judge, or came from it."""
-    found: dict[str, Verdict] = {}
-    for record in draft_records(store, definition.name):
-        if definition.digest in (record.tags["candidate"], record.tags["parent"]):
-            found |= runs.read(store, record, DRAFT_FILE, PromptDraft).verdicts
-    return found
 
 
 def ancestry(store: Store, name: str, run_id: str | None) -> list[str]:

@@ -12,7 +12,6 @@ from alignment.judges.answer import JudgeInput
 from alignment.judges.convert import aggregations_for
 from alignment.judges.runner import run_judge
 from alignment.judging.judges import JudgeOrName, find_judge
-from alignment.judging.scoring import cannot_read
 from alignment.progress import silent
 from alignment.store import registry
 from alignment.store.cases import as_step
@@ -32,12 +31,11 @@ def scorer(store: Store, name: JudgeOrName, version: int | None = None) -> "Scor
     from mlflow.entities import AssessmentSource, Feedback, Trace
     from mlflow.genai.scorers import scorer as as_scorer
 
-    judge = find_judge(store.fresh(), name)
+    store = store.fresh()
+    judge = find_judge(store, name)
     name = judge.name
     if version is not None:
-        found = next(
-            (each for each in registry.versions(store.fresh(), name) if each.number == version), None
-        )
+        found = next((each for each in registry.versions(store, name) if each.number == version), None)
         if found is None:
             raise SamepageError(f"'{name}' has no version {version}.")
         judge = replace(judge, live=found)
@@ -51,18 +49,19 @@ def scorer(store: Store, name: JudgeOrName, version: int | None = None) -> "Scor
         expectations: dict[str, Any] | None = None,
         trace: Trace | None = None,
     ) -> Feedback:
-        reading = judge_input_of(trace) if trace else JudgeInput(Case(""))
+        judge_input = judge_input_of(trace) if trace else JudgeInput(Case(""))
         given = {"inputs": inputs, "outputs": outputs, "expectations": expectations or None}
-        if (
-            stored := reading.case.stored
-        ):  # MLflow passes the root span's own values, which were read already.
+        # MLflow passes the root span's own values, which were read already.
+        if stored := judge_input.case.stored:
             parts = zip(("inputs", "outputs"), stored, strict=True)
             given |= {part: None for part, value in parts if given[part] == value}
-        case = replace(reading.case, **{part: value for part, value in given.items() if value is not None})
-        if problem := cannot_read(judge, record_of(case)):
+        case = replace(
+            judge_input.case, **{part: value for part, value in given.items() if value is not None}
+        )
+        if problem := record_of(case).why_unreadable(judge.reads):
             return Feedback(name, error=problem, source=source)
         [(_, answer)] = run_judge(
-            live.definition, judge.scale, [replace(reading, case=case)], silent, lambda: None
+            live.definition, judge.scale, [replace(judge_input, case=case)], silent, lambda: None
         )
         return Feedback(
             name, answer.value, answer.error, source, metadata=metadata, rationale=answer.rationale

@@ -11,7 +11,6 @@ from alignment.errors import SamepageError
 from alignment.judges.runner import run_judge
 from alignment.judges.usage import NO_CAP, Cap, Meter
 from alignment.judging.judges import JudgeOrName, JudgeState, find_judge
-from alignment.judging.scoring import cannot_read, verdict_from
 from alignment.progress import Progress, silent
 from alignment.store import traces
 from alignment.store.connection import Store
@@ -22,18 +21,20 @@ _NEWEST = 100
 
 @dataclass(frozen=True)
 class Trial:
+    """A judge's verdict on one trace, with what it read. A conversation has `turns`."""
+
     judge: JudgeState
     case: Case
     verdict: Verdict
     turns: tuple[Case, ...] = ()
 
     def __repr__(self) -> str:
-        said = f"{self.verdict.value!r}, {self.verdict.rationale!r:.300}"
-        return f"<Trial of {self.judge.name!r} on {self.case.trace_id}: {said}>"
+        verdict = f"{self.verdict.value!r}, {self.verdict.rationale!r:.300}"
+        return f"<Trial of {self.judge.name!r} on {self.case.trace_id}: {verdict}>"
 
 
 def traces_to_try(store: Store, judge: JudgeState) -> list[TraceRecord]:
-    """Recent ones that the judge can read, from the teach side if possible: people tune prompts on them."""
+    """Return recent traces that the judge can read, of the teach side if possible: people tune on them."""
     newest = (
         traces.trace_info_of(trace.info) for trace in islice(traces.search(store, page_size=_NEWEST), _NEWEST)
     )
@@ -62,13 +63,13 @@ def try_judge(
         raise SamepageError(
             f"No recent trace has all that the judge reads: {', '.join(sorted(judge.reads))}."
         )
-    if problem := cannot_read(judge, found[0]):
+    if problem := found[0].why_unreadable(judge.reads):
         raise SamepageError(problem)
     judge_inputs = traces.load_judge_inputs(store, [found[0].trace_id], judge.reads)
     with Meter(cap).running():
         [(_, answer)] = run_judge(
             definition, judge.scale, judge_inputs, progress, lambda: progress("Asking the judge", 0, 0)
         )
-    if answer.error:
+    if not (verdict := answer.verdict):
         raise SamepageError(answer.error)
-    return Trial(judge, judge_inputs[0].case, verdict_from(answer), judge_inputs[0].turns)
+    return Trial(judge, judge_inputs[0].case, verdict, judge_inputs[0].turns)

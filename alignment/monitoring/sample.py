@@ -8,10 +8,17 @@ from dataclasses import dataclass, replace
 from alignment.clock import now_ms
 from alignment.domain.case import Part
 from alignment.domain.digest import digest
-from alignment.domain.records import LLM_JUDGE, Assessment, TraceInfo
-from alignment.domain.verdict import JUDGE_DIGEST, JUDGE_VERSION, verdict_assessments, verdict_of
+from alignment.domain.records import Assessment, TraceInfo
+from alignment.domain.verdict import (
+    JUDGE_DIGEST,
+    JUDGE_VERSION,
+    error_assessments,
+    verdict_assessments,
+    verdict_of,
+)
 from alignment.judging.judges import JudgeState
-from alignment.judging.scoring import cannot_read, score_traces, stored_verdicts
+from alignment.judging.scoring import score_traces
+from alignment.judging.verdicts import stored_verdicts
 from alignment.mlflow_internals.constants import AssessmentMetadataKey
 from alignment.monitoring.settings import EarlierSetting, Monitor
 from alignment.progress import Progress
@@ -93,7 +100,9 @@ def look(
     else:
         lacking = judged_units(store, (each.trace for each in seen if each.passed is None), judge.reads)
     records, number = {record.trace_id: record for record in lacking}, judge.require_live().number
-    asked = [r for r in records.values() if tries[r.trace_id] < MAX_TRIES and not cannot_read(judge, r)]
+    asked = [
+        r for r in records.values() if tries[r.trace_id] < MAX_TRIES and not r.why_unreadable(judge.reads)
+    ]
     scored = score_traces(store, judge, asked, progress)
     tries.update(scored.errors.keys())
     for trace_id in tries.keys() - records.keys():
@@ -104,7 +113,7 @@ def look(
             passed = not judge.scale.is_negative(verdict.value)
             seen[place] = Seen(each.trace, each.time_ms, number, passed, now_ms())
         elif each.passed is None and trace_id in records:
-            unreadable = cannot_read(judge, records[trace_id])
+            unreadable = records[trace_id].why_unreadable(judge.reads)
             error = unreadable or scored.errors.get(trace_id, f"The judge failed {MAX_TRIES} times.")
             seen[place] = replace(each, error=error, is_due=not unreadable)
     return seen, scored.scored
@@ -174,6 +183,6 @@ def _as_stored(
     if found and (verdict := verdict_of(found[0], judge.scale)):
         passed, judged_ms = not judge.scale.is_negative(verdict.value), found[0].time_ms
         return Seen(trace, time_ms, found[1], passed, judged_ms)
-    errors = (n.error for n in trace.assessments if n.name == judge.name and n.source_type == LLM_JUDGE)
-    error = "The answer is not on the scale." if found else next(filter(None, errors), None)
+    errors = (each.error for each in error_assessments(trace, judge.name))
+    error = "The answer is not on the scale." if found else next(errors, None)
     return Seen(trace, time_ms, judge.require_live().number, error=error, has_failed=last.has_failed)

@@ -19,7 +19,7 @@ from alignment.domain.digest import digest
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
 from alignment.judging.judges import JudgeState
-from alignment.judging.scoring import stored_verdicts, write_verdict
+from alignment.judging.verdicts import stored_verdicts, write_verdict
 from alignment.monitoring.settings import follow_version
 from alignment.review.minutes import Act, Minute, draft_minute, minutes_of, store_minute
 from alignment.review.settling_lists import stop_settling

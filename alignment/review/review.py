@@ -13,8 +13,8 @@ from alignment.domain.question import Question
 from alignment.errors import Cancelled, SamepageError
 from alignment.judging.judges import JudgeState, evidence_for
 from alignment.judging.noise import measured_noise
-from alignment.judging.scoring import cannot_read, stored_errors
-from alignment.judging.waiting import score_after_others
+from alignment.judging.scoring import score_traces
+from alignment.judging.verdicts import stored_errors
 from alignment.labeling.pace import pace
 from alignment.progress import Progress
 from alignment.review.verdict_sources import Source, default_source, find_sources, named_source
@@ -124,7 +124,9 @@ def review_verdicts(
     def row(item: Labelled) -> Row:
         before, after = (each.verdicts.get(item.trace_id) if each else None for each in (earlier, chosen))
         is_unanswered = chosen and chosen.is_live and not after
-        error = cannot_read(judge, item.trace) or refused.get(item.trace_id) if is_unanswered else None
+        error = (
+            item.trace.why_unreadable(judge.reads) or refused.get(item.trace_id) if is_unanswered else None
+        )
         return row_of(item, before, after, error, judge.question)
 
     every = [row(item) for item in evidence.labelled]
@@ -177,7 +179,7 @@ def with_gaps_scored(
         return review
     traces = [item.trace for item in evidence_for(store, judge).labelled if item.trace_id in lacking]
     try:
-        failure = next(iter(score_after_others(store, judge, traces, progress).errors.values()), None)
+        failure = next(iter(score_traces(store, judge, traces, progress).errors.values()), None)
     except Cancelled:
         raise
     except SamepageError as error:

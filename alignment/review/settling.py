@@ -14,8 +14,8 @@ from alignment.domain.provenance import Origin
 from alignment.errors import SamepageError
 from alignment.judges.refusals import is_too_long
 from alignment.judges.usage import NO_CAP, NOTHING, Cap, Meter, Usage
+from alignment.judging.answer_log import scoring_lock
 from alignment.judging.judges import JudgeState, find_judge
-from alignment.judging.spending import metered_run
 from alignment.labeling.answer_status import awaits_answer
 from alignment.labeling.lists import send_list
 from alignment.labeling.saving import answered_traces
@@ -33,7 +33,7 @@ from alignment.stats.rows import ranks
 from alignment.stats.sample import sample_of
 from alignment.stats.settling import FIRST_POOL, Allocation, Goal, is_too_small
 from alignment.stats.wording import counted, no_worse_sentence
-from alignment.store import locks, runs
+from alignment.store import runs
 from alignment.store.connection import Store
 from alignment.store.runs import Record
 
@@ -94,21 +94,16 @@ def settle(
         Meter(cap),
     )
     with (
-        locks.work_lock(
-            store, locks.SCORING, judge.name, lambda: progress(f"Waiting for {judge.name}", 0, 0)
-        ),
-        metered_run(store, SETTLING, judge.name, f"Settle {judge.name}", tags, meter, progress) as (
-            record,
-            report,
-        ),
+        scoring_lock(store, judge.name, progress),
+        runs.running(store, SETTLING, judge.name, f"Settle {judge.name}", tags, meter) as record,
     ):
-        judges = BothJudges(store, run_id, report)
+        judges = BothJudges(store, run_id, progress)
         failed = (row for row in alignment.errors if not is_too_long(row.error))
         alignment = judges.look({row.trace_id for row in (*alignment.waiting, *failed)})
         figures = review_figures(store, judge, run_id)
         found = ended(alignment, figures, goal)
         if found is None:
-            report("Reading traces", 0, 0)
+            progress("Reading traces", 0, 0)
             found = _draw(store, judge, record, alignment, figures, goal, judges)
         ending = {"outcome": found.outcome.value, "sentence": found.sentence}
         if found.traces:

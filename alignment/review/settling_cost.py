@@ -7,11 +7,10 @@ from alignment.aligning.alignments import load_alignment
 from alignment.aligning.forecasting import forecast_verdicts
 from alignment.domain.case import Part, step_part
 from alignment.domain.conversation import first_turns
-from alignment.domain.verdict import JUDGE_DIGEST, verdict_assessments
+from alignment.domain.verdict import verdict_assessments
 from alignment.errors import SamepageError
 from alignment.judges.usage import NOTHING, Cap, Usage
 from alignment.judging.judges import JudgeState, evidence_for, find_judge
-from alignment.judging.spending import cap_of, usage_of
 from alignment.review.settling import ended, pool_size, review_figures
 from alignment.review.settling_pool import own_pool
 from alignment.stats.settling import Goal
@@ -19,7 +18,7 @@ from alignment.store import index
 from alignment.store.cache import cached
 from alignment.store.connection import Store
 from alignment.store.judged_units import judged_units
-from alignment.store.runs import Record
+from alignment.store.runs import Record, cap_of, usage_of
 
 
 def cap_left(record: Record) -> Cap | None:
@@ -67,5 +66,4 @@ def _count_traffic(store: Store, judge: JudgeState, labelled: set[str], digest: 
     elif step_part(judge.reads):
         listed = list(judged_units(store, listed, judge.reads))
     others = [trace for trace in listed if trace.trace_id not in labelled]
-    digests = ({n.metadata.get(JUDGE_DIGEST) for n in verdict_assessments(t, judge.name)} for t in others)
-    return len(listed), len(others), sum(digest in each for each in digests)
+    return len(listed), len(others), sum(bool(verdict_assessments(t, judge.name, by=digest)) for t in others)

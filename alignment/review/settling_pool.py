@@ -13,9 +13,10 @@ from alignment.domain.provenance import CHAT_TAG
 from alignment.domain.records import TraceRecord
 from alignment.domain.sides import Side, group_of, side_of
 from alignment.domain.step_ids import trace_id_of
+from alignment.domain.verdict import Verdict
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState
-from alignment.review.later import Both, BothJudges
+from alignment.review.later import BothJudges
 from alignment.stats.pool import Cuts
 from alignment.store import index
 from alignment.store.connection import Store
@@ -60,18 +61,20 @@ class Pooling:
         wanted = self._passed | {trace.trace_id: trace for trace in self._of(counted | self._earlier)}
         traces = {key: each for key, each in pool.traces.items() if key in wanted and each.ranks}
         new = {key: trace for key, trace in wanted.items() if key not in traces}
-        measured = [
-            Both(new.pop(row.trace_id), row.original, row.aligned, None)
+        verdicts: dict[str, tuple[Verdict | None, Verdict | None]] = {
+            row.trace_id: (row.original, row.aligned)
             for row in self._alignment.rows
             if row.trace_id in new and row.original and row.aligned
-        ]
-        asked = list(self._judges.ask(list(new.values())))
-        if not traces and len(asked) > len(measured) and all(both.error for both in asked):
-            raise SamepageError(f"The judges failed on every held-out trace. {asked[0].error}")
-        for both in (*measured, *asked):
-            trace_id, group = both.trace.trace_id, group_number(group_of(both.trace))
-            ranks = pool.ranks_of(both.original, both.aligned)
-            traces[trace_id] = Pooled(self._sampling.place(trace_id), group, ranks)
+        }
+        asked = self._judges.ask([trace for key, trace in new.items() if key not in verdicts])
+        errors = [before.error or after.error for before, after in asked.values()]
+        if not traces and len(asked) > len(verdicts) and all(errors):
+            raise SamepageError(f"The judges failed on every held-out trace. {errors[0]}")
+        verdicts |= {key: (before.verdict, after.verdict) for key, (before, after) in asked.items()}
+        for key, both in verdicts.items():
+            traces[key] = Pooled(
+                self._sampling.place(key), group_number(group_of(new[key])), pool.ranks_of(*both)
+            )
         cuts, ranked = pool.cuts, np.array([each.ranks for each in traces.values() if each.ranks])
         if len(ranked) and not pool.drawn:
             cuts = Cuts.of(pool.scale, *ranked.T)

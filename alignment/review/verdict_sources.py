@@ -11,14 +11,13 @@ from alignment.domain.verdict import (
     JUDGE_DIGEST,
     JUDGE_VERSION,
     TAUGHT,
-    VERDICT_KEY,
     Verdict,
     verdict_assessments,
     verdict_of,
 )
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState
-from alignment.judging.scoring import key_of
+from alignment.judging.verdicts import key_of
 from alignment.mlflow_internals.constants import SCORER_DIGEST, AssessmentMetadataKey
 from alignment.store import imports, registry
 from alignment.store.connection import Store
@@ -61,7 +60,9 @@ def find_sources(store: Store, judge: JudgeState, traces: Sequence[TraceRecord])
             version = registered.get(identity := _identity(assessment))
             # A version's verdict lapses when what it read changes, such as an expectation.
             if version:
-                holds = assessment.metadata.get(VERDICT_KEY) == key_of(version.definition, trace)
+                holds = assessment in verdict_assessments(
+                    trace, judge.name, key_of(version.definition, trace)
+                )
             else:
                 holds = identity not in copied or trace.trace_id not in copied[identity].lapsed
             if holds:

@@ -7,6 +7,7 @@ import os
 import random
 import socket
 import tempfile
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -27,6 +28,10 @@ TAG_PREFIX = "samepage.lock."
 
 _SHORT_WORK = {JUDGES: "changing a judge", ALERTS: "raising an alert"}
 _PATIENCE_SECONDS = 120  # With short work. Other work is waited for as long as its holder lives.
+
+
+class _Holders(dict[tuple[str, str], threading.Thread]):
+    """The thread of this process that holds each lock, by its kind and subject."""
 
 
 @contextmanager
@@ -55,9 +60,16 @@ def work_lock(
         while not claim.is_won():
             wait()
         cache.outdate(store)
-        with runs.heartbeat(claim.renew) as beating:
-            held.callback(beating.join)  # A late beat would put the tag back.
+        holders = store.state.part(_Holders)
+        holders[kind, subject] = threading.current_thread()
+        held.callback(holders.pop, (kind, subject), None)
+        with runs.heartbeat(store, claim.renew):
             yield
+
+
+def is_held(store: Store, kind: str, subject: str = "") -> bool:
+    """Tell whether this thread holds the lock."""
+    return store.state.part(_Holders).get((kind, subject)) is threading.current_thread()
 
 
 def lock_path(store: Store, *work: str) -> Path:

@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -15,7 +16,8 @@ from mlflow.exceptions import MlflowException
 from pydantic import TypeAdapter
 
 from alignment.clock import now_ms
-from alignment.errors import Cancelled, SamepageError
+from alignment.errors import Cancelled, SamepageError, explain
+from alignment.judges.usage import NO_CAP, NOTHING, Cap, CapReached, Meter, Usage
 from alignment.store.cache import cached, forget
 from alignment.store.connection import Store
 from alignment.store.paging import every
@@ -27,13 +29,14 @@ ALIVE = "alive"  # The tag that a running job renews with the time.
 SILENT_SECONDS = 15  # A job that has not renewed it for this long has lost its process, or its store.
 _BEAT_SECONDS = 3
 _PREFIX = "samepage."
+_SAME_JOB = ("original", "optimizer", "traces")  # The tags that a run shares with one that it resumes.
 
-_beating: set[str] = set()
+_running_here: set[str] = set()  # Run ids, which no two experiments share.
 
 
 @dataclass(frozen=True)
 class Record:
-    """`subject` is what it is about, most often a judge's name. `tags` are ours, without their prefix."""
+    """One of our runs. `subject` is most often a judge's name. `tags` are ours, without their prefix."""
 
     run_id: str
     kind: str
@@ -55,7 +58,7 @@ def start(store: Store, kind: str, subject: str, title: str, tags: Mapping[str, 
 
 
 def tags_of(kind: str, subject: str, tags: Mapping[str, str] | None = None) -> dict[str, str]:
-    """The tags that make a run one of our records."""
+    """Return the tags that make a run one of our records."""
     ours = {"kind": kind, "subject": subject, "format": str(FORMAT), **(tags or {})}
     return {_PREFIX + key: value for key, value in ours.items()}
 
@@ -67,22 +70,28 @@ def update(
     metrics: Mapping[str, float] | None = None,
     status: str | None = None,
 ) -> None:
-    """`status` ends the run: FINISHED, FAILED or KILLED. Only a FINISHED record is whole."""
+    """Add tags and metrics. `status` ends the run: FINISHED, which alone is whole, FAILED or KILLED."""
     if tags or metrics:
-        store.client.log_batch(
-            record.run_id,
-            metrics=[Metric(key, value, record.time_ms, 0) for key, value in (metrics or {}).items()],
-            tags=[RunTag(_PREFIX + key, value) for key, value in (tags or {}).items()],
-        )
+        _log(store, record, tags, metrics)
     if status:
         store.client.set_terminated(record.run_id, status)
     forget(store, ("runs", record.kind))
 
 
+def _log(
+    store: Store, record: Record, tags: Mapping[str, str] | None, metrics: Mapping[str, float] | None = None
+) -> None:
+    store.client.log_batch(
+        record.run_id,
+        metrics=[Metric(key, value, record.time_ms, 0) for key, value in (metrics or {}).items()],
+        tags=[RunTag(_PREFIX + key, value) for key, value in (tags or {}).items()],
+    )
+
+
 def save(
     store: Store, kind: str, subject: str, title: str, value: object, tags: Mapping[str, str] | None = None
 ) -> Record:
-    """A whole record in one step. `read(store, record, f"{kind}.json", ...)` gives the value back."""
+    """Store a whole record in one step. `read(store, record, f"{kind}.json", ...)` gives the value back."""
     record = start(store, kind, subject, title, tags)
     write(store, record, f"{kind}.json", value)
     update(store, record, status="FINISHED")
@@ -90,8 +99,55 @@ def save(
 
 
 @contextmanager
-def heartbeat(beat: Callable[[], object]) -> Iterator[threading.Thread]:
-    """Call `beat` every few seconds, in the thread that is given, until the block ends."""
+def running(
+    store: Store,
+    kind: str,
+    subject: str,
+    title: str,
+    tags: Mapping[str, str] | None = None,
+    meter: Meter | None = None,
+) -> Iterator[Record]:
+    """Start a run for the block's work, keep its heartbeat, and end it with the status that fits.
+
+    `meter` counts and caps the block's model calls. Each beat records the usage, so a killed process loses
+    little of it.
+    """
+    tags = dict(tags or {})
+    if meter:
+        same = (r for r in find(store, kind, subject) if all(r.tags.get(t) == tags.get(t) for t in _SAME_JOB))
+        stopped = takewhile(lambda record: not record.is_finished, same)
+        meter.resumed = sum((usage_of(record) or NOTHING for record in stopped), NOTHING)
+        tags["cap"] = _json(meter.cap)
+    record = start(store, kind, subject, title, tags)
+
+    def usage() -> dict[str, str]:
+        return {"usage": _json(meter.spent)} if meter else {}
+
+    status, ending = "FINISHED", {}
+    _running_here.add(record.run_id)
+    try:
+        with (
+            heartbeat(store, lambda: _log(store, record, {ALIVE: str(now_ms()), **usage()})),
+            (meter or Meter()).running(),
+        ):
+            yield record
+    except (Cancelled, KeyboardInterrupt):
+        status = "KILLED"
+        raise
+    except BaseException as error:
+        status = "KILLED" if isinstance(error, CapReached) else "FAILED"
+        ending["error"] = (explain(error) or type(error).__name__)[:1000]
+        raise
+    finally:
+        try:
+            update(store, record, ending | usage(), status=status)
+        finally:
+            _running_here.discard(record.run_id)
+
+
+@contextmanager
+def heartbeat(store: Store, beat: Callable[[], object]) -> Iterator[None]:
+    """Call `beat` every few seconds until the block ends, and never after that."""
     stop = threading.Event()
 
     def repeat() -> None:
@@ -99,70 +155,62 @@ def heartbeat(beat: Callable[[], object]) -> Iterator[threading.Thread]:
             with suppress(MlflowException):  # The job itself finds out that the store is away.
                 beat()
 
-    thread = threading.Thread(target=repeat, daemon=True)
-    thread.start()
+    thread = store.state.start_thread("heartbeat", repeat)
     try:
-        yield thread
+        yield
     finally:
         stop.set()
+        thread.join()
 
 
-@contextmanager
-def beating(store: Store, record: Record) -> Iterator[None]:
-    """Show other processes that this one is still working on the record."""
-    _beating.add(record.run_id)
-    try:
-        with heartbeat(lambda: store.client.set_tag(record.run_id, _PREFIX + ALIVE, str(now_ms()))):
-            yield
-    finally:
-        _beating.discard(record.run_id)
-        forget(store, ("runs", record.kind))
+def is_running_here(record: Record) -> bool:
+    return record.run_id in _running_here
 
 
-def is_beating_here(record: Record) -> bool:
-    return record.run_id in _beating
+def usage_of(record: Record) -> Usage | None:
+    """Return what this run alone has used, as last recorded."""
+    return _adapter(Usage).validate_json(record.tags["usage"]) if "usage" in record.tags else None
 
 
-@contextmanager
-def working(store: Store, record: Record) -> Iterator[None]:
-    """`beating`, and then the status that says how the block ended."""
-    status = "FAILED"
-    with beating(store, record):
-        try:
-            yield
-            status = "FINISHED"
-        except (Cancelled, KeyboardInterrupt):
-            status = "KILLED"
-            raise
-        finally:
-            update(store, record, status=status)
+def cap_of(record: Record) -> Cap:
+    return _adapter(Cap).validate_json(record.tags["cap"]) if "cap" in record.tags else NO_CAP
 
 
 def find(store: Store, kind: str, subject: str | None = None) -> list[Record]:
-    """The records of a kind, in any status, the newest first."""
+    """Return the records of a kind, in any status, the newest first."""
     found = cached(store, ("runs", kind), lambda: _search(store, kind))
     return [record for record in found if subject in (None, record.subject)]
 
 
 def write(store: Store, record: Record, path: str, value: object) -> None:
     """Store a dataclass, or plain data, as JSON. Write each path once: readers cache it."""
-    store.client.log_text(record.run_id, _adapter(cast(type, type(value))).dump_json(value).decode(), path)
+    store.client.log_text(record.run_id, _json(value), path)
 
 
 def read(store: Store, record: Record, path: str, kind: type[T]) -> T:
-    return cast(T, _read(store, record.run_id, path, cast(type, kind)))
+    return cast(T, store.state.part(_Files, store).read(record.run_id, path, cast(type, kind)))
 
 
 def paths(store: Store, record: Record, folder: str) -> list[str]:
     return sorted(artifact.path for artifact in store.client.list_artifacts(record.run_id, folder))
 
 
-@lru_cache(maxsize=64)
-def _read(store: Store, run_id: str, path: str, kind: type) -> Any:
+class _Files:
+    """The files that were last read."""
+
+    def __init__(self, store: Store) -> None:
+        self.read = lru_cache(maxsize=64)(partial(_download, store))
+
+
+def _download(store: Store, run_id: str, path: str, kind: type) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         return _adapter(kind).validate_json(
             Path(store.client.download_artifacts(run_id, path, folder)).read_bytes()
         )
+
+
+def _json(value: object) -> str:
+    return _adapter(cast(type, type(value))).dump_json(value).decode()
 
 
 @cache
@@ -184,7 +232,7 @@ def record_of(run: Run) -> Record:
         raise SamepageError("A newer Samepage has written to this experiment. Upgrade Samepage to open it.")
     info = run.info
     is_silent = time.time() - int(tags.get(ALIVE, info.start_time)) / 1000 > SILENT_SECONDS
-    is_interrupted = info.status == "RUNNING" and is_silent and info.run_id not in _beating
+    is_interrupted = info.status == "RUNNING" and is_silent and info.run_id not in _running_here
     return Record(
         info.run_id, tags["kind"], tags["subject"], info.status, info.start_time, tags, is_interrupted
     )

@@ -7,17 +7,17 @@ import pytest
 
 from alignment.aligning.aligning import align
 from alignment.aligning.alignments import alignment_records
-from alignment.aligning.answer_log import AnswerLog
 from alignment.errors import Cancelled
 from alignment.judges import runner
 from alignment.judges.usage import Cap, CapReached
-from alignment.judging import scoring
+from alignment.judging import answer_log
+from alignment.judging.answer_log import AnswerLog
 from alignment.judging.judges import find_judge
-from alignment.judging.scoring import SCORING, score, stored_verdicts
-from alignment.judging.spending import cap_of, usage_of
-from alignment.progress import silent
+from alignment.judging.scoring import SCORING, score
+from alignment.judging.verdicts import stored_verdicts
 from alignment.review.adopting import adopt
 from alignment.store import batches, index, runs
+from alignment.store.runs import cap_of, usage_of
 from alignment.store.traces import load_judge_inputs, load_traces
 from tests.support import scenario
 from tests.support.model_server import refusal
@@ -37,9 +37,9 @@ def four_at_once(monkeypatch):
 
 def test_calls_wait_for_the_store_and_ctrl_c_keeps_all_that_was_paid_for(store, model, monkeypatch):
     scenario.set_up(store, model, 30)
-    released, write, beats = threading.Event(), scoring.write_verdict, []
+    released, write, beats = threading.Event(), answer_log.write_assessment, []
     monkeypatch.setattr(
-        scoring, "write_verdict", lambda *given, **more: released.wait() and write(*given, **more)
+        answer_log, "write_assessment", lambda *given, **more: released.wait() and write(*given, **more)
     )
 
     def interrupt_a_little_after_the_fourth_call(stage, done, total):
@@ -126,7 +126,7 @@ def test_what_a_candidate_answered_is_not_paid_for_again_once_it_is_adopted(stor
     alignment = align(store, JUDGE)
     unlabelled = add_traces(store, scenario.rows(5, start=30, labelled=False))
     judge = find_judge(store, JUDGE)
-    log = AnswerLog(store, alignment_records(store, JUDGE)[0], [], silent)
+    log = AnswerLog(store, alignment_records(store, JUDGE)[0])
     log.ask(alignment.candidate, judge.scale, load_judge_inputs(store, unlabelled, judge.reads), "")
     adopt(store, alignment.run_id)
     model.requests.clear()

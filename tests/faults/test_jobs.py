@@ -99,14 +99,14 @@ def test_a_second_app_sees_labels_and_resumes_what_killed_processes_left(
 
 def test_a_job_that_beats_is_not_interrupted_and_one_that_stops_is(store, monkeypatch):
     monkeypatch.setattr(runs, "_BEAT_SECONDS", 0.1)
-    monkeypatch.setattr(runs, "SILENT_SECONDS", 2)
-    record = runs.start(store, "scoring", JUDGE, "Score")
-    with runs.beating(store, record):
+    monkeypatch.setattr(runs, "SILENT_SECONDS", 1)
+    with runs.running(store, "scoring", JUDGE, "Score"):
         assert not resuming.left_running(store)
-        runs._beating.clear()  # As another process sees it.
-        time.sleep(2.2)
+        runs._running_here.clear()  # As another process sees it.
+        time.sleep(1.2)
         assert [each.is_interrupted for each in resuming.left_running(store)] == [False]
-    wait_for(lambda: resuming.left_running(store)[0].is_interrupted)
+        monkeypatch.setattr(runs, "_BEAT_SECONDS", 600)
+        wait_for(lambda: resuming.left_running(store)[0].is_interrupted)
 
 
 @pytest.mark.parametrize("job", [score, align])

@@ -33,7 +33,8 @@ from alignment.judging.judges import (
     find_judge,
 )
 from alignment.judging.lineage import taught_to
-from alignment.judging.scoring import score, stored_verdicts
+from alignment.judging.scoring import score
+from alignment.judging.verdicts import stored_verdicts
 from alignment.overview.standing import standing
 from alignment.review.adopting import adopt
 from alignment.review.figures import figures_of

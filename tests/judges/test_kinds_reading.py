@@ -20,7 +20,8 @@ from alignment.judges.restating import restated
 from alignment.judges.runner import run_judge
 from alignment.judging.judges import create_judge, draft_builtin, draft_judge, evidence_for, find_judge
 from alignment.judging.scoring import score
-from alignment.labeling.queue import Assignment, select_traces
+from alignment.labeling.assignment import Assignment
+from alignment.labeling.selection import select_traces
 from alignment.progress import silent
 from alignment.review.adopting import adopt
 from alignment.store import index, registry

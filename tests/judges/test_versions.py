@@ -9,7 +9,7 @@ from mlflow.genai import scorers
 import alignment
 from alignment.aligning import resuming
 from alignment.aligning.alignments import finished_record
-from alignment.aligning.contest import last_contest
+from alignment.aligning.try_several import last_contest
 from alignment.errors import SamepageError
 from alignment.judge_management.changing import restore_version
 from alignment.judges.definition import Definition

@@ -3,10 +3,10 @@ import pytest
 from alignment.aligning.aligning import align
 from alignment.aligning.alignments import alignment_records
 from alignment.aligning.forecasting import forecast_alignment
-from alignment.aligning.paid_runs import usage_of
 from alignment.errors import SamepageError
 from alignment.judges.usage import Cap, CapReached, Usage, price_of
 from alignment.judging.scoring import score
+from alignment.store.runs import usage_of
 from tests.support import scenario
 from tests.support.model_server import Raw
 from tests.support.scenario import JUDGE, scripted_judge

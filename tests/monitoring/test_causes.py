@@ -7,7 +7,8 @@ import pytest
 from alignment import check_monitor, open_alerts, save_label, start_monitor
 from alignment.domain.provenance import Origin
 from alignment.domain.sides import Side
-from alignment.labeling.queue import Assignment, select_traces
+from alignment.labeling.assignment import Assignment
+from alignment.labeling.selection import select_traces
 from alignment.monitoring import causes
 from alignment.monitoring.settings import accept, monitors
 from alignment.monitoring.state import baseline_of, state_of

@@ -6,13 +6,12 @@ import alignment
 from alignment.aligning.aligning import request_of
 from alignment.aligning.alignments import alignment_records
 from alignment.aligning.learning_curve import last_curve
-from alignment.aligning.paid_runs import usage_of
 from alignment.aligning.tolerances import tolerable_rate
 from alignment.aligning.try_several import last_contest
 from alignment.domain.flags import current_flags
 from alignment.judging.lineage import taught_to
 from alignment.judging.noise import measured_noise
-from alignment.judging.scoring import stored_verdicts
+from alignment.judging.verdicts import stored_verdicts
 from alignment.labeling import invites
 from alignment.labeling.sessions import list_sessions
 from alignment.monitoring.settings import monitors
@@ -25,6 +24,7 @@ from alignment.review.minutes import Act
 from alignment.store import index, registry, runs
 from alignment.store.imports import past_imports
 from alignment.store.paging import every
+from alignment.store.runs import usage_of
 from tests.fixtures.write_store import EXPERIMENT, STORES, unpack
 from tests.support.scenario import JUDGE, QUESTION, RULE
 
