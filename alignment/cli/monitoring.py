@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from alignment.cli.common import Output, with_store
+from alignment.cli.common import Output, cap_options, with_store
 from alignment.cli.serve import setting
 from alignment.errors import SamepageError, explain
 from alignment.progress import Progress, silent
 
 if TYPE_CHECKING:
+    from alignment.judges.usage import Cap
     from alignment.monitoring.passes import Checked
     from alignment.store.connection import Store
 
@@ -32,6 +33,7 @@ ALERT_STATUS = 3  # A failure is 1, and a wrong flag 2.
 )
 @setting("--webhook", "SAMEPAGE_WEBHOOK", metavar="URL", help="Post each new alert here.")
 @with_store()
+@cap_options
 def monitor(
     store: "Store",
     progress: Progress,
@@ -42,8 +44,10 @@ def monitor(
     here: bool,
     stop: bool,
     accept: str | None,
+    cap: "Cap",
 ) -> Output:
     """Score a sample of live traffic with JUDGE. The status is 3 while an alert is open."""
+    from alignment.judges.usage import Meter
     from alignment.judging.judges import find_judge
     from alignment.monitoring import alerts, passes, settings
     from alignment.monitoring.outlook import outlook
@@ -57,25 +61,29 @@ def monitor(
         done = settings.STOPPED if stop else "The alert is closed. The present level is the new baseline."
         return _output(passes.Checked(0, 0, 0, alerts.open_alerts(store, judge)), done)
     webhook()
-    known = settings.monitors(store).get(judge)
+    before = settings.monitors(store).get(judge)
     if sample_rate is None:
-        if not (known and known.sample_rate):
-            rate = (known and known.last_rate) or outlook(store, find_judge(store, judge)).suggested_rate
+        if not (before and before.sample_rate):
+            rate = (before and before.last_rate) or outlook(store, find_judge(store, judge)).suggested_rate
             raise SamepageError(f"'{judge}' is not being monitored. Start it with --sample-rate {rate:g}")
-        sample_rate, here = known.sample_rate, here or known.insists_on_here
+        sample_rate, here = before.sample_rate, here or before.insists_on_here
+    if cap.dollars:
+        cap.require_prices([find_judge(store, judge).require_live().definition.model])
     started = settings.start_monitor(store, judge, sample_rate, here=here)
     ahead = outlook(store, find_judge(store, judge))
     who = f"{sample_rate * 100:g}% of the traffic is scored by {started.platform or 'this command'}."
     click.echo(
         f"{who} {ahead.cost_sentence(sample_rate)} {ahead.delay_sentence(sample_rate)}".strip(), err=True
     )
-    if once:
-        return _output(passes.check_monitor(store, judge, progress=progress))
-    return _output(_keep_watching(store, judge, every, progress))
+    with Meter(cap).running():  # One cap is for all of the passes.
+        if once:
+            return _output(passes.check_monitor(store, judge, progress=progress))
+        return _output(_keep_watching(store, judge, every, progress))
 
 
 def _keep_watching(store: "Store", judge: str, every: int, progress: Progress) -> "Checked":
-    """Until it is interrupted, or stopped from elsewhere. A store or model that is down does not end it."""
+    """Make passes until it is interrupted, stopped or at its cap. A store or model may be down meanwhile."""
+    from alignment.judges.usage import CapReached
     from alignment.monitoring import alerts, passes
 
     last, scored, tries = passes.Checked(0, 0, 0, []), 0, Counter[str]()
@@ -87,7 +95,7 @@ def _keep_watching(store: "Store", judge: str, every: int, progress: Progress) -
             except passes.Stopped:
                 break
             except Exception as error:
-                if (message := explain(error)) is None:
+                if isinstance(error, CapReached) or (message := explain(error)) is None:
                     raise
                 news = message
             if progress is not silent:  # Only the first pass shows a bar, whose line ends here.
@@ -100,12 +108,8 @@ def _keep_watching(store: "Store", judge: str, every: int, progress: Progress) -
 
 def _output(checked: "Checked", text: str = "") -> Output:
     counts = {"scored": checked.scored, "verdicts": checked.verdicts, "errors": checked.errors}
-    text = (
-        text
-        or "{scored:,} scored now. Recent traces have {verdicts:,} verdicts and {errors:,} errors.".format(
-            **counts
-        )
-    )
+    found = "{scored:,} scored now. Recent traces have {verdicts:,} verdicts and {errors:,} errors."
+    text = text or found.format(**counts)
     if checked.app_errors:
         text += f" The app ended in an error on {checked.app_errors:,} of {checked.requests:,} requests."
     counts |= {"requests": checked.requests, "app_errors": checked.app_errors}

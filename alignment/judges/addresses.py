@@ -14,7 +14,10 @@ _ADDRESS_SETTINGS = ("api_base", "base_url", "proxy_url", "aws_bedrock_runtime_e
 
 
 def require_allowed_address(definition: Definition) -> None:
-    """On loopback any address may be called with no key. A team's server calls only the allowed ones."""
+    """Raise for an address that may not be called.
+
+    On loopback any may be, with no key; on a team's server only the allowed ones.
+    """
     settings = {**definition.inference_params, **definition.options}
     for address in (str(settings[name]) for name in _ADDRESS_SETTINGS if settings.get(name)):
         is_keyless = address == address_of(definition) and current_access().sign_in is SignIn.NONE
@@ -26,13 +29,13 @@ def require_allowed_address(definition: Definition) -> None:
 
 
 def own_headers(definition: Definition) -> dict[str, str]:
-    """The headers for an address of the judge's own. No provider's key goes there."""
+    """Return the headers for an address of the judge's own. No provider's key goes there."""
     key, address = os.environ.get(OWN_ADDRESS_KEY), address_of(definition)
     return {"Authorization": f"Bearer {key}"} if key and address and _is_allowed(address) else {}
 
 
 def key_problem(definition: Definition) -> tuple[str | None, str]:
-    """Why no key was sent to a model that asks for one, if none was, and what to do about its refusal."""
+    """Return why no key was sent to a model that asks for one, if none was, and what to do about it."""
     if not (address := address_of(definition)):
         provider = PROVIDERS.get(provider_of(definition.model))
         variable = provider and provider.key_variable

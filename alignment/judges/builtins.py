@@ -21,7 +21,10 @@ _NEEDS = {
 
 @dataclass(frozen=True)
 class Builtin:
-    """`criteria` follow the question in the aligned judge's prompt. Without them it keeps MLflow's prompt."""
+    """One of MLflow's built-in judges.
+
+    `criteria` follow the question in the aligned judge's prompt. Without them it keeps MLflow's prompt.
+    """
 
     name: str
     question: str

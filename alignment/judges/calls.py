@@ -32,7 +32,10 @@ _IN_REQUEST = {
 
 
 def prepare_call(definition: Definition) -> Callable[[JudgeInput], Answer]:
-    """The answer's value is as the model gave it, not yet checked. Call it inside `mlflow_adapter.routed`."""
+    """Return a function that asks the judge about one input.
+
+    Call that inside `mlflow_adapter.routed`. The answer's value is not yet checked.
+    """
     from alignment.judges.rendering import render
 
     require_model(definition)
@@ -46,11 +49,11 @@ def prepare_call(definition: Definition) -> Callable[[JudgeInput], Answer]:
         _load_memory(judge)
     arguments = _for_builtin if definition.builtin else _for_template
 
-    def call(reading: JudgeInput) -> Answer:
-        rendered, images = render(reading, definition.reads)
+    def call(judge_input: JudgeInput) -> Answer:
+        rendered, images = render(judge_input, definition.reads)
         with attached(definition, images):
-            said = judge.run(**arguments(definition, rendered))
-        return _one_answer(definition, said) if isinstance(said, list) else _answer_of(said)
+            feedback = judge.run(**arguments(definition, rendered))
+        return _one_answer(definition, feedback) if isinstance(feedback, list) else _answer_of(feedback)
 
     return call
 
@@ -68,14 +71,14 @@ def _load_memory(judge: Any) -> None:
         ) from error
 
 
-def _for_template(definition: Definition, reading: JudgeInput) -> dict[str, Any]:
-    reads, case = definition.reads, reading.case
+def _for_template(definition: Definition, judge_input: JudgeInput) -> dict[str, Any]:
+    reads, case = definition.reads, judge_input.case
     expectations = dict(case.expectations)
     if Part.CONVERSATION in reads:
         if Part.TOOLS in reads:
             wanted = expectations if Part.EXPECTATIONS in reads else {}
-            expectations = {**wanted, "tool_calls": [_tool_calls(turn) for turn in reading.turns]}
-        return {"session": list(reading.session), "expectations": expectations or None}
+            expectations = {**wanted, "tool_calls": [_tool_calls(turn) for turn in judge_input.turns]}
+        return {"session": list(judge_input.session), "expectations": expectations or None}
     added: dict[str, Any] = {}
     if Part.PASSAGES in reads:
         added["retrieved_passages"] = list(map(_passage, case.passages or ()))
@@ -96,7 +99,7 @@ def _for_template(definition: Definition, reading: JudgeInput) -> dict[str, Any]
         "inputs": request | added if added else case.inputs,
         "outputs": case.outputs,
         "expectations": expectations or None,
-        "trace": reading.trace if Part.TRACE in reads else None,
+        "trace": judge_input.trace if Part.TRACE in reads else None,
     }
 
 
@@ -108,10 +111,10 @@ def _tool_calls(case: Case) -> list[dict[str, Any]]:
     return [{key: v for key, v in asdict(call).items() if v is not None} for call in case.tool_calls]
 
 
-def _for_builtin(definition: Definition, reading: JudgeInput) -> dict[str, Any]:
-    reads, case = definition.reads, reading.case
+def _for_builtin(definition: Definition, judge_input: JudgeInput) -> dict[str, Any]:
+    reads, case = definition.reads, judge_input.case
     if Part.CONVERSATION in reads:
-        return {"session": list(reading.session)}
+        return {"session": list(judge_input.session)}
     expectations = dict(case.expectations)
     if expectations.get("expected_response"):
         expectations.pop("expected_facts", None)  # Correctness refuses to be given both.
@@ -119,7 +122,7 @@ def _for_builtin(definition: Definition, reading: JudgeInput) -> dict[str, Any]:
         "inputs": case.inputs,
         "outputs": case.outputs,
         "expectations": expectations or None,
-        "trace": reading.trace if reads & {Part.PASSAGES, Part.EACH_PASSAGE, Part.TOOLS} else None,
+        "trace": judge_input.trace if reads & {Part.PASSAGES, Part.EACH_PASSAGE, Part.TOOLS} else None,
     }
 
 

@@ -38,7 +38,7 @@ def is_alias(model: str) -> bool:
 
 
 def models_in(cases: Iterable[Case]) -> set[str]:
-    """The models that wrote these traces, as far as their steps say."""
+    """Return the models that wrote these traces, as far as their steps say."""
     named = (
         step.details.get("model") or (isinstance(step.inputs, dict) and step.inputs.get("model"))
         for case in cases

@@ -103,7 +103,7 @@ class ModelClient:
         return answered.reply
 
     def embed(self, texts: Sequence[str], tally: CallTally) -> list[list[float]]:
-        """A vector for each text."""
+        """Return a vector for each text."""
         rows = self._send({"input": list(texts)}, tally).body.get("data") or []
         if len(rows) != len(texts):
             raise SamepageError("Its reply does not hold an embedding for each text.")
@@ -181,19 +181,19 @@ class ModelClient:
     def _handle(self, refusal: Refusal, sent: Mapping[str, Any], response: Response, sent_at: float) -> None:
         """Return where the request should be sent again, and else raise for the trace or for the job."""
         cause = refusal.cause(has_images=_has_images(sent))
-        said = without_secrets(refusal.message, self._transport.secrets.items())
-        where = f"(HTTP {response.status} from {self._transport.address}): {said}"
+        message = without_secrets(refusal.message, self._transport.secrets.items())
+        where = f"(HTTP {response.status} from {self._transport.address}): {message}"
         if cause is RefusalCause.RATE_LIMIT:
-            self._wait_out(refusal, response, sent_at, said)
+            self._wait_out(refusal, response, sent_at, message)
         elif cause is RefusalCause.FAULT:
             self._throttle.slow_down(sent_at, min(_retry_after(response) or 0, LONGEST_RATE_LIMIT_SECONDS))
-            raise _PassingFault(f"failed with HTTP {refusal.status}: {said}")
+            raise _PassingFault(f"failed with HTTP {refusal.status}: {message}")
         elif cause is RefusalCause.TOO_LONG:
-            raise Refused(f"{TOO_LONG} {self._model} said: {said}", refusal)
+            raise Refused(f"{TOO_LONG} {self._model} said: {message}", refusal)
         elif cause is RefusalCause.FLAGGED:
-            raise Refused(f"The content filter of {self._model} refused this trace: {said}", refusal)
+            raise Refused(f"The content filter of {self._model} refused this trace: {message}", refusal)
         elif cause is RefusalCause.IMAGE:
-            raise Refused(f"The trace has an image, which {self._model} cannot see: {said}", refusal)
+            raise Refused(f"The trace has an image, which {self._model} cannot see: {message}", refusal)
         elif cause is RefusalCause.BAD_REQUEST:
             self._leave_out_or_raise(refusal, sent, where)
         elif cause is RefusalCause.ACCESS and refusal.body.lstrip().startswith("<") and self._has_replied:
@@ -217,14 +217,14 @@ class ModelClient:
         else:
             raise Refused(f"{self._model} refused the request {where}", refusal)
 
-    def _wait_out(self, refusal: Refusal, response: Response, sent_at: float, said: str) -> None:
+    def _wait_out(self, refusal: Refusal, response: Response, sent_at: float, message: str) -> None:
         if "PerDay" in refusal.body:  # Gemini advises a wait of seconds even then.
-            raise self._give_up(f"has used up its quota for the day: {said}")
+            raise self._give_up(f"has used up its quota for the day: {message}")
         waited = time.monotonic() - self._last_reply_at
         asked = _retry_after(response)
         pause = min(max(waited, 0.5), 20) if asked is None else max(asked, 0.05)
         if waited + pause > LONGEST_RATE_LIMIT_SECONDS:
-            raise self._give_up(f"is rate limited for more than {LONGEST_RATE_LIMIT_SECONDS} s: {said}")
+            raise self._give_up(f"is rate limited for more than {LONGEST_RATE_LIMIT_SECONDS} s: {message}")
         self._throttle.slow_down(sent_at, pause)
 
     def _require_whole_prompt(

@@ -32,7 +32,7 @@ _BUILTIN_OPTIONS = (
 
 # An MLflow server refuses a stored judge that tells it where to send requests. So an own address is kept in
 # the description, on which MLflow never acts. Plain MLflow takes the address from its operator's environment.
-_ADDRESS_NOTE = "\n\nSamepage calls this model at "
+_BEFORE_ADDRESS = "\n\nSamepage calls this model at "
 
 
 def to_judge(definition: Definition) -> "Judge":
@@ -73,10 +73,10 @@ def _aggregations_of(scorer: "Scorer") -> tuple[str, ...]:
 
 
 def arguments_of(definition: Definition) -> dict[str, Any]:
-    """For the built-in's class, or for `make_judge` but for the value type."""
+    """Return the arguments of the built-in's class, or those of `make_judge` but for the value type."""
     description, parameters = definition.description, dict(definition.inference_params)
     if address_of(definition):
-        description = f"{description or ''}{_ADDRESS_NOTE}{parameters.pop('api_base')}"
+        description = f"{description or ''}{_BEFORE_ADDRESS}{parameters.pop('api_base')}"
     arguments = {
         "name": definition.name,
         "description": description,
@@ -89,7 +89,7 @@ def arguments_of(definition: Definition) -> dict[str, Any]:
 
 
 def builtin_definition(builtin: str, arguments: dict[str, Any]) -> Definition:
-    """A built-in with no model has MLflow's default only if the user set that default."""
+    """Define a built-in judge. One with no model has MLflow's default only if the user set that default."""
     judge = _builtin_class(builtin)(**arguments)
     model = arguments.get("model") or os.environ.get("MLFLOW_GENAI_JUDGE_DEFAULT_MODEL", "")
     parameters = arguments.get("inference_params") or {}
@@ -104,12 +104,12 @@ def builtin_definition(builtin: str, arguments: dict[str, Any]) -> Definition:
         builtin=builtin,
         aggregations=_aggregations_of(judge),
     )
-    return _with_noted_address(definition)
+    return _with_described_address(definition)
 
 
-def _with_noted_address(definition: Definition) -> Definition:
-    description, noted, address = (definition.description or "").rpartition(_ADDRESS_NOTE)
-    if not noted or not definition.model.startswith(f"{OWN_ADDRESS}:/"):
+def _with_described_address(definition: Definition) -> Definition:
+    description, separator, address = (definition.description or "").rpartition(_BEFORE_ADDRESS)
+    if not separator or not definition.model.startswith(f"{OWN_ADDRESS}:/"):
         return definition
     parameters = {**definition.inference_params, "api_base": address.strip()}
     return replace(definition, description=description or None, inference_params=parameters)
@@ -120,7 +120,7 @@ def _builtin_class(name: str) -> "type[Judge]":
     from mlflow.genai import scorers
 
     class KnowledgeRetention(scorers.KnowledgeRetention):
-        """MLflow's own raises when it is stored. This one is stored under its name, and loads as it."""
+        """MLflow's judge of this name, made storable. It is stored under that name, and loads as it."""
 
         @property
         def instructions(self) -> str:
@@ -133,7 +133,7 @@ def _builtin_class(name: str) -> "type[Judge]":
 
 
 def definition_of(scorer: "Scorer") -> Definition | None:
-    """None for a scorer that is code, not a judge."""
+    """Return the scorer's definition, or None for one that is code and not a judge."""
     from mlflow.genai.judges import Judge
 
     if not isinstance(scorer, Judge):
@@ -172,11 +172,11 @@ def definition_of(scorer: "Scorer") -> Definition | None:
         options,
         aggregations=_aggregations_of(scorer),
     )
-    return _with_noted_address(definition)
+    return _with_described_address(definition)
 
 
 def scale_of(definition: Definition) -> Scale | None:
-    """The scale that the judge's value type fixes. Plain `int`, `float` and `str` leave it open."""
+    """Return the scale that the judge's value type fixes. Plain `int`, `float` and `str` leave it open."""
     if definition.builtin:
         return BUILTINS[definition.builtin].scale
     if definition.value_type in (bool, bool | None):

@@ -138,7 +138,7 @@ def guidance_block(guidance: str) -> str:
 
 
 def instructions_for(question: str, reads: frozenset[Part], guidance: str = "") -> str:
-    """The instructions of a judge made from a question: a line for each part, the question, the guidance."""
+    """Return the instructions for a question: a line for each part, the question, then the guidance."""
     worded = dict(_LINES)
     if Part.TOOLS in reads:
         is_whole = Part.CONVERSATION in reads

@@ -34,7 +34,7 @@ _PLAIN_TYPES = {type_name(kind): kind for base in (bool, int, float, str) for ki
 
 @dataclass(frozen=True)
 class JudgeFile:
-    """`taught` is None where the file does not say what the judge has learned from."""
+    """What a judge's file holds. `taught` is None where it does not say what the judge has learned from."""
 
     definition: Definition
     question: Question

@@ -13,7 +13,10 @@ _images: ContextVar[Sequence[tuple[str, str]]] = ContextVar("images", default=()
 
 
 def can_see(definition: Definition) -> bool:
-    """Whether the model may take images. One that MLflow's catalogue does not list is left to refuse them."""
+    """Tell whether the model may take images.
+
+    One that MLflow's catalogue does not list is left to refuse them.
+    """
     if not is_chat_model(definition):
         return False
     # The catalogue has gaps for Databricks, and a deployment on Azure can have any model's name.
@@ -35,7 +38,7 @@ def attached(definition: Definition, images: Sequence[tuple[str, str]]) -> Itera
 
 
 def with_images(text: str) -> str | list[dict[str, Any]]:
-    """A user message's content in OpenAI's form: the text, then the attached images."""
+    """Return a user message's content in OpenAI's form: the text, then the attached images."""
     parts: list[dict[str, Any]] = []
     for caption, url in _images.get():
         parts += [{"type": "text", "text": caption}, {"type": "image_url", "image_url": {"url": url}}]

@@ -63,7 +63,10 @@ ModelRequest = ChatRequest | EmbeddingRequest
 
 
 def takes_requests(model: Definition) -> bool:
-    """Whether the judge's model can also be sent these. Only OpenAI's and Gemini's both decide and chat."""
+    """Tell whether the judge's model can also be sent these.
+
+    Only OpenAI's and Gemini's both decide and chat.
+    """
     is_both = provider_of(model.model) in ("openai", "gemini")
     return is_chat_model(replace(model, options={}) if is_both else model)
 

@@ -22,7 +22,10 @@ _DEFAULT_EMBEDDER = "openai:/text-embedding-3-small"
 
 @dataclass(frozen=True)
 class Provider:
-    """`variables` must all be set, the key first. MLflow's judges read the same ones."""
+    """A provider of models.
+
+    `variables` must all be set, the key first. MLflow's judges read the same ones.
+    """
 
     title: str
     example: str
@@ -68,7 +71,7 @@ PROVIDERS = {
 
 
 def choose_model(model: str, address: str | None = None) -> tuple[str, dict[str, Any]]:
-    """The model URI and inference parameters to store for what the user typed."""
+    """Return the model URI and inference parameters to store for what the user typed."""
     model = model.strip()
     provider, separator, name = model.partition(":/")
     if address:
@@ -107,7 +110,10 @@ def provider_of(model: str) -> str:
 
 
 def is_chat_model(definition: Definition) -> bool:
-    """Whether the judge's requests are chat requests. MLflow sends the others with clients of their own."""
+    """Tell whether the judge's requests are chat requests.
+
+    MLflow sends the others with clients of their own.
+    """
     return not (
         definition.model == DATABRICKS_JUDGE
         or provider_of(definition.model) in ("local", "typesafe", "endpoints")
@@ -117,18 +123,18 @@ def is_chat_model(definition: Definition) -> bool:
 
 @cache
 def catalogue_entry(model: str) -> Mapping[str, Any] | None:
-    """What the catalogue that MLflow ships says of a model: its prices, and what it can take."""
+    """Return what the catalogue that MLflow ships says of a model: its prices, and what it can take."""
     from alignment.mlflow_internals.catalogue import get_models
 
     provider, name = provider_of(model), model.partition(":/")[2]
     if not name:
         return None
-    listed = get_models({"togetherai": "together_ai", "sap-ai-core": "sap"}.get(provider, provider))
-    return next((each for each in listed if each["model"] == name), None)
+    entries = get_models({"togetherai": "together_ai", "sap-ai-core": "sap"}.get(provider, provider))
+    return next((each for each in entries if each["model"] == name), None)
 
 
 def with_model(definition: Definition, model: str, address: str | None = None) -> Definition:
-    """The same judge on another model. The old model's parameters do not carry over."""
+    """Return the same judge on another model. The old model's parameters do not carry over."""
     uri, parameters = choose_model(model, address)
     options = {key: v for key, v in definition.options.items() if key not in ("model_api", "extra_headers")}
     return replace(definition, model=uri, inference_params=parameters, options=options)
@@ -151,7 +157,10 @@ def describe_model(definition: Definition) -> str:
 
 
 def require_model(definition: Definition) -> None:
-    """MLflow would pick a provider for a built-in that names none, and send it the traces."""
+    """Raise unless the judge names a model that it can use.
+
+    MLflow would pick a provider for a built-in that names none, and send it the traces.
+    """
     if not definition.model:
         raise SamepageError(
             f"'{definition.name}' names no model, and Samepage will not pick a provider for your data. "

@@ -17,7 +17,7 @@ def require_sendable(definition: Definition) -> None:
 
 
 def unsent_parameters(definition: Definition) -> list[str]:
-    """The parameters that MLflow leaves out as it translates the judge's request."""
+    """Return the parameters that MLflow leaves out as it translates the judge's request."""
     parameters = definition.inference_params
     if definition.is_embedded or not parameters:
         return []
@@ -45,7 +45,7 @@ def unsent_parameters(definition: Definition) -> list[str]:
 
 
 def without_unsent(definition: Definition) -> Definition:
-    """The judge as its model gets it."""
+    """Return the judge as its model gets it."""
     unsent = unsent_parameters(definition)
     parameters = {name: value for name, value in definition.inference_params.items() if name not in unsent}
     return replace(definition, inference_params=parameters)

@@ -24,7 +24,7 @@ _OF_TRACES = (
 def why_only_samepage(
     definition: Definition, contents: Iterable[Content] = (), scored: Iterable[TraceInfo] = ()
 ) -> str | None:
-    """Why the judge's figures hold only where Samepage runs it, or None if plain MLflow runs it alike.
+    """Return why the judge's figures hold only where Samepage runs it, or None if plain MLflow runs it alike.
 
     `contents` are traces that it would judge, and `scored` ones that it has. Without them, only the
     kind of judge is considered.

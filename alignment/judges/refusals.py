@@ -63,7 +63,7 @@ class Refusal:
 
     @classmethod
     def of(cls, status: int, text: str) -> "Refusal | None":
-        """The error in a response, if any. Some providers send theirs with HTTP 200."""
+        """Return the error in a response, if any. Some providers send theirs with HTTP 200."""
         try:
             body = json.loads(text)
         except ValueError:
@@ -90,30 +90,30 @@ class Refusal:
         return cls(status, str(details.get("message") or text)[:2000], code, text)
 
     def cause(self, *, has_images: bool = False) -> RefusalCause:
-        status, said = self.status, f"{self.code} {self._own_words}"
-        if status == 402 or _CREDIT.search(said):
+        status, text = self.status, f"{self.code} {self._own_words}"
+        if status == 402 or _CREDIT.search(text):
             return RefusalCause.CREDIT
         if status == 429:
-            is_too_large = "request too large" in said.lower()  # Larger than a whole minute's allowance.
+            is_too_large = "request too large" in text.lower()  # Larger than a whole minute's allowance.
             return RefusalCause.TOO_LONG if is_too_large else RefusalCause.RATE_LIMIT
-        if status == 401 or _KEY.search(said):
+        if status == 401 or _KEY.search(text):
             return RefusalCause.KEY
-        if status == 413 or (_TOO_LONG.search(said) and (status < 500 or "exceed" in said)):
+        if status == 413 or (_TOO_LONG.search(text) and (status < 500 or "exceed" in text)):
             return RefusalCause.TOO_LONG
-        if status < 500 and _FLAGGED.search(said):
+        if status < 500 and _FLAGGED.search(text):
             return RefusalCause.FLAGGED
-        if has_images and status != 403 and _IMAGE.search(said):
+        if has_images and status != 403 and _IMAGE.search(text):
             return RefusalCause.IMAGE
-        if status >= 500 or status in (408, 409, 424, 498) or "overloaded" in said.lower():
+        if status >= 500 or status in (408, 409, 424, 498) or "overloaded" in text.lower():
             return RefusalCause.FAULT
-        if status == 403 or _ACCESS.search(said):
+        if status == 403 or _ACCESS.search(text):
             return RefusalCause.ACCESS
-        if status == 404 or _NO_MODEL.search(said):
+        if status == 404 or _NO_MODEL.search(text):
             return RefusalCause.NO_MODEL
         return RefusalCause.BAD_REQUEST if status in (200, 400, 415, 422) else RefusalCause.OTHER
 
     def names(self, parameter: str) -> bool:
-        """Whether it is about this parameter of the request."""
+        """Tell whether it is about this parameter of the request."""
         name = re.escape(parameter).replace("_", "_?")
         return bool(re.search(rf"(?<![a-z]){name}(?![a-z_])", self._own_words, re.I))
 
@@ -124,13 +124,13 @@ class Refusal:
 
 
 def is_too_long(error: str | None) -> bool:
-    """Whether the error would come again for the same judge and trace, so that it is not sent again."""
+    """Tell whether the error would come again for the same judge and trace, so that it is not sent again."""
     return bool(error and error.startswith(TOO_LONG))
 
 
-def without_secrets(said: str, headers: Iterable[tuple[str, str]]) -> str:
-    """What a server said, on one short line, without the key that some servers quote, whole or masked."""
+def without_secrets(text: str, headers: Iterable[tuple[str, str]]) -> str:
+    """Return a server's message on one short line, without the key that some quote, whole or masked."""
     for name, value in headers:
         if re.search("authorization|key|token|secret", name, re.I) and (secret := value.rpartition(" ")[2]):
-            said = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "[key]", said)
-    return re.sub(r"\S*\*{3,}\S*", "[key]", " ".join(said[:2000].split()))[:300]
+            text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "[key]", text)
+    return re.sub(r"\S*\*{3,}\S*", "[key]", " ".join(text[:2000].split()))[:300]

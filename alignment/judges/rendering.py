@@ -38,11 +38,11 @@ class _Marks:
         self._marks: dict[str, str] = {}
 
     def given(self, value: Any, case: Case) -> Any:
-        """A value that the judge reads. Raises `SamepageError` for a file that it cannot be given."""
+        """Mark the files in a value that the judge reads, or raise for one that it cannot be given."""
         return marked(value, lambda attachment: self._load(attachment, case))
 
     def named(self, value: Any) -> Any:
-        """A value that the judge may come across, whose files it does not need."""
+        """Mark the files in a value that the judge may come across, without loading them."""
         return marked(value, lambda attachment: self._marks.get(attachment.source) or str(attachment))
 
     def _load(self, attachment: Attachment, case: Case) -> str:
@@ -62,26 +62,26 @@ class _Marks:
         return self._marks[attachment.source]
 
 
-def render(reading: JudgeInput, reads: Collection[Part]) -> tuple[JudgeInput, list[tuple[str, str]]]:
-    """The reading with marks in the place of files, and its images, each as a caption and a data URL."""
+def render(judge_input: JudgeInput, reads: Collection[Part]) -> tuple[JudgeInput, list[tuple[str, str]]]:
+    """Return the input with marks in place of files, and its images, each as a caption and a data URL."""
     marks = _Marks()
-    case = _marked_case(reading.case, reads, marks)
+    case = _marked_case(judge_input.case, reads, marks)
     if Part.CONVERSATION in reads:
-        turns = tuple(_marked_case(turn, {Part.TOOLS} & {*reads}, marks) for turn in reading.turns)
-        is_rendered = any(rendered_parts(turn) & {*reads} for turn in reading.turns)
-        session = tuple(_session(reading, marks)) if is_rendered else reading.session
-        reading = replace(reading, case=case, session=session, turns=turns)
+        turns = tuple(_marked_case(turn, {Part.TOOLS} & {*reads}, marks) for turn in judge_input.turns)
+        is_rendered = any(rendered_parts(turn) & {*reads} for turn in judge_input.turns)
+        session = tuple(_session(judge_input, marks)) if is_rendered else judge_input.session
+        judge_input = replace(judge_input, case=case, session=session, turns=turns)
     else:
-        trace = reading.trace
+        trace = judge_input.trace
         if trace and {Part.TRACE, Part.TOOLS, Part.PASSAGES} & {*reads}:
-            if rendered_parts(reading.case) & {*reads}:
+            if rendered_parts(judge_input.case) & {*reads}:
                 trace = _copy(trace, case.inputs, case.outputs, marks)
             if Part.PASSAGES in reads and Part.TRACE not in reads:
-                trace = _with_passages(trace, searches_in(reading.case.steps), marks)
+                trace = _with_passages(trace, searches_in(judge_input.case.steps), marks)
         if trace and Part.EACH_PASSAGE in reads and case.passage:
             trace = _with_passages(_copy(trace, case.inputs, case.outputs, marks), [[case.passage]], marks)
-        reading = replace(reading, case=case, trace=trace)
-    return reading, [(caption, url) for url, caption in marks.images.items()]
+        judge_input = replace(judge_input, case=case, trace=trace)
+    return judge_input, [(caption, url) for url, caption in marks.images.items()]
 
 
 def _marked_case(case: Case, reads: Collection[Part], marks: _Marks) -> Case:
@@ -115,7 +115,7 @@ def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _session(reading: JudgeInput, marks: _Marks) -> Iterator[Trace]:
+def _session(judge_input: JudgeInput, marks: _Marks) -> Iterator[Trace]:
     """Each turn with only what is new in it, as text. MLflow would send every turn's whole history."""
 
     def text(items: Sequence[Turn | Field], case: Case) -> str:
@@ -128,11 +128,11 @@ def _session(reading: JudgeInput, marks: _Marks) -> Iterator[Trace]:
             ]
         )
 
-    exchanges = unrepeated([exchange_of(turn) for turn in reading.turns])
-    for trace, exchange in zip(reading.session, exchanges, strict=True):
-        said = [item for item in exchange.answered if isinstance(item, Field) or not is_working(item)]
+    exchanges = unrepeated([exchange_of(turn) for turn in judge_input.turns])
+    for trace, exchange in zip(judge_input.session, exchanges, strict=True):
+        replied = [item for item in exchange.answered if isinstance(item, Field) or not is_working(item)]
         asked = text(exchange.asked, exchange.case)
-        yield _copy(trace, asked, text(said or exchange.answered, exchange.case), marks)
+        yield _copy(trace, asked, text(replied or exchange.answered, exchange.case), marks)
 
 
 def _copy(trace: Trace, inputs: Any, outputs: Any, marks: _Marks) -> Trace:

@@ -71,8 +71,8 @@ def _in_openai_form(body: Mapping[str, Any]) -> Mapping[str, Any]:
         [candidate, *_] = body.get("candidates") or [{}]
         parts = [part for part in candidate.get("content", {}).get("parts", ()) if not part.get("thought")]
         # A candidate with no text would be dropped, and with it the reason why it has none.
-        kept = [{**candidate, "content": {"parts": parts or [{"text": " "}]}}] if candidate else []
-        adapter, body = GeminiAdapter, {**body, "candidates": kept}
+        candidates = [{**candidate, "content": {"parts": parts or [{"text": " "}]}}] if candidate else []
+        adapter, body = GeminiAdapter, {**body, "candidates": candidates}
     else:
         return dict(body.get("final_result", body))  # SAP AI Core wraps it.
     return dict(adapter.model_to_chat(body, config_of("")).model_dump())
@@ -85,13 +85,13 @@ def _text_of(content: Any) -> str:
 
 
 def after_thinking(text: str) -> str:
-    """The text that follows the model's thinking. The opening tag may have been part of the prompt."""
+    """Return the text that follows the model's thinking. The opening tag may have been part of the prompt."""
     _, _, start = _scan(text)
     return text[start:].strip()
 
 
 def json_in(text: str, fields: Collection[str] = ("result", "rationale")) -> str:
-    """The JSON object that is the model's answer, found after its thinking and among other words.
+    """Return the JSON object that is the model's answer, found after its thinking and among other words.
 
     Where the reply could be read in two ways it raises, since a guess might store what a model only quoted.
     """
@@ -110,7 +110,7 @@ def json_in(text: str, fields: Collection[str] = ("result", "rationale")) -> str
 
 
 def is_misread_by_mlflow(reply: Reply, answer: str) -> bool:
-    """Whether plain MLflow would fail on this reply, or find something other than `answer` in it."""
+    """Tell whether plain MLflow would fail on this reply, or find something other than `answer` in it."""
     from alignment.mlflow_internals.judges import strip_code_blocks
 
     return reply.had_thinking_block or strip_code_blocks(reply.text) != answer

@@ -14,7 +14,10 @@ _SETTINGS = {
 
 
 def restated(definition: Definition) -> Definition:
-    """With the same name, model, answers and `reads`. Any other judge comes back as it is."""
+    """Return a built-in as a `make_judge` judge with the same name, model, answers and `reads`.
+
+    Any other judge comes back as it is.
+    """
     if not definition.builtin:
         return definition
     builtin, options = builtin_of(definition.builtin, definition.description), definition.options
@@ -27,18 +30,18 @@ def restated(definition: Definition) -> Definition:
         lines += [text for setting, text in _SETTINGS.items() if options.get(setting)]
         lines += ["Answer yes or no."] * (builtin.scale.kind is Kind.PASS_FAIL)
         instructions = instructions_for("\n".join(filter(None, lines)), builtin.reads)
-    kept = {key: value for key, value in options.items() if key == "session_level"}
+    level = {key: value for key, value in options.items() if key == "session_level"}
     return replace(
         definition,
         builtin=None,
         instructions=instructions,
         description=builtin.question,
-        options={**kept, "generate_rationale_first": True},
+        options={**level, "generate_rationale_first": True},
     )
 
 
 def guidance_of(definition: Definition) -> str:
-    """The guidelines that a built-in was given, which its raters need too."""
+    """Return the guidelines that a built-in was given, which its raters need too."""
     given = definition.options.get("guidelines") or []
     lines = [f"- {as_plain_text(each)}" for each in ([given] if isinstance(given, str) else given)]
     return "\n".join(["The guidelines:", *lines]) if lines else ""

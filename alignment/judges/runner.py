@@ -4,7 +4,6 @@ import os
 import re
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import replace
 from itertools import chain, islice
@@ -23,7 +22,7 @@ from alignment.judges.definition import Definition
 from alignment.judges.model_requests import ModelRequest, takes_requests
 from alignment.judges.models import describe_model, is_chat_model, require_key
 from alignment.judges.usage import CallTally, Usage, current_meter
-from alignment.progress import Progress
+from alignment.progress import Progress, silent
 
 CONCURRENCY = 32
 OLLAMA_CONCURRENCY = 4  # It answers few calls at once and queues the rest, which would then time out.
@@ -41,17 +40,20 @@ def run_judge(
     definition: Definition,
     scale: Scale | None,
     judge_inputs: Iterable[JudgeInput] | Iterable[ModelRequest],
-    progress: Progress,
-    heartbeat: Callable[[], None],
+    progress: Progress = silent,
+    heartbeat: Callable[[], None] = lambda: None,
     keep: Keep = lambda place, answer: None,
 ) -> Iterator[tuple[int, Answer]]:
-    """Yield each reading's place and its answer, as they arrive. Raises if the model cannot be used at all.
+    """Yield each input's place and its answer, as they arrive. Raises if the model cannot be used at all.
 
     A value is one of the scale's or, with an open scale or none, of the judge's value type. `progress` hears
     of a model's download. `heartbeat` is called while waiting, and may raise to stop the calls. So does the
     cap of a running `Meter`, once the calls in flight have been yielded.
 
-    Given requests in place of readings, it sends them to the judge's model, and their values are the replies.
+    Inputs are drawn only as they are needed. `keep` stores each answer, even one that arrives after a stop.
+    It is called in the thread that made the call, whose place stays taken, so calls never outrun the store.
+
+    Given requests in place of inputs, it sends them to the judge's model, and their values are the replies.
     """
     size = len(judge_inputs) if isinstance(judge_inputs, Sized) else _EMBEDDED_BATCH
     rest: Iterator[Any] = iter(judge_inputs)
@@ -73,26 +75,10 @@ def run_judge(
             start += len(batch)
 
 
-def keep_answers(
-    definition: Definition,
-    scale: Scale | None,
-    judge_inputs: Iterable[JudgeInput] | Iterable[ModelRequest],
-    progress: Progress,
-    heartbeat: Callable[[], None],
-    keep: Keep,
-) -> None:
-    """Run the judge as `run_judge` does, and have each answer stored, even one that arrives after a stop.
-
-    `keep` is called in the thread that made the call, and no call takes that one's place until it returns.
-    So the calls never run ahead of the store. `judge_inputs` are drawn only as they are needed.
-    """
-    deque(run_judge(definition, scale, judge_inputs, progress, heartbeat, keep), maxlen=0)
-
-
 def _run_embedded(
     definition: Definition, scale: Scale, judge_inputs: list[JudgeInput], heartbeat: Callable[[], None]
 ) -> Iterator[tuple[int, Answer]]:
-    meter, cases = current_meter(), [reading.case for reading in judge_inputs]
+    meter, cases = current_meter(), [each.case for each in judge_inputs]
     answers = embedded.answer_cases(definition, scale, cases, lambda stage, done, total: heartbeat())
     for _ in cases:
         if not meter.admit():
@@ -156,15 +142,15 @@ class _RemoteRun:
     def _ending(self) -> Exception | None:
         return self._failure or (self._client.fatal if self._client else None)
 
-    def _start(self, place: int, reading: JudgeInput | ModelRequest) -> None:
+    def _start(self, place: int, asked: JudgeInput | ModelRequest) -> None:
         tally = self._uncounted[place] = CallTally()
         # A daemon, so that a call that hangs cannot keep a cancelled command from ending.
-        thread = threading.Thread(target=self._work, args=(place, reading, tally), daemon=True)
+        thread = threading.Thread(target=self._work, args=(place, asked, tally), daemon=True)
         self._threads[place] = thread
         thread.start()
 
-    def _work(self, place: int, reading: JudgeInput | ModelRequest, tally: CallTally) -> None:
-        answer = self._answer(reading, tally)
+    def _work(self, place: int, asked: JudgeInput | ModelRequest, tally: CallTally) -> None:
+        answer = self._answer(asked, tally)
         self._count(place)
         if answer.error and (self._is_over or self._ending()):
             return  # The stop may have caused it.
@@ -175,38 +161,38 @@ class _RemoteRun:
         else:
             self._arrived.put((place, answer))
 
-    def _answer(self, reading: JudgeInput | ModelRequest, tally: CallTally) -> Answer:
+    def _answer(self, asked: JudgeInput | ModelRequest, tally: CallTally) -> Answer:
         from alignment.judges.mlflow_adapter import routed
 
         client = self._client
         try:
-            if isinstance(reading, JudgeInput) and self._call:
+            if isinstance(asked, JudgeInput) and self._call:
                 with routed(client, tally) if client else tally.waiting_for(0):
-                    said = self._call(reading)
-            elif client and not isinstance(reading, JudgeInput):
-                said = Answer(reading.send(client, tally))
+                    answer = self._call(asked)
+            elif client and not isinstance(asked, JudgeInput):
+                answer = Answer(asked.send(client, tally))
             else:
-                said = Answer(error=f"{self._definition.model} gives only verdicts, and cannot write text.")
+                answer = Answer(error=f"{self._definition.model} gives only verdicts, and cannot write text.")
         except Exception as error:  # noqa: BLE001  MLflow raises KeyError and more on odd replies.
-            said = Answer(error=_describe(error))
-        if not (tally.calls or said.error):  # One of MLflow's own clients made the call.
-            tally.add(said.input_tokens, said.output_tokens, 0)
-        if not client and said.error and _LASTING.search(said.error):
+            answer = Answer(error=_describe(error))
+        if not (tally.calls or answer.error):  # One of MLflow's own clients made the call.
+            tally.add(answer.input_tokens, answer.output_tokens, 0)
+        if not client and answer.error and _LASTING.search(answer.error):
             self._failure = self._failure or SamepageError(
-                f"{describe_model(self._definition)}: {said.error}"
+                f"{describe_model(self._definition)}: {answer.error}"
             )
-        said = replace(
-            said,
+        answer = replace(
+            answer,
             input_tokens=tally.input_tokens,
             output_tokens=tally.output_tokens,
             seconds=tally.seconds,
             is_misread_by_mlflow=tally.is_misread_by_mlflow,
         )
-        if said.error:
-            return said
-        if (value := self._read(said.value)) is None:
-            return replace(said, value=None, error=f"The answer {said.value!r:.80} is not on the scale.")
-        return replace(said, value=value, at_temperature_zero=tally.temperatures == {0})
+        if answer.error:
+            return answer
+        if (value := self._read(answer.value)) is None:
+            return replace(answer, value=None, error=f"The answer {answer.value!r:.80} is not on the scale.")
+        return replace(answer, value=value, at_temperature_zero=tally.temperatures == {0})
 
     def _count(self, place: int) -> None:
         if tally := self._uncounted.pop(place, None):

@@ -25,9 +25,8 @@ def load_judge(stored: Mapping[str, Any]) -> "Judge":
     if kind := _other_kind(stored):
         raise NotAJudge(f"It is {kind}, not an LLM judge.")
     judge = Scorer.model_validate(dict(stored))
-    judge.name = stored[
-        "name"
-    ]  # A MemAlign judge that was registered under a new name loads with its old one.
+    # A MemAlign judge that was registered under a new name loads with its old one.
+    judge.name = stored["name"]
     return cast("Judge", judge)
 
 

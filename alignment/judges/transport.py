@@ -48,7 +48,7 @@ class Response:
 
 
 class Transport(Protocol):
-    """`send` takes a request in OpenAI's form. `secrets` are the headers or settings that may hold a key."""
+    """A way to send a request in OpenAI's form. `secrets` are the headers or settings that may hold a key."""
 
     secrets: Mapping[str, str]
 
@@ -143,7 +143,10 @@ class HttpTransport:
 
 
 class BedrockTransport:
-    """MLflow's own client would retry by itself, unseen by the count and by Cancel."""
+    """Calls Bedrock through boto3.
+
+    MLflow's own client would retry by itself, unseen by the count and by Cancel.
+    """
 
     secrets: Mapping[str, str] = {}
 
@@ -173,8 +176,8 @@ class BedrockTransport:
             sent = self._client().invoke_model(body=body, modelId=self._name, accept=form, contentType=form)
             return Response(200, sent["body"].read().decode(errors="replace"))
         except exceptions.ClientError as error:
-            said = error.response["Error"]
-            refusal = {"error": {"message": said.get("Message"), "code": said.get("Code")}}
+            details = error.response["Error"]
+            refusal = {"error": {"message": details.get("Message"), "code": details.get("Code")}}
             return Response(error.response["ResponseMetadata"]["HTTPStatusCode"], json.dumps(refusal))
         except exceptions.ReadTimeoutError as error:
             raise TimedOut from error
@@ -194,7 +197,7 @@ class BedrockTransport:
 
 
 class LiteLLMTransport:
-    """For the providers that MLflow does not know itself."""
+    """Calls the providers that MLflow does not know itself."""
 
     address = "LiteLLM"
 
@@ -234,10 +237,10 @@ class LiteLLMTransport:
             return Response(getattr(error, "status_code", 500), refusal, headers.get("retry-after", ""))
 
     def close(self) -> None:
-        """LiteLLM keeps its own connections."""
+        """Do nothing: LiteLLM keeps its own connections."""
 
 
 def complaint(response: requests.Response, headers: Mapping[str, str]) -> str:
-    """What the server said, without the key that some servers quote."""
+    """Return what the server said, without the key that some servers quote."""
     refusal = Refusal.of(response.status_code, response.text)
     return without_secrets(refusal.message if refusal else response.text, headers.items())

@@ -12,7 +12,7 @@ _PADDING = " 0" * 16
 
 
 def text_length(messages: Sequence[Mapping[str, Any]]) -> int:
-    """The characters of the messages' text, without their images."""
+    """Return the characters of the messages' text, without their images."""
     contents = (message.get("content") or "" for message in messages)
     return sum(len(c) if isinstance(c, str) else sum(len(p.get("text", "")) for p in c) for c in contents)
 
@@ -24,9 +24,10 @@ def was_cut(
     *,
     is_ollama: bool,
 ) -> bool:
-    """Whether the server read only `tokens` of the messages. Without `is_ollama`, it only may be behind them.
+    """Tell whether the server read only `tokens` of the messages.
 
-    Where the count leaves doubt, `recount` sends a slightly longer prompt. A cut one keeps its count.
+    Without `is_ollama`, it only may be behind them. Where the count leaves doubt, `recount` sends a slightly
+    longer prompt. A cut one keeps its count.
     """
     chars = text_length(messages)
     if tokens < 256 or chars < tokens:

@@ -12,6 +12,7 @@ from alignment.judges.models import OWN_ADDRESS, catalogue_entry
 from alignment.stats.wording import counted
 
 CHARS_A_TOKEN = 4
+_RESUMES = "The verdicts so far are kept, so starting again resumes it."
 
 
 class CapReached(SamepageError):
@@ -20,7 +21,10 @@ class CapReached(SamepageError):
 
 @dataclass(frozen=True)
 class Usage:
-    """`dollars` is at list prices, and None if any model is `unpriced`."""
+    """The calls and tokens that were used.
+
+    `dollars` is at list prices, and None if any model is `unpriced`.
+    """
 
     calls: int = 0
     input_tokens: int = 0
@@ -63,7 +67,7 @@ def money(dollars: float) -> str:
 
 
 def price_of(model: str) -> tuple[float, float] | None:
-    """Dollars for a token read and a token written, from the catalogue that MLflow ships."""
+    """Return the dollars for a token read and a token written, from the catalogue that MLflow ships."""
     if model.startswith("local:/"):
         return 0.0, 0.0
     # The catalogue also writes zero for a price that it does not know.
@@ -148,16 +152,19 @@ class CallTally:
 
 
 class Meter:
-    """Counts the calls that the runner makes inside `running()`.
+    """Counts and caps the calls that the runner makes inside `running()`.
 
     The cap is on `spent` and on `before`, an earlier part of the same start. `resumed` is what the job had
-    used when it was stopped, and counts toward `usage` only.
+    used when it was stopped, and counts toward `usage` only. A meter that is made inside another's block
+    counts toward that one too, and stops at its cap.
     """
 
-    def __init__(self, cap: Cap = NO_CAP, before: Usage = NOTHING) -> None:
+    def __init__(self, cap: Cap = NO_CAP, before: Usage = NOTHING, *, advice: str = _RESUMES) -> None:
         self.cap, self.spent, self.resumed = cap, NOTHING, NOTHING
-        self._before, self._in_flight = before, 0
-        self._lock = threading.Lock()
+        self._before, self._advice, self._in_flight = before, advice, 0
+        outer = _meter.get()
+        self._meters: tuple[Meter, ...] = (self, *(outer._meters if outer else ()))
+        self._lock: threading.Lock = outer._lock if outer else threading.Lock()
 
     @property
     def usage(self) -> Usage:
@@ -172,22 +179,29 @@ class Meter:
             _meter.reset(token)
 
     def admit(self) -> bool:
-        """Whether one more call may start. If so, `settle` must follow."""
+        """Tell whether one more call may start. If so, `settle` must follow."""
         with self._lock:
-            if self.cap.is_reached_by(self._before + self.spent + Usage(self._in_flight)):
+            if self._at_its_cap():
                 return False
-            self._in_flight += 1
+            for meter in self._meters:
+                meter._in_flight += 1
             return True
 
     def settle(self, used: Usage) -> None:
         with self._lock:
-            self._in_flight -= 1
-            self.spent += used
+            for meter in self._meters:
+                meter._in_flight -= 1
+                meter.spent += used
 
     def refusal(self) -> CapReached:
+        full = self._at_its_cap() or self
         return CapReached(
-            f"Stopped at the cap of {self.cap}, after {self._before + self.spent}. The verdicts so far are "
-            "kept, so starting again resumes it."
+            f"Stopped at the cap of {full.cap}, after {full._before + full.spent}. {self._advice}"
+        )
+
+    def _at_its_cap(self) -> "Meter | None":
+        return next(
+            (m for m in self._meters if m.cap.is_reached_by(m._before + m.spent + Usage(m._in_flight))), None
         )
 
 

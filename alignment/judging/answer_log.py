@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
@@ -11,13 +11,14 @@ from typing import Any
 
 from mlflow.exceptions import MlflowException
 
+from alignment.domain.case import Part
 from alignment.domain.records import TraceRecord
 from alignment.domain.scale import Scale
 from alignment.judges.answer import Answer, JudgeInput
 from alignment.judges.definition import Definition
 from alignment.judges.model_requests import ModelRequest
 from alignment.judges.refusals import is_too_long
-from alignment.judges.runner import keep_answers
+from alignment.judges.runner import run_judge
 from alignment.judging.judges import JudgeState
 from alignment.judging.lineage import taught_to
 from alignment.judging.logged_answers import judge_tag as judge_tag
@@ -211,10 +212,7 @@ class AnswerLog:
 
         def judge_inputs(keys: Collection[str]) -> Iterator[JudgeInput]:
             by_id = {rest[key][0].trace_id: key for key in keys}
-            load = partial(load_judge_inputs, self._store, reads=definition.reads)
-            for each in in_batches(
-                [rest[key][0] for key in keys], load, lambda each: each.session or filter(None, [each.trace])
-            ):
+            for each in stream_judge_inputs(self._store, [rest[key][0] for key in keys], definition.reads):
                 asked.append(by_id.pop(each.case.trace_id))
                 yield each
             for key in by_id.values():
@@ -273,7 +271,7 @@ class AnswerLog:
                 self._save()
 
         try:
-            keep_answers(definition, scale, judge_inputs, self._progress, heartbeat, keep)
+            deque(run_judge(definition, scale, judge_inputs, self._progress, heartbeat, keep), maxlen=0)
         finally:
             is_over = True
             self._save()
@@ -301,6 +299,14 @@ def scoring_lock(store: Store, name: str, progress: Progress) -> AbstractContext
     return locks.work_lock(
         store, locks.SCORING, name, lambda: progress(f"Waiting for another job of {name}", 0, 0)
     )
+
+
+def stream_judge_inputs(
+    store: Store, traces: Sequence[TraceRecord | str], reads: Collection[Part]
+) -> Iterator[JudgeInput]:
+    """Yield what a judge is given for each trace that still exists, with few spans in memory at once."""
+    load = partial(load_judge_inputs, store, reads=reads)
+    return in_batches(traces, load, lambda each: each.session or filter(None, [each.trace]))
 
 
 def _is_final(answer: Answer) -> bool:

@@ -104,7 +104,7 @@ def name_of(judge: JudgeOrName) -> str:
 
 
 def judge_names(store: Store) -> list[str]:
-    """Registered judges, and names that only have a question or imported labels so far."""
+    """Return the registered judges' names, and those that only have a question or imported labels so far."""
     names = {*registry.live_versions(store), *saved_questions(store), *imported_names(store)}
     return sorted(names - STAND_INS.keys(), key=str.casefold)
 
@@ -134,7 +134,7 @@ def find_judge(store: Store, name: JudgeOrName) -> JudgeState:
 
 
 def implied_question(name: str, scale: Scale, definition: Definition | None) -> Question:
-    """For a judge whose owner has not written one."""
+    """Return the question of a judge whose owner has not written one."""
     if definition and definition.builtin:
         asked = builtin_of(definition.builtin, definition.description).question
         return Question(name, asked, scale, guidance_of(definition))
@@ -142,14 +142,15 @@ def implied_question(name: str, scale: Scale, definition: Definition | None) -> 
 
 
 def settled_scale(store: Store, name: str) -> Scale | None:
-    """The scale that a judge or a question sets. None where it only follows from the answers given."""
+    """Return the scale that a judge or a question sets. None where it only follows from the answers given."""
     live = registry.live_versions(store).get(name)
     is_typed = live and (scale_of(live.definition) or live.definition.value_type is float)
     is_settled = is_typed or name in saved_questions(store) or schema_question(store, name)
     return find_judge(store, name).scale if is_settled else None
 
 
-_gathered: deque[tuple[object, Evidence]] = deque(maxlen=8)
+class _Gathered(deque[tuple[object, Evidence]]):
+    """The latest evidence, each with what it was gathered from, which cannot be hashed."""
 
 
 def evidence_for(store: Store, judge: JudgeState) -> Evidence:
@@ -166,8 +167,9 @@ def evidence_for(store: Store, judge: JudgeState) -> Evidence:
     units, reads = judged_units(store, labelled, judge.reads), judge.reads if judge.live else ()
     # One redraw of a screen asks about ten times.
     given = judge.question, judge.scale.is_open, reads, units
-    if not (found := next((evidence for key, evidence in list(_gathered) if key == given), None)):
-        _gathered.appendleft((given, found := gather(units, judge.question, reads)))
+    gathered = store.state.part(_Gathered, maxlen=8)
+    if not (found := next((evidence for key, evidence in list(gathered) if key == given), None)):
+        gathered.appendleft((given, found := gather(units, judge.question, reads)))
     return found
 
 
@@ -224,21 +226,23 @@ def draft_builtin(
 ) -> JudgeState:
     """Make one of MLflow's built-ins, by the name of its class or its usual name, as version 0."""
     by_spelling = {each.casefold(): each for each in BUILTINS}
-    if not (known := by_spelling.get(builtin.replace("_", "").casefold())):
+    if not (class_name := by_spelling.get(builtin.replace("_", "").casefold())):
         raise SamepageError(f"'{builtin}' is not a built-in judge. Choose one of: {', '.join(BUILTINS)}.")
-    if each and (known, each) != ("RetrievalRelevance", "passage"):
+    if each and (class_name, each) != ("RetrievalRelevance", "passage"):
         raise SamepageError(
             "Of the built-in judges, only RetrievalRelevance is asked of steps: of each 'passage'."
         )
-    entry = PASSAGE_RELEVANCE if each else BUILTINS[known]
+    entry = PASSAGE_RELEVANCE if each else BUILTINS[class_name]
     rules = [as_plain_text(text.strip()) for text in guidelines if text.strip()]
     if entry.takes_guidelines != bool(rules):
-        raise SamepageError(f"{known} {'takes no guidelines' if rules else 'needs at least one guideline'}.")
+        raise SamepageError(
+            f"{class_name} {'takes no guidelines' if rules else 'needs at least one guideline'}."
+        )
     name = checked_name(name.strip() or entry.name)
     uri, routing = choose_model(model, address)
     arguments = {"name": name, "model": uri, "inference_params": routing, "guidelines": rules}
     arguments |= {"description": entry.question} if each else {}
-    definition = builtin_definition(known, {key: value for key, value in arguments.items() if value})
+    definition = builtin_definition(class_name, {key: value for key, value in arguments.items() if value})
     definition = with_parameters(definition, parameters)
     check_runnable(definition, entry.scale)
     return JudgeState(
@@ -288,7 +292,7 @@ def checked_name(name: str) -> str:
 
 
 def suits(question: Question, judge: Definition) -> bool:
-    """Whether the judge can give the answers that raters are offered."""
+    """Tell whether the judge can give the answers that raters are offered."""
     return not (fixed := scale_of(judge)) or _fits(question.scale, fixed)
 
 
@@ -361,13 +365,13 @@ def _why_no_scale(store: Store, name: str, live: Version | None) -> SamepageErro
             f"'{name}' has free-text answers, or too few different ones to make a scale. Give it a scale on "
             "the Judges screen, or with `samepage judges set-scale`."
         )
-    known = judge_names(store)
-    near = difflib.get_close_matches(name.casefold(), known, n=1)
+    names = judge_names(store)
+    near = difflib.get_close_matches(name.casefold(), names, n=1)
     hint = (
         f"Did you mean '{near[0]}'?"
         if near
-        else f"It has: {', '.join(known)}."
-        if known
+        else f"It has: {', '.join(names)}."
+        if names
         else "It has no judges yet."
     )
     return SamepageError(

@@ -14,7 +14,7 @@ _TAUGHT = "taught"  # A record for a version that has learned, though no alignme
 
 
 def taught_to(store: Store, definition: Definition) -> Taught:
-    """All that this version and its ancestors learned from."""
+    """Return all that this version and its ancestors learned from."""
     made_it = [
         runs.read(store, record, TAUGHT_FILE, Taught)
         for kind in (ALIGNMENT, _TAUGHT)
@@ -40,7 +40,7 @@ def taught_to(store: Store, definition: Definition) -> Taught:
 
 
 def record_taught(store: Store, definition: Definition, taught: Taught) -> None:
-    """Call it before registering a version that takes over what another has learned."""
+    """Store what a version takes over from another's learning. Call it before registering the version."""
     if taught != Taught():
         title = f"What {definition.name} learned from"
         runs.save(store, _TAUGHT, definition.name, title, taught, {"candidate": definition.digest})

@@ -12,7 +12,6 @@ from alignment.judges.answer import JudgeInput
 from alignment.judges.convert import aggregations_for
 from alignment.judges.runner import run_judge
 from alignment.judging.judges import JudgeOrName, find_judge
-from alignment.progress import silent
 from alignment.store import registry
 from alignment.store.cases import as_step
 from alignment.store.connection import Store
@@ -60,9 +59,7 @@ def scorer(store: Store, name: JudgeOrName, version: int | None = None) -> "Scor
         )
         if problem := record_of(case).why_unreadable(judge.reads):
             return Feedback(name, error=problem, source=source)
-        [(_, answer)] = run_judge(
-            live.definition, judge.scale, [replace(judge_input, case=case)], silent, lambda: None
-        )
+        [(_, answer)] = run_judge(live.definition, judge.scale, [replace(judge_input, case=case)])
         return Feedback(
             name, answer.value, answer.error, source, metadata=metadata, rationale=answer.rationale
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from alignment.clock import now_ms
+from alignment.judging.judges import JudgeOrName, name_of
 from alignment.store import runs
 from alignment.store.connection import Store
 from alignment.store.locks import ALERTS, work_lock
@@ -35,7 +36,10 @@ TITLES = {
 
 @dataclass(frozen=True)
 class Incident:
-    """`evidence` holds only figures. `detail` may quote a model, and so a trace: it is never sent out."""
+    """What an alert is about.
+
+    `evidence` holds only figures. `detail` may quote a model, and so a trace: it is never sent out.
+    """
 
     cause: AlertCause
     evidence: str
@@ -45,8 +49,13 @@ class Incident:
 
 @dataclass(frozen=True)
 class Alert:
+    """An incident as it is stored, open or closed."""
+
     record: Record
     incident: Incident
+
+    def __repr__(self) -> str:
+        return f"<Alert {self.cause}: {self.text}>"
 
     @property
     def judge(self) -> str:
@@ -67,7 +76,7 @@ class Alert:
 
     @property
     def summary(self) -> dict[str, object]:
-        """For the webhook and for `--json`."""
+        """The alert as plain data, for the webhook and for `--json`."""
         return {
             "id": self.record.run_id,
             "judge": self.judge,
@@ -78,9 +87,10 @@ class Alert:
         }
 
 
-def open_alerts(store: Store, name: str | None = None) -> list[Alert]:
-    """Of one judge or of all, the newest first."""
-    return _read(store, [r for r in runs.find(store, _KIND, name) if "ending" not in r.tags])
+def open_alerts(store: Store, name: JudgeOrName | None = None) -> list[Alert]:
+    """Return the open alerts of one judge or of all, the newest first."""
+    records = runs.find(store, _KIND, None if name is None else name_of(name))
+    return _read(store, [record for record in records if "ending" not in record.tags])
 
 
 def closed_alerts(store: Store, name: str, most: int) -> list[Alert]:
@@ -97,7 +107,7 @@ def is_open(store: Store, name: str, cause: AlertCause) -> bool:
 
 
 def raise_alert(store: Store, name: str, incident: Incident) -> None:
-    """Nothing happens while an alert with this cause is open: it is still the same incident."""
+    """Open an alert, unless one with this cause is open: that is still the same incident."""
     if not is_open(store, name, incident.cause):
         with work_lock(store, ALERTS):  # A pass on another machine may have found the same.
             if not is_open(store.fresh(), name, incident.cause):

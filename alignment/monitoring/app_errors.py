@@ -23,7 +23,7 @@ def request_tallies(finished: Iterable[LiveTrace]) -> list[RequestTally]:
 def observations_of(
     finished: Sequence[LiveTrace], since_ms: int, counted: Iterable[RequestTally]
 ) -> list[Observation]:
-    """One for each conversation and hour, as turns tend to fail together. Any error in it makes it a fail.
+    """Return an observation for each conversation and hour, which fails if any of its turns did.
 
     Of the hours before `since_ms`, it gives only as many requests as their tallies lack.
     """
@@ -45,7 +45,7 @@ def observations_of(
 
 
 def rise_in_errors(finished: Sequence[LiveTrace], alarm: Alarm, trace_ids: tuple[str, ...]) -> Incident:
-    """Its figure is of the requests since the rise began."""
+    """Return the incident of a rise in errors, with the figure of the requests since it began."""
     latest = finished[-(alarm.rang_n + alarm.fresh + len(alarm.waiting)) :]
     evidence = f"Of the latest requests, {share(_errors_of(latest).rate)}, ended in an error."
     return Incident(AlertCause.ERRORS, evidence, trace_ids)

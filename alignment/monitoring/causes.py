@@ -27,7 +27,7 @@ from alignment.stats.wording import labellers, share
 from alignment.store import live
 from alignment.store.connection import Store
 from alignment.store.judged_units import judged_units
-from alignment.store.traces import load_judge_inputs, load_traces, trace_info_of
+from alignment.store.traces import load_traces, trace_info_of
 
 SPOT_CHECKS_A_DAY = 5
 LABELS_COMPARED = 100
@@ -48,7 +48,7 @@ class Baseline:
 
 @dataclass(frozen=True)
 class FixedSet:
-    """The first verdict on each of those traces, and its group."""
+    """The traces that the judge is asked about each day, with the first verdict and the group of each."""
 
     verdicts: Mapping[str, Value]
     groups: Mapping[str, str]
@@ -56,7 +56,7 @@ class FixedSet:
 
 @dataclass(frozen=True)
 class WindowComparison:
-    """`chance` is that of so large a difference, had nothing changed."""
+    """The present set beside the baseline. `chance` is that of so large a difference, had nothing changed."""
 
     chance: float
     incident: Incident
@@ -66,14 +66,19 @@ class WindowComparison:
 def measure_baseline(
     store: Store, judge: JudgeState, fewest: int, progress: Progress
 ) -> tuple[Baseline, FixedSet] | None:
-    """None short of the `fewest` held-out labels. The judge runs twice, which gives its noise floor."""
+    """Run the judge twice on its held-out labels, which gives its baseline and noise floor.
+
+    It returns None short of the `fewest` labels.
+    """
     evidence, taught = evidence_for(store, judge), taught_to(store, judge.require_live().definition)
     if sum(not taught.covers(item.trace) for item in evidence.held_out) < fewest:
         return None
-    said = measure_noise(store, judge.name, repeats=2, progress=progress).verdicts
-    items = [item for item in evidence.held_out if item.trace_id in said]
-    flips = Share.of([len(set(said[i.trace_id])) > 1 for i in items], [i.group for i in items])
-    fixed = FixedSet({i.trace_id: said[i.trace_id][0] for i in items}, {i.trace_id: i.group for i in items})
+    verdicts = measure_noise(store, judge.name, repeats=2, progress=progress).verdicts
+    items = [item for item in evidence.held_out if item.trace_id in verdicts]
+    flips = Share.of([len(set(verdicts[i.trace_id])) > 1 for i in items], [i.group for i in items])
+    fixed = FixedSet(
+        {i.trace_id: verdicts[i.trace_id][0] for i in items}, {i.trace_id: i.group for i in items}
+    )
     sampling = label_sampling(store, judge.name)
     blind = [
         (item, value)
@@ -92,15 +97,16 @@ def measure_baseline(
 def rerun_judge(
     store: Store, judge: JudgeState, baseline: Baseline, fixed: FixedSet, progress: Progress
 ) -> WindowComparison | None:
-    """None where it answered none of the fixed set. An error is no change."""
+    """Compare the judge with its first verdicts on the fixed set.
+
+    An error is no change, and it returns None if all are errors.
+    """
     labelled = {item.trace_id: item.trace for item in evidence_for(store, judge).labelled}
     # A conversation is read as it was labelled, since a turn added later is no change in the judge.
-    judge_inputs = load_judge_inputs(
-        store, [labelled.get(each, each) for each in fixed.verdicts], judge.reads
-    )
-    if not (said := ask_again(judge, judge_inputs, "Running the judge on its fixed set", progress)):
+    traces = [labelled.get(each, each) for each in fixed.verdicts]
+    if not (verdicts := ask_again(store, judge, traces, "Running the judge on its fixed set", progress)):
         return None
-    is_changed = {each: value != fixed.verdicts[each] for each, value in sorted(said.items())}
+    is_changed = {each: value != fixed.verdicts[each] for each, value in sorted(verdicts.items())}
     changed = Share.of(list(is_changed.values()), [fixed.groups[each] for each in is_changed])
     evidence = (
         f"Asked again about its labelled traces, the judge changed its verdict on {share(changed.rate)}. "
@@ -113,7 +119,7 @@ def rerun_judge(
 
 
 def spot_checks(store: Store, judge: JudgeState, now_ms: int) -> list[TraceInfo]:
-    """The live traces that were sent to the experts, the newest first."""
+    """Return the live traces that were sent to the experts, the newest first."""
     drawn = live.drawn_since(store, now_ms - _SPOT_CHECK_MS)
     return [trace for trace in drawn if current_flags(trace, judge.name, FlagKind.SPOT_CHECK)]
 
@@ -128,13 +134,16 @@ def waiting(judge: JudgeState, sent: Iterable[TraceInfo]) -> int:
 def send_spot_checks(
     store: Store, judge: JudgeState, scored: Sequence[TraceInfo], sent: Sequence[TraceInfo], now_ms: int
 ) -> int:
-    """A few a day, drawn whatever their verdict. They are held-out traces, so no version learns them."""
+    """Send the experts a few live traces a day, drawn whatever their verdict, and count them.
+
+    They are held-out traces, so no version learns them.
+    """
     times = (flag.time_ms for t in sent for flag in current_flags(t, judge.name, FlagKind.SPOT_CHECK))
     due = min((now_ms - max(times, default=0)) * SPOT_CHECKS_A_DAY // DAY_MS, SPOT_CHECKS_A_DAY)
     if (due := min(due, _MOST_WAITING - waiting(judge, sent))) <= 0:
         return 0
-    known = {trace.trace_id for trace in sent}
-    new = (t for t in scored if t.trace_id not in known and not current_labels(t, judge.name, judge.scale))
+    sent_ids = {trace.trace_id for trace in sent}
+    new = (t for t in scored if t.trace_id not in sent_ids and not current_labels(t, judge.name, judge.scale))
     drawn = judged_units(
         store, sorted(new, key=lambda t: place_in_order(t.trace_id))[: 10 * due], judge.reads
     )
@@ -149,7 +158,7 @@ def send_spot_checks(
 def compare_experts(
     store: Store, judge: JudgeState, baseline: Baseline, sent: Sequence[TraceInfo], since_ms: int
 ) -> WindowComparison | None:
-    """The judge's errors on the newest labelled spot checks, against those at release."""
+    """Compare the judge's errors on the newest labelled spot checks with those at release."""
     version, scale = judge.require_live(), judge.scale
     judged: dict[str, bool] = {}
     for trace in sent:

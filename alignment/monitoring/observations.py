@@ -21,7 +21,7 @@ class Observation:
 
 @dataclass
 class AlarmState:
-    """What `fall_alarm` has heard: all before `settled_ms`, and up to `heard_ms` what `turned_ms` knew."""
+    """An alarm that has counted all before `settled_ms`, and up to `heard_ms` what `turned_ms` knew."""
 
     fall_alarm: Alarm = field(default_factory=Alarm)
     heard_ms: int = 0
@@ -33,30 +33,32 @@ class AlarmState:
         self, observations: Sequence[Observation], accepted_ms: int, a_day: float, margin: float = 0
     ) -> None:
         """Make the level that was known at `accepted_ms` the baseline."""
-        known = [e.passed for e in self._unheard(observations) if e.known_ms <= accepted_ms and not e.is_late]
-        self.fall_alarm, self.failing = self.fall_alarm.hear(known, a_day, margin).accepted(), ()
+        passed = [
+            e.passed for e in self._uncounted(observations) if e.known_ms <= accepted_ms and not e.is_late
+        ]
+        self.fall_alarm, self.failing = self.fall_alarm.hear(passed, a_day, margin).accepted(), ()
         self.heard_ms = self.turned_ms = accepted_ms
 
-    def hear(
+    def observe(
         self, observations: Sequence[Observation], settled_ms: int, a_day: float, margin: float = 0
     ) -> None:
-        """Take in those before `settled_ms`, or all of them if they make the alarm turn.
+        """Count the observations before `settled_ms`, or all of them if they make the alarm turn.
 
-        The newest arrive out of order, so they are heard anew until they settle. A turn must not be undone.
+        The newest arrive out of order, so they are counted anew until they settle. A turn must not be undone.
         """
-        unheard, before = self._unheard(observations), self.fall_alarm
-        heard = [each for each in unheard if each.time_ms < settled_ms]
-        settled = before.hear([each.passed for each in heard], a_day, margin)
-        whole = settled.hear([each.passed for each in unheard[len(heard) :]], a_day, margin)
+        uncounted, before = self._uncounted(observations), self.fall_alarm
+        counted = [each for each in uncounted if each.time_ms < settled_ms]
+        settled = before.hear([each.passed for each in counted], a_day, margin)
+        whole = settled.hear([each.passed for each in uncounted[len(counted) :]], a_day, margin)
         self.fall_alarm, self.heard_ms = settled, max(self.heard_ms, settled_ms)
         if not before.is_ringing == settled.is_ringing == whole.is_ringing:
-            self.fall_alarm, self.turned_ms, heard = whole, now_ms(), unheard
-            self.heard_ms = max(self.heard_ms, unheard[-1].time_ms + 1)
+            self.fall_alarm, self.turned_ms, counted = whole, now_ms(), uncounted
+            self.heard_ms = max(self.heard_ms, uncounted[-1].time_ms + 1)
         self.settled_ms = settled_ms
-        failing = [each.trace_id for each in reversed(heard) if not each.passed]
+        failing = [each.trace_id for each in reversed(counted) if not each.passed]
         self.failing = (*failing, *self.failing)[:TRACES_AN_ALERT]
 
-    def _unheard(self, observations: Sequence[Observation]) -> list[Observation]:
+    def _uncounted(self, observations: Sequence[Observation]) -> list[Observation]:
         return [
             each
             for each in sorted(observations, key=lambda each: each.time_ms)

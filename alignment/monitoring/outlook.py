@@ -40,15 +40,18 @@ class Traffic:
     turns: tuple[int, ...]
     chars: int
 
-    def heard(self, sample_rate: float) -> float:
-        """The verdicts a day that reach the alarm, which hears one of each conversation."""
+    def observations_a_day(self, sample_rate: float) -> float:
+        """Return the verdicts a day that reach the alarm, which counts one of each conversation."""
         reached = sum(1 - (1 - sample_rate) ** size for size in self.turns)
         return self.a_day * reached / max(sum(self.turns), 1)
 
 
 @dataclass(frozen=True)
 class Outlook:
-    """`fixed` counts the daily check's traces. `pass_rate` is None until `baseline` verdicts show it."""
+    """A monitor's likely cost and delay.
+
+    `fixed` counts the daily check's traces. `pass_rate` is None until `baseline` verdicts show it.
+    """
 
     judge: JudgeState
     traffic: Traffic
@@ -58,7 +61,7 @@ class Outlook:
 
     @property
     def suggested_rate(self) -> float:
-        """For the most verdicts a day at which a drop is still caught within 300."""
+        """The rate that gives the most verdicts a day at which a drop is still caught within 300."""
         if not self.traffic.a_day:
             return _RATE_WITH_NO_TRAFFIC
         wanted = next(
@@ -87,8 +90,8 @@ class Outlook:
         )
 
     def delay_sentence(self, sample_rate: float) -> str:
-        """Empty where there is no traffic, or no pass rate that could fall so far."""
-        a_day = self.traffic.heard(sample_rate)
+        """Say how soon a drop would be caught, if there is traffic and a pass rate that could fall so far."""
+        a_day = self.traffic.observations_a_day(sample_rate)
         if not (a_day and self.judge.scale.negatives) or self._usual < 2 * DROP:
             return ""
         verdicts = round(self._to_catch(a_day), -1)
@@ -135,7 +138,7 @@ def _traffic(store: Store, reads: frozenset[Part]) -> Traffic:
         newest = list({trace.conversation: trace for trace in newest if trace.conversation}.values())
     turns = Counter(trace.conversation or trace.trace_id for trace in newest)
     judge_inputs = load_judge_inputs(store, [trace.trace_id for trace in newest[:_TRACES_MEASURED]], reads)
-    lengths = [chars_read(reading, reads) for reading in judge_inputs]
+    lengths = [chars_read(each, reads) for each in judge_inputs]
     return Traffic(
         round(len(newest) * DAY_MS / covered_ms), tuple(turns.values()), round(fmean(lengths or [0]))
     )

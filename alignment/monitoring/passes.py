@@ -10,22 +10,30 @@ from filelock import FileLock
 from alignment.clock import now_ms
 from alignment.domain.digest import digest
 from alignment.errors import Cancelled, SamepageError
-from alignment.judging.judges import JudgeState, find_judge
+from alignment.judges.usage import NO_CAP, Cap, CapReached, Meter
+from alignment.judging.judges import JudgeOrName, JudgeState, find_judge, name_of
 from alignment.labeling.session_plan import DAY_MS, WEEK_MS
 from alignment.monitoring import alerts, causes
 from alignment.monitoring.alerts import Alert, AlertCause, Incident
 from alignment.monitoring.app_errors import observations_of, request_tallies, rise_in_errors
 from alignment.monitoring.causes import TRACES_AN_ALERT, Baseline, FixedSet
 from alignment.monitoring.observations import AlarmState, Observation
-from alignment.monitoring.sample import Seen, came_late, look, tallies_of
+from alignment.monitoring.sample import SampledTrace, came_late, score_sample, tallies_of
 from alignment.monitoring.settings import STOPPED, Monitor, follow_version, monitors, why_not_monitorable
-from alignment.monitoring.state import Stretch, Watch, baseline_of, save_baseline, save_state, state_of
+from alignment.monitoring.state import (
+    SetupPeriod,
+    VersionState,
+    baseline_of,
+    save_baseline,
+    save_state,
+    state_of,
+)
 from alignment.progress import Progress, silent
 from alignment.stats.alarm import ERRORS_MARGIN, Alarm
 from alignment.stats.drift import AFTER_A_FALL, CLEARED, ROUTINE_LOOK, Errors
 from alignment.stats.estimate import share_estimate
 from alignment.stats.wording import counted, percent
-from alignment.store import live, runs
+from alignment.store import live, registry, runs
 from alignment.store.connection import Store
 from alignment.store.locks import lock_path
 from alignment.store.tallies import HOUR_MS, HourTally, RequestTally, hour_of, load_tallies, save_tallies
@@ -46,7 +54,7 @@ class Stopped(SamepageError):
 
 @dataclass(frozen=True)
 class Checked:
-    """`scored` counts this pass's new verdicts; the other counts are of the whole window that it read."""
+    """What a pass found. `scored` counts its new verdicts, and the rest are of the window that it read."""
 
     scored: int
     verdicts: int
@@ -58,35 +66,35 @@ class Checked:
 
 def check_monitor(
     store: Store,
-    name: str,
+    name: JudgeOrName,
     *,
+    cap: Cap = NO_CAP,
     progress: Progress = silent,
     tries: Counter[str] | None = None,
     by_hand: bool = False,
 ) -> Checked:
-    """Given the same `tries` each time, passes give up on a trace that keeps failing.
+    """Make one pass: score the new traces of the sample, count them, and open or close alerts.
 
-    A pass `by_hand` is one that somebody waits for, so it looks for the first labels at once.
+    Given the same `tries` each time, passes give up on a trace that keeps failing. A pass `by_hand` is one
+    that somebody waits for, so it looks for the first labels at once.
     """
     webhook()
-    with FileLock(lock_path(store, "monitor", name)):
+    name = name_of(name)
+    with FileLock(lock_path(store, "monitor", name)), Meter(cap).running():
         store = store.fresh()
         follow_version(store, name)
         if not (monitor := monitors(store).get(name)) or not monitor.sample_rate:
             raise Stopped(f"'{name}' is not being monitored. Start it with a sample rate.")
+        if version := registry.live_versions(store).get(name):
+            cap.require_prices([version.definition.model])
         try:
             this_pass = _Pass(store, monitor, find_judge(store, name), progress, by_hand)
             return this_pass.run(Counter() if tries is None else tries)
-        except Cancelled:
+        except (Cancelled, CapReached):
             raise
         except SamepageError as error:
-            alerts.raise_alert(
-                store,
-                name,
-                Incident(
-                    AlertCause.STALLED, "Samepage could not score the latest traces.", detail=str(error)
-                ),
-            )
+            evidence = "Samepage could not score the latest traces."
+            alerts.raise_alert(store, name, Incident(AlertCause.STALLED, evidence, detail=str(error)))
             raise
         finally:
             # No later pass would close what this one found.
@@ -120,7 +128,7 @@ class _Pass:
         )
         self._check_errors([each for each in traffic if each.ended_ms is not None])
         self._follow_changes()
-        everything, scored = look(store, self.judge, self.monitor, traffic, tries, self.progress)
+        everything, scored = score_sample(store, self.judge, self.monitor, traffic, tries, self.progress)
         seen = [each for each in everything if each.time_ms >= self.since]
         late, revised = self._look_back([each for each in everything if each.time_ms < self.since])
         judged = [each for each in (*late, *seen) if each.passed is not None]
@@ -150,7 +158,7 @@ class _Pass:
         monitor, version, watch = self.monitor, self.judge.require_live(), self.state.watch
         setup = digest(monitor.started_ms, monitor.sample_rate, monitor.platform, version.number)
         if setup != self.state.stretch.setup or watch.digest != version.definition.digest:
-            self.state.stretch = Stretch(setup, self.since)
+            self.state.stretch = SetupPeriod(setup, self.since)
 
     def _follow_changes(self) -> None:
         """A new version, or a change that was accepted, needs a new baseline."""
@@ -159,7 +167,7 @@ class _Pass:
         is_new = (watch.digest, watch.version) != (version.definition.digest, version.number)
         if is_new or accepted > watch.began_ms:
             self._close("A new version went live." if is_new else "The baseline was taken anew.", *_CHANGES)
-            watch = self.state.watch = Watch(
+            watch = self.state.watch = VersionState(
                 digest=version.definition.digest, version=version.number, began_ms=self.now
             )
             watch.heard_ms = self.since if is_new else accepted
@@ -214,29 +222,27 @@ class _Pass:
             return self.since
         return min(self.since, max(stretch.since_ms, hour_of(self.now - LOOK_BACK_MS)))
 
-    def _look_back(self, earlier: Sequence[Seen]) -> tuple[list[Seen], list[HourTally]]:
+    def _look_back(self, earlier: Sequence[SampledTrace]) -> tuple[list[SampledTrace], list[HourTally]]:
         """The verdicts that came late, and the tallies that changed. It comes less often while none do."""
         stretch = self.state.stretch
         if self._start() == self.since:
             return [], []
         counted = load_tallies(self.store, self.monitor.record, HourTally)
-        late, known = (
-            came_late(earlier, counted),
-            {(t.time_ms, t.version, t.scored, t.errors) for t in counted},
-        )
+        late = came_late(earlier, counted)
+        stored = {(t.time_ms, t.version, t.scored, t.errors) for t in counted}
         stretch.look_back_hours = 1 if late else min(2 * stretch.look_back_hours, DAY_MS // HOUR_MS)
         stretch.look_back_ms = self.now + stretch.look_back_hours * HOUR_MS
         return late, [
-            t for t in tallies_of(earlier) if (t.time_ms, t.version, t.scored, t.errors) not in known
+            t for t in tallies_of(earlier) if (t.time_ms, t.version, t.scored, t.errors) not in stored
         ]
 
-    def _verdicts_a_day(self, heard: Sequence[Seen]) -> float:
+    def _verdicts_a_day(self, sample: Sequence[SampledTrace]) -> float:
         """Over about the last week. It adds those that settle now to the stretch's count."""
         stretch, settling_ms = self.state.stretch, self.settled - self.since
-        a_day = (stretch.verdicts + len(heard)) * DAY_MS / max(stretch.counted_ms + self.now - self.since, 1)
-        kept = math.exp(-settling_ms / WEEK_MS)
-        stretch.verdicts = kept * stretch.verdicts + sum(each.time_ms < self.settled for each in heard)
-        stretch.counted_ms = kept * stretch.counted_ms + settling_ms
+        a_day = (stretch.verdicts + len(sample)) * DAY_MS / max(stretch.counted_ms + self.now - self.since, 1)
+        weight = math.exp(-settling_ms / WEEK_MS)
+        stretch.verdicts = weight * stretch.verdicts + sum(each.time_ms < self.settled for each in sample)
+        stretch.counted_ms = weight * stretch.counted_ms + settling_ms
         return a_day
 
     def _check_errors(self, finished: Sequence[live.LiveTrace]) -> None:
@@ -257,9 +263,9 @@ class _Pass:
         )
         save_state(store, self.monitor, state)
 
-    def _check_app(self, own: Sequence[Seen]) -> None:
+    def _check_app(self, own: Sequence[SampledTrace]) -> None:
         watch = self.state.watch
-        # Turns of one conversation tend to fail together, so the alarm hears one of each.
+        # Turns of one conversation tend to fail together, so the alarm counts one of each.
         first = {each.group: each for each in reversed(own)}
         distinct = [each for each in own if first[each.group] is each]
         observations = [
@@ -284,7 +290,7 @@ class _Pass:
         accepted = self.accepted[cause]
         if watch.fall_alarm.is_ringing and accepted > max(self.state.checked_ms, watch.turned_ms):
             watch.accept(observations, accepted, a_day, margin)
-        watch.hear(observations, self.settled, a_day, margin)
+        watch.observe(observations, self.settled, a_day, margin)
         return bool(watch.fall_alarm.is_ringing)
 
     def _check_judge(self, level: float) -> bool:
@@ -308,7 +314,7 @@ class _Pass:
             watch.labels_since_ms = self.now
         return True
 
-    def _check_experts(self, own: Sequence[Seen]) -> None:
+    def _check_experts(self, own: Sequence[SampledTrace]) -> None:
         store, judge, watch = self.store, self.judge, self.state.watch
         sent = causes.spot_checks(store, judge, self.now)
         added = causes.send_spot_checks(store, judge, [each.trace for each in own], sent, self.now)
@@ -326,7 +332,7 @@ class _Pass:
             if not self._is_open(AlertCause.JUDGE):
                 self._raise(found.incident)
 
-    def _check_arrival(self, seen: Sequence[Seen]) -> None:
+    def _check_arrival(self, seen: Sequence[SampledTrace]) -> None:
         platform, state = self.monitor.platform, self.state
         last = max((each.time_ms for each in seen if each.passed is not None), default=None)
         # Traces from before the start wait for the platform too, so its time begins no earlier.
@@ -353,7 +359,7 @@ class _Pass:
         else:
             self._close("Scoring works again.", AlertCause.STALLED)
 
-    def _stall(self, evidence: str, unjudged: Sequence[Seen]) -> None:
+    def _stall(self, evidence: str, unjudged: Sequence[SampledTrace]) -> None:
         trace_ids = tuple(each.trace.trace_id for each in unjudged[-TRACES_AN_ALERT:])
         detail = next((each.error for each in reversed(unjudged) if each.error), "")
         self._raise(Incident(AlertCause.STALLED, evidence, trace_ids, detail))
@@ -371,7 +377,7 @@ class _Pass:
         alerts.close_alerts(self.store, self.judge.name, ending, *closed)
 
 
-def _fall(watch: Watch, was_checked: bool) -> Incident:
+def _fall(watch: VersionState, was_checked: bool) -> Incident:
     alarm = watch.fall_alarm
     now = percent(share_estimate(alarm.rang_passes / alarm.rang_n, alarm.rang_n))
     before = percent(share_estimate(alarm.passes / alarm.n, alarm.n))

@@ -33,7 +33,7 @@ MAX_TRIES = 3
 
 
 @dataclass(frozen=True)
-class Seen:
+class SampledTrace:
     """A trace, or a conversation under its first turn's id and its last turn's time.
 
     `passed` is None with no verdict. `is_due` says that one was to be expected.
@@ -58,21 +58,25 @@ class Seen:
 
 
 def is_sampled(identity: str, sample_rate: float) -> bool:
-    """A higher rate keeps every trace of a lower one, and all judges share their traces."""
+    """Tell whether the trace is in the sample.
+
+    A higher rate keeps every trace of a lower one, and all judges share their traces.
+    """
     return int(digest("sample", identity), 16) < sample_rate * 16**32
 
 
-def look(
+def score_sample(
     store: Store,
     judge: JudgeState,
     monitor: Monitor,
     traffic: Sequence[LiveTrace],
     tries: Counter[str],
     progress: Progress,
-) -> tuple[list[Seen], int]:
-    """The traffic's sample, oldest first, and how many verdicts were new. `tries` counts each one's errors.
+) -> tuple[list[SampledTrace], int]:
+    """Score the traffic's sample, and return it, oldest first, with the number of new verdicts.
 
-    It holds the verdicts that earlier settings drew, too. Only the present one asks for new verdicts.
+    `tries` counts each trace's errors. It holds the verdicts that earlier settings drew, too. Only the
+    present one asks for new verdicts.
     """
     now = EarlierSetting(monitor.sample_rate, bool(monitor.platform), sys.maxsize)
     settings, ready = [now, *monitor.earlier], _ready(judge, traffic)
@@ -111,7 +115,7 @@ def look(
         trace_id = each.trace.trace_id
         if verdict := scored.verdicts.get(trace_id):
             passed = not judge.scale.is_negative(verdict.value)
-            seen[place] = Seen(each.trace, each.time_ms, number, passed, now_ms())
+            seen[place] = SampledTrace(each.trace, each.time_ms, number, passed, now_ms())
         elif each.passed is None and trace_id in records:
             unreadable = records[trace_id].why_unreadable(judge.reads)
             error = unreadable or scored.errors.get(trace_id, f"The judge failed {MAX_TRIES} times.")
@@ -122,7 +126,10 @@ def look(
 def verdict_assessment(
     judge: JudgeState, trace: TraceInfo, *, scheduled_only: bool = False
 ) -> tuple[Assessment, int] | None:
-    """The newest verdict from Samepage or from a schedule, and its version. Other tools' do not count."""
+    """Return the newest verdict from Samepage or from a schedule, and its version.
+
+    Other tools' do not count.
+    """
     version = judge.require_live()
     for assessment in verdict_assessments(trace, judge.name):
         marks = assessment.metadata
@@ -136,7 +143,7 @@ def verdict_assessment(
     return None
 
 
-def tallies_of(seen: Iterable[Seen]) -> list[HourTally]:
+def tallies_of(seen: Iterable[SampledTrace]) -> list[HourTally]:
     hours = defaultdict(list)
     for each in seen:
         if each.passed is not None or (each.error and not each.has_failed):
@@ -150,8 +157,8 @@ def tallies_of(seen: Iterable[Seen]) -> list[HourTally]:
     return tallies
 
 
-def came_late(seen: Iterable[Seen], counted: Iterable[HourTally]) -> list[Seen]:
-    """The verdicts that their hours' tallies lack, which are the newest of each hour."""
+def came_late(seen: Iterable[SampledTrace], counted: Iterable[HourTally]) -> list[SampledTrace]:
+    """Return the verdicts that their hours' tallies lack, which are the newest of each hour."""
     left, late = Counter({(t.time_ms, t.version): round(t.scored) for t in counted}), []
     for each in sorted((each for each in seen if each.passed is not None), key=lambda each: each.judged_ms):
         left[each.hour, each.version] -= 1
@@ -177,12 +184,12 @@ def _ready(judge: JudgeState, traffic: Sequence[LiveTrace]) -> dict[str, LiveTra
 
 def _as_stored(
     judge: JudgeState, trace: TraceInfo, last: LiveTrace, drawn_by: Sequence[EarlierSetting]
-) -> Seen:
+) -> SampledTrace:
     assessments = (verdict_assessment(judge, trace, scheduled_only=each.on_platform) for each in drawn_by)
     found, time_ms = next(filter(None, assessments), None), last.trace.time_ms
     if found and (verdict := verdict_of(found[0], judge.scale)):
         passed, judged_ms = not judge.scale.is_negative(verdict.value), found[0].time_ms
-        return Seen(trace, time_ms, found[1], passed, judged_ms)
+        return SampledTrace(trace, time_ms, found[1], passed, judged_ms)
     errors = (each.error for each in error_assessments(trace, judge.name))
     error = "The answer is not on the scale." if found else next(errors, None)
-    return Seen(trace, time_ms, judge.require_live().number, error=error, has_failed=last.has_failed)
+    return SampledTrace(trace, time_ms, judge.require_live().number, error=error, has_failed=last.has_failed)

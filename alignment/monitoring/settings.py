@@ -12,7 +12,7 @@ from alignment.errors import SamepageError
 from alignment.judges.definition import VARIABLE, Definition
 from alignment.judges.parameters_sent import without_unsent
 from alignment.judges.plain_mlflow import why_only_samepage
-from alignment.judging.judges import JudgeState, check_runnable, find_judge
+from alignment.judging.judges import JudgeOrName, JudgeState, check_runnable, find_judge, name_of
 from alignment.monitoring.alerts import AlertCause, Incident, close_alerts, is_open, raise_alert, send_alerts
 from alignment.store import index, live, registry, runs
 from alignment.store.connection import Store, shown_uri
@@ -35,7 +35,12 @@ class EarlierSetting(NamedTuple):
 
 @dataclass(frozen=True)
 class Monitor:
+    """A judge's monitor, running or stopped. Its settings are tags of its run."""
+
     record: Record
+
+    def __repr__(self) -> str:
+        return f"Monitor({self.judge!r}, sample_rate={self.sample_rate:g}, platform={self.platform!r})"
 
     @property
     def judge(self) -> str:
@@ -43,12 +48,12 @@ class Monitor:
 
     @property
     def sample_rate(self) -> float:
-        """It is 0 once stopped."""
+        """The share of traces that are scored, which is 0 once stopped."""
         return float(self.record.tags["rate"])
 
     @property
     def earlier(self) -> list[EarlierSetting]:
-        """The oldest first."""
+        """The settings before this one, the oldest first."""
         return [EarlierSetting(*each) for each in json.loads(self.record.tags.get("earlier", "[]"))]
 
     @property
@@ -70,7 +75,7 @@ class Monitor:
         return bool(self.record.tags["here"])
 
     def command(self, store: Store) -> str:
-        """The command that makes its passes, from any folder. It leaves out the store's password."""
+        """Return the command that makes its passes, from any folder. It leaves out the store's password."""
         uri = shown_uri(store.uri)
         if uri.startswith(_SQLITE):
             uri = _SQLITE + Path(uri.removeprefix(_SQLITE)).absolute().as_posix()
@@ -82,17 +87,20 @@ class Monitor:
 
 
 def monitors(store: Store) -> dict[str, Monitor]:
-    """Stopped ones too. Of two that were made at once, the first counts."""
+    """Return the monitors by judge, stopped ones too. Of two that were made at once, the first counts."""
     return {record.subject: Monitor(record) for record in runs.find(store, _KIND)}
 
 
-def start_monitor(store: Store, name: str, sample_rate: float, *, here: bool = False) -> Monitor:
-    """Start it, or change its rate. `here` scores with Samepage's runner even where the platform could."""
+def start_monitor(store: Store, name: JudgeOrName, sample_rate: float, *, here: bool = False) -> Monitor:
+    """Start monitoring the judge, or change its rate.
+
+    `here` scores with Samepage's runner even where the platform could.
+    """
     if not 0 < sample_rate <= 1:
         raise SamepageError(
             f"The sample rate is a share above 0 and up to 1, such as 0.1, not {sample_rate}."
         )
-    store = store.fresh()
+    store, name = store.fresh(), name_of(name)
     scheduled = live.scheduled_rates(store)
     if name in scheduled and name not in registry.live_versions(store):
         raise SamepageError(
@@ -114,9 +122,9 @@ def start_monitor(store: Store, name: str, sample_rate: float, *, here: bool = F
     return _save(store, name, sample_rate, platform, here)
 
 
-def stop_monitor(store: Store, name: str) -> None:
-    """Its history stays. A scorer that was started in MLflow is stopped too."""
-    store = store.fresh()
+def stop_monitor(store: Store, name: JudgeOrName) -> None:
+    """Stop monitoring the judge, and keep its history. A scorer that was started in MLflow is stopped too."""
+    store, name = store.fresh(), name_of(name)
     monitor, is_scheduled = monitors(store).get(name), live.scheduled_rates(store).get(name)
     if not monitor and not is_scheduled:
         raise SamepageError(f"'{name}' is not being monitored.")
@@ -141,7 +149,10 @@ def accept(store: Store, name: str, cause: AlertCause | str) -> None:
 
 
 def follow_version(store: Store, name: str) -> None:
-    """Call it when a version goes live. The platform skips one that it cannot run, and says nothing."""
+    """Move the monitor to whoever can run the version that went live.
+
+    The platform skips one that it cannot run, and says nothing.
+    """
     if not live.platform_of(store):
         return
     monitor, scheduled = monitors(store).get(name), live.scheduled_rates(store).get(name, 0)
@@ -183,7 +194,7 @@ def why_not_monitorable(judge: JudgeState) -> str | None:
 
 
 def platform_for(store: Store, definition: Definition) -> str | None:
-    """The platform, if it can run this version on the newest traces in the form that was measured."""
+    """Return the platform, if it can run this version on the newest traces in the form that was measured."""
     if not _can_run(store, definition):
         return None
     differs = why_only_samepage(
@@ -216,13 +227,13 @@ def _ended_setting(monitor: Monitor) -> dict[str, str]:
 
 def _save(store: Store, name: str, sample_rate: float, platform: str | None, here: bool) -> Monitor:
     tags = {"rate": repr(float(sample_rate)), "platform": platform or "", "here": "true" * here}
-    known = monitors(store).get(name)
-    if not (known and known.sample_rate):
+    monitor = monitors(store).get(name)
+    if not (monitor and monitor.sample_rate):
         tags["started"] = str(now_ms())
-    if known and (known.sample_rate, known.platform) != (sample_rate, platform):
-        tags |= _ended_setting(known)
-    if known:
-        runs.update(store, known.record, tags)
+    if monitor and (monitor.sample_rate, monitor.platform) != (sample_rate, platform):
+        tags |= _ended_setting(monitor)
+    if monitor:
+        runs.update(store, monitor.record, tags)
     else:
         runs.update(store, runs.start(store, _KIND, name, f"Monitor of {name}", tags), status="FINISHED")
     return monitors(store)[name]

@@ -16,7 +16,7 @@ from alignment.store.tallies import HourTally, RequestTally
 
 
 @dataclass
-class Watch(AlarmState):
+class VersionState(AlarmState):
     """One version under watch. `live_errors` are the judge's on the latest spot checks."""
 
     digest: str = ""
@@ -31,7 +31,7 @@ class Watch(AlarmState):
 
 
 @dataclass
-class Stretch:
+class SetupPeriod:
     """The time since `since_ms`, in which the version, the sample rate and the scorer stayed as in `setup`.
 
     It brought the alarm `verdicts` in `counted_ms`, both of which fade. Its last days are read again at
@@ -47,10 +47,11 @@ class Stretch:
 
 
 @dataclass
-class State:
-    """Hours before `settled_ms` are stored as metrics. Later ones may yet gain verdicts, and are `recent`.
+class MonitorState:
+    """What one pass leaves for the next.
 
-    Of the settled traces since the last verdict, `missed` were due one and `unreadable` were not. `waiting`
+    Hours before `settled_ms` are stored as metrics. Later ones may yet gain verdicts, and are `recent`. Of
+    the settled traces since the last verdict, `missed` were due one and `unreadable` were not. `waiting`
     counts the unlabelled spot checks. The app's errors are counted apart, even while the judge is down.
     """
 
@@ -60,16 +61,16 @@ class State:
     missed: int = 0
     unreadable: int = 0
     waiting: int = 0
-    watch: Watch = field(default_factory=Watch)
-    stretch: Stretch = field(default_factory=Stretch)
+    watch: VersionState = field(default_factory=VersionState)
+    stretch: SetupPeriod = field(default_factory=SetupPeriod)
     app_errors: AlarmState = field(default_factory=lambda: AlarmState(errors_alarm()))
     recent_requests: list[RequestTally] = field(default_factory=list)
 
 
-_STATE, _BASELINE = TypeAdapter(State), TypeAdapter(Baseline)
+_STATE, _BASELINE = TypeAdapter(MonitorState), TypeAdapter(Baseline)
 
 
-def state_of(monitor: Monitor) -> State:
+def state_of(monitor: Monitor) -> MonitorState:
     stored = json.loads(monitor.record.tags.get("state", "{}"))
     if "alarm" in (watch := stored.get("watch", {})):  # Version 0.1.0 stored a list. Its counts carry over.
         passes, n, *_, rang_passes, rang_n, is_ringing = watch["alarm"]
@@ -77,7 +78,7 @@ def state_of(monitor: Monitor) -> State:
     return _STATE.validate_python(stored)
 
 
-def save_state(store: Store, monitor: Monitor, state: State) -> None:
+def save_state(store: Store, monitor: Monitor, state: MonitorState) -> None:
     runs.update(store, monitor.record, {"state": _STATE.dump_json(state).decode()})
 
 

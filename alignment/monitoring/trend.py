@@ -32,8 +32,9 @@ class TrendPoint:
 
 @dataclass(frozen=True)
 class Trend:
-    """`latest` pools the newest version's last 24 hours with verdicts, and `baseline` is that version's.
+    """A monitor's pass rate over time.
 
+    `latest` pools the newest version's last 24 hours with verdicts, and `baseline` is that version's.
     `app_errors` is the share of requests that ended in an error, in each hour or day and in the latest day.
     """
 
@@ -66,7 +67,7 @@ def trend(store: Store, monitor: Monitor, days: int = 30) -> Trend:
 
 
 def overdue(store: Store) -> list[Monitor]:
-    """Running monitors that no pass has looked at for over a day. They can raise no alert."""
+    """Return the running monitors that have had no pass for over a day, and so can raise no alert."""
     return [
         each
         for each in monitors(store).values()
@@ -76,8 +77,8 @@ def overdue(store: Store) -> list[Monitor]:
 
 def _since(tallies: Sequence[T], since_ms: int) -> list[T]:
     """The last one given for each hour and version, the oldest hour first."""
-    known = {(tally.time_ms, tally.version): tally for tally in tallies if tally.time_ms > since_ms}
-    return [known[key] for key in sorted(known)]
+    latest = {(tally.time_ms, tally.version): tally for tally in tallies if tally.time_ms > since_ms}
+    return [latest[key] for key in sorted(latest)]
 
 
 def _periods(tallies: Sequence[T], is_hourly: bool) -> dict[tuple[datetime, int], list[T]]:

@@ -6,6 +6,7 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from alignment.clock import now_ms
 from alignment.domain.digest import digest
@@ -24,9 +25,15 @@ _LOOK_SECONDS = 30
 _APP_TAG = "app"
 
 _log = logging.getLogger(__name__)
-_stores: set[Store] = set()
-_tried_ms: dict[tuple[Store, str], int] = {}
-_tries: defaultdict[tuple[Store, str], Counter[str]] = defaultdict(Counter)
+_stores: set[Store] = set()  # The experiments whose monitors this process attends.
+
+
+@dataclass
+class _Passes:
+    """By judge, when this process last started a pass, and how often each trace has failed in its passes."""
+
+    started_ms: dict[str, int] = field(default_factory=dict)
+    tries: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 
 
 def job_key(store: Store, name: str) -> tuple[str, Store, str]:
@@ -36,10 +43,11 @@ def job_key(store: Store, name: str) -> tuple[str, Store, str]:
 def start_pass(store: Store, name: str, *, by_hand: bool = False) -> Job:
     """Make a pass in the background, unless this process is making one. The app then keeps repeating it."""
     _stores.add(store)
-    _tried_ms[store, name] = now_ms()
+    passes = store.state.part(_Passes)
+    passes.started_ms[name] = now_ms()
     if (monitor := monitors(store).get(name)) and monitor.record.tags.get(_APP_TAG) != _this_app():
         runs.update(store, monitor.record, {_APP_TAG: _this_app()})
-    tries = None if by_hand else _tries[store, name]
+    tries = None if by_hand else passes.tries[name]
     return start_job(
         job_key(store, name),
         lambda progress: check_monitor(store, name, progress=progress, tries=tries, by_hand=by_hand),
@@ -53,11 +61,12 @@ def attend(store: Store) -> None:
 
 def start_due_passes(store: Store) -> list[Job]:
     """Start a pass of each running monitor that no process has checked for five minutes."""
+    started_ms = store.state.part(_Passes).started_ms
     return [
         start_pass(store, name)
         for name, monitor in monitors(store.fresh()).items()
         if monitor.sample_rate
-        and now_ms() - max(state_of(monitor).checked_ms, _tried_ms.get((store, name), 0)) >= EVERY_MS
+        and now_ms() - max(state_of(monitor).checked_ms, started_ms.get(name, 0)) >= EVERY_MS
     ]
 
 

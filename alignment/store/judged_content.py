@@ -43,9 +43,11 @@ def records_as_judged(store: Store, traces: Iterable[TraceInfo]) -> list[TraceRe
 
 def _recorded(trace: TraceInfo) -> Content | None:
     seal = _seal(trace)
-    said = (str(assessment.metadata.get(JUDGED_CONTENT, "")) for assessment in reversed(trace.assessments))
+    texts = (str(assessment.metadata.get(JUDGED_CONTENT, "")) for assessment in reversed(trace.assessments))
     try:
-        return _CONTENT.validate_json(next((text for text in said if text.startswith(seal)), "")[len(seal) :])
+        return _CONTENT.validate_json(
+            next((text for text in texts if text.startswith(seal)), "")[len(seal) :]
+        )
     except ValidationError:
         return None
 

@@ -106,11 +106,13 @@ def running(
     title: str,
     tags: Mapping[str, str] | None = None,
     meter: Meter | None = None,
+    *,
+    resumed: Record | None = None,
 ) -> Iterator[Record]:
     """Start a run for the block's work, keep its heartbeat, and end it with the status that fits.
 
     `meter` counts and caps the block's model calls. Each beat records the usage, so a killed process loses
-    little of it.
+    little of it. Given an unfinished run as `resumed`, it goes on in that one.
     """
     tags = dict(tags or {})
     if meter:
@@ -118,7 +120,9 @@ def running(
         stopped = takewhile(lambda record: not record.is_finished, same)
         meter.resumed = sum((usage_of(record) or NOTHING for record in stopped), NOTHING)
         tags["cap"] = _json(meter.cap)
-    record = start(store, kind, subject, title, tags)
+    record = resumed or start(store, kind, subject, title, tags)
+    if resumed:
+        store.client.update_run(record.run_id, "RUNNING")
 
     def usage() -> dict[str, str]:
         return {"usage": _json(meter.spent)} if meter else {}

@@ -16,7 +16,7 @@ HOUR_MS = 3_600_000
 
 @dataclass(frozen=True)
 class HourTally:
-    """`worth` is the independent traces among those scored."""
+    """One version's verdicts in an hour. `worth` is the independent traces among those scored."""
 
     time_ms: int
     version: int
@@ -45,7 +45,7 @@ def hour_of(time_ms: int) -> int:
 
 
 def save_tallies(store: Store, record: Record, tallies: Sequence[T], now_ms: int) -> None:
-    """A later tally of an hour replaces an earlier one.
+    """Store the tallies. A later one of an hour replaces an earlier one.
 
     A metric's step is the judge's version. Its time is the hour, and a millisecond for each second since.
     """

@@ -214,7 +214,7 @@ def test_the_suggested_rate_keeps_the_promise_of_300_verdicts(store, model):
         ahead = Outlook(judge, alone, 100, pass_rate, 100)
         assert ahead.suggested_rate == rate
         assert int(re.search(r"\((\d+) verdicts\)", ahead.delay_sentence(rate))[1]) <= 300
-    assert Traffic(1000, (2,) * 25, 100).heard(0.5) == 375  # Three in four of 500 conversations.
+    assert Traffic(1000, (2,) * 25, 100).observations_a_day(0.5) == 375  # Three in four of 500 conversations.
 
 
 def test_what_cannot_be_monitored_is_refused(store, model, samepage, monkeypatch):

@@ -21,14 +21,17 @@ STAGE = "Judging traces"
 
 @dataclass(frozen=True, eq=False)
 class ModelOutput:
-    """`features` is the model's own probability for each value of the scale, then its state."""
+    """The model's output on one prompt.
+
+    `features` is its own probability for each value of the scale, then its state.
+    """
 
     features: Floats
     prompt: EmbeddedPrompt
 
 
 def check_judge(definition: Definition, scale: Scale) -> None:
-    """Raises `SamepageError` for a kind of judge that the embedded model cannot be. Loads nothing."""
+    """Raise for a kind of judge that the embedded model cannot be. Nothing is loaded."""
     if scale.kind is Kind.NUMBER:
         raise SamepageError(
             "The embedded model chooses among listed answers and cannot give a number. "
@@ -52,7 +55,7 @@ def check_judge(definition: Definition, scale: Scale) -> None:
 def answer_cases(
     definition: Definition, scale: Scale, cases: Sequence[Case], progress: Progress
 ) -> Iterator[tuple[int, Answer]]:
-    """Each case's index and answer, as soon as it is known."""
+    """Yield each case's index and answer, as soon as it is known."""
     head = head_of(definition, scale)
     for index, output in read_cases(definition, scale, cases, progress):
         yield index, Answer(error=output) if isinstance(output, str) else _answer(output, scale, head)
@@ -61,7 +64,7 @@ def answer_cases(
 def read_cases(
     definition: Definition, scale: Scale, cases: Sequence[Case], progress: Progress
 ) -> Iterator[tuple[int, ModelOutput | str]]:
-    """Each case's index with the model's output, or with the reason why it cannot be read."""
+    """Yield each case's index with the model's output, or with the reason why it cannot be read."""
     check_judge(definition, scale)
     if not cases:
         return
@@ -81,12 +84,12 @@ def read_cases(
 
 
 def probabilities_of(features: Floats, scale: Scale, head: Head | None) -> Floats:
-    """For one case's features, or for a row of them for each case."""
+    """Return the probability of each value, for one case's features or for a row of them for each case."""
     return head.probabilities(features, scale) if head else features[..., : len(scale.values)]
 
 
 def verdict_of(probabilities: Floats, scale: Scale) -> Value:
-    """The likeliest value; for grades, the median."""
+    """Return the likeliest value; for grades, the median."""
     if scale.kind is Kind.GRADES:
         return scale.values[int(np.searchsorted(probabilities.cumsum(), 0.5))]
     return scale.values[int(probabilities.argmax())]

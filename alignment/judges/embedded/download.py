@@ -30,7 +30,10 @@ def require_local_extra() -> None:
 
 
 def ensure_model(model_uri: str, progress: Progress) -> Path:
-    """The folder that holds the model. Reports bytes while it downloads; uses no network when cached."""
+    """Return the folder that holds the model.
+
+    It reports bytes while it downloads, and uses no network when cached.
+    """
     require_local_extra()
     from huggingface_hub import try_to_load_from_cache
     from huggingface_hub.errors import HFValidationError

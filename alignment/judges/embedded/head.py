@@ -23,7 +23,7 @@ WEIGHT_TYPE = "<f2"
 
 @dataclass(frozen=True, eq=False)
 class Head:
-    """Gives a score for each value of the scale; on grades, one score, which is a place on the scale.
+    """A linear map that scores each value of the scale, or on grades gives one place on the scale.
 
     `softness` turns scores into probabilities and never changes a verdict. `labels` counts what taught it.
     """

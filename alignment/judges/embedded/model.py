@@ -34,8 +34,11 @@ def load_model(model_uri: str, progress: Progress) -> "Model":
 
 
 class Model:
-    """A prompt's *state* has two rows: the decoder's last hidden state, from which the first word of the
-    answer is chosen, and the mean of the encoder's over the prompt."""
+    """A loaded T5 model, which gives a prompt's state.
+
+    The state has two rows: the decoder's last hidden state, from which the first word of the answer is
+    chosen, and the mean of the encoder's over the prompt.
+    """
 
     def __init__(self, folder: Path) -> None:
         from safetensors import SafetensorError
@@ -55,11 +58,14 @@ class Model:
         self._running = threading.Lock()
 
     def word_weights(self, tokens: Tokens) -> Floats:
-        """One row for each token. Its product with the decoder's state is that token's logit."""
+        """Return a row for each token. Its product with the decoder's state is that token's logit."""
         return self._t5.word_weights(tokens)
 
     def state(self, prompt: Tokens) -> Floats:
-        """Prompts run one at a time: in a batch, rounding would make a verdict depend on its neighbours."""
+        """Return the prompt's state.
+
+        Prompts run one at a time: in a batch, rounding would make a verdict depend on its neighbours.
+        """
         return self._remembered(np.array(prompt, dtype=np.int32).tobytes())
 
     def _run(self, prompt: bytes) -> Floats:

@@ -37,7 +37,7 @@ _MAX_CHARS = 16 * MAX_TOKENS  # More than the model can read, so the rest need n
 
 @dataclass(frozen=True)
 class EmbeddedPrompt:
-    """`cut` names the parts that were shortened to fit."""
+    """The tokens that the model reads. `cut` names the parts that were shortened to fit."""
 
     tokens: list[int]
     cut: tuple[str, ...]
@@ -95,7 +95,7 @@ class Template:
         return tokens, True
 
     def fill(self, case: Case) -> EmbeddedPrompt:
-        """Raises `SamepageError` for a case that the model cannot read."""
+        """Return the case's prompt. It raises `SamepageError` for a case that the model cannot read."""
         parts = [self._read(case, slot) for slot in self._slots]
         shares = _shares([sum(map(len, sentences)) for sentences in parts], self._room)
         elsewhere = {
@@ -191,12 +191,12 @@ def _most_related(sentences: list[list[int]], elsewhere: set[int], room: int) ->
     shared = [elsewhere.intersection(piece) for piece in pieces]
     holders = Counter(chain(*shared))
     worth = [math.fsum(math.log(len(pieces) / holders[token]) for token in tokens) for tokens in shared]
-    kept = []
+    chosen = []
     for at in sorted(range(len(pieces)), key=lambda at: -worth[at]):
         if len(pieces[at]) <= room:
-            kept.append(at)
+            chosen.append(at)
             room -= len(pieces[at])
-    return [token for at in sorted(kept) for token in pieces[at]]
+    return [token for at in sorted(chosen) for token in pieces[at]]
 
 
 def _is_unreadable(text: str) -> bool:
