@@ -15,7 +15,7 @@ from alignment.domain.provenance import CHAT_TAG
 from alignment.domain.records import EVALUATION_TAG, IMPORT_KEY
 from alignment.domain.verdict import verdict_assessments
 from alignment.judge_management.changing import change_model
-from alignment.monitoring import passes, settings
+from alignment.monitoring import alerts, passes, settings
 from alignment.monitoring.outlook import Outlook, Traffic, outlook
 from alignment.monitoring.sample import is_sampled
 from alignment.monitoring.state import state_of
@@ -116,12 +116,13 @@ def test_traffic_that_the_judge_cannot_read_is_an_alert_in_the_end(store, model,
     assert "8 traces in a row lack what the judge reads" in alert.text and not model.requests
 
 
-def test_two_machines_raise_and_post_one_alert(store, model, webhook, no_shared_locks):
+def test_two_machines_raise_and_post_one_alert(store, model, webhook, no_shared_locks, monkeypatch):
     add_judge(store, model)
     start_monitor(store, JUDGE, 1)
     traffic(store, [GOOD])
-    both = Barrier(2, timeout=60)
-    model.answer, webhook.delay = lambda request: (both.wait(), refusal(401, "Wrong key."))[1], 0.3
+    both, raise_alert = Barrier(2, timeout=60), alerts.raise_alert
+    monkeypatch.setattr(alerts, "raise_alert", lambda *given: (both.wait(), raise_alert(*given)))
+    model.answer, webhook.delay = lambda request: refusal(401, "Wrong key."), 0.3
     with ThreadPoolExecutor() as machines:
         made = [machines.submit(check_monitor, store, JUDGE) for _ in range(2)]
     assert all("Wrong key" in str(each.exception()) for each in made)
