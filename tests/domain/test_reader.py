@@ -15,6 +15,7 @@ from alignment.domain.reader import (
     case_from,
     exchange_of,
     items_text,
+    lists_history,
     marked,
     plain_text,
     preview,
@@ -277,6 +278,35 @@ def test_each_turn_is_read_once_and_previewed_as_itself(request_of):
     assert [whole.count(text) for text in texts] == [1] * 8
     assert Part.CONVERSATION in rendered_parts(turns[-1])
     assert preview(turns[-1]).endswith("Question 3.") and "Question 0." not in preview(turns[-1])
+
+
+@pytest.mark.parametrize(
+    "request_of",
+    [
+        lambda old, new: {"question": new, "context": old},
+        lambda old, new: {"text": new, "state": {"log": old[::-1], "locale": "en"}},
+        lambda old, new: {"ask": new, "so_far": json.dumps(old)},
+        lambda old, new: {
+            "question": new,
+            "past": [f"{'QA'[at % 2]}: {text}" for at, text in enumerate(old)],
+        },
+        lambda old, new: {"question": new, "asked_before": old[::2]},
+        lambda old, new: {"question": new, "window": old[-2:]},
+        lambda old, new: {"texts": [*old, new]},
+    ],
+)
+def test_a_flat_list_of_earlier_texts_is_history_under_any_name(request_of):
+    texts = [f"{kind} {n}." for n in range(4) for kind in ("Question", "Answer")]
+    turns = [Case(str(at), request_of(texts[:at], texts[at]), texts[at + 1]) for at in range(0, 8, 2)]
+    exchanges = unrepeated([exchange_of(turn) for turn in turns])
+    whole = " ".join(items_text([*each.asked, *each.answered]) for each in exchanges)
+    assert [whole.count(text) for text in texts] == [1] * 8 and lists_history(turns)
+
+
+def test_a_flat_list_of_passages_or_options_is_no_history():
+    lists = {"docs": ["By post.", "In the shop."], "options": ["Yes", "No"], "tags": ["vip"], "tier": "vip"}
+    turns = [Case("1", {"q": "Yes", **lists}, "By post."), Case("2", {"q": "Cost?", **lists}, "Free.")]
+    assert not lists_history(turns)
 
 
 def test_history_is_cut_at_a_long_reply_among_other_fields_and_passages_are_not():

@@ -107,7 +107,7 @@ def unrepeated(conversation: Sequence[Exchange]) -> Iterator[Exchange]:
     """Drops resent history from each request. A user who repeats a question has still asked it again."""
     said: set[str] = set()
     last_reply: list[str] = []
-    for exchange in conversation:
+    for exchange in _without_listed_history(conversation):
         latest = _latest(exchange.asked)
         kept = [
             item
@@ -121,6 +121,12 @@ def unrepeated(conversation: Sequence[Exchange]) -> Iterator[Exchange]:
         for call in exchange.listed_calls:
             said |= {plain_text(call.arguments).strip(), plain_text(call.result).strip()}
         said.update(last_reply := _spoken(exchange))
+
+
+def lists_history(conversation: Sequence[Case]) -> bool:
+    """Return whether a request resends earlier turns as a flat list of texts, which no one turn can show."""
+    exchanges = list(map(exchange_of, conversation))
+    return any(map(ne, exchanges, _without_listed_history(exchanges)))
 
 
 def other_calls(calls: Sequence[ToolCall], known: Sequence[ToolCall]) -> list[ToolCall]:
@@ -145,6 +151,46 @@ def _texts(items: Sequence[Turn | Field]) -> set[str]:
 def _latest(asked: Sequence[Turn | Field]) -> int:
     """Where the user's latest message starts."""
     return max((place for place, item in enumerate(asked) if starts_question(item)), default=0)
+
+
+def _without_listed_history(conversation: Sequence[Exchange]) -> Iterator[Exchange]:
+    """Yield each exchange without the earlier questions and replies that it lists, under whatever name."""
+    earlier: set[str] = set()
+    for exchange in conversation:
+        asked: list[Turn | Field] = []
+        for item in exchange.asked:
+            if isinstance(item, Turn) or _is_history(item):
+                asked.append(item)
+                continue
+            rest = _unlisted(value := parsed(item.value), earlier)
+            if rest == value:
+                asked.append(item)
+            elif rest:
+                asked.append(replace(item, value=rest))
+        yield replace(exchange, asked=asked)
+        earlier.update(filter(None, _questions(asked)), _spoken(exchange))
+
+
+def _unlisted(value: Any, earlier: set[str], depth: int = 0) -> Any:
+    """Drop the `earlier` texts from a list that has little else. Passages that hold one reply all stay."""
+    if isinstance(value, dict) and depth < _DEEPEST_HISTORY:
+        return {name: _unlisted(each, earlier, depth + 1) for name, each in value.items()}
+    if not (isinstance(value, list) and all(isinstance(each, str) for each in value)):
+        return value
+    new = [
+        text
+        for text in value
+        if earlier.isdisjoint((text.strip(), _SPEAKER_IN_TEXT.sub("", text, count=1).strip()))
+    ]
+    return new if 2 * len(new) < len(value) else value
+
+
+def _questions(asked: Sequence[Turn | Field]) -> list[str]:
+    """Return the texts of a request that may be what its user wrote."""
+    fields = [item for item in asked if isinstance(item, Field)]
+    values = [each.value for each in fields if each.name in _ASKING_KEYS] or [each.value for each in fields]
+    last = (value[-1] if isinstance(value, list) and value else value for value in values)
+    return [*_texts(asked[_latest(asked) :]), *(text.strip() for text in last if isinstance(text, str))]
 
 
 def _is_history(item: Turn | Field) -> bool:
