@@ -133,9 +133,32 @@ def test_argillas_raters_keep_their_own_submitted_answers():
             assert left_out["drafts"] == 1
     [entry], _ = read([{"fields": fields, "responses": nested}])
     assert [assessment.rationale for _, assessment in entry.answers] == ["", "Exact."]
-    for status, cautions in (("pending", 1), ("completed", 0)):
-        record = {"fields": fields, "responses": {"ok": [{"user_id": "a", "value": "no"}]}, "status": status}
-        assert len(read_table("a.json", json.dumps([record]).encode()).cautions) == cautions
+
+
+@pytest.mark.parametrize(
+    ("records", "labels", "is_unsure"),
+    [
+        # One submitted answer completes a record here, so a pending record has none.
+        ([("completed", "a"), ("pending", "b"), ("pending", "ab")], [1, 0, 0], False),
+        # Two may be needed here: one answer can await another, but two cannot both be submitted.
+        ([("completed", "ab"), ("pending", "a"), ("pending", "ab")], [2, 1, 0], True),
+        ([("completed", "a"), ("completed", "ab")], [1, 2], True),
+        ([("completed", "ab"), ("pending", "")], [2, 0], False),
+        ([("pending", "a")], [1], True),
+    ],
+)
+def test_argillas_drafts_are_told_by_their_records_status(records, labels, is_unsure):
+    nested, flat = [], []
+    for number, (status, users) in enumerate(records):
+        fields, about = {"question": f"{ASKED} {number}", "answer": REPLY}, {"status": status}
+        answers = [{"value": "no", "user_id": user} for user in users]
+        nested.append({"fields": fields, "responses": {"ok": answers}, **about})
+        flat.append({**fields, "ok.responses": ["no"] * len(users), "ok.responses.users": [*users], **about})
+    for export in (nested, flat):
+        table = read_table("a.json", json.dumps(export).encode())
+        assert [len(said(entry)) for entry in read(export)[0]] == labels
+        assert sum(table.left_out.values()) == sum(len(users) for _, users in records) - sum(labels)
+        assert bool(table.cautions) == is_unsure
 
 
 def test_langsmiths_runs_are_traces_of_threads_and_not_of_projects():

@@ -6,16 +6,17 @@ from typing import Any
 from alignment.files.answers import parallel
 from alignment.files.roles import RATIONALE_WORDS, Role, Use, words_of
 from alignment.files.table import is_blank, unpacked
-from alignment.files.tools.unfolding import OF_A_PART, Unfolding
+from alignment.files.tools.unfolding import NOT_SUBMITTED, OF_A_PART, Unfolding
 
 TOOL = "Argilla"
 
 Answers = dict[str, list[dict[str, Any]]]
 
 _RESPONSES, _SUGGESTION = ".responses", ".suggestion"
+_PENDING = "on pending records that hold drafts, which only an export with flatten=True tells apart"
 _MAYBE_DRAFTS = (
-    "Some answers are on records that are still pending, and the file does not say which were submitted. "
-    "If there are drafts, import an export made with flatten=True instead."
+    "The file does not say which answers were submitted, and some may be drafts. "
+    "If your raters save drafts, import an export made with flatten=True instead."
 )
 
 
@@ -25,13 +26,14 @@ def wrote(fields: dict[str, Any]) -> bool:
 
 
 def unfold(into: Unfolding) -> None:
-    """Each question's column keeps its name, and becomes a list of records that name their raters."""
+    """Make each question's column, under its own name, a list of records that name their raters."""
+    completed = (_answers(record)[0] for record in into.records() if record.get("status") == "completed")
+    enough = min(filter(None, map(_count_raters, completed)), default=None)
     for record in into.records():
         is_nested = _is_nested(record)
-        responses, suggestions = _nested(record) if is_nested else _flat(record)
-        is_unstated = any(not each["status"] for given in responses.values() for each in given)
-        if is_unstated and record.get("status") == "pending":
-            into.cautions.add(_MAYBE_DRAFTS)
+        responses, suggestions = _answers(record)
+        if not any(answer["status"] for given in responses.values() for answer in given):
+            _drop_drafts(into, responses, record.get("status"), enough)
         _use_comments(responses)
         for role, found, parent, ending in (
             (Role.LABEL, responses, "responses", _RESPONSES),
@@ -45,6 +47,30 @@ def unfold(into: Unfolding) -> None:
                 if answers and not _is_comment(question):
                     into.declare(Use(column, role, question), *(answer["value"] for answer in answers))
         into.add_row({name: cell for name, cell in record.items() if cell != []})
+
+
+def _drop_drafts(into: Unfolding, responses: Answers, status: object, enough: int | None) -> None:
+    """Leave out what a record's status shows to hold drafts, where its answers have no status of their own.
+
+    Argilla calls a record completed once a set number of raters have submitted, which is at most `enough`,
+    the fewest on any completed record. So a pending record with that many holds unsubmitted answers.
+    """
+    raters = _count_raters(responses)
+    if status == "pending" and enough and raters >= enough:
+        count = sum(len(given) for question, given in responses.items() if not _is_comment(question))
+        into.left_out[NOT_SUBMITTED if enough == 1 else _PENDING] += count
+        responses.clear()
+    elif raters and (status == "pending" or (enough and raters > enough)):
+        into.cautions.add(_MAYBE_DRAFTS)
+
+
+def _count_raters(responses: Answers) -> int:
+    return len({answer["rater"] for given in responses.values() for answer in given})
+
+
+def _answers(record: dict[str, Any]) -> tuple[Answers, Answers]:
+    """Take the responses and the suggestions out of the record, each by question."""
+    return _nested(record) if _is_nested(record) else _flat(record)
 
 
 def _is_nested(record: dict[str, Any]) -> bool:
