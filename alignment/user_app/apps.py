@@ -19,12 +19,22 @@ import mlflow
 from mlflow.entities import LiveSpan, SpanType
 from mlflow.entities.trace_location import MlflowExperimentLocation
 
+from alignment.clock import now_ms
 from alignment.domain.reader import reply_text, with_files
 from alignment.errors import SamepageError
 from alignment.store.attachments import experiment_downloader
 from alignment.store.connection import Store
 from alignment.store.databricks import direct_new_traces
-from alignment.user_app.remote import HISTORY, OnText, address_app, as_messages, databricks_app, endpoint_app
+from alignment.user_app.remote import (
+    APP_TRACE,
+    HISTORY,
+    OnText,
+    address_app,
+    as_messages,
+    databricks_app,
+    endpoint_app,
+)
+from alignment.user_app.remote_traces import tag_on_arrival
 from alignment.user_app.user_code import described, load_module
 
 APP_VARIABLE = "SAMEPAGE_APP"  # Several are separated by commas.
@@ -138,12 +148,12 @@ def call_app(
 ) -> AppReply:
     """One call, as one trace whose root holds `inputs`. The app's own spans go under that root.
 
-    `on_text` hears the reply in pieces, or all at once from an app that cannot stream.
+    `on_text` gets the reply in pieces, or all at once from an app that cannot stream.
     """
-    heard: list[str] = []
+    streamed: list[str] = []
 
-    def hear(piece: str) -> None:
-        heard.append(piece)
+    def pass_on(piece: str) -> None:
+        streamed.append(piece)
         if on_text:
             on_text(piece)
 
@@ -157,20 +167,22 @@ def call_app(
         mlflow.start_span(short_name(app.name), SpanType.CHAIN, None, destination, run_id=run_id) as span,
     ):
         span.set_inputs(dict(inputs))
-        start = time.perf_counter()
+        start, called_ms = time.perf_counter(), now_ms()
         try:
             sent = with_files(inputs, experiment_downloader(store.uri, store.experiment_id))
             start = time.perf_counter()  # Fetching a record's files is none of the app's time.
-            if (outputs := app.send(sent, span, hear if on_text else None)) is None:
+            if (outputs := app.send(sent, span, pass_on if on_text else None)) is None:
                 raise SamepageError("The app returned nothing.")
             span.set_outputs(outputs)
         except Exception as raised:  # noqa: BLE001  It is the user's code, and may raise anything.
             error = described(raised)
             span.record_exception(raised)
         seconds = time.perf_counter() - start
+        if isinstance(app_trace := span.get_attribute(APP_TRACE), str):
+            tag_on_arrival(store, app_trace, called_ms)
         if conversation:  # The app may have named its own, which would put the trace on either side.
             mlflow.update_current_trace(session_id=conversation)
-    if on_text and not heard and not error:
+    if on_text and not streamed and not error:
         on_text(reply_text(outputs))
     return AppReply(span.trace_id, outputs, error, seconds)
 

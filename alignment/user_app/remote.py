@@ -9,7 +9,7 @@ from typing import Any
 
 import mlflow
 import requests
-from mlflow.entities import LiveSpan
+from mlflow.entities import LiveSpan, Trace
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
@@ -17,6 +17,7 @@ from alignment.domain.reader import reply_text
 from alignment.errors import SamepageError
 from alignment.judges.models import chat_url, choose_model
 from alignment.mlflow_internals.constants import SpanAttributeKey
+from alignment.user_app.remote_traces import tracing_headers
 from alignment.workspace import workspace
 
 OnText = Callable[[str], None]
@@ -25,6 +26,7 @@ HISTORY = "history"  # The input that holds the earlier messages, as Chat record
 KEY_VARIABLE = "SAMEPAGE_APP_KEY"
 TIMEOUT_SECONDS = 300
 MAX_CONCURRENCY = 64
+APP_TRACE = "samepage.app_trace"  # An attribute of our span: the id of the trace that the app logged itself.
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class RemoteApp:
             with _session().post(
                 self.url,
                 json=body,
-                headers=headers,
+                headers={**tracing_headers(), **headers},
                 timeout=(CONNECT_SECONDS, TIMEOUT_SECONDS),
                 allow_redirects=False,
                 stream=True,
@@ -58,7 +60,7 @@ class RemoteApp:
                     raise SamepageError(f"HTTP {response.status_code}: {complaint(response, headers)}")
                 if on_text and "text/event-stream" in response.headers.get("Content-Type", ""):
                     return _streamed(response, span, on_text)
-                return _noted(response.json(), span)
+                return _without_tracing(response.json(), span)
         except json.JSONDecodeError as error:
             raise SamepageError(f"{self.url} did not answer with JSON.") from error
         except requests.RequestException as error:
@@ -131,7 +133,7 @@ def _streamed(response: requests.Response, span: LiveSpan, on_text: OnText) -> s
     for line in response.iter_lines(chunk_size=None):
         if not line.startswith(b"data:") or (data := line[5:].strip()) == b"[DONE]":
             continue
-        event = _noted(json.loads(data), span)
+        event = _without_tracing(json.loads(data), span)
         if event.get("error"):
             raise SamepageError(f"The app broke off its reply: {str(event['error'])[:300]}")
         delta = next(iter(event.get("choices") or [event])).get("delta")
@@ -145,11 +147,23 @@ def _streamed(response: requests.Response, span: LiveSpan, on_text: OnText) -> s
     return "".join(pieces) or reply_text({"output": finished})
 
 
-def _noted(reply: Any, span: LiveSpan) -> Any:
-    """Move the app's own trace, or else its use of tokens, from its reply to the span."""
+def _pop_trace_id(reply: dict[str, Any]) -> Any:
+    """Take out the trace id that MLflow's AgentServer adds to a reply, or streams as an event of its own."""
+    if not isinstance(metadata := reply.get("metadata"), dict) or "trace_id" not in metadata:
+        return reply.get("trace_id")
+    if len(metadata) == 1:
+        del reply["metadata"]
+    return metadata.pop("trace_id")
+
+
+def _without_tracing(reply: Any, span: LiveSpan) -> Any:
+    """Move the app's own trace or its id, and else its use of tokens, from its reply to the span."""
     if not isinstance(reply, dict):
         return reply
+    if trace_id := _pop_trace_id(reply):
+        span.set_attribute(APP_TRACE, trace_id)
     if trace := (reply.pop("databricks_output", None) or {}).get("trace"):
+        span.set_attribute(APP_TRACE, Trace.from_dict(trace).info.trace_id)
         mlflow.add_trace(trace, span)
     elif {"prompt_tokens", "completion_tokens"} <= (usage := reply.get("usage") or {}).keys():
         read, written = usage["prompt_tokens"], usage["completion_tokens"]
