@@ -1,11 +1,16 @@
 """What is new in an experiment since its last meeting, who is behind, and what to do about it."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 from alignment.clock import now_ms
 from alignment.domain.label import is_human_feedback
+from alignment.errors import SamepageError
 from alignment.judge_management.archive import active_names
+from alignment.judging.judges import find_judge
+from alignment.labeling.assignment import Assignment
+from alignment.labeling.selection import count_waiting
 from alignment.labeling.session_plan import DAY_MS, WEEK_MS, LabelingSession
 from alignment.labeling.sessions import list_sessions, session_counts
 from alignment.monitoring.alerts import alerts_since, open_alerts
@@ -50,6 +55,9 @@ class News:
     shares: tuple[RaterShare, ...]
     actions: tuple[str, ...]
 
+    def __repr__(self) -> str:
+        return f"<News: {' '.join(filter(None, (self.summary, self.who_is_behind)))}>"
+
     @property
     def behind(self) -> list[RaterShare]:
         return sorted((each for each in self.shares if each.is_behind), key=lambda s: s.done / s.target)
@@ -89,6 +97,7 @@ def has_begun(store: Store) -> bool:
 
 def news(store: Store) -> News:
     """Return what is new since the last meeting on any judge."""
+    store = store if store.max_age else store.fresh()
     now, names = now_ms(), active_names(store)
     met_ms = next((record.time_ms for record in runs.find(store, MEETING) if record.is_finished), None)
     since_ms = met_ms or now - now % 3_600_000 - WEEK_MS  # By the hour, so that the count can be cached.
@@ -100,15 +109,30 @@ def news(store: Store) -> News:
         alerts=alerts_since(store, since_ms),
         alerted_judges=tuple(alert.judge for alert in open_alerts(store)),
         shares=tuple(
-            RaterShare(
-                rater, each.plan.name, each.plan.judges[0], done, each.plan.target, done < _due(each, now)
-            )
+            RaterShare(rater, each.plan.name, each.plan.judges[0], done, each.plan.target, is_behind)
             for each in list_sessions(store)
             if each.is_open
             for rater, done in session_counts(store, each).items()
+            for is_behind in [done < _due(each, now) and _has_traces_left(store, each, rater)]
         ),
         actions=tuple(action.text for name in names for action in open_actions(store, name)),
     )
+
+
+def traces_left(store: Store, session: LabelingSession, rater: str, most: int) -> int:
+    """Count the traces that the session has for the rater, up to `most`."""
+    try:
+        judges = tuple(find_judge(store, name) for name in session.plan.judges)
+    except SamepageError:  # One was deleted, so the session hands out nothing.
+        return 0
+    return count_waiting(Assignment(store, rater, judges, session), most) if most > 0 else 0
+
+
+def _has_traces_left(store: Store, session: LabelingSession, rater: str) -> bool:
+    if not index.is_whole(store):  # Home must not wait for the list of all traces.
+        return True
+    count = partial(traces_left, store, session, rater, 1)
+    return bool(cached(store, ("traces left", session.id, rater), count, waits=False))
 
 
 def _counted(count: int, noun: str) -> str:

@@ -11,7 +11,8 @@ from alignment.judge_management.archive import active_names
 from alignment.judging.judges import NO_JUDGE, PAIR_JUDGE, STAND_INS, FreeText, find_judge
 from alignment.labeling.lists import open_lists, still_waiting
 from alignment.labeling.session_plan import WEEK_MS
-from alignment.overview.news import news
+from alignment.labeling.sessions import list_sessions
+from alignment.overview.news import news, traces_left
 from alignment.stats.wording import counted, moment
 from alignment.store import runs
 from alignment.store.connection import Store
@@ -29,7 +30,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class WeeklyNote:
-    """`waiting` is the number of traces left for each expert in the open sessions."""
+    """The text of a weekly note, and how many traces are `waiting` for each expert in the open sessions."""
 
     text: str
     waiting: dict[str, int]
@@ -39,8 +40,9 @@ def weekly_note(store: Store) -> WeeklyNote:
     """Write the note as it would be sent now."""
     store = store.fresh()
     found, waiting, lines = news(store), dict[str, int](), []
+    sessions = {each.plan.name: each for each in list_sessions(store) if each.is_open}
     for share in found.shares:
-        left = max(share.target - share.done, 0)
+        left = traces_left(store, sessions[share.session], share.rater, share.target - share.done)
         waiting[share.rater] = waiting.get(share.rater, 0) + left
         if left:
             lines.append(f"{share.rater}: {counted(left, 'trace')} to label in “{share.session}”.")
@@ -72,7 +74,7 @@ def set_weekly_note(store: Store, is_on: bool) -> None:
     """Have a running app send the note now and at this time every week, or stop that."""
     if is_on and not webhook():
         raise SamepageError(f"Set {WEBHOOK_VARIABLE} to the address that the note should go to.")
-    if is_on != (next_note_ms(store.fresh()) is not None):
+    if is_on != (next_note_ms(store := store.fresh()) is not None):
         record = note_record(store) or runs.start(store, KIND, "", "Weekly note")
         runs.update(store, record, {_NEXT: str(now_ms()) * is_on, "tried": "0"}, status="FINISHED")
 
@@ -90,7 +92,7 @@ def next_note_ms(store: Store) -> int | None:
 
 def send_due_note(store: Store) -> None:
     """Send the note if it is due, once however many apps run. Missed weeks are not made up for."""
-    if not (webhook() and _due(store)):
+    if not (webhook() and _due(store := store.fresh())):
         return
     with work_lock(store, KIND):
         if not (record := _due(store)):
@@ -106,7 +108,7 @@ def send_due_note(store: Store) -> None:
 
 
 def _due(store: Store) -> runs.Record | None:
-    record = note_record(store.fresh())
+    record = note_record(store)
     if not (record and record.tags.get(_NEXT)):
         return None
     return record if now_ms() >= max(int(record.tags[_NEXT]), int(record.tags["tried"]) + RETRY_MS) else None

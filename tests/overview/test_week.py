@@ -19,6 +19,7 @@ from alignment.review.meetings import add_action, start_meeting
 from alignment.store.new_traces import NewTrace, trace_id_for, write_traces
 from alignment.store.questions import save_question
 from tests.support import scenario
+from tests.support.labeling import add_judge, add_numbered
 from tests.support.model_server import ModelServer, Raw
 from tests.support.scenario import JUDGE
 from tests.support.traces import add_traces
@@ -71,12 +72,22 @@ def test_the_news_and_the_note(week, monkeypatch, samepage):
             left.append(len(statuses))
         assert left == [2, 2, 1, 1, 0, 0]
         assert samepage("note", "--no-weekly")["next_ms"] is None
-    assert written["waiting"] == {"rater_1": 2, "rater_2": 4}
+    assert written["waiting"] == {"rater_1": 1, "rater_2": 1}  # Only one trace is left.
     assert written["text"].splitlines()[1:] == [
-        "rater_1: 2 traces to label in “Weekly”.",
-        "rater_2: 4 traces to label in “Weekly”.",
+        "rater_1: 1 trace to label in “Weekly”.",
+        "rater_2: 1 trace to label in “Weekly”.",
         f"Label them: https://samepage.test/label?experiment={week.experiment_id}",
     ]
+
+
+def test_the_note_and_the_news_count_only_traces_that_exist(store, monkeypatch):
+    judge, trace_ids = add_judge(store), add_numbered(store, 3)
+    session = alignment.start_session(store, SessionPlan("Few", (judge.name,), ("rater_1",), target=50))
+    later(monkeypatch, news, 4 * DAY_MS)
+    for left, trace_id in zip((3, 2, 1), trace_ids, strict=True):
+        assert alignment.weekly_note(store).waiting == {"rater_1": left} and alignment.news(store).behind
+        saving.save_label(store, judge, trace_id, "rater_1", "no", metadata={"samepage.session": session.id})
+    assert "Nothing is waiting" in alignment.weekly_note(store).text and not alignment.news(store).behind
 
 
 def test_archived_and_deleted_judges_leave_the_list(store, model, samepage):
