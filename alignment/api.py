@@ -19,7 +19,8 @@ from alignment.aligning.tolerances import set_margin, set_tolerable_rate
 from alignment.aligning.try_several import Contest, try_several
 from alignment.aligning.workbench import send_back, try_edit
 from alignment.data.exporting import ExportedTraces, export
-from alignment.data.importing import Imported, import_file, undo_import
+from alignment.data.importing import Imported, import_file
+from alignment.data.undoing import Undone, undo_import
 from alignment.domain.dataset import Dataset, Merge
 from alignment.domain.evidence import Labelled
 from alignment.domain.records import Assessment
@@ -119,6 +120,7 @@ __all__ = [
     "TraceChoice",
     "Traces",
     "Trial",
+    "Undone",
     "Usage",
     "Use",
     "Version",

@@ -15,8 +15,8 @@ from alignment.domain.sides import Side, side_of
 from alignment.errors import SamepageError
 from alignment.evaluation.datasets import add_to_dataset
 from alignment.judging.judges import NO_JUDGE, JudgeState, evidence_for
+from alignment.labeling.answer_status import awaits_answer
 from alignment.labeling.lists import add_to_list
-from alignment.labeling.queue_order import awaits_answer
 from alignment.labeling.saving import requeue, withdraw_adjudication, withdraw_label
 from alignment.review.unblinding import flag_unblinding
 from alignment.store.connection import Store

@@ -16,9 +16,9 @@ from alignment.domain.records import Assessment, TraceInfo, TraceRecord
 from alignment.domain.sides import Side, side_of
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState
-from alignment.labeling.queue_cases import recent_cases
+from alignment.labeling.case_cache import mentions, recent_cases
 from alignment.labeling.saving import answered_traces
-from alignment.labeling.sessions import mentions, store_filter
+from alignment.labeling.sessions import store_filter
 from alignment.store import index
 from alignment.store.connection import Store
 from alignment.store.index_refresh import PAGE, pages

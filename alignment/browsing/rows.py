@@ -134,24 +134,16 @@ def answers_on(
 
 
 def _stored_verdict(trace: TraceInfo, judge: JudgeState) -> list[SignedVerdict]:
-    """The live version's, else the newest of another version or of MLflow. Never a mere candidate's."""
-    if not (assessments := verdict_assessments(trace, judge.name)):
-        return []
-    live = judge.live
-    signed = [
-        (assessment, f"Version {live.number}")
-        for assessment in assessments
-        if live and assessment.metadata.get(JUDGE_DIGEST) == live.definition.digest
-    ] + [
-        (
-            assessment,
-            f"Version {number}"
-            if (number := assessment.metadata.get(JUDGE_VERSION))
-            else assessment.source_id,
-        )
-        for assessment in assessments
-        if JUDGE_VERSION in assessment.metadata or JUDGE_DIGEST not in assessment.metadata
-    ]
+    """Return the live version's verdict, else another version's or MLflow's, but never a candidate's."""
+    signed = []
+    if live := judge.live:
+        own = verdict_assessments(trace, judge.name, by=live.definition.digest)
+        signed = [(assessment, f"Version {live.number}") for assessment in own]
+    for assessment in verdict_assessments(trace, judge.name):
+        if number := assessment.metadata.get(JUDGE_VERSION):
+            signed.append((assessment, f"Version {number}"))
+        elif JUDGE_DIGEST not in assessment.metadata:
+            signed.append((assessment, assessment.source_id))
     for assessment, by in signed:
         if verdict := verdict_of(assessment, judge.scale):
             return [SignedVerdict(by, verdict.value, verdict.rationale)]

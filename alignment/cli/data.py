@@ -119,15 +119,21 @@ def undo_command(store: "Store", progress: Progress, run_id: str | None) -> Outp
 @click.command("export")
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--judge", metavar="NAME", help="Only the traces with labels or verdicts for this judge.")
+@click.option(
+    "--held-out",
+    is_flag=True,
+    help="Show held-out verdicts in JSON Lines too. Later edits then need fresh held-out labels.",
+)
 @with_store()
-def export_command(store: "Store", progress: Progress, file: Path, judge: str | None) -> Output:
+def export_command(store: "Store", progress: Progress, file: Path, **options: Any) -> Output:
     """Write traces, labels, consensus and verdicts to a .xlsx, .csv or .jsonl FILE.
 
-    A spreadsheet has one row for each trace. JSON Lines keeps everything. Each can be imported.
+    A spreadsheet has one row for each trace, and shows held-out verdicts, so later edits need fresh held-out
+    labels. JSON Lines keeps everything, with those verdicts sealed. Each can be imported.
     """
     from alignment.data.exporting import export
 
-    done = export(store, file, judge, progress)
+    done = export(store, file, progress=progress, **options)
     return Output(done, done.summary)
 
 

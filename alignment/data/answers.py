@@ -1,7 +1,7 @@
 """How each spelling of a label or verdict in a file maps to its judge's scale."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from alignment.domain.label import is_human_feedback
@@ -25,7 +25,7 @@ _FAILED_CALL = {"error", "timeout", "timed out", "parse error", "exception"}
 
 @dataclass(frozen=True)
 class Spelling:
-    """`value` is None where the answer is left out, or has a `problem`. `place` is its first row."""
+    """One way in which a file writes an answer, first at `place`. With no `value` it is not imported."""
 
     written: str
     count: int
@@ -36,7 +36,7 @@ class Spelling:
 
 @dataclass(frozen=True)
 class ImportedAnswers:
-    """`is_settled` is false where the scale follows from the answers. It is None if they make none."""
+    """One judge's answers in a file. Unless it `is_settled`, the `scale` follows from them, or is None."""
 
     judge: str
     scale: Scale | None
@@ -59,53 +59,51 @@ class ImportedAnswers:
 def read_answers(
     store: Store, entries: Iterable[FileEntry], respellings: Respellings
 ) -> dict[str, ImportedAnswers]:
-    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    places: dict[tuple[str, str], str] = {}
-    by_people: set[tuple[str, str]] = set()
+    """Return, by judge, how each answer in the entries' cells is read."""
+    by_judge = defaultdict(list)
     for entry in entries:
         for place, assessment in entry.answers:
             if not assessment.is_expectation:
-                counts[assessment.name][_written(assessment)] += 1
-                places.setdefault((assessment.name, _written(assessment)), place)
-                if assessment.source_type == HUMAN:
-                    by_people.add((assessment.name, _written(assessment)))
-    chosen = {(judge, spelling(written)): value for (judge, written), value in respellings.items()}
-    found = {}
-    for judge, spelled in counts.items():
-        tidied, problems = {}, {}
-        for written, _ in spelled.most_common():
-            answer = chosen.get((judge, spelling(written)), chosen.get((None, spelling(written)), written))
-            try:
-                tidied[written] = typed(answer)
-            except SamepageError as error:
-                problems[written] = str(error)
-        given = {written: value for written, value in tidied.items() if value != ""}
-        if settled := settled_scale(store, judge):
-            values = {written: settled.read(value) for written, value in given.items()}
-            off = (written for written, value in values.items() if value is None)
-            problems |= dict.fromkeys(off, f"is not on its scale, which takes {settled.allowed}")
-            scale: Scale | None = settled
-        else:
-            earlier = _answers_so_far(store, judge)
-            scale, values = _inferred(given, earlier)
-            meant = {spelling(value) for value in (*chosen.values(), *earlier)}
-            failed = (w for w in given if spelling(w) in _FAILED_CALL and (judge, w) not in by_people)
-            doubts = dict.fromkeys(failed, "seems to be a judge's failure to answer") | _doubtful(
-                given, earlier
-            )
-            problems |= {w: why for w, why in doubts.items() if spelling(given[w]) not in meant}
-        spellings = {
-            written: Spelling(
-                written, count, places[judge, written], values.get(written), problems.get(written)
-            )
-            for written, count in spelled.items()
-        }
-        found[judge] = ImportedAnswers(judge, scale, settled is not None, spellings)
-    return found
+                by_judge[assessment.name].append((place, assessment))
+    return {judge: _read_spellings(store, judge, cells, respellings) for judge, cells in by_judge.items()}
+
+
+def _read_spellings(
+    store: Store, judge: str, cells: Sequence[tuple[str, Assessment]], respellings: Respellings
+) -> ImportedAnswers:
+    counts = Counter(_written(assessment) for _, assessment in cells)
+    chosen = {(name, spelling(written)): value for (name, written), value in respellings.items()}
+    given, problems = {}, {}
+    for written, _ in counts.most_common():
+        answer = chosen.get((judge, spelling(written)), chosen.get((None, spelling(written)), written))
+        try:
+            if (value := typed(answer)) != "":
+                given[written] = value
+        except SamepageError as error:
+            problems[written] = str(error)
+    scale = settled = settled_scale(store, judge)
+    if settled:
+        values = {written: settled.read(value) for written, value in given.items()}
+        off = (written for written, value in values.items() if value is None)
+        problems |= dict.fromkeys(off, f"is not on its scale, which takes {settled.allowed}")
+    else:
+        earlier = _answers_so_far(store, judge)
+        scale, values = _inferred(given, earlier)
+        by_people = {_written(assessment) for _, assessment in cells if assessment.source_type == HUMAN}
+        failed = (each for each in given if spelling(each) in _FAILED_CALL and each not in by_people)
+        doubts = dict.fromkeys(failed, "seems to be a judge's failure to answer") | _doubtful(given, earlier)
+        meant = {spelling(value) for value in (*chosen.values(), *earlier)}
+        problems |= {written: why for written, why in doubts.items() if spelling(given[written]) not in meant}
+    places = {_written(assessment): place for place, assessment in reversed(cells)}
+    spellings = {
+        written: Spelling(written, count, places[written], values.get(written), problems.get(written))
+        for written, count in counts.items()
+    }
+    return ImportedAnswers(judge, scale, settled is not None, spellings)
 
 
 def _inferred(given: dict[str, Value], earlier: list[Value]) -> tuple[Scale | None, dict[str, Value | None]]:
-    """One value for each answer, spelled as the experiment already has it, else as the file mostly does."""
+    """Return the scale and each answer's value, spelled as in the experiment, else as most in the file."""
     answers = [*earlier, *given.values()]
     scale = Scale.infer(answers)
     # 1 and 0 stay numbers, since a later file may bring a 2.
@@ -117,7 +115,7 @@ def _inferred(given: dict[str, Value], earlier: list[Value]) -> tuple[Scale | No
 
 
 def _doubtful(given: dict[str, Value], earlier: list[Value]) -> dict[str, str]:
-    """One "n/a" would cost grades their order, or make yes and no categories, of which none fails."""
+    """Return the answers that would spoil the scale, with why: one "n/a" makes yes and no categories."""
     numbers = {answer for answer in (*earlier, *given.values()) if type(answer) in (int, float)}
     words = [
         written for written, value in given.items() if isinstance(value, str) and as_number(value) is None

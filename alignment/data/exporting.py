@@ -1,36 +1,39 @@
-"""Exporting traces with their labels, consensus and verdicts."""
+"""Exporting traces with their labels, consensus and verdicts, without showing held-out verdicts unnoticed."""
 
 import io
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from mlflow.entities import Trace
 
-from alignment.aligning.retired_labels import off_limits, retire_draw
-from alignment.aligning.sampling import dump_pools, label_sampling, picked_by
+from alignment.aligning.retired_labels import groups_at_stake, off_limits, retire_draw
+from alignment.aligning.sampling import dump_pools, label_sampling
+from alignment.data.spreadsheet_rows import answer_cells, consensus_by_judge, header_of, row_of
+from alignment.discovery.modes import modes_by_trace
 from alignment.domain.case import Case, Part, step_part
-from alignment.domain.consensus import consensus
 from alignment.domain.copied_version import CopiedVersion
-from alignment.domain.evidence import labels_with_origins
 from alignment.domain.flags import FLAG_NAME
-from alignment.domain.label import ADJUDICATION, MODEL_LABELLED, current_labels, is_human_feedback, rater_key
-from alignment.domain.question import Question
-from alignment.domain.reader import marked, plain_text, reply_text
-from alignment.domain.records import GROUP_TAG, RECORD_TAG, Assessment, TraceInfo
-from alignment.domain.scale import Value
-from alignment.domain.steps import as_traces
-from alignment.domain.verdict import JUDGE_DIGEST, JUDGE_VERSION, TAUGHT, verdict_assessments
+from alignment.domain.open_question import open_answers
+from alignment.domain.records import TraceInfo
+from alignment.domain.step_ids import trace_id_of
+from alignment.domain.steps import all_assessments, as_traces
+from alignment.domain.verdict import verdict_assessments
 from alignment.errors import SamepageError
 from alignment.files import archive
 from alignment.files.spreadsheets import write_csv, write_excel
-from alignment.files.table import PICKED_ENDING, TAUGHT_ENDING, WEIGHT_ENDING
-from alignment.files.tools.own_spreadsheet import BETWEEN_PASSAGES, CONTENT, RATIONALE_ENDING, TAG_START
-from alignment.judging.judges import JudgeOrName, evidence_for, find_judge, name_of, settled_scale
+from alignment.judging.judges import (
+    JudgeOrName,
+    JudgeState,
+    evidence_for,
+    find_judge,
+    name_of,
+    settled_scale,
+)
 from alignment.progress import Progress, silent
 from alignment.review.verdict_sources import find_sources
 from alignment.stats.wording import counted
@@ -44,35 +47,55 @@ from alignment.store.traces import list_turns, load_traces
 
 FORMATS = {"xlsx": "Excel", "csv": "CSV", "jsonl": "JSON Lines"}
 
-Cells = dict[tuple[int, int, str, str], Any]
-
 _BATCH = 500
 
 
 @dataclass(frozen=True)
 class ExportedTraces:
-    """`without_spans` and `without_attachments` name the traces of which these could not be downloaded."""
+    """What an export wrote.
+
+    `without_spans` and `without_attachments` name the traces of which these could not be downloaded.
+    The held-out verdicts of the `sealed` judges can be read only by an import. Those of the `retired` judges
+    are shown, so later edits need fresh held-out labels.
+    """
 
     path: Path
     traces: int
     without_spans: list[str] = field(default_factory=list)
     without_attachments: list[str] = field(default_factory=list)
+    sealed: list[str] = field(default_factory=list)
+    retired: list[str] = field(default_factory=list)
 
     @property
     def summary(self) -> str:
-        lacking = {"text": self.without_spans, "attachments": self.without_attachments}
-        remarks = (
-            f"The {what} of {counted(len(ids), 'trace')} could not be downloaded, such as {ids[0]}."
-            for what, ids in lacking.items()
-            if ids
-        )
-        return " ".join([f"Wrote {counted(self.traces, 'trace')} to {self.path}.", *remarks])
+        sentences = [f"Wrote {counted(self.traces, 'trace')} to {self.path}."]
+        for what, ids in (("text", self.without_spans), ("attachments", self.without_attachments)):
+            if ids:
+                count = counted(len(ids), "trace")
+                sentences.append(f"The {what} of {count} could not be downloaded, such as {ids[0]}.")
+        if names := ", ".join(self.sealed):
+            sentences.append(f"The held-out verdicts of {names} are sealed: only an import reads them.")
+        if names := ", ".join(self.retired):
+            sentences.append(f"It shows held-out verdicts of {names}, so later edits need fresh labels.")
+        return " ".join(sentences)
+
+    def __repr__(self) -> str:
+        return f"<ExportedTraces: {self.summary}>"
 
 
 def export(
-    store: Store, path: str | PathLike[str], judge: JudgeOrName | None = None, progress: Progress = silent
+    store: Store,
+    path: str | PathLike[str],
+    judge: JudgeOrName | None = None,
+    progress: Progress = silent,
+    *,
+    held_out: bool = False,
 ) -> ExportedTraces:
-    """Write a .csv, .xlsx or .jsonl file: every trace, or only those with answers under `judge`."""
+    """Write a .csv, .xlsx or .jsonl file: every trace, or only those with answers under `judge`.
+
+    A spreadsheet shows held-out verdicts, and so retires their draw. JSON Lines seals them and retires
+    nothing, unless `held_out` asks for them in plain text.
+    """
     path = Path(path)
     if path.suffix.lower().removeprefix(".") not in FORMATS:
         raise SamepageError(f"Name a file that ends in .{', .'.join(FORMATS)}, not '{path.name}'.")
@@ -81,116 +104,178 @@ def export(
     # An export that fails half way must not spoil an earlier file of that name.
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         with (draft := Path(folder, path.name)).open("wb") as file:
-            done = _write(store, file, path, name_of(judge) if judge else None, progress)
+            export = _Export(store.fresh(), path, name_of(judge) if judge else None, None, progress)
+            export.write(file, held_out)
         draft.replace(path)
-    return done
+    return export.result
 
 
 def export_bytes(
     store: Store, extension: str, judge: str | None = None, only: Sequence[TraceInfo] | None = None
 ) -> bytes:
-    """Return the file for a download.
-
-    `only` chooses the traces, each with just the assessments that it has.
-    """
+    """Return an export for a download. `only` chooses the traces, each with just the assessments it has."""
     file = io.BytesIO()
-    _write(store, file, Path(f"traces.{extension}"), judge, silent, only)
+    _Export(store.fresh(), Path(f"traces.{extension}"), judge, only, silent).write(file, held_out=False)
     return file.getvalue()
 
 
-def _write(
-    store: Store,
-    file: IO[bytes],
-    path: Path,
-    judge: str | None,
-    progress: Progress,
-    only: Sequence[TraceInfo] | None = None,
-) -> ExportedTraces:
-    store, extension = store.fresh(), path.suffix.lower().removeprefix(".")
-    progress("Reading labels", 0, 0)
-    if judge:
-        find_judge(store, judge)  # It names the cause if there is no such judge.
-    found = {trace.trace_id: trace for trace in (index.trace_infos(store, judge) if only is None else only)}
-    if (
-        only is None and judge and Part.CONVERSATION in find_judge(store, judge).reads
-    ):  # Its answers are about all the turns.
-        conversations = {trace.conversation for trace in found.values() if trace.conversation}
-        found |= {turn.trace_id: turn for turn in list_turns(store, conversations)}
-    live = registry.live_versions(store)
-    of_steps = {
-        name: each.definition.reads for name, each in live.items() if step_part(each.definition.reads)
+class _Export:
+    """The traces of one export, and what is known of their judges."""
+
+    def __init__(
+        self,
+        store: Store,
+        path: Path,
+        judge: str | None,
+        only: Sequence[TraceInfo] | None,
+        progress: Progress,
+    ) -> None:
+        progress("Reading labels", 0, 0)
+        self.store, self.progress, self.extension = store, progress, path.suffix.lower().removeprefix(".")
+        self.traces, self.names = _chosen(store, judge, only, is_whole=self.extension == "jsonl")
+        self.judges: dict[str, JudgeState] = {}
+        for name in self.names:
+            with suppress(SamepageError):  # Free-text answers have no scale, and so no consensus.
+                self.judges[name] = find_judge(store, name)
+        self.questions = {name: each.question for name, each in self.judges.items()}
+        self.versions = tuple(version for each in self.judges.values() for version in _versions(store, each))
+        self.weights = {
+            name: weights for name, each in self.judges.items() if (weights := _weights(store, each, only))
+        }
+        self.modes = modes_by_trace(store, [label for t in self.traces for label in open_answers(t)])
+        self.result = ExportedTraces(path, len(self.traces))
+
+    def write(self, file: IO[bytes], held_out: bool) -> None:
+        at_stake = {name: found for name, each in self.judges.items() if (found := self._at_stake(each))}
+        if held_out or self.extension != "jsonl":
+            for name, groups in at_stake.items():
+                retire_draw(self.store, self.judges[name], set(groups.values()))
+                self.result.retired.append(name)
+            at_stake = {}
+        self.result.sealed.extend(at_stake)
+        if self.extension == "jsonl":
+            self._write_lines(file, at_stake)
+        else:
+            self._write_rows(file)
+
+    def _at_stake(self, judge: JudgeState) -> dict[str, str]:
+        """Return the group of each exported trace whose verdict could not be read without retiring a draw."""
+        if not judge.live:
+            return {}
+        groups = groups_at_stake(self.store, judge)
+        judged = {
+            trace_id_of(trace.trace_id)
+            for trace in self.traces
+            if any(archive.is_verdict(each, {judge.name}) for each in all_assessments(trace))
+        }
+        return {
+            trace_id: item.group
+            for item in evidence_for(self.store, judge).labelled
+            for turn in item.trace.turns or [item.trace]
+            if item.group in groups and (trace_id := trace_id_of(turn.trace_id)) in judged
+        }
+
+    def _write_lines(self, file: IO[bytes], at_stake: Mapping[str, Mapping[str, str]]) -> None:
+        for number, (trace, case, loaded) in enumerate(self._with_content()):
+            files = download_attachments(loaded) if loaded else {}
+            if None in files.values():
+                self.result.without_attachments.append(trace.trace_id)
+            line = archive.ArchivedTrace(
+                trace_id=trace.trace_id,
+                time_ms=trace.time_ms,
+                inputs=case.inputs,
+                outputs=case.outputs,
+                passages=case.passages,
+                tool_calls=case.tool_calls,
+                error=case.error,
+                conversation=trace.conversation,
+                tags=archive.tags_of(trace),
+                consensus=consensus_by_judge(trace, self.questions),
+                weights=self._weights_of(trace),
+                failure_modes=self.modes.get(trace.trace_id, {}),
+                notes=all_assessments(trace),
+                spans=tuple(recorded_spans(loaded)) if loaded else (),
+                attachments={name: archive.encoded(data) for name, data in files.items() if data is not None},
+            )
+            if number == 0:
+                line = self._with_judges(line)
+            hidden = {name for name, ids in at_stake.items() if trace.trace_id in ids}
+            file.write(archive.dump_line(archive.seal(line, hidden, at_stake.keys())))
+
+    def _with_judges(self, line: archive.ArchivedTrace) -> archive.ArchivedTrace:
+        """Add what the labels mean. Registered judges stay behind, so their scales go with the labels."""
+        questions = (
+            j.question for name, j in self.judges.items() if j.live or settled_scale(self.store, name)
+        )
+        pools = {name: dump_pools(self.store, name) for name in self.weights}
+        return replace(line, questions=tuple(questions), versions=self.versions, pools=pools)
+
+    def _write_rows(self, file: IO[bytes]) -> None:
+        cells = {
+            trace.trace_id: answer_cells(
+                trace,
+                self.names,
+                self.questions,
+                self.versions,
+                self._weights_of(trace),
+                self.modes.get(trace.trace_id, {}),
+            )
+            for trace in self.traces
+        }
+        header = header_of(cells.values())
+        rows = (row_of(trace, case, cells[trace.trace_id], header) for trace, case, _ in self._with_content())
+        (write_csv if self.extension == "csv" else write_excel)(file, header, rows)
+
+    def _weights_of(self, trace: TraceInfo) -> dict[str, float]:
+        return {name: each[trace.trace_id] for name, each in self.weights.items() if trace.trace_id in each}
+
+    def _with_content(self) -> Iterator[tuple[TraceInfo, Case, Trace | None]]:
+        for start in range(0, len(self.traces), _BATCH):
+            batch = self.traces[start : start + _BATCH]
+            self.progress("Writing traces", start + len(batch), len(self.traces))
+            loaded = {t.info.trace_id: t for t in load_traces(self.store, [t.trace_id for t in batch])}
+            for trace in batch:
+                if (found := loaded.get(trace.trace_id)) and found.data.spans:
+                    yield trace, case_of(found), found
+                else:  # Its spans are gone or yet to come, but its labels still count.
+                    self.result.without_spans.append(trace.trace_id)
+                    yield trace, Case(trace.trace_id), None
+
+
+def _chosen(
+    store: Store, judge: str | None, only: Sequence[TraceInfo] | None, is_whole: bool
+) -> tuple[list[TraceInfo], list[str]]:
+    """Return what to export, the oldest first, and the names of its answers.
+
+    Unless the traces are wanted whole, each step that has answers comes apart from its trace.
+    """
+    reads = find_judge(store, judge).reads if judge else frozenset()
+    traces = list(index.trace_infos(store, judge) if only is None else only)
+    if only is None and Part.CONVERSATION in reads:  # Its answers are about all the turns.
+        traces += list_turns(store, {trace.conversation for trace in traces if trace.conversation})
+    on_steps = {each.name for trace in traces for each in trace.step_assessments}
+    step_judges = {
+        name: version.definition.reads
+        for name, version in registry.live_versions(store).items()
+        if name in on_steps and step_part(version.definition.reads)
     }
-    noted = {
-        assessment.name for trace in found.values() for assessment in trace.step_assessments
-    } & of_steps.keys()
-    if extension == "jsonl":
-        found = {trace.trace_id: trace for trace in as_traces(found.values())}
-    elif judge in of_steps:
-        found = {step.trace_id: step for step in judged_units(store, found.values(), of_steps[judge])}
-    elif not judge and only is None:  # A row for each step that has answers, after its trace's.
-        steps = (
-            s for name in noted for s in judged_units(store, index.trace_infos(store, name), of_steps[name])
-        )
-        found |= {step.trace_id: step for step in steps}
-    traces = sorted(found.values(), key=lambda trace: (trace.time_ms, trace.trace_id))
-    used = {
-        assessment.name
-        for trace in traces
-        for assessment in trace.assessments
-        if not assessment.is_expectation
-    } - {FLAG_NAME}
-    names = [judge] if judge else sorted(used | noted)
-    questions = {}
-    for name in names:
-        with suppress(SamepageError):  # Free-text answers have no scale, and so no consensus.
-            questions[name] = find_judge(store, name).question
-    done = ExportedTraces(path, len(traces))
-    whole = _with_content(store, traces, done, progress)
-    versions = tuple(version for name in questions for version in _versions(store, name))
-    weights = {name: drawn for name in questions if (drawn := _weights(store, name, only))}
-    if extension == "jsonl":
-        # Registered judges stay behind, so a scale that one of them shapes must go with the labels.
-        settled = tuple(
-            each for name, each in questions.items() if name in live or settled_scale(store, name)
-        )
-        pools = {name: dump_pools(store, name) for name in weights}
-        for number, (trace, case, loaded) in enumerate(whole):
-            own = {name: each[trace.trace_id] for name, each in weights.items() if trace.trace_id in each}
-            line = replace(_line(trace, case, questions), weights=own)
-            if loaded:
-                files = download_attachments(loaded)
-                if None in files.values():
-                    done.without_attachments.append(trace.trace_id)
-                pieces = {name: archive.encoded(data) for name, data in files.items() if data is not None}
-                line = replace(line, spans=tuple(recorded_spans(loaded)), attachments=pieces)
-            file.write(
-                archive.dump_line(
-                    line if number else replace(line, questions=settled, versions=versions, pools=pools)
-                )
-            )
-    else:
-        for name in questions.keys() & live.keys():
-            _retire_shown(
-                store, name, {trace.trace_id for trace in traces if verdict_assessments(trace, name)}
-            )
-        cells = {trace.trace_id: _answer_cells(trace, names, questions, versions) for trace in traces}
-        for name, each in weights.items():
-            for trace_id in each.keys() & cells.keys():
-                cells[trace_id][names.index(name), 0, "", name + WEIGHT_ENDING] = round(each[trace_id], 4)
-        header = [
-            *CONTENT,
-            *(title for *_, title in sorted({key for each in cells.values() for key in each})),
-        ]
-        rows = (_row(trace, case, cells[trace.trace_id], header) for trace, case, _ in whole)
-        (write_csv if extension == "csv" else write_excel)(file, header, rows)
-    return done
+    traces = list({trace.trace_id: trace for trace in traces}.values())
+    if is_whole:
+        traces = as_traces(traces)
+    elif step_part(reads):
+        traces = [*judged_units(store, traces, reads)]
+    elif not judge and only is None:
+        for name, parts in step_judges.items():
+            traces += judged_units(store, index.trace_infos(store, name), parts)
+    traces = sorted({t.trace_id: t for t in traces}.values(), key=lambda t: (t.time_ms, t.trace_id))
+    used = {each.name for trace in traces for each in trace.assessments if not each.is_expectation}
+    return traces, [judge] if judge else sorted(used - {FLAG_NAME} | step_judges.keys())
 
 
-def _versions(store: Store, name: str) -> list[CopiedVersion]:
-    """What each version was taught is kept beside the traces, so a file of them must bring it along."""
-    found = {(each.digest, each.number): each for each in imports.copied_versions(store, name)}
-    if versions := registry.versions(store, name):
-        judge = find_judge(store, name)
+def _versions(store: Store, judge: JudgeState) -> list[CopiedVersion]:
+    """Return what each version was taught. That is kept beside the traces, so a file must bring it along."""
+    found = {(each.digest, each.number): each for each in imports.copied_versions(store, judge.name)}
+    if versions := registry.versions(store, judge.name):
         traces = [item.trace for item in evidence_for(store, judge).labelled]
         sources = {source.digest: source for source in find_sources(store, judge, traces)}
         for version in versions:
@@ -199,166 +284,24 @@ def _versions(store: Store, name: str) -> list[CopiedVersion]:
             lapsed = frozenset(
                 trace.trace_id
                 for trace in traces
-                if trace.trace_id not in source.verdicts
-                and any(
-                    assessment.metadata.get(JUDGE_DIGEST) == digest
-                    for assessment in verdict_assessments(trace, name)
-                )
+                if trace.trace_id not in source.verdicts and verdict_assessments(trace, judge.name, by=digest)
             )
             unfair = replace(taught, trace_ids=taught.trace_ids | (source.unfair - source.retired))
-            copied = CopiedVersion(name, version.number, digest, version.definition.model, unfair, lapsed)
-            found[digest, version.number] = copied
+            found[digest, version.number] = CopiedVersion(
+                judge.name, version.number, digest, version.definition.model, unfair, lapsed
+            )
     return list(found.values())
 
 
-def _retire_shown(store: Store, name: str, with_verdicts: set[str]) -> None:
-    """A spreadsheet is made to be read, and it shows which held-out traces the judge got wrong."""
-    judge = find_judge(store, name)
-    shown = {item.group for item in evidence_for(store, judge).labelled if item.trace_id in with_verdicts}
-    retire_draw(store, judge, shown)
-
-
-def _weights(store: Store, name: str, only: Sequence[TraceInfo] | None) -> dict[str, float]:
-    """By trace id, the weights of the held-out labels that count. Empty where all were drawn alike.
+def _weights(store: Store, judge: JudgeState, only: Sequence[TraceInfo] | None) -> dict[str, float]:
+    """Return the weights of the held-out labels that count, by trace id. It is empty if all were drawn alike.
 
     Weights and their pools tell of verdicts, so among `only` they go with the labels that are shown.
     """
-    if not (sampling := label_sampling(store, name)).drawn:
+    if not (sampling := label_sampling(store, judge.name)).drawn:
         return {}
-    held_out = evidence_for(store, find_judge(store, name)).held_out
-    weights = sampling.weights(list(filter(sampling.counts, held_out)))
+    weights = sampling.weights(list(filter(sampling.counts, evidence_for(store, judge).held_out)))
     if only is None:
         return weights
-    shown = {
-        trace.trace_id for trace in only if any(assessment.name == name for assessment in trace.assessments)
-    }
+    shown = {trace.trace_id for trace in only if any(each.name == judge.name for each in trace.assessments)}
     return {trace_id: weights[trace_id] for trace_id in weights.keys() & shown}
-
-
-def _with_content(
-    store: Store, traces: Sequence[TraceInfo], done: ExportedTraces, progress: Progress
-) -> Iterator[tuple[TraceInfo, Case, Trace | None]]:
-    for start in range(0, len(traces), _BATCH):
-        batch = traces[start : start + _BATCH]
-        progress("Writing traces", start + len(batch), len(traces))
-        loaded = {each.info.trace_id: each for each in load_traces(store, [t.trace_id for t in batch])}
-        for trace in batch:
-            if (found := loaded.get(trace.trace_id)) and found.data.spans:
-                yield trace, case_of(found), found
-            else:  # Its spans are gone or yet to come, but its labels still count.
-                done.without_spans.append(trace.trace_id)
-                yield trace, Case(trace.trace_id), None
-
-
-def _consensus(trace: TraceInfo, questions: Mapping[str, Question]) -> dict[str, Value | None]:
-    """By judge, where the trace has labels. None is a tie."""
-    return {
-        name: consensus(labels, question.scale)
-        for name, question in questions.items()
-        if (labels := current_labels(trace, name, question.scale))
-    }
-
-
-def _line(trace: TraceInfo, case: Case, questions: Mapping[str, Question]) -> archive.ArchivedTrace:
-    return archive.ArchivedTrace(
-        trace_id=trace.trace_id,
-        time_ms=trace.time_ms,
-        inputs=case.inputs,
-        outputs=case.outputs,
-        passages=case.passages,
-        tool_calls=case.tool_calls,
-        error=case.error,
-        conversation=trace.conversation,
-        tags=_tags(trace),
-        consensus=_consensus(trace, questions),
-        notes=(*trace.assessments, *trace.step_assessments),
-    )
-
-
-def _tags(trace: TraceInfo) -> dict[str, str]:
-    return {**({"app_version": trace.app_version} if trace.app_version else {}), **trace.tags}
-
-
-def _row(trace: TraceInfo, case: Case, answers: Cells, header: list[str]) -> list[Any]:
-    content = (
-        trace.trace_id,
-        trace.tags.get(RECORD_TAG),
-        _request_text(case.inputs),
-        None if case.outputs is None else reply_text(case.outputs),
-        _context(case),
-        trace.expectations or None,
-        trace.tags.get(GROUP_TAG),
-        trace.conversation,
-    )
-    cells = {title: value for (*_, title), value in answers.items()}
-    cells |= zip(CONTENT, content, strict=True)
-    return [cells.get(title) for title in header]
-
-
-def _context(case: Case) -> object:
-    """The passages, or on a step's row the step itself."""
-    if case.tool_call:
-        return {key: marked(value) for key, value in asdict(case.tool_call).items() if value is not None}
-    if case.passage:
-        return case.passage.text
-    return [] if case.passages == () else BETWEEN_PASSAGES.join(each.text for each in case.passages or ())
-
-
-def _request_text(inputs: Any) -> str | None:
-    if isinstance(inputs, dict) and len(inputs) == 1 and isinstance(only := next(iter(inputs.values())), str):
-        return str(marked(only))
-    return None if inputs is None else plain_text(inputs)
-
-
-def _answer_cells(
-    trace: TraceInfo,
-    names: Sequence[str],
-    questions: Mapping[str, Question],
-    versions: Sequence[CopiedVersion],
-) -> Cells:
-    """Each key sorts its column into place and ends with its title.
-
-    Newer assessments overwrite older ones.
-    """
-    cells: Cells = {}
-    agreed = _consensus(trace, questions)
-    for place, name in enumerate(names):
-        if name in agreed:
-            cells[place, 0, "", f"{name}: consensus"] = "(tie)" if agreed[name] is None else agreed[name]
-            if origin := picked_by(labels_with_origins(trace, questions[name])):
-                cells[place, 0, "", name + PICKED_ENDING] = origin
-        labels = [
-            assessment
-            for assessment in trace.assessments
-            if assessment.name == name and is_human_feedback(assessment)
-        ]
-        newest = {
-            _speaker(assessment): assessment
-            for assessment in (*reversed(verdict_assessments(trace, name)), *labels)
-        }
-        for (order, kind, who), assessment in newest.items():
-            value = questions[name].scale.read(assessment.value) if name in questions else None
-            cells[place, order, who, f"{name}: {kind} by {who}"] = (
-                assessment.value if value is None else value
-            )
-            if assessment.rationale:
-                cells[place, order, who, f"{name}: {kind} by {who}{RATIONALE_ENDING}"] = assessment.rationale
-            taught = (
-                each.taught for each in versions if each.digest == assessment.metadata.get(JUDGE_DIGEST)
-            )
-            if TAUGHT in assessment.metadata or any(trace.trace_id in each.trace_ids for each in taught):
-                cells[place, order, who, f"{name}: {kind} by {who}{TAUGHT_ENDING}"] = True
-    own_tags = {tag: value for tag, value in _tags(trace).items() if not tag.startswith("samepage.")}
-    return cells | {(len(names), 0, "", TAG_START + tag): value for tag, value in own_tags.items()}
-
-
-def _speaker(assessment: Assessment) -> tuple[int, str, str]:
-    if not is_human_feedback(assessment):
-        version = assessment.metadata.get(JUDGE_VERSION)
-        return 1, "verdict", f"v{version}" if version else assessment.source_id
-    kind = "final label" if ADJUDICATION in assessment.metadata else "label"
-    return (
-        2,
-        f"model-labelled {kind}" if MODEL_LABELLED in assessment.metadata else kind,
-        rater_key(assessment.source_id),
-    )

@@ -10,11 +10,12 @@ from alignment.aligning.sampling import keep_pools
 from alignment.data.answers import Respellings
 from alignment.data.counting import things
 from alignment.data.plan import Choices, ImportPlan, plan_import
-from alignment.data.undoing import undo_import
 from alignment.data.whole_traces import holds_whole_traces
+from alignment.discovery.modes import group_imported
 from alignment.domain.case import Case
 from alignment.domain.records import Assessment, TraceInfo
 from alignment.domain.scale import Value
+from alignment.domain.steps import all_assessments
 from alignment.errors import SamepageError
 from alignment.files import mapping
 from alignment.files.proposal import columns_left_out
@@ -30,14 +31,12 @@ from alignment.store.new_traces import expected_case, stored_traces, write_trace
 from alignment.store.questions import save_question, saved_questions
 from alignment.store.traces import trace_info_of
 
-__all__ = ["Imported", "import_file", "import_table", "undo_import"]
-
 Columns = str | Sequence[str]
 
 
 @dataclass(frozen=True)
 class Imported:
-    """What was added. `replaced` of the `labels` took the place of the same rater's earlier one.
+    """What an import added. `replaced` of the `labels` took the place of the same rater's earlier one.
 
     `skipped` counts the traces of the file that added nothing, and `skipped_because` says why.
     `left_out` counts, by reason, the file's answers that are in no column and were not imported.
@@ -63,6 +62,9 @@ class Imported:
     def summary(self) -> str:
         counts = self.traces, self.labels, self.verdicts
         return " ".join([f"Added {things(*counts)}." if self.run_id else "Nothing was added.", *self.remarks])
+
+    def __repr__(self) -> str:
+        return f"<Imported: {self.summary}>"
 
 
 def import_file(
@@ -90,31 +92,29 @@ def import_file(
     A `correction` may change an earlier import's labels, though no rater is named.
     """
     given = [
-        *(Use(column, Role.INPUT) for column in _listed(inputs)),
-        *(Use(column, Role.OUTPUT) for column in _listed(output or ())),
-        *(Use(c, Role.LABEL, judge) for judge, columns in (labels or {}).items() for c in _listed(columns)),
+        *(Use(column, Role.INPUT) for column in _as_list(inputs)),
+        *(Use(column, Role.OUTPUT) for column in _as_list(output or ())),
         *(
-            Use(c, Role.VERDICT, judge)
-            for judge, columns in (verdicts or {}).items()
-            for c in _listed(columns)
+            Use(column, role, judge)
+            for role, by_judge in ((Role.LABEL, labels), (Role.VERDICT, verdicts))
+            for judge, columns in (by_judge or {}).items()
+            for column in _as_list(columns)
         ),
         *uses,
     ]
     progress("Reading the file", 0, 0)
     table = read_file(Path(path), sheet, [use.column for use in given])
-    if holds_whole_traces(table):
-        if given:
-            raise SamepageError(
-                "This file holds whole traces with their labels. Import it without naming columns."
-            )
-        unused = []
-    else:
+    unused = []
+    if not holds_whole_traces(table):
         given = mapping.complete(table, given, ignore)
         unused = columns_left_out(table, given)
+    elif given:
+        raise SamepageError(
+            "This file holds whole traces with their labels. Import it without naming columns."
+        )
     respellings: Respellings = {(None, old): new for old, new in (values or {}).items()}
-    done = import_table(
-        store, table, Choices(tuple(given), rater, respellings, existing, correction), progress
-    )
+    choices = Choices(tuple(given), rater, respellings, existing, correction)
+    done = import_table(store, table, choices, progress)
     others = [other for other in table.sheets if other != table.sheet]
     return replace(done, sheet=table.sheet, other_sheets=others, unused_columns=unused)
 
@@ -159,27 +159,21 @@ def _carry_out(store: Store, plan: ImportPlan, progress: Progress) -> Imported:
         imports.keep_versions(store, started, plan.versions)
         for name, pools in plan.pools.items():
             keep_pools(store, name, pools)
+        if plan.failure_modes:
+            group_imported(store, plan.failure_modes)
         write_traces(store, plan.traces, progress)
-        for done, (trace, notes) in enumerate(plan.additions, 1):
-            progress("Saving labels", done, len(plan.additions))
-            for note in notes:
-                write_assessment(store, trace, note)
+        for count, (trace, assessments) in enumerate(plan.additions, 1):
+            progress("Saving labels", count, len(plan.additions))
+            for assessment in assessments:
+                write_assessment(store, trace, assessment)
         _verify(store, plan, progress)
         for question in plan.questions:
             if question.judge not in saved_questions(store):
                 save_question(store, question)
         imports.finish_import(store, started, plan.judges)
         cache.forget(store)
-    skipped = counts["skipped"], dict(plan.skipped)
-    return Imported(
-        *totals,
-        counts["replaced"],
-        *skipped,
-        plan.judges,
-        run_id,
-        left_out=dict(plan.left_out),
-        remarks=plan.remarks,
-    )
+    done = Imported(*totals, counts["replaced"], counts["skipped"], dict(plan.skipped), plan.judges, run_id)
+    return replace(done, left_out=dict(plan.left_out), remarks=plan.remarks)
 
 
 def _verify(store: Store, plan: ImportPlan, progress: Progress) -> None:
@@ -197,7 +191,7 @@ def _verify(store: Store, plan: ImportPlan, progress: Progress) -> None:
             and new.tags.items() <= trace_info.tags.items()
             and trace_info.conversation == new.conversation
         )
-        if is_whole and _has_notes(trace_info, waiting[trace_info.trace_id]):
+        if is_whole and _holds_all(trace_info, waiting[trace_info.trace_id]):
             del waiting[trace_info.trace_id]
     if waiting:
         raise SamepageError(
@@ -210,13 +204,13 @@ def _content(case: Case) -> object:
     return case.inputs, case.outputs, case.passages, case.tool_calls
 
 
-def _has_notes(trace: TraceInfo, assessments: Sequence[Assessment]) -> bool:
+def _holds_all(trace: TraceInfo, assessments: Sequence[Assessment]) -> bool:
     def gist(assessment: Assessment) -> object:
         return assessment.name, assessment.value, assessment.source_id, assessment.rationale
 
-    stored = {assessment.id: gist(assessment) for assessment in (*trace.assessments, *trace.step_assessments)}
+    stored = {assessment.id: gist(assessment) for assessment in all_assessments(trace)}
     return all(stored.get(assessment.id) == gist(assessment) for assessment in assessments)
 
 
-def _listed(columns: Columns) -> Sequence[str]:
+def _as_list(columns: Columns) -> Sequence[str]:
     return [columns] if isinstance(columns, str) else columns

@@ -1,6 +1,5 @@
 """Finding the stored trace that a file's row is about."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from alignment.data.whole_traces import is_another, whole_trace_key
@@ -22,7 +21,7 @@ _BATCH = 500
 
 
 def match_by_id(store: Store, entries: Sequence[FileEntry], progress: Progress) -> dict[str, TraceInfo]:
-    """By each entry's key: the trace with the id in the file, else the one that an earlier import made."""
+    """Return, by entry key, the trace with the id in the file, else the one that an earlier import made."""
     found, earlier = {}, earlier_experiment_ids(store)
     for start in range(0, len(entries), _BATCH):
         batch = entries[start : start + _BATCH]
@@ -37,7 +36,7 @@ def match_by_id(store: Store, entries: Sequence[FileEntry], progress: Progress) 
 
 
 def namesakes(store: Store, entries: Sequence[FileEntry], stored: Mapping[str, TraceInfo]) -> list[FileEntry]:
-    """The whole traces among the entries whose id is that of another trace, which came here whole."""
+    """Return the whole traces among the entries whose id is that of another trace that came here whole."""
     unlike = [
         (entry, found)
         for entry in entries
@@ -51,7 +50,7 @@ def namesakes(store: Store, entries: Sequence[FileEntry], stored: Mapping[str, T
 
 
 def _possible_ids(store: Store, earlier_experiments: Sequence[str], entry: FileEntry) -> list[str]:
-    """An export may have been imported before in its other form, as a spreadsheet or as whole traces."""
+    """Return the ids that its trace may have here. An export may have come before in another format."""
     own = entry.case.trace_id
     keys = dict.fromkeys([entry.key, *([digest(own, 0), whole_trace_key(own)] if own else [])])
     places = [None, *earlier_experiments]  # A copy keeps the ids that were made for its source.
@@ -63,7 +62,7 @@ def _possible_ids(store: Store, earlier_experiments: Sequence[str], entry: FileE
 
 
 def match_by_text(store: Store, entries: Sequence[FileEntry], progress: Progress) -> dict[str, TraceInfo]:
-    """By each entry's key: the one trace with its request and reply. This reads every trace."""
+    """Return, by entry key, the one trace with its request and reply. This reads every trace."""
     wanted = {entry.key: next(_text_keys(entry.case)) for entry in entries if entry.has_content}
     candidates: dict[str, list[TraceInfo]] = {text: [] for text in wanted.values()}
     for done, trace in enumerate(search(store, spans=True) if wanted else ()):
@@ -71,7 +70,7 @@ def match_by_text(store: Store, entries: Sequence[FileEntry], progress: Progress
         for text in candidates.keys() & set(_text_keys(case_of(trace))):
             candidates[text].append(trace_info_of(trace.info))
     found = {}
-    rows: defaultdict[str, list[str]] = defaultdict(list)
+    places: dict[str, str] = {}
     for entry in (entry for entry in entries if entry.key in wanted):
         alike = candidates[wanted[entry.key]]
         record = entry.tags.get(RECORD_TAG)
@@ -83,19 +82,18 @@ def match_by_text(store: Store, entries: Sequence[FileEntry], progress: Progress
             )
         if alike:
             found[entry.key] = alike[0]
-            (same := rows[alike[0].trace_id]).append(entry.place)
-            if len(same) > 1:
+            if (first := places.setdefault(alike[0].trace_id, entry.place)) != entry.place:
                 raise SamepageError(
-                    f"{same[0]} and {same[1].lower()} match the same trace. Keep one of them."
+                    f"{first} and {entry.place.lower()} match the same trace. Keep one of them."
                 )
     return found
 
 
 def _text_keys(case: Case) -> Iterator[str]:
-    """The whole request first. A spreadsheet often has only the user's last message, or one of its fields."""
+    """Yield keys for the whole request, then for its last message and its fields, as spreadsheets hold it."""
     reply = content_key(reply_text(case.outputs))
     items = read(case.inputs).items
-    said = [item.content for item in items if isinstance(item, Turn) and item.role == USER]
+    messages = [item.content for item in items if isinstance(item, Turn) and item.role == USER]
     fields = [item.value for item in items if not isinstance(item, Turn)]
-    for request in (case.inputs, *said[-1:], *fields):
+    for request in (case.inputs, *messages[-1:], *fields):
         yield digest(content_key(request), reply)

@@ -1,19 +1,21 @@
 """What importing a file would write. Making a plan changes nothing."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from itertools import chain
 
 from alignment.aligning.sampling import ScoredPool, load_pools
 from alignment.data import merging
 from alignment.data.answers import ImportedAnswers, Respellings, read_answers
-from alignment.data.counting import count_notes, kind_of
+from alignment.data.counting import count_by_kind, kind_of
 from alignment.data.matches import match_by_id, match_by_text, namesakes
-from alignment.data.whole_traces import holds_whole_traces, read_whole_traces, set_apart
+from alignment.data.whole_traces import WholeTraces, holds_whole_traces, read_whole_traces, set_apart
+from alignment.discovery.notes import key_of_note
 from alignment.domain.case import Part, step_part
 from alignment.domain.copied_version import CopiedVersion
 from alignment.domain.digest import digest
+from alignment.domain.open_question import OPEN_QUESTION
 from alignment.domain.question import Question
 from alignment.domain.records import IMPORT_KEY, Assessment, TraceInfo
 from alignment.domain.scale import Scale, spelling
@@ -21,7 +23,7 @@ from alignment.domain.step_ids import step_id
 from alignment.domain.steps import ON_STEP
 from alignment.errors import SamepageError
 from alignment.files import mapping
-from alignment.files.entries import UNNAMED, FileEntry, content_key, read_entries, speaker_of
+from alignment.files.entries import UNNAMED, FileEntry, author_of, content_key, read_entries
 from alignment.files.limits import check_for_server
 from alignment.files.roles import ANSWER_ROLES, Use
 from alignment.files.spreadsheets import was_cut
@@ -57,6 +59,7 @@ class ImportPlan:
     `skipped` counts rows and `left_out` answers, by reason. `unnamed` counts the labels that would replace
     others, though neither names its rater. `withdrawn` counts stored answers whose column was misread, and
     `overruled` the traces on which an earlier import's final label outranks this file's labels.
+    `failure_modes` has the keys of the new notes in each mode.
     """
 
     file: str
@@ -72,6 +75,7 @@ class ImportPlan:
     left_out: Counter[str] = field(default_factory=Counter)
     versions: list[CopiedVersion] = field(default_factory=list)
     pools: dict[str, list[ScoredPool]] = field(default_factory=dict)
+    failure_modes: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     cautions: tuple[str, ...] = ()
     unnamed: int = 0
     withdrawn: int = 0
@@ -79,7 +83,7 @@ class ImportPlan:
 
     @property
     def problem(self) -> str | None:
-        """Why it cannot be carried out, where choosing other values would help."""
+        """The reason why it cannot be carried out, where choosing other values would help."""
         return next(filter(None, (answers.problem for answers in self.answers.values())), None)
 
     @property
@@ -93,136 +97,129 @@ class ImportPlan:
 
     @property
     def remarks(self) -> list[str]:
-        """What a person should know besides the counts, in sentences."""
-        replaced = self.counts()["replaced"]
-        said = {
-            f"Labels that replace the same rater's earlier answer: {replaced:,}.": replaced,
-            f"Earlier answers taken back, because their column now has another role: {self.withdrawn:,}.": (
-                self.withdrawn
-            ),
-            f"On {counted(self.overruled, 'trace')}, a final label from an earlier import overrules these "
-            "labels. If it should not, undo that import.": self.overruled,
+        """The sentences on what a person should know besides the counts."""
+        counts = {
+            "Labels that replace the same rater's earlier answer": self.counts()["replaced"],
+            "Earlier answers taken back, because their column now has another role": self.withdrawn,
         }
+        overruled = (
+            f"On {counted(self.overruled, 'trace')}, a final label from an earlier import overrules these "
+            "labels. If it should not, undo that import."
+        )
         return [
-            *(sentence for sentence, count in said.items() if count),
+            *(f"{what}: {count:,}." for what, count in counts.items() if count),
+            *([overruled] if self.overruled else []),
             *(f"Skipped {counted(count, 'row')} with {why}." for why, count in self.skipped.items()),
             *(f"Left out {counted(count, 'answer')} {why}." for why, count in self.left_out.items()),
             *self.cautions,
         ]
 
     def assessments(self) -> Iterator[Assessment]:
-        for assessments in (
-            *(trace.assessments for trace in self.traces),
-            *(assessments for _, assessments in self.additions),
-        ):
-            yield from assessments
+        return chain(*(trace.assessments for trace in self.traces), *(new for _, new in self.additions))
 
     def counts(self) -> Counter[str]:
-        found = Counter(traces=len(self.traces), skipped=self.skipped.total())
-        found.update(count_notes(list(self.assessments())))
-        added = (assessment for _, assessments in self.additions for assessment in assessments)
-        found["replaced"] = sum(
-            1 for assessment in added if assessment.overrides and kind_of(assessment) == "labels"
-        )
-        return found
+        """Count the "traces", "labels" and "verdicts", the rows "skipped" and the labels "replaced"."""
+        replacing = (each for _, new in self.additions for each in new if each.overrides)
+        replaced = sum(kind_of(each) == "labels" for each in replacing)
+        others = Counter(traces=len(self.traces), skipped=self.skipped.total(), replaced=replaced)
+        return others + count_by_kind(list(self.assessments()))
 
 
 def plan_import(store: Store, table: Table, choices: Choices, progress: Progress = silent) -> ImportPlan:
+    """Work out what importing the table would write, or raise with what is wrong with the file."""
     progress("Checking the rows", 0, 0)
-    empty = 0
-    questions: list[Question] = []
-    versions: list[CopiedVersion] = []
-    pools: dict[str, list[Any]] = {}
-    if holds_whole_traces(table):
-        entries, questions, versions, pools = read_whole_traces(table)
-    else:
-        mapping.check(table, choices.uses)
-        _check_judge_names(store, [use for use in choices.uses if use not in table.declared])
-        entries, empty = read_entries(table, choices.uses, choices.rater and checked_rater(choices.rater))
-    if not entries:
+    content, empty_rows = _read(store, table, choices)
+    if not (entries := content.entries):
         raise SamepageError("No row has a request or a reply in the chosen columns.")
     answers = read_answers(store, entries, choices.respellings)
-    said = {entry.key: said_in(entry, answers) for entry in entries}
-    content = digest(
-        sorted(
-            digest(key, [_gist(assessment) for assessment in assessments])
-            for key, assessments in said.items()
-        )
-    )
-    judges = _countable(store, answers, entries, questions)
-    plan = ImportPlan(
-        table.name, imports.key_for(store, content), content, entries, answers, questions, judges
-    )
-    plan.cautions = table.cautions
+    given = {entry.key: said_in(entry, answers) for entry in entries}
+    gist = digest(sorted(digest(key, list(map(_gist, each))) for key, each in given.items()))
+    plan = ImportPlan(table.name, imports.key_for(store, gist), gist, entries, answers, content.questions)
+    plan.judges, plan.cautions = _countable(store, plan), table.cautions
+    plan.skipped += Counter({"no request or reply": empty_rows})
     plan.left_out += Counter(table.left_out) + Counter({NOT_SUBMITTED: sum(each.drafts for each in entries)})
+
     stored = match_by_id(store, entries, progress)
     for entry in namesakes(store, entries, stored):
         del stored[key := entry.key]
         set_apart(entry)
-        said[entry.key] = said[key]
+        given[entry.key] = given[key]
         stored |= match_by_id(store, [entry], silent)
     if choices.existing:
         stored |= match_by_text(store, [entry for entry in entries if entry.key not in stored], progress)
-    if empty:
-        plan.skipped["no request or reply"] = empty
-    ids = {e.key: stored[e.key].trace_id if e.key in stored else trace_id_for(store, e.key) for e in entries}
-    moved = {entry.case.trace_id: ids[entry.key] for entry in entries if entry.case.trace_id}
-    plan.versions = [version.moved(moved) for version in versions]
-    plan.pools = {name: load_pools(dumped, moved) for name, dumped in pools.items()}
+    traces = {e.key: stored.get(e.key) or TraceInfo(trace_id=trace_id_for(store, e.key)) for e in entries}
+    moved = {entry.case.trace_id: traces[entry.key].trace_id for entry in entries if entry.case.trace_id}
+    plan.versions = [version.moved(moved) for version in content.versions]
+    plan.pools = {name: load_pools(dumped, moved) for name, dumped in content.pools.items()}
+
     misread = merging.misread(
-        [(trace_info, said[key]) for key, trace_info in stored.items()],
+        [(trace, given[key]) for key, trace in stored.items()],
         [name for use in choices.uses for name in (use.column, leaf(use.column))],
         {each.key for each in imports.past_imports(store) if each.file == table.name},
     )
-    live = registry.live_versions(store)
-    reads = {name: version.definition.reads for name, version in live.items()}
+    reads = {name: version.definition.reads for name, version in registry.live_versions(store).items()}
+    scales = {name: each.scale for name, each in answers.items()}
     for entry in entries:
-        trace_info = stored.get(entry.key)
-        if step_id(entry.case.trace_id) and not (trace_info and step_id(trace_info.trace_id)):
+        trace, is_stored = traces[entry.key], entry.key in stored
+        if step_id(entry.case.trace_id) and not step_id(trace.trace_id):
             plan.skipped["a step of a trace that is not here (a JSON Lines export brings both)"] += 1
             continue
         _check_steps(entry, reads)
-        if trace_info:
-            wrong = misread.get(trace_info.trace_id, [])
-            assessments = _new_assessments(plan, entry, said[entry.key], trace_info, moved)
-            plan.unnamed += sum(
-                bool(n.overrides) and UNNAMED in n.metadata for n in assessments if not choices.correction
-            )
-            plan.withdrawn += len(wrong)
-            plan.overruled += not entry.assessments and merging.is_overruled(
-                said[entry.key], trace_info, wrong
-            )
-            if assessments := [
-                *assessments,
-                *(merging.withdrawal(assessment, plan.key) for assessment in wrong),
-            ]:
-                plan.additions.append((trace_info, _marked(plan, assessments)))
-            else:
-                plan.skipped["nothing new"] += 1
-        elif choices.existing or not (entry.has_content or entry.time_ms):
+        if not is_stored and (choices.existing or not (entry.has_content or entry.time_ms)):
             plan.skipped["no matching trace"] += 1
+            continue
+        if entry.assessments:
+            new = merging.with_history(entry, trace, moved)
         else:
+            new = merging.from_cells(given[entry.key], trace, plan.key, scales)
+        _add_to_modes(plan, entry, trace.trace_id, new)
+        if not is_stored:
             _check_storable(store, entry)
-            assessments = _new_assessments(
-                plan, entry, said[entry.key], TraceInfo(trace_id=ids[entry.key]), moved
-            )
-            plan.traces.append(_new_trace(plan, entry, assessments, ids[entry.key]))
+            plan.traces.append(_new_trace(plan, entry, new, trace.trace_id))
+            continue
+        wrong = misread.get(trace.trace_id, [])
+        plan.unnamed += sum(
+            UNNAMED in each.metadata for each in new if each.overrides and not choices.correction
+        )
+        plan.withdrawn += len(wrong)
+        plan.overruled += not entry.assessments and merging.is_overruled(given[entry.key], trace, wrong)
+        if new := [*new, *(merging.withdrawal(each, plan.key) for each in wrong)]:
+            plan.additions.append((trace, _marked(plan, new)))
+        else:
+            plan.skipped["nothing new"] += 1
     if not stored and not plan.traces:
         hint = " Steps come with their traces in a JSON Lines export." * any(map(step_id, moved))
         raise SamepageError(f"No row matches a trace of the experiment '{store.experiment_name}'.{hint}")
     return plan
 
 
+def _read(store: Store, table: Table, choices: Choices) -> tuple[WholeTraces, int]:
+    """Return the file's traces, and how many of its rows hold none."""
+    if holds_whole_traces(table):
+        return read_whole_traces(table), 0
+    mapping.check(table, choices.uses)
+    _check_judge_names(store, [use for use in choices.uses if use not in table.declared])
+    entries, empty_rows = read_entries(table, choices.uses, choices.rater and checked_rater(choices.rater))
+    return WholeTraces(entries), empty_rows
+
+
+def _add_to_modes(plan: ImportPlan, entry: FileEntry, trace_id: str, new: Sequence[Assessment]) -> None:
+    """Plan to group the notes that are new here. Others stay in the modes that people have given them."""
+    keys = {key_of_note(trace_id, each.source_id) for each in new if each.name == OPEN_QUESTION.judge}
+    for name, raters in entry.failure_modes.items():
+        if members := [key for rater in raters if (key := key_of_note(trace_id, rater)) in keys]:
+            plan.failure_modes[name] += members
+
+
 def _check_steps(entry: FileEntry, reads: Mapping[str, Collection[Part]]) -> None:
-    """A row about a step must not become a label on a whole trace, nor the other way round."""
+    """Refuse a row about a step for a judge of whole traces, and the other way round."""
     is_step = step_id(entry.case.trace_id) is not None
     for _, assessment in entry.answers:
         part = step_part(reads.get(assessment.name, ()))
         if part and not is_step and not assessment.is_expectation:
             raise SamepageError(
                 f"'{assessment.name}' is asked of each {part}, but {entry.place.lower()} is about a whole "
-                "trace. "
-                "Give the step as its trace_id: TRACE_ID/SPAN_ID, or TRACE_ID/SPAN_ID/N for a passage."
+                "trace. Give the step as its trace_id: TRACE_ID/SPAN_ID, or TRACE_ID/SPAN_ID/N for a passage."
             )
         if is_step and not part and assessment.name in reads:
             raise SamepageError(
@@ -244,13 +241,11 @@ def _check_storable(store: Store, entry: FileEntry) -> None:
 
 
 def _check_judge_names(store: Store, uses: Sequence[Use]) -> None:
-    """A label under a name that is nearly its judge's would be stored, and then never counted."""
-    known = judge_names(store)
+    """Refuse a name that is nearly a judge's. Its labels would be stored, and then never counted."""
+    judges = judge_names(store)
     names = [use.of for use in uses if use.role in ANSWER_ROLES]
-    for name in (name for name in names if name not in known):
-        if near := [
-            other for other in (*known, *names) if other != name and spelling(other) == spelling(name)
-        ]:
+    for name in (name for name in names if name not in judges):
+        if near := [each for each in (*judges, *names) if each != name and spelling(each) == spelling(name)]:
             raise SamepageError(f"'{name}' is nearly the judge '{near[0]}'. Write the name exactly so.")
         try:
             checked_name(name)
@@ -259,39 +254,32 @@ def _check_judge_names(store: Store, uses: Sequence[Use]) -> None:
 
 
 def said_in(entry: FileEntry, answers: dict[str, ImportedAnswers]) -> list[Assessment]:
-    """The entry's assessments, with their values as they will be stored."""
-    assessments = [
-        assessment
-        if assessment.is_expectation
-        else replace(assessment, value=answers[assessment.name].value_of(assessment))
-        for _, assessment in entry.answers
-    ]
-    return [*entry.assessments, *(assessment for assessment in assessments if assessment.value is not None)]
+    """Return the entry's assessments, with their values as they will be stored."""
+    from_cells = (
+        each if each.is_expectation else replace(each, value=answers[each.name].value_of(each))
+        for _, each in entry.answers
+    )
+    return [*entry.assessments, *(each for each in from_cells if each.value is not None)]
 
 
-def _countable(
-    store: Store, answers: dict[str, ImportedAnswers], entries: list[FileEntry], questions: list[Question]
-) -> dict[str, str]:
-    """What each name takes, for those whose answers make a scale, which is what the screens need."""
-    values: dict[str, list[object]] = {}
-    for assessment in (
-        assessment for entry in entries for assessment in entry.assessments if _is_answer(assessment)
-    ):
-        values.setdefault(assessment.name, []).append(assessment.value)
-    brought = {question.judge: question.scale for question in questions}
+def _countable(store: Store, plan: ImportPlan) -> dict[str, str]:
+    """Return the answers that each name takes, for the names whose answers make a scale."""
+    values = defaultdict(list)
+    for entry in plan.entries:
+        for assessment in filter(_is_answer, entry.assessments):
+            values[assessment.name].append(assessment.value)
+    brought = {question.judge: question.scale for question in plan.questions}
     scales = {
         name: settled_scale(store, name) or brought.get(name) or Scale.infer(given)
         for name, given in values.items()
     }
-    scales |= {name: given.scale for name, given in answers.items()}
+    scales |= {name: given.scale for name, given in plan.answers.items()}
     return {name: scale.allowed for name, scale in scales.items() if scale}
 
 
 def _is_answer(assessment: Assessment) -> bool:
-    is_asked = not assessment.span_id or ON_STEP in assessment.metadata
-    return is_asked and (
-        kind_of(assessment) == "verdicts" or (kind_of(assessment) == "labels" and assessment.valid)
-    )
+    kind, is_asked = kind_of(assessment), not assessment.span_id or ON_STEP in assessment.metadata
+    return is_asked and (kind == "verdicts" or (kind == "labels" and assessment.valid))
 
 
 def _new_trace(plan: ImportPlan, entry: FileEntry, assessments: list[Assessment], trace_id: str) -> NewTrace:
@@ -306,28 +294,13 @@ def _new_trace(plan: ImportPlan, entry: FileEntry, assessments: list[Assessment]
     )
 
 
-def _new_assessments(
-    plan: ImportPlan, entry: FileEntry, said: list[Assessment], trace: TraceInfo, trace_ids: Mapping[str, str]
-) -> list[Assessment]:
-    if entry.assessments:
-        return merging.with_history(entry, trace, trace_ids)
-    return merging.from_cells(said, trace, plan.key, {name: a.scale for name, a in plan.answers.items()})
-
-
 def _marked(plan: ImportPlan, assessments: list[Assessment]) -> list[Assessment]:
+    mark = {IMPORT_KEY: plan.key}
     return [
-        replace(
-            assessment,
-            metadata={k: v for k, v in assessment.metadata.items() if k != UNNAMED} | {IMPORT_KEY: plan.key},
-        )
-        for assessment in assessments
+        replace(each, metadata={key: text for key, text in each.metadata.items() if key != UNNAMED} | mark)
+        for each in assessments
     ]
 
 
-def _gist(assessment: Assessment) -> object:
-    return (
-        assessment.id,
-        speaker_of(assessment),
-        content_key(assessment.value),
-        content_key(assessment.rationale),
-    )
+def _gist(given: Assessment) -> object:
+    return given.id, author_of(given), content_key(given.value), content_key(given.rationale)

@@ -1,13 +1,17 @@
 """Undoing an import, without taking away what later work rests on."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from alignment.data.counting import count_notes, things
+from alignment.data.counting import count_by_kind, things
+from alignment.discovery.modes import forget_notes
+from alignment.discovery.notes import note_key
 from alignment.domain.flags import FLAG_NAME
+from alignment.domain.open_question import open_answers
+from alignment.domain.reader.values import walk
 from alignment.domain.records import HUMAN, IMPORT_KEY, Assessment, TraceInfo
+from alignment.domain.steps import all_assessments
 from alignment.errors import SamepageError
 from alignment.progress import Progress, silent
 from alignment.stats.wording import counted
@@ -22,7 +26,7 @@ _RECORDS = {"alignment": "that an alignment rests on", "meeting": "that a meetin
 
 @dataclass(frozen=True)
 class Undone:
-    """What was removed. `kept` counts the import's traces that stay, and `kept_because` says why."""
+    """What undoing an import removed. `kept` of its traces stay, and `kept_because` says why."""
 
     file: str
     traces: int
@@ -71,15 +75,11 @@ def _undo(store: Store, run_id: str | None, progress: Progress) -> Undone:
     assessments: list[tuple[str, Assessment]] = []
     for trace in touched:
         own = _removable(trace, gone)
-        counts += count_notes(
-            [assessment for assessment in own if assessment.metadata[IMPORT_KEY] == undone.key]
-        )
+        counts += count_by_kind([each for each in own if each.metadata[IMPORT_KEY] == undone.key])
         if trace.trace_id in kept:  # Its expectations stay too, since raters and judges saw them.
-            assessments += [
-                (trace.trace_id, assessment) for assessment in own if not assessment.is_expectation
-            ]
+            assessments += [(trace.trace_id, each) for each in own if not each.is_expectation]
         elif trace.trace_id not in made:
-            assessments += [(trace.trace_id, assessment) for assessment in own]
+            assessments += [(trace.trace_id, each) for each in own]
     # Traces first: a server may let this account delete labels but not traces, and must then refuse at once.
     for done in range(0, len(deleted), _DELETE_BATCH):
         progress("Removing traces", min(done + _DELETE_BATCH, len(deleted)), len(deleted))
@@ -87,9 +87,9 @@ def _undo(store: Store, run_id: str | None, progress: Progress) -> Undone:
     for done, (trace_id, assessment) in enumerate(assessments, 1):
         progress("Removing labels", done, len(assessments))
         store.tracing.delete_assessment(trace_id, assessment.id)
-    imports.mark_undone(
-        store, undone, {assessment.name for trace in traces for assessment in _others(trace, gone)}
-    )
+    notes = (note for trace in touched for note in open_answers(trace))
+    forget_notes(store, {note_key(note) for note in notes if note.metadata.get(IMPORT_KEY) in gone})
+    imports.mark_undone(store, undone, {each.name for trace in traces for each in _others(trace, gone)})
     own_traces = (trace.trace_id for trace in touched if trace.tags.get(IMPORT_KEY) == undone.key)
     reasons = Counter(kept[trace_id] for trace_id in own_traces if trace_id in kept)
     return Undone(
@@ -97,42 +97,36 @@ def _undo(store: Store, run_id: str | None, progress: Progress) -> Undone:
     )
 
 
-def _notes(trace: TraceInfo) -> tuple[Assessment, ...]:
-    return *trace.assessments, *trace.step_assessments
-
-
 def _is_from(trace: TraceInfo, key: str) -> bool:
-    return any(marks.get(IMPORT_KEY) == key for marks in (trace.tags, *(n.metadata for n in _notes(trace))))
+    marks = (trace.tags, *(each.metadata for each in all_assessments(trace)))
+    return any(each.get(IMPORT_KEY) == key for each in marks)
 
 
 def _others(trace: TraceInfo, gone: Collection[str]) -> list[Assessment]:
-    return [assessment for assessment in _notes(trace) if assessment.metadata.get(IMPORT_KEY) not in gone]
+    return [each for each in all_assessments(trace) if each.metadata.get(IMPORT_KEY) not in gone]
 
 
 def _removable(trace: TraceInfo, gone: Collection[str]) -> list[Assessment]:
-    """Deleting an assessment revives the one that it replaced, so an assessment between two
-    that stay must stay too.
+    """Return the assessments to delete, the newest first.
+
+    Deleting one revives the one that it replaced, so one between two that stay must stay too.
     """
-    by_id, staying = (
-        {assessment.id: assessment for assessment in _notes(trace)},
-        {assessment.id for assessment in _others(trace, gone)},
-    )
+    by_id = {each.id: each for each in all_assessments(trace)}
+    staying = {each.id for each in _others(trace, gone)}
     needed = set(staying)
-    for assessment_id_for in staying:
+    for earlier in staying:
         between: list[str] = []
-        while (
-            assessment_id_for := by_id[assessment_id_for].overrides or ""
-        ) in by_id and assessment_id_for not in between:
-            if assessment_id_for in staying:
+        while (earlier := by_id[earlier].overrides or "") in by_id and earlier not in between:
+            if earlier in staying:
                 needed.update(between)
                 break
-            between.append(assessment_id_for)
-    return [assessment for assessment in reversed(by_id.values()) if assessment.id not in needed]
+            between.append(earlier)
+    return [each for each in reversed(by_id.values()) if each.id not in needed]
 
 
 def _kept(store: Store, traces: Sequence[TraceInfo], made: set[str], gone: Collection[str]) -> dict[str, str]:
-    """Why each of the `made` traces must stay, for those that must."""
-    shown = {kind: set(_texts_in(_records(store, kind))) if made else set() for kind in _RECORDS}
+    """Return why each of the `made` traces must stay, for those that must."""
+    shown = {kind: _texts_in_records(store, kind) if made else set() for kind in _RECORDS}
 
     def reason(trace: TraceInfo) -> str | None:
         others = _others(trace, gone)
@@ -154,15 +148,8 @@ def _kept(store: Store, traces: Sequence[TraceInfo], made: set[str], gone: Colle
     return {trace_id: why for trace_id, why in reasons.items() if trace_id in made}
 
 
-def _records(store: Store, kind: str) -> list[Any]:
+def _texts_in_records(store: Store, kind: str) -> set[str]:
+    """Return every text in the records of this kind, among which are the ids of their traces."""
     finished = (record for record in runs.find(store, kind) if record.is_finished)
-    return [runs.read(store, record, f"{kind}.json", dict) for record in finished]
-
-
-def _texts_in(value: Any) -> Iterator[str]:
-    """Every text of a record, among which are the ids of its traces, wherever it keeps them."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _texts_in(part)
+    contents = [runs.read(store, record, f"{kind}.json", dict) for record in finished]
+    return {value for value in walk(contents) if isinstance(value, str)}

@@ -1,7 +1,7 @@
 """Files that hold whole traces, and so need no mapping: MLflow's trace JSON, and our own export."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mlflow.entities import Span, Trace, TraceData, TraceLocation, TraceState
@@ -12,6 +12,7 @@ from alignment.domain.case import Case
 from alignment.domain.copied_version import CopiedVersion
 from alignment.domain.digest import digest
 from alignment.domain.question import Question
+from alignment.domain.steps import all_assessments
 from alignment.errors import SamepageError
 from alignment.files import archive
 from alignment.files.entries import FileEntry
@@ -26,6 +27,16 @@ from alignment.store.traces import trace_info_of
 _MALFORMED = (MlflowException, AttributeError, KeyError, TypeError, ValueError, RecursionError)
 
 
+@dataclass
+class WholeTraces:
+    """A file's traces, with what our own export says of their judges."""
+
+    entries: list[FileEntry] = field(default_factory=list)
+    questions: list[Question] = field(default_factory=list)
+    versions: list[CopiedVersion] = field(default_factory=list)
+    pools: dict[str, list[Any]] = field(default_factory=dict)
+
+
 def holds_whole_traces(table: Table) -> bool:
     return archive.is_line(table.rows[0]) or _mlflow_json(table.rows[0]) is not None
 
@@ -35,9 +46,8 @@ def whole_trace_key(trace_id: str) -> str:
 
 
 def is_another(entry: FileEntry, time_ms: int | None, case: Case) -> bool:
-    """Whether the entry only shares its id with that trace. Apps that seed `random` repeat their ids."""
-    said = (entry.case.inputs, entry.case.outputs)
-    return entry.time_ms != time_ms and said != (case.inputs, case.outputs)
+    """Return whether the entry only shares its id with that trace. Apps that seed `random` repeat ids."""
+    return entry.time_ms != time_ms and (entry.case.inputs, entry.case.outputs) != (case.inputs, case.outputs)
 
 
 def set_apart(entry: FileEntry) -> None:
@@ -46,22 +56,17 @@ def set_apart(entry: FileEntry) -> None:
     entry.key = whole_trace_key(entry.case.trace_id)
 
 
-def read_whole_traces(
-    table: Table,
-) -> tuple[list[FileEntry], list[Question], list[CopiedVersion], dict[str, list[Any]]]:
-    entries: dict[str, FileEntry] = {}
-    questions: list[Question] = []
-    versions: list[CopiedVersion] = []
-    pools: dict[str, list[Any]] = {}
+def read_whole_traces(table: Table) -> WholeTraces:
+    content, entries = WholeTraces(), dict[str, FileEntry]()
     is_ours = archive.is_line(table.rows[0])
     for row in table.rows:
         try:
             if is_ours:
                 line = archive.load_line(row)
                 entry = _from_line(row.place, line)
-                questions += line.questions
-                versions += line.versions
-                pools |= line.pools
+                content.questions += line.questions
+                content.versions += line.versions
+                content.pools |= line.pools
             else:
                 entry = _from_mlflow(row)
         except _MALFORMED as error:
@@ -73,17 +78,14 @@ def read_whole_traces(
         if (first := entries.get(entry.key)) and is_another(entry, first.time_ms, first.case):
             set_apart(entry)
         if earlier := entries.get(entry.key):  # Two exports were joined.
-            entry.assessments = list(
-                {
-                    assessment.id: assessment for assessment in (*earlier.assessments, *entry.assessments)
-                }.values()
-            )
+            joined = {each.id: each for each in (*earlier.assessments, *entry.assessments)}
+            entry.assessments = list(joined.values())
         entries[entry.key] = entry
-    return list(entries.values()), questions, versions, pools
+    return replace(content, entries=list(entries.values()))
 
 
 def _mlflow_json(row: FileRow) -> dict[str, Any] | None:
-    """The row itself, or its `trace` column, which is how `mlflow.search_traces` gives it."""
+    """Return the row itself, or its `trace` column, which is how `mlflow.search_traces` gives it."""
     for found in (row.fields, unpacked(row.fields.get("trace"))):
         if isinstance(found, dict) and isinstance(found.get("info"), dict) and "data" in found:
             return found
@@ -95,17 +97,13 @@ def _from_mlflow(row: FileRow) -> FileEntry:
     if not trace.data.spans:
         raise SamepageError(f"{row.place} is a trace without spans, so it has no request or reply.")
     trace_info = trace_info_of(trace.info)
-    assessments = (*trace_info.assessments, *trace_info.step_assessments)
-    version = {"app_version": trace_info.app_version} if trace_info.app_version else {}
+    assessments = enumerate(all_assessments(trace_info))
     return FileEntry(
         row.place,
         case_of(trace),
-        tags={**version, **trace_info.tags},
+        tags=archive.tags_of(trace_info),
         conversation=trace_info.conversation,
-        assessments=[
-            replace(assessment, id=assessment.id or f"{row.place}/{n}")
-            for n, assessment in enumerate(assessments)
-        ],
+        assessments=[replace(each, id=each.id or f"{row.place}/{n}") for n, each in assessments],
         time_ms=trace_info.time_ms,
         spans=recorded_spans(trace),
     )
@@ -120,15 +118,21 @@ def _from_line(place: str, line: archive.ArchivedTrace) -> FileEntry:
         recorded, spans = case_of(trace), recorded_spans(trace)
         root = next((span for span in trace.data.spans if span.parent_id is None), recorded)
         # An earlier release may have read less from the same spans, and then wrote the root's own values.
-        if line.inputs not in (recorded.inputs, root.inputs) or line.outputs not in (
-            recorded.outputs,
-            root.outputs,
-        ):
+        inputs, outputs = (recorded.inputs, root.inputs), (recorded.outputs, root.outputs)
+        if line.inputs not in inputs or line.outputs not in outputs:
             raise SamepageError(f"{place} was edited, but its `spans` were not. Remove them, or edit both.")
         case = recorded
     if not all(re.fullmatch(ATTACHMENT_ID, name) for name in line.attachments):
         raise SamepageError(f"{place} has an attachment whose id is no UUID.")
     files = {name: archive.decoded(pieces) for name, pieces in line.attachments.items()}
     return FileEntry(
-        place, case, "", dict(line.tags), line.conversation, [], line.notes, line.time_ms, spans, files
+        place,
+        case,
+        tags=dict(line.tags),
+        conversation=line.conversation,
+        assessments=line.notes,
+        time_ms=line.time_ms,
+        spans=spans,
+        attachments=files,
+        failure_modes=line.failure_modes,
     )

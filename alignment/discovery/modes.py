@@ -1,11 +1,13 @@
 """Failure modes: named groups of the experts' notes. One run holds them all, with a file for each change."""
 
 import uuid
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 from alignment.discovery.notes import OpenAnswers, note_key
-from alignment.domain.label import Label
+from alignment.domain.label import Label, rater_key
 from alignment.errors import SamepageError
 from alignment.stats.wording import counted
 from alignment.store import runs
@@ -50,6 +52,15 @@ def failure_modes(store: Store) -> list[FailureMode]:
     return list(runs.read(store, record, record.tags[_NEWEST], _StoredModes).modes) if record else []
 
 
+def modes_by_trace(store: Store, notes: Sequence[Label]) -> dict[str, dict[str, list[str]]]:
+    """Return, by trace id and accepted mode, the raters whose notes are in that mode."""
+    found: defaultdict[str, dict[str, list[str]]] = defaultdict(dict)
+    for mode in failure_modes(store) if notes else ():
+        for note in () if mode.proposed_by else mode.notes_among(notes):
+            found[note.trace_id].setdefault(mode.name, []).append(rater_key(note.rater))
+    return found
+
+
 def ungrouped(notes: Iterable[Label], modes: Iterable[FailureMode]) -> list[Label]:
     """Return the notes that are in no accepted mode."""
     grouped = {key for mode in modes if not mode.proposed_by for key in mode.notes}
@@ -81,6 +92,23 @@ def curve_sentence(reading: OpenAnswers, modes: Sequence[FailureMode]) -> str:
 def group_notes(store: Store, name: str, keys: Collection[str]) -> None:
     """Add the notes to the mode of this name, which is made if there is none. A note can be in several."""
     _change(store, lambda modes: _joined(modes, new_mode(name, keys)))
+
+
+def group_imported(store: Store, keys_by_mode: Mapping[str, Collection[str]]) -> None:
+    """Do `group_notes` for each mode of an imported file, in one change."""
+    new = [new_mode(name, keys) for name, keys in keys_by_mode.items()]
+    _change(store, lambda modes: reduce(_joined, new, modes))
+
+
+def forget_notes(store: Store, keys: Collection[str]) -> None:
+    """Take notes that no longer exist out of the modes. A mode that had no others goes with them."""
+
+    def change(modes: list[FailureMode]) -> list[FailureMode]:
+        left = [replace(mode, notes=tuple(key for key in mode.notes if key not in keys)) for mode in modes]
+        return [new for new, old in zip(left, modes, strict=True) if new.notes or new.judge or new == old]
+
+    if any(key in keys for mode in failure_modes(store) for key in mode.notes):
+        _change(store, change)
 
 
 def remove_note(store: Store, mode_id: str, key: str) -> None:

@@ -11,10 +11,10 @@ from alignment.domain.records import TraceInfo, TraceRecord
 from alignment.domain.sides import Side, group_of, place_in_order, side_of
 from alignment.errors import SamepageError
 from alignment.judging.judges import NO_JUDGE
+from alignment.labeling.answer_status import awaits_answer
 from alignment.labeling.lists import close_list, open_lists, send_list, unanswered_ids
-from alignment.labeling.queue_order import awaits_answer
-from alignment.labeling.queue_teach import text_of
 from alignment.labeling.saving import answered_traces
+from alignment.labeling.teach_order import text_of
 from alignment.store import index
 from alignment.store.connection import Store
 from alignment.store.traces import load_cases
@@ -45,7 +45,11 @@ class OpenAnswers:
 
 def note_key(note: Label) -> str:
     """Return a name for the note that stays the same when its author rewords it."""
-    return f"{note.trace_id} {rater_key(note.rater)}"
+    return key_of_note(note.trace_id, note.rater)
+
+
+def key_of_note(trace_id: str, rater: str) -> str:
+    return f"{trace_id} {rater_key(rater)}"
 
 
 def reading_so_far(store: Store) -> OpenAnswers:

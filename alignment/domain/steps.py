@@ -16,6 +16,11 @@ CHUNK_INDEX = "chunk_index"  # A passage's place from 0, as MLflow's RetrievalRe
 Unit = TypeVar("Unit", bound=TraceInfo)
 
 
+def all_assessments(trace: TraceInfo) -> tuple[Assessment, ...]:
+    """Return the assessments of the whole trace, then those of its steps."""
+    return *trace.assessments, *trace.step_assessments
+
+
 def assessed_steps(trace: TraceInfo) -> list[TraceInfo]:
     """Return the trace's steps that have feedback, as far as can be told without its spans."""
     return [_trace_info(trace, step, assessments) for step, assessments in _by_step(trace).items()]
@@ -23,7 +28,7 @@ def assessed_steps(trace: TraceInfo) -> list[TraceInfo]:
 
 def step_trace_info(trace: TraceInfo, step: StepId, *, is_only_passage: bool = False) -> TraceInfo:
     """Return one step, with its own feedback and its trace's expectations."""
-    return _trace_info(trace, step, _notes_on(_by_step(trace), step, is_only_passage))
+    return _trace_info(trace, step, _feedback_on(_by_step(trace), step, is_only_passage))
 
 
 def step_records(unit: TraceRecord, reads: Collection[Part]) -> list[TraceRecord]:
@@ -40,7 +45,7 @@ def step_records(unit: TraceRecord, reads: Collection[Part]) -> list[TraceRecord
         steps = [own._replace(passage=1)]
     else:
         steps = [own]
-    return [_trace_info(unit, step, _notes_on(by_step, step, step.span_id in single)) for step in steps]
+    return [_trace_info(unit, step, _feedback_on(by_step, step, step.span_id in single)) for step in steps]
 
 
 def steps_in(trace_id: str, content: Content, reads: Collection[Part]) -> list[StepId]:
@@ -76,7 +81,7 @@ def on_step(assessment: Assessment, step: StepId) -> Assessment:
 def _by_step(trace: TraceInfo) -> dict[StepId, list[Assessment]]:
     trace_id, found = trace_id_of(trace.trace_id), defaultdict(list)
     places: dict[str | None, int | None] = {}
-    for assessment in (*trace.assessments, *trace.step_assessments):
+    for assessment in all_assessments(trace):
         index = str(assessment.metadata.get(CHUNK_INDEX, ""))
         # A correction made in MLflow may not repeat the metadata of what it overrides.
         places[assessment.id] = int(index) + 1 if index.isdecimal() else places.get(assessment.overrides)
@@ -88,7 +93,7 @@ def _by_step(trace: TraceInfo) -> dict[StepId, list[Assessment]]:
     return found
 
 
-def _notes_on(
+def _feedback_on(
     by_step: dict[StepId, list[Assessment]], step: StepId, is_only_passage: bool
 ) -> list[Assessment]:
     of_search = by_step.get(step._replace(passage=None), []) if is_only_passage and step.passage == 1 else []
@@ -96,12 +101,6 @@ def _notes_on(
 
 
 def _trace_info(trace: Unit, step: StepId, assessments: list[Assessment]) -> Unit:
-    assessments = [
-        *(assessment for assessment in trace.assessments if assessment.is_expectation),
-        *assessments,
-    ]
-    return replace(
-        trace,
-        trace_id=str(step),
-        assessments=tuple(sorted(assessments, key=lambda assessment: assessment.time_ms)),
-    )
+    expected = [each for each in trace.assessments if each.is_expectation]
+    in_order = sorted([*expected, *assessments], key=lambda each: each.time_ms)
+    return replace(trace, trace_id=str(step), assessments=tuple(in_order))

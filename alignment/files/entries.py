@@ -47,6 +47,7 @@ class FileEntry:
     spans: Sequence[Mapping[str, Any]] = ()
     attachments: Mapping[str, bytes] = field(default_factory=dict)
     drafts: int = 0
+    failure_modes: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @property
     def has_content(self) -> bool:
@@ -102,16 +103,10 @@ def content_key(value: Any) -> Any:
     return text.lower() if text.lower() in ("true", "false") else text
 
 
-def speaker_of(assessment: Assessment) -> tuple[str, str, str, bool, bool]:
-    """Notes that are alike in this take each other's place."""
-    is_final = ADJUDICATION in assessment.metadata
-    return (
-        assessment.name,
-        assessment.source_type,
-        rater_key(assessment.source_id),
-        is_final,
-        assessment.is_expectation,
-    )
+def author_of(assessment: Assessment) -> tuple[str, str, str, bool, bool]:
+    """Return who answered what, and in which role. Assessments that are alike in this replace each other."""
+    rater, is_final = rater_key(assessment.source_id), ADJUDICATION in assessment.metadata
+    return assessment.name, assessment.source_type, rater, is_final, assessment.is_expectation
 
 
 def _identity(entry: FileEntry) -> str:
@@ -140,7 +135,7 @@ def _drop_repeats(entry: FileEntry) -> None:
     """Each rater's row may repeat a verdict, expectation or final label, but not contradict it."""
     kept: dict[object, tuple[str, Assessment]] = {}
     for place, assessment in entry.answers:
-        first_place, first = kept.setdefault(speaker_of(assessment), (place, assessment))
+        first_place, first = kept.setdefault(author_of(assessment), (place, assessment))
         if (
             first is not assessment
             and str(content_key(first.value)).lower() != str(content_key(assessment.value)).lower()

@@ -6,7 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 from alignment.cli import main
-from alignment.data.importing import import_file, undo_import
+from alignment.data.importing import import_file
+from alignment.data.undoing import undo_import
 from alignment.domain.label import current_labels
 from alignment.domain.scale import Scale
 from alignment.errors import Cancelled, SamepageError

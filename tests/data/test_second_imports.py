@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import alignment
-from alignment.data.importing import import_file, undo_import
+from alignment.data.importing import import_file
+from alignment.data.undoing import undo_import
 from alignment.domain.records import LLM_JUDGE, Assessment
 from alignment.errors import SamepageError
 from alignment.files.roles import Role, Use
