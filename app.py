@@ -3,7 +3,7 @@
 import streamlit as st
 
 from alignment.ui import screens
-from alignment.ui.activity import show_activity, show_reading
+from alignment.ui.activity import show_activity, show_index_progress
 from alignment.ui.databricks import show_warehouse_wait
 from alignment.ui.menu import show_menu, unfold_menu
 from alignment.ui.server import MIDDLEWARE, lifespan, show_error
@@ -23,7 +23,7 @@ def main() -> None:
         unfold_menu(person, current_store(), page)
         show_activity(current_store())
         if page.url_path != "label":  # Its card deals with a large experiment by itself.
-            show_reading(current_store())
+            show_index_progress(current_store())
     page.run()
 
 

@@ -6,6 +6,7 @@ import streamlit as st
 
 from alignment.aligning.alignments import alignment_records
 from alignment.aligning.resuming import stopped_cap
+from alignment.domain.nouns import unit_noun
 from alignment.judges.refusals import is_too_long
 from alignment.judging.judges import evidence_for
 from alignment.judging.scoring import score
@@ -24,6 +25,7 @@ from alignment.ui.review.downloads import offer_report
 from alignment.ui.review.drawing import add_styles, show_finding, show_overview, show_subject
 from alignment.ui.review.settling import show_settling
 from alignment.ui.session import current_store, judge_header
+from alignment.ui.widgets import select
 
 store, judge = current_store(), judge_header("Agreement")
 add_styles()
@@ -35,7 +37,7 @@ sources = {source.name: source for source in labelled_sources(store, judge, evid
 
 
 def chosen_review() -> Review:
-    """The URL may still name what was chosen for another judge."""
+    """Return the review that the URL names, ignoring what was chosen for another judge."""
     run_id, source, against = (st.query_params.get(name) for name in ("run", "source", "against"))
     if any(record.run_id == run_id and record.subject != judge.name for record in records):
         run_id = None
@@ -60,34 +62,20 @@ def show(name: str, against: str | None) -> None:
 
 
 def offer_choices(review: Review) -> None:
-    names = [*alignments, *reversed(sources)]
-    if len(names) < 2 or (shown := review.run_id or review.source) is None:
+    titles = {name: title_of(name) for name in (*alignments, *reversed(sources))}
+    if len(titles) < 2 or (shown := review.run_id or review.source) is None:
         return
-    key = f"{judge.name}_{shown}"
-    with st.popover("Compare", icon=":material/compare_arrows:"):
-        st.selectbox(
-            "Show",
-            names,
-            names.index(shown),
-            format_func=title_of,
-            key=f"show_{key}",
-            on_change=lambda: show(st.session_state.pop(f"show_{key}"), None),
-            width=400,
-        )
-        if review.source and (others := [name for name in sources if name != shown]):
-            st.selectbox(
-                "Against",
-                others,
-                others.index(st.query_params["against"]) if review.is_paired else None,
-                format_func=title_of,
-                key=f"against_{key}",
-                on_change=lambda: show(shown, st.session_state[f"against_{key}"]),
-                width=400,
+    with st.popover("Compare", icon=":material/compare_arrows:"), st.container(width=400):
+        select("Show", titles, shown, partial(show, against=None), f"show_{judge.name}_{shown}")
+        if review.source and (others := {name: titles[name] for name in sources if name != shown}):
+            against = st.query_params["against"] if review.is_paired else None
+            select(
+                "Against", others, against, partial(show, shown), f"against_{judge.name}_{shown}", index=None
             )
 
 
 def offer_scoring(review: Review) -> None:
-    """One button that brings the figures up to date, where labels lack verdicts."""
+    """Draw one button that brings the figures up to date, where labels lack verdicts."""
     if run_id := review.run_id:
         failed = (row for row in review.rows if row.error and not is_too_long(row.error))
         if unscored := {row.trace_id for row in (*review.newer, *failed)}:
@@ -106,7 +94,7 @@ def offer_scoring(review: Review) -> None:
         scored = {trace_id for source in sources.values() if source.is_live for trace_id in source.verdicts}
         if lacking := sum(not (row.trace_id in scored or row.error) for row in (*review.rows, *review.newer)):
             offer_job(
-                f"Run version {judge.live.number} on {counted(lacking, 'labelled trace')}",
+                f"Run version {judge.live.number} on {counted(lacking, f'labelled {unit_noun(judge.reads)}')}",
                 ("score", store, judge.name),
                 lambda progress: score(
                     store, judge.name, cap=stopped_cap(store, judge.name), progress=progress

@@ -11,6 +11,7 @@ from alignment.aligning.alignments import alignment_records
 from alignment.aligning.forecasting import forecast_alignment
 from alignment.aligning.prompts import contradictions_in, contradictions_sentence
 from alignment.aligning.readiness import checklist
+from alignment.domain.nouns import unit_noun
 from alignment.domain.readiness import ReadinessStatus
 from alignment.errors import SamepageError
 from alignment.jobs import find_job
@@ -18,17 +19,17 @@ from alignment.judge_management.changing import model_cautions
 from alignment.judges.models import describe_model
 from alignment.judges.usage import Cap
 from alignment.judging.judges import evidence_for
+from alignment.review.current_alignment import waiting_candidates
 from alignment.stats.wording import counted
 from alignment.ui import screens
+from alignment.ui.align.changed_guidance import show_changed_guidance
+from alignment.ui.align.guideline_editor import EDITOR_EXPANDER, show_contradictions, show_editor
 from alignment.ui.align.history import show_alignment, show_earlier
-from alignment.ui.align.options import Options, fold_showing, offer_run, options_input
-from alignment.ui.align.prompt import EDITOR_FOLD, show_contradictions, show_editor
-from alignment.ui.align.rubric import show_parted_rubric
-from alignment.ui.align.studies import CONTEST_FOLD, CURVE_FOLD, show_contest, show_curve
-from alignment.ui.align.workbench import WORKBENCH_FOLD, follow_address, show_workbench
+from alignment.ui.align.options import Options, expander_showing, offer_run, options_input
+from alignment.ui.align.studies import CONTEST_EXPANDER, CURVE_EXPANDER, show_contest, show_curve
+from alignment.ui.align.workbench import WORKBENCH_EXPANDER, follow_address, show_workbench
 from alignment.ui.cap import cap_input
 from alignment.ui.jobs import has_news, show_job
-from alignment.ui.judges.changes import offer_rubric_unmeasured
 from alignment.ui.session import current_store, judge_header
 from alignment.ui.text import plain
 
@@ -64,51 +65,70 @@ def offer_alignment(options: Options, cap: Cap | SamepageError) -> None:
     )
 
 
+notice, result_above = st.container(), st.container()
 st.subheader(
-    f"Teach version {live.number} from {counted(len(evidence.teach), 'trace')}, "
+    f"Teach version {live.number} from {counted(len(evidence.teach), unit_noun(judge.reads))}, "
     f"and measure the result on {len(evidence.held_out):,} that it never sees.",
     anchor=False,
 )
 if "edit" in st.query_params:
-    st.session_state[EDITOR_FOLD] = True
+    st.session_state[EDITOR_EXPANDER] = True
 job = find_job(job_key(store, judge.name))
-notice = st.container()
 with st.container(border=True):
     top = st.container()
     with st.expander("Options: optimizer, models and cap", icon=":material/settings:", key="align_options"):
         options, cap = options_input(store, judge), cap_input(store, judge.name)
     with top:
-        if fold_showing(job) or not show_job(job):
+        if expander_showing(job) or not show_job(job):
             offer_alignment(options, cap)
         judging = replace(live.definition, model=options.model or live.definition.model)
         if cautions := model_cautions(store, judging):
             st.warning(plain(" ".join(cautions)), icon=":material/warning:")
 
 with notice:
-    show_parted_rubric(store, judge, cap, partial(offer_rubric_unmeasured, store, judge))
+    show_changed_guidance(store, judge, cap)
 
 if job and job.is_running and records and records[0].status == "RUNNING":
     records = records[1:]
-with st.container():
+result_below = st.container()
+awaits_decision = records and any(
+    each.run_id == records[0].run_id for each in waiting_candidates(store, judge)
+)
+with result_above if awaits_decision else result_below:
     if records and (records[0].is_finished or not has_news(job)):  # Else it is said above.
         show_alignment(store, records[0], is_newest=True)
 
 
-def show_fold(key: str, icon: str, title: str, draw: Callable[..., None], *arguments: object) -> None:
-    fold = st.expander(title, icon=f":material/{icon}:", key=key, on_change="rerun")
-    if fold.open:
-        with fold:
+def show_expander(key: str, icon: str, title: str, draw: Callable[..., None], *arguments: object) -> None:
+    """Draw an expander whose content is computed only while it is open."""
+    expander = st.expander(title, icon=f":material/{icon}:", key=key, on_change="rerun")
+    if expander.open:
+        with expander:
             draw(store, *arguments)
 
 
 if found := contradictions_in(judge, evidence):
-    show_fold("fold_clashes", "warning", contradictions_sentence(found), show_contradictions, judge, found)
+    show_expander(
+        "expander_contradictions",
+        "warning",
+        contradictions_sentence(found),
+        show_contradictions,
+        judge,
+        found,
+    )
 follow_address(judge.name)
-show_fold(WORKBENCH_FOLD, "construction", "Workbench: edit the prompt and try it", show_workbench, judge, cap)
-show_fold(EDITOR_FOLD, "edit_note", "Read and edit the guidelines", show_editor, judge, cap)
-show_fold(
-    CONTEST_FOLD, "compare_arrows", "Try several optimizers and models", show_contest, judge, options, cap
+show_expander(
+    WORKBENCH_EXPANDER, "construction", "Workbench: edit the prompt and try it", show_workbench, judge, cap
 )
-show_fold(CURVE_FOLD, "trending_up", "Are more labels still helping?", show_curve, judge, options, cap)
+if not live.definition.is_embedded:  # It learns no guidelines.
+    show_expander(EDITOR_EXPANDER, "edit_note", "Read and edit the guidelines", show_editor, judge, cap)
+show_expander(
+    CONTEST_EXPANDER, "compare_arrows", "Try several optimizers and models", show_contest, judge, options, cap
+)
+show_expander(
+    CURVE_EXPANDER, "trending_up", "Are more labels still helping?", show_curve, judge, options, cap
+)
 if earlier := records[1:]:
-    show_fold("fold_earlier", "history", counted(len(earlier), "earlier alignment"), show_earlier, earlier)
+    show_expander(
+        "expander_earlier", "history", counted(len(earlier), "earlier alignment"), show_earlier, earlier
+    )

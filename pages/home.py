@@ -3,9 +3,11 @@
 import streamlit as st
 
 from alignment.demo import EXPERIMENT as DEMO
+from alignment.domain.nouns import unit_noun
 from alignment.overview.standing import Standing, standings
 from alignment.stats.wording import counted, labellers, number, percent
 from alignment.store import traces
+from alignment.store.registry import live_versions
 from alignment.ui import screens
 from alignment.ui.alerts import show_notices
 from alignment.ui.databricks import show_cap_warning
@@ -17,7 +19,7 @@ from alignment.ui.text import plain
 store = current_store()
 
 
-def show_figure(standing: Standing) -> None:
+def show_figure(standing: Standing, noun: str) -> None:
     if not ((measured := standing.agreement) and measured.accuracy):
         return
     who = labellers(standing.is_model_labelled)
@@ -28,53 +30,47 @@ def show_figure(standing: Standing) -> None:
         return
     st.markdown(f"The live version agrees with {who}")
     st.subheader(percent(measured.accuracy), anchor=False)  # A metric would cut the interval off.
-    evidence = f"Kappa {number(measured.kappa)}, on {counted(measured.n, 'trace')} that it was not taught."
-    missing = f" Left out for want of a verdict: {standing.missing:,}." * bool(standing.missing)
+    evidence = f"Kappa {number(measured.kappa)}, on {counted(measured.n, noun)} that it was not taught."
+    missing = f" Left out with no verdict: {standing.missing:,}." * bool(standing.missing)
     st.caption(f"{evidence}{missing} In brackets: 95% intervals.")
 
 
 def show(standing: Standing, *, leads: bool) -> None:
+    live = live_versions(store).get(standing.name)
+    noun = unit_noun(live.definition.reads if live else ())
     with st.container(border=True):
-        about, figure = st.columns([2, 1], gap="large", vertical_alignment="center")
+        about, figure = st.columns([2, 1], gap="medium", vertical_alignment="center")
         with about:
-            labels = counted(
-                standing.labelled, "model-labelled trace" if standing.is_model_labelled else "labelled trace"
-            )
+            labels = counted(standing.labelled, f"{'model-' * standing.is_model_labelled}labelled {noun}")
             with st.container(horizontal=True, vertical_alignment="center"):
                 st.subheader(plain(standing.name), anchor=False, width="content")
                 st.markdown(f":gray-badge[{standing.version_text.capitalize()}] :gray-badge[{labels}]")
             # With no judge, the question is only a guess from the name.
             question = f"*{plain(standing.question)}*  \n" if standing.version and standing.question else ""
             st.markdown(question + plain(standing.summary))
-            step = standing.next_step
-            screens.link(
-                step.screen,
-                step.title,
-                primary=leads,
-                key=f"next_{standing.name}",
-                judge=standing.name,
-                **step.query,
-            )
+            step, name = standing.next_step, standing.name
+            screens.link(step.screen, step.title, primary=leads, key=f"next_{name}", judge=name, **step.query)
         with figure.container(gap=None):
-            show_figure(standing)
+            show_figure(standing, noun)
 
 
 with st.container(horizontal=True, vertical_alignment="bottom"):
     st.title("Samepage", anchor=False)
     experiment_input(store)
     offer_new_experiment(store)
-st.markdown("Label what your app said, teach its judge from the labels, and see whether the two now agree.")
+judges = standings(store)
 if store.experiment_name == DEMO:
     st.info(
-        "This is a demo: an invented shop's support assistant. Its traces are model-labelled, not experts' "
-        "work, and some are left for you to label. Its verdicts are computed on this machine.",
+        "A demo of an invented shop's assistant, judged on this machine. Its labels are model-labelled, not "
+        "experts' work, and some traces are left for you to label.",
         icon=":material/science:",
     )
+elif not judges:
+    st.markdown("Label what your app said, teach its judge from the labels, and see whether the two agree.")
 show_cap_warning(store)
 show_notices(store)
 show_news(store)
 
-judges = standings(store)
 for standing in judges:
     show(standing, leads=standing is judges[0])
 if judges:

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 import streamlit as st
 
@@ -24,10 +23,9 @@ from alignment.overview.standing import standing
 from alignment.stats.wording import counted
 from alignment.store import registry
 from alignment.ui import screens
-from alignment.ui.align.rubric import show_parted_rubric
+from alignment.ui.align.changed_guidance import show_changed_guidance
 from alignment.ui.judges.changes import (
     offer_restoring,
-    offer_rubric_unmeasured,
     show_export,
     show_import,
     show_model_change,
@@ -36,6 +34,7 @@ from alignment.ui.judges.changes import (
 from alignment.ui.judges.form import negatives_input, show_builtin_form, show_new_judge_form, show_trial
 from alignment.ui.session import choice, current_store, judge_header
 from alignment.ui.text import plain
+from alignment.ui.widgets import showing_failure
 
 store = current_store()
 
@@ -44,44 +43,31 @@ def show_question(judge: JudgeState) -> None:
     st.subheader("What experts are asked", anchor=False)
     question = judge.question
     key = f"{store.experiment_id}_{judge.name}_{question.version}"
-    text = st.text_area(
-        "Question",
-        question.text,
-        max_chars=MAX_QUESTION_CHARS,
-        key=f"question_{key}",
-        persist_state="session",
-    )
-    guidance = st.text_area(
-        "Guidance",
-        question.guidance,
-        max_chars=MAX_GUIDANCE_CHARS,
-        key=f"guidance_{key}",
-        persist_state="session",
-    )
-    try:
-        edited = replace(
-            question, text=text, guidance=guidance, scale=negatives_input(judge.scale, f"fails_{key}")
+    text, guidance = (
+        st.text_area(label, saved, max_chars=most, key=f"{label}_{key}", persist_state="session")
+        for label, saved, most in (
+            ("Question", question.text, MAX_QUESTION_CHARS),
+            ("Guidance", question.guidance, MAX_GUIDANCE_CHARS),
         )
-        if st.button(
-            "Save", help="Experts read it at once. The judge is offered the same change, as a candidate."
-        ):
-            edit_question(store, judge, edited)
+    )
+    with showing_failure():
+        scale = negatives_input(judge.scale, f"fails_{key}")
+        if st.button("Save", help="Experts read it at once. You can then give it to the judge too."):
+            edit_question(store, judge, replace(question, text=text, guidance=guidance, scale=scale))
             st.toast("Saved.")
             st.rerun()
-    except SamepageError as error:
-        st.error(plain(error))
 
 
 def show_versions(name: str) -> None:
     st.subheader("What the judge is told", anchor=False)
-    known = registry.versions(store, name)
-    for version in reversed(known):
-        is_live = version is known[-1]
+    versions = registry.versions(store, name)
+    for version in reversed(versions):
+        is_live = version is versions[-1]
         model = plain(model_text(version.definition))
         title = f"Version {version.number}{' (live)' if is_live else ''} · {model}"
         with st.expander(title, expanded=is_live):
-            if not is_same_version(known[-1].definition, version.definition):
-                offer_restoring(store, known[-1], version)
+            if not is_same_version(versions[-1].definition, version.definition):
+                offer_restoring(store, versions[-1], version)
             if builtin := version.definition.builtin:
                 st.caption(f"MLflow's built-in **{builtin}**. It needs {plain(BUILTINS[builtin].needs)}.")
             text = version.definition.instructions
@@ -97,11 +83,9 @@ def show_judge(judge: JudgeState) -> None:
         st.warning(plain(" ".join(cautions)))
     now = standing(store, judge.name)
     with st.container(horizontal=True, vertical_alignment="center"):
-        screens.link(now.next_step.screen, now.next_step.title, primary=True, key=None, **now.next_step.query)
+        screens.link(now.next_step.screen, now.next_step.title, **now.next_step.query)
         st.markdown(plain(now.summary), width="stretch")
-    show_parted_rubric(
-        store, judge, NO_CAP, partial(offer_rubric_unmeasured, store, judge), shows_any_job=True
-    )
+    show_changed_guidance(store, judge, NO_CAP, shows_any_job=True)
     left, right = st.columns(2, gap="large")
     with left:
         show_question(judge)

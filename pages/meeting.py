@@ -8,11 +8,12 @@ from alignment.review import meetings, sharing
 from alignment.review.figures import figures_of
 from alignment.stats.wording import moment
 from alignment.store import runs
-from alignment.ui.review.blocks import bullets, paragraph
+from alignment.ui.review.blocks import bullets
 from alignment.ui.review.downloads import offer_report
 from alignment.ui.review.drawing import add_styles, show_html, show_subject
 from alignment.ui.review.meeting_steps import show_meeting, show_opening
 from alignment.ui.session import current_store, judge_header
+from alignment.ui.widgets import select
 
 store, judge = current_store(), judge_header("Meeting")
 add_styles()
@@ -26,29 +27,31 @@ def open_meeting(meeting_id: str | None) -> None:
 
 
 def show_lobby() -> None:
-    """Today's figures, which a meeting would fix, and the meetings so far."""
+    """Show today's figures, which a meeting would fix, and the meetings so far."""
     with st.container(horizontal=True, vertical_alignment="center"):
         if st.button("Start the meeting", type="primary", icon=":material/play_arrow:"):
             with st.spinner("Storing today's figures"):
                 open_meeting(meetings.start_meeting(store, judge.name).id)
             st.rerun()
         st.caption("Four steps for a projector. A meeting keeps the figures of its day.", width="stretch")
-        if earlier := {record.run_id: record for record in meetings.meeting_records(store, judge.name)}:
-            st.selectbox(
+        records = meetings.meeting_records(store, judge.name)
+        if titles := {each.run_id: f"{moment(each.time_ms)} ({each.run_id[:4]})" for each in records}:
+            select(
                 "Earlier meetings",
-                list(earlier),
+                titles,
+                None,
+                open_meeting,
+                "earlier_meeting",
                 index=None,
-                format_func=lambda run_id: f"{moment(earlier[run_id].time_ms)} ({run_id[:4]})",
                 placeholder="Open an earlier meeting",
                 label_visibility="collapsed",
-                key="earlier_meeting",
-                on_change=lambda: open_meeting(st.session_state["earlier_meeting"]),
                 width=280,
             )
     changes = meetings.changes(store, judge, len(evidence_for(store, judge).labelled))
     with show_opening(figures_of(meetings.review_due(store, judge)), changes):
-        actions = bullets(action.text for action in meetings.open_actions(store, judge.name))
-        show_html(actions or paragraph("None.", "r-soft"))
+        if actions := meetings.open_actions(store, judge.name):
+            st.subheader("Open actions", anchor=False)
+            show_html(bullets(action.text for action in actions))
 
 
 def offer_sharing(meeting: meetings.Meeting) -> None:

@@ -7,6 +7,7 @@ import streamlit as st
 from alignment.aligning.forecasting import forecast_score
 from alignment.aligning.ignored_labels import IgnoredLabels
 from alignment.aligning.readiness import copy_labels, describe, readiness
+from alignment.domain.nouns import unit_noun
 from alignment.domain.readiness import ReadinessCheck, ReadinessStatus
 from alignment.jobs import find_job, start_job
 from alignment.judging.scoring import score
@@ -42,9 +43,8 @@ def offer_scoring() -> None:
 
 
 def start_copying(ignored: IgnoredLabels) -> None:
-    start_job(copying_key, lambda progress: copy_labels(store, judge.name, ignored.name, ignored.cause)).wait(
-        2
-    )
+    job = start_job(copying_key, lambda _: copy_labels(store, judge.name, ignored.name, ignored.cause))
+    job.wait(2)
 
 
 def show_check(check: ReadinessCheck, ignored: IgnoredLabels | None = None) -> None:
@@ -63,10 +63,9 @@ def show_check(check: ReadinessCheck, ignored: IgnoredLabels | None = None) -> N
 
 
 found = readiness(store, judge.name)
-evidence = found.evidence
-st.subheader(plain(found.headline), anchor=False)
-if evidence.is_model_labelled:
-    st.caption("These counts include model-labelled traces.")
+evidence, noun = found.evidence, unit_noun(judge.reads)
+badge = " :violet-badge[Model-labelled]" * evidence.is_model_labelled
+st.subheader(plain(found.headline) + badge, anchor=False)
 if waiting := waiting_candidates(store, judge):
     st.markdown("**It has been aligned, and the result awaits your decision.**")
     screens.link("agreement", "See the result", run=waiting[0].run_id)
@@ -84,18 +83,10 @@ if evidence.teach or evidence.held_out:
     left, right = st.columns(2, gap="large")
     with left:
         st.markdown("**How many.** Half teach the judge; the other half only measure it.")
-        show(
-            counts_chart(evidence),
-            "Labelled traces on the teach and held-out sides, against the goal",
-            "counts",
-        )
+        show(counts_chart(evidence, noun), "The labels on each side, against the goal", "counts")
     with right:
         st.markdown("**Which answers.** A judge needs both passes and failures.")
-        show(
-            balance_chart(evidence, found.shares),
-            "The share of each answer on the teach and held-out sides",
-            "balance",
-        )
+        show(balance_chart(evidence, found.shares), "The share of each answer on each side", "balance")
 
 if all(check.key != "unscored" for check in found.checks):  # Else it is shown beside its button.
     show_job(find_job(scoring_key))
@@ -111,14 +102,11 @@ if found.ignored:
         for ignored in found.ignored:
             show_check(describe(ignored), ignored)
 else:
-    met.append(
-        ReadinessCheck(
-            "ignored", "No labels are ignored", ReadinessStatus.MET, "None has a wrong name, source or value."
-        )
-    )
+    finding = "None has a wrong name, source or value."
+    met.append(ReadinessCheck("ignored", "No labels are ignored", ReadinessStatus.MET, finding))
 if met:
     with st.expander(f"{counted(len(met), 'check')} passed"):
         for check in met:
             show_check(check)
 if evidence.withheld:
-    st.caption(f"{len(evidence.withheld):,} teach traces repeat a held-out request, and are not taught.")
+    st.caption(f"Not taught, since they repeat a held-out request: {counted(len(evidence.withheld), noun)}.")

@@ -10,28 +10,21 @@ from alignment.stats.wording import moment
 from alignment.ui.review.drawing import add_styles, show_subject
 from alignment.ui.review.meeting_steps import show_meeting
 from alignment.ui.session import current_store
+from alignment.ui.widgets import select
 
 store = current_store()
 shared = {record.run_id: record for record in shared_meetings(store)}
 chosen = st.query_params.get("meeting") or next(iter(shared), None)
 
 
-def open_meeting() -> None:
-    st.query_params.from_dict({"meeting": st.session_state["shared_meeting"]})
+def open_meeting(meeting_id: str) -> None:
+    st.query_params.from_dict({"meeting": meeting_id})
 
 
 with st.container(horizontal=True, vertical_alignment="bottom"):
     st.title("Meetings", anchor=False)
     titles = {run_id: f"{r.subject}, {moment(r.time_ms)} ({run_id[:4]})" for run_id, r in shared.items()}
-    st.session_state["shared_meeting"] = chosen if chosen in shared else None
-    st.selectbox(
-        "Meeting",
-        titles,
-        format_func=titles.__getitem__,
-        key="shared_meeting",
-        on_change=open_meeting,
-        width=340,
-    )
+    select("Meeting", titles, chosen if chosen in shared else None, open_meeting, "shared_meeting", width=400)
 
 if chosen not in shared:
     st.info("This meeting is not shared with you. Its chair can share it.")

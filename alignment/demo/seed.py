@@ -63,6 +63,7 @@ def open_demo() -> Store:
 
 
 def seed() -> Store:
+    """Write what the embedded store lacks of the demo, and return its experiment."""
     store = connection.connect(connection.embedded_uri(), EXPERIMENT, create=True)
     # Judges come last, so a demo that has them all is whole.
     if missing := [judge for judge in JUDGES if judge.name not in registry.live_versions(store)]:

@@ -15,6 +15,7 @@ from alignment.ui.text import plain
 
 
 def show_activity(store: Store) -> None:
+    """Show the running alignments in the sidebar, and offer to resume work that was interrupted."""
     with st.sidebar:
         shown = []
         for name in judge_names(store):
@@ -34,10 +35,10 @@ def show_activity(store: Store) -> None:
             _watch(store, _states(records))
 
 
-def show_reading(store: Store) -> None:
-    """The container is always there, so that the line does not move what the screen draws after it."""
+def show_index_progress(store: Store) -> None:
+    """Say so while the experiment's traces are still being read."""
     index.so_far(store)
-    with st.container():
+    with st.container():  # Always there, so that the line does not move what the screen draws after it.
         if index_refresh_of(store).is_behind:
             _follow_refresh(store)
 

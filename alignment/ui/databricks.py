@@ -12,25 +12,26 @@ from alignment.store.cache import cached
 from alignment.store.connection import Store
 from alignment.ui.session import choose, current_store
 from alignment.ui.text import plain
+from alignment.ui.widgets import show_failure
 from alignment.workspace import chat_endpoints
 
 
 def show_warehouse_wait(person: Person) -> None:
-    """Stops the page if the traces need a SQL warehouse that cannot be used."""
+    """Wait for the SQL warehouse that the traces need, and stop the page if it cannot be used."""
     try:
         if warehouse := databricks.required_warehouse(current_store()):
             waiting = "Waiting for Databricks to start its SQL warehouse. This can take a few minutes."
             with st.spinner(waiting, show_time=True):
                 databricks.wait_for_warehouse(warehouse)
     except SamepageError as error:
-        st.error(plain(error), icon=":material/error:")
+        show_failure(error)
         if person.is_owner:
             st.button("Back to the first experiment", on_click=choose, args=("experiment", None))
         st.stop()
 
 
 def show_cap_warning(store: Store) -> None:
-    """The traces are counted once a day, in the background. The warning shows once the count is known."""
+    """Warn where the experiment nears its cap on traces. They are counted once a day, in the background."""
     if databricks.is_capped(store):
         key = ("cap", store, date.today())
         if not (job := find_job(key)) or job.error:
@@ -41,7 +42,7 @@ def show_cap_warning(store: Store) -> None:
 
 
 def endpoint_input(key: str, start: str = "") -> str:
-    """The name of a serving endpoint: one from the workspace's list, or any that is typed."""
+    """Ask for the name of a serving endpoint: one from the workspace's list, or any that is typed."""
     try:
         names, problem = cached(current_store(), "endpoints", chat_endpoints), None
     except SamepageError as error:

@@ -2,31 +2,22 @@
 
 import streamlit as st
 
-from alignment.errors import SamepageError
 from alignment.store import connection
 from alignment.store.cache import cached, forget
 from alignment.store.connection import Store
 from alignment.ui.session import choose
 from alignment.ui.text import plain
+from alignment.ui.widgets import select, showing_failure
 
 _MAX_NAME_CHARS = 200
 
 
 def experiment_input(store: Store) -> None:
-    listed = cached(store, "experiments", lambda: connection.experiments(store.uri))
-    names = {found.experiment_id: found.name for found in listed}
+    experiments = cached(store, "experiments", lambda: connection.experiments(store.uri))
+    names = {each.experiment_id: each.name for each in experiments}
     names.setdefault(store.experiment_id, store.experiment_name)
-    key = f"experiment_{store.experiment_id}"
-    st.session_state[key] = store.experiment_id
-    st.selectbox(
-        "Experiment",
-        names,
-        format_func=names.__getitem__,
-        key=key,
-        help=f"Stored in {plain(connection.shown_uri(store.uri))}",
-        width=300,
-        on_change=lambda: _switch_to(st.session_state[key]),
-    )
+    key, where = f"experiment_{store.experiment_id}", f"Stored in {plain(connection.shown_uri(store.uri))}"
+    select("Experiment", names, store.experiment_id, _switch_to, key, help=where, width=380)
 
 
 def offer_new_experiment(store: Store) -> None:
@@ -45,11 +36,8 @@ def offer_new_experiment(store: Store) -> None:
         if not name:
             st.error("Type a name first.")
             return
-        try:
+        with showing_failure():
             created = connection.connect(store.uri, name, create=True)
-        except SamepageError as error:
-            st.error(plain(error))
-        else:
             forget(store, "experiments")
             _switch_to(created.experiment_id)
             st.rerun()

@@ -8,8 +8,8 @@ import streamlit as st
 from alignment.jobs import Job, find_job, start_job
 from alignment.judging.scoring import Scored
 from alignment.progress import Progress
-from alignment.stats.wording import counted
 from alignment.ui.text import plain
+from alignment.ui.widgets import show_failure
 
 _CAUSES_SHOWN = 3
 
@@ -42,7 +42,7 @@ def show_job(job: Job | None) -> bool:
 
 
 def has_news(job: Job | None) -> bool:
-    """Whether the job went wrong, and this browser watched it or is the first to look since it ended."""
+    """Return whether the job went wrong, and this browser watched it or is the first to look since."""
     if not job or job.is_running or not (job.error or job.was_cancelled or _failed_traces(job)):
         return False
     if not job.is_reported:
@@ -52,15 +52,14 @@ def has_news(job: Job | None) -> bool:
 
 
 def show_ending(job: Job) -> None:
+    """Say that the job failed, was cancelled or left errors. Nothing is drawn if all went well."""
     if job.error:
-        st.error(plain(job.error), icon=":material/error:")
+        show_failure(job.error)
     elif job.was_cancelled:
         st.info("Cancelled. The work done so far is kept, so starting again resumes it.")
     elif causes := _failed_traces(job):
-        asked = counted(causes.total() + len(job.result.verdicts), "trace")
-        lines = [
-            f"The judge failed on {causes.total():,} of {asked}. They have no verdict, and are not fails."
-        ]
+        asked = causes.total() + len(job.result.verdicts)
+        lines = [f"The judge gave no verdict on {causes.total():,} of {asked:,}. These errors are not fails."]
         lines += [f"{count:,} × {plain(cause)}" for cause, count in causes.most_common(_CAUSES_SHOWN)]
         st.error("  \n".join(lines), icon=":material/error:")
 
@@ -82,5 +81,5 @@ def _watched() -> set[str]:
 
 
 def _failed_traces(job: Job) -> Counter[str]:
-    """Scoring goes on past a trace that fails, so its errors are in its result."""
+    """Count the errors in a scoring job's result, by cause. Scoring goes on past a trace that fails."""
     return Counter(job.result.errors.values() if isinstance(job.result, Scored) else ())

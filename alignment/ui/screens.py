@@ -14,6 +14,8 @@ from alignment.user_app.apps import launch_apps
 
 @dataclass(frozen=True)
 class Screen:
+    """An entry of the navigation."""
+
     title: str
     icon: str
     group: str = ""
@@ -49,11 +51,16 @@ SCREENS = {
 _MEETING_SCREENS = ("meeting", "shared")
 
 
-# Streamlit's own margins would take a quarter of a projector's 1280 by 720.
+# Streamlit's own margins would take a quarter of a projector's 1280 by 720. To save a line more, a choice
+# beside a screen's title has its label on the left.
 _MARGINS = """<style>
-[data-testid="stMainBlockContainer"] { padding-top: 3rem; }
+[data-testid="stMainBlockContainer"] { padding-top: 3.75rem; }
 @media (min-width: 48rem) { [data-testid="stMainBlockContainer"] { padding: 3.75rem 2.5rem 4rem; } }
 [data-testid="stSidebarHeader"] { height: 2.25rem; margin-bottom: 0; }
+.stHeading h1 { padding-top: 0; }
+.stHorizontalBlock > :has(h1) ~ * .stSelectbox { display: flex; gap: 0.6rem; align-items: center; }
+.stHorizontalBlock > :has(h1) ~ * .stSelectbox > label { flex: none; margin: 0; }
+.stHorizontalBlock > :has(h1) ~ * .stSelectbox > div { flex: 1; min-width: 0; }
 </style>"""
 
 
@@ -64,7 +71,7 @@ def set_up_page() -> None:
 
 
 def navigation(person: Person) -> dict[str, list[st.Page]]:
-    """The person's screens. The address of any other leads to the nearest that they have."""
+    """Return the person's screens, by group. The address of any other leads to the nearest that they have."""
     # The default page has no address of its own, and links to Label need one.
     start = [] if person.is_owner else [st.Page(_start_labeling, default=True, visibility="hidden")]
     groups: dict[str, list[st.Page]] = {"": start}
@@ -82,7 +89,7 @@ def navigation(person: Person) -> dict[str, list[st.Page]]:
 
 
 def _lead_on(name: str, offered: Collection[str]) -> None:
-    """A meeting has one link for owners and experts alike."""
+    """Go to the nearest screen that the person has. A meeting has one link for owners and experts alike."""
     if name in _MEETING_SCREENS and "meeting" in st.query_params:
         for other in set(_MEETING_SCREENS).intersection(offered):
             st.switch_page(script(other), query_params=st.query_params.to_dict())
@@ -102,7 +109,7 @@ def script(name: str) -> str:
 
 
 def link(name: str, label: str, *, primary: bool = True, key: str | None = None, **query: str) -> None:
-    """A button that opens another screen. `label` is Markdown."""
+    """Draw a button that opens another screen. `label` is Markdown."""
     icon = f":material/{SCREENS[name].icon}:"
     if st.button(label, icon=icon, type="primary" if primary else "secondary", key=key):
         st.switch_page(script(name), query_params=query)

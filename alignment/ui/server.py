@@ -18,7 +18,7 @@ from alignment.operations.schedule import repeating_passes
 from alignment.ui.auth_middleware import AuthMiddleware
 from alignment.ui.card import show_unsaved
 from alignment.ui.sign_in import current_person
-from alignment.ui.text import plain
+from alignment.ui.widgets import show_failure
 
 # Trace text is escaped wherever it is drawn; this makes the browser refuse remote content even so.
 _POLICY = (
@@ -63,10 +63,10 @@ async def lifespan(_: st.App) -> AsyncIterator[None]:
 
 
 def show_error(error: Exception) -> bool:
-    """Streamlit has already written the traceback to the server's log."""
+    """Show an error that no page caught. Streamlit has already written its traceback to the log."""
     message = explain(error) or f"{OUR_FAULT} Your labels are safe."
     if not ((person := current_person()) and person.is_owner):
         message = trouble_with(error)
-    st.error(plain(message), icon=":material/error:")
+    show_failure(message)
     show_unsaved()
     return True

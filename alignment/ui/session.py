@@ -5,7 +5,10 @@ lend its sender's name: for that the URL holds only the key of a cookie, which n
 """
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 from urllib.parse import quote, unquote
 
 import streamlit as st
@@ -20,9 +23,11 @@ from alignment.ui import screens
 from alignment.ui.auth_middleware import team_store
 from alignment.ui.sign_in import require_person
 from alignment.ui.text import plain
+from alignment.ui.widgets import select
 
 SCREEN_MAX_AGE_SECONDS = 2.0
 
+_CLEARED = "none"  # In the URL, for a field that was emptied and must not go back to its starting value.
 _RATER_KEY = "me"
 _COOKIE = "samepage_rater_"
 _COOKIE_SECONDS = 365 * 86_400
@@ -30,7 +35,7 @@ _UNSEEN = '<span id="unseen"></span><style>.stElementContainer:has(#unseen) { di
 
 
 def choice(name: str) -> str | None:
-    """From the URL, else from an earlier screen."""
+    """Return what was chosen under this name: in the URL, else on an earlier screen."""
     value: str | None = st.query_params.get(name) or st.session_state.get(f"chosen_{name}")
     return value
 
@@ -44,6 +49,25 @@ def choose(name: str, value: str | None) -> None:
         st.query_params.pop(name, None)
     elif st.query_params.get(name) != value:
         st.query_params[name] = value
+
+
+def kept_in_url(name: str, read: Callable[[str], object], start: str = "") -> dict[str, Any]:
+    """Return the arguments of a widget whose value survives a reload and a visit to another screen.
+
+    `read` turns the URL's text, or else `start`, into the widget's value.
+    """
+    choose(name, chosen := choice(name))
+    st.session_state[name] = read("" if chosen == _CLEARED else chosen or start)
+
+    def keep() -> None:
+        match value := st.session_state[name]:
+            case list():
+                value = ",".join(value)
+            case float():
+                value = f"{value:.15g}"
+        choose(name, value or _CLEARED)
+
+    return {"key": name, "on_change": keep}
 
 
 def open_experiment(person: Person) -> None:
@@ -62,14 +86,14 @@ def current_store() -> Store:
 
 
 def current_rater() -> str | None:
-    """Who signed in. With no sign-in: the name that was typed or is in the link, else the one from launch."""
+    """Return who signed in. With no sign-in, the name that was typed or linked, else the one from launch."""
     if name := require_person().name:
         choose("rater", None)
         return name
     if "meeting" in st.query_params:  # Its link gets passed round, and what is done there is minuted.
         st.query_params.pop("rater", None)
-    kept = st.context.cookies.get(_COOKIE + key) if (key := st.query_params.get(_RATER_KEY)) else None
-    choose("rater", rater := choice("rater") or (unquote(kept) if isinstance(kept, str) else None))
+    cookie = st.context.cookies.get(_COOKIE + key) if (key := st.query_params.get(_RATER_KEY)) else None
+    choose("rater", rater := choice("rater") or (unquote(cookie) if isinstance(cookie, str) else None))
     return rater or os.environ.get("SAMEPAGE_RATER")
 
 
@@ -91,7 +115,7 @@ def _key_of(rater: str) -> str:
 
 
 def judge_header(title: str) -> JudgeState:
-    """The screen's title with the choice of judge beside it. Stops the page if there is no judge."""
+    """Draw the title with the choice of judge beside it, and return the judge. With none, stop the page."""
     store, chosen = current_store(), choice("judge")
     is_owner = require_person().is_owner
     # With every judge archived, the owner must still reach the screen on which a new one is made.
@@ -103,11 +127,8 @@ def judge_header(title: str) -> JudgeState:
         st.title(title, anchor=False)
         if names:
             chosen = chosen or names[0]
-            key = f"judge_{chosen}"
-            st.session_state[key] = chosen
-            st.selectbox(
-                "Judge", names, key=key, width=280, on_change=lambda: choose("judge", st.session_state[key])
-            )
+            titles = {name: name for name in names}
+            select("Judge", titles, chosen, partial(choose, "judge"), f"judge_{chosen}", width=300)
     if not chosen and not is_owner:
         st.info("There is nothing to label yet.")
         st.stop()

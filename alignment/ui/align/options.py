@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any
 
 import streamlit as st
 
@@ -15,17 +14,19 @@ from alignment.judges.usage import Cap, Usage
 from alignment.judging.judges import JudgeState
 from alignment.optimizers.catalog import OPTIMIZERS, optimizers_for
 from alignment.store.connection import Store
-from alignment.ui.cap import CLEARED
 from alignment.ui.jobs import show_job
-from alignment.ui.session import choice, choose
+from alignment.ui.session import kept_in_url
 from alignment.ui.text import plain
+from alignment.ui.widgets import show_failure
 
 EMBEDDER = "Such as openai:/text-embedding-3-small"
-MODEL_HELP = "Such as openai:/gpt-4.1-nano. For a judge with an address of its own, a model's name there."
+_MODEL_HELP = "Such as openai:/gpt-4.1-nano. For a judge with an address of its own, a model's name there."
 
 
 @dataclass(frozen=True)
 class Options:
+    """The optimizer and the models that an alignment will use."""
+
     optimizer: str
     reflection_model: str | None = None
     embedding_model: str | None = None
@@ -39,8 +40,9 @@ def options_input(store: Store, judge: JudgeState) -> Options:
     left, right = st.columns(2, gap="large")
     with left:
         captions = [OPTIMIZERS[name] for name in usable]
-        kept = _kept(judge, "optimizer", lambda o: o if o in usable else usable[0], stopped.optimizer)
-        optimizer = st.radio("Optimizer", usable, captions=captions, **kept)
+        name = option_name(judge.name, "optimizer")
+        in_url = kept_in_url(name, lambda text: text if text in usable else usable[0], stopped.optimizer)
+        optimizer = st.radio("Optimizer", usable, captions=captions, **in_url)
     if definition.is_embedded:
         return Options(optimizer)
     with right:
@@ -57,16 +59,16 @@ def options_input(store: Store, judge: JudgeState) -> Options:
 def optimizers_input(judge: JudgeState) -> list[str]:
     usable = optimizers_for(judge.require_live().definition)
     offered = list(dict.fromkeys([*usable, *(each for each in OPTIMIZERS if each != "head")]))
-    kept = _kept(
-        judge, "optimizers", lambda chosen: [o for o in offered if o in chosen.split(",")], usable[0]
-    )
-    return st.pills("Optimizers", offered, selection_mode="multi", **kept)
+    name = option_name(judge.name, "optimizers")
+    in_url = kept_in_url(name, lambda text: [each for each in offered if each in text.split(",")], usable[0])
+    return st.pills("Optimizers", offered, selection_mode="multi", **in_url)
 
 
 def model_name_input(
     judge: JudgeState, option: str, label: str, hint: str, start: str | None = None
 ) -> str | None:
-    typed: str = st.text_input(label, placeholder=hint, help=MODEL_HELP, **_kept(judge, option, str, start))
+    in_url = kept_in_url(option_name(judge.name, option), str, start or "")
+    typed: str = st.text_input(label, placeholder=hint, help=_MODEL_HELP, **in_url)
     return typed.strip() or None
 
 
@@ -75,17 +77,14 @@ def option_name(judge: str, option: str) -> str:
     return f"{judge}.{option}"
 
 
-def _kept(judge: JudgeState, option: str, read: Callable[[str], object], start: str | None) -> dict[str, Any]:
-    """Return the arguments of a widget whose value survives a reload and a visit to another screen."""
-    name = option_name(judge.name, option)
-    choose(name, choice(name))
-    st.session_state[name] = read("" if choice(name) == CLEARED else choice(name) or start or "")
-
-    def keep() -> None:
-        value = st.session_state[name]
-        choose(name, (",".join(value) if isinstance(value, list) else value) or CLEARED)
-
-    return {"key": name, "on_change": keep}
+def forecast_text(forecast: Callable[[], Usage], cap: Cap | SamepageError) -> tuple[str, bool]:
+    """Return what a job would use and True, or why it cannot start and False."""
+    if isinstance(cap, SamepageError):
+        return str(cap), False
+    try:
+        return forecast_sentence(forecast(), cap), True
+    except SamepageError as error:
+        return str(error), False
 
 
 def offer_run(
@@ -97,40 +96,35 @@ def offer_run(
     work: Callable[..., object],
     *,
     primary: bool = False,
-    fold: str | None = None,
+    expander: str | None = None,
     key: Hashable = None,
 ) -> None:
     """Show a button that starts `work(cap=, progress=)` as a job, and its forecast.
 
-    `fold` is the key of the expander that holds the button. `key` is the job's, by default that of aligning.
+    `expander` is the key of the expander that holds the button. `key` is the job's, by default that of aligning.
     """
     key = key or job_key(store, judge.name)
     is_busy = bool((job := find_job(key)) and job.is_running)
-    if fold and fold_showing(job) == fold and show_job(job):
+    if expander and expander_showing(job) == expander and show_job(job):
         return
-    try:
-        if isinstance(cap, SamepageError):
-            raise cap
-        said, problem = forecast_sentence(forecast(), cap), None
-    except SamepageError as error:
-        said, problem = "", plain(error)
+    text, can_start = forecast_text(forecast, cap)
     with st.container(horizontal=True, vertical_alignment="center"):
         # It stays live despite a problem, since a field that mends it is only read on the click.
         icon = ":material/tune:" if primary else None
         is_pressed = st.button(title, type="primary" if primary else "secondary", icon=icon, disabled=is_busy)
-        if not (is_pressed and problem):
-            st.markdown(f":gray[{problem}]" if problem else plain(said), width="stretch")
-    if is_pressed and problem:
-        st.error(problem, icon=":material/error:")
-    elif is_pressed:
+        if can_start or not is_pressed:
+            st.markdown(plain(text) if can_start else f":gray[{plain(text)}]", width="stretch")
+    if is_pressed and can_start:
         st.session_state["started_in"] = (
-            fold,
-            start_job(key, lambda progress: work(cap=cap, progress=progress)),
+            expander,
+            start_job(key, lambda report: work(cap=cap, progress=report)),
         )
         st.rerun()
+    if is_pressed:
+        show_failure(text)
 
 
-def fold_showing(job: Job | None) -> str | None:
-    """A job's progress and error show where it was started, unless that fold has been closed."""
-    fold, started = st.session_state.get("started_in", (None, None))
-    return fold if fold and job is started and st.session_state.get(fold) else None
+def expander_showing(job: Job | None) -> str | None:
+    """Return the key of the expander in which the job was started, unless that has been closed."""
+    expander, started = st.session_state.get("started_in", (None, None))
+    return expander if expander and job is started and st.session_state.get(expander) else None

@@ -19,8 +19,9 @@ from alignment.ui.align.options import EMBEDDER, Options, model_name_input, offe
 from alignment.ui.charts.studies import contest_chart, curve_chart
 from alignment.ui.charts.style import show
 from alignment.ui.text import plain
+from alignment.ui.widgets import show_failure
 
-CONTEST_FOLD, CURVE_FOLD = "fold_contest", "fold_curve"
+CONTEST_EXPANDER, CURVE_EXPANDER = "expander_contest", "expander_curve"
 
 
 def show_contest(store: Store, judge: JudgeState, options: Options, cap: Cap | SamepageError) -> None:
@@ -35,7 +36,7 @@ def show_contest(store: Store, judge: JudgeState, options: Options, cap: Cap | S
     if (start := start_version(store, live)) != live:
         st.caption(
             f"Version {live.number} has learned from these labels, so it cannot be checked on them. "
-            f"Contenders start from version {start.number}, and the winner is then measured against version "
+            f"All start from version {start.number}, and the winner is then measured against version "
             f"{live.number}."
         )
     left, right = st.columns(2, gap="large")
@@ -59,7 +60,7 @@ def show_contest(store: Store, judge: JudgeState, options: Options, cap: Cap | S
         cap,
         lambda: forecast_several(store, judge.name, **chosen),
         partial(try_several, store, judge.name, **chosen),
-        fold=CONTEST_FOLD,
+        expander=CONTEST_EXPANDER,
     )
 
 
@@ -82,7 +83,7 @@ def show_curve(store: Store, judge: JudgeState, options: Options, cap: Cap | Sam
         cap,
         lambda: forecast_curve(store, judge.name, **chosen),
         partial(learning_curve, store, judge.name, **chosen),
-        fold=CURVE_FOLD,
+        expander=CURVE_EXPANDER,
     )
 
 
@@ -113,21 +114,14 @@ def _show_result(judge: JudgeState, contest: Contest) -> None:
     )
     for entry in entries:
         if entry.error:
-            st.error(plain(f"{entry.title} failed. {entry.error}"), icon=":material/error:")
+            show_failure(f"{entry.title} failed. {entry.error}")
     legend = "Blue is aligned, orange is not. The best may owe its lead to luck."
     st.caption(f"{legend} {contest.start_sentence} {_basis(contest)}")
     if contest.alignment:
-        screens.link(
-            "agreement",
-            "See the winner on held-out traces",
-            primary=False,
-            judge=judge.name,
-            run=contest.alignment,
-        )
+        title = "See the winner on the held-out side"
+        screens.link("agreement", title, primary=False, judge=judge.name, run=contest.alignment)
     else:
-        st.markdown(
-            "The winner has not been measured on held-out traces. Choose it under Options, and align."
-        )
+        st.markdown("To measure the winner on the held-out side, choose it under Options, and align.")
 
 
 def _table_row(place: int, entry: ContestEntry, has_won: bool) -> dict[str, str]:
@@ -143,7 +137,7 @@ def _table_row(place: int, entry: ContestEntry, has_won: bool) -> dict[str, str]
 
 
 def _basis(study: Contest | Curve) -> str:
-    labels = "model-labelled teach traces" if study.is_model_labelled else "teach labels"
+    labels = "the teach side" + ", model-labelled" * study.is_model_labelled
     return plain(
         f"Cross-validated on {labels}, on {moment(study.time_ms)}. Whiskers are 95% intervals. "
         f"Used {study.usage}."

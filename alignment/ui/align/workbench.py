@@ -1,16 +1,16 @@
 """The workbench: edit the whole prompt, run it on the teach side, and measure the draft that you choose."""
 
 import difflib
-from collections.abc import Hashable
 from functools import partial
 
 import streamlit as st
 
 from alignment.aligning.editable_prompts import Start, find_start, start_titles
 from alignment.aligning.editing import Edit, edit_prompt, why_not_editable
-from alignment.aligning.forecasting import forecast_edit, forecast_sentence, forecast_try_edit
+from alignment.aligning.forecasting import forecast_edit, forecast_try_edit
 from alignment.aligning.teach_comparison import compare_prompts
 from alignment.aligning.workbench import TeachRun
+from alignment.domain.nouns import unit_noun
 from alignment.errors import SamepageError
 from alignment.jobs import Job, find_job, start_job
 from alignment.judges.definition import Definition
@@ -19,38 +19,34 @@ from alignment.judges.usage import Cap
 from alignment.judging.drafts import DRAFT
 from alignment.judging.judges import JudgeState
 from alignment.store.connection import Store
-from alignment.ui.align.ideas import Run, show_cut, show_rejected
-from alignment.ui.align.options import offer_run, option_name
-from alignment.ui.align.teach_rows import show_arriving, show_comparison
+from alignment.ui.align.options import forecast_text, offer_run, option_name
+from alignment.ui.align.suggested_edits import Run, show_cut, show_rejected
+from alignment.ui.align.teach_results import show_arriving, show_comparison
 from alignment.ui.jobs import show_job
 from alignment.ui.session import choice, choose
 from alignment.ui.text import plain
+from alignment.ui.unsaved_text import forget_texts, kept_text, unsaved_texts
+from alignment.ui.widgets import select
 
-WORKBENCH_FOLD = "fold_workbench"
+WORKBENCH_EXPANDER = "expander_workbench"
 _PARENT = "parent"
 
-# Both belong to the process, so that a reload finds them: the run of each job, and what is typed but not run.
-_runs: dict[Hashable, TeachRun] = {}
-_typed: dict[tuple[Store, str], str] = {}
 
-
-def open_workbench(judge: str, run_id: str | None = None) -> None:
-    """Open its fold, on this candidate if one is named. It is for a button's `on_click`."""
-    st.session_state[WORKBENCH_FOLD] = True
-    choose(option_name(judge, DRAFT), run_id)
+class _TeachRuns(dict[str, TeachRun]):
+    """Each judge's last run on the teach side. A page that is reloaded finds its rows here."""
 
 
 def follow_address(judge: str) -> None:
-    """Keep the fold open over a reload, and forget the draft when it is closed. Call it before the fold."""
+    """Keep the expander open over a reload, and forget the draft when it is closed. Call it before the expander."""
     name = option_name(judge, DRAFT)
-    if not st.session_state.setdefault(WORKBENCH_FOLD, bool(choice(name))):
+    if not st.session_state.setdefault(WORKBENCH_EXPANDER, bool(choice(name))):
         choose(name, None)
 
 
 @st.fragment  # A run then redraws only this, and its first rows need not wait for the rest of the page.
 def show_workbench(store: Store, judge: JudgeState, cap: Cap | SamepageError) -> None:
     job_key, name = (DRAFT, store, judge.name), option_name(judge.name, DRAFT)
-    job = find_job(job_key)
+    job, runs = find_job(job_key), store.state.part(_TeachRuns)
     running = job if job and job.is_running else None
     if running:
         st.session_state["awaited_draft"] = running
@@ -64,27 +60,19 @@ def show_workbench(store: Store, judge: JudgeState, cap: Cap | SamepageError) ->
 
     def run(edit: Edit) -> None:
         if isinstance(cap, Cap) and not ((other := find_job(job_key)) and other.is_running):
-            teach_run = _runs[job_key] = TeachRun(store, judge.name, edit, start.run_id)
+            teach_run = runs[judge.name] = TeachRun(store, judge.name, edit, start.run_id)
             st.session_state["awaited_draft"] = start_job(job_key, partial(teach_run.run, cap))
 
     left, right = st.columns(2, gap="large")
     with left:
-        st.session_state[name] = chosen
-        st.selectbox(
-            "Draft",
-            titles,
-            format_func=titles.__getitem__,
-            key=name,
-            on_change=lambda: choose(name, st.session_state[name]),
-            disabled=bool(running),
-        )
+        select("Draft", titles, chosen, partial(choose, name), name, disabled=bool(running))
         if problem := why_not_editable(start.definition, guidelines=False):
             st.markdown(plain(problem))
             return
         edit = _prompt_input(store, judge, start, cap, run, is_running=bool(running))
     if running:
         with right:
-            _follow(running, _runs[job_key])
+            _follow(running, runs[judge.name], unit_noun(judge.reads))
         return
     with right:
         show_job(job)
@@ -106,7 +94,7 @@ def show_workbench(store: Store, judge: JudgeState, cap: Cap | SamepageError) ->
             cap,
             partial(forecast_edit, store, judge.name, edit, run_id=start.run_id),
             partial(edit_prompt, store, judge.name, edit, run_id=start.run_id),
-            fold=WORKBENCH_FOLD,
+            expander=WORKBENCH_EXPANDER,
         )
         _show_difference(other, start.definition)
     show_rejected(store, judge, start, found, run)
@@ -117,16 +105,10 @@ def _prompt_input(
     store: Store, judge: JudgeState, start: Start, cap: Cap | SamepageError, run: Run, *, is_running: bool
 ) -> Edit:
     key, stored = f"prompt_{start.run_id or start.definition.digest}", restated(start.definition).instructions
-    place = store, key
-    st.session_state.setdefault(key, _typed.get(place, stored))
-    text = st.text_area(
-        "Prompt",
-        key=key,
-        height=380,
-        help="Each {{ … }} stands for a part of the trace.",
-        on_change=lambda: _typed.update({place: st.session_state[key]}),
-        disabled=is_running,
-    )
+    typed = kept_text(store, key, key)
+    st.session_state.setdefault(key, stored)
+    about = "Each {{ … }} stands for a part of the trace."
+    text: str = st.text_area("Prompt", height=320, help=about, disabled=is_running, **typed)
     edit = Edit(instructions=text)
     with st.container(horizontal=True, vertical_alignment="center"):
         st.button(
@@ -137,34 +119,30 @@ def _prompt_input(
             disabled=is_running,
         )
         if text != stored and not is_running:
-            st.button("Undo my changes", type="tertiary", on_click=_forget, args=(place, key, stored))
+            st.button("Undo my changes", type="tertiary", on_click=_undo, args=(store, key, stored))
     if not is_running:
-        try:
-            if isinstance(cap, SamepageError):
-                raise cap
-            st.caption(
-                plain(forecast_sentence(forecast_try_edit(store, judge, edit, run_id=start.run_id), cap))
-            )
-        except SamepageError as error:
-            st.warning(plain(error))
+        forecast, can_start = forecast_text(
+            partial(forecast_try_edit, store, judge, edit, run_id=start.run_id), cap
+        )
+        (st.caption if can_start else st.warning)(plain(forecast))
     return edit
 
 
 def _forget_what_was_run(store: Store, definition: Definition) -> None:
-    """It is a draft of its own now, so the prompt that it was typed into shows its own text again."""
-    for place, text in list(_typed.items()):
-        if (place[0], text) == (store, definition.instructions):
-            _typed.pop(place, None)
-            st.session_state.pop(place[1], None)
+    """Forget typed text that is a draft of its own now, so that the prompt it came from shows its own."""
+    keys = [key for key, text in unsaved_texts(store).items() if text == definition.instructions]
+    forget_texts(store, keys)
+    for key in keys:
+        st.session_state.pop(key, None)
 
 
-def _forget(place: tuple[Store, str], key: str, stored: str) -> None:
-    _typed.pop(place, None)
+def _undo(store: Store, key: str, stored: str) -> None:
+    forget_texts(store, [key])
     st.session_state[key] = stored
 
 
 @st.fragment(run_every=0.2)
-def _follow(job: Job, teach_run: TeachRun) -> None:
+def _follow(job: Job, teach_run: TeachRun, noun: str) -> None:
     if not job.is_running:
         st.rerun()
     found = teach_run.so_far()
@@ -172,7 +150,7 @@ def _follow(job: Job, teach_run: TeachRun) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.progress(
             done / total if total else 0.0,
-            f"{done:,} of {total:,} teach traces" if total else plain(job.stage),
+            f"{done:,} of {total:,} teach {noun}s" if total else plain(job.stage),
         )
         st.button("Cancel", on_click=job.cancel, key=f"cancel_{job.id}")
     if found:
@@ -186,14 +164,8 @@ def _other_input(store: Store, judge: JudgeState, start: Start, titles: dict[str
     titles, name = {_PARENT: own} | titles, option_name(judge.name, "against")
     mine, _, wanted = (choice(name) or "").partition(".")
     mark = start.run_id or ""  # The choice lapses with the draft, so that a new one meets its parent.
-    st.session_state[name] = wanted if mine == mark and wanted in titles else _PARENT
-    chosen = st.selectbox(
-        "Compared with",
-        titles,
-        format_func=titles.__getitem__,
-        key=name,
-        on_change=lambda: choose(name, f"{mark}.{st.session_state[name]}"),
-    )
+    chosen = wanted if mine == mark and wanted in titles else _PARENT
+    select("Compared with", titles, chosen, lambda other: choose(name, f"{mark}.{other}"), name)
     return start.parent if chosen == _PARENT else find_start(store, judge, chosen).definition
 
 

@@ -8,7 +8,7 @@ from alignment.ui.charts.style import GRID
 
 
 def cut_chart(errors: CutErrors, chosen: int) -> go.Figure:
-    """A point for each outcome, whose `customdata` is the middle one of the cuts that give it."""
+    """Return a chart with a point for each outcome. Its `customdata` is the middle cut that gives it."""
     alike: dict[tuple[int, int], list[int]] = {}
     for cut in errors.allowed:
         alike.setdefault(errors.counts(cut), []).append(cut)
@@ -33,22 +33,13 @@ def cut_chart(errors: CutErrors, chosen: int) -> go.Figure:
         )
 
     now = errors.cuts[errors.place]
+    middles = [cuts[len(cuts) // 2] for cuts in alike.values()]
     marks = [
-        points(
-            [cuts[len(cuts) // 2] for cuts in alike.values()],
-            "Other cuts",
-            "lines+markers",
-            palette.NEUTRAL,
-            10,
-        ),
+        points(middles, "Other cuts", "lines+markers", palette.NEUTRAL, 10),
         points([now], f"Now: {now}", "markers", palette.ORIGINAL, 24),
         *([points([chosen], f"Moved: {chosen}", "markers", palette.ALIGNED, 16)] if chosen != now else []),
     ]
     axis = {"tickformat": ".0%", "range": [-0.04, 1.04], "zerolinecolor": GRID}
-    titles = (
-        f"False fails, of {len(errors.passed):,} passes",
-        f"False passes, of {len(errors.failed):,} failures",
-    )
-    return go.Figure(
-        marks, {"height": 360, "xaxis": axis | {"title": titles[0]}, "yaxis": axis | {"title": titles[1]}}
-    )
+    xaxis = axis | {"title": f"False fails, of {len(errors.passed):,} passes"}
+    yaxis = axis | {"title": f"False passes, of {len(errors.failed):,} failures"}
+    return go.Figure(marks, {"height": 360, "xaxis": xaxis, "yaxis": yaxis})

@@ -16,7 +16,7 @@ _VALUE_PIXELS, _LETTER_PIXELS = 56, 7
 
 @dataclass(frozen=True)
 class Mark:
-    """Marks with one `row` stand together. `series` names a colour in the legend."""
+    """A figure to plot. Marks with one `row` stand together, and `series` names a colour in the legend."""
 
     row: str
     estimate: Estimate | None
@@ -26,7 +26,7 @@ class Mark:
 
 
 def bar_chart(marks: Sequence[Mark], *, as_percent: bool, height: int) -> go.Figure:
-    """Each bar ends in its value and n. A click on one gives the number of its row."""
+    """Return bars that each end in their value and n. A click on one gives the number of its row."""
     rows = list(dict.fromkeys(mark.row for mark in marks))
     series = list(dict.fromkeys(mark.series for mark in marks))
     thickness = (0.72 if len(series) > 1 else 0.5) / len(series)
@@ -50,8 +50,8 @@ def bar_chart(marks: Sequence[Mark], *, as_percent: bool, height: int) -> go.Fig
             )
         )
         texts += [_end_text(mark, y, as_percent) for mark, y in zip(own, heights, strict=True)]
-    lowest = min(0, *(mark.estimate.low if mark.estimate else 0 for mark in marks))
-    ticks = [tick / 4 for tick in range(-4, 5) if tick / 4 >= lowest]
+    lowest = _lowest(marks)
+    ticks = [tick / 2 for tick in range(-2, 3) if tick / 2 >= lowest]
     return go.Figure(
         bars,
         {
@@ -61,10 +61,14 @@ def bar_chart(marks: Sequence[Mark], *, as_percent: bool, height: int) -> go.Fig
             "legend": {"itemclick": False, "itemdoubleclick": False},
             "annotations": texts,
             # In pixels, so that the text after a full bar fits however narrow the chart is.
-            "margin": {"r": _VALUE_PIXELS + _LETTER_PIXELS * max(len(f"n = {mark.n:,}") for mark in marks)},
+            "margin": {
+                "r": _VALUE_PIXELS + _LETTER_PIXELS * max(len(f"n = {mark.n:,}") for mark in marks),
+                "t": 8,
+            },
             "xaxis": {
                 "range": [lowest - 0.01, 1.01],
                 "tickvals": ticks,
+                "tickangle": 0,
                 "tickformat": ".0%" if as_percent else "~g",
                 "showgrid": True,
                 "zerolinecolor": GRID,
@@ -81,7 +85,7 @@ def bar_chart(marks: Sequence[Mark], *, as_percent: bool, height: int) -> go.Fig
 
 
 def line_chart(marks: Sequence[Mark], joined: Sequence[bool]) -> go.Figure:
-    """Kappa from left to right, with a line through the marks that are `joined`."""
+    """Return a chart of kappa from left to right, with a line through the marks that are `joined`."""
     places = list(range(len(marks)))
     values = [mark.estimate and mark.estimate.value for mark in marks]
     line = go.Scatter(
@@ -102,10 +106,18 @@ def line_chart(marks: Sequence[Mark], joined: Sequence[bool]) -> go.Figure:
         hoverinfo="text",
     )
     names = [f"{escaped(mark.row, 20)}<br>n = {mark.n:,}" for mark in marks]
-    lowest = min(0, *(mark.estimate.low if mark.estimate else 0 for mark in marks))
     xaxis = {"tickvals": places, "ticktext": names, "range": [-0.5, len(marks) - 0.5], "zeroline": False}
-    yaxis = {"range": [lowest - 0.03, 1.05], "title": "Kappa", "zerolinecolor": GRID}
-    return go.Figure([line, points], {"height": 340, "showlegend": False, "xaxis": xaxis, "yaxis": yaxis})
+    return go.Figure([line, points], kappa_layout(marks, xaxis))
+
+
+def kappa_layout(marks: Sequence[Mark], xaxis: dict[str, object]) -> dict[str, object]:
+    """Return the layout of a chart with kappa up the side, and room for every interval."""
+    yaxis = {"title": "Kappa", "range": [_lowest(marks) - 0.03, 1.08], "zerolinecolor": GRID}
+    return {"height": 340, "showlegend": False, "xaxis": xaxis, "yaxis": yaxis}
+
+
+def _lowest(marks: Sequence[Mark]) -> float:
+    return min([0, *(mark.estimate.low for mark in marks if mark.estimate)])
 
 
 def whiskers(marks: Sequence[Mark]) -> dict[str, object]:

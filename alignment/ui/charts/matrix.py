@@ -17,8 +17,9 @@ _CELL = 0.94
 def confusion_chart(
     scale: Scale, counts: Sequence[Sequence[float]], titles: tuple[str, str], colour: str
 ) -> go.Figure:
-    """`titles` name the rows and the columns. A click gives a cell's number, counted along the rows.
+    """Return the confusion matrix, whose rows and columns are named by `titles`.
 
+    A click gives a cell's number, counted along the rows.
     The cells are bars, because Streamlit reports no clicks on a heatmap.
     """
     size, width = len(counts), len(counts[0])
@@ -63,7 +64,7 @@ def confusion_chart(
 
 
 def _name(answer: str, answers: int) -> str:
-    """On two lines where there is room, since long answers often differ only at the end."""
+    """Return an answer's name, on two lines if there is room: long answers often differ only at the end."""
     if len(answer) <= 18 or answers > 4:
         return escaped(answer, 18)
     first, *rest = wrap(answer, 18)
@@ -71,7 +72,7 @@ def _name(answer: str, answers: int) -> str:
 
 
 def scatter_chart(pairs: Sequence[tuple[float, float]], titles: tuple[str, str], colour: str) -> go.Figure:
-    """For numbers: each label and verdict. A perfect judge lies on the line."""
+    """Return a chart of numeric verdicts against their labels. A perfect judge lies on the line."""
     labels, verdicts = zip(*pairs, strict=True)
     ends = [min(*labels, *verdicts), max(*labels, *verdicts)]
     line = go.Scatter(x=ends, y=ends, mode="lines", line={"color": GRID}, hoverinfo="skip")

@@ -14,19 +14,19 @@ from alignment.ui import palette
 _SIDES = ["Teach", "Held out"]
 
 
-def counts_chart(evidence: Evidence) -> go.Figure:
+def counts_chart(evidence: Evidence, noun: str) -> go.Figure:
     counts, goals = [len(evidence.teach), len(evidence.held_out)], [GOOD_TEACH, GOOD_HELD_OUT]
     bars = go.Bar(
         x=counts, y=_SIDES, orientation="h", text=counts, marker_color=palette.EXPERTS, name="Labelled"
     )
     mark = {"symbol": "line-ns", "size": 56, "line": {"width": 3, "color": palette.NEUTRAL}}
     figure = go.Figure([bars, go.Scatter(x=goals, y=_SIDES, mode="markers", marker=mark, name="Enough")])
-    figure.update_xaxes(range=[0, 1.1 * max(*counts, *goals)], title="Traces")
+    figure.update_xaxes(range=[0, 1.1 * max(*counts, *goals)], title=f"{noun.capitalize()}s")
     return _laid_out(figure)
 
 
 def balance_chart(evidence: Evidence, shares: Sequence[Mapping[Value, float]]) -> go.Figure:
-    """Each answer's `shares` of the two sides, with the numbers of labels behind them."""
+    """Return a chart of each answer's `shares` of the two sides, with the numbers of labels behind them."""
     scale = evidence.question.scale
     sides = [evidence.teach, evidence.held_out]
     if not scale.values:

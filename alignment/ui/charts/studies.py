@@ -6,10 +6,9 @@ import plotly.graph_objects as go
 
 from alignment.aligning.learning_curve import CurvePoint
 from alignment.aligning.try_several import ContestEntry
-from alignment.stats.estimate import Estimate
 from alignment.stats.wording import number
 from alignment.ui import palette
-from alignment.ui.charts.intervals import Mark, whiskers
+from alignment.ui.charts.intervals import Mark, kappa_layout, whiskers
 from alignment.ui.charts.style import GRID, escaped
 
 _SHAPES = ("circle", "square", "diamond", "triangle-up", "x", "star", "triangle-down", "cross", "pentagon")
@@ -18,7 +17,7 @@ _SHAPES = ("circle", "square", "diamond", "triangle-up", "x", "star", "triangle-
 def contest_chart(
     entries: Sequence[ContestEntry], x_of: Callable[[ContestEntry], float | None], x_title: str
 ) -> go.Figure:
-    """A shape for each model. Each mark bears its entry's number."""
+    """Return a chart of kappa against `x_of`, with a shape for each model and each entry's number."""
     models = list(dict.fromkeys(entry.model for entry in entries))
     marks = [
         go.Scatter(
@@ -40,30 +39,22 @@ def contest_chart(
         for place, entry in enumerate(entries, 1)
         if entry.kappa and x_of(entry) is not None
     ]
-    return go.Figure(marks, _layout(x_title, [entry.kappa for entry in entries]))
+    xaxis: dict[str, object] = {"title": x_title, "rangemode": "tozero", "zerolinecolor": GRID}
+    return go.Figure(marks, kappa_layout([Mark("", each.kappa, each.n, "") for each in entries], xaxis))
 
 
 def curve_chart(points: Sequence[CurvePoint]) -> go.Figure:
+    sizes, marks = [point.labels for point in points], [Mark("", p.kappa, p.n, "") for p in points]
     line = go.Scatter(
-        x=[point.labels for point in points],
+        x=sizes,
         y=[point.kappa and point.kappa.value for point in points],
         mode="lines+markers",
         line={"color": palette.ALIGNED, "width": 3},
         marker={"size": 16, "color": [palette.ALIGNED if p.labels else palette.ORIGINAL for p in points]},
-        error_y=whiskers([Mark("", point.kappa, point.n, "") for point in points]),
+        error_y=whiskers(marks),
         hovertext=[f"{number(point.kappa)}, n = {point.n:,}" for point in points],
         hoverinfo="text",
     )
-    figure = go.Figure(line, _layout("Labels taught", [point.kappa for point in points]))
-    sizes = [point.labels for point in points]
-    return figure.update_xaxes(tickvals=sizes, range=[-0.04 * max(sizes), 1.04 * max(sizes)])
-
-
-def _layout(x_title: str, kappas: Sequence[Estimate | None]) -> dict[str, object]:
-    lowest = min(0, *(kappa.low if kappa else 0 for kappa in kappas))
-    return {
-        "height": 340,
-        "showlegend": False,
-        "xaxis": {"title": x_title, "rangemode": "tozero", "zerolinecolor": GRID},
-        "yaxis": {"title": "Kappa", "range": [lowest - 0.03, 1.08], "zerolinecolor": GRID},
-    }
+    ends = [-0.04 * max(sizes), 1.04 * max(sizes)]
+    xaxis = {"title": "Labels taught", "tickvals": sizes, "range": ends, "zerolinecolor": GRID}
+    return go.Figure(line, kappa_layout(marks, xaxis))

@@ -14,14 +14,14 @@ _WHISKERS = "<style>.js-plotly-plot .errorbar path { stroke: currentColor !impor
 
 
 def escaped(text: object, width: int = 40) -> str:
-    """Users' text for a chart. Plotly reads HTML, `%{...}` and `$...$` in its labels."""
+    """Return users' text, shortened and safe for a chart. Plotly reads HTML, `%{...}` and `$...$` in its labels."""
     short = " ".join(str(text).split())
     short = short if len(short) <= width else short[: width - 1] + "…"
     return html.escape(short, quote=False).replace("%", "&#37;").replace("$", "&#36;")
 
 
 def styled(figure: go.Figure) -> go.Figure:
-    """It leaves the text's colour alone, which the page's theme sets."""
+    """Give the figure the common look. The text's colour is left to the page's theme."""
     if figure.layout.paper_bgcolor == CLEAR:  # A chart that is kept between redraws is styled only once.
         return figure
     font = {"size": FONT_SIZE}

@@ -22,11 +22,12 @@ from alignment.judging.judges import MAX_QUESTION_CHARS, JudgeState, live_versio
 from alignment.store.connection import Store
 from alignment.store.registry import Version
 from alignment.ui import screens
-from alignment.ui.align.held_text import show_held_text
 from alignment.ui.align.options import option_name
+from alignment.ui.align.quoted_traces import show_quoted_traces
 from alignment.ui.judges.form import announce, scale_input
 from alignment.ui.judges.model import model_input
 from alignment.ui.text import plain
+from alignment.ui.widgets import show_failure, showing_failure
 
 _UNMEASURED = "It has not been measured."
 
@@ -54,39 +55,31 @@ def _ask_first(
             st.switch_page(screens.script("align"), query_params=chosen)
         if st.button("Cancel"):
             st.rerun()
-    try:
-        if is_agreed:
+    if is_agreed:
+        with showing_failure():
             if (now := live_version(store.fresh(), name)).number != live.number:
                 raise SamepageError(f"Version {now.number} went live meanwhile. Look at it first.")
             announce(name, f"Version {change().number} is live. {note}")
-    except SamepageError as error:
-        st.error(plain(error))
 
 
 def show_model_change(store: Store, judge: JudgeState) -> None:
-    st.caption(
-        "Another model, or other parameters, make a new live version, which needs a new baseline. "
-        "Labels and guidelines are kept."
-    )
+    st.caption("Another model or other parameters make a new version. Labels and guidelines are kept.")
     live = judge.require_live()
     old, key = live.definition, f"change_{judge.name}_{live.number}"
     model = model_input(
         store, key, old if old.model else last_model(store), embedded=not old.builtin, own=bool(old.model)
     )
     if st.button("Use this model"):
-        try:
+        with showing_failure():
             chosen = model.arguments()
             new = on_new_model(judge, **chosen)
-        except SamepageError as error:
-            st.error(plain(error))
-        else:
             change = partial(change_model, store, judge.name, **chosen)
             what = f"The judge will run on {model_text(new)}."
             _ask_first(store, live, what, change, or_align_on=new.model if _can_align_on(old, new) else "")
 
 
 def _can_align_on(old: Definition, new: Definition) -> bool:
-    """Align takes only a model's name, at the judge's own address if it needs one."""
+    """Return whether Align can measure the change. It takes only a model's name, at the judge's address."""
     is_moved = old.model not in ("", new.model) and not old.is_embedded
     return is_moved and not parameter_lines(new) and address_of(new) in (None, address_of(old))
 
@@ -101,17 +94,17 @@ def show_scale_offer(store: Store, name: str) -> None:
     scale = scale_input(f"give_{name}")
     if st.button("Give it this scale", type="primary"):
         if isinstance(scale, SamepageError):
-            st.error(plain(scale))
+            show_failure(scale)
         else:
             change = partial(give_scale, store, name, scale, question)
             _ask_first(store, live_version(store, name), f"The judge will answer {scale.allowed}.", change)
 
 
-def offer_rubric_unmeasured(store: Store, judge: JudgeState) -> None:
-    """For a judge with no held-out label, on which a candidate could be measured."""
-    if st.button("Tell the judge the same"):
-        what = "The judge will get the experts' question and guidance."
-        _ask_first(store, judge.require_live(), what, partial(give_rubric, store, judge.name))
+def offer_guidance_unmeasured(store: Store, judge: JudgeState, what: str) -> None:
+    """Offer to put the new question or guidance live at once, where no held-out label could measure it."""
+    if st.button(f"Give the judge the new {what}"):
+        change = partial(give_rubric, store, judge.name)
+        _ask_first(store, judge.require_live(), f"The judge will get the new {what}.", change)
 
 
 def offer_restoring(store: Store, live: Version, earlier: Version) -> None:
@@ -127,7 +120,7 @@ def show_export(store: Store, judge: JudgeState) -> None:
     except SamepageError as error:
         st.info(plain(error))
         return
-    show_held_text(store, judge.name)
+    show_quoted_traces(store, judge.name)
     st.download_button(
         "Download the file", exported.text, exported.file_name, on_click="ignore", icon=":material/download:"
     )
@@ -148,6 +141,6 @@ def show_import(store: Store) -> None:
             what = f"A judge has that name already. The file's judge runs on {model_text(taken.new)}."
             _ask_first(store, taken.live, what, lambda: load(as_new_version=True).require_live())
         except SamepageError as error:
-            st.error(plain(error))
+            show_failure(error)
         else:
             announce(judge.name, f"Imported **{plain(judge.name)}**. Check its model before you run it.")

@@ -4,7 +4,6 @@ import random
 from collections.abc import Callable
 from itertools import islice
 from typing import Any
-from uuid import uuid4
 
 import streamlit as st
 
@@ -31,9 +30,11 @@ from alignment.store.connection import Store
 from alignment.store.traces import search
 from alignment.ui.jobs import show_job
 from alignment.ui.judges.model import model_input
-from alignment.ui.session import choice, choose
+from alignment.ui.session import choose
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
+from alignment.ui.unsaved_text import forget_texts, kept_text, unsaved_texts
+from alignment.ui.widgets import showing_failure
 
 PARTS = {
     Part.REQUEST: "The request",
@@ -46,34 +47,50 @@ PARTS = {
 }
 ASKED_OF = {"": "The whole trace", "tool": "Each tool call", "passage": "Each passage"}
 KINDS = {Kind.PASS_FAIL: "Pass or fail", Kind.CATEGORIES: "Categories", Kind.GRADES: "Grades"}
-_DRAFT = "draft"
+_ANSWER_FIELDS = {  # The field's label, first text and hint.
+    Kind.CATEGORIES: ("Categories, between commas", "", "answered, partly answered, refused"),
+    Kind.GRADES: ("Grades from lowest to highest, between commas", "1, 2, 3, 4, 5", ""),
+}
+_FIELD = "new_judge_"
 
 
 def show_new_judge_form(store: Store, waiting: JudgeState | None) -> None:
-    """`waiting` has labels but no judge. The form starts from its name and scale, so that they count."""
+    """Draw the form for a new judge.
+
+    `waiting` has labels but no judge. The form starts from its name and scale, so that they count.
+    """
     suggested_name = waiting.name if waiting else ""
     left, right = st.columns(2, gap="large")
     with left:
-        saved = "Labels are saved under it."
+        about = "Labels are saved under it."
         name = st.text_input(
-            "Name", suggested_name, placeholder="helpful", help=saved, **_typed(f"name_{suggested_name}")
+            "Name",
+            suggested_name,
+            placeholder="helpful",
+            help=about,
+            **_typed(store, f"name_{suggested_name}"),
         )
         question = st.text_area(
             "Question",
             placeholder="Does the reply answer what the customer asked?",
+            height=68,
             max_chars=MAX_QUESTION_CHARS,
             help="The judge and your experts are asked the same thing.",
-            **_typed("question"),
+            **_typed(store, "question"),
         )
         guidance = st.text_area(
             "Guidance (optional)",
             max_chars=MAX_GUIDANCE_CHARS,
             help="Your experts and the judge both get it. The embedded model reads its first 90 words or so.",
-            **_typed("guidance"),
+            **_typed(store, "guidance"),
         )
     with right:
         each = st.radio(
-            "It is asked of", ASKED_OF, format_func=ASKED_OF.__getitem__, horizontal=True, **_kept("each")
+            "It is asked of",
+            ASKED_OF,
+            format_func=ASKED_OF.__getitem__,
+            horizontal=True,
+            **_persisted("each"),
         )
         reads = st.pills(
             "It reads",
@@ -82,7 +99,7 @@ def show_new_judge_form(store: Store, waiting: JudgeState | None) -> None:
             default=list(PARTS)[: 1 if each else 2],
             format_func=PARTS.__getitem__,
             wrap=True,
-            **_kept("step_reads" if each else "reads"),
+            **_persisted("step_reads" if each else "reads"),
         )
         if (
             not each
@@ -90,7 +107,8 @@ def show_new_judge_form(store: Store, waiting: JudgeState | None) -> None:
             and _has_passages(store)
         ):
             st.markdown("Your traces hold **retrieved passages**. Choose them if the question is about them.")
-        scale = scale_input(_kept("scale")["key"], waiting.scale if waiting else None)
+        scale = scale_input(_persisted("scale")["key"], waiting.scale if waiting else None)
+    with left:
         model = model_input(store, "new", last_model(store))
 
     def draft() -> JudgeState:
@@ -108,29 +126,15 @@ def show_new_judge_form(store: Store, waiting: JudgeState | None) -> None:
     _offer_creation(store, "new", draft)
 
 
-def _kept(field: str) -> dict[str, Any]:
+def _persisted(field: str) -> dict[str, Any]:
     """Return the arguments of a field that survives a visit to another screen, until a judge is created."""
     return {"key": f"new_{field}_{st.session_state.get('judges_created', 0)}", "persist_state": "session"}
 
 
-def _typed(field: str) -> dict[str, Any]:
-    """Return the same for a text that also survives a reload. The URL holds only its draft's id."""
-    arguments, draft = _kept(field), _draft(choice(_DRAFT) or "")
-    key = arguments["key"]
-    if field in draft and key not in st.session_state:
-        st.session_state[key] = draft[field]
-
-    def keep() -> None:
-        choose(_DRAFT, draft_id := choice(_DRAFT) or uuid4().hex)
-        _draft(draft_id)[field] = st.session_state[key]
-
-    choose(_DRAFT, choice(_DRAFT))
-    return arguments | {"on_change": keep}
-
-
-@st.cache_resource(max_entries=100, show_spinner=False)
-def _draft(draft_id: str) -> dict[str, str]:
-    return {}
+def _typed(store: Store, field: str) -> dict[str, Any]:
+    """Return the same for a text that also survives a reload."""
+    arguments = _persisted(field)
+    return arguments | kept_text(store, _FIELD + field, arguments["key"])
 
 
 def _has_passages(store: Store) -> bool:
@@ -156,7 +160,7 @@ def show_builtin_form(store: Store) -> None:
         st.markdown(f"Your experts will be asked: **{plain(builtin.question)}** ({plain(answers)})")
         name = st.text_input("Name", builtin.name, help="Labels are saved under it.", key=f"name_{chosen}")
         guidelines = (
-            st.text_area("Guidelines, one to a line", **_typed("guidelines"))
+            st.text_area("Guidelines, one to a line", **_typed(store, "guidelines"))
             if builtin.takes_guidelines
             else ""
         )
@@ -174,15 +178,13 @@ def _offer_creation(store: Store, key: str, draft: Callable[[], JudgeState]) -> 
     with st.container(horizontal=True):
         create = st.button("Create the judge", type="primary", key=f"create_{key}")
         trying = st.button("Try it on a trace", key=f"try_{key}")
-    try:
+    with showing_failure():
         if create:
             name = create_judge(store, draft()).name
             st.session_state["judges_created"] = st.session_state.get("judges_created", 0) + 1
-            choose(_DRAFT, None)
+            forget_texts(store, (field for field in unsaved_texts(store) if field.startswith(_FIELD)))
             announce(name, f"Created **{plain(name)}**.")
         show_trial(store, key, draft() if trying else None)
-    except SamepageError as error:
-        st.error(plain(error))
 
 
 def announce(judge: str, markdown: str) -> None:
@@ -193,6 +195,7 @@ def announce(judge: str, markdown: str) -> None:
 
 
 def negatives_input(scale: Scale, key: str) -> Scale:
+    """Ask which answers count as failures, and return the scale with them."""
     if scale.kind is Kind.NUMBER:
         return scale
     label = "Counts as a failure"
@@ -227,6 +230,7 @@ def _trial(store: Store, judge: JudgeState) -> Callable[[Progress], Trial]:
 
 
 def scale_input(key: str, start: Scale | None = None) -> Scale | SamepageError:
+    """Ask for a scale. One that cannot be used comes back as an error."""
     if start is None or start.kind not in KINDS:
         start = Scale.pass_fail()
     given = {start.kind: ", ".join(map(str, start.values))}
@@ -240,25 +244,15 @@ def scale_input(key: str, start: Scale | None = None) -> Scale | SamepageError:
         key=f"kind_{key}",
         persist_state="session",
     )
-    listed = ""
-    if kind is Kind.CATEGORIES:
-        listed = st.text_input(
-            "Categories, between commas",
-            given.get(kind, ""),
-            placeholder="answered, partly answered, refused",
-            key=f"categories_{key}",
-            persist_state="session",
-        )
-    elif kind is Kind.GRADES:
-        listed = st.text_input(
-            "Grades from lowest to highest, between commas",
-            given.get(kind, "1, 2, 3, 4, 5"),
-            key=f"grades_{key}",
-            persist_state="session",
+    answers = ""
+    if kind in _ANSWER_FIELDS:
+        label, start_text, hint = _ANSWER_FIELDS[kind]
+        answers = st.text_input(
+            label, given.get(kind, start_text), placeholder=hint, key=f"{kind}_{key}", persist_state="session"
         )
     try:
         # An answer may itself hold a comma, so a list that was left alone is not read again.
-        scale = start if listed == given.get(kind) else scale_from_text(kind, listed)
-        return negatives_input(scale, f"negatives_{key}_{kind}_{listed}")
+        scale = start if answers == given.get(kind) else scale_from_text(kind, answers)
+        return negatives_input(scale, f"negatives_{key}_{kind}_{answers}")
     except SamepageError as error:
         return error

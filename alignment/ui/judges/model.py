@@ -14,10 +14,13 @@ from alignment.store.connection import Store
 from alignment.ui.databricks import endpoint_input
 
 _EMBEDDED = "local"
+_PERSISTS: dict[str, Any] = {"persist_state": "session"}
 
 
 @dataclass(frozen=True)
 class TypedModel:
+    """A model as it was typed into the form, not yet checked."""
+
     provider: str
     name: str
     address: str | None
@@ -48,52 +51,40 @@ def model_input(
     first = next(each for each in (last, *set_up, *offered) if each in offered)
     key = f"{store.experiment_id}_{key}_{start.model if start else ''}"
     with st.container(horizontal=True):
-        titles = {name: each.title for name, each in offered.items()}
-        chosen = st.selectbox(
-            "Model",
-            titles,
-            list(offered).index(first),
-            titles.__getitem__,
-            f"provider_{key}",
-            persist_state="session",
-        )
+        start_at, field = list(offered).index(first), f"provider_{key}"
+        chosen = st.selectbox("Model", offered, start_at, lambda n: offered[n].title, field, **_PERSISTS)
         example, field = offered[chosen].example, f"model_{key}_{chosen}"
         preset = last_name if chosen == last else example if chosen == _EMBEDDED else ""
         if chosen == "databricks":
             name = endpoint_input(field, preset)
         else:
             hint = example if " " in example else f"Such as {example}"
-            name = st.text_input("Model name", preset, placeholder=hint, key=field, persist_state="session")
+            name = st.text_input("Model name", preset, placeholder=hint, key=field, **_PERSISTS)
     name, address, parameters = name.strip().removeprefix(f"{chosen}:/"), None, ""
     if chosen == OWN_ADDRESS:
         preset = (start and address_of(start)) or ""
-        address = st.text_input(
-            "Address",
-            preset,
-            placeholder="http://localhost:8000/v1",
-            key=f"at_{key}",
-            persist_state="session",
-        )
+        hint = "http://localhost:8000/v1"
+        address = st.text_input("Address", preset, placeholder=hint, key=f"at_{key}", **_PERSISTS)
         st.caption(f"If it needs a key, set `{OWN_ADDRESS_KEY}` and start Samepage with `--allow-address`.")
     elif missing := offered[chosen].missing:
-        st.caption(f"It needs {_listed(missing)}, which {'is' if len(missing) == 1 else 'are'} **not set**.")
+        st.caption(f"It needs {_in_code(missing)}, which {'is' if len(missing) == 1 else 'are'} **not set**.")
     elif variables := offered[chosen].variables:
         source = (
             "The key comes" if len(variables) == 1 and variables[0].endswith("_KEY") else "Its settings come"
         )
-        st.caption(f"{source} from {_listed(variables)}. No key is stored.")
+        st.caption(f"{source} from {_in_code(variables)}. No key is stored.")
     if chosen != _EMBEDDED:
         parameters = st.text_area(
             "Parameters (optional), one to a line",
             "\n".join(parameter_lines(start)) if start and own and chosen == last else "",
             height="content",
             placeholder="reasoning_effort=low",
-            help=f"Any of {_listed(SAMPLING)}.",
+            help=f"Any of {_in_code(SAMPLING)}.",
             key=f"parameters_{key}_{chosen}",
-            persist_state="session",
+            **_PERSISTS,
         )
     return TypedModel(chosen, name, address, parameters)
 
 
-def _listed(names: Iterable[str]) -> str:
+def _in_code(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)

@@ -16,22 +16,22 @@ _RULINGS = (Act.JUDGE_WRONG, Act.LABEL_WRONG, Act.GUIDANCE_UNCLEAR)
 
 
 def answers_html(review: Review, row: Row, flags: Sequence[Flag], *, with_verdicts: bool) -> str:
-    scale = review.question.scale
-    said = [
+    """Return a card for the labels on this row, and one for each judge's verdict."""
+    scale, is_split = review.question.scale, len({label.value for label in row.labels}) > 1
+    by_rater = [
         (
             label.rater + " (settled)" * label.is_adjudication,
-            f"{scale.caption(label.value)}. {label.rationale}",
+            f"{scale.caption(label.value)}. {label.rationale}"
+            if is_split or not label.rationale
+            else label.rationale,
         )
         for label in row.labels
-    ] + [
-        (
-            flag.rater,
-            f"{'Can’t tell' if flag.kind is FlagKind.CANT_TELL else 'Wants to discuss'}. {flag.rationale}",
-        )
-        for flag in flags
-        if flag.trace_id == row.trace_id
     ]
-    reasons = "".join(f'<p class="r-text"><b>{escape(who)}:</b> {escape(text)}</p>' for who, text in said)
+    for flag in flags:
+        if flag.trace_id == row.trace_id:
+            kind = "Can’t tell" if flag.kind is FlagKind.CANT_TELL else "Wants to discuss"
+            by_rater.append((flag.rater, f"{kind}. {flag.rationale}"))
+    reasons = "".join(f'<p class="r-text"><b>{escape(who)}:</b> {escape(text)}</p>' for who, text in by_rater)
     title = "Model-labelled" if any(label.is_model_labelled for label in row.labels) else "Experts"
     answer = ("Tied" if row.labels else "No label") if row.value is None else scale.caption(row.value)
     cards = [_card(title, answer, reasons, palette.EXPERTS)]
@@ -44,13 +44,15 @@ def answers_html(review: Review, row: Row, flags: Sequence[Flag], *, with_verdic
     ):
         if verdict:
             cards.append(_card(name, scale.caption(verdict.value), paragraph(verdict.rationale), colour))
+        elif row.error:
+            cards.append(_card(name, "No verdict", paragraph(row.error, "r-soft"), colour))
         else:
-            why = row.error or "It has not been run on this trace."
-            cards.append(_card(name, "No verdict", paragraph(why, "r-soft"), colour))
+            cards.append(paragraph(f"{name}: not run on this one.", "r-soft"))
     return f'<div class="r-cards">{"".join(cards)}</div>'
 
 
 def minute_line(minute: Minute, *, with_text: bool = True, with_trace: bool = True) -> str:
+    """Return one entry of the minutes as a sentence."""
     version = f" as version {minute.about}" if minute.act in (Act.ADOPT, Act.ROLL_BACK) else ""
     line = f"{CAPTIONS[minute.act]}{version} ({minute.by}, {moment(minute.time_ms)})."
     quoted = f"On “{minute.preview}” ({minute.about})." if minute.preview and with_text else None
@@ -60,5 +62,5 @@ def minute_line(minute: Minute, *, with_text: bool = True, with_trace: bool = Tr
 
 def _card(title: str, answer: str, body: str, colour: str) -> str:
     head = f'<div class="r-head">{paragraph(title, "r-soft")}{paragraph(answer, "r-answer")}</div>'
-    said = f'<div class="r-said" tabindex="0">{body}</div>'
-    return f'<div class="r-card" style="--r-colour:{colour}">{head}{said}</div>'
+    reasons = f'<div class="r-said" tabindex="0">{body}</div>'
+    return f'<div class="r-card" style="--r-colour:{colour}">{head}{reasons}</div>'

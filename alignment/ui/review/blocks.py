@@ -19,11 +19,11 @@ class TraceGroup:
 
 @dataclass(frozen=True)
 class Chart:
-    """`picks` are what a click on each bar opens."""
+    """A chart with its title and caption. `picks` are what a click on each bar opens."""
 
     title: str
     figure: go.Figure
-    note: str = ""
+    caption: str = ""
     picks: Mapping[int, TraceGroup] = field(default_factory=dict)
 
 

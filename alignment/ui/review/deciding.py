@@ -6,7 +6,6 @@ from functools import partial
 import streamlit as st
 
 from alignment.aligning.alignments import Alignment, finished_record, load_alignment
-from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState
 from alignment.labeling.saving import MAX_RATER_CHARS
 from alignment.review import adopting
@@ -14,14 +13,15 @@ from alignment.review.minutes import MAX_MINUTE_CHARS, Act, default_author, minu
 from alignment.stats.comparison import Finding
 from alignment.store.connection import Store
 from alignment.ui import screens
-from alignment.ui.align.held_text import show_held_text
+from alignment.ui.align.quoted_traces import show_quoted_traces
 from alignment.ui.review.answers import minute_line
 from alignment.ui.session import choose, current_rater
 from alignment.ui.text import plain
+from alignment.ui.widgets import showing_failure
 
 
 def ask_author() -> str:
-    """Inside a form: who acts. It asks only where nobody is known."""
+    """Return who acts. Where nobody is known, ask in the form that is being drawn."""
     return current_rater() or st.text_input(
         "Your name", placeholder=default_author(), max_chars=MAX_RATER_CHARS, width=200
     )
@@ -29,11 +29,8 @@ def ask_author() -> str:
 
 def attempt(act: Callable[[], object], by: str | None = None) -> None:
     """Do it and redraw the whole page, or say why it cannot be done."""
-    try:
+    with showing_failure():
         act()
-    except SamepageError as error:
-        st.error(plain(error), icon=":material/error:")
-    else:
         if by and not current_rater():
             choose("rater", by)
         st.rerun()
@@ -47,6 +44,7 @@ def show_decision(
     can_act: bool,
     on_decided: Callable[[], None] | None = None,
 ) -> None:
+    """Show what was decided about the candidate, and with `can_act` offer the next decision."""
     alignment, record = load_alignment(store, run_id), finished_record(store, run_id)
     if not alignment.changed:
         return
@@ -59,14 +57,14 @@ def show_decision(
     elif can_act and is_adopted:
         _offer_next_steps(store, run_id, on_decided)
     elif can_act:
-        show_held_text(store, judge.name, run_id)
+        show_quoted_traces(store, judge.name, run_id)
         _decide(store, alignment, on_decided)
     elif not minutes:
         st.info("No decision has been made yet.")
 
 
 def _decide(store: Store, alignment: Alignment, on_decided: Callable[[], None] | None) -> None:
-    """Neither button leads while the finding is open, since settling it or scoring comes first."""
+    """Offer Adopt and Reject. Neither leads while the finding is open, since settling it comes first."""
     needs_a_reason = adopting.needs_a_reason(alignment)
     acts: dict[str, Callable[..., object]] = {
         "Adopt": adopting.adopt,
@@ -75,7 +73,8 @@ def _decide(store: Store, alignment: Alignment, on_decided: Callable[[], None] |
     hint = "Needed to adopt a judge that measured worse" if needs_a_reason else "Optional"
     is_open = alignment.comparison.finding is Finding.INCONCLUSIVE or alignment.waiting
     leading = None if is_open else "Reject" if needs_a_reason else "Adopt"
-    _ask(store, alignment.run_id, acts, leading, hint, on_decided)
+    label = "Adopt makes it the live judge, and can be undone. Your reason"
+    _ask(store, alignment.run_id, acts, leading, label, hint, on_decided)
 
 
 def _offer_next_steps(store: Store, run_id: str, on_decided: Callable[[], None] | None) -> None:
@@ -83,7 +82,8 @@ def _offer_next_steps(store: Store, run_id: str, on_decided: Callable[[], None] 
         screens.link("evaluate", "Test a release with it", primary=False)
         screens.link("monitor", "Monitor live traffic with it", primary=False)
         with st.popover("Undo the adoption", icon=":material/undo:"), st.container(width=480):
-            _ask(store, run_id, {"Roll back": adopting.roll_back}, "Roll back", "Optional", on_decided)
+            acts = {"Roll back": adopting.roll_back}
+            _ask(store, run_id, acts, "Roll back", "Your reason", "Optional", on_decided)
 
 
 def _ask(
@@ -91,6 +91,7 @@ def _ask(
     run_id: str,
     acts: Mapping[str, Callable[..., object]],
     leading: str | None,
+    label: str,
     hint: str,
     on_decided: Callable[[], None] | None,
 ) -> None:
@@ -98,7 +99,7 @@ def _ask(
         st.form(f"decide_{run_id}_{next(iter(acts))}", enter_to_submit=False, border=False),
         st.container(horizontal=True, vertical_alignment="bottom"),
     ):
-        why = st.text_input("Reason for the decision", placeholder=hint, max_chars=MAX_MINUTE_CHARS)
+        why = st.text_input(label, placeholder=hint, max_chars=MAX_MINUTE_CHARS)
         by = ask_author()
         pressed = [
             act

@@ -7,6 +7,7 @@ import streamlit as st
 
 from alignment.aligning.resuming import stopped_cap
 from alignment.aligning.tolerances import set_margin, set_tolerable_rate
+from alignment.domain.nouns import unit_noun
 from alignment.judging.judges import JudgeState
 from alignment.judging.noise import MAX_TRACES, USUAL_RUNS, measure_noise
 from alignment.judging.scoring import score
@@ -22,7 +23,7 @@ from alignment.ui.review import sections
 from alignment.ui.review.blocks import TraceGroup
 from alignment.ui.review.deciding import attempt
 from alignment.ui.review.drawing import Opener, show_section
-from alignment.ui.review.lesson import learned
+from alignment.ui.review.learned import learned
 from alignment.ui.text import plain
 from alignment.ui.traces.linked import open_pick
 
@@ -41,8 +42,9 @@ def show_details(store: Store, judge: JudgeState, figures: Figures) -> None:
         if judge.scale.negatives:
             _ask_tolerance(store, judge, review.tolerable)
         if figures.comparison and (no_worse := figures.comparison.no_worse):
-            st.markdown(plain(no_worse_sentence(no_worse, review.subject)))
-            _ask_margin(store, judge, no_worse.margin)
+            with st.expander("Is it no worse than the original? That is enough for a cheaper judge"):
+                st.markdown(plain(no_worse_sentence(no_worse, review.subject)))
+                _ask_margin(store, judge, no_worse.margin)
         if (job := reading_verdicts(store, judge, review.source)) and job.is_running:
             follow(job, can_cancel=False)
         elif job and job.error:
@@ -65,7 +67,8 @@ def show_details(store: Store, judge: JudgeState, figures: Figures) -> None:
         if figures.counted:
             show_section(sections.all_figures(figures), "all_figures")
         show_section(sections.raters(figures), "raters")
-        show_section(sections.versions(history(store, judge)), "versions")
+        if len(versions := history(store, judge)) > 1:
+            show_section(sections.versions(versions), "versions")
         show_section(sections.trust(figures), "trust")
         _offer_noise(store, judge)
 
@@ -103,34 +106,32 @@ def _score_all(store: Store, name: str, progress: Progress) -> None:
 
 
 def _ask_tolerance(store: Store, judge: JudgeState, tolerable: float | None) -> None:
-    with (
-        st.form(f"tolerance_{judge.name}", border=False),
-        st.container(horizontal=True, vertical_alignment="bottom"),
-    ):
-        now = 100 * tolerable if tolerable else None
-        given = st.number_input("Tolerable false passes, in %", value=now, step=1.0, format="%g", width=240)
-        is_set = st.form_submit_button("Set the limit")
-    if is_set and given is not None and 0 < given < 100:
+    now = 100 * tolerable if tolerable else None
+    given = _number_form("Limit on false passes, in %", now, 1.0, "Set the limit", judge.name)
+    if given is not None and 0 < given < 100:
         attempt(lambda: set_tolerable_rate(store, judge.name, given / 100))
-    elif is_set:
+    elif given is not None:
         st.error("Give a percentage above 0 and below 100.")
 
 
 def _ask_margin(store: Store, judge: JudgeState, margin: float) -> None:
-    with (
-        st.form(f"margin_{judge.name}", border=False),
-        st.container(horizontal=True, vertical_alignment="bottom"),
-    ):
-        given = st.number_input("Kappa that a cheaper judge may lose", value=margin, step=0.01, width=240)
-        is_set = st.form_submit_button("Set the margin")
-    if is_set:
+    given = _number_form("Kappa that it may lose", margin, 0.01, "Set the margin", judge.name)
+    if given is not None:
         attempt(lambda: set_margin(store, judge, given))
+
+
+def _number_form(label: str, value: float | None, step: float, button: str, key: str) -> float | None:
+    """Return the number once the button is pressed, with 0 for an empty field."""
+    with st.form(f"{button}_{key}", border=False), st.container(horizontal=True, vertical_alignment="bottom"):
+        given = st.number_input(label, value=value, step=step, format="%g", width=240)
+        return (given or 0) if st.form_submit_button(button) else None
 
 
 def _offer_noise(store: Store, judge: JudgeState) -> None:
     if judge.live:
+        noun = unit_noun(judge.reads)
         offer_job(
-            f"Measure the noise: run the live judge {USUAL_RUNS} times on up to {MAX_TRACES} traces",
+            f"Measure the noise: run the live judge {USUAL_RUNS} times on up to {MAX_TRACES} {noun}s",
             ("noise", store, judge.name),
             lambda progress: measure_noise(store, judge.name, progress=progress),
         )

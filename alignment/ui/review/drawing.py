@@ -42,17 +42,15 @@ def show_overview(figures: Figures, *, most_charts: int = 2) -> None:
     for remark in figures.review.remarks:
         st.info(plain(remark), icon=":material/info:")
     if charts := overview(figures).charts[:most_charts]:
-        for place, (column, chart) in enumerate(
-            zip(st.columns(len(charts), border=True), charts, strict=True)
-        ):
-            with column:
-                _show_chart(chart, f"overview_{place}", None)
+        for place, column in enumerate(st.columns(len(charts), border=True)):
+            with column.container(gap=None):
+                _show_chart(charts[place], f"overview_{place}", None)
     if found := alerts(figures):
         st.warning("  \n".join(map(plain, found)), icon=":material/warning:")
 
 
 def show_section(section: Section, key: str, opener: Opener | None = None) -> None:
-    """With an `opener`, a click on a chart, or a choice from the list under it, opens those traces."""
+    """Draw a section. With an `opener`, a click on a chart or a choice under it opens those traces."""
     show_html(paragraph(section.lead, "r-lead"))
     clickable = [pick for chart in section.charts for pick in chart.picks.values()]
     picks = {pick.title: pick for pick in (*section.picks, *clickable) if pick.rows}
@@ -77,7 +75,7 @@ def show_section(section: Section, key: str, opener: Opener | None = None) -> No
                 "Open traces",
                 list(picks),
                 index=None,
-                format_func=lambda title: f"{title} · {counted(len(picks[title].rows), 'trace')}",
+                format_func=lambda title: f"{title} · {len(picks[title].rows):,}",
                 placeholder="Click the chart, or choose here" if clickable else "Choose which",
                 key=chosen,
                 width=560,
@@ -95,5 +93,5 @@ def _choose(chart: Chart, key: str, place: int) -> None:
 def _show_chart(chart: Chart, key: str, on_pick: Callable[[int], None] | None) -> None:
     st.markdown(f"**{plain(chart.title)}**")
     show(chart.figure, chart.title, key, on_pick if chart.picks else None)
-    if chart.note:
-        st.caption(plain(chart.note))
+    if chart.caption:
+        st.caption(plain(chart.caption))

@@ -25,13 +25,13 @@ def offer_rulings(
     verdicts_show: bool,
     key: str,
 ) -> None:
-    """A form is drawn only once it is opened, which keeps the move to the next trace short."""
+    """Offer the rulings on a trace. A form is drawn only once it is opened, so the next trace comes fast."""
     captions = CAPTIONS | ({Act.LABEL_WRONG: "Settle the label"} if row.value is None else {})
     for act in (Act.JUDGE_WRONG, Act.LABEL_WRONG, Act.GUIDANCE_UNCLEAR):
         is_off = act is Act.JUDGE_WRONG and not (verdicts_show and is_mistake(row))
-        fold = st.popover(captions[act], key=f"{key}_{act}", on_change="rerun", disabled=is_off)
-        if fold.open and not is_off:
-            with fold:
+        popover = st.popover(captions[act], key=f"{key}_{act}", on_change="rerun", disabled=is_off)
+        if popover.open and not is_off:
+            with popover:
                 _ruling_form(store, judge, meeting, row, rows, act, key)
 
 
@@ -80,7 +80,7 @@ def done_button(store: Store, meeting: Meeting, action: Minute, key: str) -> Non
 
 
 def label_more_form(store: Store, meeting: Meeting) -> None:
-    """The decision of a meeting that has no candidate before it."""
+    """Offer the decision to label more, in a meeting that has no candidate before it."""
     with (
         st.form("label_more", clear_on_submit=True, border=False),
         st.container(horizontal=True, vertical_alignment="bottom"),

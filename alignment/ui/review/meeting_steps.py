@@ -18,11 +18,11 @@ from alignment.review.sharing import shared_meetings
 from alignment.store.connection import Store
 from alignment.ui.review import MEETING_KEYS_JS, meeting_forms, sections
 from alignment.ui.review.answers import minute_line
-from alignment.ui.review.blocks import bullets, paragraph
+from alignment.ui.review.blocks import bullets
 from alignment.ui.review.deciding import show_decision
 from alignment.ui.review.details import show_slices
 from alignment.ui.review.drawing import show_finding, show_html, show_overview, show_section
-from alignment.ui.review.lesson import learned
+from alignment.ui.review.learned import learned
 from alignment.ui.review.settling import show_settling
 from alignment.ui.review.traces import PLACE_PARAM, TraceReader
 from alignment.ui.session import current_rater
@@ -40,7 +40,9 @@ _VIEWS = {  # The agenda's views, by their names in the URL.
 
 
 @dataclass(frozen=True)
-class Room:
+class MeetingView:
+    """What every step of an open meeting draws from."""
+
     store: Store
     judge: JudgeState
     meeting: Meeting
@@ -57,48 +59,47 @@ class Room:
 
 
 def show_meeting(store: Store, judge: JudgeState, meeting: Meeting, *, can_act: bool) -> None:
-    """All four steps are sent at once, and the browser moves between them."""
-    room = Room(store, judge, meeting, figures_of(meeting.briefing.review), can_act)
+    """Draw the meeting. All four steps are sent at once, and the browser moves between them."""
+    view = MeetingView(store, judge, meeting, figures_of(meeting.briefing.review), can_act)
     linked = next((step for step in STEPS if step[0] == st.query_params.get("step")), None)
     first = st.session_state.setdefault(f"first_step_{meeting.id}", linked)
     tabs = st.tabs(STEPS, default=first, key=f"steps_{meeting.id}")
     for tab, draw in zip(tabs, (_finding, _lesson, _agenda, _decision), strict=True):
         with tab:
-            _show_step(room, draw)
+            _show_step(view, draw)
     st.components.v2.component("samepage_meeting_keys", js=MEETING_KEYS_JS)(key=f"keys_{meeting.id}")
 
 
 def show_opening(figures: Figures, changes: Sequence[str]) -> DeltaGenerator:
-    """The finding beside what changed. Returns the place for the open actions."""
+    """Draw the finding beside what changed, and return the container for the open actions."""
     show_finding(figures)
-    picture, words = st.columns([3, 2], gap="large")
+    picture, words = st.columns([3, 2], gap="medium")
     with picture:
         show_overview(figures, most_charts=1)
     with words:
         st.subheader("Since the last meeting", anchor=False)
         show_html(bullets(changes))
-        st.subheader("Open actions", anchor=False)
         return st.container()
 
 
 @st.fragment
-def _show_step(room: Room, draw: Callable[[Room], None]) -> None:
-    if not room.can_act and all(record.run_id != room.meeting.id for record in shared_meetings(room.store)):
+def _show_step(view: MeetingView, draw: Callable[[MeetingView], None]) -> None:
+    if not view.can_act and all(record.run_id != view.meeting.id for record in shared_meetings(view.store)):
         st.rerun()  # It is no longer shared, and a fragment runs without its page's check.
-    draw(room)
+    draw(view)
 
 
-def _finding(room: Room) -> None:
-    with show_opening(room.figures, room.meeting.briefing.changes):
-        _actions(room, "finding")
+def _finding(view: MeetingView) -> None:
+    with show_opening(view.figures, view.meeting.briefing.changes):
+        _actions(view, "finding")
 
 
-def _lesson(room: Room) -> None:
-    show_section(learned(room.store, room.meeting.briefing.lesson), "learned", room.reader.open)
+def _lesson(view: MeetingView) -> None:
+    show_section(learned(view.store, view.meeting.briefing.lesson), "learned", view.reader.open)
 
 
-def _agenda(room: Room) -> None:
-    agenda = room.meeting.briefing.agenda
+def _agenda(view: MeetingView) -> None:
+    agenda = view.meeting.briefing.agenda
     lists = {
         "Flags": agenda.flagged,
         "Raters disagree": agenda.disputed,
@@ -106,82 +107,83 @@ def _agenda(room: Room) -> None:
         "Held-out mistakes": agenda.held_out_mistakes,
     }
     views = [title for title, rows in lists.items() if rows] + ["Matrix", "Slices"] * bool(
-        room.figures.counted
+        view.figures.counted
     )
     if not views:
         st.subheader("Nothing to discuss: no flags, no disagreements and no mistakes.", anchor=False)
         return
     linked = _VIEWS.get(st.query_params.get("list", ""))
     first = st.session_state.setdefault(
-        f"first_list_{room.meeting.id}", linked if linked in views else views[0]
+        f"first_list_{view.meeting.id}", linked if linked in views else views[0]
     )
-    view = st.pills(
+    chosen = st.pills(
         "Agenda",
         views,
         default=first,
         required=True,
         format_func=lambda title: f"{title} · {len(lists[title]):,}" if title in lists else title,
-        key=f"lists_{room.meeting.id}",
+        key=f"lists_{view.meeting.id}",
         label_visibility="collapsed",
     )
-    if view != linked:
+    if chosen != linked:
         st.query_params.pop(PLACE_PARAM, None)
-        st.query_params["list"] = next(name for name, title in _VIEWS.items() if title == view)
-    if view == "Matrix":
-        show_section(sections.mistakes(room.figures), "matrix", room.reader.open)
-    elif view == "Slices":
-        show_slices(room.figures, room.reader.open)
-    elif view:
-        place = list(lists).index(view)
-        room.reader.show(lists[view], f"agenda_{room.meeting.id}_{place}", blind=place < 2, in_url=True)
+        st.query_params["list"] = next(name for name, title in _VIEWS.items() if title == chosen)
+    if chosen == "Matrix":
+        show_section(sections.mistakes(view.figures), "matrix", view.reader.open)
+    elif chosen == "Slices":
+        show_slices(view.figures, view.reader.open)
+    elif chosen:
+        place = list(lists).index(chosen)
+        view.reader.show(lists[chosen], f"agenda_{view.meeting.id}_{place}", blind=place < 2, in_url=True)
 
 
-def _rulings(room: Room, row: Row, rows: Sequence[Row], verdicts_show: bool, key: str) -> None:
-    minutes = minutes_of(room.meeting.record)
-    with st.container(horizontal=True, vertical_alignment="center"):
-        if room.can_act:
-            key = f"{key}_{len(minutes)}"  # A new minute closes the form.
-            meeting_forms.offer_rulings(room.store, room.judge, room.meeting, row, rows, verdicts_show, key)
+def _rulings(
+    view: MeetingView, toolbar: DeltaGenerator, row: Row, rows: Sequence[Row], verdicts_show: bool, key: str
+) -> None:
+    minutes = minutes_of(view.meeting.record)
+    if view.can_act:
+        key = f"{key}_{len(minutes)}"  # A new minute closes the form.
+        with toolbar:
+            meeting_forms.offer_rulings(view.store, view.judge, view.meeting, row, rows, verdicts_show, key)
+    with st.container():  # Always there, so that the trace under it is not drawn anew.
         if own := [minute_line(each, with_trace=False) for each in minutes if each.about == row.trace_id]:
             st.success("  \n".join(map(plain, own)), icon=":material/check:")
 
 
-def _decision(room: Room) -> None:
-    briefing, figures = room.meeting.briefing, room.figures
+def _decision(view: MeetingView) -> None:
+    briefing, figures = view.meeting.briefing, view.figures
     show_finding(figures)
     if figures.counted:
         show_html(bullets([tolerance_sentence(figures), *alerts(figures)]))
-    if (run_id := briefing.review.run_id) and room.can_act:
+    if (run_id := briefing.review.run_id) and view.can_act:
         by = current_rater()
         show_settling(
-            room.store, room.judge, run_id, lambda: decline(room.store, run_id, Act.LABEL_MORE, by=by)
+            view.store, view.judge, run_id, lambda: decline(view.store, run_id, Act.LABEL_MORE, by=by)
         )
     if briefing.lesson:
-        show_decision(room.store, room.judge, briefing.lesson, can_act=room.can_act)
-    if not briefing.review.run_id and room.can_act:
-        meeting_forms.label_more_form(room.store, room.meeting)
+        show_decision(view.store, view.judge, briefing.lesson, can_act=view.can_act)
+    if not briefing.review.run_id and view.can_act:
+        meeting_forms.label_more_form(view.store, view.meeting)
     actions, minutes = st.columns(2, gap="large")
     with actions:
-        st.subheader("Open actions", anchor=False)
-        _actions(room, "decision")
-        if room.can_act:
-            meeting_forms.action_form(room.store, room.meeting)
+        _actions(view, "decision")
+        if view.can_act:
+            meeting_forms.action_form(view.store, view.meeting)
     with minutes:
-        st.subheader("Minutes of the agenda", anchor=False)
-        lines = [minute_line(each) for each in minutes_of(room.meeting.record) if each.act is not Act.ACTION]
-        show_html(bullets(lines) or paragraph("No trace has been ruled on.", "r-soft"))
+        if lines := [minute_line(m) for m in minutes_of(view.meeting.record) if m.act is not Act.ACTION]:
+            st.subheader("Minutes of the agenda", anchor=False)
+            show_html(bullets(lines))
     with st.expander("Is it good enough, and what do the figures rest on?"):
         if figures.counted:
             show_html(sections.good_enough(figures, briefing.pass_rate).detail)
         show_html(sections.trust(figures).detail)
 
 
-def _actions(room: Room, key: str) -> None:
-    actions = open_actions(room.store, room.judge.name, room.meeting)
+def _actions(view: MeetingView, key: str) -> None:
+    if actions := open_actions(view.store, view.judge.name, view.meeting):
+        st.subheader("Open actions", anchor=False)
     for action in actions:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(plain(action.text), width="stretch")
-            if room.can_act:
-                meeting_forms.done_button(room.store, room.meeting, action, key)
-    if not actions:
-        show_html(paragraph("None.", "r-soft"))
+            if view.can_act:
+                meeting_forms.done_button(view.store, view.meeting, action, key)

@@ -23,7 +23,7 @@ from alignment.ui.charts.style import CONFIG, styled
 from alignment.ui.review import REVIEW_CSS, sections
 from alignment.ui.review.answers import answers_html, minute_line
 from alignment.ui.review.blocks import Chart, Section, bullets, paragraph
-from alignment.ui.review.lesson import learned
+from alignment.ui.review.learned import learned
 from alignment.ui.trace_view import TRACE_CSS, trace_html
 
 TRACES_OF_EACH_KIND = 5
@@ -38,7 +38,10 @@ _CSS = files(__package__).joinpath("report.css").read_text(encoding="utf-8")
 def report_html(
     store: Store, judge: JudgeState, briefing: Briefing, meeting: Meeting | None = None, *, figures_only: bool
 ) -> str:
-    """`figures_only` leaves out all that could quote a trace: tags, reasons, notes, errors, instructions."""
+    """Return the report as HTML.
+
+    `figures_only` leaves out all that could quote a trace: tags, reasons, notes, errors and the prompt.
+    """
     figures, title = figures_of(briefing.review), f"Agreement of “{judge.name}”"
     about = f"{store.experiment_name} · {moment(briefing.time_ms)}"
     parts = [
@@ -95,14 +98,14 @@ def _charts(charts: Sequence[Chart], across: int = 1) -> str:
     def drawn(chart: Chart) -> str:
         figure = go.Figure(styled(chart.figure)).update_layout(width=_WIDTH // across, font_color="#17212B")
         plot = figure.to_html(full_html=False, include_plotlyjs=False, config=CONFIG)
-        note = paragraph(chart.note, "r-soft")
-        return f"<figure><figcaption>{escape(chart.title)}</figcaption>{plot}{note}</figure>"
+        caption = paragraph(chart.caption, "r-soft")
+        return f"<figure><figcaption>{escape(chart.title)}</figcaption>{plot}{caption}</figure>"
 
     return f'<div class="r-charts">{"".join(map(drawn, charts))}</div>'
 
 
 def _agenda(store: Store, judge: JudgeState, briefing: Briefing) -> Iterator[str]:
-    """Held-out verdicts stay out of it, so that those traces can still measure later candidates."""
+    """Yield the agenda's first traces. Held-out verdicts stay out, so they can measure later candidates."""
     agenda = briefing.agenda
     lists = {
         "Flagged by raters": agenda.flagged,

@@ -16,6 +16,8 @@ from alignment.store.connection import Store
 
 @dataclass(frozen=True)
 class Reported:
+    """The files that `report` wrote, and the finding that leads them."""
+
     path: Path
     rows: Path | None
     headline: str

@@ -1,4 +1,4 @@
-"""A review's figures as sections. They are kept, because building a chart takes longer than a redraw may."""
+"""A review's figures as sections. They are cached, because building a chart takes longer than a redraw may."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -24,8 +24,8 @@ from alignment.ui.charts.intervals import Mark, bar_chart, line_chart
 from alignment.ui.charts.matrix import confusion_chart, scatter_chart
 from alignment.ui.review.blocks import Chart, Section, TraceGroup, bullets, paragraph, table
 
-_KEPT = 32
-_TOP_HEIGHT = 270
+_CACHED = 32
+_TOP_HEIGHT = 230
 _MOST_PAIRS = 30
 
 
@@ -37,24 +37,24 @@ def labels_title(figures: Figures) -> str:
     return "Model-labelled" if figures.is_model_labelled else "Experts"
 
 
-@lru_cache(_KEPT)
+@lru_cache(_CACHED)
 def overview(figures: Figures) -> Section:
     judges = _judges(figures) if figures.counted else []
     kappas = [Mark(name, judge.kappa, judge.n, colour) for name, judge, colour in judges]
-    note = "0 is guessing and 1 is perfect. Whiskers are 95% intervals."
+    caption = "0 is guessing and 1 is perfect. Whiskers are 95% intervals."
     if (raters := figures.raters).n:
         kappas.append(Mark(labels_title(figures), raters.alpha, raters.n, palette.EXPERTS))
-        note += f" “{labels_title(figures)}” is how well the raters agree with each other (alpha)."
+        caption += f" “{labels_title(figures)}” is how well the raters agree with each other (alpha)."
     charts = []
     if kappas:
         figure = bar_chart(kappas, as_percent=False, height=_TOP_HEIGHT)
-        charts.append(Chart("Kappa: agreement beyond luck", figure, note))
+        charts.append(Chart("Kappa: agreement beyond luck", figure, caption))
     if judges and figures.scale.values:
         charts.append(_rates_chart(figures))
     return Section(figures.headline, charts)
 
 
-@lru_cache(_KEPT)
+@lru_cache(_CACHED)
 def mistakes(figures: Figures) -> Section:
     wrong = figures.where(is_mistake)
     picks = [TraceGroup(f"Where {figures.review.subject} differs from the label", wrong)]
@@ -73,7 +73,7 @@ def mistakes(figures: Figures) -> Section:
     return Section(lead, charts, picks=[free, *picks], first=free if free.rows else None)
 
 
-@lru_cache(_KEPT)
+@lru_cache(_CACHED)
 def all_figures(figures: Figures) -> Section:
     scale = figures.scale
     lines: list[tuple[str, Callable[[Agreement], str]]] = [
@@ -101,7 +101,7 @@ def all_figures(figures: Figures) -> Section:
     return Section(f"Every figure, on {counted(len(figures.counted), 'trace')}.", detail=detail)
 
 
-@lru_cache(_KEPT)
+@lru_cache(_CACHED)
 def good_enough(figures: Figures, pass_rate: AppPassRate | None) -> Section:
     test = figures.alt_test()
     stand_in = (
@@ -125,7 +125,7 @@ def good_enough(figures: Figures, pass_rate: AppPassRate | None) -> Section:
     return Section(caveats.tolerance_sentence(figures), charts, detail)
 
 
-@lru_cache(_KEPT)
+@lru_cache(_CACHED)
 def raters(figures: Figures) -> Section:
     lead = wording.raters_sentence(figures.raters)
     if not figures.raters.n:
@@ -137,7 +137,7 @@ def raters(figures: Figures) -> Section:
     return Section(lead, detail=table(["Raters", "Agreement", "Kappa"], rows) + paragraph(custom, "r-soft"))
 
 
-@lru_cache(_KEPT)
+@lru_cache(_CACHED)
 def sliced(figures: Figures, cut: str) -> Section:
     parts, review = figures.slices[cut], figures.review
     marks = [
@@ -165,7 +165,7 @@ def sliced(figures: Figures, cut: str) -> Section:
     return Section(lead, [Chart(f"Agreement by slice ({cut})", figure, picks=picks)], detail)
 
 
-@lru_cache(_KEPT)
+@lru_cache(_CACHED)
 def versions(history: tuple[Measured, ...]) -> Section:
     if not any(each.n for each in history):
         return Section("No version has verdicts on the labelled traces yet.")
@@ -184,7 +184,7 @@ def versions(history: tuple[Measured, ...]) -> Section:
     )
 
 
-@lru_cache(_KEPT)
+@lru_cache(_CACHED)
 def trust(figures: Figures) -> Section:
     return Section("What these figures rest on.", detail=bullets(caveats.caveats(figures)))
 
@@ -223,15 +223,18 @@ def _matrix(figures: Figures, place: int) -> Chart:
         return Chart(name, scatter_chart(pairs, titles, colour))
     picks: dict[int, TraceGroup] = {}
     for (label, answer), rows in cells.items():
-        column, said = len(scale.values), "something else"
+        column, verdict_text = len(scale.values), "something else"
         if answer in scale.values:
-            column, said = scale.values.index(answer), f"“{scale.caption(answer)}”"
+            column, verdict_text = scale.values.index(answer), f"“{scale.caption(answer)}”"
         cell = scale.values.index(label) * len(judge.confusion[0]) + column
         earlier = picks[cell].rows if cell in picks else ()
         picks[cell] = TraceGroup(
-            f"Labelled “{scale.caption(label)}”, and {name} said {said}", [*earlier, *rows]
+            f"Labelled “{scale.caption(label)}”, and {name} said {verdict_text}", [*earlier, *rows]
         )
-    note = "Weighted: the counts that as many random traces would give." * figures.is_weighted
+    caption = "Weighted: the counts that as many random traces would give." * figures.is_weighted
     return Chart(
-        name, confusion_chart(scale, judge.confusion, titles, colour), note, picks=dict(sorted(picks.items()))
+        name,
+        confusion_chart(scale, judge.confusion, titles, colour),
+        caption,
+        picks=dict(sorted(picks.items())),
     )

@@ -6,6 +6,7 @@ from functools import partial
 import streamlit as st
 
 from alignment.aligning.alignments import Alignment, finished_record, load_alignment
+from alignment.domain.nouns import unit_noun
 from alignment.jobs import find_job, start_job
 from alignment.judges.usage import Cap
 from alignment.judging.judges import JudgeState
@@ -19,7 +20,7 @@ from alignment.review.settling_lists import OpenList, last_step, open_list, stop
 from alignment.stats.comparison import Finding
 from alignment.stats.false_passes import ToleranceStatus
 from alignment.stats.settling import MOST_BETWEEN_LOOKS, Goal
-from alignment.stats.wording import no_worse_sentence
+from alignment.stats.wording import counted, no_worse_sentence
 from alignment.store.connection import Store
 from alignment.ui import screens
 from alignment.ui.align.options import offer_run
@@ -33,6 +34,7 @@ _QUESTIONS = {
     Goal.NO_WORSE: "Is it no worse?",
     Goal.GOOD_ENOUGH: "Is it within the false-pass limit?",
 }
+_STOPPED_SHORT = set(SettlingOutcome) - {SettlingOutcome.LABELING, SettlingOutcome.SETTLED}
 _HOW = (
     "Where both judges give the same verdict, a label says little about which is better. So both are run on "
     f"unlabelled traces, and your experts get up to {MOST_BETWEEN_LOOKS} at a time, drawn by chance and "
@@ -92,16 +94,12 @@ def _offer(
 
     with st.container():
         last = last_step(store, judge.name, run_id)
-        if (
-            last
-            and last.tags["until"] == goal
-            and last.tags.get("outcome") in set(SettlingOutcome) - _UNREMARKABLE
-        ):
+        if last and last.tags["until"] == goal and last.tags.get("outcome") in _STOPPED_SHORT:
             st.info(plain(last.tags["sentence"]), icon=":material/info:")
         elif goal is not Goal.BETTER:  # The headline has that one's.
             needed = _still_needed(more_labels(alignment, figures, goal), figures.review.seconds_a_trace)
             st.markdown(f"**{_QUESTIONS[goal]}** Not yet clear. {needed}")
-        row = st.container(horizontal=True, vertical_alignment="center")
+        row = st.container(horizontal=True, vertical_alignment="center", key="settling")
         button = row.container()
         with (
             row.popover("How it works, and options", type="tertiary", key="settling_options"),
@@ -123,9 +121,6 @@ def _offer(
             forecast, key = partial(forecast_settle, store, run_id, until=goal), job_key(store, judge.name)
             leads = alignment.comparison.finding is Finding.INCONCLUSIVE and not alignment.waiting
             offer_run(store, judge, "Settle it", cap, forecast, work, primary=leads, key=key)
-
-
-_UNREMARKABLE = {SettlingOutcome.LABELING, SettlingOutcome.SETTLED}
 
 
 def _still_needed(more: int | None, seconds: float | None) -> str:
@@ -160,7 +155,8 @@ def _count_down(
             if after > 0
             else "That will likely settle it." * bool(more)
         )
-        st.markdown(f"**Settling: {sent.left:,} of {sent.size:,} traces left to label.** {needed}")
+        size = counted(sent.size, unit_noun(judge.reads))
+        st.markdown(f"**Settling: {sent.left:,} of {size} left to label.** {needed}")
         st.progress(1 - sent.left / max(sent.size, 1))
         st.caption(
             f"{plain(sent.step.tags['sentence'])} They come first on everyone's Label screen. When they are "

@@ -6,10 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from alignment.aligning.retired_labels import groups_at_stake, retire_draw
 from alignment.aligning.rows import Row
 from alignment.domain.flags import Flag
+from alignment.domain.nouns import unit_noun
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState
 from alignment.labeling.saving import opened
@@ -35,14 +37,17 @@ _COST = (
 
 @dataclass(frozen=True)
 class TraceReader:
-    """`rulings` draws above a trace, given it, its list, whether its verdicts show, and a key."""
+    """Shows a review's traces one at a time.
+
+    `rulings` draws above a trace, given the toolbar, the row, its list, whether its verdicts show, and a key.
+    """
 
     store: Store
     judge: JudgeState
     review: Review
     can_act: bool
     flags: Sequence[Flag] = ()
-    rulings: Callable[[Row, Sequence[Row], bool, str], None] | None = None
+    rulings: Callable[[DeltaGenerator, Row, Sequence[Row], bool, str], None] | None = None
 
     def open(self, pick: TraceGroup, key: str) -> None:
         with st.container(border=True):
@@ -68,9 +73,11 @@ class TraceReader:
             if not is_hidden(row := self._with_later_verdicts(rows[to])):
                 self._record_unblinding(row)
 
-        with st.container(horizontal=True, vertical_alignment="center"):
+        with (toolbar := st.container(horizontal=True, vertical_alignment="center")):
             param = PLACE_PARAM if in_url else None
-            [place] = pager(len(rows), key, noun="trace", param=param, on_move=record_move)
+            [place] = pager(
+                len(rows), key, noun=unit_noun(self.judge.reads), param=param, on_move=record_move
+            )
             around = range(max(place - 1, 0), min(place + 2, len(rows)))
             near = {at: self._with_later_verdicts(rows[at]) for at in around}
             row = near[place]
@@ -79,21 +86,17 @@ class TraceReader:
             is_open = not is_hidden(row) or (
                 blind and st.toggle("Show the verdicts", key=f"{key}_reveal_{row.trace_id}")
             )
-            if is_open:
-                self._offer_scoring(row, rows, key)
-            if self.can_act and (is_open or blind):
-                add_button(self.store, row.trace_id, key=key)
         if not (is_open or blind):
             self._offer_opening(row, key)
             return
         if not is_open and would_retire(row):
             st.caption(f"Showing its verdicts has a cost. {_COST}")
         if self.rulings:
-            self.rulings(row, rows, is_open, key)
+            self.rulings(toolbar, row, rows, is_open, key)
         if is_open:
             self._record_unblinding(row)
-        kept = st.session_state.get(f"{key}_read_{self.judge.name}", {})
-        read = {each.trace_id: kept.get(each.trace_id) or self._read(each) for each in near.values()}
+        earlier = st.session_state.get(f"{key}_read_{self.judge.name}", {})
+        read = {each.trace_id: earlier.get(each.trace_id) or self._read(each) for each in near.values()}
         st.session_state[f"{key}_read_{self.judge.name}"] = read
         pages = {
             at: self._page(each, read[each.trace_id], is_open if at == place else not is_hidden(each))
@@ -102,6 +105,11 @@ class TraceReader:
         }
         behind_buttons = {button_key(key, to > place): pages.get(to) for to in (place - 1, place + 1)}
         _show_pages(pages[place], behind_buttons, key)
+        if self.can_act:
+            with st.container(horizontal=True, vertical_alignment="center"):
+                add_button(self.store, row.trace_id, key=key)
+                if is_open:
+                    self._offer_scoring(row, rows, key)
 
     def _offer_opening(self, row: Row, key: str) -> None:
         st.info(f"This trace is held out to test the judge. {_COST}", icon=":material/lock:")
@@ -120,15 +128,15 @@ class TraceReader:
         return f'{trace}<aside class="review">{question}{answers}</aside>'
 
     def _record_unblinding(self, row: Row) -> None:
-        noted = st.session_state.setdefault(f"openings_{self.judge.name}", set())
+        recorded = st.session_state.setdefault(f"openings_{self.judge.name}", set())
         if not (row.original or row.aligned):
             return
         retire_draw(self.store, self.judge, [row.group])
-        if row.trace_id not in noted:
+        if row.trace_id not in recorded:
             # The trace may have been deleted since it was read.
             with suppress(SamepageError), opened(self.store, row.trace_id) as trace:
                 flag_unblinding(self.store, self.judge, trace)
-            noted.add(row.trace_id)
+            recorded.add(row.trace_id)
 
     def _with_later_verdicts(self, row: Row) -> Row:
         if not (self.review.run_id and self.review.is_paired):
@@ -137,9 +145,9 @@ class TraceReader:
         return replace(row, original=row.original or later.original, aligned=row.aligned or later.aligned)
 
     def _offer_scoring(self, row: Row, rows: Sequence[Row], key: str) -> None:
-        """Aligning does not run the candidate on what it was taught."""
+        """Offer to run the candidate on rows that it was taught, which aligning does not do."""
         store, run_id = self.store, self.review.run_id
-        if not (self.can_act and run_id and self.review.is_paired and row.labels) or row.aligned:
+        if not (run_id and self.review.is_paired and row.labels) or row.aligned:
             return
         lacking = {each.trace_id for each in rows if not each.aligned}
         offer_job(
@@ -150,7 +158,7 @@ class TraceReader:
 
 
 def _show_pages(html: str, behind_buttons: Mapping[str, str | None], key: str) -> None:
-    """What each button leads to is sent ahead, by the button's key, so that a click need not wait."""
+    """Draw a trace. What each button leads to is sent ahead, by its key, so that a click need not wait."""
     reader = st.components.v2.component(
         "samepage_reader",
         html='<div class="r-reader"></div>',

@@ -1,6 +1,7 @@
 """The teach traces that a prompt fixed, broke or still gets wrong, each with the reasons of both sides."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import streamlit as st
 
@@ -8,6 +9,7 @@ from alignment.aligning.rows import Row
 from alignment.aligning.teach_comparison import FLATTERS, TeachComparison
 from alignment.aligning.workbench import Excerpt, asked_again, excerpts_of, send_back
 from alignment.domain.label import Label
+from alignment.domain.nouns import unit_noun
 from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState
@@ -17,8 +19,9 @@ from alignment.store.connection import Store
 from alignment.ui.pager import pager
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
+from alignment.ui.widgets import show_failure
 
-ROWS_SHOWN = 12
+PAGE_SIZE = 12
 _HEIGHT = 430
 _REASON_CHARS = 600
 _COLOURS = {"Broken": "red", "Fixed": "green", "Still wrong": "orange", "Wrong": "orange", "Error": "gray"}
@@ -28,11 +31,12 @@ def show_arriving(found: TeachComparison, excerpts: Mapping[str, Excerpt]) -> No
     """Show the rows of a run that is still going."""
     st.markdown(f"**So far: {found.sentence}**")
     with st.container(height=_HEIGHT):
-        for kind, row in _listed(_by_kind(found))[:ROWS_SHOWN]:
+        for kind, row in _flattened(_by_kind(found))[:PAGE_SIZE]:
             st.markdown(_describe(found.scale, kind, row, excerpts.get(row.trace_id)))
 
 
 def show_comparison(store: Store, judge: JudgeState, found: TeachComparison) -> None:
+    """Show what a finished run fixed and broke, and offer to send doubtful labels back to the experts."""
     st.markdown(f"**{found.sentence}**  \n{plain(found.figures_sentence)}")
     st.caption(FLATTERS)
     kinds, key = _by_kind(found), f"{found.definition.digest}_{found.parent.digest}"
@@ -47,38 +51,45 @@ def show_comparison(store: Store, judge: JudgeState, found: TeachComparison) -> 
         )
         kinds = {only: kinds[only]} if only in kinds else kinds
     waiting = asked_again(store, judge)
-    if listed := _listed(kinds):
-        page = [listed[at] for at in pager(len(listed), f"rows_{key}_{'_'.join(kinds)}", size=ROWS_SHOWN)]
+    if rows := _flattened(kinds):
+        page = [rows[at] for at in pager(len(rows), f"rows_{key}_{'_'.join(kinds)}", size=PAGE_SIZE)]
         excerpts = excerpts_of(store, tuple(row.trace_id for _, row in page))
         with st.container(height=_HEIGHT):
             for kind, row in page:
                 st.markdown(_describe(judge.scale, kind, row, excerpts.get(row.trace_id)))
                 with st.container(horizontal=True):
-                    offer_reading(store, judge, row, "bench")
+                    _offer_trace(store, judge, row, "bench")
                     if row.trace_id in waiting:
                         st.markdown(":blue-badge[With the experts again]")
                     elif kind not in ("Fixed", "Error"):
-                        again = _sending_back(store, judge, [row])
-                        st.button(
-                            "Ask the experts again", f"again_{row.trace_id}", on_click=again, type="tertiary"
-                        )
+                        again, button = partial(_send_back, store, judge, [row]), f"again_{row.trace_id}"
+                        st.button("Ask the experts again", button, on_click=again, type="tertiary")
     if disputed := [row for row in found.disputed if row.trace_id not in waiting]:
         st.button(
             f"Send {counted(len(disputed), 'disputed label')} back to the experts",
             icon=":material/forward_to_inbox:",
             help="The judge is sure of another answer. The experts see the trace again, and not its verdict.",
-            on_click=_sending_back(store, judge, disputed),
+            on_click=partial(_send_back, store, judge, disputed),
         )
     if news := st.session_state.pop("sent_back", None):
         (st.error if isinstance(news, SamepageError) else st.success)(plain(news))
 
 
-def label_line(scale: Scale, label: Label) -> str:
+def show_labelled(store: Store, judge: JudgeState, rows: Sequence[Row], key: str, badge: str = "") -> None:
+    """Show each row's labels with their reasons, beside a button that opens its trace."""
+    for at in pager(len(rows), key, size=PAGE_SIZE):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            labels = "  \n".join(_label_line(judge.scale, label) for label in rows[at].labels)
+            st.markdown(f"{badge} {labels}", width="stretch")
+            _offer_trace(store, judge, rows[at], key)
+
+
+def _label_line(scale: Scale, label: Label) -> str:
     reason = plain(_short(label.rationale)) or "no reason given."
     return f"**{plain(scale.caption(label.value))}**, by {plain(label.rater)}: {reason}"
 
 
-def offer_reading(store: Store, judge: JudgeState, row: Row, key: str) -> None:
+def _offer_trace(store: Store, judge: JudgeState, row: Row, key: str) -> None:
     if st.button(
         "Read the trace", key=f"read_{key}_{row.trace_id}", type="tertiary", icon=":material/article:"
     ):
@@ -90,28 +101,22 @@ def _read(store: Store, judge: JudgeState, row: Row) -> None:
     try:
         *earlier, case = open_trace(store, judge, row, with_verdicts=False)
     except SamepageError as error:
-        st.error(plain(error))
+        show_failure(error)
         return
-    said = [(label.rater, label) for label in row.labels] + (
+    answers = [(label.rater, label) for label in row.labels] + (
         [("the judge", row.aligned)] if row.aligned else []
     )
-    for who, each in said:
+    for who, each in answers:
         st.markdown(f"**{plain(judge.scale.caption(each.value))}**, by {plain(who)}. {plain(each.rationale)}")
     show_trace(case, judge.reads, key="taught_trace", earlier=earlier)
 
 
-def _sending_back(store: Store, judge: JudgeState, rows: Sequence[Row]) -> Callable[[], None]:
-    def send() -> None:
-        try:
-            count = send_back(store, judge, [row.trace_id for row in rows])
-        except SamepageError as error:
-            st.session_state["sent_back"] = error
-        else:
-            st.session_state["sent_back"] = (
-                f"Sent {counted(count, 'trace')} to the front of the Label screen."
-            )
-
-    return send
+def _send_back(store: Store, judge: JudgeState, rows: Sequence[Row]) -> None:
+    try:
+        sent = counted(send_back(store, judge, [row.trace_id for row in rows]), unit_noun(judge.reads))
+        st.session_state["sent_back"] = f"Sent {sent} to the front of the Label screen."
+    except SamepageError as error:
+        st.session_state["sent_back"] = error
 
 
 def _by_kind(found: TeachComparison) -> dict[str, list[Row]]:
@@ -120,14 +125,14 @@ def _by_kind(found: TeachComparison) -> dict[str, list[Row]]:
     return {kind: rows for kind, rows in kinds.items() if rows}
 
 
-def _listed(kinds: Mapping[str, list[Row]]) -> list[tuple[str, Row]]:
+def _flattened(kinds: Mapping[str, list[Row]]) -> list[tuple[str, Row]]:
     return [(kind, row) for kind, rows in kinds.items() for row in rows]
 
 
 def _describe(scale: Scale, kind: str, row: Row, excerpt: Excerpt | None) -> str:
     lines = [f":{_COLOURS[kind]}-badge[{kind}] {plain(excerpt.request if excerpt else row.trace_id)}"]
     lines += [f":gray[Reply: {plain(excerpt.reply)}]"] if excerpt and excerpt.reply else []
-    lines += [label_line(scale, label) for label in row.labels]
+    lines += [_label_line(scale, label) for label in row.labels]
     if row.error:
         lines.append(plain(row.error))
     elif verdict := row.aligned:
@@ -138,6 +143,6 @@ def _describe(scale: Scale, kind: str, row: Row, excerpt: Excerpt | None) -> str
 
 
 def _short(text: str) -> str:
-    """A score stands at the end of a rationale, so the middle goes."""
+    """Shorten a rationale in the middle, since a score stands at its end."""
     half = _REASON_CHARS // 2
     return text if len(text) <= _REASON_CHARS else f"{text[:half]} … {text[-half:]}"

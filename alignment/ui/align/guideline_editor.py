@@ -10,20 +10,20 @@ from alignment.aligning.editing import MAX_GUIDELINE_CHARS, Edit, edit_prompt, w
 from alignment.aligning.forecasting import forecast_edit
 from alignment.aligning.prompts import Prompt, read_prompt
 from alignment.aligning.retired_labels import opened_draws
-from alignment.aligning.rows import Row, row_of
+from alignment.aligning.rows import row_of
 from alignment.domain.evidence import Labelled
 from alignment.errors import SamepageError
 from alignment.judges.usage import Cap
 from alignment.judging.judges import JudgeState, evidence_for
 from alignment.stats.wording import counted
 from alignment.store.connection import Store
-from alignment.ui.align.held_text import show_verbatim
 from alignment.ui.align.options import offer_run
-from alignment.ui.align.teach_rows import label_line, offer_reading
+from alignment.ui.align.quoted_traces import show_verbatim
+from alignment.ui.align.teach_results import PAGE_SIZE, show_labelled
+from alignment.ui.pager import pager
 from alignment.ui.text import plain
 
-EDITOR_FOLD = "fold_editor"
-_TRACES_SHOWN = 12
+EDITOR_EXPANDER = "expander_editor"
 
 
 def show_editor(store: Store, judge: JudgeState, cap: Cap | SamepageError) -> None:
@@ -53,22 +53,20 @@ def show_editor(store: Store, judge: JudgeState, cap: Cap | SamepageError) -> No
         cap,
         lambda: forecast_edit(store, judge.name, edit, run_id=run_id),
         partial(edit_prompt, store, judge.name, edit, run_id=run_id),
-        fold=EDITOR_FOLD,
+        expander=EDITOR_EXPANDER,
     )
 
 
 def show_contradictions(store: Store, judge: JudgeState, found: Sequence[Sequence[Labelled]]) -> None:
     st.markdown("In each box the traces read the same. Ask the raters to look again, under My labels.")
-    for items in found[:_TRACES_SHOWN]:
+    for at in pager(len(found), f"contradictions_{judge.name}", size=PAGE_SIZE):
         with st.container(border=True):
-            one_of_each = {item.value: item for item in items}.values()
-            _show_rows(store, judge, [row_of(item, None, None) for item in one_of_each], "contradiction")
-    if len(found) > _TRACES_SHOWN:
-        st.caption(f"`samepage prompt` lists all {len(found):,}.")
+            one_of_each = {item.value: item for item in found[at]}.values()
+            show_labelled(store, judge, [row_of(item, None, None) for item in one_of_each], f"clash_{at}")
 
 
 def _chosen_run(store: Store, judge: JudgeState) -> str | None:
-    """None is the live version."""
+    """Ask which prompt to edit, and return its run, or None for the live version."""
     titles = start_titles(store, judge)
     key = f"edit_{judge.name}_{next(iter(titles))}"  # A new candidate becomes the choice.
     if linked := st.query_params.pop("edit", None):
@@ -101,7 +99,7 @@ def _guidelines_input(store: Store, judge: JudgeState, prompt: Prompt) -> tuple[
                 reword[number] = text
         if is_traced:  # Not in a popover, which would cover the dialog with the trace.
             with st.container(border=True):
-                _show_rows(store, judge, rows[:_TRACES_SHOWN], key)
+                show_labelled(store, judge, rows, key)
     return reword, drop
 
 
@@ -118,10 +116,3 @@ def _trace_text_input(prompt: Prompt) -> tuple[list[int], bool]:
     for quote in prompt.quotes:
         st.markdown(f"Quoted from {counted(len(quote.trace_ids), 'trace')}: “{plain(quote.text)}”")
     return drop, st.checkbox("Remove all trace text", key=f"remove_{key}", persist_state="session")
-
-
-def _show_rows(store: Store, judge: JudgeState, rows: Sequence[Row], key: str) -> None:
-    for row in rows:
-        with st.container(horizontal=True, vertical_alignment="center"):
-            st.markdown("  \n".join(label_line(judge.scale, label) for label in row.labels), width="stretch")
-            offer_reading(store, judge, row, key)

@@ -1,6 +1,5 @@
-"""The notice that a judge and its experts no longer work to one rubric, with the candidate that mends it."""
+"""The notice that experts read a newer question or guidance than the judge, and the way to update it."""
 
-from collections.abc import Callable
 from functools import partial
 
 import streamlit as st
@@ -16,22 +15,18 @@ from alignment.judges.usage import Cap
 from alignment.judging.judges import JudgeState, evidence_for
 from alignment.store.connection import Store
 from alignment.ui import screens
-from alignment.ui.align.options import fold_showing, offer_run
+from alignment.ui.align.options import expander_showing, offer_run
 from alignment.ui.jobs import show_job
+from alignment.ui.judges.changes import offer_guidance_unmeasured
 from alignment.ui.text import plain
 
-_PLACE = "rubric_notice"
+_PLACE = "guidance_notice"
 
 
-def show_parted_rubric(
-    store: Store,
-    judge: JudgeState,
-    cap: Cap | SamepageError,
-    offer_unmeasured: Callable[[], None],
-    *,
-    shows_any_job: bool = False,
+def show_changed_guidance(
+    store: Store, judge: JudgeState, cap: Cap | SamepageError, *, shows_any_job: bool = False
 ) -> None:
-    """Nothing is drawn while the live version has the experts' question and guidance.
+    """Offer to update a live version that lacks the experts' question or guidance. Else draw nothing.
 
     `shows_any_job` is for a screen that has no other place for the progress of the judge's alignment.
     """
@@ -39,37 +34,30 @@ def show_parted_rubric(
     gaps = st.session_state[_PLACE] = rubric_gaps(live.definition, judge.question)
     if not gaps:
         return
+    what = " and ".join(gaps)
     with st.container(border=True):
-        st.warning(
-            f"The judge and the experts have parted: version {live.number} is not told the "
-            f"{' and '.join(gaps)} that they get now.",
-            icon=":material/call_split:",
-        )
+        notice = f"Version {live.number} of the judge does not have the new {what} that your experts read."
+        st.warning(notice, icon=":material/call_split:")
         if problem := why_not_editable(live.definition, guidelines=False):
             st.markdown(plain(problem))
         elif run_id := _waiting_candidate(store, judge):
-            screens.link(
-                "agreement",
-                "See the candidate that is told the same",
-                primary=False,
-                judge=judge.name,
-                run=run_id,
-            )
+            title = f"See how it does with the new {what}"
+            screens.link("agreement", title, primary=False, judge=judge.name, run=run_id)
         elif evidence_for(store, judge).held_out:
             edit, job = Edit(rubric=True), find_job(job_key(store, judge.name))
-            if shows_any_job and fold_showing(job) != _PLACE and show_job(job):
+            if shows_any_job and expander_showing(job) != _PLACE and show_job(job):
                 return
             offer_run(
                 store,
                 judge,
-                "Measure a candidate that is told the same",
+                f"Measure it with the new {what}",
                 cap,
                 partial(forecast_edit, store, judge.name, edit),
                 partial(edit_prompt, store, judge.name, edit),
-                fold=_PLACE,
+                expander=_PLACE,
             )
         else:
-            offer_unmeasured()
+            offer_guidance_unmeasured(store, judge, what)
 
 
 def _waiting_candidate(store: Store, judge: JudgeState) -> str | None:

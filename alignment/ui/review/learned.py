@@ -1,4 +1,4 @@
-"""What an alignment taught the judge: its guidelines, the labels behind them, and its new instructions."""
+"""What an alignment taught the judge: its guidelines, the labels behind them, and its new prompt."""
 
 from collections.abc import Sequence
 from difflib import SequenceMatcher
@@ -16,6 +16,7 @@ _REASONS_SHOWN = 5
 
 
 def learned(store: Store, run_id: str | None) -> Section:
+    """Return the section on what this alignment taught the judge."""
     if run_id is None:
         return Section("No alignment made this judge, so it has learned nothing from the labels.")
     alignment = stored_alignment(store, run_id)
@@ -34,17 +35,17 @@ def learned(store: Store, run_id: str | None) -> Section:
         detail += paragraph("Its prompt is unchanged.")
     else:
         detail += paragraph(f"Its prompt, against that of version {alignment.original_version}:")
-        detail += difference(old, new)
+        detail += _difference(old, new)
     return Section(alignment.summary, detail=detail, picks=picks)
 
 
-def difference(old: str, new: str) -> str:
+def _difference(old: str, new: str) -> str:
     before, after = old.splitlines(), new.splitlines()
     lines = []
     for change, start, end, new_start, new_end in SequenceMatcher(None, before, after).get_opcodes():
-        kept = change == "equal"
-        lines += [("span" if kept else "del", line) for line in before[start:end]]
-        lines += [] if kept else [("ins", line) for line in after[new_start:new_end]]
+        is_same = change == "equal"
+        lines += [("span" if is_same else "del", line) for line in before[start:end]]
+        lines += [] if is_same else [("ins", line) for line in after[new_start:new_end]]
     return f'<div class="r-diff">{"".join(f"<{tag}>{escape(line)}</{tag}>" for tag, line in lines)}</div>'
 
 

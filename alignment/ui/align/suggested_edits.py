@@ -12,7 +12,7 @@ from alignment.judging.judges import JudgeState
 from alignment.optimizers.score_cuts import cuts_of
 from alignment.stats.wording import counted, share
 from alignment.store.connection import Store
-from alignment.ui.align.teach_rows import ROWS_SHOWN, label_line, offer_reading
+from alignment.ui.align.teach_results import show_labelled
 from alignment.ui.charts.cuts import cut_chart
 from alignment.ui.charts.style import show
 from alignment.ui.text import plain
@@ -34,12 +34,10 @@ def show_rejected(store: Store, judge: JudgeState, start: Start, found: TeachCom
                 is_told = each.text in start.definition.instructions
                 edit = Edit(add=[each.text])
                 st.button("Try it", f"rejected_{place}", on_click=run, args=(edit,), disabled=is_told)
-            for badge, ids in ((":green-badge[Fixed]", each.fixed), (":red-badge[Broken]", each.broken)):
-                for row in [rows[i] for i in ids if i in rows][: ROWS_SHOWN if is_open else 0]:
-                    with st.container(horizontal=True, vertical_alignment="center"):
-                        said = "  \n".join(label_line(judge.scale, label) for label in row.labels)
-                        st.markdown(f"{badge} {said}", width="stretch")
-                        offer_reading(store, judge, row, f"rejected_{place}")
+            if is_open:
+                for kind, colour, ids in (("Fixed", "green", each.fixed), ("Broken", "red", each.broken)):
+                    shown, badge = [rows[i] for i in ids if i in rows], f":{colour}-badge[{kind}]"
+                    show_labelled(store, judge, shown, f"rejected_{place}_{kind}", badge)
 
 
 def show_cut(judge: JudgeState, start: Start, found: TeachComparison, run: Run) -> None:

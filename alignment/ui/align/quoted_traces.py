@@ -8,8 +8,8 @@ from alignment.store.connection import Store
 from alignment.ui import screens
 
 
-def show_held_text(store: Store, judge: str, run_id: str | None = None) -> None:
-    """Of a candidate, or of the live version. Nothing is drawn where the prompt holds none."""
+def show_quoted_traces(store: Store, judge: str, run_id: str | None = None) -> None:
+    """Show the trace text in the prompt of a candidate or of the live version, if it holds any."""
     prompt = read_prompt(store, judge, run_id)
     if prompt.holds_trace_text:
         with st.expander(prompt.trace_text_sentence, icon=":material/visibility:"):
