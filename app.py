@@ -17,7 +17,7 @@ def main() -> None:
     page = show_menu(person)
     open_experiment(person)
     show_person(person)
-    show_rater(person)
+    show_rater(person, page.url_path)
     show_warehouse_wait(person)
     if person.is_owner:
         unfold_menu(person, current_store(), page)

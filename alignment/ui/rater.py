@@ -8,8 +8,8 @@ from alignment.ui.session import choose, current_rater
 
 
 def require_rater(title: str, doing: str) -> str:
-    """Stops the page until it has a name. `doing` is a word such as "labeling"."""
-    if not (typed := current_rater()):
+    """Return the name that labels are saved under, or ask for it and stop. `doing` is such as "labeling"."""
+    if not (typed := current_rater(for_labels=True)):
         _ask_for_name(title, doing)
         st.stop()
     return checked_rater(typed)

@@ -2,6 +2,7 @@
 
 Each is kept in the URL, so that a reload or a shared link opens the same thing. But a shared link must not
 lend its sender's name: for that the URL holds only the key of a cookie, which no other browser has.
+A link with `rater=` names whoever opens it on Label alone, and that name signs nothing but labels.
 """
 
 import os
@@ -29,6 +30,7 @@ SCREEN_MAX_AGE_SECONDS = 2.0
 
 _CLEARED = "none"  # In the URL, for a field that was emptied and must not go back to its starting value.
 _RATER_KEY = "me"
+_LINKED = "link-"  # Starts the key of a name that came in a link.
 _COOKIE = "samepage_rater_"
 _COOKIE_SECONDS = 365 * 86_400
 _UNSEEN = '<span id="unseen"></span><style>.stElementContainer:has(#unseen) { display: none; }</style>'
@@ -41,10 +43,10 @@ def choice(name: str) -> str | None:
 
 
 def choose(name: str, value: str | None) -> None:
-    st.session_state[f"chosen_{name}"] = value
     if name == "rater":
-        st.query_params.pop(name, None)
-        name, value = _RATER_KEY, _key_of(value) if value else None
+        _keep_rater(value)
+        return
+    st.session_state[f"chosen_{name}"] = value
     if value is None:
         st.query_params.pop(name, None)
     elif st.query_params.get(name) != value:
@@ -85,33 +87,43 @@ def current_store() -> Store:
     return store
 
 
-def current_rater() -> str | None:
-    """Return who signed in. With no sign-in, the name that was typed or linked, else the one from launch."""
+def current_rater(*, for_labels: bool = False) -> str | None:
+    """Return who signed in. With no sign-in: the name that was typed, else the one from launch."""
     if name := require_person().name:
-        choose("rater", None)
         return name
-    if "meeting" in st.query_params:  # Its link gets passed round, and what is done there is minuted.
-        st.query_params.pop("rater", None)
-    cookie = st.context.cookies.get(_COOKIE + key) if (key := st.query_params.get(_RATER_KEY)) else None
-    choose("rater", rater := choice("rater") or (unquote(cookie) if isinstance(cookie, str) else None))
-    return rater or os.environ.get("SAMEPAGE_RATER")
+    name, is_linked = _kept_rater()
+    return (name if for_labels or not is_linked else None) or os.environ.get("SAMEPAGE_RATER")
 
 
-def show_rater(person: Person) -> None:
+def show_rater(person: Person, screen: str) -> None:
     """With no sign-in, say under whose name things are saved, and have the browser keep it."""
-    rater, script = current_rater(), ""
-    if rater and not person.name:
-        st.sidebar.caption(f"Working as **{plain(rater)}**")
-    if typed := choice("rater"):
-        st.sidebar.button("Not you?", type="tertiary", on_click=choose, args=("rater", None))
-        cookie = f"{_COOKIE}{_key_of(typed)}={quote(typed, safe='')}; path=/; max-age={_COOKIE_SECONDS}"
+    if (linked := st.query_params.pop("rater", None)) and screen == "label" and not person.name:
+        _keep_rater(linked, is_linked=True)
+    (name, is_linked), script = _kept_rater(), ""
+    if not person.name and (rater := current_rater(for_labels=True)):
+        st.sidebar.caption(f"{'Labeling' if is_linked else 'Working'} as **{plain(rater)}**")
+    if name and not person.name:
+        st.sidebar.button("Not you?", type="tertiary", on_click=_keep_rater, args=(None,))
+        cookie = f"{_COOKIE}{choice(_RATER_KEY)}={quote(name, safe='')}; path=/; max-age={_COOKIE_SECONDS}"
         script = f'<script>document.cookie = "{cookie}; samesite=lax"</script>'
     # Always drawn, so that it does not move what the screen draws after it.
     st.html(_UNSEEN + script, unsafe_allow_javascript=True)
 
 
-def _key_of(rater: str) -> str:
-    return digest("rater", rater)[:10]
+def _kept_rater() -> tuple[str | None, bool]:
+    """Return the name that the URL's key stands for in this browser, and whether it came in a link."""
+    key = choice(_RATER_KEY) or ""
+    cookie = st.context.cookies.get(_COOKIE + key)
+    name = st.session_state.get(_COOKIE + key) or (unquote(cookie) if isinstance(cookie, str) else None)
+    is_linked = bool(name) and key.startswith(_LINKED)
+    _keep_rater(name, is_linked=is_linked)
+    return name, is_linked
+
+
+def _keep_rater(name: str | None, *, is_linked: bool = False) -> None:
+    key = _LINKED * is_linked + digest("rater", name)[:10] if name else None
+    st.session_state[f"{_COOKIE}{key}"] = name
+    choose(_RATER_KEY, key)
 
 
 def judge_header(title: str) -> JudgeState:

@@ -16,6 +16,7 @@ from alignment.store import registry
 from alignment.store.traces import load_cases
 from tests.support import scenario
 from tests.support.browsers import wait_until_drawn
+from tests.support.labeling import typed_name
 from tests.support.reviews import aligned, record_verdicts
 from tests.support.scenario import JUDGE, RULE
 from tests.support.traces import add_traces
@@ -97,7 +98,7 @@ def test_the_screen_calls_a_model_only_on_a_click(page, app, store):
 
 def test_a_meeting_goes_by_keyboard_from_the_finding_to_a_decision(page, app, store, model):
     found = aligned(store, model)
-    page.goto(app.url(store, "meeting", judge=JUDGE, rater="owner"))
+    page.goto(app.url(store, "meeting", judge=JUDGE, me=typed_name(page, app, "owner")))
     page.get_by_role("button", name="Start the meeting").click()
     expect(page).to_have_url(re.compile("step=1"))
     page.keyboard.press("n")  # The agenda is hidden, so this opens no trace.

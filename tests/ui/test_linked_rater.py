@@ -1,20 +1,23 @@
-"""A name in a link is taken for labeling, and never for what is minuted in a meeting."""
+"""A name in a link is taken on Label alone, and signs nothing but labels."""
 
 import pytest
 from streamlit.testing.v1 import AppTest
 
 
-def who():
+def who(screen):
     import streamlit as st
 
-    from alignment.ui.session import current_rater
+    from alignment.ui.session import current_rater, show_rater
+    from alignment.ui.sign_in import require_person
 
-    st.text(str(current_rater()))
+    show_rater(require_person(), screen)
+    st.text(f"{current_rater(for_labels=True)} labels, {current_rater()} decides")
 
 
-@pytest.mark.parametrize(("query", "name"), [({}, "chair"), ({"meeting": "1"}, "None")])
-def test_a_meetings_link_lends_no_name(query, name):
-    screen = AppTest.from_function(who, default_timeout=60)
-    screen.query_params.update(query, rater="chair")
-    assert screen.run().text[0].value == name
-    assert "rater" not in screen.query_params
+@pytest.mark.parametrize(("name", "labels"), [("label", "chair"), ("agreement", None), ("meeting", None)])
+def test_a_link_lends_no_name_to_a_decision(name, labels):
+    screen = AppTest.from_function(who, default_timeout=60, args=(name,))
+    screen.query_params.update(rater="chair")
+    for _ in range(2):
+        assert screen.run().text[0].value == f"{labels} labels, None decides"
+        assert "chair" not in str(screen.query_params)
