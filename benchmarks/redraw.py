@@ -62,7 +62,7 @@ TABS = {
 STEPS = {
     "2 · What it learned": ("No alignment made this judge", None),
     "3 · Agenda": ("The guidance is unclear", None),
-    "4 · Decision": ("No trace has been ruled on", None),
+    "4 · Decision": ("New action", None),
     "1 · Finding": ("Since the last meeting", ".st-key-overview_0 .point"),
 }
 

@@ -6,7 +6,6 @@ import streamlit as st
 
 from alignment.aligning.alignments import alignment_records
 from alignment.aligning.resuming import stopped_cap
-from alignment.domain.nouns import unit_noun
 from alignment.judges.refusals import is_too_long
 from alignment.judging.judges import evidence_for
 from alignment.judging.scoring import score
@@ -94,7 +93,7 @@ def offer_scoring(review: Review) -> None:
         scored = {trace_id for source in sources.values() if source.is_live for trace_id in source.verdicts}
         if lacking := sum(not (row.trace_id in scored or row.error) for row in (*review.rows, *review.newer)):
             offer_job(
-                f"Run version {judge.live.number} on {counted(lacking, f'labelled {unit_noun(judge.reads)}')}",
+                f"Run version {judge.live.number} on {counted(lacking, f'labelled {review.noun}')}",
                 ("score", store, judge.name),
                 lambda progress: score(
                     store, judge.name, cap=stopped_cap(store, judge.name), progress=progress

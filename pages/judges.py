@@ -83,7 +83,7 @@ def show_judge(judge: JudgeState) -> None:
         st.warning(plain(" ".join(cautions)))
     now = standing(store, judge.name)
     with st.container(horizontal=True, vertical_alignment="center"):
-        screens.link(now.next_step.screen, now.next_step.title, **now.next_step.query)
+        screens.link(now.next_step.screen, now.next_step.title, primary=True, key=None, **now.next_step.query)
         st.markdown(plain(now.summary), width="stretch")
     show_changed_guidance(store, judge, NO_CAP, shows_any_job=True)
     left, right = st.columns(2, gap="large")

@@ -23,8 +23,11 @@ def open_meeting(meeting_id: str) -> None:
 
 with st.container(horizontal=True, vertical_alignment="bottom"):
     st.title("Meetings", anchor=False)
-    titles = {run_id: f"{r.subject}, {moment(r.time_ms)} ({run_id[:4]})" for run_id, r in shared.items()}
-    select("Meeting", titles, chosen if chosen in shared else None, open_meeting, "shared_meeting", width=400)
+    titles = {run_id: f"{record.subject}, {moment(record.time_ms)}" for run_id, record in shared.items()}
+    if list(shared) != [chosen]:
+        select(
+            "Meeting", titles, chosen if chosen in shared else None, open_meeting, "shared_meeting", width=400
+        )
 
 if chosen not in shared:
     st.info("This meeting is not shared with you. Its chair can share it.")

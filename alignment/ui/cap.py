@@ -6,19 +6,19 @@ import streamlit as st
 
 from alignment.aligning.resuming import stopped_cap
 from alignment.errors import SamepageError
-from alignment.judges.usage import Cap
+from alignment.judges.usage import NO_CAP, Cap
 from alignment.store.connection import Store
 from alignment.ui.session import kept_in_url
 
 _LABELS = {"calls": "Cap on calls", "tokens": "Cap on tokens", "dollars": "Cap in dollars"}
 
 
-def cap_input(store: Store, judge: str) -> Cap | SamepageError:
+def cap_input(store: Store, judge: str | None = None) -> Cap | SamepageError:
     """Ask for a cap. One that cannot be used comes back as an error, so that no job starts without it."""
-    stopped = stopped_cap(store, judge)
+    stopped = stopped_cap(store, judge) if judge else NO_CAP
     with st.container(horizontal=True):
         calls, tokens, dollars = (_limit_input(unit, getattr(stopped, unit)) for unit in _LABELS)
-    st.caption("A cap holds for each job that you start for this judge. A stopped job can be resumed.")
+    st.caption("Each job that you start stops at a cap, and can be resumed.")
     try:
         return Cap(_whole(calls), _whole(tokens), dollars)
     except SamepageError as error:

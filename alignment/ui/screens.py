@@ -55,7 +55,10 @@ _MEETING_SCREENS = ("meeting", "shared")
 # beside a screen's title has its label on the left.
 _MARGINS = """<style>
 [data-testid="stMainBlockContainer"] { padding-top: 3.75rem; }
-@media (min-width: 48rem) { [data-testid="stMainBlockContainer"] { padding: 3.75rem 2.5rem 4rem; } }
+@media (min-width: 48rem) {
+  [data-testid="stMainBlockContainer"] { padding: 3.75rem 2.5rem 4rem; }
+  [data-testid="stBottomBlockContainer"] { padding: 1rem 2.5rem 1.5rem; }
+}
 [data-testid="stSidebarHeader"] { height: 2.25rem; margin-bottom: 0; }
 .stHeading h1 { padding-top: 0; }
 .stHorizontalBlock > :has(h1) ~ * .stSelectbox { display: flex; gap: 0.6rem; align-items: center; }

@@ -14,7 +14,7 @@ def select(
     label: str,
     titles: Mapping[str, str],
     value: str | None,
-    on_pick: Callable[[Any], object],
+    on_pick: Callable[[Any], None],
     key: str,
     **options: Any,
 ) -> None:

@@ -38,7 +38,7 @@ def test_capping_resuming_and_editing_on_the_screen(page, app, store):
     main.get_by_label("New guidelines").fill(HOSTILE)
     app.model.answer = lambda request: refusal(401, "No such key.")
     main.get_by_role("button", name="Measure the edited judge").click()
-    expect(main.locator(".st-key-fold_editor").get_by_role("alert")).to_be_in_viewport()
+    expect(main.locator(".st-key-expander_editor").get_by_role("alert")).to_be_in_viewport()
     app.model.answer = scenario.needing_examples
     main.get_by_role("button", name="Measure the edited judge").click()
     expect(main.get_by_text(re.compile(r"added 1 guideline, removed \d examples"))).to_be_visible()

@@ -7,18 +7,18 @@ from tests.support import scenario
 from tests.support.scenario import RULE
 
 
-def test_from_a_changed_rubric_through_drafts_to_a_measured_edit(page, app, store):
+def test_from_changed_guidance_through_drafts_to_a_measured_edit(page, app, store):
     scenario.set_up(store, app.model, 50, model="small", address=app.model.address)
     main = page.get_by_test_id("stMain")
     page.goto(app.url(store, "judges"))
     main.get_by_label("Guidance", exact=True).fill(RULE)
     main.get_by_role("button", name="Save").click()
-    expect(main.get_by_text("version 1 is not told the guidance")).to_be_visible()
-    main.get_by_role("button", name="Measure a candidate that is told the same").click()
-    expect(main.get_by_role("button", name="See the candidate")).to_be_visible()
+    expect(main.get_by_text("Version 1 of the judge does not have the new guidance")).to_be_visible()
+    main.get_by_role("button", name="Measure it with the new guidance").click()
+    expect(main.get_by_role("button", name="See how it does")).to_be_visible()
 
     page.goto(app.url(store, "align"))
-    main.get_by_role("button", name="Edit by hand").click()
+    main.get_by_text("Workbench:").click()
     prompt = main.get_by_role("textbox", name="Prompt")
     harmful = prompt.input_value().replace(RULE, "Be ![kind](http://127.0.0.1:9/x.png).")
     released, first = threading.Event(), threading.Semaphore(24)
@@ -42,5 +42,5 @@ def test_from_a_changed_rubric_through_drafts_to_a_measured_edit(page, app, stor
     main.get_by_role("button", name="Ask the experts again").first.click()
     expect(main.get_by_text("With the experts again")).to_be_visible()
     main.get_by_role("button", name="Measure on the held-out side").click()
-    expect(main.get_by_text("Worse than before the edit")).to_be_visible()
+    expect(main.get_by_text("This edit is worse than the candidate")).to_be_visible()
     expect(main.locator("img")).to_have_count(0)

@@ -1,11 +1,12 @@
 """The Agreement and Meeting screens in a browser."""
 
 import re
+from functools import partial
 
-import pytest
 from playwright.sync_api import expect
 from streamlit.testing.v1 import AppTest
 
+from alignment.access import Person
 from alignment.aligning.retired_labels import groups_at_stake, seen_trace_ids
 from alignment.aligning.rows import is_fixed
 from alignment.judging.judges import find_judge
@@ -14,6 +15,7 @@ from alignment.review.minutes import Act, minutes_of
 from alignment.review.sharing import share_meeting
 from alignment.store import registry
 from alignment.store.traces import load_cases
+from alignment.ui import sign_in
 from tests.support import scenario
 from tests.support.browsers import wait_until_drawn
 from tests.support.labeling import typed_name
@@ -58,8 +60,8 @@ def test_a_cell_opens_its_traces_and_every_tab_draws(page, app, store, model):
     for tab, *texts in (
         ("Mistakes", "No slice is clearly worse"),
         ("What it learned", RULE),
-        ("Good enough?", "No tolerable rate is set"),
-        ("Details", "No trace has two raters", "Version 1 (live)", "Recall of “No”", "held-out set: 1"),
+        ("Good enough?", "Failures that the judge passes"),
+        ("Details", "No trace has two raters", "Recall of “No”", "held-out set: 1"),
     ):
         page.get_by_role("tab", name=tab).click()
         for text in texts:
@@ -158,8 +160,7 @@ def test_the_next_trace_shows_before_the_server_answers_and_a_lost_click_is_undo
     expect(request).to_contain_text(first)  # The form is about the trace on the screen.
 
 
-@pytest.mark.parametrize("can_act", [True, False])
-def test_a_read_only_meeting_offers_no_action(store, model, can_act):
+def test_a_read_only_meeting_offers_no_action_and_is_in_an_experts_words(store, model, monkeypatch):
     def script(store, name, meeting_id, can_act):
         import streamlit as st
 
@@ -174,8 +175,16 @@ def test_a_read_only_meeting_offers_no_action(store, model, can_act):
     meeting = meetings.start_meeting(store, JUDGE)
     meetings.add_action(store, meeting, "Label more", "owner")
     share_meeting(store, JUDGE, meeting.id)
-    screen = AppTest.from_function(script, args=(store, JUDGE, meeting.id, can_act), default_timeout=60).run()
-    assert not screen.exception
-    offered = {button.label for button in screen.button} - {"Previous trace", "Next trace"}
-    offered |= {fold.proto.popover.label for fold in screen.get("popover")}
-    assert offered >= {"Done", "The label is wrong", "Adopt", "Add"} if can_act else not offered
+    for can_act in (True, False):
+        monkeypatch.setattr(sign_in, "current_person", partial(Person, "ann", is_owner=can_act))
+        screen = AppTest.from_function(
+            script, args=(store, JUDGE, meeting.id, can_act), default_timeout=60
+        ).run()
+        assert not screen.exception
+        offered = {button.label for button in screen.button} - {"Previous trace", "Next trace"}
+        offered |= {fold.proto.popover.label for fold in screen.get("popover")}
+        assert offered >= {"Done", "The label is wrong", "Adopt", "Add"} if can_act else not offered
+        shown = [each.value for each in (*screen.markdown, *screen.subheader, *screen.caption)]
+        shown += [each.proto.body for each in screen.get("html")]
+        shown += [each.proto.spec for each in screen.get("plotly_chart")]
+        assert any("kappa" in text.lower() for text in shown) is can_act

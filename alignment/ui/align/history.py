@@ -6,11 +6,10 @@ import streamlit as st
 
 from alignment.aligning.alignments import finished_record, load_alignment
 from alignment.aligning.editing import EDITED_FROM, against_parent
-from alignment.aligning.paid_runs import usage_of
 from alignment.review.adopting import adopted_as
 from alignment.stats.wording import answer_and_evidence, counted, moment
 from alignment.store.connection import Store
-from alignment.store.runs import Record
+from alignment.store.runs import Record, usage_of
 from alignment.ui import screens
 from alignment.ui.pager import pager
 from alignment.ui.text import plain
@@ -59,10 +58,9 @@ def _describe(store: Store, record: Record, is_newest: bool) -> str:
     alignment = load_alignment(store, record.run_id)
     answer, evidence = answer_and_evidence(alignment.headline)
     if parent := against_parent(store, alignment):
-        answer, evidence = (
-            parent.sentence,
-            f"Against version {alignment.original_version}: {answer} {evidence}",
-        )
+        against_live = f"Against version {alignment.original_version}: {answer} {evidence}"
+        answer, counts = parent.sentence.split(". ", 1)
+        answer, evidence = f"{answer}.", f"{counts} {against_live}"
     if number := adopted_as(store, record):
         about += f" :blue-badge[Adopted as version {number}]"
     if alignment.errors:

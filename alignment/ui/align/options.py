@@ -41,7 +41,9 @@ def options_input(store: Store, judge: JudgeState) -> Options:
     with left:
         captions = [OPTIMIZERS[name] for name in usable]
         name = option_name(judge.name, "optimizer")
-        in_url = kept_in_url(name, lambda text: text if text in usable else usable[0], stopped.optimizer)
+        in_url = kept_in_url(
+            name, lambda text: text if text in usable else usable[0], stopped.optimizer or ""
+        )
         optimizer = st.radio("Optimizer", usable, captions=captions, **in_url)
     if definition.is_embedded:
         return Options(optimizer)
@@ -101,7 +103,7 @@ def offer_run(
 ) -> None:
     """Show a button that starts `work(cap=, progress=)` as a job, and its forecast.
 
-    `expander` is the key of the expander that holds the button. `key` is the job's, by default that of aligning.
+    `expander` is the key of the one that holds the button. `key` is the job's, by default that of aligning.
     """
     key = key or job_key(store, judge.name)
     is_busy = bool((job := find_job(key)) and job.is_running)

@@ -37,7 +37,7 @@ class _TeachRuns(dict[str, TeachRun]):
 
 
 def follow_address(judge: str) -> None:
-    """Keep the expander open over a reload, and forget the draft when it is closed. Call it before the expander."""
+    """Keep the expander open over a reload, and forget the draft when it is closed. Call it first."""
     name = option_name(judge, DRAFT)
     if not st.session_state.setdefault(WORKBENCH_EXPANDER, bool(choice(name))):
         choose(name, None)

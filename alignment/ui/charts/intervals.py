@@ -1,6 +1,6 @@
 """Figures with their intervals, as bars and as a line over versions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import plotly.graph_objects as go
@@ -110,7 +110,7 @@ def line_chart(marks: Sequence[Mark], joined: Sequence[bool]) -> go.Figure:
     return go.Figure([line, points], kappa_layout(marks, xaxis))
 
 
-def kappa_layout(marks: Sequence[Mark], xaxis: dict[str, object]) -> dict[str, object]:
+def kappa_layout(marks: Sequence[Mark], xaxis: Mapping[str, object]) -> dict[str, object]:
     """Return the layout of a chart with kappa up the side, and room for every interval."""
     yaxis = {"title": "Kappa", "range": [_lowest(marks) - 0.03, 1.08], "zerolinecolor": GRID}
     return {"height": 340, "showlegend": False, "xaxis": xaxis, "yaxis": yaxis}

@@ -39,7 +39,7 @@ def contest_chart(
         for place, entry in enumerate(entries, 1)
         if entry.kappa and x_of(entry) is not None
     ]
-    xaxis: dict[str, object] = {"title": x_title, "rangemode": "tozero", "zerolinecolor": GRID}
+    xaxis = {"title": x_title, "rangemode": "tozero", "zerolinecolor": GRID}
     return go.Figure(marks, kappa_layout([Mark("", each.kappa, each.n, "") for each in entries], xaxis))
 
 

@@ -14,7 +14,7 @@ _WHISKERS = "<style>.js-plotly-plot .errorbar path { stroke: currentColor !impor
 
 
 def escaped(text: object, width: int = 40) -> str:
-    """Return users' text, shortened and safe for a chart. Plotly reads HTML, `%{...}` and `$...$` in its labels."""
+    """Return users' text, shortened and safe for Plotly, which reads HTML, `%{...}` and `$...$`."""
     short = " ".join(str(text).split())
     short = short if len(short) <= width else short[: width - 1] + "…"
     return html.escape(short, quote=False).replace("%", "&#37;").replace("$", "&#36;")

@@ -89,7 +89,7 @@ def show_details(store: Store, judge: JudgeState, figures: Figures) -> None:
 
 def show_slices(figures: Figures, opener: Opener) -> None:
     if not figures.cuts:
-        st.info("These traces do not differ in tag, app version, length or time, so there are no slices.")
+        st.info("There are no slices, since tag, app version, length and time are the same throughout.")
         return
     titles = [cut.title for cut in figures.cuts]
     title = st.selectbox("Slice by", titles, width=280)

@@ -12,9 +12,24 @@ from alignment.ui.charts.style import show
 from alignment.ui.review import REVIEW_CSS
 from alignment.ui.review.blocks import Chart, Section, TraceGroup, paragraph
 from alignment.ui.review.sections import overview
+from alignment.ui.sign_in import require_person
 from alignment.ui.text import plain
 
 Opener = Callable[[TraceGroup, str], None]
+
+_FOR_EXPERTS = {
+    "Kappa: agreement": "Agreement",
+    "Kappa gain": "Agreement beyond luck changed by",
+    "Kappa": "Agreement beyond luck",
+    "kappa": "agreement beyond luck",
+}
+
+
+def for_reader(sentence: str) -> str:
+    """Return one of our own sentences in the reader's words: an expert is not shown the word kappa."""
+    for term, plain_words in () if require_person().is_owner else _FOR_EXPERTS.items():
+        sentence = sentence.replace(term, plain_words)
+    return sentence
 
 
 def add_styles() -> None:
@@ -28,9 +43,9 @@ def show_html(html: str) -> None:
 
 def show_finding(figures: Figures) -> None:
     answer, evidence = answer_and_evidence(figures.headline)
-    st.subheader(plain(answer), anchor=False)
+    st.subheader(plain(for_reader(answer)), anchor=False)
     if evidence:
-        show_html(paragraph(f"{evidence} {effort_sentence(figures) or ''}", "r-evidence"))
+        show_html(paragraph(f"{for_reader(evidence)} {effort_sentence(figures) or ''}", "r-evidence"))
 
 
 def show_subject(figures: Figures) -> None:
@@ -40,18 +55,18 @@ def show_subject(figures: Figures) -> None:
 
 def show_overview(figures: Figures, *, most_charts: int = 2) -> None:
     for remark in figures.review.remarks:
-        st.info(plain(remark), icon=":material/info:")
+        st.info(plain(for_reader(remark)), icon=":material/info:")
     if charts := overview(figures).charts[:most_charts]:
         for place, column in enumerate(st.columns(len(charts), border=True)):
             with column.container(gap=None):
                 _show_chart(charts[place], f"overview_{place}", None)
     if found := alerts(figures):
-        st.warning("  \n".join(map(plain, found)), icon=":material/warning:")
+        st.warning("  \n".join(plain(for_reader(each)) for each in found), icon=":material/warning:")
 
 
 def show_section(section: Section, key: str, opener: Opener | None = None) -> None:
     """Draw a section. With an `opener`, a click on a chart or a choice under it opens those traces."""
-    show_html(paragraph(section.lead, "r-lead"))
+    show_html(paragraph(for_reader(section.lead), "r-lead"))
     clickable = [pick for chart in section.charts for pick in chart.picks.values()]
     picks = {pick.title: pick for pick in (*section.picks, *clickable) if pick.rows}
     chosen = f"{key}_pick"
@@ -91,7 +106,8 @@ def _choose(chart: Chart, key: str, place: int) -> None:
 
 
 def _show_chart(chart: Chart, key: str, on_pick: Callable[[int], None] | None) -> None:
-    st.markdown(f"**{plain(chart.title)}**")
-    show(chart.figure, chart.title, key, on_pick if chart.picks else None)
+    title = for_reader(chart.title)
+    st.markdown(f"**{plain(title)}**")
+    show(chart.figure, title, key, on_pick if chart.picks else None)
     if chart.caption:
         st.caption(plain(chart.caption))

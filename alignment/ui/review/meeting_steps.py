@@ -21,7 +21,7 @@ from alignment.ui.review.answers import minute_line
 from alignment.ui.review.blocks import bullets
 from alignment.ui.review.deciding import show_decision
 from alignment.ui.review.details import show_slices
-from alignment.ui.review.drawing import show_finding, show_html, show_overview, show_section
+from alignment.ui.review.drawing import for_reader, show_finding, show_html, show_overview, show_section
 from alignment.ui.review.learned import learned
 from alignment.ui.review.settling import show_settling
 from alignment.ui.review.traces import PLACE_PARAM, TraceReader
@@ -78,7 +78,7 @@ def show_opening(figures: Figures, changes: Sequence[str]) -> DeltaGenerator:
         show_overview(figures, most_charts=1)
     with words:
         st.subheader("Since the last meeting", anchor=False)
-        show_html(bullets(changes))
+        show_html(bullets(map(for_reader, changes)))
         return st.container()
 
 
@@ -106,9 +106,9 @@ def _agenda(view: MeetingView) -> None:
         "The judge's mistakes": agenda.teach_mistakes,
         "Held-out mistakes": agenda.held_out_mistakes,
     }
-    views = [title for title, rows in lists.items() if rows] + ["Matrix", "Slices"] * bool(
-        view.figures.counted
-    )
+    views = [title for title, rows in lists.items() if rows]
+    if view.figures.counted:
+        views += ["Matrix", "Slices"] if view.can_act else ["Matrix"]
     if not views:
         st.subheader("Nothing to discuss: no flags, no disagreements and no mistakes.", anchor=False)
         return
@@ -154,7 +154,7 @@ def _decision(view: MeetingView) -> None:
     briefing, figures = view.meeting.briefing, view.figures
     show_finding(figures)
     if figures.counted:
-        show_html(bullets([tolerance_sentence(figures), *alerts(figures)]))
+        show_html(bullets(map(for_reader, [tolerance_sentence(figures), *alerts(figures)])))
     if (run_id := briefing.review.run_id) and view.can_act:
         by = current_rater()
         show_settling(
@@ -173,6 +173,8 @@ def _decision(view: MeetingView) -> None:
         if lines := [minute_line(m) for m in minutes_of(view.meeting.record) if m.act is not Act.ACTION]:
             st.subheader("Minutes of the agenda", anchor=False)
             show_html(bullets(lines))
+    if not view.can_act:
+        return
     with st.expander("Is it good enough, and what do the figures rest on?"):
         if figures.counted:
             show_html(sections.good_enough(figures, briefing.pass_rate).detail)

@@ -1,4 +1,4 @@
-"""A review's figures as sections. They are cached, because building a chart takes longer than a redraw may."""
+"""A review's figures as sections. They are cached, since building a chart takes longer than a redraw may."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -42,6 +42,8 @@ def overview(figures: Figures) -> Section:
     judges = _judges(figures) if figures.counted else []
     kappas = [Mark(name, judge.kappa, judge.n, colour) for name, judge, colour in judges]
     caption = "0 is guessing and 1 is perfect. Whiskers are 95% intervals."
+    if figures.comparison and figures.comparison.confidence > 0.95:
+        caption += " The gain's is stricter, to allow for repeated looks."
     if (raters := figures.raters).n:
         kappas.append(Mark(labels_title(figures), raters.alpha, raters.n, palette.EXPERTS))
         caption += f" “{labels_title(figures)}” is how well the raters agree with each other (alpha)."
@@ -60,7 +62,8 @@ def mistakes(figures: Figures) -> Section:
     picks = [TraceGroup(f"Where {figures.review.subject} differs from the label", wrong)]
     lead = f"{figures.review.subject} differs from the label on {len(wrong):,} of {len(figures.counted):,}."
     if found := figures.comparison:
-        lead = f"{figures.review.subject} fixed {counted(found.fixed, 'trace')} and broke {found.broken:,}."
+        fixed = counted(found.fixed, figures.review.noun)
+        lead = f"{figures.review.subject} fixed {fixed} and broke {found.broken:,}."
         picks += [
             TraceGroup("Fixed", figures.where(is_fixed)),
             TraceGroup("Broken", figures.where(is_broken)),
@@ -98,16 +101,16 @@ def all_figures(figures: Figures) -> Section:
     detail = table(["Figure", *figures.review.names], rows)
     if (found := figures.comparison) and found.mcnemar_p is not None:
         detail += paragraph(f"McNemar's exact p is {found.mcnemar_p:.2g}. It decides nothing here.", "r-soft")
-    return Section(f"Every figure, on {counted(len(figures.counted), 'trace')}.", detail=detail)
+    return Section(f"Every figure, on {counted(len(figures.counted), figures.review.noun)}.", detail=detail)
 
 
 @lru_cache(_CACHED)
 def good_enough(figures: Figures, pass_rate: AppPassRate | None) -> Section:
-    test = figures.alt_test()
+    test, shared = figures.alt_test(), counted(MIN_TRACES, figures.review.noun)
     stand_in = (
         caveats.stand_in_sentence(figures, test)
         if test
-        else f"To learn whether it can stand in for a rater, have several label the same {MIN_TRACES} traces."
+        else f"To learn whether it can stand in for a rater, have several label the same {shared}."
     )
     detail = bullets([*([caveats.pass_rate_sentence(pass_rate)] if pass_rate else []), stand_in])
     contests = (
@@ -129,10 +132,10 @@ def good_enough(figures: Figures, pass_rate: AppPassRate | None) -> Section:
 def raters(figures: Figures) -> Section:
     lead = wording.raters_sentence(figures.raters)
     if not figures.raters.n:
-        return Section(lead, detail=paragraph("Ask a second rater to label some of the same traces."))
+        return Section(lead, detail=paragraph("To find out, ask a second rater to label some of the same."))
     pairs = sorted(figures.rater_pairs, key=lambda pair: -pair.matches.n)
     rows = ([f"{p.first} and {p.second}", share(p.matches), number(p.kappa)] for p in pairs[:_MOST_PAIRS])
-    more = f" The {_MOST_PAIRS} pairs that share most traces are shown." * (len(pairs) > _MOST_PAIRS)
+    more = f" The {_MOST_PAIRS} pairs with most in common are shown." * (len(pairs) > _MOST_PAIRS)
     custom = f"By custom, an alpha of 0.8 is good and {TENTATIVE_ALPHA} is the least to rely on.{more}"
     return Section(lead, detail=table(["Raters", "Agreement", "Kappa"], rows) + paragraph(custom, "r-soft"))
 
@@ -160,7 +163,7 @@ def sliced(figures: Figures, cut: str) -> Section:
         lowest = min(parts, key=lambda part: accuracy.value if (accuracy := part.judges[-1].accuracy) else 1)
         lead = "No slice is clearly worse. " * review.is_paired + (
             f"Agreement is lowest on “{lowest.title}”: {percent(lowest.judges[-1].accuracy)} "
-            f"of {counted(len(lowest.rows), 'trace')}."
+            f"of {counted(len(lowest.rows), review.noun)}."
         )
     return Section(lead, [Chart(f"Agreement by slice ({cut})", figure, picks=picks)], detail)
 
@@ -168,7 +171,7 @@ def sliced(figures: Figures, cut: str) -> Section:
 @lru_cache(_CACHED)
 def versions(history: tuple[Measured, ...]) -> Section:
     if not any(each.n for each in history):
-        return Section("No version has verdicts on the labelled traces yet.")
+        return Section("No version has verdicts to compare with the labels yet.")
     marks = [
         Mark(each.title, each.kappa, each.n, palette.ALIGNED if each.is_version else palette.NEUTRAL)
         for each in history
@@ -178,7 +181,7 @@ def versions(history: tuple[Measured, ...]) -> Section:
         [each.title, f"{each.n:,}", f"{each.missing:,}", percent(each.accuracy), number(each.kappa)]
         for each in history
     )
-    lead = "Every judge of this name, on the labelled traces that none of them was taught."
+    lead = "Every judge of this name, on the labels that none of them was taught."
     return Section(
         lead, [chart] * (len(history) > 1), table(["Judge", "n", "No verdict", "Agreement", "Kappa"], rows)
     )
@@ -231,7 +234,9 @@ def _matrix(figures: Figures, place: int) -> Chart:
         picks[cell] = TraceGroup(
             f"Labelled “{scale.caption(label)}”, and {name} said {verdict_text}", [*earlier, *rows]
         )
-    caption = "Weighted: the counts that as many random traces would give." * figures.is_weighted
+    caption = (
+        f"Weighted: the counts that as many random {figures.review.noun}s would give." * figures.is_weighted
+    )
     return Chart(
         name,
         confusion_chart(scale, judge.confusion, titles, colour),

@@ -11,7 +11,6 @@ from streamlit.delta_generator import DeltaGenerator
 from alignment.aligning.retired_labels import groups_at_stake, retire_draw
 from alignment.aligning.rows import Row
 from alignment.domain.flags import Flag
-from alignment.domain.nouns import unit_noun
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState
 from alignment.labeling.saving import opened
@@ -75,14 +74,12 @@ class TraceReader:
 
         with (toolbar := st.container(horizontal=True, vertical_alignment="center")):
             param = PLACE_PARAM if in_url else None
-            [place] = pager(
-                len(rows), key, noun=unit_noun(self.judge.reads), param=param, on_move=record_move
-            )
+            [place] = pager(len(rows), key, noun=self.review.noun, param=param, on_move=record_move)
             around = range(max(place - 1, 0), min(place + 2, len(rows)))
             near = {at: self._with_later_verdicts(rows[at]) for at in around}
             row = near[place]
             side = ":blue-badge[Held out]" if is_held_out(row) else ":gray-badge[Teach side]"
-            st.markdown(side, width="stretch")
+            st.markdown(side if self.can_act else "", width="stretch")
             is_open = not is_hidden(row) or (
                 blind and st.toggle("Show the verdicts", key=f"{key}_reveal_{row.trace_id}")
             )
