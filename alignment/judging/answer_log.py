@@ -37,6 +37,8 @@ from alignment.store.traces import load_judge_inputs
 _DELETED = Answer(error="The trace was deleted.")
 _SAVE_EVERY_SECONDS = 2
 
+Load = Callable[[Sequence[TraceRecord]], Iterable[JudgeInput]]
+
 
 class AnswerLog:
     """One job's way to a model, which reuses every answer that a trace or a run holds.
@@ -103,6 +105,30 @@ class AnswerLog:
         """Return `answers` of the judge's live version."""
         live = judge.require_live()
         return self.answers(judge, live.definition, traces, f"Scoring with {judge.name} v{live.number}")
+
+    def each_answer(
+        self,
+        definition: Definition,
+        scale: Scale,
+        traces: Sequence[TraceRecord],
+        stage: str,
+        load: Load,
+        take: Callable[[TraceRecord, Answer], None],
+    ) -> None:
+        """Give `take` an answer on each trace as it arrives, in any thread. New ones are kept in the run."""
+        found, rest = self._read_traces(definition, scale, traces)
+
+        def passed_on(trace: TraceRecord, answer: Answer) -> Answer:
+            take(trace, answer)
+            return answer
+
+        def report() -> None:
+            self._progress(stage, len(found), len(traces))
+
+        for trace in traces:
+            if answer := found.get(trace.trace_id):
+                take(trace, answer)
+        self._pay_for_traces(definition, scale, rest, found, report, passed_on, load=load)
 
     def ask(
         self, definition: Definition, scale: Scale | None, judge_inputs: Asked, stage: str
@@ -193,7 +219,7 @@ class AnswerLog:
                 stored, rest = self._read_traces(version.definition, judge.scale, traces)
                 found |= stored
             taught = taught_to(store, version.definition)
-            self._pay_for_traces(version.definition, judge.scale, rest, found, report, write)
+            self._pay_for_traces(version.definition, judge.scale, rest, found, report, write, in_run=False)
 
     def _pay_for_traces(
         self,
@@ -202,9 +228,13 @@ class AnswerLog:
         rest: dict[str, list[TraceRecord]],
         found: dict[str, Answer],
         report: Callable[[], None],
-        write: Callable[[TraceRecord, Answer], Answer] | None = None,
+        write: Callable[[TraceRecord, Answer], Answer] = lambda trace, answer: answer,
+        *,
+        load: Load | None = None,
+        in_run: bool = True,
     ) -> None:
-        """Add to `found` an answer on each of the `rest`. New ones go to `write`, or else to the run."""
+        """Add to `found` what `write` makes of an answer on each of the `rest`."""
+        load = load or partial(stream_judge_inputs, self._store, reads=definition.reads)
         if not all(key in self._known for key in rest):
             self._read_runs(definition)
         answers = {key: self._known[key] for key in rest if key in self._known}
@@ -212,25 +242,25 @@ class AnswerLog:
 
         def judge_inputs(keys: Collection[str]) -> Iterator[JudgeInput]:
             by_id = {rest[key][0].trace_id: key for key in keys}
-            for each in stream_judge_inputs(self._store, [rest[key][0] for key in keys], definition.reads):
+            for each in load([rest[key][0] for key in keys]):
                 asked.append(by_id.pop(each.case.trace_id))
                 yield each
             for key in by_id.values():
                 found[rest[key].pop(0).trace_id] = _DELETED
 
         def take(trace: TraceRecord, answer: Answer) -> None:
-            found[trace.trace_id] = write(trace, answer) if write else answer
+            found[trace.trace_id] = write(trace, answer)
 
         def arrived(key: str, answer: Answer) -> None:
             answers[key], first = answer, rest[key].pop(0)
             take(first, answer)
             with self._lock:
-                self.scored += bool(write and not found[first.trace_id].error)
+                self.scored += not (in_run or found[first.trace_id].error)
 
         # Where the first trace of a key was deleted, the next one is asked about.
         while keys := [key for key, alike in rest.items() if alike and key not in answers]:
             asked.clear()
-            self._pay(definition, scale, asked, judge_inputs(keys), report, arrived, in_run=not write)
+            self._pay(definition, scale, asked, judge_inputs(keys), report, arrived, in_run=in_run)
         # Traces with the same content share the answer. These cost nothing, so a stop loses nothing.
         shared = [(trace, answers[key]) for key, alike in rest.items() for trace in alike]
         pool = ThreadPoolExecutor(self._store.writers)
