@@ -154,23 +154,22 @@ def _carry_out(store: Store, plan: ImportPlan, progress: Progress) -> Imported:
     totals = counts["traces"], counts["labels"], counts["verdicts"]
     run_id = None
     if plan.traces or plan.additions or any(each.key == plan.key for each in imports.past_imports(store)):
-        started = imports.start_import(store, plan.file, plan.key, plan.content, totals)
-        run_id = started.record.run_id
-        imports.keep_versions(store, started, plan.versions)
-        for name, pools in plan.pools.items():
-            keep_pools(store, name, pools)
-        if plan.failure_modes:
-            group_imported(store, plan.failure_modes)
-        write_traces(store, plan.traces, progress)
-        for count, (trace, assessments) in enumerate(plan.additions, 1):
-            progress("Saving labels", count, len(plan.additions))
-            for assessment in assessments:
-                write_assessment(store, trace, assessment)
-        _verify(store, plan, progress)
-        for question in plan.questions:
-            if question.judge not in saved_questions(store):
-                save_question(store, question)
-        imports.finish_import(store, started, plan.judges)
+        with imports.importing(store, plan.file, plan.key, plan.content, totals, plan.judges) as started:
+            run_id = started.record.run_id
+            imports.keep_versions(store, started, plan.versions)
+            for name, pools in plan.pools.items():
+                keep_pools(store, name, pools)
+            if plan.failure_modes:
+                group_imported(store, plan.failure_modes)
+            write_traces(store, plan.traces, progress)
+            for count, (trace, assessments) in enumerate(plan.additions, 1):
+                progress("Saving labels", count, len(plan.additions))
+                for assessment in assessments:
+                    write_assessment(store, trace, assessment)
+            _verify(store, plan, progress)
+            for question in plan.questions:
+                if question.judge not in saved_questions(store):
+                    save_question(store, question)
         cache.forget(store)
     done = Imported(*totals, counts["replaced"], counts["skipped"], dict(plan.skipped), plan.judges, run_id)
     return replace(done, left_out=dict(plan.left_out), remarks=plan.remarks)

@@ -1,7 +1,8 @@
 """The record of each import: a run. What it wrote carries its `key` under `IMPORT_KEY`."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from alignment.domain.copied_version import CopiedVersion
@@ -68,11 +69,16 @@ def imported_names(store: Store) -> set[str]:
     return {name for record in runs.find(store, _KIND) for name in _names(record).values()}
 
 
-def start_import(store: Store, file: str, key: str, content: str, counts: tuple[int, int, int]) -> Import:
-    """Record a new import, or return the unfinished one. `counts` are its traces, labels and verdicts."""
-    earlier = next((found for found in past_imports(store) if found.key == key), None)
+@contextmanager
+def importing(
+    store: Store, file: str, key: str, content: str, counts: tuple[int, int, int], judges: Iterable[str]
+) -> Iterator[Import]:
+    """Run a new import, or go on with the unfinished one. `counts` are its traces, labels and verdicts."""
+    earlier = next((found.record for found in past_imports(store) if found.key == key), None)
     tags = {"key": key, "content": content, "counts": json.dumps(counts)}
-    return earlier or _import_of(runs.start(store, _KIND, file, f"Import: {file}"[:200], tags))
+    with runs.running(store, _KIND, file, f"Import: {file}"[:200], tags, resumed=earlier) as record:
+        yield _import_of(record)
+        runs.update(store, record, {f"{_JUDGE}{number}": name for number, name in enumerate(sorted(judges))})
 
 
 def keep_versions(store: Store, started: Import, versions: Sequence[CopiedVersion]) -> None:
@@ -80,11 +86,6 @@ def keep_versions(store: Store, started: Import, versions: Sequence[CopiedVersio
     if versions and _VERSIONS not in started.record.tags:
         runs.write(store, started.record, f"{_VERSIONS}.json", _Copied(tuple(versions)))
         runs.update(store, started.record, {_VERSIONS: str(len(versions))})
-
-
-def finish_import(store: Store, started: Import, judges: Iterable[str]) -> None:
-    names = {f"{_JUDGE}{number}": name for number, name in enumerate(sorted(judges))}
-    runs.update(store, started.record, names, status="FINISHED")
 
 
 def mark_undone(store: Store, undone: Import, names_in_use: set[str]) -> None:
