@@ -62,7 +62,7 @@ _MARGINS = """<style>
 [data-testid="stSidebarHeader"] { height: 2.25rem; margin-bottom: 0; }
 .stHeading h1 { padding-top: 0; }
 .stHorizontalBlock > :has(h1) ~ * .stSelectbox { display: flex; gap: 0.6rem; align-items: center; }
-.stHorizontalBlock > :has(h1) ~ * .stSelectbox > label { flex: none; margin: 0; }
+.stHorizontalBlock > :has(h1) ~ * .stSelectbox > label { flex: none; gap: 0.3rem; margin: 0; }
 .stHorizontalBlock > :has(h1) ~ * .stSelectbox > div { flex: 1; min-width: 0; }
 </style>"""
 

@@ -138,7 +138,7 @@ def _end_text(mark: Mark, y: float, as_percent: bool) -> dict[str, object]:
         "x": max(mark.estimate.high, 0) if mark.estimate else 0,
         "y": y,
         "text": f'<b>{value}</b> <span style="font-size:14px">n = {mark.n:,}</span>',
-        "font": {"size": 18},
+        "font": {"size": 17},
         "xanchor": "left",
         "xshift": 6,
         "showarrow": False,

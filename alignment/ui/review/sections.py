@@ -25,7 +25,7 @@ from alignment.ui.charts.matrix import confusion_chart, scatter_chart
 from alignment.ui.review.blocks import Chart, Section, TraceGroup, bullets, paragraph, table
 
 _CACHED = 32
-_TOP_HEIGHT = 230
+_TOP_HEIGHT = 240
 _MOST_PAIRS = 30
 
 
@@ -43,7 +43,7 @@ def overview(figures: Figures) -> Section:
     kappas = [Mark(name, judge.kappa, judge.n, colour) for name, judge, colour in judges]
     caption = "0 is guessing and 1 is perfect. Whiskers are 95% intervals."
     if figures.comparison and figures.comparison.confidence > 0.95:
-        caption += " The gain's is stricter, to allow for repeated looks."
+        caption += " The gain's interval is wider, to allow for repeated looks."
     if (raters := figures.raters).n:
         kappas.append(Mark(labels_title(figures), raters.alpha, raters.n, palette.EXPERTS))
         caption += f" “{labels_title(figures)}” is how well the raters agree with each other (alpha)."
