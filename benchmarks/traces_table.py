@@ -34,8 +34,10 @@ def once(page):
     page.get_by_role("link", name="Data", exact=True).click()
     expect(page.locator("tr[data-trace]")).to_have_count(0)
     first = timed(page.get_by_role("link", name="Traces").click, page, "The newest 50 traces")
+    page.get_by_role("button", name="Filters").click()
     page.get_by_role("combobox", name="Label").click()
     by_label = timed(page.get_by_role("option", name="No").click, page, "teach-side trace")
+    page.get_by_role("heading", name="teach-side trace").click()  # It closes the filters.
     timed(page.get_by_role("button", name="Clear", exact=True).click, page, "The newest 50 traces")
     return first, by_label
 

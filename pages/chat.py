@@ -7,20 +7,21 @@ import streamlit as st
 from alignment.domain.case import Case, Part
 from alignment.domain.digest import digest
 from alignment.domain.scale import Value
-from alignment.errors import SamepageError
 from alignment.jobs import Job, start_job
 from alignment.judging.judges import JudgeState
 from alignment.labeling.saving import MAX_TEXT_CHARS
 from alignment.store.index import content_of
 from alignment.store.traces import load_cases
 from alignment.ui.evaluation.add_to_dataset import add_button
+from alignment.ui.outcomes import refusal_shown
 from alignment.ui.rater import require_rater
-from alignment.ui.session import choice, choose, current_store
+from alignment.ui.session import current_store
 from alignment.ui.sign_in import require_person
 from alignment.ui.text import plain
 from alignment.ui.trace_view import TRACE_CSS
 from alignment.ui.trace_view.layout import evidence_html
 from alignment.ui.trace_view.text import text_html
+from alignment.ui.url_widgets import url_select
 from alignment.user_app.apps import launch_apps, open_app, short_name
 from alignment.user_app.chat import MAX_MESSAGE_CHARS, Chat, ChatTurn, Rating, chat_judges
 
@@ -31,7 +32,7 @@ _PERSON, _APP = ":material/person:", ":material/smart_toy:"  # Streamlit's own a
 
 @dataclass
 class Call:
-    """It runs outside the script, which any click would interrupt."""
+    """A call to the app. It runs outside the script, which any click would interrupt."""
 
     text: str
     job: Job = field(init=False)
@@ -39,7 +40,7 @@ class Call:
 
 
 @dataclass
-class Talk:
+class ChatSession:
     """A rater's conversation with one app, and the call that it waits for."""
 
     chat: Chat | None = None
@@ -47,9 +48,9 @@ class Talk:
 
 
 @st.cache_resource(max_entries=500, show_spinner=False)
-def talk_of(uri: str, experiment_id: str, rater: str, app: str) -> Talk:
-    """It belongs to the process, so it outlasts a reload and a visit to another screen."""
-    return Talk()
+def chat_session(uri: str, experiment_id: str, rater: str, app: str) -> ChatSession:
+    """Return the conversation, which outlasts a reload and a visit to another screen."""
+    return ChatSession()
 
 
 def html(text: str, *, markdown: bool = False) -> str:
@@ -57,11 +58,13 @@ def html(text: str, *, markdown: bool = False) -> str:
 
 
 def send() -> None:
-    if talk.call is None:
-        call = talk.call = Call(state["chat_text"])
-        call.job = start_job(("chat", chat.conversation), lambda _: chat.say(call.text, call.pieces.append))
+    if session.call is None:
+        call = session.call = Call(state["chat_text"])
+        call.job = start_job(
+            ("chat", store, chat.conversation), lambda _: chat.say(call.text, call.pieces.append)
+        )
     else:
-        state["chat_kept"] = state["chat_text"]
+        state["chat_unsent"] = state["chat_text"]
 
 
 def ask(judge: JudgeState, key: str, given: Value | None) -> Value | None:
@@ -84,7 +87,7 @@ def recorded(turn: ChatTurn) -> Case | None:
 
 
 def show_evidence(turn: ChatTurn, judges: list[JudgeState]) -> list[JudgeState]:
-    """The passages and tool calls that the questions are about. Gives the judges that have theirs."""
+    """Show the passages and tool calls that the questions are about, and return the judges that apply."""
     wanted = {part for judge in judges for part in judge.reads} & {Part.PASSAGES, Part.TOOLS, Part.TRACE}
     if not (wanted and (case := recorded(turn))):
         return judges
@@ -97,23 +100,22 @@ def show_evidence(turn: ChatTurn, judges: list[JudgeState]) -> list[JudgeState]:
 
 
 def show_form(turn: ChatTurn, judges: list[JudgeState], shown: Rating) -> Rating:
-    """Its keys follow what is stored, so it never holds an older rating."""
+    """Ask for a rating. The widgets' keys follow what is stored, so they never hold an older one."""
     key, answers, reasons = digest(turn.trace_id, repr(shown)), {}, {}
     for judge in show_evidence(turn, judges):
-        name = judge.name
-        if (answer := ask(judge, f"answer_{key}_{name}", shown.answers.get(name))) is not None:
-            answers[name] = answer
-        reasons[name] = st.text_input(
+        name, (question, why) = judge.name, st.columns([3, 2], vertical_alignment="bottom")
+        with question:
+            if (answer := ask(judge, f"answer_{key}_{name}", shown.answers.get(name))) is not None:
+                answers[name] = answer
+        reasons[name] = why.text_input(
             "Why?", shown.reasons.get(name, ""), MAX_TEXT_CHARS, f"why_{key}_{name}"
         )
-    better = st.text_area(
-        "What should it have said?", shown.better, max_chars=MAX_TEXT_CHARS, key=f"better_{key}"
-    )
+    better = st.text_area("What should it have said?", shown.better, 68, MAX_TEXT_CHARS, f"better_{key}")
     return Rating(answers, reasons, better)
 
 
 def show_rating(turn: ChatTurn, judges: list[JudgeState]) -> None:
-    """Saving folds the form away, so that the news shows above the message box."""
+    """Offer to rate a reply. Saving folds the form away, so that the news shows above the message box."""
     ratings: dict[str, Rating] = state.setdefault("chat_ratings", {})
     key = f"rating_{turn.trace_id}"
     if state.pop(f"fold_{key}", False):
@@ -128,11 +130,8 @@ def show_rating(turn: ChatTurn, judges: list[JudgeState]) -> None:
     with st.expander("Rate this reply", key=key, on_change=read_again), st.form(f"form_{key}", border=False):
         given = show_form(turn, judges, shown)
         if st.form_submit_button("Save", type="primary"):
-            try:
+            with refusal_shown():
                 chat.rate(turn, given, shown)
-            except SamepageError as error:
-                st.error(plain(error))
-            else:
                 del ratings[turn.trace_id]
                 state[f"fold_{key}"] = True
                 st.rerun()
@@ -150,22 +149,20 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     st.title("Chat", anchor=False)
     title = next(iter(apps))
     if len(apps) > 1:
-        if "chat_app" not in state:
-            state["chat_app"] = chosen if (chosen := choice("app")) in apps else title
-        choose("app", title := st.selectbox("App", list(apps), key="chat_app", width=280))
+        title = url_select("App", "app", {each: each for each in apps}, width=280)
     is_new = st.button("New conversation", icon=":material/add:")
-talk = talk_of(store.uri, store.experiment_id, rater, apps[title])
-if is_new or talk.chat is None:
-    talk.chat, talk.call = Chat(store, open_app(apps[title]), rater), None
-chat = state["chat"] = talk.chat
-st.markdown("Ask what your users would ask. Then rate the reply, or write the one that it should have given.")
+session = chat_session(store.uri, store.experiment_id, rater, apps[title])
+if is_new or session.chat is None:
+    session.chat, session.call = Chat(store, open_app(apps[title]), rater), None
+chat = state["chat"] = session.chat
+st.markdown("Ask what your users would ask, then rate the reply. Your rating counts as a label.")
 st.html(f"<style>{TRACE_CSS} .trace {{ --t-ink: currentColor; font-family: inherit; }}</style>")
 
-call, failure = talk.call, None
+call, failure = session.call, None
 if call and not call.job.is_running:
     if failure := call.job.error:
-        state["chat_kept"] = call.text
-    call = talk.call = None
+        state["chat_unsent"] = call.text
+    call = session.call = None
 judges = chat_judges(store)
 for turn in list(chat.turns):
     st.chat_message("user", avatar=_PERSON).html(html(turn.asked))
@@ -174,8 +171,8 @@ for turn in list(chat.turns):
         show_rating(turn, judges)
 if failure:
     st.error(f"{plain(failure)}  \nYour message is back in the box below.", icon=":material/error:")
-if "chat_kept" in state:
-    state["chat_text"] = state.pop("chat_kept")
+if "chat_unsent" in state:
+    state["chat_text"] = state.pop("chat_unsent")
 # It is never disabled, which would take the focus away. A message that is sent too soon comes back.
 st.chat_input("Your message", key="chat_text", max_chars=MAX_MESSAGE_CHARS, on_submit=send)
 

@@ -1,22 +1,26 @@
 """Data: bring traces and labels in from a file, and take them out."""
 
+from contextlib import suppress
 from functools import partial
 
 import streamlit as st
 
+from alignment.aligning.retired_labels import groups_at_stake
 from alignment.data.counting import things
 from alignment.data.exporting import FORMATS, export_bytes
 from alignment.data.importing import Imported, import_table
 from alignment.data.plan import Choices
 from alignment.data.undoing import undo_import
 from alignment.demo import EXPERIMENT as DEMO
+from alignment.errors import SamepageError
 from alignment.files.reading import EXTENSIONS
 from alignment.files.table import Table
 from alignment.jobs import find_job, start_job
-from alignment.judging.judges import judge_names
+from alignment.judging.judges import find_judge, judge_names
 from alignment.overview.standing import standing
 from alignment.stats.wording import moment
 from alignment.store.imports import past_imports
+from alignment.store.registry import live_versions
 from alignment.store.traces import has_traces
 from alignment.ui import screens
 from alignment.ui.data.importing import forget_upload, review_upload
@@ -24,6 +28,7 @@ from alignment.ui.experiments import offer_new_experiment
 from alignment.ui.jobs import show_job
 from alignment.ui.session import current_store
 from alignment.ui.text import plain
+from alignment.ui.url_widgets import url_select, url_tabs
 
 IMPORTS_LISTED = 20
 UNDO_TEXT = (
@@ -83,12 +88,14 @@ def show_import() -> None:
         st.success(plain(own_job.result.summary), icon=":material/check_circle:")
         if isinstance(own_job.result, Imported):
             show_next_step(own_job.result)
+    else:
+        st.subheader("Bring in your app’s requests and replies from a file.", anchor=False)
     if store.experiment_name == DEMO:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.info("This is the demo. Start a new experiment for your own traces.")
             offer_new_experiment(store)
     upload = st.file_uploader(
-        "Add a spreadsheet or export with requests and replies, and with labels if you have them.",
+        "A spreadsheet or export with requests and replies, and with labels if you have them",
         type=EXTENSIONS,
         key=f"upload_{st.session_state.get('uploads', 0)}",
         on_change=lambda: st.session_state.pop("data_job", None),
@@ -108,28 +115,41 @@ def show_export() -> None:
     if not has_traces(store):
         st.info("This experiment has no traces yet. Import a file first.")
         return
-    judge = st.selectbox(
-        "Which traces",
-        [None, *judge_names(store)],
-        format_func=lambda name: f"Those with answers for {name}" if name else "All traces",
-        placeholder="All traces",
-        width=420,
-    )
-    with st.container(horizontal=True):
-        for extension, title in FORMATS.items():
-            file_name = f"{judge or 'traces'}.{extension}"
-            data = partial(export_bytes, store, extension, judge)
-            st.download_button(title, data, file_name, icon=":material/download:", on_click="ignore")
-    st.markdown(
-        "**Excel** and **CSV** have one row for each trace, with every rater's label, their consensus and "
-        "the judges' verdicts side by side.\n\n**JSON Lines** keeps everything, with attachments. "
-        "Each can be imported again."
-    )
+    st.subheader("Download the traces with their labels and verdicts.", anchor=False)
+    names = judge_names(store)
+    titles = {"": "All traces", **{name: f"Those with answers for {name}" for name in names}}
+    judge = url_select("Which traces", "export", titles, width=420) or None
+    spreadsheets = "One row for each trace, with every rater’s label and the verdicts side by side."
+    if any(map(has_hidden_verdicts, [judge] if judge else names)):
+        spreadsheets += (
+            " **They show the held-out verdicts,** so a later edit of the judge needs fresh held-out labels."
+        )
+    for extensions, text in (
+        (["jsonl"], "**For a backup.** It keeps everything, with attachments, and can be imported again."),
+        (["xlsx", "csv"], f"**For reading.** {spreadsheets}"),
+    ):
+        with st.container(border=True, horizontal=True, vertical_alignment="center"):
+            st.markdown(text, width="stretch")
+            for extension in extensions:
+                data, name = (
+                    partial(export_bytes, store, extension, judge),
+                    f"{judge or 'traces'}.{extension}",
+                )
+                st.download_button(
+                    FORMATS[extension], data, name, icon=":material/download:", on_click="ignore"
+                )
+
+
+def has_hidden_verdicts(name: str) -> bool:
+    with suppress(SamepageError):  # A judge with free-text answers has no held-out labels.
+        return name in live_versions(store) and bool(groups_at_stake(store, find_judge(store, name)))
+    return False
 
 
 st.title("Data", anchor=False)
-bring_in, take_out = st.tabs(["Import", "Export"])
-with bring_in:
+bring_in, take_out = url_tabs("data_tab", ["Import", "Export"]).values()
+with bring_in:  # Drawn even when it is closed, or it would lose the upload.
     show_import()
-with take_out:
-    show_export()
+if take_out.open:
+    with take_out:
+        show_export()

@@ -4,7 +4,7 @@ from functools import partial
 
 import streamlit as st
 
-from alignment.domain.dataset import Dataset, Example, RecordKind, as_lines
+from alignment.domain.dataset import Dataset, RecordKind, as_lines
 from alignment.evaluation.datasets import (
     dataset_names,
     delete_dataset,
@@ -13,19 +13,23 @@ from alignment.evaluation.datasets import (
     remove_records,
 )
 from alignment.stats.wording import counted
+from alignment.store.index import with_expectations
 from alignment.ui import screens
 from alignment.ui.evaluation.add_to_dataset import chosen_dataset
 from alignment.ui.evaluation.dataset_filling import records_table, show_import, show_sync
 from alignment.ui.evaluation.record_editor import show_editor
+from alignment.ui.outcomes import attempt, show_outcome
 from alignment.ui.session import choice, choose, current_store
 from alignment.ui.text import plain
+from alignment.ui.url_widgets import url_select, url_tabs
 
 MEANINGS = {
-    RecordKind.REPRESENTATIVE: "What people usually ask",
-    RecordKind.KNOWN_FAILURE: "What went wrong before",
-    RecordKind.ADVERSARIAL: "Tries to make it misbehave",
-    RecordKind.BOUNDARY: "At the edge of what it covers",
+    RecordKind.REPRESENTATIVE: "what people usually ask",
+    RecordKind.KNOWN_FAILURE: "what went wrong before",
+    RecordKind.ADVERSARIAL: "tries to make the app misbehave",
+    RecordKind.BOUNDARY: "at the edge of what the app covers",
 }
+RECORDS, LABELING, FILE, TYPING = "Records", "Add from labeling", "Add from a file", "Type a record"
 NEW_RECORD = "new"
 store = current_store()
 
@@ -37,128 +41,98 @@ def headline(dataset: Dataset) -> str:
     return f"{records}, but no {lacking} case yet." if lacking else f"{records}, with every kind of case."
 
 
-def in_order(dataset: Dataset) -> list[Example]:
-    return sorted(dataset.records, key=lambda record: record.title.casefold())
+def show_summary(dataset: Dataset) -> None:
+    st.subheader(plain(headline(dataset)), anchor=False)
+    badges = (
+        f":{'gray' if n else 'orange'}-badge[{kind.caption}: {n:,}]" for kind, n in dataset.kinds.items()
+    )
+    meanings = (f"**{kind.caption}:** {meaning}" for kind, meaning in MEANINGS.items())
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown(" ".join(badges), help="  \n".join(meanings), width="stretch")
+        screens.link("evaluate", "Evaluate the app on it", dataset=name, tab="new")
+        with st.popover("Download or delete", key=f"more_{dataset.id}"):
+            st.download_button("Download for your repository", partial(as_lines, dataset), f"{name}.jsonl")
+            st.caption(f"Version `{dataset.version}`")
+            st.markdown("A deleted dataset’s records and thresholds cannot be brought back. Its runs stay.")
+            st.button(f"Delete “{plain(name)}” for good", on_click=attempt, args=("dataset", delete))
 
 
 def show_records(dataset: Dataset) -> None:
-    key, records = f"records_{dataset.name}_{dataset.version}", in_order(dataset)
+    key = f"records_{dataset.name}_{dataset.version}"
+    records = sorted(dataset.records, key=lambda record: record.title.casefold())
 
-    def edit_ticked() -> None:
-        if len(rows := st.session_state[key]["selection"]["rows"]) == 1:
-            choose("record", records[rows[0]].key)
+    def ticked() -> list[str]:
+        return [
+            records[row].key for row in st.session_state.get(key, {}).get("selection", {}).get("rows", ())
+        ]
 
-    picked = st.dataframe(
-        records_table(records),
-        column_config={"Request": {"width": 240}, "Expected": {"width": 220}},
-        height=min(38 + 35 * len(records), 600),
-        hide_index=True,
-        key=key,
-        on_select=edit_ticked,
-        alt="The dataset's records",
-    )
-    chosen = [records[place].key for place in picked["selection"]["rows"]]
-    if not chosen:
-        st.caption("Tick a record to edit it, or several to change their kind or remove them.")
-        return
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.markdown(f"Mark {counted(len(chosen), 'record')} as:")
-        for kind in RecordKind:
-            st.button(kind.caption, on_click=mark_records, args=(store, dataset.name, chosen, kind))
-        st.popover("Remove", icon=":material/delete:").button(
-            f"Remove {counted(len(chosen), 'record')}",
-            type="primary",
-            on_click=remove,
-            args=(dataset.name, chosen),
+        st.button("New record", icon=":material/add:", on_click=choose, args=("record", NEW_RECORD))
+        if keys := ticked():
+            what = counted(len(keys), "record")
+            with st.popover(f"Mark {what} as"):
+                for kind in RecordKind:
+                    st.button(kind.caption, on_click=attempt, args=("dataset", partial(mark, keys, kind)))
+            with st.popover("Remove", icon=":material/delete:"):
+                st.button(f"Remove {what}", on_click=attempt, args=("dataset", partial(remove, keys)))
+        else:
+            st.caption("Tick a record to edit it, or several to change their kind or remove them.")
+    with st.container(horizontal=True):
+        st.container().dataframe(
+            records_table(records),
+            height=min(38 + 35 * len(records), 318),
+            hide_index=True,
+            key=key,
+            on_select=lambda: choose("record", ticked()[0] if len(ticked()) == 1 else None),
+            alt="The dataset's records",
         )
+        if (chosen := choice("record")) in (NEW_RECORD, *dataset.by_key):
+            with st.container(border=True, width=420):
+                show_editor(store, dataset, dataset.by_key.get(chosen or ""))
+        elif chosen:
+            choose("record", None)
+            st.toast("The record that was open is not in this dataset.")
 
 
-def remove(name: str, keys: list[str]) -> None:
+def mark(keys: list[str], kind: RecordKind) -> str:
+    mark_records(store, name, keys, kind)
+    return f"Marked {counted(len(keys), 'record')} as {kind.caption.lower()}."
+
+
+def remove(keys: list[str]) -> str:
     remove_records(store, name, keys)
     choose("record", None)
-    st.session_state["dataset_news"] = f"Removed {counted(len(keys), 'record')}."
+    return f"Removed {counted(len(keys), 'record')}."
 
 
-def delete(name: str) -> None:
+def delete() -> str:
     delete_dataset(store, name)
-    open_dataset(None)
-    st.session_state["dataset_news"] = f"Deleted the dataset “{name}”."
-
-
-def open_dataset(name: str | None) -> None:
-    choose("dataset", name)
-    choose("record", None)
-
-
-def edit_record(dataset: Dataset) -> None:
-    titles = {NEW_RECORD: "A new record", **{record.key: record.title for record in in_order(dataset)}}
-    if (chosen := choice("record")) not in titles:
-        if "record" in st.query_params:
-            st.warning("That record is no longer in this dataset.")
-        choose("record", None)
-        chosen = next((key for key in titles if key != NEW_RECORD), NEW_RECORD)
-    st.session_state[key := f"record_{dataset.name}_{chosen}"] = chosen
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.selectbox(
-            "Record",
-            titles,
-            format_func=titles.__getitem__,
-            key=key,
-            on_change=lambda: choose("record", st.session_state[key]),
-        )
-        st.button("New", icon=":material/add:", on_click=choose, args=("record", NEW_RECORD))
-    show_editor(store, dataset, dataset.by_key.get(chosen))
+    choose("dataset", None)
+    return f"Deleted the dataset “{name}”."
 
 
 names, name = dataset_names(store), chosen_dataset(store)
 with st.container(horizontal=True, vertical_alignment="bottom"):
     st.title("Datasets", anchor=False)
     if names:
-        st.session_state[key := f"dataset_{name}"] = name
-        st.selectbox(
-            "Dataset", names, key=key, width=280, on_change=lambda: open_dataset(st.session_state[key])
-        )
+        choose("dataset", url_select("Dataset", "dataset", {each: each for each in names}, name, width=280))
 
 dataset = load_dataset(store, name) if names else None
-if news := st.session_state.pop("dataset_news", None):
-    st.toast(plain(news), icon=":material/check:")
+show_outcome("dataset")
 if dataset:
-    choose("dataset", name)
-    st.subheader(plain(headline(dataset)), anchor=False)
-    for column, (kind, count) in zip(st.columns(4, border=True), dataset.kinds.items(), strict=True):
-        column.metric(kind.caption + ("" if count else " :orange-badge[Missing]"), f"{count:,}")
-        column.caption(MEANINGS[kind])
-    with st.container(horizontal=True, vertical_alignment="center"):
-        screens.link("evaluate", "Evaluate the app on it", dataset=name, tab="new")
-        st.download_button("Download for your repository", partial(as_lines, dataset), f"{name}.jsonl")
-        with st.popover("Delete", icon=":material/delete:", key=f"delete_{dataset.id}"):
-            st.markdown("Its records and thresholds cannot be brought back. Its runs and traces stay.")
-            st.button(f"Delete “{plain(name)}” for good", type="primary", on_click=delete, args=(name,))
-        st.caption(f"Version `{dataset.version}`")
+    show_summary(dataset)
+    tabs = url_tabs("dataset_tab", [RECORDS, LABELING, FILE])
 else:
     st.subheader("A dataset holds the requests that each version of your app is tested on.", anchor=False)
-    st.markdown(
-        "Fill one from the ideal replies that experts write as they label (key **E**), "
-        "from a file, or by typing."
-    )
-
-tabs = (
-    ["Records"] * bool(dataset) + ["Add from labeling", "Add from a file"] + ["Type a record"] * (not dataset)
-)
-st.session_state["dataset_tabs"] = tab_name = chosen if (chosen := choice("dataset_tab")) in tabs else tabs[0]
-opened = st.tabs(
-    tabs, key="dataset_tabs", on_change=lambda: choose("dataset_tab", st.session_state["dataset_tabs"])
-)
-with opened[tabs.index(tab_name)]:
-    if tab_name == "Add from labeling":
+    st.markdown("Start one here, or tick traces on the Traces screen and add them.")
+    tabs = url_tabs("dataset_tab", [FILE, LABELING, TYPING], LABELING if with_expectations(store) else FILE)
+title = next(title for title, tab in tabs.items() if tab.open)
+with tabs[title]:
+    if title == LABELING:
         show_sync(store, name)
-    elif tab_name == "Add from a file":
+    elif title == FILE:
         show_import(store, name)
     elif dataset:
-        trace_info, editor = st.columns([3, 2], gap="medium")
-        with trace_info:
-            show_records(dataset)
-        with editor, st.container(border=True):
-            edit_record(dataset)
+        show_records(dataset)
     else:
         show_editor(store, Dataset(st.text_input("Into the dataset", name, width=420).strip()), None)

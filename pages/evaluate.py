@@ -1,14 +1,15 @@
 """Should this version of the app ship? Run it on test cases, compare runs, and hold them to thresholds."""
 
-from collections.abc import Callable
-
 import streamlit as st
 
 from alignment.demo import EXPERIMENT as DEMO
 from alignment.demo import release
+from alignment.evaluation.datasets import dataset_names
 from alignment.evaluation.running import job_key
 from alignment.jobs import find_job, start_job
 from alignment.store.evaluations import evaluation_runs
+from alignment.store.traces import has_traces
+from alignment.ui import screens
 from alignment.ui.evaluation.comparison import can_rank_newest, show_comparison
 from alignment.ui.evaluation.deciding import show_gate
 from alignment.ui.evaluation.new_run import change_form, show_form
@@ -17,6 +18,7 @@ from alignment.ui.evaluation.results import show_results
 from alignment.ui.jobs import show_job
 from alignment.ui.session import choice, choose, current_store
 from alignment.ui.text import plain
+from alignment.ui.url_widgets import url_tabs
 from alignment.user_app.apps import launch_apps
 
 NEW = "New run"
@@ -42,38 +44,33 @@ if st.session_state.pop("evaluation_plan", None) is not None and job and not (jo
 
 if is_demo and not (runs or voted_on) and not choice("evaluate_tab"):
     st.subheader("The assistant has a second version. Should it ship?", anchor=False)
-    st.markdown("Both search the help articles and quote them. This runs each on the same questions, here.")
+    st.markdown("Run both on the same questions, and see which answers got better or worse. It needs no key.")
     if st.button("Evaluate both versions", type="primary", icon=":material/play_arrow:"):
         start_job(job_key(store), lambda progress: release.evaluate_both_versions(store, progress))
         st.rerun()
     st.stop()
 
-names = (
-    ["Results"] * bool(runs) + ["Compare"] * (len(runs) > 1 or bool(voted_on)) + ["Gate"] * bool(runs) + [NEW]
-)
-if (tab_name := choice("evaluate_tab")) not in names:
-    tab_name = "Compare" if can_rank_newest(store, runs) else names[0]
-if tab_name != NEW or runs:  # With no run yet, the first to arrive is worth showing.
-    choose("evaluate_tab", tab_name)
-st.session_state["evaluate_tabs"] = tab_name
+apps = [*launch_apps(), *release.APPS * is_demo]
+if not (runs or voted_on):
+    if dataset_names(store) or has_traces(store):
+        show_form(store, apps)
+    else:
+        st.info("There is nothing to evaluate on yet. A run tests your app on a dataset of requests.")
+        screens.link("datasets", "Start a dataset")
+    st.stop()
 
-
-def compare() -> None:
-    if len(runs) > 1:
-        show_comparison(store, runs)
-    show_preferences(store, voted_on)
-
-
-draw: dict[str, Callable[[], None]] = {
-    "Results": lambda: show_results(store, runs),
-    "Compare": compare,
-    "Gate": lambda: show_gate(store, runs),
-    NEW: lambda: show_form(store, [*launch_apps(), *release.APPS * is_demo]),
-}
-tabs = st.tabs(
-    names, key="evaluate_tabs", on_change=lambda: choose("evaluate_tab", st.session_state["evaluate_tabs"])
-)
-for name, tab in zip(names, tabs, strict=True):
-    if tab.open:
-        with tab:
-            draw[name]()
+names = ["Results"] * bool(runs) + ["Compare"] * (len(runs) > 1 or bool(voted_on)) + ["Gate"] * bool(runs)
+if choice("evaluate_tab") not in (*names, NEW):
+    choose("evaluate_tab", "Compare" if can_rank_newest(store, runs) else names[0])
+name, tab = next((name, tab) for name, tab in url_tabs("evaluate_tab", [*names, NEW]).items() if tab.open)
+with tab:
+    if name == "Results":
+        show_results(store, runs)
+    elif name == "Compare":
+        if len(runs) > 1:
+            show_comparison(store, runs)
+        show_preferences(store, voted_on)
+    elif name == "Gate":
+        show_gate(store, runs)
+    else:
+        show_form(store, apps)

@@ -1,6 +1,5 @@
 """Find what goes wrong: the experts' notes, grouped into failure modes, each of which can become a judge."""
 
-from functools import partial
 from urllib.parse import urlencode, urljoin
 
 import streamlit as st
@@ -14,7 +13,7 @@ from alignment.store.traces import has_traces
 from alignment.ui import screens
 from alignment.ui.charts.style import show
 from alignment.ui.discovery import grouping
-from alignment.ui.discovery.charts import counts_chart, curve_chart
+from alignment.ui.discovery.curve_chart import curve_chart
 from alignment.ui.discovery.making import show_made, show_making
 from alignment.ui.session import choice, choose, current_store
 from alignment.ui.text import plain
@@ -26,8 +25,8 @@ if not has_traces(store):
     screens.link("data", "Import a file")
     st.stop()
 
-reading, every_mode = reading_so_far(store), failure_modes(store)
-notes = reading.notes
+progress, every_mode = reading_so_far(store), failure_modes(store)
+notes = progress.notes
 counts = {mode.id: len({note.trace_id for note in mode.notes_among(notes)}) for mode in every_mode}
 modes = sorted((mode for mode in every_mode if not mode.proposed_by), key=lambda mode: -counts[mode.id])
 proposals = [mode for mode in every_mode if mode.proposed_by and counts[mode.id]]
@@ -35,30 +34,32 @@ loose = ungrouped(notes, modes)
 
 
 def headline() -> str:
-    if not reading.answers:
+    if not progress.answers:
         return "Find what goes wrong, before you write a judge"
-    read = f"{counted(reading.traces_read, 'trace')} read, with {counted(len(notes), 'note')}."
+    read = f"{counted(progress.traces_read, 'trace')} read"
     if modes:
-        return f"{read} The commonest of {counted(len(modes), 'failure mode')}: {modes[0].name}"
-    return read + " Group them into failure modes." * bool(notes)
+        return f"The commonest failure is “{modes[0].name}”, in {counts[modes[0].id]:,} of the {read}."
+    if notes:
+        return f"{read}, with {counted(len(notes), 'note')}. Group them into failure modes."
+    return f"{read}, and nothing was found wrong. Read more to be surer."
 
 
 def offer_reading() -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
-        if not reading.waiting:
+        if not progress.waiting:
             title = (
-                f"Pick {SAMPLE} more to read" if reading.answers else f"Pick {SAMPLE} varied traces to read"
+                f"Pick {SAMPLE} more to read" if progress.answers else f"Pick {SAMPLE} varied traces to read"
             )
             if st.button(title, type="secondary" if notes else "primary"):
                 with st.spinner("Picking traces that differ from each other…"):
-                    grouping.attempt(partial(ask_experts, store))
+                    grouping.change(ask_experts, store)
             return
         screens.link("label", "Read them now", primary=not notes, notes="1")
         st.markdown(
-            f"{counted(reading.waiting, 'trace')} waiting on everyone’s Label screen.", width="content"
+            f"{counted(progress.waiting, 'trace')} waiting on everyone’s Label screen.", width="content"
         )
         if st.button("Stop asking", type="tertiary"):
-            grouping.attempt(partial(stop_asking, store))
+            grouping.change(stop_asking, store)
         if current_access().sign_in is SignIn.INVITE:
             screens.link("team", "Invite experts", primary=False, tab="Invites")
         else:
@@ -67,61 +68,48 @@ def offer_reading() -> None:
                 st.code(urljoin(st.context.url or "", f"label?{query}"), language=None)
 
 
-def show_charts() -> None:
-    left, right = st.columns(2, border=True)
-    with left:
-        st.markdown("**Traces with each failure**")
-        figure = counts_chart({m.name: counts[m.id] for m in modes}, len({note.trace_id for note in loose}))
-        show(figure, "The traces in each failure mode. The list below has the same counts.", "mode_counts")
-        st.caption("The sample was picked for variety, so these are counts, and not rates in your traffic.")
-    with right:
-        st.markdown("**Do new notes still bring new modes?**")
-        show(curve_chart(modes_found(reading, modes)), "Failure modes found, note by note", "mode_curve")
-        st.caption(curve_sentence(reading, modes))
-
-
 def show_mode(mode: FailureMode) -> None:
     own, has_judge = mode.notes_among(notes), mode.judge in judge_names(store)
     is_making = choice("making") == mode.id and not has_judge
-    with st.container(border=True, key=f"mode_{mode.id}"):
-        with st.container(horizontal=True, vertical_alignment="center"):
-            badge = f":gray-badge[{counted(counts[mode.id], 'trace')}]"
-            st.markdown(f"**{plain(mode.name)}** {badge}", width="stretch")
+    with st.container(border=True, key=f"mode_{mode.id}", gap="xsmall"):
+        with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
+            title = f"**{plain(mode.name)}** · {counted(counts[mode.id], 'trace')}"
+            st.progress(counts[mode.id] / max(*counts.values(), 1), title)
             if not (has_judge or is_making):
                 making = ("making", mode.id)
-                st.button(
-                    "Make this a judge",
-                    f"make_{mode.id}",
-                    on_click=choose,
-                    args=making,
-                    icon=":material/gavel:",
-                )
+                st.button("Make this a judge", f"make_{mode.id}", on_click=choose, args=making)
         if is_making:
             show_making(store, mode, own)
             return
         if has_judge:
             show_made(store, mode, find_judge(store, mode.judge), own)
-        if (examples := st.expander("Its notes", key=f"notes_{mode.id}", on_change="rerun")).open:
+        examples = st.expander("Its notes", key=f"notes_{mode.id}", type="compact", on_change="rerun")
+        if examples.open:
             with examples:
                 grouping.show_mode(store, mode, own)
 
 
 st.subheader(plain(headline()), anchor=False)
-if not reading.answers:
+if not progress.answers:
     st.markdown(
         "1. You or your experts read some traces, and note anything that is wrong.\n"
         "2. You group the notes into failure modes.\n"
         "3. Each failure mode can become a judge, with the noted traces as its first labels."
     )
-elif any(note.is_model_labelled for note in notes):
-    st.markdown(":violet-badge[Model-labelled]")
-offer_reading()
-if modes and notes:
-    show_charts()
+elif notes:
+    remarks = [
+        ":violet-badge[Model-labelled]" * any(note.is_model_labelled for note in notes),
+        "The traces were picked for variety, so these counts are not rates in your traffic." * bool(modes),
+        f"Below: {counted(len(loose), 'note')} to group." * bool(modes and loose),
+    ]
+    st.markdown(" ".join(remarks))
+if progress.waiting or not modes:
+    offer_reading()
 for mode in modes:
     show_mode(mode)
-if loose:
+if modes and loose:
     st.subheader(f"{counted(len(loose), 'note')} to group", anchor=False)
+if loose:
     grouping.offer_proposing(store)
 for mode in proposals:
     grouping.show_proposal(store, mode, mode.notes_among(notes))
@@ -129,3 +117,9 @@ if loose:
     grouping.show_grouping(store, loose, modes, "loose")
 if len(loose) < len(notes) and st.toggle("Put a note in a second failure mode"):
     grouping.show_grouping(store, [note for note in notes if note not in loose], modes, "again")
+if modes and notes:
+    st.subheader("Would more reading find more?", anchor=False)
+    st.markdown(curve_sentence(progress, modes))
+    show(curve_chart(modes_found(progress, modes)), "Failure modes found, note by note", "mode_curve")
+if modes and not progress.waiting:
+    offer_reading()

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from alignment.errors import SamepageError
+from alignment.domain.nouns import unit_noun
 from alignment.jobs import find_job
 from alignment.monitoring import settings
 from alignment.monitoring.alerts import TITLES, AlertCause, closed_alerts, open_alerts
@@ -10,14 +10,15 @@ from alignment.monitoring.outlook import outlook
 from alignment.monitoring.state import state_of
 from alignment.monitoring.trend import Trend, trend
 from alignment.operations import schedule
-from alignment.stats.wording import counted, moment, percent, share
+from alignment.stats.wording import counted, moment, percent
 from alignment.store.live import scheduled_rates
 from alignment.ui import screens
 from alignment.ui.alerts import show_alert
 from alignment.ui.charts.style import show
 from alignment.ui.charts.trend import errors_chart, rate_chart
 from alignment.ui.jobs import show_job
-from alignment.ui.session import current_store, judge_header
+from alignment.ui.outcomes import refusal_shown
+from alignment.ui.session import choice, choose, current_store, judge_header
 from alignment.ui.text import plain
 
 PERIODS = {"2 days": 2, "30 days": 30, "90 days": 90}
@@ -34,38 +35,35 @@ def check_now() -> None:
 
 
 def show_headline(found: Trend) -> None:
-    latest, detail = found.latest, ""
+    latest, errors, noun = found.latest, found.latest_app_errors, unit_noun(judge.reads)
     if not running:
-        answer = f"{judge.name} is not watching live traffic."
+        answer = f"“{judge.name}” is not watching live traffic."
+        details = ["Start it to score a share of new traces, and to get an alert when the pass rate falls."]
     elif not (latest and latest.judged.n):
-        answer = "No live trace has a verdict yet."
+        answer = f"No live {noun} has a verdict yet."
+        details = ["The chart starts when your app sends new traces to this experiment."]
     elif not judge.scale.negatives:
         answer = f"The judge gave {counted(latest.judged.n, 'verdict')} in its latest day."
-        detail = "No answer on its scale fails, so it has no pass rate."
+        details = ["No answer on its scale fails, so it has no pass rate."]
     else:
-        answer = f"The judge passes {percent(latest.judged.estimate)} of live traffic."
-        detail = f"It judged {counted(latest.judged.n, 'trace')} in the day to {latest.time:%d %b}."
+        scope = "the replies" if errors and errors.count else "live traffic"
+        answer = f"The judge passes {percent(latest.judged.estimate)} of {scope}."
+        details = [f"It judged {counted(latest.judged.n, noun)} in the day to {latest.time:%d %b}."]
         if latest.corrected:
-            detail += f" Corrected for the judge’s errors, the pass rate is {percent(latest.corrected)}."
-    if running and (errors := found.latest_app_errors):
-        if errors.count:
-            answer = answer.replace("live traffic", "the replies")
-            answer += f" The app fails with an error on {percent(errors.estimate)} of requests."
-            detail += (
-                f" In the latest day, {errors.count:,} of {counted(errors.n, 'request')} ended in an error."
-            )
-        else:
-            detail += f" The app’s errors: {share(errors)}."
+            details.append(f"Corrected for its own errors, the rate is {percent(latest.corrected)}.")
+        details += ["No alert is open."] * (not alerts)
+    if running and errors and errors.count:
+        answer += f" The app fails with an error on {percent(errors.estimate)} of requests."
+        details.append(f"In the latest day, {errors.count:,} of {counted(errors.n, 'request')} ended in one.")
     st.subheader(plain(answer), anchor=False)
-    if detail:
-        st.markdown(detail)
+    st.markdown(" ".join(details))
 
 
 def show_trend(found: Trend) -> None:
     if judge.scale.negatives and found.points:
         show(rate_chart(found), "The pass rate over time, raw and corrected, with 95% intervals", "rates")
         if not found.baseline:
-            st.caption("There is no corrected rate until this version has held-out labels.")
+            st.caption("Label some traces and run this version on them, to correct the rate for its errors.")
         elif found.latest and not found.latest.corrected:
             st.caption(
                 "No corrected rate: it takes held-out passes and fails, and a judge better than chance."
@@ -73,7 +71,9 @@ def show_trend(found: Trend) -> None:
         elif found.baseline.is_model_labelled:
             st.caption("The correction rests on model-labelled traces.")
     if errors := sum(point.errors for point in found.points):
-        st.markdown(f"{counted(errors, 'trace')} could not be scored. An error never counts as a fail.")
+        st.markdown(
+            f"{counted(errors, unit_noun(judge.reads))} could not be scored. An error never counts as a fail."
+        )
     if any(rate.count for rate in found.app_errors.values()):
         show(
             errors_chart(found), "The share of requests that ended in an error, with 95% intervals", "errors"
@@ -91,7 +91,7 @@ def show_checks(watched: settings.Monitor) -> None:
     state = state_of(watched)
     own, experts = st.columns(2, border=True)
     with own:
-        otherwise = "Each day it is asked again about its held-out labelled traces, if it has any."
+        otherwise = "Each day it scores its held-out labelled traces again, to see if its answers move."
         show_check("Is the judge steady?", AlertCause.JUDGE, state.watch.judge_evidence, otherwise)
     with experts:
         otherwise = "A few live traces a day go to the Label screen, to find out."
@@ -99,7 +99,7 @@ def show_checks(watched: settings.Monitor) -> None:
             "Do the experts still agree?", AlertCause.STANDARD, state.watch.experts_evidence, otherwise
         )
         if state.waiting:
-            label = f"Label {counted(state.waiting, 'live trace')}"
+            label = f"Label {counted(state.waiting, f'live {unit_noun(judge.reads)}')}"
             screens.link("label", label, primary=False, judge=judge.name)
 
 
@@ -124,25 +124,18 @@ def show_settings() -> None:
     if not rate:
         st.error("Score more than 0% of the traffic.")
     elif is_pressed:
-        try:
+        with refusal_shown():
             settings.start_monitor(store, judge.name, rate, here=bool(monitor and monitor.insists_on_here))
-        except SamepageError as error:
-            st.error(plain(error))
-        else:
             check_now()
             st.rerun()
     if rate and not problem:
         st.markdown(plain(f"{ahead.cost_sentence(rate)} {ahead.delay_sentence(rate)}"))
     if running:
-        share_scored = f"Now {100 * running.sample_rate:g}% of the traffic is scored"
-        st.markdown(
-            f"{share_scored}, by {running.platform or 'Samepage'}. This app checks every few minutes."
-        )
-        with st.expander("Keep checking while this app is closed"):
-            st.code(running.command(store), language=None, wrap_lines=True)
+        st.markdown("This app checks every few minutes. To keep checking while it is closed, run:")
+        st.code(running.command(store), language=None, wrap_lines=True)
 
 
-days = PERIODS[st.session_state.get("period") or "30 days"]
+days = PERIODS.get(choice("period") or "", 30)
 found = trend(store, monitor, days) if monitor else Trend()
 alerts = open_alerts(store, judge.name)
 show_headline(found)
@@ -156,7 +149,15 @@ if not running:
         show_settings()
 if monitor:
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.segmented_control("Period", PERIODS, default="30 days", key="period", label_visibility="collapsed")
+        st.session_state["period_shown"] = f"{days} days"
+        st.segmented_control(
+            "Period",
+            PERIODS,
+            required=True,
+            key="period_shown",
+            label_visibility="collapsed",
+            on_change=lambda: choose("period", st.session_state["period_shown"]),
+        )
         if running:
             st.button("Check now", on_click=check_now, icon=":material/refresh:")
         if checked_ms := state_of(monitor).checked_ms:
@@ -164,7 +165,8 @@ if monitor:
 show_trend(found)
 if running:
     show_checks(running)
-    with st.container(border=True):
+    scored = f"{100 * running.sample_rate:g}% of the traffic is scored, by {running.platform or 'Samepage'}"
+    with st.expander(f"Change or stop: {scored}", key="monitor_settings", icon=":material/settings:"):
         show_settings()
 if earlier := closed_alerts(store, judge.name, most=10):
     with st.expander("Earlier alerts"):

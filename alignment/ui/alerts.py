@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from alignment.domain.nouns import unit_noun
 from alignment.judging.judges import JudgeState
 from alignment.monitoring.alerts import TITLES, Alert, AlertCause, open_alerts
 from alignment.monitoring.causes import send_to_experts
@@ -13,6 +14,7 @@ from alignment.store.connection import Store
 from alignment.ui import screens
 from alignment.ui.text import plain
 
+_BELL = ":material/notifications_active:"
 _ADVICE = {
     AlertCause.APP: "Read the traces that failed, and keep the telling ones as test cases.",
     AlertCause.ERRORS: (
@@ -34,43 +36,33 @@ def show_notices(store: Store) -> None:
         for each in overdue(store)
     ]
     for place, (judge, text) in enumerate(notices):
-        said, action = st.columns([5, 1], vertical_alignment="center")
-        said.error(plain(text), icon=":material/notifications_active:")
-        with action:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.error(plain(text), icon=_BELL)
             screens.link("monitor", "Look into it", primary=False, key=f"alert_{place}", judge=judge)
 
 
 def show_alert(store: Store, judge: JudgeState, alert: Alert) -> None:
-    incident, key = alert.incident, alert.record.run_id
-    with st.container(border=True):
-        st.error(
-            f"**{TITLES[alert.cause]}** ({moment(alert.record.time_ms)})",
-            icon=":material/notifications_active:",
-        )
-        st.markdown(plain(f"{incident.evidence} {incident.detail}"))
-        st.markdown(_ADVICE[alert.cause])
+    """Show what changed, the evidence, and what can be done about it."""
+    incident, key, title = alert.incident, alert.record.run_id, TITLES[alert.cause]
+    ids, noun = incident.trace_ids, unit_noun(judge.reads)
+    story = f"**{title}** ({moment(alert.record.time_ms)}). {plain(f'{incident.evidence} {incident.detail}')}"
+    st.error(f"{story}\n\n{_ADVICE[alert.cause]}", icon=_BELL)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if ids:
+            label = f"Show {counted(len(ids), noun)}"
+            screens.link(
+                "traces", label, key=f"traces_{key}", judge=judge.name, title=title, ids=",".join(ids)
+            )
+        can_send = ids and alert.cause not in (AlertCause.STALLED, AlertCause.ERRORS)
+        if can_send and st.button("Send them to the experts", icon=":material/edit_note:", key=f"send_{key}"):
+            st.session_state[f"sent_{key}"] = send_to_experts(store, judge, ids)
+        if alert.cause is not AlertCause.STALLED and st.button(
+            "Accept as the new normal", key=f"accept_{key}"
+        ):
+            accept(store, judge.name, alert.cause)
+            st.rerun()
+    if (sent := st.session_state.get(f"sent_{key}")) is not None:
+        rest = " The others are held out, and wait their random turn." * (sent < len(ids))
         with st.container(horizontal=True, vertical_alignment="center"):
-            if ids := incident.trace_ids:
-                query = {"judge": judge.name, "title": TITLES[alert.cause], "ids": ",".join(ids)}
-                screens.link(
-                    "traces",
-                    f"Show {counted(len(ids), 'trace')}",
-                    primary=False,
-                    key=f"traces_{key}",
-                    **query,
-                )
-            if alert.cause is not AlertCause.STALLED:
-                if alert.cause is not AlertCause.ERRORS and st.button(
-                    "Send them to the experts", icon=":material/edit_note:", key=f"send_{key}"
-                ):
-                    st.session_state[f"sent_{key}"] = send_to_experts(store, judge, incident.trace_ids)
-                if st.button("Accept as the new normal", key=f"accept_{key}"):
-                    accept(store, judge.name, alert.cause)
-                    st.rerun()
-        if (sent := st.session_state.get(f"sent_{key}")) is not None:
-            with st.container(horizontal=True, vertical_alignment="center"):
-                rest = " The others are held out, and keep their random place." * (
-                    sent < len(incident.trace_ids)
-                )
-                st.markdown(f"{counted(sent, 'trace')} will come first on the Label screen.{rest}")
-                screens.link("label", "Label them", primary=False, key=f"label_{key}", judge=judge.name)
+            st.success(f"{counted(sent, noun)} will come first on the Label screen.{rest}")
+            screens.link("label", "Label them", primary=False, key=f"label_{key}", judge=judge.name)

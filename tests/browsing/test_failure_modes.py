@@ -16,7 +16,7 @@ from alignment.judges.definition import Definition
 from alignment.judging.judges import NO_JUDGE, draft_judge, evidence_for, find_judge, judge_names
 from alignment.labeling.saving import save_label
 from tests.support.browsers import wait_until_drawn
-from tests.support.labeling import LabelScreen, Rater, add_numbered, stored_labels
+from tests.support.labeling import LabelScreen, Rater, add_numbered, stored_labels, typed_name
 from tests.support.traces import add_traces
 
 FAULTS = {"refund": "Promises a refund", "away": "Rude tone"}
@@ -68,7 +68,7 @@ def test_a_model_proposes_and_only_confirmed_notes_become_labels(store, model):
 
 def test_300_traces_and_no_judge_lead_to_two_judges(store, app, page):
     add_traces(store, [{"inputs": f"Where is order {n}?", "outputs": REPLIES[n % 3]} for n in range(300)])
-    page.goto(app.url(store, rater="Ana"))
+    page.goto(app.url(store, me=typed_name(page, app, "Ana")))
     page.get_by_role("button", name="Find what goes wrong").click()
     page.get_by_role("button", name="Pick 50 varied traces").click()
     page.get_by_role("button", name="Read them now").click()

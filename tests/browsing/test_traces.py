@@ -177,9 +177,13 @@ def test_the_screen_keeps_its_filter_and_acts_on_selected_rows(store, app, page)
     expect(rows).to_have_count(24)
     expect(rows.filter(has_text="Held out")).to_have_count(24 - len(teach))
 
+    page.get_by_role("button", name="Filters").click()
     page.get_by_role("combobox", name="Verdict").click()
     page.get_by_role("option", name="Yes").click()
     expect(rows).to_have_count(len(teach))
+    page.get_by_role("heading", name="teach-side traces found").click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    expect(page.get_by_text("Verdict: Yes")).to_be_visible()
     rows.first.click()
     for key in "xjx":
         page.keyboard.press(key)
@@ -194,8 +198,10 @@ def test_the_screen_keeps_its_filter_and_acts_on_selected_rows(store, app, page)
     expect(page.get_by_text("Added 2 records")).to_be_visible()
     assert len(load_dataset(store, dataset_names(store)[0]).records) == 2
 
-    # A link cannot open what is held out.
+    # A link cannot open what is held out. On a phone, the filters leave room for the rows.
+    page.set_viewport_size({"width": 390, "height": 844})
     page.goto(f"{page.url}&held_out={JUDGE}")
     expect(rows).to_have_count(len(teach))
     expect(reply).to_contain_text(f"Reply {ids.index(teach[1])}")
     assert groups_at_stake(store, judge)
+    assert rows.first.bounding_box()["y"] < 844 * 0.6

@@ -26,8 +26,8 @@ def named(widgets, label):
 
 def test_an_answer_is_typed_a_record_added_and_the_dataset_deleted(store):
     kept = {"expected_facts": ["two\nlines"], "permitted_documents": ["help/*"]}
-    merge_records(store, "d", [Example({"q": "Fee?"}, kept)])
-    screen = opened(store, "datasets")
+    merge_records(store, "d", [record := Example({"q": "Fee?"}, kept)])
+    screen = opened(store, "datasets", record=record.key)
     named(screen.text_area, "Expected answer").set_value("It is free.")
     named(screen.button, "Save the record").click().run()
     [record] = alignment.load_dataset(store, "d").records

@@ -70,7 +70,7 @@ def test_equal_means_hide_a_regression_that_fails_the_gate(page, served, store):
     pick(page, "App$", "version_2")
     page.get_by_role("button", name="Start the run").click()
     expect(page.get_by_text("Of 3 records, 1 regressed and 1 improved.")).to_be_visible()
-    expect(page.get_by_role("cell", name=re.compile(r"^\+0 points"))).to_be_visible()
+    expect(page.get_by_text("facts: +0 points")).to_be_visible()
     expect(page.get_by_role("alert")).to_contain_text(
         re.compile("Fix generation.*18 months.*step search", re.S)
     )
@@ -80,10 +80,12 @@ def test_equal_means_hide_a_regression_that_fails_the_gate(page, served, store):
         "stroke", re.compile(r"rgb\(2\d\d, 2\d\d, 2\d\d\)")
     )
     page.emulate_media(color_scheme="light")
+    page.get_by_role("button", name="Keep as a test case").click()
     page.get_by_role("button", name="Add to a dataset").click()
     expect(page.get_by_text("Already in “test-cases”.")).to_be_visible()
     assert alignment.load_dataset(store, "test-cases").kinds["representative"] == 3
 
+    page.keyboard.press("Escape")
     page.get_by_role("tab", name="Gate").click()
     expect(page.get_by_text("“version_2” misses on facts, records that regressed.")).to_be_visible()
     facts = page.get_by_role("textbox", name=re.compile("facts.*pass rate"))
@@ -98,6 +100,7 @@ def test_equal_means_hide_a_regression_that_fails_the_gate(page, served, store):
     assert (limits.at_least, limits.max_regressed) == ({"facts": 0.6}, 0)
     page.reload()
     expect(page.get_by_text("The gate fails: “version_2” misses on records that regressed.")).to_be_visible()
+    page.get_by_text("Thresholds and other candidates").click()
     expect(facts).to_have_value("0.6")
 
 

@@ -15,8 +15,7 @@ def test_from_starting_a_monitor_to_a_test_case(page, app, store):
     expect(page.get_by_text("about 50 traces a day, each day takes up to 80 model calls")).to_be_visible()
     page.get_by_role("button", name="Start monitoring").click()
     expect(page.get_by_text("The judge passes 40%")).to_be_visible()
-    expect(page.get_by_text("Now 100% of the traffic is scored")).to_be_visible()
-    page.get_by_text("Keep checking while this app is closed").click()
+    page.get_by_text("Change or stop: 100% of the traffic is scored").click()
     expect(page.get_by_text(f"samepage monitor {JUDGE} --tracking-uri {store.uri} --exp")).to_be_visible()
 
     page.goto(app.url(store))
@@ -33,6 +32,7 @@ def test_from_starting_a_monitor_to_a_test_case(page, app, store):
     assert load_dataset(store, "test-cases").kinds["known_failure"] == 1
     page.get_by_role("button", name="Accept as the new normal").click()
     expect(page.get_by_text("Earlier alerts")).to_be_visible()
+    page.get_by_text("Change or stop").click()
     page.get_by_role("button", name="Stop", exact=True).click()
     expect(page.get_by_text("is not watching live traffic")).to_be_visible()
     page.reload()

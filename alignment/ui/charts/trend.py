@@ -16,7 +16,7 @@ _FEWEST_FOR_A_BAND = 3
 
 
 def rate_chart(trend: Trend) -> go.Figure:
-    """No line joins two versions: their raw rates are not comparable."""
+    """Chart the raw and corrected pass rate. No line joins two versions, whose raw rates differ."""
     figure, lows = go.Figure(), []
     for place, (version, own) in enumerate(groupby(_by_version(trend.points), key=lambda p: p.version)):
         points = list(own)
@@ -30,22 +30,22 @@ def rate_chart(trend: Trend) -> go.Figure:
         for series, estimates in enumerate(
             ([p.judged.estimate for p in points], [p.corrected for p in points])
         ):
-            if known := [(p.time, p.judged, e) for p, e in zip(points, estimates, strict=True) if e]:
-                _add_line(figure, known, *_SERIES[series])
-                lows += [estimate.low for *_, estimate in known]
+            if figures := [(p.time, p.judged, e) for p, e in zip(points, estimates, strict=True) if e]:
+                _add_line(figure, figures, *_SERIES[series])
+                lows += [estimate.low for *_, estimate in figures]
     if trend.baseline and (share := trend.baseline.judged).rate.n:
         name, line = f"Before release (n = {share.rate.n:,})", {"color": palette.ALIGNED, "dash": "dot"}
         figure.add_hline(share.value, line=line, name=name, showlegend=True)
         lows.append(share.value)
     lowest = max(min(lows, default=0) - 0.05, -0.02)
     yaxis = {"title": "Pass rate", "tickformat": ".0%", "range": [lowest, 1.02], "zeroline": False}
-    return figure.update_layout(height=400, yaxis=yaxis, xaxis=_time_axis(trend), showlegend=True)
+    return figure.update_layout(height=340, yaxis=yaxis, xaxis=_time_axis(trend), showlegend=True)
 
 
 def errors_chart(trend: Trend) -> go.Figure:
     figure = go.Figure()
-    known = [(time, rate, rate.estimate) for time, rate in trend.app_errors.items() if rate.estimate]
-    _add_line(figure, known, "Ended in an error", palette.NEUTRAL)
+    figures = [(time, rate, rate.estimate) for time, rate in trend.app_errors.items() if rate.estimate]
+    _add_line(figure, figures, "Ended in an error", palette.NEUTRAL)
     yaxis = {"title": "The app’s errors", "tickformat": ".0%", "rangemode": "tozero", "zeroline": False}
     return figure.update_layout(height=200, yaxis=yaxis, xaxis=_time_axis(trend), showlegend=False)
 
@@ -61,10 +61,10 @@ def _time_axis(trend: Trend) -> dict[str, object]:
 
 
 def _add_line(
-    figure: go.Figure, known: Sequence[tuple[datetime, Rate, Estimate]], name: str, colour: str
+    figure: go.Figure, figures: Sequence[tuple[datetime, Rate, Estimate]], name: str, colour: str
 ) -> None:
-    times, estimates = [time for time, *_ in known], [estimate for *_, estimate in known]
-    has_band = len(known) >= _FEWEST_FOR_A_BAND
+    times, estimates = [time for time, *_ in figures], [estimate for *_, estimate in figures]
+    has_band = len(figures) >= _FEWEST_FOR_A_BAND
     width = 6 if colour == palette.ALIGNED else 2  # Where the two agree, both still show.
     is_first = all(line.name != name for line in figure.data)
     if has_band:
@@ -93,6 +93,6 @@ def _add_line(
             "array": [each.high - each.value for each in estimates],
             "arrayminus": [each.value - each.low for each in estimates],
         },
-        hovertext=[f"{percent(e)}, n = {rate.n:,}" for _, rate, e in known],
+        hovertext=[f"{percent(e)}, n = {rate.n:,}" for _, rate, e in figures],
         hoverinfo="text+x",
     )

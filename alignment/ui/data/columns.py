@@ -40,7 +40,7 @@ _LEAVE_OUT = "Leave out"
 
 
 def choose_uses(table: Table, proposed: Sequence[Use], judges: Sequence[str], key: str) -> tuple[Use, ...]:
-    """One line for each column. In a wide file, columns that are left out are added by name."""
+    """Ask what each column is. In a wide file, columns that are left out are added by name."""
     first = {use.column: use for use in proposed}
     # A tool's export may state a use for a field inside a column.
     inside = [column for column in first if column not in table.columns]
@@ -66,8 +66,6 @@ def choose_uses(table: Table, proposed: Sequence[Use], judges: Sequence[str], ke
         )
         names = [(named or names[0]).strip()]
     offered = list(dict.fromkeys([*names, *judges])) or ["quality"]
-    for cell, title in zip(st.columns(_WIDTHS), ("Column", "What it is", "For which judge"), strict=True):
-        cell.markdown(f"**{title}**")
     uses, reasons = [], []
     for column in columns:
         about, what, whose = st.columns(_WIDTHS, vertical_alignment="center")
@@ -87,6 +85,7 @@ def choose_uses(table: Table, proposed: Sequence[Use], judges: Sequence[str], ke
                 f"Judge for {plain(column)}",
                 offered,
                 offered.index(guess.of) if guess and guess.of in names else 0,
+                format_func="For {}".format,
                 key=f"{key}/judge/{names}/{column}",
                 accept_new_options=True,
                 label_visibility="collapsed",
@@ -113,7 +112,7 @@ def choose_uses(table: Table, proposed: Sequence[Use], judges: Sequence[str], ke
 def _ask_raters_or_questions(
     proposed: Sequence[Use], unclear: Sequence[Use], judges: Sequence[str], key: str
 ) -> list[Use]:
-    """Names alone cannot always tell `Ana, Ben` from `tone, facts`, so one click switches."""
+    """Ask whether columns are raters or questions, which their names alone cannot always tell."""
     are_raters = len({use.of for use in unclear}) == 1
     named = ", ".join(f"**{plain(use.column[:30])}**" for use in unclear[:_COLUMNS_NAMED])
     options = ("People who answered the same question", "Different questions")
@@ -139,7 +138,7 @@ def respellings(key: str) -> Respellings:
 
 
 def choose_values(answers: ImportedAnswers, key: str) -> None:
-    """Each spelling with what it will be stored as. A change is kept for `respellings`."""
+    """Ask what each spelling is to be stored as. A change is kept for `respellings`."""
     scale, spellings = answers.scale, list(answers.spellings.values())
     whose = "The answers" if answers.is_settled else "The answers found"
     st.markdown(f"{whose} for **{plain(answers.judge)}**" + (f": {plain(scale.allowed)}." if scale else ""))

@@ -25,17 +25,18 @@ from alignment.stats.wording import counted
 from alignment.store.connection import Store
 from alignment.store.traces import has_traces
 from alignment.ui.data.columns import CAPTIONS, choose_uses, choose_values, respellings
+from alignment.ui.pager import pager
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
 
 T = TypeVar("T")
 
-_KEPT = "import_kept"
+_RESULTS = "import_results"
 _COLUMNS_NAMED = 4
 
 
 def review_upload(store: Store, upload: UploadedFile, start: Callable[[Table, Choices], None]) -> None:
-    """Nothing is written until the button calls `start`."""
+    """Show what a file would add, and the choices about it. Nothing is written until `start` is called."""
     sheet_place, headline, who = st.container(), st.container(), st.container()
     key, choices, plan = "", Choices(), None
     try:
@@ -51,7 +52,7 @@ def review_upload(store: Store, upload: UploadedFile, start: Callable[[Table, Ch
                 headline.info(f"Below, mark the column that holds the **{CAPTIONS[lacking]}**.")
                 return
         with st.spinner("Checking the rows…"):
-            plan = _kept("plan", (key, store, choices), lambda: plan_import(store, table, choices))
+            plan = _memoized("plan", (key, store, choices), lambda: plan_import(store, table, choices))
     except SamepageError as error:
         headline.error(plain(error), icon=":material/error:")
         return
@@ -79,19 +80,19 @@ def review_upload(store: Store, upload: UploadedFile, start: Callable[[Table, Ch
             return
         lead = "Everything in this file is here already." if is_empty else f"This file will add **{adds}**."
         with st.container(border=True, horizontal=True, vertical_alignment="center"):
-            said = [lead, *map(plain, plan.remarks), *_left_out(table, choices)]
+            sentences = [lead, *map(plain, plan.remarks), *_left_out(table, choices)]
             if not is_empty:
-                said.append("Check it below; nothing is saved yet.")
-            st.markdown(" ".join(said), width="stretch")
+                sentences.append("Check it below; nothing is saved yet.")
+            st.markdown(" ".join(sentences), width="stretch")
             st.button("Import", type="primary", disabled=is_empty, on_click=start, args=(table, choices))
 
 
 def forget_upload() -> None:
-    st.session_state.pop(_KEPT, None)
+    st.session_state.pop(_RESULTS, None)
 
 
 def _left_out(table: Table, choices: Choices) -> list[str]:
-    """A column that was not recognised may be the one with the labels."""
+    """Name the unused columns, since one of them may hold the labels."""
     if not choices.uses or not (unused := columns_left_out(table, choices.uses)):
         return []
     named = ", ".join(f"**{plain(column[:40])}**" for column in unused[:_COLUMNS_NAMED])
@@ -99,35 +100,35 @@ def _left_out(table: Table, choices: Choices) -> list[str]:
     return [f"It leaves out {counted(len(unused), 'column')}: {named}{more}."]
 
 
-def _kept(name: str, depends_on: object, work: Callable[[], T]) -> T:
-    """The newest result only: a file can be large, and is one person's."""
-    kept = st.session_state.setdefault(_KEPT, {})
-    if name not in kept or kept[name][0] != depends_on:
-        kept[name] = depends_on, work()
-    return cast(T, kept[name][1])
+def _memoized(name: str, depends_on: object, work: Callable[[], T]) -> T:
+    """Return the result of `work`, and keep only the newest in the session, since a file can be large."""
+    results = st.session_state.setdefault(_RESULTS, {})
+    if name not in results or results[name][0] != depends_on:
+        results[name] = depends_on, work()
+    return cast(T, results[name][1])
 
 
 def _open(upload: UploadedFile) -> tuple[Table, str]:
     sheet = None
     if upload.name.lower().endswith(WORKBOOK):
-        best, sheets = _kept("sheets", upload.file_id, lambda: sheet_names(upload.getvalue()))
+        best, sheets = _memoized("sheets", upload.file_id, lambda: sheet_names(upload.getvalue()))
         if len(sheets) > 1:
             sheet = st.selectbox(
                 "Sheet", sheets, sheets.index(best), key=f"{upload.file_id}/sheet", width=320
             )
     key = f"{upload.file_id}/{sheet}"
     with st.spinner("Reading the file…"):
-        return _kept("table", key, lambda: read_table(upload.name, upload.getvalue(), sheet)), key
+        return _memoized("table", key, lambda: read_table(upload.name, upload.getvalue(), sheet)), key
 
 
 def _choose(store: Store, table: Table, key: str) -> Choices:
-    judges = _kept("judges", key, lambda: judge_names(store))
+    judges = _memoized("judges", key, lambda: judge_names(store))
     st.subheader("What each column is", anchor=False)
-    uses = choose_uses(table, _kept("proposal", key, lambda: propose(table, judges)), judges, key)
+    uses = choose_uses(table, _memoized("proposal", key, lambda: propose(table, judges)), judges, key)
     judged = [use.of for use in uses if use.role is Role.LABEL]
     if len(set(judged)) < len(judged):
         st.caption("Several columns of labels for one judge count as several raters.")
-    existing = _kept("has_traces", key, lambda: has_traces(store)) and st.checkbox(
+    existing = _memoized("has_traces", key, lambda: has_traces(store)) and st.checkbox(
         "These traces are already in the experiment: only add the labels",
         key=f"{key}/existing",
         help="Each row is matched to the trace with the same request and reply.",
@@ -136,7 +137,7 @@ def _choose(store: Store, table: Table, key: str) -> Choices:
 
 
 def _ask_who(table: Table, choices: Choices, plan: ImportPlan | None, key: str) -> None:
-    """The box starts empty: whoever uploads two experts' files is neither of them."""
+    """Ask whose labels these are. The box starts empty, since the uploader is seldom the rater."""
     is_asked = bool(plan and plan.rater_problem) or choices.correction
     if is_asked or choices.rater or _lacks_rater(table, choices.uses):
         hint = "A name" if is_asked else "A name. If blank, the column's name is used."
@@ -153,36 +154,24 @@ def _lacks_rater(table: Table, uses: tuple[Use, ...]) -> bool:
 
 
 def _preview(plan: ImportPlan, key: str) -> None:
-    total = len(plan.entries)
-    number = st.number_input(
-        f"Of {counted(total, 'trace')}, show number", 1, total, key=f"{key}/{total}", width=240
-    )
-    entry = plan.entries[number - 1]
+    [place] = pager(len(plan.entries), f"{key}/preview")
+    entry = plan.entries[place]
     assessments = [assessment for assessment in said_in(entry, plan.answers) if assessment.valid]
-    case = replace(
-        entry.case,
-        expectations={
-            assessment.name: assessment.value for assessment in assessments if assessment.is_expectation
-        },
-    )
+    expectations = {each.name: each.value for each in assessments if each.is_expectation}
+    case = replace(entry.case, expectations=expectations)
     present = {Part.PASSAGES: case.passages, Part.EXPECTATIONS: case.expectations}
-    trace, said = st.columns((3, 2), gap="medium")
+    trace, labels = st.columns((3, 2), gap="medium")
     with trace:
         if entry.has_content:
             reads = [Part.REQUEST, Part.REPLY, *(part for part, found in present.items() if found)]
             show_trace(case, reads, key="import_preview")
         else:
             st.markdown(f"{plain(entry.place)} is about the trace {plain(case.trace_id)}.")
-    with said.container(border=True):
+    with labels.container(border=True):
         answers = [assessment for assessment in assessments if not assessment.is_expectation]
         for assessment in answers:
-            kind = (
-                "final label"
-                if ADJUDICATION in assessment.metadata
-                else "label"
-                if assessment.source_type == HUMAN
-                else "verdict"
-            )
+            kind = "label" if assessment.source_type == HUMAN else "verdict"
+            kind = "final label" if ADJUDICATION in assessment.metadata else kind
             why = f"  \n:small[{plain(assessment.rationale[:300])}]" if assessment.rationale else ""
             st.markdown(
                 f"{plain(assessment.name)}: **{plain(assessment.value)}**, "

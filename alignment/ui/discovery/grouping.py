@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import ParamSpec
 
 import streamlit as st
 
@@ -18,7 +19,6 @@ from alignment.discovery.notes import note_key
 from alignment.discovery.proposing import propose_modes
 from alignment.domain.label import Label
 from alignment.domain.open_question import every_part
-from alignment.errors import SamepageError
 from alignment.jobs import find_job, start_job
 from alignment.judges.definition import Definition
 from alignment.judges.models import choose_model
@@ -30,19 +30,20 @@ from alignment.stats.wording import counted
 from alignment.store.connection import Store
 from alignment.ui.jobs import show_job
 from alignment.ui.judges.model import model_input
+from alignment.ui.outcomes import refusal_shown
+from alignment.ui.pager import pager
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
+
+P = ParamSpec("P")
 
 _PAGE = 30
 
 
-def attempt(act: Callable[[], object]) -> None:
-    """Redraw the page after the change, or say here why it was refused."""
-    try:
-        act()
-    except SamepageError as error:
-        st.error(plain(error))
-    else:
+def change(action: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> None:
+    """Make a change and redraw the page, or say here why it was refused."""
+    with refusal_shown():
+        action(*args, **kwargs)
         st.rerun()
 
 
@@ -54,40 +55,35 @@ def note_text(note: Label) -> str:
 
 def note_lines(store: Store, notes: Sequence[Label], key: str) -> Iterator[Label]:
     """Yield a page of the notes, each inside a line that ends with a button to read its trace."""
-    pages = -(-len(notes) // _PAGE)
-    start = (st.pagination(pages, key=f"{key}_page_{pages}") - 1) * _PAGE if pages > 1 else 0
-    for note in notes[start : start + _PAGE]:
-        with st.container(horizontal=True, vertical_alignment="center"):
+    for place in pager(len(notes), key, size=_PAGE):
+        note = notes[place]
+        with st.container(horizontal=True, vertical_alignment="center", wrap=False):
             yield note
             is_read = st.button("Read", type="tertiary", key=f"{key}_read_{note_key(note)}")
         if is_read:
-            _show_noted(store, note)
+            _show_trace_of(store, note)
 
 
 def ticked_notes(store: Store, notes: Sequence[Label], key: str) -> list[str]:
     """Show the notes with a box each, and return the keys of those that are ticked, on any page."""
     with st.container(gap=None):
         for note in note_lines(store, notes, key):
-            st.checkbox(
-                note_text(note), key=f"{key}_{note_key(note)}", width="stretch", persist_state="session"
-            )
+            box = f"{key}_{note_key(note)}"
+            st.checkbox(note_text(note), key=box, width="stretch", wrap=True, persist_state="session")
     return [note_key(note) for note in notes if st.session_state.get(f"{key}_{note_key(note)}")]
 
 
 @st.dialog("The noted trace", width="large")
-def _show_noted(store: Store, note: Label) -> None:
+def _show_trace_of(store: Store, note: Label) -> None:
     st.markdown(note_text(note))
-    try:
+    with refusal_shown():
         with opened(store, note.trace_id) as trace:
             *earlier, case = cases_shown(store, trace, NO_JUDGE.reads)
-    except SamepageError as error:
-        st.info(plain(error))
-    else:
         show_trace(case, every_part(case), key="noted_trace", earlier=earlier)
 
 
 def show_grouping(store: Store, notes: Sequence[Label], modes: Sequence[FailureMode], key: str) -> None:
-    """A form that puts the ticked notes in a mode. It is emptied whenever the modes change."""
+    """Draw a form that puts the ticked notes in a mode. It is emptied whenever the modes change."""
     key = f"{key}_{sum(len(mode.notes) for mode in modes)}"
     keys = ticked_notes(store, notes, key)
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -101,7 +97,7 @@ def show_grouping(store: Store, notes: Sequence[Label], modes: Sequence[FailureM
             width=400,
         )
         if st.button(f"Group {counted(len(keys), 'ticked note')}", key=f"{key}_group", disabled=not keys):
-            attempt(partial(group_notes, store, name or "", keys))
+            change(group_notes, store, name or "", keys)
 
 
 def offer_proposing(store: Store) -> None:
@@ -109,7 +105,7 @@ def offer_proposing(store: Store) -> None:
         return
     with st.container(horizontal=True):
         if st.button("Propose groups by wording", help="It runs on this machine, and needs no key."):
-            attempt(partial(propose_modes, store))
+            change(propose_modes, store)
         with st.popover("Ask a model to propose groups"):
             typed = model_input(store, "proposing", None, embedded=False)
             st.caption("The model is sent the notes and the modes’ names, and no trace.")
@@ -123,7 +119,7 @@ def offer_proposing(store: Store) -> None:
                 start_job(key, partial(propose_modes, store, model))
 
             if st.button("Propose", type="primary"):
-                attempt(start)
+                change(start)
 
 
 def show_proposal(store: Store, mode: FailureMode, notes: Sequence[Label]) -> None:
@@ -133,10 +129,10 @@ def show_proposal(store: Store, mode: FailureMode, notes: Sequence[Label]) -> No
         _show_members(store, mode, notes)
         with st.container(horizontal=True):
             if st.button("Accept", key=f"accept_{mode.id}"):
-                attempt(partial(accept_mode, store, mode.id))
+                change(accept_mode, store, mode.id)
             _offer_renaming(store, mode, "Rename and accept")
             if st.button("Dismiss", key=f"dismiss_{mode.id}"):
-                attempt(partial(delete_mode, store, mode.id))
+                change(delete_mode, store, mode.id)
 
 
 def show_mode(store: Store, mode: FailureMode, notes: Sequence[Label]) -> None:
@@ -146,7 +142,7 @@ def show_mode(store: Store, mode: FailureMode, notes: Sequence[Label]) -> None:
         with st.popover("Delete", key=f"deleting_{mode.id}"):
             st.markdown("Its notes are kept, and so is a judge that was made from it.")
             if st.button("Delete this failure mode", key=f"delete_{mode.id}"):
-                attempt(partial(delete_mode, store, mode.id))
+                change(delete_mode, store, mode.id)
 
 
 def _show_members(store: Store, mode: FailureMode, notes: Sequence[Label]) -> None:
@@ -154,12 +150,12 @@ def _show_members(store: Store, mode: FailureMode, notes: Sequence[Label]) -> No
         for note in note_lines(store, notes, mode.id):
             st.markdown(note_text(note), width="stretch")
             if st.button("Take out", type="tertiary", key=f"out_{mode.id}_{note_key(note)}"):
-                attempt(partial(remove_note, store, mode.id, note_key(note)))
+                change(remove_note, store, mode.id, note_key(note))
 
 
 def _offer_renaming(store: Store, mode: FailureMode, title: str) -> None:
     with st.popover(title, key=f"renaming_{mode.id}_{mode.name}"), st.form(f"rename_{mode.id}", border=False):
         name = st.text_input("New name", mode.name, max_chars=MAX_NAME_CHARS, width=400)
-        st.caption("Another failure mode’s name makes the two one.")
+        st.caption("To merge two failure modes, type the other’s name.")
         if st.form_submit_button("Save"):
-            attempt(partial(rename_mode, store, mode.id, name))
+            change(rename_mode, store, mode.id, name)

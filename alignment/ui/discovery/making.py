@@ -1,7 +1,6 @@
 """The form that makes a judge of a failure mode, and confirms its notes as labels."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -18,12 +17,12 @@ from alignment.judging.judges import (
     JudgeState,
     draft_judge,
 )
-from alignment.labeling.queue_cases import recent_cases
+from alignment.labeling.case_cache import recent_cases
 from alignment.labeling.saving import MAX_RATER_CHARS
 from alignment.stats.wording import counted
 from alignment.store.connection import Store
 from alignment.ui import screens
-from alignment.ui.discovery.grouping import attempt, ticked_notes
+from alignment.ui.discovery.grouping import change, ticked_notes
 from alignment.ui.judges.form import PARTS
 from alignment.ui.judges.model import model_input
 from alignment.ui.session import choose, current_rater
@@ -33,7 +32,7 @@ _SAMPLED = 10
 
 
 def show_making(store: Store, mode: FailureMode, notes: Sequence[Label]) -> None:
-    def kept(name: str) -> dict[str, Any]:
+    def remembered(name: str) -> dict[str, Any]:
         return {"key": f"making_{mode.id}_{name}", "persist_state": "session"}
 
     wording = draft_wording(mode, notes)
@@ -41,15 +40,15 @@ def show_making(store: Store, mode: FailureMode, notes: Sequence[Label]) -> None
     shared = frozenset.intersection(*map(every_part, cases)) if cases else DEFAULT_READS
     left, right = st.columns(2, gap="large")
     with left:
-        name = st.text_input("Name", wording.name, **kept("name"))
+        name = st.text_input("Name", wording.name, **remembered("name"))
         question = st.text_area(
             "Question, where Yes is a pass",
             wording.question,
             max_chars=MAX_QUESTION_CHARS,
-            **kept("question"),
+            **remembered("question"),
         )
         guidance = st.text_area(
-            "Guidance", wording.guidance, "content", max_chars=MAX_GUIDANCE_CHARS, **kept("guidance")
+            "Guidance", wording.guidance, "content", max_chars=MAX_GUIDANCE_CHARS, **remembered("guidance")
         )
         reads = st.pills(
             "It reads",
@@ -58,10 +57,10 @@ def show_making(store: Store, mode: FailureMode, notes: Sequence[Label]) -> None
             default=[part for part in PARTS if part in shared],
             format_func=PARTS.__getitem__,
             wrap=True,
-            **kept("reads"),
+            **remembered("reads"),
         )
     with right:
-        keys, by = _confirmed(store, mode, notes)
+        keys, by = _ask_to_confirm(store, mode, notes)
         model = model_input(store, "making", last_model(store))
 
         def create() -> None:
@@ -71,8 +70,8 @@ def show_making(store: Store, mode: FailureMode, notes: Sequence[Label]) -> None
             choose("making", None)
 
         with st.container(horizontal=True):
-            if st.button(f"Create the judge with {counted(len(keys), 'failure')}", type="primary"):
-                attempt(create)
+            if st.button(f"Create the judge with {counted(len(keys), 'label')}", type="primary"):
+                change(create)
             st.button("Cancel", on_click=choose, args=("making", None))
 
 
@@ -84,15 +83,15 @@ def show_made(store: Store, mode: FailureMode, judge: JudgeState, notes: Sequenc
         screens.link("label", "Label more for it", primary=False, key=f"label_{mode.id}", judge=judge.name)
     if waiting:
         with st.expander(f"{counted(len(waiting), 'note')} not confirmed as labels"):
-            keys, by = _confirmed(store, mode, waiting)
+            keys, by = _ask_to_confirm(store, mode, waiting)
             if st.button(f"Confirm {len(keys):,}", disabled=not keys, key=f"confirm_{mode.id}"):
-                attempt(partial(confirm_notes, store, mode, judge, keys, by))
+                change(confirm_notes, store, mode, judge, keys, by)
 
 
-def _confirmed(store: Store, mode: FailureMode, notes: Sequence[Label]) -> tuple[list[str], str]:
+def _ask_to_confirm(store: Store, mode: FailureMode, notes: Sequence[Label]) -> tuple[list[str], str]:
     st.markdown(
-        "**Tick each trace that fails this question.** It becomes a No under its expert’s name, with their "
-        "note as the reason. No other trace gets a label."
+        "**Tick each trace that fails this question.** It gets the label No under its expert’s name, with "
+        "their note as the reason."
     )
     keys = ticked_notes(store, notes, f"confirmed_{mode.id}")
     return keys, current_rater() or st.text_input("Your name", max_chars=MAX_RATER_CHARS, key=f"by_{mode.id}")

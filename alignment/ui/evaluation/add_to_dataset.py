@@ -15,17 +15,13 @@ from alignment.ui.text import plain
 
 
 def chosen_dataset(store: Store) -> str:
-    """The one last opened on the Datasets screen, else the newest, else the name that the first one gets."""
-    names = dataset_names(store)
-    return (
-        chosen
-        if (chosen := choice("dataset") or "") in names
-        else next(iter(names), "") or suggested_name(store)
-    )
+    """Return the dataset that was last opened, else the newest, else the name that the first one gets."""
+    names, chosen = dataset_names(store), choice("dataset") or ""
+    return chosen if chosen in names else next(iter(names), "") or suggested_name(store)
 
 
 def add_button(store: Store, trace_id: str, *, key: str, dataset: str | None = None) -> None:
-    """`key` tells this place on the screen from others. A new record is marked as a known failure."""
+    """Offer to add a trace to a dataset as a known failure. `key` tells this button from others."""
     name = dataset or chosen_dataset(store)
     if st.button(
         "Add to a dataset",
@@ -42,22 +38,23 @@ def add_button(store: Store, trace_id: str, *, key: str, dataset: str | None = N
             st.toast(plain(error), icon=":material/error:")
         else:
             if merge.added:
-                said = f"Added to “{name}” as a known failure."
+                outcome = f"Added to “{name}” as a known failure."
             else:
-                said = f"Already in “{name}”.{' It gained this trace’s expectations.' * bool(merge.changed)}"
-            st.toast(plain(said), icon=":material/check:")
+                outcome = (
+                    f"Already in “{name}”.{' It gained this trace’s expectations.' * bool(merge.changed)}"
+                )
+            st.toast(plain(outcome), icon=":material/check:")
 
 
 def record_buttons(store: Store, run: Run, trace_id: str, *, key: str) -> None:
-    """Offers to add a run's record to a dataset, by default the evaluated one, or to edit it there."""
+    """Offer to add a run's record to a dataset, by default the evaluated one, or to edit it there."""
     names = dataset_names(store)
     offered = list(
         dict.fromkeys(filter(None, [run.dataset if run.is_ours else "", chosen_dataset(store), *names]))
     )
-    name = st.selectbox(
-        "Dataset", offered, accept_new_options=True, width=220, key=f"into_{key}_{run.run_id}"
-    )
-    add_button(store, trace_id, key=key, dataset=name)
+    with st.popover("Keep as a test case", icon=":material/playlist_add:"):
+        name = st.selectbox("Dataset", offered, accept_new_options=True, key=f"into_{key}_{run.run_id}")
+        add_button(store, trace_id, key=key, dataset=name)
     if run.dataset in names and st.button("Edit the record", icon=":material/edit:", key=f"edit_{key}"):
         choose("dataset_tab", None)
         case = load_cases(store, [trace_id]).get(trace_id)

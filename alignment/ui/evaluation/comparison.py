@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import streamlit as st
 
+from alignment.domain.digest import digest
 from alignment.domain.results import Run, ScorerKind
 from alignment.errors import SamepageError
 from alignment.evaluation.comparing import NOT_RANKED, Pair, RunComparison, compare_runs
@@ -17,12 +18,13 @@ from alignment.ui.evaluation import pieces
 from alignment.ui.evaluation.add_to_dataset import record_buttons
 from alignment.ui.evaluation.preferences import show_preference
 from alignment.ui.text import plain
+from alignment.ui.url_widgets import url_select
 
-_FINDINGS = {
-    Finding.BETTER: "Better",
-    Finding.WORSE: "Worse",
-    Finding.INCONCLUSIVE: "No clear change",
-    NOT_RANKED: "Not ranked.",
+_BADGES = {
+    Finding.BETTER: ":green-badge[Better]",
+    Finding.WORSE: ":red-badge[Worse]",
+    Finding.INCONCLUSIVE: ":gray-badge[No clear change]",
+    NOT_RANKED: ":orange-badge[Not ranked]",
 }
 
 
@@ -38,14 +40,14 @@ def can_rank_newest(store: Store, runs: Sequence[Run]) -> bool:
 
 
 def show_comparison(store: Store, runs: Sequence[Run]) -> None:
-    first, second = st.columns(2)
+    headline, (first, second) = st.container(), st.columns(2)
     with second:
         after = pieces.pick_run("After", "run", runs, runs[0])
     with first:
         before = pieces.pick_run(
             "Before", "before", [run for run in runs if run != after], pieces.usual_baseline(runs, after)
         )
-    answer = st.container()
+    figures = st.container()
     earlier = load_evaluation(store, before.run_id)
     open_ended = [
         column.name
@@ -54,9 +56,9 @@ def show_comparison(store: Store, runs: Sequence[Run]) -> None:
     ]
     lower = st.multiselect("Scorers on which lower is better", open_ended, width=420) if open_ended else []
     found = compare_runs(store, before.run_id, after.run_id, lower_is_better=lower)
-    with answer:
-        st.subheader(plain(found.headline), anchor=False)
-        if not found.why_not_ranked:
+    headline.subheader(plain(found.headline), anchor=False)
+    if not found.why_not_ranked:
+        with figures:
             _show_figures(store, found)
     show_preference(store, before, after)
     _show_pairs(store, found)
@@ -71,21 +73,16 @@ def _show_figures(store: Store, found: RunComparison) -> None:
         for figure, (side, colour) in zip((change.before, change.after), sides, strict=True)
     ]
     pieces.show_rates(marks, "compared")
-    pieces.show_table(
-        [
-            {
-                "Scorer": pieces.scorer_title(each.column),
-                "Finding": f"{_FINDINGS[each.finding]} {each.why_not_ranked or ''}",
-                "Mean": "" if each.column.is_pass_fail else f"{each.before.text} → {each.after.text}",
-                "Change (95% interval)": each.difference and each.difference_text,
-                "Improved": f"{len(each.improved):,}",
-                "Regressed": f"{len(each.regressed):,}",
-                "Noise floor": each.noise_text,
-                "The judge itself": validation(store, each.column),
-            }
-            for each in found.changes.values()
-        ]
-    )
+    for each in found.changes.values():
+        parts = (
+            each.why_not_ranked or "",
+            "" if each.column.is_pass_fail else f"mean {each.before.text} → {each.after.text}",
+            each.difference_text if each.difference else "",
+            f"{len(each.improved):,} improved, {len(each.regressed):,} regressed",
+            each.noise_text and f"noise floor {each.noise_text}",
+            validation(store, each.column),
+        )
+        st.markdown(pieces.figure_line(pieces.scorer_title(each.column), *parts, badge=_BADGES[each.finding]))
 
 
 def _show_pairs(store: Store, found: RunComparison) -> None:
@@ -97,11 +94,12 @@ def _show_pairs(store: Store, found: RunComparison) -> None:
     entries += [(f"Improved on {k}", k, pair) for k, each in found.changes.items() for pair in each.improved]
     if not entries:
         return
-    titles = {n: f"{n + 1}. {what}: {pair[1].request}" for n, (what, _, pair) in enumerate(entries)}
-    runs = found.before.run, found.after.run
+    titles = {
+        digest(what, pair[1].trace_id)[:10]: f"{place}. {what}: {pair[1].request}"
+        for place, (what, _, pair) in enumerate(entries, 1)
+    }
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        key = f"pair_{runs[0].run_id}_{runs[1].run_id}_{worse}"
-        place = st.selectbox("Records that changed", titles, format_func=titles.__getitem__, key=key)
+        place = list(titles).index(url_select("Records that changed", "change", titles))
         _, scorer, pair = entries[place]
         if place < worse:
             record_buttons(store, found.after.run, pair[1].trace_id, key="comparison")

@@ -15,6 +15,7 @@ from alignment.evaluation.datasets import merge_records, sync_dataset, write_pre
 from alignment.files.dataset import EXTENSIONS, read_dataset
 from alignment.labeling.sessions import list_sessions
 from alignment.store.connection import Store
+from alignment.ui.outcomes import attempt
 from alignment.ui.session import choose
 from alignment.ui.text import plain
 
@@ -32,18 +33,21 @@ def records_table(records: Sequence[Example]) -> pd.DataFrame:
         )
         for record in records
     ]
-    return pd.DataFrame(rows, columns=["Request", "Expected", "Kind", "Stored answer"])
+    table = pd.DataFrame(rows, columns=["Request", "Expected", "Kind", "Stored answer"])
+    return table if table["Stored answer"].any() else table.drop(columns="Stored answer")
 
 
 def show_sync(store: Store, name: str) -> None:
     sessions = list(dict.fromkeys(each.plan.name for each in list_sessions(store)))
     with st.container(horizontal=True):
-        session = st.selectbox("From", sessions, None, placeholder="Every expectation in this experiment")
-        name = st.text_input("Into the dataset", name).strip()
+        session = st.selectbox("From the session", sessions, None, placeholder="Any") if sessions else None
+        name = st.text_input("Into the dataset", name, width=420).strip()
     overwrite = st.session_state.get(key := f"overwrite_{name}_{session}", False)
     merge = _preview(
         store, name, lambda: sync_dataset(store, name, session=session, overwrite=overwrite, preview=True)
     )
+    if merge and not (merge.writes or merge.untouched or merge.held_back):
+        st.markdown("Experts can write an ideal reply or expected facts as they label, with the key **E**.")
     if overwrite or (merge and merge.held_back):
         st.toggle("Also offer the records that were corrected or removed since they were labelled", key=key)
 
@@ -66,7 +70,7 @@ def show_import(store: Store, name: str) -> None:
 
 
 def changes_table(merge: Merge) -> pd.DataFrame:
-    """Returns one row for each record that the merge writes, with every part that differs."""
+    """Return one row for each record that the merge writes, with every part that differs."""
     rows = [
         ("New", new, "", " · ".join(filter(None, (_expected(new), f"kind: {new.kind_or_default.caption}"))))
         for new in merge.added
@@ -86,8 +90,6 @@ def changes_table(merge: Merge) -> pd.DataFrame:
 
 
 def _preview(store: Store, name: str, plan: Callable[[], Merge]) -> Merge | None:
-    if error := st.session_state.pop("merge_error", None):
-        st.error(plain(error), icon=":material/error:")
     try:
         merge = plan()
     except SamepageError as refusal:
@@ -97,7 +99,7 @@ def _preview(store: Store, name: str, plan: Callable[[], Merge]) -> Merge | None
         st.info(
             "The dataset is up to date: there is nothing more to merge from here."
             if merge.untouched or merge.held_back
-            else "There is nothing to add from here yet. Choose another source, or type a record."
+            else "There is nothing to add from here yet."
         )
         return merge
     key = f"merge_{digest(name, [record.content for record in writes])}"
@@ -108,17 +110,17 @@ def _preview(store: Store, name: str, plan: Callable[[], Merge]) -> Merge | None
             {writes[int(place)].key for place, row in edits.items() if not row.get(_TAKE, True)}
         )
 
-    def write() -> None:
-        try:
-            done = write_previewed(store, name, ticked())
-        except SamepageError as refusal:
-            st.session_state["merge_error"] = str(refusal)
-        else:
-            st.session_state["dataset_news"] = f"Merged: {done.summary}."
-            choose("dataset", name)
-            choose("dataset_tab", None)
+    def write() -> str:
+        done = write_previewed(store, name, ticked())
+        choose("dataset", name)
+        choose("dataset_tab", None)
+        return f"Merged: {done.summary}."
 
-    st.markdown(f"**Preview: {ticked().summary}.** Untick a row to leave it out.")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown(f"**Preview: {ticked().summary}.** Untick a row to leave it out.", width="stretch")
+        st.button(
+            "Merge", type="primary", on_click=attempt, args=("dataset", write), disabled=not ticked().writes
+        )
     table = changes_table(merge)
     st.data_editor(
         table.drop(columns=[] if merge.changed else ["Until now"]),
@@ -129,7 +131,6 @@ def _preview(store: Store, name: str, plan: Callable[[], Merge]) -> Merge | None
         key=key,
         alt="The records that the merge adds or changes",
     )
-    st.button("Merge", type="primary", icon=":material/merge:", on_click=write, disabled=not ticked().writes)
     return merge
 
 
@@ -138,16 +139,11 @@ def _part(name: str) -> str:
 
 
 def _shown(value: Any) -> str:
-    return (
-        "(none)"
-        if value is None
-        else "; ".join(map(plain_text, value))
-        if isinstance(value, list)
-        else plain_text(value)
-    )
+    if isinstance(value, list):
+        return "; ".join(map(plain_text, value))
+    return "(none)" if value is None else plain_text(value)
 
 
 def _expected(record: Example) -> str:
-    return " · ".join(f"{_part(name)}: {_shown(value)}" for name, value in record.expectations.items())[
-        :_CELL_CHARS
-    ]
+    parts = (f"{_part(name)}: {_shown(value)}" for name, value in record.expectations.items())
+    return " · ".join(parts)[:_CELL_CHARS]

@@ -5,60 +5,68 @@ from collections.abc import Sequence
 import streamlit as st
 
 from alignment.domain.results import Column, Run
-from alignment.errors import SamepageError
-from alignment.evaluation.gate import gate, possible_baselines
+from alignment.evaluation.gate import Decision, gate, possible_baselines
 from alignment.evaluation.results import load_evaluation
 from alignment.files.thresholds import as_toml, read_thresholds
 from alignment.store.connection import Store
 from alignment.store.dataset_settings import saved_thresholds
 from alignment.ui.evaluation import pieces
-from alignment.ui.evaluation.gate_summary import contenders_markdown
 from alignment.ui.evaluation.thresholds_form import show_thresholds
+from alignment.ui.outcomes import refusal_shown
+from alignment.ui.session import choose
 from alignment.ui.text import plain
 
 
 def show_gate(store: Store, runs: Sequence[Run]) -> None:
-    pickers = st.columns(3)
-    with pickers[0]:
+    answer, pickers, outcome = st.container(), st.container(horizontal=True), st.container()
+    with pickers:
         run = pieces.pick_run("Run", "run", runs, runs[0])
-    with pickers[2]:
-        rivals = [each for each in possible_baselines(runs, [run]) if each.dataset == run.dataset]
+    rivals = [each for each in possible_baselines(runs, [run]) if each.dataset == run.dataset]
+    saved = saved_thresholds(store.fresh(), run.dataset)
+    settings = st.expander(
+        "Thresholds and other candidates", not saved, key="gate_settings", on_change="rerun"
+    )
+    with settings:
         candidates = [run, *pieces.pick_runs("Other candidates", "others", rivals)]
     columns = {c.name: c for each in candidates for c in load_evaluation(store, each.run_id).columns}
     baselines = possible_baselines(runs, candidates)
-    earlier = [each for each in baselines if each.time_ms < run.time_ms]
-    saved = saved_thresholds(store.fresh(), run.dataset)
-    limits = read_thresholds((saved or _suggested(list(columns.values()), bool(earlier))).encode())
-    baseline = None
-    if limits.max_regressed is not None and baselines:
-        with pickers[1]:
-            baseline = pieces.pick_run("Baseline", "before", baselines, pieces.usual_baseline(baselines, run))
-
-    answer = st.container()
-    outcome, settings = st.columns([2, 1], gap="large")
+    has_earlier = any(each.time_ms < run.time_ms for each in baselines)
+    limits = read_thresholds((saved or _suggested(list(columns.values()), has_earlier)).encode())
     with settings:
         show_thresholds(store, run.dataset, saved, limits, list(columns.values()))
-    if limits.max_regressed is not None and not baseline:
-        answer.subheader(plain(f"The gate cannot decide on “{run.name}” yet."), anchor=False)
-        outcome.info(
-            "Regressions are counted from another run on the same data, and there is none. "
-            "Make one, or clear that threshold."
-        )
-        return
-    try:
-        decision = gate(
-            store,
-            limits,
-            [each.run_id for each in candidates],
-            baseline=baseline.run_id if baseline else None,
-        )
-    except SamepageError as error:
-        outcome.error(plain(error), icon=":material/error:")
-        return
-    answer.subheader(plain(decision.headline), anchor=False)
-    if not saved:
-        answer.caption("These thresholds are only a suggestion. Set your own, and save them.")
-    outcome.markdown(contenders_markdown(decision), anchors=False)
+    baseline = None
+    if limits.max_regressed is not None:
+        if not baselines:
+            answer.subheader(plain(f"The gate cannot decide on “{run.name}” yet."), anchor=False)
+            outcome.info(
+                "Regressions are counted from another run on the same data, and there is none. "
+                "Make one, or clear that threshold."
+            )
+            return
+        with pickers:
+            usual = pieces.usual_baseline(baselines, run)
+            baseline = pieces.pick_run("Baseline", "before", baselines, usual).run_id
+    with outcome, refusal_shown():
+        decision = gate(store, limits, [each.run_id for each in candidates], baseline=baseline)
+        answer.subheader(plain(decision.headline), anchor=False)
+        if not saved:
+            answer.caption("These thresholds are only a suggestion. Set your own below, and save them.")
+        _show_thresholds_met(decision)
+        if baseline and not decision.passed:
+            st.button("See the records that changed", on_click=choose, args=("evaluate_tab", "Compare"))
+
+
+def _show_thresholds_met(decision: Decision) -> None:
+    for contender in decision.contenders:
+        lines = [f"**{plain(contender.name)}**"] * (len(decision.contenders) > 1)
+        for each in sorted(contender.hurdles, key=lambda each: each.met):
+            badge = ":green-badge[Met]" if each.met else ":red-badge[Missed]"
+            measured = f"{each.measured}, and must be {each.needed}"
+            lines.append(pieces.figure_line(each.name, measured, each.detail, badge=badge))
+        if decision.objective:
+            value = "missing" if contender.objective is None else f"{contender.objective:.4g}"
+            lines.append(pieces.figure_line(decision.objective, value, badge=":blue-badge[Objective]"))
+        st.markdown("\n\n".join(lines))
 
 
 def _suggested(columns: Sequence[Column], has_baseline: bool) -> str:

@@ -1,4 +1,4 @@
-"""A gate's decision as Markdown, for the screen and for a CI job's summary."""
+"""A gate's decision as Markdown, for a CI job's summary."""
 
 import re
 
@@ -9,11 +9,7 @@ _HARMLESS_WORD = re.compile(r"[(“']?[^\W_]+([_'-][^\W_]+|\.\d+)*%?[)”']?[,;:
 
 
 def gate_markdown(decision: Decision) -> str:
-    return f"## {_text(decision.headline)}\n\n{contenders_markdown(decision)}"
-
-
-def contenders_markdown(decision: Decision) -> str:
-    lines = []
+    lines = [f"## {_text(decision.headline)}", ""]
     for each in decision.contenders:
         run = each.evaluation.run
         outcome = "eliminated" if each.why_it_fell else "chosen" if each is decision.winner else "passes"
@@ -33,5 +29,5 @@ def contenders_markdown(decision: Decision) -> str:
 
 
 def _text(text: object) -> str:
-    """Escaped only where it has to be, since a CI log shows the Markdown raw."""
+    """Escape text only where it has to be, since a CI log shows the Markdown raw."""
     return " ".join(word if _HARMLESS_WORD.fullmatch(word) else plain(word) for word in str(text).split())

@@ -20,13 +20,15 @@ from alignment.stats.wording import moment
 from alignment.store import registry
 from alignment.store.connection import Store
 from alignment.ui import screens
+from alignment.ui.cap import cap_input
 from alignment.ui.evaluation.add_to_dataset import chosen_dataset
+from alignment.ui.outcomes import refusal_shown
 from alignment.ui.session import choice, choose
 from alignment.ui.text import plain
 from alignment.user_app.apps import open_app
 
 _TRACES = "(the newest traces)"  # No dataset's name starts with a bracket.
-_AGAIN, _STORED = "Run the app again", "Score the stored answers"
+_STORED = "None: score the stored answers"
 
 
 class RunForm(BaseModel):
@@ -35,7 +37,6 @@ class RunForm(BaseModel):
     data: str = ""
     newest: int = Field(default=Traces.newest, ge=1, le=MAX_RECORDS)
     filter: str = ""
-    stored: bool = False
     app: str = ""
     name: str = ""
     checks: dict[str, str] = {}
@@ -44,59 +45,53 @@ class RunForm(BaseModel):
 
 
 def change_form(**values: str) -> None:
-    choose("form", _kept_form().model_copy(update=values).model_dump_json(exclude_defaults=True))
+    choose("form", _form_in_url().model_copy(update=values).model_dump_json(exclude_defaults=True))
     for name in values:
         st.session_state.pop(f"new_{name}", None)
 
 
 def show_form(store: Store, apps: Sequence[str]) -> None:
-    form = _kept_form()
-    st.subheader("Choose the records, where the answers come from, and what scores them.", anchor=False)
+    form = _form_in_url()
+    st.subheader("Choose what to test your app on, and what scores its answers.", anchor=False)
     what, how = st.columns(2, gap="large")
-    # Streamlit forgets a widget that is off screen, so each takes its default from the kept form.
+    # Streamlit forgets a widget that is off screen, so each takes its default from the form in the URL.
     with what:
         sources = [*dataset_names(store), _TRACES]
-        form.data = st.selectbox(
-            "Records", sources, _place(sources, form.data, chosen_dataset(store)), key="new_data"
-        )
+        start = _place(sources, form.data, chosen_dataset(store))
+        form.data = st.selectbox("Records", sources, start, key="new_data")
         if form.data == _TRACES:
-            form.newest = st.number_input("How many", 1, MAX_RECORDS, form.newest, 50, key="new_newest")
-            form.filter = st.text_input(
-                "MLflow filter", form.filter, placeholder="tags.region = 'eu'", key="new_filter"
-            )
-        captions = [
-            "It gets each record’s inputs." if apps else "Start Samepage with --app to do this.",
-            "The app is not called.",
-        ]
-        start = int(form.stored or not apps)
-        mode = st.radio(
-            "Answers", [_AGAIN, _STORED], start, captions=captions, disabled=not apps, key="new_mode"
-        )
-        form.stored = mode == _STORED or not apps
-        if not form.stored:
-            form.app = st.selectbox("App", apps, _place(apps, form.app), key="new_app")
-        form.name = st.text_input(
-            "Name of the run", form.name, MAX_NAME_CHARS, "new_name", placeholder="Optional"
-        )
+            with st.container(horizontal=True):
+                form.newest = st.number_input("How many", 1, MAX_RECORDS, form.newest, 50, key="new_newest")
+                example = "tags.region = 'eu'"
+                form.filter = st.text_input(
+                    "MLflow filter", form.filter, placeholder=example, key="new_filter"
+                )
+        offered = [*dict.fromkeys(apps), _STORED]
+        form.app = st.selectbox("App", offered, _place(offered, form.app), key="new_app")
+        if not apps:
+            st.caption("To have your app answer again, start Samepage with `--app`.")
     with how:
         form.checks = _checks(form.checks)
         live = registry.live_versions(store)
         names = [name for name, version in live.items() if not step_part(version.definition.reads)]
-        form.judges = st.multiselect(
-            "Judges", names, [j for j in form.judges if j in names], key="new_judges"
-        )
+        judges = [name for name in form.judges if name in names]
+        form.judges = st.multiselect("Judges", names, judges, key="new_judges") if names else []
         if own := {scorer.name: scorer for scorer in launch_scorers()}:
             used = [name for name in own if name not in form.unused_scorers]
             used = st.multiselect("Your own scorers", own, used, key="new_own")
             form.unused_scorers = [name for name in own if name not in used]
-        choose("form", form.model_dump_json(exclude_defaults=True))
         if form.data != _TRACES:
             _point_to_ideal_replies(store, form.data, form.judges)
-    # A browser can send any text as its choice, so it is looked up again here.
-    app = None if form.stored else apps[_place(apps, form.app)]
+    with st.expander("Options: name and cap", icon=":material/settings:", key="new_options"):
+        form.name = st.text_input("Name of the run", form.name, MAX_NAME_CHARS, "new_name", width=420)
+        cap = cap_input(store)
+    choose("form", form.model_dump_json(exclude_defaults=True))
+    app = form.app if form.app in apps else None  # A browser can send any text as its choice.
     resume = _offer_resuming(store, "" if form.data == _TRACES else form.data, app) if app else False
     if st.button("Start the run", type="primary", icon=":material/play_arrow:"):
-        try:
+        with refusal_shown():
+            if isinstance(cap, SamepageError):
+                raise cap
             plan = plan_evaluation(
                 store,
                 Traces(form.newest, form.filter.strip()) if form.data == _TRACES else form.data,
@@ -106,13 +101,13 @@ def show_form(store: Store, apps: Sequence[str]) -> None:
                 checks=[f"{name}={setting}" for name, setting in form.checks.items()],
                 scorers=[scorer for name, scorer in own.items() if name not in form.unused_scorers],
                 resume=resume,
+                cap=cap,
             )
-        except SamepageError as error:
-            st.error(plain(error), icon=":material/error:")
-            return
-        st.session_state["evaluation_plan"] = " ".join([plan.summary, *plan.notes])
-        start_job(job_key(store), lambda progress: run_plan(store, plan, form.name, progress=progress).run)
-        st.rerun()
+            st.session_state["evaluation_plan"] = " ".join([plan.summary, *plan.notes])
+            start_job(
+                job_key(store), lambda progress: run_plan(store, plan, form.name, progress=progress).run
+            )
+            st.rerun()
 
 
 def _point_to_ideal_replies(store: Store, dataset: str, judges: Sequence[str]) -> None:
@@ -122,7 +117,7 @@ def _point_to_ideal_replies(store: Store, dataset: str, judges: Sequence[str]) -
             screens.link("judges", "Add the judge Correctness", primary=False)
 
 
-def _kept_form() -> RunForm:
+def _form_in_url() -> RunForm:
     with suppress(ValidationError):  # The address was cut short.
         return RunForm.model_validate_json(choice("form") or "{}")
     return RunForm()
@@ -145,20 +140,20 @@ def _offer_resuming(store: Store, dataset: str, app: str) -> bool:
     )
 
 
-def _checks(kept: dict[str, str]) -> dict[str, str]:
+def _checks(earlier: dict[str, str]) -> dict[str, str]:
     chosen = st.multiselect(
         "Checks, which cost nothing",
         CHECKS,
-        [name for name in kept if name in CHECKS],
+        [name for name in earlier if name in CHECKS],
         format_func=lambda name: CHECKS[name].title,
         key="new_checks",
     )
     settings = dict.fromkeys(chosen, "")
     for name in chosen:
-        made = CHECKS[name]
-        if made.example:
+        check = CHECKS[name]
+        if check.example:
             settings[name] = st.text_input(
-                made.title, kept.get(name, ""), placeholder=made.example, key=f"set_{name}"
+                check.title, earlier.get(name, ""), placeholder=check.example, key=f"set_{name}"
             )
-        st.caption(f"**{made.title}.** {plain(made.rule)}")
+        st.caption(f"**{check.title}.** {plain(check.rule)}")
     return settings

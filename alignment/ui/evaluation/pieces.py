@@ -1,11 +1,11 @@
-"""What the tabs share: choosing a run, tables, and one record with its scores and the stage to fix."""
+"""What the tabs share: choosing a run, its figures, and one record with its scores and the stage to fix."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-import pandas as pd
 import streamlit as st
 
 from alignment.domain.case import Case, Part
+from alignment.domain.open_question import every_part
 from alignment.domain.results import Column, Evaluation, ResultRow, Run
 from alignment.evaluation.stages import Diagnosis, Stage
 from alignment.evaluation.summary import open_record
@@ -18,6 +18,7 @@ from alignment.ui.charts.intervals import Mark, bar_chart
 from alignment.ui.session import choice, choose
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
+from alignment.ui.url_widgets import url_select
 
 _EVIDENCE_CHARS = 600
 _STAGES = {
@@ -33,7 +34,7 @@ def run_titles(runs: Sequence[Run]) -> dict[str, str]:
 
 
 def usual_baseline(runs: Sequence[Run], after: Run) -> Run:
-    """Returns the run before it on the same data, or else the nearest thing to that."""
+    """Return the run before it on the same data, or else the nearest thing to that."""
     others = [run for run in runs if run != after]
     return min(
         others,
@@ -46,25 +47,13 @@ def usual_baseline(runs: Sequence[Run], after: Run) -> Run:
 
 
 def pick_run(label: str, name: str, runs: Sequence[Run], default: Run) -> Run:
-    """The choice is kept in the URL under `name`."""
-    titles = run_titles(runs)
-    chosen = choice(name) if choice(name) in titles else default.run_id
-    if chosen == choice(name):
-        choose(name, chosen)
-    key = f"{name}_{label}_{chosen}"
-    st.session_state[key] = chosen
-    st.selectbox(
-        label,
-        titles,
-        format_func=titles.__getitem__,
-        key=key,
-        on_change=lambda: choose(name, st.session_state[key]),
-    )
+    """Ask for one of the runs. The choice is kept in the URL under `name`."""
+    chosen = url_select(label, name, run_titles(runs), default.run_id)
     return next(run for run in runs if run.run_id == chosen)
 
 
 def pick_runs(label: str, name: str, runs: Sequence[Run]) -> list[Run]:
-    """Like `pick_run`, for any number of runs."""
+    """Ask for any number of the runs, as `pick_run` does for one."""
     if not (titles := run_titles(runs)):
         return []
     st.session_state[name] = [each for each in (choice(name) or "").split(",") if each in titles]
@@ -89,10 +78,9 @@ def show_rates(marks: Sequence[Mark], key: str) -> None:
         style.show(chart, "Each scorer's pass rate, with its 95% interval", key)
 
 
-def show_table(rows: Sequence[Mapping[str, object]]) -> None:
-    """Columns that are blank in every row are left out."""
-    table = pd.DataFrame([{name: plain(cell or "") for name, cell in row.items()} for row in rows])
-    st.table(table.loc[:, (table != "").any()], hide_index=True, border="horizontal")
+def figure_line(name: str, *parts: str, badge: str = "") -> str:
+    """Return Markdown for one line of figures. Unlike a table's row, it wraps on a phone."""
+    return f"{badge} **{plain(name)}:** {plain(' · '.join(filter(None, parts)))}".strip()
 
 
 def show_diagnosis(found: Diagnosis) -> None:
@@ -107,7 +95,7 @@ def show_diagnosis(found: Diagnosis) -> None:
 def show_record(
     store: Store, evaluation: Evaluation, row: ResultRow, key: str, only: str | None = None
 ) -> None:
-    """With `only`, that scorer's answer is the one shown."""
+    """Show a record's scores and its trace. With `only`, that scorer's answer is the one shown."""
     shown = {name: score for name, score in row.scores.items() if only in (None, name)}
     for name, score in shown.items():
         colour = "orange" if score.error else "red" if score.failed else "gray"
@@ -124,9 +112,4 @@ def show_record(
 
 
 def show_case(case: Case, key: str) -> None:
-    has = {
-        Part.PASSAGES: case.passages is not None,
-        Part.EXPECTATIONS: case.expectations,
-        Part.TOOLS: case.tool_calls,
-    }
-    show_trace(case, {Part.REQUEST, Part.REPLY, *(part for part, found in has.items() if found)}, key=key)
+    show_trace(case, every_part(case) | ({Part.EXPECTATIONS} if case.expectations else set()), key=key)

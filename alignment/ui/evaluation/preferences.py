@@ -5,7 +5,6 @@ from collections.abc import Collection
 import streamlit as st
 
 from alignment.domain.results import Run
-from alignment.errors import SamepageError
 from alignment.pairs.asking import DEFAULT_LIMIT, close_pairs, start_pairs
 from alignment.pairs.comparisons import PairSource, comparison_records, read_comparison
 from alignment.pairs.pair_files import pair_rows, rows_as
@@ -16,6 +15,7 @@ from alignment.ui import palette, screens
 from alignment.ui.charts import style
 from alignment.ui.charts.intervals import Mark, bar_chart
 from alignment.ui.evaluation import pieces
+from alignment.ui.outcomes import refusal_shown
 from alignment.ui.text import plain
 
 
@@ -32,18 +32,15 @@ def show_preference(store: Store, before: Run, after: Run) -> None:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(
                 f"**Which do your experts prefer?** They get up to {DEFAULT_LIMIT} pairs of replies "
-                "on Label, blind, before their other work."
+                "on Label, blind, before their other work.",
+                width="stretch",
             )
             is_asked = st.button("Ask the experts", icon=":material/how_to_vote:")
         if is_asked:
             is_taken = f"{before.name} vs {after.name}" in records
             own = f"{before.run_id[:6]} vs {after.run_id[:6]}" if is_taken else None
-            try:
-                with st.spinner("Pairing the replies"):
-                    start_pairs(store, own, runs=(before.run_id, after.run_id))
-            except SamepageError as error:
-                st.error(plain(str(error)))
-            else:
+            with refusal_shown(), st.spinner("Pairing the replies"):
+                start_pairs(store, own, runs=(before.run_id, after.run_id))
                 st.rerun()
 
 
@@ -71,17 +68,13 @@ def _show_result(store: Store, found: WinRate, *, titled: bool = False) -> None:
             style.show(chart, "The win rate with its 95% interval. One half is level.", f"wins_{found.name}")
         if found.judges:
             st.markdown("**Where the experts preferred a reply, did the judges?**")
-            rows = [
-                {
-                    "Judge": each.judge,
-                    "Favoured the same reply": share(each.same),
-                    "The other": f"{each.other:,}",
-                    "Neither": f"{each.neither:,}",
-                    "The same, when it chose": share(each.when_it_chose) if each.when_it_chose.n else "",
-                }
-                for each in found.judges
-            ]
-            pieces.show_table(rows)
+        for each in found.judges:
+            parts = (
+                f"favoured the same reply on {share(each.same)}",
+                f"the other on {each.other:,}, and neither on {each.neither:,}",
+                f"when it chose, the same on {share(each.when_it_chose)}" if each.when_it_chose.n else "",
+            )
+            st.markdown(pieces.figure_line(each.judge, *parts))
         with st.container(horizontal=True, vertical_alignment="center"):
             if found.is_open and found.voted < found.pairs:
                 screens.link("label", "Vote on Label", primary=not found.voted, key=f"vote_{found.name}")

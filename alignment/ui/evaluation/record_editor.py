@@ -16,6 +16,7 @@ from alignment.evaluation.facts import listed
 from alignment.store.connection import Store, shown_uri
 from alignment.store.traces import load_cases
 from alignment.ui.evaluation import pieces
+from alignment.ui.outcomes import attempt, show_outcome
 from alignment.ui.session import choose
 from alignment.ui.text import plain
 
@@ -25,7 +26,7 @@ _OTHERS = "Other expectations, as JSON"
 
 
 def show_editor(store: Store, dataset: Dataset, record: Example | None) -> None:
-    """With no `record`, it makes a new one, with the inputs that the others have."""
+    """Draw a record's form. With no `record`, it makes a new one, with the inputs that the others have."""
     start = record or Example(_blank_inputs(dataset), kind=RecordKind.REPRESENTATIVE)
     form = f"record_{digest(dataset.name, start.content, None if record else len(dataset.records))}"
     shown: dict[tuple[str, str], str] = {}
@@ -34,30 +35,20 @@ def show_editor(store: Store, dataset: Dataset, record: Example | None) -> None:
         shown[part, name] = text
         st.text_area(label, text, height="content", key=f"{form}_{part}_{name}")
 
-    def save() -> None:
+    def save() -> str:
         typed = {field: st.session_state[f"{form}_{field[0]}_{field[1]}"] for field in shown}
-        try:
-            new = _changed(start, {field: text for field, text in typed.items() if text != shown[field]})
-            saved = save_record(
-                store, dataset.name, record, replace(new, kind=st.session_state[f"{form}_kind"])
-            )
-        except SamepageError as error:
-            st.session_state["record_error"] = str(error)
-        else:
-            st.session_state["record_saved"] = True
-            choose("dataset", dataset.name)
-            choose("record", saved.key)
+        new = _changed(start, {field: text for field, text in typed.items() if text != shown[field]})
+        saved = save_record(store, dataset.name, record, replace(new, kind=st.session_state[f"{form}_kind"]))
+        choose("dataset", dataset.name)
+        choose("record", saved.key)
+        return "Saved."
 
     with st.form(form, border=False):
         for name, value in start.inputs.items():
             label = "Request" if len(start.inputs) == 1 else f"Input: {plain(name)}"
             ask("input", name, label + ", as JSON" * (not isinstance(value, str)), _as_text(value))
-        ask(
-            "expected",
-            _REPLY,
-            "Expected answer (the ideal reply)",
-            _as_text(start.expectations.get(_REPLY, "")),
-        )
+        reply = _as_text(start.expectations.get(_REPLY, ""))
+        ask("expected", _REPLY, "Expected answer (the ideal reply)", reply)
         for name, label in _LISTS.items():
             ask("expected", name, label, "\n".join(listed(start.expectations, name)))
         others = {k: value for k, value in start.expectations.items() if k not in (_REPLY, *_LISTS)}
@@ -68,11 +59,8 @@ def show_editor(store: Store, dataset: Dataset, record: Example | None) -> None:
             st.selectbox(
                 "Kind", kinds, kinds.index(start.kind_or_default), lambda kind: kind.caption, f"{form}_kind"
             )
-            st.form_submit_button("Save the record", type="primary", on_click=save)
-    if error := st.session_state.pop("record_error", None):
-        st.error(plain(error), icon=":material/error:")
-    if st.session_state.pop("record_saved", False):
-        st.success("Saved.", icon=":material/check:")
+            st.form_submit_button("Save the record", type="primary", on_click=attempt, args=("record", save))
+    show_outcome("record")
     if start.outputs is not None:
         with st.expander("Stored answer"):
             st.text(reply_text(start.outputs))
@@ -104,7 +92,7 @@ def _as_text(value: Any) -> str:
 
 
 def _changed(record: Example, typed: Mapping[tuple[str, str], str]) -> Example:
-    """Applies the fields that were typed in. The others keep their stored form, whatever it is."""
+    """Apply the fields that were typed in. The others keep their stored form, whatever it is."""
     inputs, expected = dict(record.inputs), dict(record.expectations)
     for (part, name), text in typed.items():
         if part == "input":

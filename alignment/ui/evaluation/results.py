@@ -9,35 +9,34 @@ from alignment.domain.results import Evaluation, Run
 from alignment.evaluation import summary
 from alignment.evaluation.results import load_evaluation
 from alignment.evaluation.stages import Stage
+from alignment.stats.wording import counted
 from alignment.store.connection import Store
 from alignment.ui import palette
 from alignment.ui.charts.intervals import Mark
 from alignment.ui.evaluation import pieces
 from alignment.ui.evaluation.add_to_dataset import record_buttons
 from alignment.ui.text import plain
+from alignment.ui.url_widgets import url_select
 
 MAX_DIAGNOSED = 100
 
 
 def show_results(store: Store, runs: Sequence[Run]) -> None:
+    answer = st.container()
     found = load_evaluation(store, pieces.pick_run("Run", "run", runs, runs[0]).run_id)
-    st.subheader(plain(summary.headline(found)), anchor=False)
-    st.caption(plain(_about(found)))
+    answer.subheader(plain(summary.headline(found)), anchor=False)
     figures = summary.figures(found)
     rates = [each for each in figures if each.column.is_pass_fail]
     pieces.show_rates([Mark(f.column.name, f.estimate, f.n, palette.ALIGNED) for f in rates], "rates")
-    pieces.show_table(
-        [
-            {
-                "Scorer": pieces.scorer_title(each.column),
-                "Pass rate or mean (95% interval)": each.text,
-                "Errors": each.errors,
-                "Not counted": each.not_counted,
-                "The judge itself": summary.validation(store, each.column),
-            }
-            for each in figures
+    for each in figures:
+        remarks = [
+            counted(each.errors, "error") * bool(each.errors),
+            f"{each.not_counted:,} not counted" * bool(each.not_counted),
+            summary.validation(store, each.column),
         ]
-    )
+        if any(remarks) or each not in rates:  # The chart has the rest.
+            st.markdown(pieces.figure_line(pieces.scorer_title(each.column), each.text, *remarks))
+    st.caption(plain(_about(found)))
 
     troubled = [row for row in found.rows if row.failures or row.error]
     others = sorted(
@@ -50,13 +49,11 @@ def show_results(store: Store, runs: Sequence[Run]) -> None:
         )
     rows = troubled + others
     titles = {
-        place: f"{place + 1}. {'Failed: ' if row.failures else 'Error: ' * row.has_error}{row.request}"
-        for place, row in enumerate(rows)
+        row.trace_id: f"{place}. {'Failed: ' if row.failures else 'Error: ' * row.has_error}{row.request}"
+        for place, row in enumerate(rows, 1)
     }
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        row = rows[
-            st.selectbox("Record", titles, format_func=titles.__getitem__, key=f"record_{found.run.run_id}")
-        ]
+        row = rows[list(titles).index(url_select("Record", "result", titles))]
         if row.failures or row.error:
             record_buttons(store, found.run, row.trace_id, key="results")
     if row.failures or row.error:

@@ -14,14 +14,13 @@ from alignment.evaluation.thresholds import save_thresholds
 from alignment.files.thresholds import Thresholds, as_toml, read_thresholds
 from alignment.store.connection import Store
 from alignment.store.dataset_settings import saved_thresholds
+from alignment.ui.outcomes import attempt, show_outcome
 from alignment.ui.text import plain
 
 _MAX_DIGITS = 40
-_USUAL = {
+_CEILINGS = {
     "max_regressed": "Records that regressed, at most",
     "max_errors": "Share with errors (0 to 1), at most",
-}
-_RESOURCES = {
     "max_p95_seconds": "p95 latency in seconds, at most",
     "max_cost": "Dollars a record, at most",
     "max_memory_gb": "Memory in GB, at most",
@@ -31,7 +30,7 @@ _RESOURCES = {
 def show_thresholds(
     store: Store, dataset: str, saved: str | None, limits: Thresholds, columns: Sequence[Column]
 ) -> None:
-    """`limits` are what the form starts from: those in `saved`, else a suggestion."""
+    """Draw the form. It starts from `limits`, which are those in `saved` or else a suggestion."""
     form = f"thresholds_{digest(store.experiment_id, dataset, saved, limits.model_dump())}"
     labels: dict[tuple[str, ...], str] = {}
 
@@ -40,7 +39,7 @@ def show_thresholds(
         labels[field] = label
         blank = str(Thresholds().max_errors) if field == ("max_errors",) else "No limit"
         shown = "" if value is None else repr(value).removesuffix(".0")
-        st.text_input(plain(label), shown, key=f"{form}_{field}", placeholder=blank)
+        st.text_input(plain(label), shown, key=f"{form}_{field}", placeholder=blank, width=280)
 
     def typed() -> bytes:
         values: dict[str, Any] = {**limits.model_dump(exclude_unset=True), "at_least": {}, "at_most": {}}
@@ -52,34 +51,32 @@ def show_thresholds(
         is_unchanged = read_thresholds(data).model_dump() == limits.model_dump()
         return saved.encode() if saved and is_unchanged else data  # A loaded file keeps its comments.
 
-    def save(read: Callable[[], bytes], outcome: str) -> None:
-        try:
+    def save(read: Callable[[], bytes], offers_file: bool = False) -> None:
+        def write() -> str:
             if saved_thresholds(store.fresh(), dataset) != saved:
                 raise SamepageError(
                     "Someone else has changed the thresholds, as shown now. Make your change again."
                 )
             save_thresholds(store, dataset, read())
-        except SamepageError as error:
-            st.session_state["thresholds_error"] = str(error)
-        else:
-            st.session_state["thresholds_outcome"] = outcome
+            st.session_state["offers_gate_file"] = offers_file
+            return "Saved in MLflow."
+
+        attempt("thresholds", write)
 
     def load() -> None:
         if file := st.session_state[f"{form}_file"]:
-            save(file.getvalue, "saved")
+            save(file.getvalue)
 
-    with st.form(form):
+    with st.form(form, border=False):
         st.markdown(f"**Thresholds for {plain(dataset or 'runs on traces')}**")
         rates = {column.name for column in columns if column.is_pass_fail}
-        for name in dict.fromkeys([*(column.name for column in columns), *limits.at_least, *limits.at_most]):
-            what = f"{name}: {'pass rate (0 to 1)' if name in rates else 'mean'}"
-            ask(f"{what}, at least", limits.at_least.get(name), "at_least", name)
-            if name not in rates or name in limits.at_most:
-                ask(f"{what}, at most", limits.at_most.get(name), "at_most", name)
-        for name, label in _USUAL.items():
-            ask(label, getattr(limits, name), name)
-        with st.expander("Speed, cost and the objective"):
-            for name, label in _RESOURCES.items():
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            for name in dict.fromkeys([*(each.name for each in columns), *limits.at_least, *limits.at_most]):
+                what = f"{name}: {'pass rate (0 to 1)' if name in rates else 'mean'}"
+                ask(f"{what}, at least", limits.at_least.get(name), "at_least", name)
+                if name not in rates or name in limits.at_most:
+                    ask(f"{what}, at most", limits.at_most.get(name), "at_most", name)
+            for name, label in _CEILINGS.items():
                 ask(label, getattr(limits, name), name)
             names = list(dict.fromkeys(["", *(c.name for c in columns), *OBJECTIVES, limits.objective or ""]))
             st.selectbox(
@@ -88,18 +85,16 @@ def show_thresholds(
                 names.index(limits.objective or ""),
                 lambda name: name or "Nothing",
                 f"{form}_objective",
+                width=280,
             )
         with st.container(horizontal=True):
-            st.form_submit_button("Save", type="primary", on_click=save, args=(typed, "saved"))
+            st.form_submit_button("Save", type="primary", on_click=save, args=(typed,))
             st.form_submit_button(
-                "Save as gate.toml", icon=":material/download:", on_click=save, args=(typed, "file")
+                "Save as gate.toml", icon=":material/download:", on_click=save, args=(typed, True)
             )
-        if error := st.session_state.pop("thresholds_error", None):
-            st.error(plain(error), icon=":material/error:")
-        if outcome := st.session_state.pop("thresholds_outcome", None):
-            st.success("Saved in MLflow.", icon=":material/check:")
+        show_outcome("thresholds")
     st.file_uploader("Or load a gate.toml", "toml", key=f"{form}_file", on_change=load, max_upload_size=1)
-    if outcome == "file" and saved:
+    if st.session_state.pop("offers_gate_file", False) and saved:
         _offer_file(saved, limits)
 
 

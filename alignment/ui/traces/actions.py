@@ -9,8 +9,8 @@ from alignment.browsing import acting
 from alignment.browsing.rows import TraceRow
 from alignment.data.exporting import FORMATS
 from alignment.domain.dataset import RecordKind
+from alignment.domain.nouns import unit_noun
 from alignment.domain.sides import Side
-from alignment.errors import explain
 from alignment.evaluation.datasets import dataset_names
 from alignment.judging.judges import JudgeState
 from alignment.labeling.saving import answered_traces
@@ -18,61 +18,47 @@ from alignment.labeling.team import tallies
 from alignment.stats.wording import counted
 from alignment.store.connection import Store
 from alignment.ui.evaluation.add_to_dataset import chosen_dataset
-from alignment.ui.text import plain
+from alignment.ui.outcomes import attempt
 
-_OUTCOME = "traces_outcome"
 _DONE = "traces_actions_done"
 
 
 def show_actions(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         if not rows:  # A button's height, so that the first tick does not move the table.
-            hint = "Tick traces to send, keep or export them."
+            hint = "Tick rows to send them to the experts, add them to a dataset or export them."
             st.container(height=40, border=False, vertical_alignment="center").caption(hint)
             return
         st.markdown(f"**{len(rows):,} selected**", width="content")
         if st.button("Send to experts", icon=":material/edit_note:"):
             _attempt(partial(_send, store, judge, rows))
         for title, draw in (
-            ("Add to a dataset", _adding),
-            ("Withdraw labels", _withdrawing),
-            ("Export", _export),
+            ("Add to a dataset", _show_adding),
+            ("Withdraw labels", _show_withdrawing),
+            ("Export", _show_export),
         ):
             with st.popover(title, key=f"{title}_{st.session_state.get(_DONE)}"):
                 draw(store, judge, rows)
 
 
-def show_outcome() -> None:
-    """The container is always there, so that the message does not move the table."""
-    with st.container():
-        if outcome := st.session_state.pop(_OUTCOME, None):
-            is_done, text = outcome
-            (st.success if is_done else st.error)(plain(text))
-
-
-def _attempt(act: Callable[[], str]) -> None:
-    try:
-        st.session_state[_OUTCOME] = True, act()
-    except Exception as error:
-        if (message := explain(error)) is None:
-            raise
-        st.session_state[_OUTCOME] = False, message
+def _attempt(action: Callable[[], str]) -> None:
+    attempt("traces", action)
     st.session_state[_DONE] = st.session_state.get(_DONE, 0) + 1  # A new key closes the popover.
     st.rerun()
 
 
 def _send(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> str:
     sent = acting.send_to_experts(store, judge, rows, by_verdict="ids" in st.query_params)
-    why = "held out and keep their random place, are pinned as examples, or lack what the judge reads"
+    why = "they are held out and wait their random turn, are pinned as examples, or lack what the judge reads"
     has_held_out = sent > sum(row.side is Side.TEACH for row in rows)
     return (
-        f"{counted(sent, 'trace')} will come first on every expert’s Label screen."
-        + f" The others are {why}." * (sent < len(rows))
+        f"{counted(sent, unit_noun(judge.reads))} will come first on every expert’s Label screen."
+        + f" The others were not sent: {why}." * (sent < len(rows))
         + " Held-out ones that get their first label this way do not test the judge." * has_held_out
     )
 
 
-def _adding(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> None:
+def _show_adding(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> None:
     names = list(dict.fromkeys([chosen_dataset(store), *dataset_names(store)]))
     name = st.selectbox("Dataset", names, accept_new_options=True, help="Type a name to start a new one.")
     kind = st.selectbox("As", list(RecordKind), 1, format_func=lambda each: each.caption)
@@ -82,11 +68,11 @@ def _adding(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> None:
         rest = " The others were there already, or have no request." * (added < len(rows))
         return f"Added {counted(added, 'record')} to “{name}”.{rest}"
 
-    if st.button(f"Add {counted(len(rows), 'trace')}", type="primary"):
+    if st.button(f"Add {counted(len(rows), unit_noun(judge.reads))}", type="primary"):
         _attempt(add)
 
 
-def _withdrawing(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> None:
+def _show_withdrawing(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> None:
     raters = [each.rater for each in tallies(answered_traces(store, judge.name), judge.question)]
     offered = ["", *raters]
     filtered = st.query_params.get("by", "")
@@ -99,11 +85,11 @@ def _withdrawing(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> N
     st.caption(
         "They stay in each trace’s history. A held-out label that was opened keeps its place in the figures."
     )
-    if st.button(f"Withdraw on {counted(len(rows), 'trace')}", type="primary"):
+    if st.button(f"Withdraw on {counted(len(rows), unit_noun(judge.reads))}", type="primary"):
         _attempt(lambda: f"Withdrew {counted(acting.withdraw_labels(store, judge, rows, rater), 'label')}.")
 
 
-def _export(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> None:
+def _show_export(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> None:
     for extension, title in FORMATS.items():
         data = partial(acting.export_rows, store, rows, extension)
         st.download_button(title, data, f"traces.{extension}", on_click="ignore", icon=":material/download:")

@@ -36,21 +36,21 @@ def linked_review(store: Store, judge: JudgeState) -> Review | None:
 
 def verdicts_of(store: Store, review: Review) -> Verdicts:
     later = later_rows(store, review.run_id) if review.run_id and review.is_paired else {}
-    found = {}
+    verdicts = {}
     for row in (*review.rows, *review.uncounted, *review.newer):
         other = later.get(row.trace_id, row)
         both = (row.original or other.original, row.aligned or other.aligned)
         named = zip(review.names, both[2 - len(review.names) :], strict=True)
-        found[row.trace_id] = [
+        verdicts[row.trace_id] = [
             SignedVerdict(name, each.value, each.rationale) for name, each in named if each
         ]
-    return found
+    return verdicts
 
 
 def offer_scoring(store: Store, review: Review, rows: list[TraceRow]) -> None:
-    """Aligning does not run the candidate on what it was taught."""
-    said = {row.trace_id: answers for row in rows if (answers := row.answers.get(review.question.judge))}
-    lacking = {key for key, answers in said.items() if answers.labels and len(answers.verdicts) < 2}
+    """Offer to run the candidate on the rows that it was taught, which aligning does not score."""
+    answered = {row.trace_id: answers for row in rows if (answers := row.answers.get(review.question.judge))}
+    lacking = {key for key, answers in answered.items() if answers.labels and len(answers.verdicts) < 2}
     if lacking and review.is_paired and (run_id := review.run_id):
         offer_job(
             f"Run the aligned judge on these {len(lacking):,}",

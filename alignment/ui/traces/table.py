@@ -12,13 +12,13 @@ from alignment.domain.label import Label
 from alignment.domain.open_question import every_part
 from alignment.domain.scale import Scale, Value
 from alignment.domain.sides import Side
-from alignment.errors import SamepageError
 from alignment.judging.judges import NO_JUDGE, JudgeState
 from alignment.labeling.saving import opened
 from alignment.labeling.tasks import cases_shown
 from alignment.review.unblinding import flag_unblinding
 from alignment.stats.wording import moment
 from alignment.store.connection import Store
+from alignment.ui.outcomes import refusal_shown
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
 from alignment.ui.traces.actions import show_actions
@@ -32,7 +32,8 @@ _OPENED = "trace"
 
 
 @st.fragment
-def show_table(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> None:
+def show_table(store: Store, judge: JudgeState, rows: Sequence[TraceRow], more: int | None) -> None:
+    """Draw the rows, and the open one beside them. `more` is the number that "Show more" asks for."""
     by_id = {row.trace_id: row for row in rows}
     chosen = st.session_state.get(_KEY, {}).get("choice") or {}
     wanted = (chosen.get("opened"), st.query_params.get(_OPENED), rows[0].trace_id)
@@ -41,26 +42,29 @@ def show_table(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> Non
         st.query_params[_OPENED] = current.trace_id
     picked = [row for row in rows if row.trace_id in set(chosen.get("picked", ()))]
     show_actions(store, judge, picked)
-    trace_info, reading = st.columns([6, 5], gap="medium")
-    with trace_info:
+    has_verdicts = any(answers.verdicts for row in rows for answers in row.answers.values())
+    columns = ["Note"] if judge == NO_JUDGE else ["Label", "Verdict"] if has_verdicts else ["Label"]
+    left, right = st.columns([6, 5], gap="medium")
+    with left:
         # Registered at each use, because the registry belongs to the running app and not to this module.
         table = st.components.v2.component("samepage_traces", html=_HTML, css=_CSS, js=_JS)
         data = {
-            "columns": ["Note"] if judge == NO_JUDGE else ["Label", "Verdict"],
-            "rows": [_cells(row, judge) for row in rows],
+            "columns": columns,
+            "rows": [_cells(row, judge, len(columns)) for row in rows],
             "opened": current.trace_id,
             "picked": [row.trace_id for row in picked],
         }
         table(data=data, key=_KEY, on_choice_change=lambda: None)
-        st.caption("Keys: **J** next, **K** previous, **X** select.")
-    with reading:
-        try:
-            _show_row(store, judge, current)
-        except SamepageError as error:
-            st.info(plain(error))
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.caption("Keys: **J** next, **K** previous, **X** select.")
+            if more and st.button("Show more", type="tertiary"):
+                st.query_params["rows"] = str(more)
+                st.rerun()
+    with right, refusal_shown():
+        _show_row(store, judge, current)
 
 
-def _cells(row: TraceRow, judge: JudgeState) -> dict[str, Any]:
+def _cells(row: TraceRow, judge: JudgeState, columns: int) -> dict[str, Any]:
     answers, scale = row.answers.get(judge.name, TraceAnswers()), judge.scale
     raters = ", ".join(f"{label.rater}: {scale.caption(label.value)}" for label in answers.labels)
     if judge == NO_JUDGE:
@@ -77,7 +81,7 @@ def _cells(row: TraceRow, judge: JudgeState) -> dict[str, Any]:
         "request": row.request,
         "reply": row.reply,
         "hidden": row.is_hidden,
-        "answers": [label] if judge == NO_JUDGE else [label, verdict],
+        "answers": [label, verdict][:columns],
         "time": moment(row.trace.time_ms),
         "tags": ", ".join(dict.fromkeys(filter(None, [version, *row.tags.values()])))[:200],
     }
@@ -99,9 +103,9 @@ def _show_row(store: Store, judge: JudgeState, row: TraceRow) -> None:
             flag_unblinding(store, judge, trace)
     side = ":blue-badge[Held out]" if row.side is Side.HELD_OUT else ":gray-badge[Teach side]"
     tags = (f":gray-badge[{plain(f'{name}: {value}'[:80])}]" for name, value in list(row.tags.items())[:8])
-    st.markdown(" ".join([side, *tags]))
+    st.markdown(" ".join([side, f":gray-badge[{plain(moment(row.trace.time_ms))}]", *tags]))
     caption = judge.scale.caption
-    said = [
+    statements = [
         *((_author(each), caption(each.value), each.rationale) for each in answers.labels),
         *(
             (
@@ -113,10 +117,10 @@ def _show_row(store: Store, judge: JudgeState, row: TraceRow) -> None:
         ),
         *((f"The judge ({each.by})", caption(each.value), each.rationale) for each in answers.verdicts),
     ]
-    if said:
+    if statements:
         with st.container(border=True):
             st.markdown(
-                "  \n".join(f"**{plain(who)}: {plain(what)}.** {plain(why)}" for who, what, why in said)
+                "  \n".join(f"**{plain(who)}: {plain(what)}.** {plain(why)}" for who, what, why in statements)
             )
     show_trace(
         case, every_part(case) if judge == NO_JUDGE else judge.reads, key="open_trace", earlier=earlier

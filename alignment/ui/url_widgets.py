@@ -1,0 +1,45 @@
+"""Widgets whose choice is kept in the URL, so that it outlasts a reload and a visit to another screen."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Literal
+
+import streamlit as st
+
+from alignment.ui.session import choice, choose
+
+if TYPE_CHECKING:
+    from streamlit.elements.lib.mutable_tab_container import TabContainer
+
+
+def url_select(
+    label: str,
+    param: str,
+    titles: Mapping[str, str],
+    default: str | None = None,
+    width: int | Literal["stretch"] = "stretch",
+) -> str:
+    """Draw a select box of the `titles`, and return the key of the chosen one."""
+    chosen = choice(param) or ""
+    if chosen in titles:
+        choose(param, chosen)
+    else:
+        chosen = default or next(iter(titles))
+    st.session_state[key := f"{param}_{label}_{chosen}"] = chosen
+    st.selectbox(
+        label,
+        titles,
+        format_func=titles.__getitem__,
+        key=key,
+        on_change=lambda: choose(param, st.session_state[key]),
+        width=width,
+    )
+    return chosen
+
+
+def url_tabs(param: str, names: Sequence[str], default: str | None = None) -> dict[str, "TabContainer"]:
+    """Draw tabs, and return them by name. Only the chosen one is `open`."""
+    if (chosen := choice(param)) in names:
+        choose(param, chosen)
+    st.session_state[key := f"{param}s"] = chosen if chosen in names else default or names[0]
+    tabs = st.tabs(names, key=key, on_change=lambda: choose(param, st.session_state[key]))
+    return dict(zip(names, tabs, strict=True))
