@@ -72,12 +72,14 @@ def show_mode(mode: FailureMode) -> None:
     own, has_judge = mode.notes_among(notes), mode.judge in judge_names(store)
     is_making = choice("making") == mode.id and not has_judge
     with st.container(border=True, key=f"mode_{mode.id}", gap="xsmall"):
-        with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
-            title = f"**{plain(mode.name)}** · {counted(counts[mode.id], 'trace')}"
-            st.progress(counts[mode.id] / max(*counts.values(), 1), title)
-            if not (has_judge or is_making):
-                making = ("making", mode.id)
-                st.button("Make this a judge", f"make_{mode.id}", on_click=choose, args=making)
+        bar, action = st.columns([4, 1], vertical_alignment="center")
+        title = f"**{plain(mode.name)}** · {counted(counts[mode.id], 'trace')}"
+        bar.progress(counts[mode.id] / max(progress.traces_read, 1), title)
+        if not (has_judge or is_making):
+            making = ("making", mode.id)
+            action.button(
+                "Make this a judge", f"make_{mode.id}", on_click=choose, args=making, width="stretch"
+            )
         if is_making:
             show_making(store, mode, own)
             return

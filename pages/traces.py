@@ -116,7 +116,7 @@ with refusal_shown():
             )
         if review:
             linked.offer_scoring(store, review, found.rows)
-        show_outcome("traces")
+    show_outcome("traces")
     if found.rows:
         more = min(2 * limit, MAX_ROWS) if found.has_more and limit < MAX_ROWS else None
         show_table(store, judge, found.rows, more)

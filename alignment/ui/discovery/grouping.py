@@ -66,7 +66,7 @@ def note_lines(store: Store, notes: Sequence[Label], key: str) -> Iterator[Label
 
 def ticked_notes(store: Store, notes: Sequence[Label], key: str) -> list[str]:
     """Show the notes with a box each, and return the keys of those that are ticked, on any page."""
-    with st.container(gap=None):
+    with st.container(gap="xsmall"):
         for note in note_lines(store, notes, key):
             box = f"{key}_{note_key(note)}"
             st.checkbox(note_text(note), key=box, width="stretch", wrap=True, persist_state="session")
@@ -146,7 +146,7 @@ def show_mode(store: Store, mode: FailureMode, notes: Sequence[Label]) -> None:
 
 
 def _show_members(store: Store, mode: FailureMode, notes: Sequence[Label]) -> None:
-    with st.container(gap=None):
+    with st.container(gap="xsmall"):
         for note in note_lines(store, notes, mode.id):
             st.markdown(note_text(note), width="stretch")
             if st.button("Take out", type="tertiary", key=f"out_{mode.id}_{note_key(note)}"):

@@ -80,7 +80,9 @@ def show_rates(marks: Sequence[Mark], key: str) -> None:
 
 def figure_line(name: str, *parts: str, badge: str = "") -> str:
     """Return Markdown for one line of figures. Unlike a table's row, it wraps on a phone."""
-    return f"{badge} **{plain(name)}:** {plain(' · '.join(filter(None, parts)))}".strip()
+    first, *details = filter(None, parts)
+    detail = f":gray[· {plain(' · '.join(details))}]" if details else ""
+    return f"{badge} **{plain(name)}:** {plain(first)} {detail}".strip()
 
 
 def show_diagnosis(found: Diagnosis) -> None:

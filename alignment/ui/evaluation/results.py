@@ -44,9 +44,8 @@ def show_results(store: Store, runs: Sequence[Run]) -> None:
     )
     if 0 < len(troubled) <= MAX_DIAGNOSED:
         stages = Counter(each.stage for each in summary.diagnoses(store, found, troubled).values())
-        st.markdown(
-            f"**Stage to fix:** {', '.join(f'{each} for {stages[each]:,}' for each in Stage if stages[each])}"
-        )
+        counts = (f"{each} ({counted(stages[each], 'record')})" for each in Stage if stages[each])
+        st.markdown(f"**Stage to fix:** {', '.join(counts)}")
     rows = troubled + others
     titles = {
         row.trace_id: f"{place}. {'Failed: ' if row.failures else 'Error: ' * row.has_error}{row.request}"
