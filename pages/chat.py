@@ -13,7 +13,6 @@ from alignment.labeling.saving import MAX_TEXT_CHARS
 from alignment.store.index import content_of
 from alignment.store.traces import load_cases
 from alignment.ui.evaluation.add_to_dataset import add_button
-from alignment.ui.outcomes import refusal_shown
 from alignment.ui.rater import require_rater
 from alignment.ui.session import current_store
 from alignment.ui.sign_in import require_person
@@ -22,6 +21,7 @@ from alignment.ui.trace_view import TRACE_CSS
 from alignment.ui.trace_view.layout import evidence_html
 from alignment.ui.trace_view.text import text_html
 from alignment.ui.url_widgets import url_select
+from alignment.ui.widgets import show_failure, showing_failure
 from alignment.user_app.apps import launch_apps, open_app, short_name
 from alignment.user_app.chat import MAX_MESSAGE_CHARS, Chat, ChatTurn, Rating, chat_judges
 
@@ -130,7 +130,7 @@ def show_rating(turn: ChatTurn, judges: list[JudgeState]) -> None:
     with st.expander("Rate this reply", key=key, on_change=read_again), st.form(f"form_{key}", border=False):
         given = show_form(turn, judges, shown)
         if st.form_submit_button("Save", type="primary"):
-            with refusal_shown():
+            with showing_failure():
                 chat.rate(turn, given, shown)
                 del ratings[turn.trace_id]
                 state[f"fold_{key}"] = True
@@ -149,7 +149,7 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     st.title("Chat", anchor=False)
     title = next(iter(apps))
     if len(apps) > 1:
-        title = url_select("App", "app", {each: each for each in apps}, width=280)
+        title = url_select("App", "app", {each: each for each in apps}, width=300)
     is_new = st.button("New conversation", icon=":material/add:")
 session = chat_session(store.uri, store.experiment_id, rater, apps[title])
 if is_new or session.chat is None:
@@ -170,7 +170,7 @@ for turn in list(chat.turns):
         st.html(html(turn.reply, markdown=True))
         show_rating(turn, judges)
 if failure:
-    st.error(f"{plain(failure)}  \nYour message is back in the box below.", icon=":material/error:")
+    show_failure(f"{failure} Your message is back in the box below.")
 if "chat_unsent" in state:
     state["chat_text"] = state.pop("chat_unsent")
 # It is never disabled, which would take the focus away. A message that is sent too soon comes back.

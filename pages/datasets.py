@@ -115,7 +115,7 @@ names, name = dataset_names(store), chosen_dataset(store)
 with st.container(horizontal=True, vertical_alignment="bottom"):
     st.title("Datasets", anchor=False)
     if names:
-        choose("dataset", url_select("Dataset", "dataset", {each: each for each in names}, name, width=280))
+        choose("dataset", url_select("Dataset", "dataset", {each: each for each in names}, name, width=340))
 
 dataset = load_dataset(store, name) if names else None
 show_outcome("dataset")

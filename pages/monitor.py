@@ -17,9 +17,9 @@ from alignment.ui.alerts import show_alert
 from alignment.ui.charts.style import show
 from alignment.ui.charts.trend import errors_chart, rate_chart
 from alignment.ui.jobs import show_job
-from alignment.ui.outcomes import refusal_shown
 from alignment.ui.session import choice, choose, current_store, judge_header
 from alignment.ui.text import plain
+from alignment.ui.widgets import showing_failure
 
 PERIODS = {"2 days": 2, "30 days": 30, "90 days": 90}
 
@@ -124,7 +124,7 @@ def show_settings() -> None:
     if not rate:
         st.error("Score more than 0% of the traffic.")
     elif is_pressed:
-        with refusal_shown():
+        with showing_failure():
             settings.start_monitor(store, judge.name, rate, here=bool(monitor and monitor.insists_on_here))
             check_now()
             st.rerun()

@@ -13,11 +13,12 @@ from alignment.judging.judges import NO_JUDGE, JudgeState, find_judge, judge_nam
 from alignment.stats.wording import counted
 from alignment.store.traces import has_traces
 from alignment.ui import screens
-from alignment.ui.outcomes import refusal_shown, show_outcome
+from alignment.ui.outcomes import show_outcome
 from alignment.ui.session import choice, choose, current_store
 from alignment.ui.traces import linked
 from alignment.ui.traces.filters import filter_in_url, restore_filters, show_active_filters, show_filters
 from alignment.ui.traces.table import show_table
+from alignment.ui.widgets import select, showing_failure
 
 MAX_ROWS = 1_000
 MOST_READ = 5_000
@@ -28,8 +29,7 @@ store = current_store()
 def chosen_judge() -> JudgeState:
     """Ask for the judge. The experts' notes are offered too, but are no choice for other screens."""
 
-    def change() -> None:
-        name = st.session_state["traces_judge"]
+    def change(name: str) -> None:
         choose("notes_shown", "1" if name == NO_JUDGE.name else None)
         choose("judge", choice("judge") if name == NO_JUDGE.name else name)
 
@@ -38,10 +38,8 @@ def chosen_judge() -> JudgeState:
     if "notes_shown" not in st.query_params:
         choose("judge", choice("judge") or names[0])
     shown = NO_JUDGE.name if "notes_shown" in st.query_params else choice("judge") or names[0]
-    st.session_state["traces_judge"] = shown
-    titles = {NO_JUDGE.name: "None: the experts’ notes"}
-    offered = [*names, NO_JUDGE.name]
-    st.selectbox("Judge", offered, 0, lambda n: titles.get(n, n), "traces_judge", width=280, on_change=change)
+    titles = {name: name for name in names} | {NO_JUDGE.name: "None: the experts’ notes"}
+    select("Judge", titles, shown, change, "traces_judge", width=300)
     return find_judge(store, shown)
 
 
@@ -102,7 +100,7 @@ show_active_filters(judge)
 
 asked = st.query_params.get("rows", "")
 limit = min(int(asked), MAX_ROWS) if re.fullmatch("[1-9][0-9]{0,8}", asked) else ROWS
-with refusal_shown():
+with showing_failure():
     wanted, review = filter_in_url(), linked.linked_review(store, judge)
     verdicts = linked.verdicts_of(store, review) if review else None
     found = find_traces(

@@ -135,7 +135,8 @@ class IndexRefresh:
                 self.seen, self.error = self.seen + len(page), None
                 self._changed.notify_all()
             is_drawing = time.monotonic() - self._asked_at < _DRAWING_SECONDS
-            if self.is_large and self.seen > 3 * PAGE and (is_drawing or not self.is_behind):
+            is_awaited = not self.passes and self.seen <= 2 * PAGE  # See `look`.
+            if self.is_large and not is_awaited and (is_drawing or not self.is_behind):
                 time.sleep(_GIVE_WAY * (time.thread_time() - worked_at))
             worked_at = time.thread_time()
         index.drop_unread(self._began)

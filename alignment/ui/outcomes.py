@@ -1,23 +1,12 @@
 """Showing an action's success or failure where it was started."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import streamlit as st
 
-from alignment.errors import SamepageError, explain
+from alignment.errors import explain
 from alignment.ui.text import plain
-
-_ERROR = ":material/error:"
-
-
-@contextmanager
-def refusal_shown() -> Iterator[None]:
-    """Leave the block at a `SamepageError`, and show its message in this place."""
-    try:
-        yield
-    except SamepageError as error:
-        st.error(plain(error), icon=_ERROR)
+from alignment.ui.widgets import show_failure
 
 
 def attempt(place: str, action: Callable[[], str]) -> None:
@@ -38,4 +27,4 @@ def show_outcome(place: str) -> None:
             if is_done:
                 st.success(plain(text), icon=":material/check:")
             else:
-                st.error(plain(text), icon=_ERROR)
+                show_failure(text)

@@ -1,11 +1,13 @@
 """Widgets whose choice is kept in the URL, so that it outlasts a reload and a visit to another screen."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 import streamlit as st
 
 from alignment.ui.session import choice, choose
+from alignment.ui.widgets import select
 
 if TYPE_CHECKING:
     from streamlit.elements.lib.mutable_tab_container import TabContainer
@@ -24,15 +26,7 @@ def url_select(
         choose(param, chosen)
     else:
         chosen = default or next(iter(titles))
-    st.session_state[key := f"{param}_{label}_{chosen}"] = chosen
-    st.selectbox(
-        label,
-        titles,
-        format_func=titles.__getitem__,
-        key=key,
-        on_change=lambda: choose(param, st.session_state[key]),
-        width=width,
-    )
+    select(label, titles, chosen, partial(choose, param), f"{param}_{label}_{chosen}", width=width)
     return chosen
 
 

@@ -30,10 +30,10 @@ from alignment.stats.wording import counted
 from alignment.store.connection import Store
 from alignment.ui.jobs import show_job
 from alignment.ui.judges.model import model_input
-from alignment.ui.outcomes import refusal_shown
 from alignment.ui.pager import pager
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
+from alignment.ui.widgets import showing_failure
 
 P = ParamSpec("P")
 
@@ -42,7 +42,7 @@ _PAGE = 30
 
 def change(action: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> None:
     """Make a change and redraw the page, or say here why it was refused."""
-    with refusal_shown():
+    with showing_failure():
         action(*args, **kwargs)
         st.rerun()
 
@@ -76,7 +76,7 @@ def ticked_notes(store: Store, notes: Sequence[Label], key: str) -> list[str]:
 @st.dialog("The noted trace", width="large")
 def _show_trace_of(store: Store, note: Label) -> None:
     st.markdown(note_text(note))
-    with refusal_shown():
+    with showing_failure():
         with opened(store, note.trace_id) as trace:
             *earlier, case = cases_shown(store, trace, NO_JUDGE.reads)
         show_trace(case, every_part(case), key="noted_trace", earlier=earlier)

@@ -12,9 +12,9 @@ from alignment.store.connection import Store
 from alignment.store.dataset_settings import saved_thresholds
 from alignment.ui.evaluation import pieces
 from alignment.ui.evaluation.thresholds_form import show_thresholds
-from alignment.ui.outcomes import refusal_shown
 from alignment.ui.session import choose
 from alignment.ui.text import plain
+from alignment.ui.widgets import showing_failure
 
 
 def show_gate(store: Store, runs: Sequence[Run]) -> None:
@@ -46,7 +46,7 @@ def show_gate(store: Store, runs: Sequence[Run]) -> None:
         with pickers:
             usual = pieces.usual_baseline(baselines, run)
             baseline = pieces.pick_run("Baseline", "before", baselines, usual).run_id
-    with outcome, refusal_shown():
+    with outcome, showing_failure():
         decision = gate(store, limits, [each.run_id for each in candidates], baseline=baseline)
         answer.subheader(plain(decision.headline), anchor=False)
         if not saved:

@@ -21,9 +21,9 @@ from alignment.store import registry
 from alignment.store.connection import Store
 from alignment.ui import screens
 from alignment.ui.evaluation.add_to_dataset import chosen_dataset
-from alignment.ui.outcomes import refusal_shown
 from alignment.ui.session import choice, choose
 from alignment.ui.text import plain
+from alignment.ui.widgets import showing_failure
 from alignment.user_app.apps import open_app
 
 _TRACES = "(the newest traces)"  # No dataset's name starts with a bracket.
@@ -87,7 +87,7 @@ def show_form(store: Store, apps: Sequence[str]) -> None:
     app = form.app if form.app in apps else None  # A browser can send any text as its choice.
     resume = _offer_resuming(store, "" if form.data == _TRACES else form.data, app) if app else False
     if st.button("Start the run", type="primary", icon=":material/play_arrow:"):
-        with refusal_shown():
+        with showing_failure():
             plan = plan_evaluation(
                 store,
                 Traces(form.newest, form.filter.strip()) if form.data == _TRACES else form.data,

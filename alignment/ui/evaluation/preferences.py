@@ -15,8 +15,8 @@ from alignment.ui import palette, screens
 from alignment.ui.charts import style
 from alignment.ui.charts.intervals import Mark, bar_chart
 from alignment.ui.evaluation import pieces
-from alignment.ui.outcomes import refusal_shown
 from alignment.ui.text import plain
+from alignment.ui.widgets import showing_failure
 
 
 def show_preference(store: Store, before: Run, after: Run) -> None:
@@ -39,7 +39,7 @@ def show_preference(store: Store, before: Run, after: Run) -> None:
         if is_asked:
             is_taken = f"{before.name} vs {after.name}" in records
             own = f"{before.run_id[:6]} vs {after.run_id[:6]}" if is_taken else None
-            with refusal_shown(), st.spinner("Pairing the replies"):
+            with showing_failure(), st.spinner("Pairing the replies"):
                 start_pairs(store, own, runs=(before.run_id, after.run_id))
                 st.rerun()
 

@@ -18,10 +18,10 @@ from alignment.labeling.tasks import cases_shown
 from alignment.review.unblinding import flag_unblinding
 from alignment.stats.wording import moment
 from alignment.store.connection import Store
-from alignment.ui.outcomes import refusal_shown
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
 from alignment.ui.traces.actions import show_actions
+from alignment.ui.widgets import showing_failure
 
 _JS, _CSS = (
     files(__package__).joinpath(name).read_text(encoding="utf-8") for name in ("table.js", "table.css")
@@ -60,7 +60,7 @@ def show_table(store: Store, judge: JudgeState, rows: Sequence[TraceRow], more: 
             if more and st.button("Show more", type="tertiary"):
                 st.query_params["rows"] = str(more)
                 st.rerun()
-    with right, refusal_shown():
+    with right, showing_failure():
         _show_row(store, judge, current)
 
 
