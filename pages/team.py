@@ -6,25 +6,27 @@ from alignment.access import SignIn, current_access
 from alignment.domain.flags import FlagKind, current_flags
 from alignment.judging.judges import evidence_for, judge_names
 from alignment.labeling.saving import answered_traces
+from alignment.labeling.sessions import list_sessions
 from alignment.labeling.team import Disagreement, RaterTally, disagreements, tallies
 from alignment.stats.wording import counted
 from alignment.ui import screens
 from alignment.ui.session import current_store, judge_header
 from alignment.ui.team.disagreements import show_disagreements
 from alignment.ui.team.invites import show_invites
-from alignment.ui.team.raters import show_agreement, show_raters
+from alignment.ui.team.raters import show_raters
 from alignment.ui.team.sessions import show_sessions
 
 
-def headline(raters: list[RaterTally], differences: list[Disagreement]) -> str:
+def headline(raters: list[RaterTally], differences: list[Disagreement], has_session: bool) -> str:
     people = [each for each in raters if not each.is_model_labelled]
     by_model = sum(each.labels for each in raters if each.is_model_labelled)
     unsettled = [each for each in differences if not each.adjudication]
     ties = sum(each.value is None for each in unsettled)
+    next_step = "Send each one their link." if has_session else "Start a session to send them a link."
     sentences = [
         f"{counted(len(people), 'rater')} gave {counted(sum(each.labels for each in people), 'label')}."
         if people
-        else "No expert has labelled yet. Start a session to send them a link.",
+        else f"No expert has labelled yet. {next_step}",
         people and by_model and f"Model-labelled: {by_model:,}.",
         unsettled and f"To settle: {counted(len(unsettled), 'disagreement')}.",
         0 < ties < len(unsettled) and f"Tied: {ties:,}.",
@@ -40,7 +42,8 @@ if has_invites and not judge_names(store):  # Experts can note what is wrong bef
 judge = judge_header("Team")
 traces = answered_traces(store, judge.name)
 raters, differences = tallies(traces, judge.question), disagreements(traces, judge.question)
-st.subheader(headline(raters, differences), anchor=False)
+has_session = any(each.is_open and judge.name in each.plan.judges for each in list_sessions(store))
+st.subheader(headline(raters, differences, has_session), anchor=False)
 
 tabs = ["Raters", "Disagreements", "Sessions and links"]
 tabs += ["Invites"] * has_invites
@@ -49,19 +52,14 @@ linked = st.query_params.get("tab")
 if "team_tab" not in st.session_state:
     st.session_state["team_tab"] = linked if linked in tabs else "Raters" if raters else "Sessions and links"
 st.query_params["tab"] = st.session_state["team_tab"]
-counts, disputes, sessions, *invites = st.tabs(
-    tabs,
-    key="team_tab",
-    on_change="rerun",
-)
+counts, disputes, sessions, *invites = st.tabs(tabs, key="team_tab", on_change="rerun")
 if counts.open:
     with counts:
         if raters:
-            show_raters(raters, judge.scale)
+            show_raters(raters, judge.scale, evidence_for(store, judge).labelled)
             if flagged := sum(bool(current_flags(t, judge.name, FlagKind.DISCUSS)) for t in traces):
                 title = f"To discuss: {counted(flagged, 'trace')}"
                 screens.link("traces", title, primary=False, judge=judge.name, disagreement="discuss")
-            show_agreement(judge.scale, evidence_for(store, judge).labelled)
         else:
             st.info("Start a session to give each expert a link, or label some traces yourself.")
             screens.link("label", "Label traces")

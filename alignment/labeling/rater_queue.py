@@ -189,7 +189,8 @@ class RaterQueue:
             answered_traces(assignment.store, judge.name)
         if not (is_early and self._refill_once(assignment, opening=True)):
             index.whole(assignment.store)
-            self._refill_once(assignment, opening=False)
+            if not self._refill_once(assignment, opening=False) and self._free_half_of_others():
+                self._refill_once(assignment, opening=False)
         store, rater, judges = assignment.store, assignment.rater, self.assignment.all_judges.values()
         self.settled = [case for judge in judges for case in settled_cases(store, judge, rater)]
 
@@ -223,6 +224,25 @@ class RaterQueue:
                 self._recent = {key: each for key, each in self._recent.items() if stored.get(key) != each}
                 self._extra &= self._recent.keys()
         return bool(tasks)
+
+    def _free_half_of_others(self) -> bool:
+        """Free the back half of others' queues, and tell whether there was one.
+
+        With no session there are no shares, so whoever came first may hold every trace that is left.
+        """
+        mine, is_freed = self.assignment, False
+        with self._all.lock:
+            for other in () if mine.session or self.prefetched else self._all.values():
+                theirs = other.assignment
+                if other is self or theirs.session or theirs.judges[0].name != mine.judges[0].name:
+                    continue
+                order = [each for each, task in other.prefetched.items() if not task.is_from_list]
+                freed = set(order[len(order) // 2 :]) - set(other._in_view())
+                other.prefetched = {key: task for key, task in other.prefetched.items() if key not in freed}
+                other._in_browser = [each for each in other._in_browser if each not in freed]
+                other._changes += len(freed)
+                is_freed |= bool(freed)
+        return is_freed
 
     def _tasks(self, assignment: Assignment, selection: Selection) -> list[LabelTask]:
         # A judge stays when its list is closed, since an answer to it can still be changed.

@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -39,12 +40,8 @@ def hand_over(store: Store, name: str, progress: Progress = silent) -> list[Hand
     if session is None:
         raise SamepageError(f"There is no open labeling session called '{name}'.")
     judges = tuple(find_judge(store, judge) for judge in session.plan.judges)
-    if session.plan.weekly:
-        raise SamepageError("A review queue does not refill. Hand over a session that is not weekly.")
-    if any(Part.CONVERSATION in judge.reads or step_part(judge.reads) for judge in judges):
-        raise SamepageError(
-            "A review queue asks about single traces, not about whole conversations or steps."
-        )
+    if refusal := why_not_handed_over(session, judges):
+        raise SamepageError(refusal)
     if not (shares := _shares(store, session, judges, progress)):
         raise SamepageError(f"The session '{name}' has no traces left to hand over.")
     schemas = [schema_id(store, judge.question) for judge in judges]
@@ -57,6 +54,17 @@ def hand_over(store: Store, name: str, progress: Progress = silent) -> list[Hand
         )
     close_session(store, name)
     return queues
+
+
+def why_not_handed_over(session: LabelingSession, judges: Iterable[JudgeState]) -> str | None:
+    """Return why review queues cannot take this session, or None if they can."""
+    if any(Part.CONVERSATION in judge.reads or step_part(judge.reads) for judge in judges):
+        return "A review queue asks about single traces, not about whole conversations or steps."
+    return (
+        "A review queue does not refill. Hand over a session that is not weekly."
+        if session.plan.weekly
+        else None
+    )
 
 
 def next_steps(store: Store) -> str:

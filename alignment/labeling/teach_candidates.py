@@ -11,7 +11,7 @@ from alignment.domain.scale import Value
 from alignment.domain.sides import Side, place_in_order, side_of
 from alignment.jobs import Job, start_job
 from alignment.judging.judges import JudgeState
-from alignment.judging.scoring import stored_verdicts
+from alignment.judging.verdicts import stored_verdicts
 from alignment.labeling.case_cache import short_texts
 from alignment.labeling.session_plan import TraceChoice
 from alignment.labeling.teach_order import BATCH, LabelledText, TeachCandidate, next_to_teach

@@ -39,7 +39,7 @@ def write_assessment(
     if step := step_id(trace.trace_id):  # Expectations are the trace's, whichever step was in view.
         trace = TraceInfo(trace_id=step.trace_id)
         assessment = assessment if assessment.is_expectation else on_step(assessment, step)
-    stored = _log(store, trace.trace_id, assessment)
+    stored = log_assessment(store, trace.trace_id, assessment)
     trace_index_of(store).add_assessment(trace, stored)
     if is_answer(stored) and not is_tagged:
         # The assessment is safe. Without the tag, other processes find it later.
@@ -48,8 +48,8 @@ def write_assessment(
     return stored
 
 
-def _log(store: Store, trace_id: str, assessment: Assessment, tries: int = 3) -> Assessment:
-    """MLflow does not repeat this request, even where a server had merely closed an idle connection."""
+def log_assessment(store: Store, trace_id: str, assessment: Assessment, tries: int = 3) -> Assessment:
+    """Send the assessment as it is, and again if the connection was closed, which MLflow does not do."""
     try:
         return assessment_of(
             store.tracing.log_assessment(trace_id, to_mlflow_assessment(assessment)), bool(assessment.span_id)
@@ -58,7 +58,7 @@ def _log(store: Store, trace_id: str, assessment: Assessment, tries: int = 3) ->
         if stored := _find(load_trace_info(store, trace_id), assessment.id):
             return stored
         if tries > 1 and isinstance(error.__context__, requests.ConnectionError):
-            return _log(store, trace_id, assessment, tries - 1)
+            return log_assessment(store, trace_id, assessment, tries - 1)
         raise
 
 

@@ -40,11 +40,13 @@ _PAGE = """<!doctype html><html lang="en"><title>Samepage</title>
 
 @cache
 def team_store() -> Store:
-    """The experiment named at launch: it holds the invites, and is the only one that experts reach."""
+    """Return the experiment named at launch. It holds the invites, and experts reach no other."""
     return replace(connect(), max_age=_REVOKED_WITHIN_SECONDS)
 
 
 class AuthMiddleware:
+    """Refuses each request that is not a known person's, and tells the pages who is there."""
+
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
 
@@ -59,9 +61,7 @@ class AuthMiddleware:
         try:
             name = await run_in_threadpool(_name_of, connection, offered)
         except MlflowException:
-            return await _refuse(
-                "The MLflow store is not answering. Try again shortly.", 503, scope, receive, send
-            )
+            return await _refuse("The store is not answering. Try again shortly.", 503, scope, receive, send)
         if not name or not access.person(name):
             is_wrong_account = access.sign_in is SignIn.OIDC and name is not None
             refusal = _WRONG_ACCOUNT if is_wrong_account else _REFUSALS[access.sign_in]
@@ -70,7 +70,7 @@ class AuthMiddleware:
             return await _keep_in_cookie(connection, offered)(scope, receive, send)
 
         async def receive_while_invited() -> Message:
-            """Callbacks and fragments run without app.py, so a revoked link is stopped here."""
+            # Callbacks and fragments run without app.py, so a revoked link is stopped here.
             message = await receive()
             if message["type"] == "websocket.receive":
                 with suppress(MlflowException):  # An outage signs nobody out.
@@ -116,7 +116,7 @@ def _name_of(connection: HTTPConnection, offered: str | None) -> str | None:
 
 
 def _keep_in_cookie(connection: HTTPConnection, token: str) -> Response:
-    """Out of the address bar, where a shared screen or a copied link would give it away."""
+    """Move the token out of the address bar, where a shared screen or a copied link would give it away."""
     url = connection.url.remove_query_params(invites.PARAMETER)
     screen = quote(url.path.rpartition("/")[2])  # Relative, since a proxy may serve the app under any path.
     response = RedirectResponse(f"./{screen}?{url.query}".removesuffix("?"), 303)
@@ -128,7 +128,7 @@ def _keep_in_cookie(connection: HTTPConnection, token: str) -> Response:
 
 
 def _cookie_name() -> str:
-    """Cookies ignore ports, and one host may serve several teams."""
+    # Cookies ignore ports, and one host may serve several teams.
     return f"samepage_{digest(team_store().experiment_id, team_store().experiment_name)[:8]}"
 
 

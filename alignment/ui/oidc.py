@@ -1,6 +1,4 @@
-"""What the auth middleware needs of Streamlit's OpenID Connect sign-in, which offers it
-publicly only to pages.
-"""
+"""Streamlit's OpenID Connect sign-in for the auth middleware. Its public form is only for pages."""
 
 import json
 import logging
@@ -31,12 +29,12 @@ def check_settings() -> None:
 
 
 def login_url() -> str:
-    """It is good for two minutes."""
+    """Return the address at which sign-in starts. It is good for two minutes."""
     return generate_login_redirect_url("default")
 
 
 def verified_email(cookies: Mapping[str, str]) -> str | None:
-    """None for someone who has not signed in, and empty for an account with no verified address."""
+    """Return the address of who signed in: None if nobody did, and empty if it is not verified."""
 
     def signed(name: str) -> bytes | None:
         return decode_signed_value(get_signing_secret(), name, cookies.get(name, "").encode("latin-1"))

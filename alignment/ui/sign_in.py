@@ -10,7 +10,7 @@ from alignment.ui.text import plain
 
 
 def current_person() -> Person | None:
-    """From the server's own knowledge. With no sign-in the app is on loopback, and its user owns it."""
+    """Return who the auth middleware let in. With no sign-in the app is on loopback, and its user owns it."""
     access = current_access()
     if access.sign_in is SignIn.NONE:
         return Person(None, is_owner=True)
@@ -18,7 +18,7 @@ def current_person() -> Person | None:
 
 
 def require_person() -> Person:
-    """The door lets no stranger in. A page that is somehow run without it shows nothing."""
+    """Return the `current_person`. A page that is somehow run without the auth middleware shows nothing."""
     if not (person := current_person()):
         st.stop()
     return person

@@ -27,7 +27,7 @@ def open_card(app, store, page):
     return lambda **query: LabelScreen(page, app.url(store, "label", rater="rater_1", **query))
 
 
-def said(store, judge):
+def answers(store, judge):
     return {label.trace_id: (label.value, label.rationale) for label in stored_labels(store, judge)}
 
 
@@ -56,7 +56,7 @@ def test_a_newcomer_types_a_name_then_labels_undoes_and_skips_by_keyboard(app, s
     assert card.trace_id == undone
     expect(page.locator("#count")).to_have_text("3 of 50")
 
-    assert said(store, judge) == {first: ("yes", "Correct, 1 of 2 cases"), second: ("no", "Rude")}
+    assert answers(store, judge) == {first: ("yes", "Correct, 1 of 2 cases"), second: ("no", "Rude")}
     flags = current_flags(load_trace_info(store, unsure), judge.name)
     assert {flag.kind for flag in flags} == {FlagKind.DISCUSS, FlagKind.CANT_TELL}
     for label in stored_labels(store, judge):
@@ -79,7 +79,7 @@ def test_fast_presses_land_once_each_on_the_trace_on_screen_and_a_held_key_label
     page.keyboard.up("1")
     page.get_by_role("button", name="No", exact=True).dblclick(delay=40)
     card.wait_until_saved()
-    before = said(store, judge)
+    before = answers(store, judge)
     assert sorted(value for value, _ in before.values()) == ["no", "yes"]
 
     card.watch_presses()
@@ -88,7 +88,7 @@ def test_fast_presses_land_once_each_on_the_trace_on_screen_and_a_held_key_label
     card.wait_until_saved()
     pressed = {press["trace"]: ("yes" if press["key"] == "1" else "no", "") for press in card.presses()}
     assert len(pressed) == 50
-    assert said(store, judge) == before | pressed
+    assert answers(store, judge) == before | pressed
     assert all(len(load_trace_info(store, trace_id).assessments) == 1 for trace_id in pressed)
 
 
@@ -116,7 +116,7 @@ def test_a_quote_and_a_draft_survive_a_reload_and_my_labels_edits_with_history(s
     assert card.press("1") == first
     card.wait_until_saved()
 
-    assert said(store, judge) == {first: ("yes", "")}
+    assert answers(store, judge) == {first: ("yes", "")}
     trace = load_trace_info(store, first)
     history = answers_by(trace, judge.name, "rater_1")
     assert [(n.value, n.rationale, n.valid) for n in history] == [
@@ -151,7 +151,7 @@ def test_a_session_asks_every_kind_of_scale_on_one_trace_until_the_goal(store, p
     card.press("Backspace", "0", "Enter")
     expect(page.get_by_role("heading", name="You have reached your goal")).to_be_visible()
     card.wait_until_saved()
-    assert [said(store, judge) for judge in judges] == [
+    assert [answers(store, judge) for judge in judges] == [
         {trace_id: (value, "")} for value in (4, "k", 7.5, 0, 10)
     ]
     assert stored_labels(store, judges[0])[0].metadata[SESSION] == session.id
@@ -200,7 +200,7 @@ def test_the_question_stays_in_view_and_axe_finds_nothing(store, page, open_card
         page.locator("#undo"),
     ):
         expect(control).to_be_in_viewport(ratio=1)
-    assert page.locator(".labeling").evaluate("(desk) => desk.scrollWidth <= desk.clientWidth")
+    assert page.locator(".labeling").evaluate("(root) => root.scrollWidth <= root.clientWidth")
 
     def violations():
         results = Axe().run(page, context=".stBidiComponent")

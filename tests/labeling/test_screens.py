@@ -10,13 +10,13 @@ from tests.support.labeling import LabelScreen, add_judge, add_numbered, stored_
 from tests.support.traces import add_traces
 
 # Mounts the card anew, as Streamlit may at any time, on the newest reply that the old one had.
-_REBUILD = """(desk) => {
-  const old = desk.card, receive = old.receive.bind(old);
+_REBUILD = """(root) => {
+  const old = root.card, receive = old.receive.bind(old);
   old.receive = (data) => {
     if (data.to === undefined) return receive(data);
     old.stop();
-    desk.card = new old.constructor(desk, data, (message) => desk.post(message));
-    desk.card.receive(data);
+    root.card = new old.constructor(root, data, (message) => root.post(message));
+    root.card.receive(data);
     window.isRebuilt = true;
   };
 }"""
@@ -80,7 +80,8 @@ def test_settling_outlasts_a_shifted_list_and_the_pages_link_lends_no_name(app, 
     traces = add_numbered(
         store, 3, labels=[(judge.name, "rater_1", "yes", ""), (judge.name, "rater_2", "no", "")]
     )
-    page.goto(app.url(store, "team", rater="chair", tab="Disagreements"))
+    page.goto(app.url(store, "team", rater="sender", tab="Disagreements"))
+    page.get_by_role("textbox", name="Your name").fill("chair")
 
     def settle(reason, meanwhile):
         shown = traces[int(page.locator(".t-reply .t-text").inner_text().split()[-1])]
@@ -122,8 +123,13 @@ def test_a_phone_gives_the_trace_most_of_the_screen_with_every_answer_in_view(ap
         card = LabelScreen(phone, url)
         assert card.trace_id
         options = phone.locator(".option").all()
+        expect(phone.get_by_text("Be fair.")).to_be_visible()  # Until the first answer.
         options[3].tap()
         card.wait_until_saved()
+        expect(phone.get_by_text("Be fair.")).to_be_hidden()
+        expect(phone.locator("#more")).to_be_in_viewport()
+        phone.locator("#reading").evaluate("(text) => (text.scrollTop = text.scrollHeight)")
+        expect(phone.locator("#more")).to_be_hidden()
         assert phone.locator("#reading").bounding_box()["height"] > size["height"] / 2
         for control in (
             *options,

@@ -28,6 +28,7 @@ class Card {
   #queue;
   #drafts;
   #listeners = new AbortController();
+  #endWatcher = new IntersectionObserver((seen) => (this.#ui.more.hidden = seen.at(-1).isIntersecting));
   #steps = []; // What Undo takes back, the newest last.
   #shown = {};
   #shownAt = 0;
@@ -43,8 +44,8 @@ class Card {
     this.#drafts = new BrowserStorage(`samepage.draft.${data.scope}.`);
     this.#queue = new TaskQueue(data, new Outbox(data.scope), post, (reply) => this.#received(reply));
     this.#listen();
+    this.#endWatcher.observe(this.#ui.end);
     this.#fitWindow();
-    this.#ui.guidance.open = root.clientWidth > 800;
     this.#draw();
     if (document.activeElement === document.body) this.#rest();
   }
@@ -55,6 +56,7 @@ class Card {
 
   stop() {
     this.#listeners.abort();
+    this.#endWatcher.disconnect();
     this.#queue.stop();
   }
 
@@ -155,6 +157,7 @@ class Card {
       for (const field of this.#ui.expectForm.querySelectorAll("textarea")) field.value = typed[field.name] ?? "";
       this.#ui.expecting.showModal();
     },
+    more: () => this.#ui.reading.scrollBy({ top: 0.8 * this.#ui.reading.clientHeight, behavior: "smooth" }),
     help: () => this.#ui.help.showModal(),
     close: () => this.#root.querySelector("dialog[open]").close(),
     unskip: () => this.#queue.unskip(),
@@ -193,6 +196,7 @@ class Card {
     // A reason belongs to the answer that it was given for.
     const earlier = [this.#drafts.get(undoneName(card, ask)), ask.answer].find((each) => each?.text === text);
     const isStale = earlier && (earlier.kind !== kind || earlier.value !== value);
+    this.#drafts.set(guidanceName(ask), this.#questions[ask.question].guidance);
     this.#remember({ card, ask, before: ask.answer, dropped: isStale ? text : "" });
     this.#record(card, ask, { kind, value, caption, text: isStale ? "" : text }, seconds);
     if (isAnswered(card)) this.#queue.pass();
@@ -313,6 +317,7 @@ class Card {
       Object.assign(ui.note, { value: card ? this.#reason(card, this.#ask) : "", quoted: null });
       ui.number.value = this.#ask?.answer?.value ?? "";
       ui.number.setCustomValidity("");
+      if (card) this.#foldGuidance();
       if (this.#shown.card) this.#rest();
     }
     this.#shown = { card, ask: this.#ask };
@@ -323,7 +328,15 @@ class Card {
     else drawEmpty(ui, this.#queue);
     drawTop(ui, this.#queue);
     drawLast(ui, this.#steps.at(-1), this.#questions);
-    ui.last.hidden = this.#queue.isSignedOut;
+    ui.last.hidden = this.#queue.isSignedOut || !(card || this.#steps.length);
+  }
+
+  /* Guidance is open until the rater has answered under this wording. A small screen then folds it. */
+  #foldGuidance() {
+    const { guidance } = this.#ui;
+    const isNew = this.#drafts.get(guidanceName(this.#ask)) !== this.#questions[this.#ask.question].guidance;
+    if (isNew || guidance.wasNew !== false) guidance.open = isNew || this.#root.clientWidth > 800;
+    guidance.wasNew = isNew;
   }
 
   /* The focus rests on the text, where the arrow keys scroll it. */
@@ -408,6 +421,10 @@ class Card {
 
 function draftName(card, ask) {
   return `${card.trace}.${ask.question}`;
+}
+
+function guidanceName(ask) {
+  return `guidance.${ask.question}`;
 }
 
 function undoneName(card, ask) {

@@ -1,5 +1,8 @@
 /* Draws the card's state. Only the trace view's escaped HTML is set as HTML; everything else is set as text. */
 
+const NEXT_WEEK = { weekday: "long", day: "numeric", month: "long", hour: "numeric", minute: "2-digit" };
+const HAS_MOUSE = matchMedia("(hover: hover)").matches;
+
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children.filter((child) => child || child === 0));
@@ -31,7 +34,7 @@ function drawTop(ui, queue) {
   const target = session ? goal : Math.max(goal, queue.done);
   ui.meter.max = target;
   ui.meter.value = queue.done;
-  const count = `${queue.done.toLocaleString()} of ${target.toLocaleString()}${session?.weekly ? " this week" : ""}`;
+  const count = `${queue.done.toLocaleString()} of ${target.toLocaleString()}${session?.nextWeek ? " this week" : ""}`;
   setText(ui.count, queue.cards[0]?.extra ? `${count} · extra` : count);
 
   const { examples, disputes } = queue.server;
@@ -69,13 +72,16 @@ function button(action, className, ...children) {
 
 function drawEmpty(ui, queue) {
   const { goal, session, refillTrouble } = queue.server;
-  const again = session?.weekly ? " The same link brings more next week." : "";
-  let words = ["Nothing is left to label", `Thank you. New replies appear here when they arrive.${again}`];
+  const day = session?.open && session.nextWeek && new Date(session.nextWeek).toLocaleString([], NEXT_WEEK);
+  const close = queue.outbox.waiting().length ? "" : "You can close this page. ";
+  const again = `${close}${day ? `Your link brings more from ${day}.` : "Keep your link: it also brings later work."}`;
+  let words = ["Nothing is left to label", `Thank you. ${again}`];
   if (queue.isSignedOut) words = ["You are signed out", "Your link or sign-in no longer works. To go on, ask for a new link."];
   else if (queue.isLate || refillTrouble) words = [refillTrouble ?? "The app is not answering.", "This page goes on by itself once it is back."];
   else if (queue.isWaiting) words = ["Finding the next one…", ""];
-  else if (session && queue.done >= goal) words = ["You have reached your goal", `Thank you: ${plural(queue.done, "answer")}.${again}`];
-  else if (session && !session.open) words = ["This session has ended", "Thank you. New work appears here when there is some."];
+  else if (session && queue.done >= goal) words[0] = "You have reached your goal";
+  else if (session && !session.open) words[0] = "This session has ended";
+  else if (queue.skipped.size) words = ["Only those that you skipped are left", "Answer them if you can. If not, choose Can’t tell."];
   setText(ui.emptyTitle, words[0]);
   setText(ui.emptyText, words[1]);
   ui.unskip.hidden = queue.isWaiting || queue.isSignedOut || queue.skipped.size === 0;
@@ -90,6 +96,7 @@ function drawQuestion(ui, card, questions) {
   setText(ui.guidanceText, question.guidance);
   setText(ui.noteTitle, question.open ? "What is wrong?" : "Your reason");
   setText(ui.noteHint, question.open ? "Enter saves it" : "optional");
+  ui.note.placeholder = question.open ? "In a sentence" : HAS_MOUSE ? "Select any text to quote it here" : "Optional. Write it first";
 
   ui.steps.hidden = card.asks.length < 2;
   fill(ui.steps, [card.at, card.asks.map((each) => [each.question, each.answer?.caption])], () => [
@@ -144,7 +151,7 @@ function drawLast(ui, last, questions) {
   fill(ui.whyButton, invitation, () => keyed("W", invitation));
   fill(ui.lastText, last ? [last.card.trace, answer] : null, () =>
     last
-      ? [element("b", {}, answer?.caption ?? "Skipped"), ` ${answer?.text ? `“${answer.text}” · ` : ""}${last.card.preview}`]
-      : [matchMedia("(hover: hover)").matches ? "Press an answer’s key, or click it. It is saved at once, and you can undo it." : "A tap saves your answer. You can undo it."],
+      ? ["Last: ", element("b", {}, answer?.caption ?? "Skipped"), ` ${answer?.text ? `“${answer.text}” · ` : ""}${last.card.preview}`]
+      : [HAS_MOUSE ? "Press an answer’s key, or click it. It is saved at once, and you can undo it." : "A tap saves your answer. You can undo it."],
   );
 }

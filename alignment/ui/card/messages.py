@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from alignment.clock import now_ms
 from alignment.domain.flags import FLAG_NAME
 from alignment.domain.open_question import OPEN_QUESTION, every_part
 from alignment.domain.pairs import PAIR_QUESTION
@@ -18,6 +19,7 @@ from alignment.labeling.calibration import SettledCase
 from alignment.labeling.outbox import OutboxEntry, Token, trouble_with
 from alignment.labeling.rater_queue import MAX_AHEAD, RaterQueue
 from alignment.labeling.saving import MAX_TEXT_CHARS
+from alignment.labeling.session_plan import WEEK_MS
 from alignment.labeling.tasks import LabelTask, cases_shown, own_answers, reopened_task
 from alignment.ui.trace_view import trace_html
 from alignment.ui.trace_view.layout import pair_html
@@ -75,11 +77,14 @@ def _state(rater_queue: RaterQueue, have: set[str]) -> Json:
             cards.append(_card(assignment, task))
             size += len(cards[-1]["html"])
     session = assignment.session
+    next_week = (
+        session and session.plan.weekly and max(session.round_start(now_ms()), session.started_ms) + WEEK_MS
+    )
     return {
         "scope": assignment.scope,
         "key": assignment.key,
         "questions": {name: _question(judge.question) for name, judge in assignment.all_judges.items()},
-        "session": session and {"weekly": session.plan.weekly, "open": session.is_open},
+        "session": session and {"nextWeek": next_week, "open": session.is_open},
         "limits": {"entries": MAX_ENTRIES, "skipped": MAX_SKIPPED, "text": MAX_TEXT_CHARS},
         "order": list(prefetched),
         "cards": cards,

@@ -15,17 +15,21 @@ from alignment.labeling.team import Disagreement
 from alignment.store.connection import Store
 from alignment.ui import screens
 from alignment.ui.answer_input import ask_right_answer
+from alignment.ui.pager import pager
 from alignment.ui.session import choose, current_rater
+from alignment.ui.team.raters import shown_name
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
 
 _SIDE_BY_SIDE = 3
 _SHOWN = "disagreement"  # The URL names the trace, since its place in the list can shift at any time.
 _OUTCOME = "settle_outcome"
+_FLAGS = {FlagKind.CANT_TELL: "Can’t tell", FlagKind.DISCUSS: "Wants to discuss"}
 _PINNED = "Raters now find it under the guidance, as an example."
 
 
 def show_disagreements(store: Store, judge: JudgeState, found: Sequence[Disagreement]) -> None:
+    """Draw one disagreement at a time, with the form that settles it."""
     if outcome := st.session_state.pop(_OUTCOME, None):
         is_saved, text = outcome
         (st.success if is_saved else st.error)(plain(text))
@@ -41,51 +45,33 @@ def show_disagreements(store: Store, judge: JudgeState, found: Sequence[Disagree
         st.success("Every disagreement is settled.", icon=":material/check:")
         return
     ids = [each.trace.trace_id for each in shown]
-    place = ids.index(wanted) if wanted in ids else 0
-    _go_to(ids[place])
-    before, after = ids[place - 1] if place else None, next(iter(ids[place + 1 :]), None)
-    position.button("Previous", disabled=not before, on_click=_go_to, args=(before,))
-    position.button("Next", disabled=not after, on_click=_go_to, args=(after,))
-    position.markdown(f"**{place + 1:,} of {len(shown):,}**")
+    with position:
+        [place] = pager(len(ids), f"disagreements_{judge.name}", param=_SHOWN, ids=ids)
+    then = next(iter(ids[place + 1 :] or reversed(ids[:place])), None)
 
     chosen = shown[place]
     position.markdown(f"*{plain(judge.question.text)}*", width="stretch")
-    _show_answers(judge, chosen)
-    reading, settling = st.columns([2, 1], gap="medium")
-    with reading:
+    evidence, settling = st.columns([2, 1], gap="medium")
+    with evidence:
+        _show_answers(judge, chosen)
         *earlier, case = cases_shown(store, chosen.trace, judge.reads, judge.name)
         show_trace(case, judge.reads, key="disputed_trace", earlier=earlier)
     with settling:
+        _show_form(store, judge, chosen, then)
         with st.expander("The guidance that raters see", expanded=True):
             st.text(judge.question.guidance or "There is none yet.")
             screens.link("judges", "Edit it", primary=False, judge=judge.name)
-        _show_form(store, judge, chosen, after or before)
-
-
-def _go_to(trace_id: str | None) -> None:
-    if trace_id is None:
-        st.query_params.pop(_SHOWN, None)
-    elif st.query_params.get(_SHOWN) != trace_id:
-        st.query_params[_SHOWN] = trace_id
 
 
 def _show_answers(judge: JudgeState, chosen: Disagreement) -> None:
-    said = [
-        (
-            judge.scale.caption(each.value),
-            each.rater + " (model-labelled)" * each.is_model_labelled,
-            each.rationale,
-        )
-        for each in chosen.labels
-    ] + [
-        ("Can’t tell" if flag.kind is FlagKind.CANT_TELL else "Wants to discuss", flag.rater, flag.rationale)
-        for flag in chosen.flags
-    ]
-    for start in range(0, len(said), _SIDE_BY_SIDE):
-        row = said[start : start + _SIDE_BY_SIDE]
+    answers = [(judge.scale.caption(e.value), shown_name(e), e.rationale) for e in chosen.labels]
+    answers += [(_FLAGS[flag.kind], flag.rater, flag.rationale) for flag in chosen.flags]
+    for start in range(0, len(answers), _SIDE_BY_SIDE):
+        row = answers[start : start + _SIDE_BY_SIDE]
         for column, (answer, rater, rationale) in zip(st.columns(len(row), border=True), row, strict=True):
             column.markdown(f"**{plain(answer)}** · {plain(rater)}")
-            column.text(rationale or "No reason given.")
+            if rationale:
+                column.text(rationale)
 
 
 def _show_form(store: Store, judge: JudgeState, chosen: Disagreement, then: str | None) -> None:
@@ -96,12 +82,12 @@ def _show_form(store: Store, judge: JudgeState, chosen: Disagreement, then: str 
         )
         _offer_pinning(store, judge, chosen, current_rater() or settled.rater)
     elif chosen.value is None:
-        st.warning("A tie. It is left out until you settle it or a further rater breaks it.")
+        st.caption("A tie. It is left out until you settle it or a further rater breaks it.")
     else:
-        st.info(f"It counts as **{plain(scale.caption(chosen.value))}** unless you settle it otherwise.")
+        st.caption(f"It counts as **{plain(scale.caption(chosen.value))}** unless you settle it otherwise.")
     with st.form(key := f"settle_{judge.name}_{trace_id}"):
         ask_right_answer(scale, f"{key}_value")
-        st.text_area("Why", max_chars=MAX_TEXT_CHARS, key=f"{key}_why")
+        st.text_area("Why", height=68, max_chars=MAX_TEXT_CHARS, key=f"{key}_why")
         if not settled and can_pin(store, judge, trace_id):
             st.checkbox("Pin it as an example for all raters", key=f"{key}_pin")
         if not current_rater():
@@ -139,7 +125,7 @@ def _settle(store: Store, judge: JudgeState, trace_id: str, key: str, then: str 
     else:
         state[_OUTCOME] = True, f"Your answer, {judge.scale.caption(value)}, is saved."
         choose("rater", assessment.source_id)
-        _go_to(then)
+        st.query_params[_SHOWN] = then or ""
         if state.get(f"{key}_pin"):
             try:
                 set_pinned(store, judge, trace_id, by, True)

@@ -21,7 +21,7 @@ def app_address() -> str:
 def show_invites() -> None:
     store = team_store().fresh()
     with st.form("invite", clear_on_submit=True), st.container(horizontal=True, vertical_alignment="bottom"):
-        name = st.text_input("Name", help="Their labels are saved under it.")
+        name = st.text_input("Name", placeholder="Whom to invite", help="Their labels are saved under it.")
         days = st.number_input("Days", 1, invites.MAX_DAYS, invites.DEFAULT_DAYS, width=160)
         submitted = st.form_submit_button("Make a link", type="primary")
     if submitted:
@@ -49,7 +49,7 @@ def show_invites() -> None:
 
 
 def _is_me(name: str) -> bool:
-    """An owner who ended their own link would be shut out, with no way back but the command."""
+    """Tell whether it is the owner's own name. One who ended their own link would be shut out."""
     return rater_key(name) == rater_key(require_person().name or "")
 
 

@@ -8,7 +8,7 @@ import streamlit as st
 from plotly.colors import qualitative, sample_colorscale
 
 from alignment.domain.evidence import Labelled
-from alignment.domain.label import own_answers, rater_key
+from alignment.domain.label import MODEL_RATER, Label, own_answers, rater_key
 from alignment.domain.scale import Kind, Scale
 from alignment.labeling.team import RaterTally
 from alignment.stats.raters import rater_pairs, reliability
@@ -17,15 +17,19 @@ from alignment.ui.palette import EXPERTS, NEGATIVE, NEUTRAL
 from alignment.ui.text import plain
 
 
-def show_raters(tallies: Sequence[RaterTally], scale: Scale) -> None:
+def show_raters(tallies: Sequence[RaterTally], scale: Scale, labelled: Sequence[Labelled]) -> None:
+    """Draw how far the raters agree with each other, then each one's answers, then the tables."""
+    ratings, groups = [own_answers(item.labels) for item in labelled], [item.group for item in labelled]
+    st.markdown(plain(raters_sentence(reliability(scale, ratings, groups))))
     st.plotly_chart(
         _mix_chart(tallies, scale),
         config={"displayModeBar": False},
         alt="Each rater's answers. The table below has the same figures.",
     )
+    tables = st.expander("Each rater’s figures, and how well each two agree")
     rows = [
         {
-            "Rater": _name(tally),
+            "Rater": shown_name(tally),
             "Labels": tally.labels,
             **{f"“{scale.caption(value)}”": tally.mix[value] for value in scale.values},
             "Can’t tell": tally.cant_tell,
@@ -34,15 +38,9 @@ def show_raters(tallies: Sequence[RaterTally], scale: Scale) -> None:
         }
         for tally in tallies
     ]
-    st.dataframe(rows, hide_index=True, placeholder="–", alt="Each rater's answers and pace")
-
-
-def show_agreement(scale: Scale, labelled: Sequence[Labelled]) -> None:
-    """How far the raters agree with each other, on the traces that two or more of them labelled."""
+    tables.dataframe(rows, hide_index=True, placeholder="–", alt="Each rater's answers and pace")
     names = {rater_key(label.rater): label.rater for item in labelled for label in item.labels}
-    ratings, groups = [own_answers(item.labels) for item in labelled], [item.group for item in labelled]
-    st.markdown(f"**{plain(raters_sentence(reliability(scale, ratings, groups)))}**")
-    rows = [
+    pairs = [
         {
             "Raters": f"{names[pair.first]} and {names[pair.second]}",
             "Same answer (95% interval)": share(pair.matches),
@@ -50,13 +48,13 @@ def show_agreement(scale: Scale, labelled: Sequence[Labelled]) -> None:
         }
         for pair in sorted(rater_pairs(scale, ratings, groups), key=lambda pair: -pair.matches.n)
     ]
-    if rows:
-        st.dataframe(rows, hide_index=True, alt="How well each two raters agree")
+    if pairs:
+        tables.dataframe(pairs, hide_index=True, alt="How well each two raters agree")
 
 
-def _name(tally: RaterTally) -> str:
-    is_marked = tally.is_model_labelled and tally.rater != "model-labelled"
-    return f"{tally.rater} (model-labelled)" if is_marked else tally.rater
+def shown_name(author: RaterTally | Label) -> str:
+    """Return the rater's name, marked if a model gave their labels."""
+    return author.rater + " (model-labelled)" * (author.is_model_labelled and author.rater != MODEL_RATER)
 
 
 def _mix_chart(tallies: Sequence[RaterTally], scale: Scale) -> go.Figure:
@@ -66,7 +64,7 @@ def _mix_chart(tallies: Sequence[RaterTally], scale: Scale) -> go.Figure:
     ] or [("Labels", [tally.labels for tally in tallies], EXPERTS)]
     if any(tally.cant_tell for tally in tallies):
         parts.append(("Can’t tell", [tally.cant_tell for tally in tallies], NEUTRAL))
-    names = [escape(_name(tally), quote=False) for tally in tallies]
+    names = [escape(shown_name(tally), quote=False) for tally in tallies]
     figure = go.Figure(
         [
             go.Bar(

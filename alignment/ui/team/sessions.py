@@ -22,11 +22,12 @@ _STARTED = "sessions_started"
 
 
 def show_sessions(store: Store, judge: JudgeState) -> None:
+    """Draw the judge's open sessions, and the form that starts one."""
     _show_handed(store)
     found = [each for each in sessions.list_sessions(store) if judge.name in each.plan.judges]
     running = [each for each in found if each.is_open]
     for session in running:
-        _show_session(store, session)
+        _show_session(store, judge, session)
     # Counted for this visitor alone: a form whose key changed would drop what was typed into it.
     started = st.session_state.get(_STARTED, 0)
     is_open = st.session_state.setdefault(f"new_session_open_{judge.name}_{started}", not running)
@@ -36,23 +37,19 @@ def show_sessions(store: Store, judge: JudgeState) -> None:
         st.caption(plain(f"Closed: {', '.join(closed)}"))
 
 
-def _show_session(store: Store, session: LabelingSession) -> None:
+def _show_session(store: Store, judge: JudgeState, session: LabelingSession) -> None:
     plan = session.plan
     with st.container(border=True):
         with st.container(horizontal=True, vertical_alignment="center"):
             st.subheader(plain(plan.name), anchor=False)
             st.button(
-                "Close the session",
-                key=f"close_{session.id}",
-                on_click=_close,
-                args=(store, plan.name),
+                "Close the session", key=f"close_{session.id}", on_click=_close, args=(store, plan.name)
             )
         st.markdown(f"{plain(plan.summary)} **{sessions.overlap_reached(store, session).summary}**")
         if current_access().sign_in is not SignIn.NONE and store.experiment_id != team_store().experiment_id:
             st.warning(
                 plain(f"Only owners can label here. Experts reach '{team_store().experiment_name}' alone.")
             )
-        st.caption("Send each rater their link. It also serves in later sessions.")
         for rater, done in sessions.session_counts(store, session).items():
             progress, link = st.columns([2, 3], vertical_alignment="center", gap="medium")
             progress.progress(
@@ -60,7 +57,9 @@ def _show_session(store: Store, session: LabelingSession) -> None:
             )
             with link:
                 _show_link(store, session, rater)
-        _offer_hand_over(store, session)
+        st.caption("Send each rater their link. It also serves in later sessions.")
+        if not review_queues.why_not_handed_over(session, [judge]):
+            _offer_hand_over(store, session)
 
 
 def _close(store: Store, name: str) -> None:
@@ -69,7 +68,7 @@ def _close(store: Store, name: str) -> None:
 
 
 def _show_link(store: Store, session: LabelingSession, rater: str) -> None:
-    """An invite link can be shown only to whoever has just made it."""
+    """Draw the rater's link. An invite link can be shown only to whoever has just made it."""
     if current_access().sign_in is not SignIn.INVITE:
         st.code(sessions.rater_link(app_address(), store, rater), language=None, wrap_lines=True)
     elif (link := _new_links().get(rater)) and invites.invited(team_store(), link.rpartition("=")[2]):
@@ -93,10 +92,9 @@ def _new_links() -> dict[str, str]:
 
 def _offer_hand_over(store: Store, session: LabelingSession) -> None:
     tool = "Databricks" if store.is_databricks else "MLflow"
-    about = (
-        f"For experts who work in {tool}. Each gets a queue of their traces there, and this session closes."
-    )
-    if st.button(f"Hand over to {tool}’s review queues", key=f"hand_over_{session.id}", help=about):
+    about = f"For experts who work in {tool}. Each gets a queue of traces there, and this session closes."
+    title = f"Hand over to {tool}’s review queues"
+    if st.button(title, key=f"hand_over_{session.id}", help=about, type="tertiary"):
         try:
             with st.spinner("Filling the queues"):
                 queues = review_queues.hand_over(store, session.plan.name)
@@ -121,7 +119,9 @@ def _start_session(store: Store, judge: JudgeState, started: int) -> None:
         who, how_many = st.columns(2, gap="large")
         with who:
             raters = st.text_area("Raters, one a line", placeholder="rater_1\nrater_2")
-            name = st.text_input("Name", f"{judge.name}, {date.today()}", max_chars=sessions.MAX_NAME_CHARS)
+            name = st.text_input(
+                "The session’s name", f"{judge.name}, {date.today()}", max_chars=sessions.MAX_NAME_CHARS
+            )
         with how_many:
             judges = st.multiselect(
                 "Judges whose questions are asked", sorted({*active_names(store), judge.name}), judge.name

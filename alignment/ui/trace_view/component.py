@@ -19,6 +19,7 @@ export default function ({ data, parentElement }) {
 
 
 def show_trace(case: Case, reads: Collection[Part], *, key: str, earlier: Sequence[Case] = ()) -> None:
+    """Draw the trace, with what a judge that `reads` these parts is given first."""
     # Registered at each use, because the registry belongs to the running app and not to this module.
     view = st.components.v2.component(
         "samepage_trace", html='<div class="trace-view"></div>', css=TRACE_CSS, js=TRACE_JS + _MOUNT

@@ -65,11 +65,11 @@ _SWITCH = (
 
 
 def trace_html(case: Case, reads: Collection[Part], earlier: Sequence[Case] = ()) -> str:
-    """A safe HTML fragment, styled by `TRACE_CSS`. `earlier` is the conversation so far, oldest first."""
+    """Return the trace as safe HTML for `TRACE_CSS`. `earlier` is the conversation so far, oldest first."""
     exchanges = [exchange_of(each) for each in (*earlier, case)]
     *before, last = exchanges
     if Part.CONVERSATION in reads:
-        body = "".join(_said(each) + _evidence(each, reads) for each in unrepeated(exchanges))
+        body = "".join(_turn(each) + _evidence(each, reads) for each in unrepeated(exchanges))
     else:
         body = _earlier([each for each in before if not last.resends(each)]) + _single(last, reads)
         exchanges = [last]
@@ -78,7 +78,7 @@ def trace_html(case: Case, reads: Collection[Part], earlier: Sequence[Case] = ()
 
 
 def pair_html(case: Case) -> str:
-    """A request with the two replies in its outputs, side by side, and nothing of how they were made."""
+    """Return a request with its two replies side by side, and nothing of how they were made."""
     exchanges = {name: exchange_of(replace(case, outputs=reply)) for name, reply in case.outputs.items()}
     asked = _request(exchange_of(replace(case, outputs=None)).asked, fold_history=True)
     replies = "".join(
@@ -95,7 +95,7 @@ def _framed(body: str, cases: Sequence[Case]) -> str:
 
 
 def evidence_html(case: Case, reads: Collection[Part]) -> str:
-    """What a reply rests on, for a screen that shows the request and the reply itself."""
+    """Return what a reply rests on, for a screen that shows the request and the reply itself."""
     body = with_attachments(_evidence(exchange_of(case), reads), [case])
     return body and f'<div class="trace">{body}</div>'.encode(errors="replace").decode()
 
@@ -109,11 +109,11 @@ def _section(title: str, body: str, kind: str, note: str = "") -> str:
 def _earlier(exchanges: Sequence[Exchange]) -> str:
     if not exchanges:
         return ""
-    body = "".join(map(_said, unrepeated(exchanges)))
+    body = "".join(map(_turn, unrepeated(exchanges)))
     return fold(f"Earlier in this conversation ({len(exchanges):,})", body, note=_UNREAD)
 
 
-def _said(exchange: Exchange) -> str:
+def _turn(exchange: Exchange) -> str:
     if not exchange.case.is_downloaded:
         return _NOT_DOWNLOADED
     asked = _section("User", _request(exchange.asked), "t-request")
@@ -126,8 +126,8 @@ def _single(exchange: Exchange, reads: Collection[Part]) -> str:
     reads_reply = Part.REPLY in reads or Part.TRACE in reads
     reads_request = Part.REQUEST in reads or Part.TRACE in reads or (reads_reply and exchange.echoed)
     asked = _request(exchange.asked, fold_history=True)
-    said = _spoken(exchange)
-    is_short = line_count(items_text(said)) <= _SHORT_REPLY_LINES and not any(map(_has_file, said))
+    spoken = _spoken(exchange)
+    is_short = line_count(items_text(spoken)) <= _SHORT_REPLY_LINES and not any(map(_has_file, spoken))
     kind = "t-reply t-stays" if is_short else "t-reply"
     reply = _section("Reply", _reply(exchange), kind, "" if reads_reply else _UNREAD)
     request = _section("Request", asked, "t-request", "" if reads_request else _UNREAD)
@@ -222,7 +222,7 @@ def _evidence(exchange: Exchange, reads: Collection[Part], reply: str = "") -> s
 
 def _tools(exchange: Exchange, reads: Collection[Part]) -> str:
     """A judge reads the calls that the reply lists. It finds the others only by reading every step."""
-    listed, recorded = exchange.listed_calls, exchange.case.tool_calls
+    in_reply, recorded = exchange.listed_calls, exchange.case.tool_calls
     if (at := exchange.case.tool_at) is not None:
         later = recorded[at + 1 :]
         title, is_read = f"Calls after it ({len(later):,})", Part.TOOLS in reads
@@ -230,11 +230,11 @@ def _tools(exchange: Exchange, reads: Collection[Part]) -> str:
         html = _section(title, cards, "t-tools") if is_read else fold(title, cards, note=_UNREAD)
         return (html if later else "") + _offered(exchange.case)
     if Part.TRACE in reads or Part.TOOLS in reads:
-        shown, folded = [*recorded, *other_calls(listed, recorded)], []
+        shown, folded = [*recorded, *other_calls(in_reply, recorded)], []
     elif Part.REPLY in reads:
-        shown, folded = list(listed), other_calls(recorded, listed)
+        shown, folded = list(in_reply), other_calls(recorded, in_reply)
     else:
-        shown, folded = [], [*recorded, *other_calls(listed, recorded)]
+        shown, folded = [], [*recorded, *other_calls(in_reply, recorded)]
     html = _section("Tools used", _tool_cards(shown), "t-tools") if shown else ""
     if Part.TOOLS in reads and Part.CONVERSATION not in reads:
         html = html or _section("Tools used", absent("No use of a tool was recorded."), "t-tools")

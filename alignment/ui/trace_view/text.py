@@ -20,7 +20,7 @@ _NOT_A_LETTER = re.compile(r"[\W_]+")
 
 
 def text_html(text: str, *, markdown: bool = False, lines: int = 14) -> str:
-    """Text that is well over `lines` lines long is cut to about that height, with a fold for the rest."""
+    """Return the text as HTML. What goes well past `lines` lines is folded."""
     if len(text) > PAGE_CHARACTERS:
         first, *rest = _pages(text)
         more = "".join(_plain(page, "t-text t-page") for page in rest)
@@ -35,7 +35,7 @@ def text_html(text: str, *, markdown: bool = False, lines: int = 14) -> str:
 
 
 def line_count(text: str) -> int:
-    """About how many lines the text fills on screen."""
+    """Return about how many lines the text fills on screen."""
     return sum(len(line) // _LINE_CHARACTERS + 1 for line in text.split("\n"))
 
 

@@ -54,7 +54,7 @@ def error_html(title: str, message: str) -> str:
 
 
 def items_html(items: Sequence[Turn | Field], *, main: bool, depth: int = 0, voice: str | None = None) -> str:
-    """`main` content is formatted and folds late. Where only `voice` speaks, no speaker is named."""
+    """Return turns and fields as HTML. `main` ones are formatted, and a lone `voice` is not named."""
     turns = [item for item in items if isinstance(item, Turn)]
     named = any(turn.name or turn.role != voice for turn in turns if _is_speech(turn))
     tools: dict[str | None, str] = {turn.call_id: turn.calls for turn in turns if turn.calls and turn.call_id}
@@ -62,8 +62,8 @@ def items_html(items: Sequence[Turn | Field], *, main: bool, depth: int = 0, voi
     for kind, group in groupby(items, key=_kind):
         run = list(group)
         fields = fields_html([item for item in run if isinstance(item, Field)], main=main, depth=depth)
-        said = "".join(_turn(item, tools, main, depth, named) for item in run if isinstance(item, Turn))
-        html.append(f'<div class="t-files">{said}</div>' if kind is Attachment else fields + said)
+        speech = "".join(_turn(item, tools, main, depth, named) for item in run if isinstance(item, Turn))
+        html.append(f'<div class="t-files">{speech}</div>' if kind is Attachment else fields + speech)
     return "".join(html)
 
 
@@ -137,8 +137,8 @@ def value_html(value: Any, *, main: bool = False, depth: int = 0) -> str:
         files = (attachment_html(each, main=main) for each in attachments_in(value))
         return text_html(plain_text(value)) + "".join(files)
     if holds_messages(value):
-        reading = read(value)
-        return items_html(reading.items, main=main, depth=depth) + settings_html(reading.settings)
+        messages = read(value)
+        return items_html(messages.items, main=main, depth=depth) + settings_html(messages.settings)
     if isinstance(value, Mapping):
         return fields_html([Field(str(name), item) for name, item in value.items()], main=main, depth=depth)
     items = "".join(f"<li>{value_html(item, main=main, depth=depth + 1)}</li>" for item in value)
@@ -154,10 +154,10 @@ def settings_html(settings: Sequence[Field], title: str = "Technical details") -
 def _result_html(result: Any) -> str:
     """LangChain wraps a result in a message, whose speaker would only repeat the card's title."""
     if holds_messages(result):
-        reading = read(result)
-        match reading.items:
+        messages = read(result)
+        match messages.items:
             case [Turn(role=role, failed=False) as turn] if role == TOOL:
-                return value_html(turn.content) + settings_html(reading.settings)
+                return value_html(turn.content) + settings_html(messages.settings)
     return value_html(result)
 
 
