@@ -34,8 +34,11 @@ function drawTop(ui, queue) {
   const target = session ? goal : Math.max(goal, queue.done);
   ui.meter.max = target;
   ui.meter.value = queue.done;
-  const count = `${queue.done.toLocaleString()} of ${target.toLocaleString()}${session?.nextWeek ? " this week" : ""}`;
-  setText(ui.count, queue.cards[0]?.extra ? `${count} · extra` : count);
+  const count = `${queue.done.toLocaleString()} ${queue.done > target ? "answered" : `of ${target.toLocaleString()}`}`;
+  setText(ui.count, session?.nextWeek ? `${count} this week` : count);
+  const isPastGoal = session && queue.done >= goal && !queue.cards[0]?.own;
+  ui.extra.hidden = !(isPastGoal || queue.cards[0]?.extra);
+  setText(ui.extra, isPastGoal ? "You have met your goal. The team asks for this one too." : "The team asks for this one first. It is not part of your goal.");
 
   const { examples, disputes } = queue.server;
   const settled = [examples && plural(examples, "example"), disputes && `${disputes} of yours settled`].filter(Boolean);
@@ -96,7 +99,7 @@ function drawQuestion(ui, card, questions) {
   setText(ui.guidanceText, question.guidance);
   setText(ui.noteTitle, question.open ? "What is wrong?" : "Your reason");
   setText(ui.noteHint, question.open ? "Enter saves it" : "optional");
-  ui.note.placeholder = question.open ? "In a sentence" : HAS_MOUSE ? "Select any text to quote it here" : "Optional. Write it first";
+  ui.note.placeholder = question.open ? "A sentence, then Enter" : HAS_MOUSE ? "Select any text to quote it here" : "Optional. Write it first";
 
   ui.steps.hidden = card.asks.length < 2;
   fill(ui.steps, [card.at, card.asks.map((each) => [each.question, each.answer?.caption])], () => [
