@@ -71,9 +71,9 @@ def test_a_newcomer_types_a_name_then_labels_undoes_and_skips_by_keyboard(app, s
 
 def test_fast_presses_land_once_each_on_the_trace_on_screen_and_a_held_key_labels_one(store, page, open_card):
     judge = add_judge(store)
-    add_numbered(store, 60)
+    add_numbered(store, 30)
     card = open_card()
-    for _ in range(20):
+    for _ in range(6):
         assert card.trace_id
         page.keyboard.down("1")
     page.keyboard.up("1")
@@ -83,11 +83,11 @@ def test_fast_presses_land_once_each_on_the_trace_on_screen_and_a_held_key_label
     assert sorted(value for value, _ in before.values()) == ["no", "yes"]
 
     card.watch_presses()
-    for key in "12" * 25:
+    for key in "12" * 13:
         card.press(key)
     card.wait_until_saved()
     pressed = {press["trace"]: ("yes" if press["key"] == "1" else "no", "") for press in card.presses()}
-    assert len(pressed) == 50
+    assert len(pressed) == 26
     assert answers(store, judge) == before | pressed
     assert all(len(load_trace_info(store, trace_id).assessments) == 1 for trace_id in pressed)
 

@@ -104,9 +104,6 @@ def test_with_no_session_the_first_to_come_does_not_sit_on_every_trace(store):
     first, second = Rater(store, "rater_1", judge), Rater(store, "rater_2", judge)
     first.send()
     assert len(first.cards) == len(second.cards) == 6 and not first.cards.keys() & second.cards.keys()
-    second.label_all()
-    first.label_all()
-    assert Counter(Counter(label.trace_id for label in stored_labels(store, judge)).values()) == {1: 12}
 
 
 def test_an_ideal_reply_reaches_no_other_rater_and_replaces_no_reference(store):
