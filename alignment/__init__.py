@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> Any:
-        """The names in `alignment.api`, loaded on first use because they bring in MLflow."""
+        """Return a name of `alignment.api`, which is loaded on first use because it brings in MLflow."""
         if name in _PACKAGE_MODULES or (name.startswith("_") and name != "__all__"):
             raise AttributeError(name)
         if name == "GuidelinesOptimizer":  # It alone needs `mlflow.genai`, which is slow to import.

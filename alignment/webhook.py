@@ -48,7 +48,7 @@ def post(store: Store, text: str, url: str | None, fields: Mapping[str, object])
 
 
 def _teams_message(title: str, text: str, url: str | None) -> dict[str, object]:
-    """A workflow answers 202 before it runs, and then fails on a body with no Adaptive Card."""
+    # A workflow answers 202 before it runs, and then fails on a body with no Adaptive Card.
     # A TextRun is never read as Markdown, unlike a TextBlock.
     runs = [{"text": title, "weight": "Bolder"}, *({"text": line} for line in text.splitlines() if line)]
     card = {

@@ -45,8 +45,8 @@ def send_to_experts(
     """
 
     def is_allowed(row: TraceRow) -> bool:
-        said = row.answers.get(judge.name, TraceAnswers())
-        is_blind = bool(said.labels) or not (by_verdict or said.verdicts)
+        answers = row.answers.get(judge.name, TraceAnswers())
+        is_blind = bool(answers.labels) or not (by_verdict or answers.verdicts)
         return row.side is Side.TEACH or (judge != NO_JUDGE and is_blind)
 
     allowed = list(filter(is_allowed, rows))
@@ -99,7 +99,7 @@ def export_rows(store: Store, rows: Sequence[TraceRow], extension: str) -> bytes
 
 
 def _as_stored(store: Store, rows: Sequence[TraceRow]) -> list[TraceInfo]:
-    """Every turn of the rows, with the notes that it has now."""
+    """Return every turn of the rows, with the assessments that it has now."""
     ids = [turn.trace_id for row in rows for turn in row.trace.turns or [row.trace]]
     found = {trace.info.trace_id: trace_info_of(trace.info) for trace in load_traces(store, ids)}
     return [found[each] for each in ids if each in found]

@@ -35,7 +35,10 @@ Verdicts = Mapping[str, Sequence[SignedVerdict]]
 
 @dataclass(frozen=True)
 class Found:
-    """With `has_more`, further rows match. With `is_cut`, the search gave up before the oldest trace."""
+    """The rows that a search found.
+
+    With `has_more`, further rows match. With `is_cut`, the search gave up before the oldest trace.
+    """
 
     rows: list[TraceRow]
     has_more: bool = False
@@ -117,7 +120,7 @@ def _find(
 def _candidates(
     store: Store, judges: Sequence[JudgeState], wanted: TraceFilter, size: int
 ) -> Iterable[TraceInfo]:
-    """The fewest traces among which all matches are."""
+    """Return the fewest traces among which all matches are."""
     if wanted.ids:
         named = (trace.info for trace in load_traces(store, wanted.ids))
         return _newest_first(
@@ -134,7 +137,7 @@ def _candidates(
         choice.until_ms is not None and f"attributes.timestamp_ms < {choice.until_ms}",
     ]
 
-    def listed(*conditions: object, size: int) -> Iterator[TraceInfo]:
+    def search_by(*conditions: object, size: int) -> Iterator[TraceInfo]:
         narrow = " AND ".join(map(str, filter(None, conditions))) or None
         if size == PAGE:
             return (trace for page, _ in pages(store, narrow) for trace in page)
@@ -142,8 +145,8 @@ def _candidates(
 
     if by_text := store_filter(store, choice):
         # The store reads every span for this filter, and the newest traces often hold enough matches.
-        return chain(islice(listed(*period, size=PAGE), PAGE), listed(by_text, *period, size=PAGE))
-    return listed(*period, size=PAGE if is_rare else size)
+        return chain(islice(search_by(*period, size=PAGE), PAGE), search_by(by_text, *period, size=PAGE))
+    return search_by(*period, size=PAGE if is_rare else size)
 
 
 def _newest_first(traces: Iterable[TraceInfo]) -> list[TraceInfo]:
@@ -177,16 +180,19 @@ def _row(
 
 
 def _with_feedback_of(trace: TraceRecord, judges: Collection[str]) -> TraceRecord:
-    """Opening one judge's held-out answers opens no other's."""
+    """Return the trace with these judges' feedback alone: opening one's held-out answers opens no other's."""
 
-    def kept(assessments: Iterable[Assessment]) -> tuple[Assessment, ...]:
+    def allowed(assessments: Iterable[Assessment]) -> tuple[Assessment, ...]:
         return tuple(
             n for n in assessments if n.is_expectation or n.metadata.get(FLAGGED_JUDGE, n.name) in judges
         )
 
     turns = tuple(_with_feedback_of(turn, judges) for turn in trace.turns)
     return replace(
-        trace, assessments=kept(trace.assessments), step_assessments=kept(trace.step_assessments), turns=turns
+        trace,
+        assessments=allowed(trace.assessments),
+        step_assessments=allowed(trace.step_assessments),
+        turns=turns,
     )
 
 

@@ -90,14 +90,14 @@ class TraceFilter:
         return self.needs_people or bool(self.verdict)
 
     def admits(self, trace: TraceInfo, now_ms: int) -> bool:
-        """By all but the text and the answers."""
+        """Return whether the trace meets the conditions on all but its text and answers."""
         return self.traces.admits(trace, now_ms) and self.app_version in ("", trace.app_version)
 
     def matches(self, answers: TraceAnswers, scale: Scale) -> bool:
         label, rater = answers.consensus, rater_key(self.rater)
         if rater:
-            said: list[Label | Flag] = [*answers.labels, *answers.flags]
-            if all(rater_key(each.rater) != rater for each in said):
+            given: list[Label | Flag] = [*answers.labels, *answers.flags]
+            if all(rater_key(each.rater) != rater for each in given):
                 return False
             label = own_answers(answers.labels).get(rater)
         if self.label and (label is None or label != scale.read(self.label)):

@@ -8,16 +8,14 @@ import click
 from alignment.cli import (
     aligning,
     data,
-    doctor,
     evaluation,
-    invites,
     judges,
-    keeping,
     labeling,
-    loop,
     monitoring,
+    operations,
     pairs,
     review,
+    score_and_readiness,
     serve,
     traces,
 )
@@ -40,19 +38,17 @@ def main() -> None:
 
 for module in (
     serve,
-    invites,
     data,
     traces,
     judges,
     labeling,
-    loop,
+    score_and_readiness,
     aligning,
     review,
     evaluation,
     pairs,
     monitoring,
-    keeping,
-    doctor,
+    operations,
 ):
     for command in module.COMMANDS:
         main.add_command(command)

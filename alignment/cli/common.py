@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Output:
-    """`data` is printed under `--json`, and `text` otherwise."""
+    """A command's result. `data` is printed under `--json`, and `text` otherwise."""
 
     data: object
     text: str

@@ -1,6 +1,5 @@
-"""`samepage judges`: list, create, try, change, export and import judges."""
+"""`samepage judges`: list, create, try, change, export, import and archive judges."""
 
-import json
 import shlex
 from collections.abc import Callable
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from alignment.cli.common import Output, plain_errors, with_store
+from alignment.cli.common import Output, json_option, plain_errors, show, with_store
 from alignment.domain.case import EACH
 from alignment.judges.definition import EMBEDDED_MODEL
 from alignment.progress import Progress
@@ -64,7 +63,7 @@ def _scale(categories: str | None, grades: str | None, negative: str | None) -> 
 def _registered(
     store: "Store", version: "Version", done: str, before: "Version | None" = None, *, is_new: bool = True
 ) -> Output:
-    """`before` is the version that was live."""
+    """Describe a version that was registered in the place of `before`."""
     from alignment.judge_management.changing import model_cautions
     from alignment.judges.models import describe_model
     from alignment.judges.parameters import model_text, sampling_of
@@ -98,10 +97,10 @@ def judges(store: "Store", progress: Progress) -> Output:
     return Output({"judges": found, "skipped": skipped}, "\n".join(lines))
 
 
-@judges.command()
+@judges.command("versions")
 @click.argument("name")
 @with_store()
-def versions(store: "Store", progress: Progress, name: str) -> Output:
+def versions_(store: "Store", progress: Progress, name: str) -> Output:
     """Show every version of judge NAME."""
     from alignment.judge_management.changing import model_cautions
     from alignment.judges.models import describe_model
@@ -110,7 +109,7 @@ def versions(store: "Store", progress: Progress, name: str) -> Output:
     from alignment.store import registry
 
     warnings = model_cautions(store, live_version(store, name).definition)
-    known = registry.versions(store, name)
+    versions = registry.versions(store, name)
     found = [
         {
             "version": v.number,
@@ -118,10 +117,10 @@ def versions(store: "Store", progress: Progress, name: str) -> Output:
             "parameters": sampling_of(v.definition),
             "instructions": v.definition.instructions,
         }
-        for v in known
+        for v in versions
     ]
     blocks = [
-        f"Version {v.number}, on {model_text(v.definition)}\n{v.definition.instructions}" for v in known
+        f"Version {v.number}, on {model_text(v.definition)}\n{v.definition.instructions}" for v in versions
     ]
     blocks += [f"Warning: {each}" for each in warnings]
     return Output({"versions": found, "warnings": warnings}, "\n\n".join(blocks))
@@ -165,7 +164,7 @@ def create(
 
 
 @judges.command()
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option
 def builtins(as_json: bool) -> None:
     """List MLflow's built-in judges, with what each asks and needs."""
     from alignment.judges.builtins import BUILTINS
@@ -175,7 +174,7 @@ def builtins(as_json: bool) -> None:
         for key, b in BUILTINS.items()
     ]
     lines = ("{builtin}\n  {question}\n  Needs {needs}.".format(**each) for each in found)
-    click.echo(json.dumps({"builtins": found}) if as_json else "\n".join(lines))
+    show(Output({"builtins": found}, "\n".join(lines)), as_json)
 
 
 @judges.command()
@@ -298,6 +297,23 @@ def try_(store: "Store", progress: Progress, name: str, trace_id: str | None) ->
     case, verdict = trial.case, trial.verdict
     data = {"trace_id": case.trace_id, "value": verdict.value, "rationale": verdict.rationale}
     return Output(data, f"{case.trace_id}: {verdict.value}\n{verdict.rationale}")
+
+
+@judges.command()
+@click.argument("name", required=False)
+@click.option("--undo", is_flag=True, help="Bring NAME back.")
+@with_store()
+def archive(store: "Store", progress: Progress, name: str | None, undo: bool) -> Output:
+    """Take judge NAME off Home and the lists, and stop its monitor. With no NAME, list the archive."""
+    from alignment.judge_management import archive
+
+    if undo and not name:
+        raise click.UsageError("Name the judge to bring back.")
+    if name:
+        (archive.unarchive_judge if undo else archive.archive_judge)(store, name)
+    archived, deleted = archive.archived_names(store), archive.deleted_names(store)
+    lines = [f"Archived: {each}" for each in archived] + [f"Deleted in MLflow: {each}" for each in deleted]
+    return Output({"archived": archived, "deleted": deleted}, "\n".join(lines) or "No judge is archived.")
 
 
 COMMANDS = (judges,)

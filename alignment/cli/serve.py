@@ -1,16 +1,21 @@
-"""`samepage serve` and `samepage demo`."""
+"""`samepage serve`, `samepage demo` and `samepage invite`."""
 
 import os
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import click
 
 from alignment.access import SignIn, current_access, is_loopback
-from alignment.cli.common import plain_errors, store_options
+from alignment.cli.common import Output, plain_errors, store_options, with_store
 from alignment.errors import SamepageError
+from alignment.progress import Progress
+
+if TYPE_CHECKING:
+    from alignment.store.connection import Store
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -22,7 +27,7 @@ browser_option = click.option("--no-browser", is_flag=True, help="Do not open a 
 
 
 def setting(flag: str, variable: str, **option: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """A flag that reaches the app through its environment variable, which may also be set directly."""
+    """Make a flag that reaches the app through its environment variable, which may also be set directly."""
 
     def store(
         context: click.Context, parameter: click.Parameter, value: str | tuple[str, ...] | None
@@ -103,7 +108,7 @@ def serve(
 
 
 def _databricks_app_flags() -> list[str]:
-    """Its proxy is the only way in. It guards against other sites itself, and promises no Host header."""
+    """Return the flags for Databricks, whose proxy guards against other sites and promises no Host header."""
     access = current_access()
     if access.sign_in is not SignIn.PROXY or not access.owners:
         raise SamepageError(
@@ -170,4 +175,33 @@ def _launch(uri: str, port: int | None, rater: str | None, no_browser: bool, *li
     streamlit(["run", str(site / "app.py"), *flags, *listening])
 
 
-COMMANDS = (serve, demo)
+@click.command()
+@click.argument("name", required=False)
+@click.option(
+    "--url",
+    envvar="SAMEPAGE_URL",
+    default="http://localhost:8501",
+    show_default=True,
+    help="The app's address.",
+)
+@click.option("--days", type=float, default=90, show_default=True, help="How long the link works.")
+@click.option("--revoke", is_flag=True, help="End NAME's link, and sign them out.")
+@with_store()
+def invite(
+    store: "Store", progress: Progress, name: str | None, url: str, days: float, revoke: bool
+) -> Output:
+    """Make NAME's personal link, for `serve --sign-in invite`. With no NAME, list the open ones."""
+    from alignment.labeling import invites
+
+    if revoke:
+        invites.revoke(store, name or "")
+        return Output({"revoked": name}, f"Revoked the link of {name}.")
+    if name:
+        link = invites.invite(store, name, url, days)
+        return Output({"name": name, "link": link}, link)
+    found = invites.invites(store)
+    lines = [f"{each.name}, until {datetime.fromtimestamp(each.expires_at):%d %b %Y}" for each in found]
+    return Output({"invites": found}, "\n".join(lines) or "No invite is open.")
+
+
+COMMANDS = (serve, demo, invite)

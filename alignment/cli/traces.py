@@ -91,11 +91,11 @@ def _fields(row: "TraceRow") -> dict[str, Any]:
         "tags": row.tags,
         "app_version": row.trace.app_version,
         "hidden": row.is_hidden,
-        "judges": {name: _said(answers) for name, answers in row.answers.items()},
+        "judges": {name: _answer_fields(answers) for name, answers in row.answers.items()},
     }
 
 
-def _said(answers: "TraceAnswers") -> dict[str, Any]:
+def _answer_fields(answers: "TraceAnswers") -> dict[str, Any]:
     labels = [
         {
             "rater": each.rater,
@@ -110,7 +110,7 @@ def _said(answers: "TraceAnswers") -> dict[str, Any]:
 
 
 def _line(row: "TraceRow") -> str:
-    said = [
+    answers = [
         f"{name}: label {'-' if a.consensus is None else a.consensus}, "
         f"verdict {'-' if a.verdict is None else a.verdict}"
         for name, a in row.answers.items()
@@ -118,7 +118,7 @@ def _line(row: "TraceRow") -> str:
     ]
     request = "".join(filter(str.isprintable, row.request[:60]))  # A trace must not steer the terminal.
     return "  ".join(
-        [row.trace_id, f"{row.side.replace('_', ' '):8}", request, *(f"[{each}]" for each in said)]
+        [row.trace_id, f"{row.side.replace('_', ' '):8}", request, *(f"[{each}]" for each in answers)]
     )
 
 

@@ -24,7 +24,7 @@ _QUIET_NOTES = 20  # A rule of thumb: this many with nothing new suggest that th
 
 @dataclass(frozen=True)
 class FailureMode:
-    """`notes` are the keys of its notes. It is `proposed_by` a model until a person accepts it.
+    """A named group of notes, given by their keys. It is `proposed_by` a model until a person accepts it.
 
     A proposal that `extends` another mode offers further notes for that one.
     """
@@ -67,21 +67,21 @@ def ungrouped(notes: Iterable[Label], modes: Iterable[FailureMode]) -> list[Labe
     return [note for note in notes if note_key(note) not in grouped]
 
 
-def modes_found(reading: OpenAnswers, modes: Sequence[FailureMode]) -> list[int]:
+def modes_found(answers: OpenAnswers, modes: Sequence[FailureMode]) -> list[int]:
     """Return how many accepted modes had come up after each note, in the order of writing."""
     keys = {mode.id: set(mode.notes) for mode in modes if not mode.proposed_by}
     found: set[str] = set()
     counts = []
-    for note in reading.notes:
+    for note in answers.notes:
         found |= {mode_id for mode_id, members in keys.items() if note_key(note) in members}
         counts.append(len(found))
     return counts
 
 
-def curve_sentence(reading: OpenAnswers, modes: Sequence[FailureMode]) -> str:
+def curve_sentence(answers: OpenAnswers, modes: Sequence[FailureMode]) -> str:
     """Return whether more reading is likely to find more. A note in no mode may be a new one."""
-    found = modes_found(reading, modes)
-    if loose := ungrouped(reading.notes[-_QUIET_NOTES:], modes):
+    found = modes_found(answers, modes)
+    if loose := ungrouped(answers.notes[-_QUIET_NOTES:], modes):
         return f"Too early to tell. First group the newest {counted(len(loose), 'note')} below."
     quiet = found.count(found[-1]) - 1
     if quiet >= _QUIET_NOTES:
@@ -189,7 +189,7 @@ def _edit(store: Store, mode_id: str, edit: Callable[[FailureMode], FailureMode]
 
 
 def _change(store: Store, change: Callable[[list[FailureMode]], list[FailureMode]]) -> None:
-    """The change is made to what is stored now, so that two owners cannot undo each other's work."""
+    """Change what is stored now, so that two owners cannot undo each other's work."""
     store = store.fresh()
     with work_lock(store, _KIND):
         changed = _StoredModes(tuple(change(failure_modes(store))))

@@ -83,7 +83,7 @@ def _read(store: Store) -> list[TraceRecord]:
 
 
 def _pool(store: Store) -> list[str]:
-    """One trace of each group, unless that gives too few."""
+    """Return one trace of each group, unless that gives too few."""
     unread = [trace for trace in index.trace_infos(store) if awaits_answer(trace, NO_JUDGE.question)]
     unread.sort(key=lambda trace: place_in_order.__wrapped__(trace.trace_id))
     first: dict[str, str] = {}

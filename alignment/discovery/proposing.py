@@ -48,7 +48,7 @@ class _Reply(BaseModel):
 
 def propose_modes(store: Store, model: Definition | None = None, progress: Progress = silent) -> int:
     """Store new proposals in place of the old, and count them. The model is sent the notes, and no trace."""
-    modes = failure_modes(store.fresh())
+    modes = failure_modes(store := store.fresh())
     if not (notes := ungrouped(reading_so_far(store).notes, modes)[:MAX_NOTES]):
         raise SamepageError("Every note is in a failure mode already.")
     progress("Grouping the notes", 0, 0)

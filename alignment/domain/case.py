@@ -11,7 +11,7 @@ _SOURCE_KEYS = ("doc_uri", "source", "url", "title")
 
 
 class Part(StrEnum):
-    """Something that a judge reads, and that its raters must therefore see."""
+    """A part of a trace that a judge reads, and that its raters must therefore see."""
 
     REQUEST = "request"
     REPLY = "reply"
@@ -80,7 +80,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Case:
-    """Holds no feedback, so it is safe to give to a judge or a rater.
+    """The content of one trace. It holds no feedback, so it is safe to give to a judge or a rater.
 
     `inputs` and `outputs` are the root span's; either is None where the trace lacks it. Where they had to be
     found elsewhere, or joined from a stream, `stored` has the two as the root span holds them.

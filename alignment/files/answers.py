@@ -69,7 +69,7 @@ def is_pass_or_fail(answer: Value) -> bool:
 
 
 def typed(answer: Value) -> Value:
-    """A number or truth value as what it is, and any other text with its spaces tidied."""
+    """Return a number or truth value as what it is, and any other text with its spaces tidied."""
     if isinstance(answer, bool):
         return answer
     text = " ".join(unicodedata.normalize("NFKC", str(answer)).split())
@@ -84,7 +84,7 @@ def typed(answer: Value) -> Value:
 
 
 def text_of(value: Any) -> str:
-    """A name, id or remark as text, the same from a spreadsheet's cell as from JSON."""
+    """Return a name, id or remark as text, the same from a spreadsheet's cell as from JSON."""
     if is_blank(value):
         return ""
     if isinstance(value, float) and value.is_integer():
@@ -102,7 +102,7 @@ def _rater_in(fields: dict[str, Any]) -> Any:
 
 
 def _by_rater(cell: Any) -> Any:
-    """Hugging Face's datasets keep a list of records as one record of lists."""
+    # Hugging Face's datasets keep a list of records as one record of lists.
     if isinstance(cell, dict) and _is_answer(cell) and all(isinstance(each, list) for each in cell.values()):
         is_even = len(set(map(len, cell.values()))) == 1
         if is_even and len(cell) > 1:
@@ -111,7 +111,7 @@ def _by_rater(cell: Any) -> Any:
 
 
 def _choice(item: Any) -> str:
-    """A choice in a taxonomy is the path to it."""
+    # A choice in a taxonomy is the path to it.
     return " > ".join(map(text_of, item)) if isinstance(item, list) else text_of(item)
 
 

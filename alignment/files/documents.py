@@ -57,7 +57,7 @@ def _records_in(document: Any) -> list[Any] | None:
 
 
 def _is_list_of_records(name: str, value: Any, document: dict[str, Any]) -> bool:
-    """Under a name that we do not know, its items must hold the exchanges, and the document must not."""
+    # Under a name that we do not know, its items must hold the exchanges, and the document must not.
     if not isinstance(value, list) or is_messages(value) or not all(isinstance(item, dict) for item in value):
         return False
     is_record = _has_exchange(document) or any(f"{field}." in ENVELOPES for field in document)
@@ -69,7 +69,7 @@ def _has_exchange(record: dict[str, Any]) -> bool:
 
 
 def _table_in(document: dict[str, Any]) -> list[Any] | None:
-    """The records of a table that was saved by its columns or by its rows' names, as pandas can."""
+    """Return the records of a table that was saved by its columns or by its rows' names, as pandas can."""
     parts = list(document.values())
     if len(parts) < 2:
         return None
@@ -100,7 +100,7 @@ def _row(place: str, value: Any) -> FileRow:
 
 
 def is_messages(value: Any) -> bool:
-    """A chat in the form of OpenAI, or of LangChain and Ragas."""
+    """Return whether it is a chat in the form of OpenAI, or of LangChain and Ragas."""
     return isinstance(value, list) and bool(value) and all(map(_speaker, value))
 
 

@@ -19,7 +19,7 @@ from alignment.files.documents import is_messages, split_chat
 from alignment.files.roles import ANSWER_ROLES, Role, Use, name_key, tidy_name
 from alignment.files.table import JSON, PICKED_ENDING, TAUGHT_ENDING, FileRow, Table, is_blank, leaf, unpacked
 
-UNNAMED = "samepage.unnamed"  # A key of a note's metadata: its rater is only the name of its column.
+UNNAMED = "samepage.unnamed"  # A key of an assessment's metadata: its rater is only the name of its column.
 
 MAX_NAME_CHARS = 250  # MLflow's limit for a rater, a tag's name and an expectation's.
 MAX_TAG_CHARS = 8000
@@ -33,7 +33,7 @@ class FileEntry:
     """One trace of a file. `case.trace_id` is the id that the file gives it, if any.
 
     `key` tells it from every other trace, whichever file brings it. `answers` come from cells, as they are
-    spelled there, each with its row's place. `notes` come from an export, with their ids and history.
+    spelled there, each with its row's place. `assessments` come from an export, with their ids and history.
     """
 
     place: str
@@ -55,7 +55,7 @@ class FileEntry:
 
 
 def read_entries(table: Table, uses: Sequence[Use], rater: str | None) -> tuple[list[FileEntry], int]:
-    """The traces, and how many rows hold none.
+    """Return the traces, and how many rows hold none.
 
     Rows with the same content are separate traces, unless they are different raters' rows about one.
     """
@@ -92,7 +92,7 @@ def read_entries(table: Table, uses: Sequence[Use], rater: str | None) -> tuple[
 
 
 def content_key(value: Any) -> Any:
-    """What stays the same when a file is saved in another form: not spacing, types or a lone field's name."""
+    """Return the value without what saving changes: spacing, types, and the name of a lone field."""
     value = unpacked(value, (JSON.decode,))  # Stored traces are found by this, so it must read no more.
     if isinstance(value, dict):
         fields = {name_key(name): content_key(item) for name, item in value.items() if not is_blank(item)}
@@ -110,7 +110,7 @@ def author_of(assessment: Assessment) -> tuple[str, str, str, bool, bool]:
 
 
 def _identity(entry: FileEntry) -> str:
-    """Stored traces are found again by this, so the recipe must never change."""
+    """Return the digest by which stored traces are found again. Its recipe must never change."""
     case = entry.case
     passages = [passage.text for passage in case.passages or ()]
     parts = (case.inputs, case.outputs, passages, entry.tags.get(RECORD_TAG), entry.conversation)
@@ -132,13 +132,13 @@ def _merge(first: FileEntry, later: FileEntry) -> None:
 
 
 def _drop_repeats(entry: FileEntry) -> None:
-    """Each rater's row may repeat a verdict, expectation or final label, but not contradict it."""
-    kept: dict[object, tuple[str, Assessment]] = {}
+    """Keep one of each answer that several raters' rows repeat, and refuse one that they contradict."""
+    firsts: dict[object, tuple[str, Assessment]] = {}
     for place, assessment in entry.answers:
-        first_place, first = kept.setdefault(author_of(assessment), (place, assessment))
+        first_place, first = firsts.setdefault(author_of(assessment), (place, assessment))
         if (
             first is not assessment
-            and str(content_key(first.value)).lower() != str(content_key(assessment.value)).lower()
+            and len({str(content_key(a.value)).lower() for a in (first, assessment)}) > 1
         ):
             where = "" if place == first_place else f" in {first_place.lower()}"
             raise SamepageError(
@@ -146,7 +146,7 @@ def _drop_repeats(entry: FileEntry) -> None:
                 f"from {assessment.source_id}, "
                 f"who gave {str(first.value)[:60]!r} for the same trace{where}. Keep one of them."
             )
-    entry.answers = list(kept.values())
+    entry.answers = list(firsts.values())
 
 
 class _RowReader:
@@ -166,26 +166,23 @@ class _RowReader:
     def entry(self, row: FileRow) -> FileEntry:
         inputs, outputs = self._exchange(row)
         case = Case(self._text(row, Role.TRACE_ID), inputs, outputs, self._passages(row))
-        given = [assessment for use in self.answers for assessment in self._notes(row, use)]
-        assessments = [*self._expectations(row), *(assessment for assessment in given if assessment.valid)]
+        given = [each for use in self.answers for each in self._answers(row, use)]
+        answers = [*self._expectations(row), *(each for each in given if each.valid)]
         tags, conversation = self._tags(row), self._text(row, Role.CONVERSATION)
         for name in (
             conversation,
             *tags,
-            *(part for assessment in assessments for part in (assessment.name, assessment.source_id)),
+            *(part for each in answers for part in (each.name, each.source_id)),
         ):
             if len(name) > MAX_NAME_CHARS:
                 raise SamepageError(
                     f"{row.place} has a name or id of more than {MAX_NAME_CHARS} characters: {name[:60]!r}…"
                 )
-        answers, drafts = (
-            [(row.place, assessment) for assessment in assessments],
-            sum(not assessment.valid for assessment in given),
-        )
-        return FileEntry(row.place, case, "", tags, conversation or None, answers, drafts=drafts)
+        placed, drafts = [(row.place, each) for each in answers], sum(not each.valid for each in given)
+        return FileEntry(row.place, case, "", tags, conversation or None, placed, drafts=drafts)
 
     def rater_of(self, row: FileRow) -> str:
-        """Empty unless the row is one rater's."""
+        """Return the key of the row's rater. It is empty unless the row is one rater's."""
         named = self._cell(row, Role.RATER)
         return "" if isinstance(unpacked(named), list) else rater_key(text_of(named))
 
@@ -240,8 +237,8 @@ class _RowReader:
                 if not is_blank(item):
                     yield Assessment("", name, item, HUMAN, "import", is_expectation=True)
 
-    def _notes(self, row: FileRow, use: Use) -> Iterator[Assessment]:
-        """An answer that its rater did not submit is not `valid`."""
+    def _answers(self, row: FileRow, use: Use) -> Iterator[Assessment]:
+        """Yield the answers in one cell. One that its rater did not submit is not `valid`."""
         signature = self.signatures.get(use.column)
         is_alone = use.role is Role.LABEL and self.label_columns[use.of] == 1
         is_raters = is_alone or (use.role is Role.FINAL and not self.label_columns[use.of])
@@ -253,11 +250,8 @@ class _RowReader:
             metadata[ADJUDICATION] = "true"
         if signature and text_of(row.get(use.column + TAUGHT_ENDING)).lower() in ("true", "1"):
             metadata[TAUGHT] = "true"
-        if (
-            signature
-            and source == HUMAN
-            and (origin := text_of(row.get(use.of + PICKED_ENDING))) in PICKED_ORIGINS
-        ):
+        origin = text_of(row.get(use.of + PICKED_ENDING)) if signature and source == HUMAN else ""
+        if origin in PICKED_ORIGINS:
             metadata[ORIGIN] = origin
         try:
             raters = self._cell(row, Role.RATER) if is_alone else None

@@ -51,7 +51,7 @@ def read_delimited(name: str, text: str, expected: Collection[str]) -> Table:
 
 
 def read_workbook(name: str, data: bytes, sheet: str | None, expected: Collection[str]) -> Table:
-    """With no `sheet` named, the likeliest is read."""
+    """Read one sheet of an Excel workbook, by default the likeliest."""
     with _sheets(data) as sheets:
         wanted = sheet or _likeliest(sheets, expected)
         alike = [wanted] if wanted in sheets else [t for t in sheets if name_key(t) == name_key(wanted)]
@@ -61,7 +61,7 @@ def read_workbook(name: str, data: bytes, sheet: str | None, expected: Collectio
 
 
 def sheet_names(data: bytes) -> tuple[str, list[str]]:
-    """The likeliest sheet, and all of them."""
+    """Return the likeliest sheet, and all of them."""
     with _sheets(data) as sheets:
         return _likeliest(sheets, ()), list(sheets)
 
@@ -116,12 +116,12 @@ def _lines(text: str) -> Iterator[str]:
 
 
 def _fit(text: str, separator: str, expected: Collection[str]) -> tuple[int, int, int]:
-    """Higher for the separator that gives known column names, then for rows of one width."""
+    """Score a separator by the known column names that it gives, then by its rows of one width."""
     head: list[Cells] = []
     with suppress(csv.Error):
         head += islice(csv.reader(_lines(text), delimiter=separator), _ROWS_SEARCHED)
     widths = Counter(len(cells) for cells in head if len(cells) > 1)
-    known = max((_known(cells, expected) for cells in head), default=0)
+    known = max((_count_known_names(cells, expected) for cells in head), default=0)
     return known, *max(((count, width) for width, count in widths.items()), default=(0, 0))
 
 
@@ -131,7 +131,7 @@ def _cells(sheet: Any) -> Iterator[Cells]:
 
 
 def _cell_text(cell: Any) -> str:
-    """The cell as the same sheet would give it in a CSV file."""
+    """Return the cell as the same sheet would give it in a CSV file."""
     from openpyxl.utils.escape import unescape
 
     match value := cell.value:
@@ -149,46 +149,49 @@ def _cell_text(cell: Any) -> str:
 
 
 def _likeliest(sheets: dict[str, Any], expected: Collection[str]) -> str:
-    """The first visible sheet with a header that we know, else the one that holds most."""
+    """Return the first visible sheet with a header that we know, else the one that holds most."""
 
     def promise(title: str) -> tuple[bool, int, int, int]:
         head = list(islice(_cells(sheets[title]), _ROWS_SEARCHED))
         keys = {name_key(cell) for cells in head for cell in cells if len(cell) < _NAME_CHARS}
         named = len(keys & set(map(name_key, expected)))
-        known = min(2, max((_known(cells, expected) for cells in head), default=0))
+        known = min(2, max((_count_known_names(cells, expected) for cells in head), default=0))
         return (
             sheets[title].sheet_state == "visible",
             named,
             known,
-            0 if known > 1 else sum(map(_filled, head)),
+            0 if known > 1 else sum(map(_count_filled, head)),
         )
 
     return max(sheets, key=promise)
 
 
-def _known(cells: Cells, expected: Collection[str]) -> int:
+def _count_known_names(cells: Cells, expected: Collection[str]) -> int:
     keys = {name_key(cell) for cell in cells if len(cell) < _NAME_CHARS}
     return len(keys & {*ROLE_BY_NAME, "label", *map(name_key, expected)})
 
 
-def _filled(cells: Cells) -> int:
+def _count_filled(cells: Cells) -> int:
     return sum(1 for cell in cells if cell.strip())
 
 
-def _reach(cells: Cells) -> int:
+def _width(cells: Cells) -> int:
     return max((place + 1 for place, cell in enumerate(cells) if cell.strip()), default=0)
 
 
 def _header_place(head: Sequence[Cells], expected: Collection[str]) -> int:
-    """The first row with known names, else the first that is as wide as most. Titles stand above it."""
-    usual = max(statistics.multimode(map(_reach, head)))
-    known = [_known(cells, expected) for cells in head]
+    """Return the first row with known names, else the first that is as wide as most.
+
+    Titles stand above it.
+    """
+    usual = max(statistics.multimode(map(_width, head)))
+    known = [_count_known_names(cells, expected) for cells in head]
     if max(known) > 1:
         return known.index(max(known))
     wide = (
         place
         for place, cells in enumerate(head)
-        if _reach(cells) >= usual and (_filled(cells) > 1 or known[place])
+        if _width(cells) >= usual and (_count_filled(cells) > 1 or known[place])
     )
     return next(wide, 0)
 
@@ -200,11 +203,11 @@ def _rows(grid: Iterable[Cells], expected: Collection[str], *, is_text: bool) ->
         return []
     start = _header_place([cells for _, cells in head], expected)
     header_number, header = head[start]
-    check_width(width := _reach(header))
+    check_width(width := _width(header))
     names = _names(header)
     rows = []
     for number, cells in chain(head[start + 1 :], numbered):
-        if is_text and (len(cells) < width or _reach(cells[len(header) :])):
+        if is_text and (len(cells) < width or _width(cells[len(header) :])):
             hint = "is missing" if len(cells) < width else "stands in a cell that is not in quotation marks"
             raise SamepageError(
                 f"Row {number} has {len(cells)} fields, but the header in row {header_number} has {width}, "
@@ -226,7 +229,7 @@ def _is_layout(cells: Cells) -> bool:
 
 
 def _names(header: Cells) -> dict[int, str]:
-    """By position. Columns that share a name are all numbered, so that the name alone picks none of them."""
+    """Return the names by position. Those that repeat are all numbered, so the name alone picks none."""
     names = {place: " ".join(cell.split()) for place, cell in enumerate(header) if cell.strip()}
     counts = Counter(name.casefold() for name in names.values())
     seen: Counter[str] = Counter()

@@ -41,7 +41,7 @@ def check_value(value: Any, place: str, depth: int = 0) -> None:
 
 
 def check_for_server(value: Any, place: str) -> None:
-    """An MLflow server takes whole numbers of 64 bits; a database that is opened directly takes any."""
+    """Refuse whole numbers beyond 64 bits, which only a database that is opened directly takes."""
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         raise SamepageError(f"{place} holds a whole number too large for an MLflow server. Write it as text.")
     if isinstance(value, dict | list):

@@ -38,7 +38,7 @@ _SHORT_CHARS = 200
 
 
 def complete(table: Table, given: Sequence[Use], ignored: Collection[str] = ()) -> list[Use]:
-    """The user's choices, and for each role that they left open, the columns whose names settle it."""
+    """Return the user's choices, and for each role left open, the columns whose names settle it."""
     uses = [replace(use, column=table.find(use.column)) for use in dict.fromkeys(given)]
     uses = [replace(u, of=table.find(u.of)) if u.role is Role.RATIONALE and u.of else u for u in uses]
     taken = {use.column for use in uses} | set(map(table.find, ignored))
@@ -98,7 +98,10 @@ def check(table: Table, uses: Sequence[Use]) -> None:
 
 
 def missing(table: Table, uses: Sequence[Use]) -> Role | None:
-    """The role that some column must yet be given. A trace's id stands in for its request and reply."""
+    """Return the role that some column must yet be given.
+
+    A trace's id stands in for its request and reply.
+    """
     roles = {use.role for use in uses}
     if Role.TRACE_ID in roles:
         return None
@@ -136,7 +139,7 @@ def _role_by_name(table: Table, column: str) -> Role | None:
 
 
 def _is_final(table: Table, use: Use) -> bool:
-    """In `final_answer_correct` the word is about the reply, and a tool states which labels are final."""
+    # In `final_answer_correct` the word is about the reply, and a tool states which labels are final.
     words = words_of(use.column)
     about_reply = any(pair in pairwise(words) for pair in product(["final"], ("answer", "response", "reply")))
     is_own = has_word(use.column, FINAL_WORDS - set(words_of(use.of)))
@@ -144,7 +147,7 @@ def _is_final(table: Table, use: Use) -> bool:
 
 
 def _is_items_id(table: Table, uses: Sequence[Use]) -> bool:
-    """Where each rater has a row, an `id` that differs between the rows of one reply numbers the labels."""
+    # Where each rater has a row, an `id` that differs between the rows of one reply numbers the labels.
     roles = {use.role: use.column for use in uses}
     if Role.RATER not in roles:
         return True
@@ -156,7 +159,7 @@ def _is_items_id(table: Table, uses: Sequence[Use]) -> bool:
 
 
 def _explained(column: str, uses: Sequence[Use], *, is_certain: bool = False) -> str:
-    """The one column of answers that fits a rationale's name, as `rater_2` fits `comment_2`.
+    """Return the one column of answers that fits a rationale's name, as `rater_2` fits `comment_2`.
 
     Where the column `is_certain` to hold rationales, a lone column of answers fits whatever its name.
     """

@@ -49,10 +49,10 @@ _MEASURES = word_set(
 
 def propose(table: Table, judges: Sequence[str]) -> list[Use]:
     """Return `complete`'s uses, and a guess for each column that seems to hold answers."""
-    known = complete(table, ())
+    settled = complete(table, ())
     if any(use.of for use in table.declared):
-        return known
-    taken = {use.column for use in known}
+        return settled
+    taken = {use.column for use in settled}
     free = [column for column in table.columns if column not in taken and _could_be_answers(table, column)]
     found = [column for column in free if _is_named(column, judges) or _is_yes_or_no(table, column)]
     found += _agreeing(table, [column for column in free if column not in found])
@@ -124,7 +124,7 @@ def _is_counting(table: Table, column: str) -> bool:
 
 
 def _is_ragas_metric(table: Table, column: str) -> bool:
-    """Ragas writes its own scores as decimals beside `user_input`. They are no person's labels."""
+    # Ragas writes its own scores as decimals beside `user_input`. They are no person's labels.
     if has_word(column, PERSON_WORDS) or "userinput" not in map(name_key, table.columns):
         return False
     cells = table.examples(column, _EXAMPLES)
@@ -133,12 +133,12 @@ def _is_ragas_metric(table: Table, column: str) -> bool:
 
 def _is_named(column: str, judges: Sequence[str]) -> bool:
     is_final = _role(column, judges) is Role.FINAL
-    said = has_word(column, PERSON_WORDS | ANSWER_WORDS | MODEL_WORDS)
-    return is_final or said or _topic(column, judges) in judges
+    is_stated = has_word(column, PERSON_WORDS | ANSWER_WORDS | MODEL_WORDS)
+    return is_final or is_stated or _topic(column, judges) in judges
 
 
 def _is_yes_or_no(table: Table, column: str) -> bool:
-    """Most cells are enough, so that a stray "n/a" is asked about and does not hide the column."""
+    # Most cells are enough, so that a stray "n/a" is asked about and does not hide the column.
     cells = [
         item for each in _answers(table, column) for item in (each if isinstance(each, list) else [each])
     ]
@@ -149,7 +149,7 @@ def _is_yes_or_no(table: Table, column: str) -> bool:
 
 
 def _agreeing(table: Table, columns: Sequence[str]) -> list[str]:
-    """Columns with a few answers on which another mostly agrees, as two raters' grades do."""
+    """Return columns with a few answers on which another mostly agrees, as two raters' grades do."""
     rows = table.rows[:_EXAMPLES]
     cells = {
         column: ["" if is_blank(cell := row.get(column)) else spelling(str(cell)) for row in rows]
@@ -165,7 +165,7 @@ def _agreeing(table: Table, columns: Sequence[str]) -> list[str]:
 
 
 def _role(column: str, judges: Sequence[str]) -> Role:
-    """Only a name such as `final_label` or `consensus`, which says so itself, overrules the raters."""
+    # Only a name such as `final_label` or `consensus`, which says so itself, overrules the raters.
     if has_word(column, MODEL_WORDS | {"model"}) and not has_word(column, PERSON_WORDS):
         return Role.VERDICT
     words = set(words_of(leaf(column))) - set(words_of(_topic(column, judges)))
@@ -186,7 +186,7 @@ def _is_criterion(word: str) -> bool:
 
 
 def _topic(column: str, judges: Sequence[str]) -> str:
-    """The judge that a column's name speaks of. It is empty for `rater_2`, `old_judge` or `Alice`."""
+    """Return the judge that a column's name speaks of. It is empty for `rater_2`, `old_judge` or `Alice`."""
     own = _own_words(column)
     keys = (name_key("".join(own)), name_key(column))
     same = [judge for judge in judges if name_key(judge) in keys]
@@ -198,7 +198,7 @@ def _topic(column: str, judges: Sequence[str]) -> str:
 
 
 def _topics(columns: Sequence[str], judges: Sequence[str]) -> dict[str, str]:
-    """Columns that name no question are one judge's raters, as are `helpful_ana` and `helpful_ben`."""
+    # Columns that name no question are one judge's raters, as are `helpful_ana` and `helpful_ben`.
     topics = {column: _topic(column, judges) for column in columns}
     shared = Counter(word for column in columns for word in set(_own_words(column)))
     for column in columns:

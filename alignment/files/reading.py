@@ -24,7 +24,7 @@ def read_file(path: Path, sheet: str | None = None, expected: Collection[str] = 
 
 
 def read_table(name: str, data: bytes, sheet: str | None = None, expected: Collection[str] = ()) -> Table:
-    """`expected` are names of columns that the user gave, which help to find the header."""
+    """Read a file of any format as rows. The `expected` names of columns help to find the header."""
     check_size(len(data))
     extension = Path(name).suffix.lower().removeprefix(".")
     if extension not in EXTENSIONS:

@@ -30,7 +30,7 @@ SINGLE_ROLES = (Role.OUTPUT, Role.RATER, Role.GROUP, Role.CONVERSATION, Role.ID,
 
 @dataclass(frozen=True)
 class Use:
-    """`of` is the judge's name for an answer, and for a rationale the column that it explains."""
+    """A column's role. `of` is the judge for an answer, and for a rationale the column that it explains."""
 
     column: str
     role: Role
@@ -84,13 +84,13 @@ def words_of(name: str) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
-    """The same for names that differ only by case, spaces or punctuation."""
+    """Return a key that is the same for names that differ only by case, spaces or punctuation."""
     return "".join(words_of(name)) or name.strip()
 
 
 @lru_cache(maxsize=4096)
 def tidy_name(name: str) -> str:
-    """A column's name as the name of a field, rater or tag: `Model Answer` gives `model_answer`."""
+    """Return a column's name as the name of a field, rater or tag: `Model Answer` gives `model_answer`."""
     text = unicodedata.normalize("NFKC", name).lower()
     # `\w` misses the vowel signs of Hindi and Thai.
     letter = rf"[\w{''.join({sign for sign in text if unicodedata.category(sign).startswith('M')})}]"

@@ -19,7 +19,7 @@ Rows = Iterable[Sequence[Any]]
 
 
 def write_csv(file: IO[bytes], header: Sequence[str], rows: Rows) -> None:
-    """UTF-8 with the mark that Excel needs. Text that would run as a formula gets an apostrophe before it."""
+    """Write UTF-8 with the mark that Excel needs. An apostrophe keeps text from running as a formula."""
     text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
     # Quoted throughout, or a spreadsheet that splits on ';' could start a formula in the middle of a cell.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
@@ -35,7 +35,7 @@ def unguarded(cell: Any) -> Any:
 
 
 def was_cut(cell: Any) -> bool:
-    """Whether `write_excel` had to shorten this text."""
+    """Return whether `write_excel` had to shorten this text."""
     return isinstance(cell, str) and cell.endswith(_CUT)
 
 
@@ -70,7 +70,7 @@ def write_excel(file: IO[bytes], header: Sequence[str], rows: Rows, title: str =
 
 
 def spreadsheet(extension: str, header: Sequence[str], rows: Rows) -> bytes:
-    """For a download button. `extension` is "csv" or "xlsx"."""
+    """Return the rows as a "csv" or "xlsx" file, for a download."""
     file = io.BytesIO()
     (write_csv if extension == "csv" else write_excel)(file, header, rows)
     return file.getvalue()

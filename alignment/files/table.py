@@ -26,7 +26,7 @@ _MAX_FIELDS_LISTED = 100  # A record with more fields than this is one column; a
 
 @dataclass(frozen=True, slots=True)
 class FileRow:
-    """`place` is where people find it in their file: "Row 5", "Line 5" or "Record 5"."""
+    """One record, with the `place` where people find it in their file: "Row 5", "Line 5" or "Record 5"."""
 
     place: str
     fields: dict[str, Any]
@@ -62,7 +62,7 @@ class Table:
 
     @cached_property
     def columns(self) -> list[str]:
-        """Dotted paths of the fields, in the order of the file."""
+        """The dotted paths of the fields, in the order of the file."""
         found: dict[str, None] = {}
         for row in self.rows:
             found.update(dict.fromkeys(_paths(row.fields)))
@@ -72,7 +72,7 @@ class Table:
         return [path for path in found if path not in parents or self.examples(path, 1, records=False)]
 
     def examples(self, column: str, count: int, *, records: bool = True) -> list[Any]:
-        """The first values that are not blank."""
+        """Return the first values that are not blank."""
         values: list[Any] = []
         for row in self.rows:
             if not is_blank(value := row.get(column)) and (records or not isinstance(value, dict)):
@@ -82,7 +82,7 @@ class Table:
         return values
 
     def find(self, name: str) -> str:
-        """The column or path that a user means by `name`."""
+        """Return the column or path that a user means by `name`."""
         if name in self.columns:
             return name
         path = re.sub(r"\[(-?\d+)\]", r".\1", re.sub(r"\[\*?\]", "", name))
@@ -98,7 +98,7 @@ class Table:
 
 
 def leaf(path: str) -> str:
-    """The last name of a path. The dots of `gpt-3.5` and `No. of turns` are part of a name."""
+    """Return the last name of a path. The dots of `gpt-3.5` and `No. of turns` are part of a name."""
     return re.split(r"\.(?=[^\W\d])", path)[-1]
 
 
@@ -113,7 +113,7 @@ def is_blank(value: Any) -> bool:
 
 
 def unpacked(value: Any, readers: Sequence[Callable[[str], Any]] = (JSON.decode, python_literal)) -> Any:
-    """The record or list that a cell holds as JSON, or as Python prints it. Else the value."""
+    """Return the record or list that a cell holds as JSON, or as Python prints it. Else the value."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         for read in readers:
             with suppress(ValueError, RecursionError, SamepageError):
@@ -131,7 +131,7 @@ def _paths(fields: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
 
 
 def _is_whole(name: str, prefix: str) -> bool:
-    """A record called `inputs` is one thing, not a column for each of its fields."""
+    # A record called `inputs` is one thing, not a column for each of its fields.
     role = ROLE_BY_NAME.get(name_key(name))
     is_content = role in (Role.INPUT, Role.OUTPUT, Role.CONTEXT, Role.EXPECTATION)
     return prefix in ENVELOPES and (is_content or name_key(name) in (*RECORDED, "tags"))
@@ -142,7 +142,7 @@ ENVELOPES = ("", "data.", "trace.", "fields.")
 
 
 def _reach(value: Any, path: str) -> Any:
-    """A path goes through a list by a position, or else through each of its items."""
+    """Follow a path. It goes through a list by a position, or else through each of its items."""
     value = unpacked(value)
     if isinstance(value, list):
         step, _, rest = path.partition(".")

@@ -31,7 +31,7 @@ class DeclaredResources(_Table):
 
 
 class Thresholds(_Table):
-    """`at_least` and `at_most` bound scorers' pass rates or means. `candidates` go by their run's name."""
+    """A gate's limits. `at_least` and `at_most` bound scorers' figures. `candidates` go by run name."""
 
     at_least: dict[str, float] = {}
     at_most: dict[str, float] = {}
@@ -76,7 +76,7 @@ def read_thresholds(data: bytes) -> Thresholds:
 
 
 def as_toml(values: Mapping[str, Any]) -> str:
-    """Writes the fields of `Thresholds` as TOML. Blank values and empty tables are left out."""
+    """Write the fields of `Thresholds` as TOML. Blank values and empty tables are left out."""
 
     def text(value: object) -> str:
         return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -49,13 +49,14 @@ def archive_judge(store: Store, judge: JudgeOrName) -> None:
 
 def unarchive_judge(store: Store, judge: JudgeOrName) -> None:
     """Bring an archived judge back. Its monitor stays stopped."""
-    if (name := name_of(judge)) not in archived_names(store.fresh()):
+    store, name = store.fresh(), name_of(judge)
+    if name not in archived_names(store):
         raise SamepageError(f"'{name}' is not archived.")
     _mark(store, name, "")
 
 
 def _mark(store: Store, name: str, value: str) -> None:
-    record = next(iter(runs.find(store.fresh(), _KIND, name)), None)
+    record = next(iter(runs.find(store, _KIND, name)), None)
     record = record or runs.start(store, _KIND, name, f"Archive: {name}", {_ARCHIVED: value})
     runs.update(store, record, {_ARCHIVED: value}, status="FINISHED")
 
@@ -63,5 +64,5 @@ def _mark(store: Store, name: str, value: str) -> None:
 def _was_registered(store: Store, name: str) -> bool:
     if any(runs.find(store, kind, name) for kind in _NEED_A_JUDGE):
         return True
-    noted = had_judge(store, name)
-    return name not in imported_names(store) if noted is None else noted  # Up to 0.2.0 it was not noted.
+    recorded = had_judge(store, name)  # None in a store of 0.2.0 or earlier.
+    return name not in imported_names(store) if recorded is None else recorded

@@ -44,7 +44,7 @@ _EARLIER_QUESTION = "earlier_question"  # The question as it stood when a new ve
 
 
 def model_cautions(store: Store, definition: Definition, *, was_named: bool = False) -> list[str]:
-    """The app's models are read from its newest traces."""
+    """Return the warnings about a judge's model, such as that the app's newest traces use it too."""
 
     def load() -> set[str]:
         newest = islice(search(store, spans=True, page_size=_NEWEST_TRACES), _NEWEST_TRACES)
@@ -101,7 +101,7 @@ def on_new_model(
 
 
 def takes_a_scale(definition: Definition) -> bool:
-    """Its value type leaves the answers open: text, or any number."""
+    """Return whether its value type leaves the answers open: text, or any number."""
     return not definition.native and scale_of(definition) is None
 
 
@@ -133,10 +133,10 @@ def give_rubric(store: Store, name: JudgeOrName) -> Version:
 
 def find_version(store: Store, name: JudgeOrName, number: int) -> Version:
     name = live_version(store, name).definition.name
-    known = {version.number: version for version in registry.versions(store, name)}
-    if number not in known:
-        raise SamepageError(f"'{name}' has no version {number}. It has: {', '.join(map(str, known))}.")
-    return known[number]
+    versions = {version.number: version for version in registry.versions(store, name)}
+    if number not in versions:
+        raise SamepageError(f"'{name}' has no version {number}. It has: {', '.join(map(str, versions))}.")
+    return versions[number]
 
 
 def restore_version(store: Store, name: JudgeOrName, version: int) -> Version:
@@ -170,7 +170,7 @@ def register_with_past(
 
 
 def is_same_version(one: Definition, other: Definition) -> bool:
-    """The digest leaves out the aggregations, since they decide no verdict."""
+    """Return whether the two are alike, even in the aggregations, which the digest leaves out."""
     return one.digest == other.digest and other.aggregations in (None, one.aggregations)
 
 
@@ -183,10 +183,10 @@ def _keep_question(store: Store, live: Version, new: Question) -> None:
 
 
 def _question_of(store: Store, version: Version) -> Question | None:
-    """None where today's question has not been replaced since that version, and suits it."""
+    """Return the question that the version had, or None where today's is that one and suits it."""
     definition = version.definition
-    known = registry.versions(store, definition.name)
-    since = {(str(each.number), each.definition.digest) for each in known if each.number >= version.number}
+    versions = registry.versions(store, definition.name)
+    since = {(str(each.number), each.definition.digest) for each in versions if each.number >= version.number}
     for record in reversed(runs.find(store, _EARLIER_QUESTION, definition.name)):
         if record.is_finished and (record.tags["version"], record.tags["original"]) in since:
             return runs.read(store, record, f"{_EARLIER_QUESTION}.json", Question)

@@ -47,7 +47,7 @@ class NameTaken(SamepageError):
 
 @dataclass(frozen=True)
 class ExportedJudge:
-    """`snippet` runs the file with MLflow alone, and also heads `text` as a comment.
+    """A judge's YAML `text`, headed by the `snippet` that runs it with MLflow alone.
 
     `only_samepage` says why the judge's figures would not hold there, if they would not.
     """

@@ -62,7 +62,7 @@ class DoctorCheck:
 
 
 class _Doubt(SamepageError):
-    """Nothing is known to be broken. The message says what to do."""
+    """A finding by which nothing is known to be broken. The message says what to do."""
 
 
 def doctor(
@@ -73,7 +73,7 @@ def doctor(
     call_models: bool = False,
     progress: Progress = silent,
 ) -> list[DoctorCheck]:
-    """`call_models` has each judge answer on one trace, which its provider may charge for."""
+    """Check the packages, store, permissions and models. `call_models` makes one paid call a judge."""
     checks = [_check("packages", _packages, "Installing Samepage again does that.")]
     opened: list[Store] = []
 
@@ -152,15 +152,15 @@ def _packages() -> str:
 
 
 def _needs() -> list[Requirement]:
-    """Those of an extra have a marker."""
+    """Return what Samepage requires. The requirements of an extra have a marker."""
     try:
-        listed = importlib.metadata.requires("samepage") or []
+        needs = importlib.metadata.requires("samepage") or []
     except importlib.metadata.PackageNotFoundError:  # It runs from a checkout.
         project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))["project"]
         extras = project["optional-dependencies"]
         optional = [f"{need}; extra == '{name}'" for name in extras for need in extras[name]]
-        listed = [*project["dependencies"], *optional]
-    return list(map(Requirement, listed))
+        needs = [*project["dependencies"], *optional]
+    return list(map(Requirement, needs))
 
 
 def _connected(uri: str | None, experiment: str | None, experiment_id: str | None) -> Store:
@@ -172,7 +172,7 @@ def _connected(uri: str | None, experiment: str | None, experiment_id: str | Non
 
 
 def _server(store: Store) -> str:
-    """Its version need not be that of the MLflow that is installed here."""
+    # Its version need not be that of the MLflow that is installed here.
     reply = request(store.tracing, "GET", "/version", max_retries=0)
     if not reply.ok:
         raise _Doubt(f"It does not tell its version. Samepage needs MLflow {OLDEST} or later.")
@@ -203,7 +203,7 @@ def _traces(store: Store) -> str:
 
 
 def _is_permitted(undo: Callable[[], object]) -> bool:
-    """Tried before there is anything to undo, so that nothing is written that could not be removed."""
+    # Tried before there is anything to undo, so that nothing is written that could not be removed.
     try:
         undo()
     except MlflowException as error:
@@ -214,7 +214,7 @@ def _is_permitted(undo: Callable[[], object]) -> bool:
 
 
 def _editing(store: Store) -> str:
-    """Runs and judges take the same permission as a tag, and a run can never be removed for good."""
+    # Runs and judges take the same permission as a tag, and a run can never be removed for good.
     tag = f"{PROBE}_{uuid.uuid4().hex}"
     undo = partial(store.client.delete_experiment_tag, store.experiment_id, tag)
     if not _is_permitted(undo):
@@ -232,10 +232,10 @@ def _labels(store: Store) -> str:
     # As when a rater takes a label back.
     edit = replace(label, id=assessment_id_for(), name=FLAG_NAME, value=PROBE, overrides=label.id)
     with ExitStack() as cleaning:
-        for note in (label, edit):
-            store.tracing.log_assessment(trace_id, to_mlflow_assessment(note))
-            cleaning.callback(store.tracing.delete_assessment, trace_id, note.id)
-        stored = {note.id: note for note in traces.load_trace_info(store, trace_id).assessments}.get(label.id)
+        for each in (label, edit):
+            store.tracing.log_assessment(trace_id, to_mlflow_assessment(each))
+            cleaning.callback(store.tracing.delete_assessment, trace_id, each.id)
+        stored = {each.id: each for each in traces.load_trace_info(store, trace_id).assessments}.get(label.id)
     if stored is None or stored.source_id != label.source_id or stored.valid:
         raise SamepageError("The store did not keep a label, its rater and its edit as they were written.")
     return "One was saved under a rater's name, edited, and removed."

@@ -5,7 +5,7 @@ from alignment.store.connection import Store
 
 
 def open_store(experiment_id: str | None = None) -> Store:
-    """The chosen experiment, else the one that MLflow's variables name, else the newest that has traces."""
+    """Open the chosen experiment, else the one in MLflow's variables, else the newest that has traces."""
     uri = connection.tracking_uri()
     if experiment_id or connection.experiment_is_named():
         return connection.connect(uri, experiment_id=experiment_id)

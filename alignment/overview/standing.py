@@ -91,7 +91,7 @@ def standing(store: Store, name: str) -> Standing:
 
 
 def _live_figures(store: Store, judge: JudgeState, evidence: Evidence) -> Figures | None:
-    """None until the live version has a verdict on a label that may measure it."""
+    """Return the live version's figures, or None until it has a verdict on a label that may measure it."""
     if not (judge.live and evidence.labelled):
         return None
     review = review_verdicts(store, judge)
@@ -148,7 +148,7 @@ def _next_step(
 
 
 def _unscored(review: Review, last: Alignment) -> int:
-    """How many labels have come since the alignment, and lack a verdict that the judge could give."""
+    """Count the labels that have come since the alignment, and lack a verdict that the judge could give."""
     asked = {row.trace_id for row in (*last.rows, *last.teach_rows)}
     return sum(
         not (row.aligned or row.error or row.trace_id in asked)
@@ -159,7 +159,7 @@ def _unscored(review: Review, last: Alignment) -> int:
 
 
 def _last_outcome(store: Store, live: Version, records: Sequence[Record]) -> str:
-    """What came of aligning, where no candidate is worth a decision."""
+    """Return what came of aligning, where no candidate is worth a decision."""
     if any(r.tags["candidate"] == live.definition.digest != r.tags["original"] for r in records):
         return "The aligned judge is live."
     if decision := last_decision(records[0]):

@@ -49,12 +49,12 @@ class App(Protocol):
         """Raise if these inputs cannot be sent. It calls nothing."""
 
     def send(self, inputs: Mapping[str, Any], span: LiveSpan, on_text: OnText | None) -> Any:
-        """The whole output. With `on_text`, an app that can stream passes on each piece as it comes."""
+        """Return the whole output. An app that can stream gives `on_text` each piece as it comes."""
 
 
 @dataclass(frozen=True)
 class AppReply:
-    """Either `outputs` or an `error`. The trace is written behind: `flush_traces` waits for it."""
+    """One call's `outputs` or `error`. Its trace is written behind: `flush_traces` waits for it."""
 
     trace_id: str
     outputs: Any
@@ -64,7 +64,7 @@ class AppReply:
 
 @dataclass(frozen=True)
 class FunctionApp:
-    """Inputs are its keyword arguments. It may be async, and may yield its reply in pieces of text."""
+    """An app that is a function of the inputs. It may be async, and may yield its reply in pieces."""
 
     name: str
     function: Callable[..., Any]
@@ -73,7 +73,7 @@ class FunctionApp:
         self._arguments(inputs)
 
     def _arguments(self, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
-        """The inputs as they are or, failing that, the same talk in the form that the function takes."""
+        """Return the inputs as they are or, failing that, in the form that the function takes."""
         signature = inspect.signature(self.function)
         forms = [inputs, {HISTORY: [], **inputs}]
         if len(rest := {k: v for k, v in inputs.items() if k != HISTORY or v}) == 1:
@@ -146,7 +146,7 @@ def call_app(
     run_id: str = "",
     on_text: OnText | None = None,
 ) -> AppReply:
-    """One call, as one trace whose root holds `inputs`. The app's own spans go under that root.
+    """Call the app, as one trace whose root holds `inputs`. The app's own spans go under that root.
 
     `on_text` gets the reply in pieces, or all at once from an app that cannot stream.
     """
@@ -192,7 +192,7 @@ def flush_traces() -> None:
 
 
 def short_name(name: str) -> str:
-    """The function's, endpoint's or model's own name."""
+    """Return the function's, endpoint's or model's own name."""
     return re.split(r"@https?://", name)[0] if "@http" in name else re.split(r":/?", name)[-1]
 
 

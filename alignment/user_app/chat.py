@@ -1,4 +1,4 @@
-"""An expert's talk with the app. Each turn is a trace, and what they say of a reply is a label like any."""
+"""An expert's chat with the app. Each turn is a trace, and each rating of a reply is a label."""
 
 import inspect
 import uuid
@@ -39,7 +39,7 @@ class ChatTurn:
 
 @dataclass(frozen=True)
 class Rating:
-    """`answers` and their `reasons` are by judge. `better` is the reply that the app should have given."""
+    """A rater's `answers` and `reasons` on one reply, by judge, and the `better` reply that they wrote."""
 
     answers: Mapping[str, Value] = field(default_factory=dict)
     reasons: Mapping[str, str] = field(default_factory=dict)
@@ -47,7 +47,7 @@ class Rating:
 
 
 def _teach_side_id() -> str:
-    """Experts choose what to ask, so their talk is no fair sample, and must never be held out.
+    """Return a conversation id on the teach side. Experts choose what to ask, so a chat is no fair sample.
 
     A side follows from the conversation's id, so we draw ids until one is on the teach side.
     """
@@ -65,7 +65,10 @@ class Chat:
     turns: list[ChatTurn] = field(default_factory=list)
 
     def say(self, text: str, on_text: OnText | None = None) -> ChatTurn:
-        """A call that fails raises, and adds no turn. Its trace keeps the request and the error."""
+        """Send a message, and add the turn.
+
+        A call that fails raises; its trace keeps the request and error.
+        """
         if not text.strip() or len(text) > MAX_MESSAGE_CHARS:
             raise SamepageError(f"Write a message of up to {MAX_MESSAGE_CHARS:,} characters.")
         inputs, tags = self._inputs(text), {CHAT_TAG: checked_rater(self.rater)}
@@ -80,11 +83,10 @@ class Chat:
         return turn
 
     def rating(self, turn: ChatTurn, judges: Sequence[JudgeState]) -> Rating:
-        """What this rater has said of the turn so far, here or on another screen."""
+        """Return what this rater has said of the turn so far, here or on another screen."""
         first, trace = (load_trace_info(self.store, each.trace_id) for each in (self.turns[0], turn))
-        notes = [
-            n for n in assessments_by(trace, self.rater) if n.valid and n.is_expectation and n.name == _BETTER
-        ]
+        expected = [each for each in assessments_by(trace, self.rater) if each.valid and each.is_expectation]
+        better = {each.name: each.value for each in expected}.get(_BETTER, "")
         own = {
             judge.name: label
             for judge in judges
@@ -96,7 +98,7 @@ class Chat:
         return Rating(
             {name: label.value for name, label in own.items()},
             {name: label.rationale for name, label in own.items()},
-            str(notes[-1].value) if notes else "",
+            str(better),
         )
 
     def rate(self, turn: ChatTurn, given: Rating, shown: Rating | None = None) -> None:
@@ -116,7 +118,7 @@ class Chat:
             save_expectation(self.store, _NO_JUDGE, turn.trace_id, self.rater, _BETTER, given.better)
 
     def _inputs(self, text: str) -> dict[str, Any]:
-        """A function gets the whole talk as `messages`, else the text first and the past as `history`."""
+        """Return the whole chat as `messages` or, if the function takes none, the text and its `history`."""
         history = [
             {"role": role, "content": content}
             for turn in self.turns
@@ -133,7 +135,7 @@ class Chat:
 
 
 def chat_judges(store: Store) -> list[JudgeState]:
-    """Those whose question has answers to choose from, and is not asked of single steps."""
+    """Return the judges whose question has answers to choose from, and is not asked of single steps."""
     found = []
     for name in active_names(store):
         try:

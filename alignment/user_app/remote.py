@@ -31,7 +31,7 @@ APP_TRACE = "samepage.app_trace"  # An attribute of our span: the id of the trac
 
 @dataclass(frozen=True)
 class RemoteApp:
-    """`chat_field` is where it takes its messages, if that is known. `settings` go with every request."""
+    """An app behind HTTP. It takes messages in `chat_field`, if known, and `settings` with every request."""
 
     name: str
     url: str
@@ -79,7 +79,7 @@ class RemoteApp:
 
 
 def as_messages(inputs: Mapping[str, Any]) -> list[Any] | None:
-    """Returns one text, after its `history` if it has one, as chat messages. None for any other inputs."""
+    """Return one text, after its `history` if it has one, as chat messages. None for any other inputs."""
     history = inputs.get(HISTORY) or []
     asked = [value for name, value in inputs.items() if name != HISTORY]
     is_talk = isinstance(history, list) and all(isinstance(each, dict) and "role" in each for each in history)
@@ -128,7 +128,7 @@ def _session() -> requests.Session:
 
 
 def _streamed(response: requests.Response, span: LiveSpan, on_text: OnText) -> str:
-    """The text of server-sent events, in the Chat Completions, ChatAgent or Responses form."""
+    """Return the text of server-sent events, in the Chat Completions, ChatAgent or Responses form."""
     pieces, finished = [], []
     for line in response.iter_lines(chunk_size=None):
         if not line.startswith(b"data:") or (data := line[5:].strip()) == b"[DONE]":

@@ -17,7 +17,7 @@ _EXPERIMENT_VARIABLES = ("MLFLOW_EXPERIMENT_ID", "MLFLOW_EXPERIMENT_NAME")
 
 
 def load_module(name: str) -> ModuleType:
-    """`name` is a module that can be imported from the working directory, or the path of a .py file."""
+    """Load a module that can be imported from the working directory, or a .py file by its path."""
     uri, chosen = mlflow.get_tracking_uri(), {key: os.environ.get(key) for key in _EXPERIMENT_VARIABLES}
     try:
         if name.endswith(".py"):

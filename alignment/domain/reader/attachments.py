@@ -1,4 +1,4 @@
-"""Finds images, PDFs, audio and other files in a value: MLflow's attachments, base64, and addresses."""
+"""Finding images, PDFs, audio and other files in a value: MLflow's attachments, base64, and addresses."""
 
 import ast
 import base64
@@ -83,7 +83,10 @@ class Attachment:
         return f"[Attached {self.kind}{f': {self.name}' if self.name else ''}]"
 
     def load(self, download: Callable[[str, str], bytes] | None) -> tuple[str, bytes]:
-        """Its media type and bytes. `download` takes an attachment's id, and the trace that it names."""
+        """Return its media type and bytes.
+
+        `download` takes an attachment's id, and the trace that it names.
+        """
         if self.is_outside:
             raise SamepageError(
                 f"The trace holds only the address of this {self.kind}, which Samepage does not fetch: "
@@ -109,14 +112,14 @@ class Attachment:
 
 
 def attachment_of(value: Any) -> Attachment | None:
-    """The file that a text, or a part of a message, is as a whole."""
+    """Return the file that a text, or a part of a message, is as a whole."""
     if isinstance(value, str):
         return _of_text(value)
-    return _of_part(value) if isinstance(value, Mapping) else value if isinstance(value, Attachment) else None
+    return _of_part(value) if isinstance(value, dict) else value if isinstance(value, Attachment) else None
 
 
 def split_text(text: str) -> list[str | Attachment]:
-    """A text, cut at the files that stand in it, as an image does in Markdown."""
+    """Cut a text at the files that stand in it, as an image does in Markdown."""
     if whole := _of_text(text):
         return [whole]
     pieces: list[str | Attachment] = []
@@ -128,20 +131,21 @@ def split_text(text: str) -> list[str | Attachment]:
 
 
 def attachments_in(value: Any) -> Iterator[Attachment]:
-    """Every file in a value, in order. One that is there twice comes twice."""
+    """Yield every file in a value, in order. One that is there twice comes twice."""
     waiting = [value]
     while waiting:
         item = parsed(waiting.pop())
         if isinstance(item, str):
-            yield from (piece for piece in split_text(item) if isinstance(piece, Attachment))
+            if len(item) >= _SHORTEST_FILE or item.startswith(("data:", "[")):  # Most texts can hold none.
+                yield from (piece for piece in split_text(item) if isinstance(piece, Attachment))
         elif found := attachment_of(item):
             yield found
-        else:
+        elif item:
             waiting += reversed(children(item))
 
 
 def marked(value: Any, mark: Callable[[Attachment], str] = str) -> Any:
-    """The value with a mark in the place of each file. One that has none is returned as it is."""
+    """Return the value with a mark in the place of each file. One that has none is returned as it is."""
     if not any(attachments_in(value)):
         return value
     value = parsed(value)
@@ -149,14 +153,14 @@ def marked(value: Any, mark: Callable[[Attachment], str] = str) -> Any:
         return "".join(piece if isinstance(piece, str) else mark(piece) for piece in split_text(value))
     if found := attachment_of(value):
         return mark(found)
-    if isinstance(value, Mapping):
+    if isinstance(value, dict):
         return {key: marked(item, mark) for key, item in value.items()}
     return [marked(item, mark) for item in value]
 
 
 def with_files(value: Any, download: Callable[[str, str], bytes], key: str = "") -> Any:
-    """The value as it was before MLflow put references in the place of its files."""
-    if isinstance(value, Mapping):
+    """Return the value as it was before MLflow put references in the place of its files."""
+    if isinstance(value, dict):
         return {name: with_files(item, download, name) for name, item in value.items()}
     if isinstance(value, list):
         return [with_files(item, download) for item in value]
@@ -184,20 +188,19 @@ def _of_text(text: str) -> Attachment | None:
 
 
 def _of_part(part: Mapping[Any, Any]) -> Attachment | None:
-    """A record with any other word, such as a search result that has a `url`, is not one."""
-    filled = [key for key, item in part.items() if not is_empty(item)]
-    if (
-        len(filled) > 1
-        and set(filled) <= _GEMINI_KEYS | _BESIDE_GEMINI_DATA
-        and (key := next((k for k in filled if k in _GEMINI_KEYS), None))
-    ):
-        return _of_part({key: part[key]}) if isinstance(part[key], Mapping) else None
+    """Return the file that a message's part is. A record with other keys, as a search result has, is none."""
     named = word(part, "type") or word(part, "block_type") or word(part, "kind")
-    is_keyed = not named and len(filled) == 1 and isinstance(part[filled[0]], Mapping)
+    if named not in _KINDS and _KINDS.keys().isdisjoint(part):
+        return None
+    filled = [key for key, item in part.items() if not is_empty(item)]
+    gemini_key = next((key for key in filled if key in _GEMINI_KEYS), None)
+    if gemini_key and len(filled) > 1 and set(filled) <= _GEMINI_KEYS | _BESIDE_GEMINI_DATA:
+        return _of_part({gemini_key: part[gemini_key]}) if isinstance(part[gemini_key], dict) else None
+    is_keyed = not named and len(filled) == 1 and isinstance(part[filled[0]], dict)
     if not (kind := _KINDS.get(filled[0] if is_keyed else named)):
         return None
     values = list(islice(walk(part), _MOST_VALUES))
-    pairs = [pair for each in values if isinstance(each, Mapping) for pair in each.items()]
+    pairs = [pair for each in values if isinstance(each, dict) for pair in each.items()]
     is_unusual = len(values) == _MOST_VALUES or any(k not in _PART_KEYS and not is_empty(v) for k, v in pairs)
     if is_unusual and named not in _ONLY_OF_APIS:
         return None
@@ -211,12 +214,8 @@ def _of_part(part: Mapping[Any, Any]) -> Attachment | None:
     data = next((text for key, text in sources.items() if key in _DATA_KEYS), None)
     if data:
         is_plain = "text" in (texts.get("type"), texts.get("source_type"))
-        is_encoded = (
-            kind != _UNKNOWN
-            or "base64" in texts.values()
-            or _is_bytes_literal(data)
-            or _BASE64.fullmatch(data)
-        )
+        is_declared = kind != _UNKNOWN or "base64" in texts.values()
+        is_encoded = is_declared or _is_bytes_literal(data) or _BASE64.fullmatch(data)
         return Attachment(media_type, data, name) if media_type and is_encoded and not is_plain else None
     # `{"image": {"url": …}}` and `{"type": "file", "path": …}` are also how apps describe their own things.
     is_of_an_api = named not in ("", "file", "document") or "source" in part or declared or "file_id" in texts
@@ -230,12 +229,12 @@ def _query(reference: re.Match[str], key: str) -> str:
 
 
 def _is_bytes_literal(text: str) -> bool:
-    """MLflow stores the bytes that Bedrock, Gemini and Pydantic AI are given as Python writes them."""
+    # MLflow stores the bytes that Bedrock, Gemini and Pydantic AI are given as Python writes them.
     return text.startswith(("b'", 'b"')) and text.endswith(text[1])
 
 
 def _decoded(text: str) -> bytes:
-    """Empty where it cannot be decoded."""
+    """Return the bytes, or none where the text cannot be decoded."""
     try:
         if _is_bytes_literal(text):
             content = ast.literal_eval(text)

@@ -1,4 +1,4 @@
-"""Reads what OpenTelemetry's GenAI conventions and OpenInference record outside a span's inputs and outputs.
+"""Reading what OpenTelemetry and OpenInference record outside a span's inputs and outputs.
 
 MLflow's store translates their main attributes. It leaves out events, and lists that are written as one
 attribute for each item.
@@ -15,7 +15,7 @@ _EVENT_ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "a
 
 
 def outermost(steps: Sequence[Step], is_wanted: Callable[[Step], bool]) -> list[Step]:
-    """The wanted steps that are not inside another wanted one."""
+    """Return the wanted steps that are not inside another wanted one."""
     found: list[Step] = []
     open_depth = None
     for step in steps:
@@ -26,7 +26,7 @@ def outermost(steps: Sequence[Step], is_wanted: Callable[[Step], bool]) -> list[
 
 
 def completed(step: Step) -> Step:
-    """The step with the kind, inputs and outputs that its attributes and events give it."""
+    """Return the step with the kind, inputs and outputs that its attributes and events give it."""
     details = step.details
     if not details or step.kind == "TOOL":
         return step
@@ -43,14 +43,14 @@ def completed(step: Step) -> Step:
 
 
 def recorded_documents(step: Step) -> Any:
-    """A retriever's documents, where they are in its attributes."""
-    listed = [each.get("document") for each in _unflattened(step.details, "retrieval.documents")]
-    documents = [{**each, "metadata": parsed(each.get("metadata"))} for each in records(listed)]
+    """Return a retriever's documents, where they are in its attributes."""
+    flattened = [each.get("document") for each in _unflattened(step.details, "retrieval.documents")]
+    documents = [{**each, "metadata": parsed(each.get("metadata"))} for each in records(flattened)]
     return documents or step.details.get("gen_ai.retrieval.documents")
 
 
 def _messages(details: Mapping[str, Any], side: str, older_name: str) -> Iterator[Any]:
-    """Each place where one side's messages may be, the current convention first."""
+    """Yield each place where one side's messages may be, the current convention first."""
     events = [pair for event in records(details.get("events")) for pair in event.items()]
     for attributes in (details, *(attributes for _, attributes in events)):
         yield parsed(attributes.get(f"gen_ai.{side}.messages") or attributes.get(f"gen_ai.{older_name}"))
@@ -66,15 +66,15 @@ def _messages(details: Mapping[str, Any], side: str, older_name: str) -> Iterato
 
 def _of_event(attributes: Mapping[str, Any], role: str) -> Any:
     body = parsed(attributes.get("gen_ai.event.content", attributes))
-    body = parsed(body.get("message", body)) if isinstance(body, Mapping) else body
-    if not isinstance(body, Mapping):
+    body = parsed(body.get("message", body)) if isinstance(body, dict) else body
+    if not isinstance(body, dict):
         return {"role": role, "content": body}
-    said = {key: parsed(body[key]) for key in ("content", "tool_calls") if key in body}
-    return {"role": role, "content": None, **said}
+    fields = {key: parsed(body[key]) for key in ("content", "tool_calls") if key in body}
+    return {"role": role, "content": None, **fields}
 
 
 def _openinference(message: Any) -> Any:
-    if not isinstance(message, Mapping):
+    if not isinstance(message, dict):
         return message
     rest = {key: value for key, value in message.items() if key not in ("contents", "tool_calls")}
     parts = [each.get("message_content") for each in records(message.get("contents"))]
@@ -83,7 +83,7 @@ def _openinference(message: Any) -> Any:
 
 
 def _unflattened(details: Mapping[str, Any], prefix: str) -> list[Mapping[Any, Any]]:
-    """The list that is written as `prefix.0.a.b`, `prefix.1.a.b` and so on."""
+    """Return the list that is written as `prefix.0.a.b`, `prefix.1.a.b` and so on."""
     tree: dict[str, Any] = {}
     for key, value in details.items():
         if key.startswith(f"{prefix}."):

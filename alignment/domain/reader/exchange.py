@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import ne
@@ -37,7 +37,7 @@ _DEEPEST_HISTORY = 5
 
 @dataclass(frozen=True)
 class Exchange:
-    """`listed_calls` are the tool calls in the reply itself. `echoed` says it repeated the request."""
+    """One request and its reply, which holds the `listed_calls`. If `echoed`, it repeated the request."""
 
     case: Case
     asked: Sequence[Turn | Field]
@@ -47,7 +47,7 @@ class Exchange:
     echoed: bool
 
     def resends(self, earlier: "Exchange") -> bool:
-        """Whether this request holds the earlier exchange as its history."""
+        """Return whether this request holds the earlier exchange as its history."""
         reply = _texts(earlier.answered)
         return bool(reply) and reply | _texts(earlier.asked[-1:]) <= self._sent
 
@@ -65,14 +65,14 @@ def exchange_of(case: Case) -> Exchange:
     if not echoed:  # A dialogue that the app wrote is all reply.
         new = reply.items
     elif not _texts(repeated) <= sent:  # The app kept the history itself, so only its reply has it.
-        known = _texts(repeated)
-        asked = repeated + [item for item in asked if isinstance(item, Field) or _text(item) not in known]
+        in_reply = _texts(repeated)
+        asked = repeated + [item for item in asked if isinstance(item, Field) or _text(item) not in in_reply]
     answered, calls = split_tool_calls(new)
     return Exchange(case, asked, answered, calls, request.settings + reply.settings, echoed)
 
 
 def preview(case: Case, chars: int = 160) -> str:
-    """One line on the turn that is judged: the user's latest message, else the request, else the reply."""
+    """Return one line on the turn: the user's latest message, else the request, else the reply."""
     asked = exchange_of(case).asked
     latest = asked[_latest(asked) :]
     turns = [item for item in latest if isinstance(item, Turn)]
@@ -98,29 +98,29 @@ def preview(case: Case, chars: int = 160) -> str:
 
 
 def holds_history(case: Case) -> bool:
-    """Whether its request, or the copy of it in its reply, has earlier turns of a conversation."""
+    """Return whether its request, or the copy of it in its reply, has earlier turns of a conversation."""
     asked = exchange_of(case).asked
     return sum(map(starts_question, asked)) > 1 or any(map(_is_history, asked))
 
 
 def unrepeated(conversation: Sequence[Exchange]) -> Iterator[Exchange]:
-    """Drops resent history from each request. A user who repeats a question has still asked it again."""
-    said: set[str] = set()
+    """Drop resent history from each request. A user who repeats a question has still asked it again."""
+    earlier: set[str] = set()
     last_reply: list[str] = []
     for exchange in _without_listed_history(conversation):
         latest = _latest(exchange.asked)
-        kept = [
+        unseen = [
             item
             for place, item in enumerate(exchange.asked)
-            if place >= latest or isinstance(item, Field) or _text(item) not in said
+            if place >= latest or isinstance(item, Field) or _text(item) not in earlier
         ]
-        new = (_cut(item, last_reply) if _is_history(item) else item for item in kept)
+        new = (_cut(item, last_reply) if _is_history(item) else item for item in unseen)
         yield replace(exchange, asked=[item for item in new if item])
-        for item in (*kept, *exchange.answered):
-            said.add(plain_text(item.value).strip() if isinstance(item, Field) else _text(item))
+        for item in (*unseen, *exchange.answered):
+            earlier.add(plain_text(item.value).strip() if isinstance(item, Field) else _text(item))
         for call in exchange.listed_calls:
-            said |= {plain_text(call.arguments).strip(), plain_text(call.result).strip()}
-        said.update(last_reply := _spoken(exchange))
+            earlier |= {plain_text(call.arguments).strip(), plain_text(call.result).strip()}
+        earlier.update(last_reply := _reply_texts(exchange))
 
 
 def lists_history(conversation: Sequence[Case]) -> bool:
@@ -129,9 +129,9 @@ def lists_history(conversation: Sequence[Case]) -> bool:
     return any(map(ne, exchanges, _without_listed_history(exchanges)))
 
 
-def other_calls(calls: Sequence[ToolCall], known: Sequence[ToolCall]) -> list[ToolCall]:
-    """The calls that are not among the known ones, each of which accounts for one."""
-    left = Counter((call.name, plain_text(call.arguments)) for call in known)
+def other_calls(calls: Sequence[ToolCall], shown: Sequence[ToolCall]) -> list[ToolCall]:
+    """Return the calls that are not among the `shown` ones, each of which accounts for one."""
+    left = Counter((call.name, plain_text(call.arguments)) for call in shown)
     others = []
     for call in calls:
         left[key := (call.name, plain_text(call.arguments))] -= 1
@@ -149,7 +149,7 @@ def _texts(items: Sequence[Turn | Field]) -> set[str]:
 
 
 def _latest(asked: Sequence[Turn | Field]) -> int:
-    """Where the user's latest message starts."""
+    """Return where the user's latest message starts."""
     return max((place for place, item in enumerate(asked) if starts_question(item)), default=0)
 
 
@@ -168,7 +168,7 @@ def _without_listed_history(conversation: Sequence[Exchange]) -> Iterator[Exchan
             elif rest:
                 asked.append(replace(item, value=rest))
         yield replace(exchange, asked=asked)
-        earlier.update(filter(None, _questions(asked)), _spoken(exchange))
+        earlier.update(filter(None, _questions(asked)), _reply_texts(exchange))
 
 
 def _unlisted(value: Any, earlier: set[str], depth: int = 0) -> Any:
@@ -194,7 +194,7 @@ def _questions(asked: Sequence[Turn | Field]) -> list[str]:
 
 
 def _is_history(item: Turn | Field) -> bool:
-    """An earlier reply, or a list or text in which the app wrote the chat down in its own way."""
+    """Return whether it is an earlier reply, or a list or text in which the app wrote the chat down."""
     value = item.value if isinstance(item, Field) else item.content
     if isinstance(item, Field) and _HISTORY_NAME.search(item.name):
         return bool(value)
@@ -205,27 +205,27 @@ def _is_history(item: Turn | Field) -> bool:
 
 
 def _looks_like_chat(value: Any) -> bool:
-    """Whatever its name: lines with speakers, a pair of texts in a list, a message, a question and answer."""
+    """Return whether it has lines with speakers, a pair of texts, a message, or a question and answer."""
     if isinstance(value, str):
         speakers = _SPEAKER_IN_TEXT.findall(value)
         takes_turns = len(set(speakers)) == 2 and len(speakers) > 2 and all(map(ne, speakers, speakers[1:]))
         return takes_turns or bool(_ANSWER_IN_TEXT.search(value))
-    if isinstance(value, Mapping):
+    if isinstance(value, dict):
         return any(item and _HISTORY_NAME.search(str(name)) for name, item in value.items())
     return any(map(_is_earlier_turn, children(value)))
 
 
 def _is_earlier_turn(value: Any) -> bool:
-    if isinstance(value, Mapping):
-        is_said = any(
+    if isinstance(value, dict):
+        is_reply = any(
             ROLES.get(each.lower()) == ASSISTANT for each in value.values() if isinstance(each, str)
         )
-        return is_said or not (_ASKING_KEYS.isdisjoint(value) or _ANSWERING_KEYS.isdisjoint(value))
+        return is_reply or not (_ASKING_KEYS.isdisjoint(value) or _ANSWERING_KEYS.isdisjoint(value))
     return isinstance(value, list) and len(value) == 2 and all(isinstance(each, str) for each in value)
 
 
-def _spoken(exchange: Exchange) -> list[str]:
-    """The reply as an app may keep it in its history: whole, or only the longest of its fields."""
+def _reply_texts(exchange: Exchange) -> list[str]:
+    """Return the reply as an app may keep it in its history: whole, or only the longest of its fields."""
     texts = [
         each.value for each in exchange.answered if isinstance(each, Field) and isinstance(each.value, str)
     ]
@@ -234,7 +234,7 @@ def _spoken(exchange: Exchange) -> list[str]:
 
 
 def _cut(item: Turn | Field, last_reply: Sequence[str]) -> Turn | Field | None:
-    """Such a list or text without all that comes up to the previous reply, or None if nothing is left."""
+    """Return the history without all up to the previous reply, or None if nothing is left."""
     if isinstance(item, Turn) and item.role == ASSISTANT:
         return item
     value = item.value if isinstance(item, Field) else item.content
@@ -252,7 +252,7 @@ def _rest(value: Any, reply: str, depth: int = 0) -> Any:
 
     if isinstance(value, str):
         return _after(value, reply)
-    if isinstance(value, Mapping) and depth < _DEEPEST_HISTORY:
+    if isinstance(value, dict) and depth < _DEEPEST_HISTORY:
         return {name: _rest(each, reply, depth + 1) for name, each in value.items()}
     if isinstance(value, list):
         ends = [
@@ -265,7 +265,7 @@ def _rest(value: Any, reply: str, depth: int = 0) -> Any:
 
 
 def _after(text: str, reply: str) -> str:
-    """What follows the reply, where a line ends with it."""
+    """Return what follows the reply, where a line ends with it."""
     if reply not in text:
         return text
     ends = [found.end() for found in re.finditer(f"{re.escape(reply)}[ \t]*$", text, re.MULTILINE)]

@@ -7,11 +7,11 @@ from alignment.domain.reader.attachments import attachments_in
 from alignment.domain.reader.exchange import holds_history
 from alignment.domain.reader.formats import convert, convert_reply
 from alignment.domain.reader.messages import unpacked
-from alignment.domain.reader.values import walk
+from alignment.domain.reader.values import records, walk
 
 
 def values_of(case: Case) -> dict[Part, Any]:
-    """All that a judge of each part is given of the case."""
+    """Return all that a judge of each part is given of the case."""
     return {
         Part.REQUEST: case.inputs,
         Part.REPLY: case.outputs,
@@ -23,7 +23,7 @@ def values_of(case: Case) -> dict[Part, Any]:
 
 
 def rendered_parts(case: Case) -> frozenset[Part]:
-    """The parts that a judge is not given as MLflow would give them."""
+    """Return the parts that a judge is not given as MLflow would give them."""
     parts = {part for part, value in values_of(case).items() if any(attachments_in(value))}
     parts.discard(Part.EXPECTATIONS)  # They change, unlike spans, so a verdict's key looks at them itself.
     if case.stored:
@@ -35,18 +35,20 @@ def rendered_parts(case: Case) -> frozenset[Part]:
 
 
 def converted_parts(case: Case) -> frozenset[Part]:
-    """The parts whose plain text is read from a provider's own format."""
+    """Return the parts whose plain text is read from a provider's own format."""
     values = {Part.REQUEST: case.inputs, Part.REPLY: case.outputs}
-    parts = {
-        part
-        for part, value in values.items()
-        if unpacked(value) is not value or any(convert(inner) is not inner for inner in walk(value))
-    }
+    parts = {part for part, value in values.items() if _is_converted(value)}
     return frozenset(parts | ({Part.REPLY} if convert_reply(case.outputs) is not case.outputs else set()))
 
 
+def _is_converted(value: Any) -> bool:
+    return unpacked(value) is not value or any(
+        convert(each) is not each for each in records(list(walk(value)))
+    )
+
+
 def _is_misread_as_turn(case: Case) -> bool:
-    """MLflow keeps only the first item of a list, and fails on a number and on LangChain's pairs."""
+    # MLflow keeps only the first item of a list, and fails on a number and on LangChain's pairs.
     messages = case.inputs.get("messages") if isinstance(case.inputs, dict) else None
     if messages and not (isinstance(messages, list) and all(isinstance(each, dict) for each in messages)):
         return True

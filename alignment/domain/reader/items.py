@@ -36,7 +36,7 @@ class Field:
 
 @dataclass(frozen=True)
 class Turn:
-    """Something said, or one use of a tool.
+    """A message, or one use of a tool.
 
     A turn that `calls` a tool has its arguments as `content`, and a TOOL turn has the result;
     `call_id` pairs the two. `role` is None for bare text. A message of several parts gives a turn for each,
@@ -54,14 +54,14 @@ class Turn:
 
 @dataclass(frozen=True)
 class ParsedContent:
-    """`items` is the content, in order. `settings` is the rest: ids, model options and token counts."""
+    """A value as its `items` of content, in order, and its `settings`: ids, model options, token counts."""
 
     items: list[Turn | Field] = field(default_factory=list)
     settings: list[Field] = field(default_factory=list)
 
 
 def is_working(turn: Turn) -> bool:
-    """Whether a turn is the app's own work, which its user did not see."""
+    """Return whether a turn is the app's own work, which its user did not see."""
     return turn.calls is not None or turn.role in (TOOL, REASONING, HOSTED)
 
 

@@ -1,4 +1,4 @@
-"""Converts one message, and its parts, from a provider's own format to OpenAI's and Anthropic's words."""
+"""Converting one message and its parts from a provider's format to OpenAI's and Anthropic's words."""
 
 import re
 from collections.abc import Mapping
@@ -24,32 +24,32 @@ _PYDANTIC_ROLES = {"system-prompt": "system", "user-prompt": "user", "retry-prom
 
 
 def folding(record: Record, keys: frozenset[str] | set[str]) -> Record:
-    """The record with these keys among its settings, or itself where they hold nothing."""
+    """Return the record with these keys among its settings, or itself where they hold nothing."""
     folded = {key: record[key] for key in record if key in keys and not is_empty(record[key])}
     if not folded:
         return record
-    kept = {key: item for key, item in record.items() if key not in folded}
-    return kept | {FOLDED: {**record.get(FOLDED, {}), **folded}}
+    rest = {key: item for key, item in record.items() if key not in folded}
+    return rest | {FOLDED: {**record.get(FOLDED, {}), **folded}}
 
 
 def message(record: Record) -> Record:
-    """A message with its parts under `content`, and its reasoning as a part. Anything else is unchanged."""
+    """Return a message with its parts, reasoning among them, under `content`. Other records stay."""
     if word(record, "kind") in ("request", "response") and records(record.get("parts")):
         return _pydantic_message(record)
     role = word(record, "role") or word(record, "type").lower()
     if not word(record, "role") and not (role in ROLES and "content" in record):
         return item(record)
-    listed = next((key for key in ("parts", "blocks") if isinstance(record.get(key), list)), None)
-    if listed and is_empty(record.get("content")):
-        record = {key: value for key, value in record.items() if key != listed} | {"content": record[listed]}
+    parts_key = next((key for key in ("parts", "blocks") if isinstance(record.get(key), list)), None)
+    if parts_key and is_empty(record.get("content")):
+        record = {key: value for key, value in record.items() if key != parts_key} | {
+            "content": record[parts_key]
+        }
         record = {**record, "role": ASSISTANT} if role == "model" else record
     elif "content" not in record and "tool_calls" not in record:
         return record
     is_reply = ROLES.get(role) == ASSISTANT or role == "model"
     if isinstance(content := record.get("content"), list):
-        parts = [
-            _part(each) if isinstance(each, Mapping) else each for each in _with_citations_joined(content)
-        ]
+        parts = [_part(each) if isinstance(each, dict) else each for each in _with_citations_joined(content)]
         if len(parts) != len(content) or any(new is not old for new, old in zip(parts, content, strict=True)):
             is_result = ROLES.get(role) == TOOL and any(map(_is_result, parts))
             record = {**record, "content": parts} | ({"role": "user"} if is_result else {})
@@ -57,7 +57,7 @@ def message(record: Record) -> Record:
 
 
 def item(record: Record) -> Record:
-    """A part with a `type`, which the Responses API also lists outside any message."""
+    """Convert a part with a `type`, which the Responses API also lists outside any message."""
     kind = word(record, "type")
     if _HOSTED.fullmatch(kind):
         name = word(record, "name") or kind.removesuffix("_call").replace("_", " ")
@@ -78,21 +78,21 @@ def _reply(record: Record) -> Record:
     if isinstance(content, str) and (found := _THINKING.match(content)):
         before, content = [*before, _thought(found[2].strip())], found[3]
     after = []
-    if isinstance(audio := rest.get("audio"), Mapping) and attachment_of(audio.get("data")):
+    if isinstance(audio := rest.get("audio"), dict) and attachment_of(audio.get("data")):
         after = [each for each in (audio.get("transcript"), rest.pop("audio")["data"]) if each]
     if not (before or after):
         return record
-    said = content if isinstance(content, list) else [] if is_empty(content) else [content]
-    return rest | {"content": [*before, *said, *after]}
+    middle = content if isinstance(content, list) else [] if is_empty(content) else [content]
+    return rest | {"content": [*before, *middle, *after]}
 
 
 def _with_citations_joined(parts: list[Any]) -> list[Any]:
-    """Anthropic cuts a sentence into parts wherever a citation starts or ends."""
+    # Anthropic cuts a sentence into parts wherever a citation starts or ends.
     if not any(word(each, "text") and each.get("citations") for each in records(parts)):
         return parts
     joined: list[Any] = []
     for each in parts:
-        if joined and all(isinstance(one, Mapping) and word(one, "text") for one in (joined[-1], each)):
+        if joined and all(isinstance(one, dict) and word(one, "text") for one in (joined[-1], each)):
             cited = [*records(joined[-1].get("citations")), *records(each.get("citations"))]
             joined[-1] = {**each, "text": joined[-1]["text"] + each["text"], "citations": cited}
         else:
@@ -109,23 +109,21 @@ def _part(part: Record) -> Any:
         return _llama_index_part(_without(part, "block_type"), kind)
     filled = {key: value for key, value in part.items() if not is_empty(value)}
     if isinstance(part.get("text"), str):  # Gemini's and Bedrock's parts are known by their keys.
-        said = _thought(part["text"]) if part.get("thought") else {"type": "text", "text": part["text"]}
+        text = _thought(part["text"]) if part.get("thought") else {"type": "text", "text": part["text"]}
         rest = folding(_without(filled, "text", "thought"), {"thought_signature", "thoughtSignature"})
-        return {**rest, **said}
-    key, inner = next(((k, v) for k, v in filled.items() if isinstance(v, Mapping)), ("", {}))
+        return {**rest, **text}
+    key, inner = next(((k, v) for k, v in filled.items() if isinstance(v, dict)), ("", {}))
     if key in ("function_call", "functionCall", "toolUse"):
         return {**_without(inner, "toolUseId"), "type": "tool_use", "id": _call_id(inner)}
     if key in ("function_response", "functionResponse", "toolResult"):
         result = inner.get("response", inner.get("content"))
         if isinstance(result, list):
-            result = [_part(each) if isinstance(each, Mapping) else each for each in result]
+            result = [_part(each) if isinstance(each, dict) else each for each in result]
         return _result(_call_id(inner), result, inner.get("status") == "error")
     if key == "reasoningContent":
         thought = inner.get("reasoningText")
         return (
-            _thought(word(thought, "text"))
-            if isinstance(thought, Mapping)
-            else _thought("") | {FOLDED: inner}
+            _thought(word(thought, "text")) if isinstance(thought, dict) else _thought("") | {FOLDED: inner}
         )
     if key in ("executable_code", "code_execution_result", "executableCode", "codeExecutionResult"):
         return _hosted("code", inner)
@@ -173,7 +171,7 @@ def _call(name: Any, arguments: Any, call_id: Any) -> Record:
 
 
 def _call_id(inner: Record) -> str:
-    """Gemini may give a call no id, and then pairs it with its result by name."""
+    # Gemini may give a call no id, and then pairs it with its result by name.
     return word(inner, "toolUseId") or word(inner, "id") or word(inner, "name")
 
 
@@ -182,7 +180,7 @@ def _result(call_id: str, content: Any, failed: bool = False) -> Record:
 
 
 def _is_result(part: Any) -> bool:
-    return isinstance(part, Mapping) and part.get("type") == "tool_result"
+    return isinstance(part, dict) and part.get("type") == "tool_result"
 
 
 def _hosted(name: str, record: Record) -> Record:

@@ -1,4 +1,4 @@
-"""Finds the passages that an app's searches returned."""
+"""Finding the passages that an app's searches returned."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +16,7 @@ _MAX_WRAPPERS = 3
 
 
 def searches_in(steps: Sequence[Step]) -> list[list[Passage] | None]:
-    """What each search found, or None for one that failed or whose result was not recorded.
+    """Return what each search found, or None for one that failed or whose result was not recorded.
 
     A retriever inside another, such as the search under a reranker, is not what the app used.
     """
@@ -24,7 +24,7 @@ def searches_in(steps: Sequence[Step]) -> list[list[Passage] | None]:
 
 
 def passage_counts(steps: Sequence[Step]) -> tuple[tuple[str, int], ...]:
-    """The id of each span that found passages, with their number, in the order of `passages_in`."""
+    """Return the id of each span that found passages, with their number, in the order of `passages_in`."""
     counts: Counter[str] = Counter()
     for step, found in _searches(steps):
         counts[step.span_id] += len(found or ())
@@ -40,7 +40,7 @@ def _searches(steps: Sequence[Step]) -> list[tuple[Step, list[Passage] | None]]:
 
 
 def passages_in(steps: Sequence[Step]) -> tuple[Passage, ...] | None:
-    """Empty only where every search is known to have found nothing."""
+    """Return the passages of all searches, or None unless each is known to have found some or nothing."""
     searches = searches_in(steps)
     found = tuple(passage for search in searches for passage in search or ())
     return found if found or (searches and None not in searches) else None
@@ -50,15 +50,15 @@ def _found_by(step: Step) -> list[Passage] | None:
     found = recorded_documents(step) or step.outputs
     if found is None:
         return None
-    documents = _listed(parsed(found), _MAX_WRAPPERS)
+    documents = _documents_in(parsed(found), _MAX_WRAPPERS)
     return [_passage(each) for each in ([found] if documents is None else documents)]
 
 
-def _listed(found: Any, wrappers: int) -> list[Any] | None:
-    """The documents in a result, or None where it is a single one."""
+def _documents_in(found: Any, wrappers: int) -> list[Any] | None:
+    """Return the documents in a result, or None where it is a single one."""
     if isinstance(found, list) or found in ("", {}):
         return list(found)
-    if not isinstance(found, Mapping) or not wrappers or _text_of(found) is not None:
+    if not isinstance(found, dict) or not wrappers or _text_of(found) is not None:
         return None
     texts, about = found.get("documents"), found.get("metadatas")
     if "ids" in found and isinstance(texts, list) and all(isinstance(each, list) for each in texts):
@@ -67,7 +67,7 @@ def _listed(found: Any, wrappers: int) -> list[Any] | None:
         by_place = dict(enumerate(one for each in about if isinstance(each, list) for one in each))
         return [{"text": text, "metadata": by_place.get(at)} for at, text in enumerate(flat)]
     keys = [key for key in _LIST_KEYS if key in found] or list(found)[: len(found) == 1]
-    inner = (_listed(found[key], wrappers - 1) for key in keys if isinstance(found[key], list | Mapping))
+    inner = (_documents_in(found[key], wrappers - 1) for key in keys if isinstance(found[key], list | dict))
     lists = [each for each in inner if each is not None]
     return next(filter(None, lists), []) if lists else None
 
@@ -75,7 +75,7 @@ def _listed(found: Any, wrappers: int) -> list[Any] | None:
 def _passage(document: Any) -> Passage:
     if isinstance(document, list) and len(document) == 2 and records(document[:1]):
         document = document[0]  # With its score.
-    if not isinstance(document, Mapping):
+    if not isinstance(document, dict):
         return passage_of(document)
     for inner in (document, *records([document.get(key) for key in _INNER_KEYS])):
         if (text := _text_of(inner)) is not None:
@@ -91,7 +91,7 @@ def _text_of(document: Mapping[Any, Any]) -> str | None:
 
 
 def _hosted_searches(outputs: Any) -> Iterator[list[Passage] | None]:
-    """OpenAI's file search lists its results only where the request asked for them."""
+    # OpenAI's file search lists its results only where the request asked for them.
     for call in records(list(walk(parsed(outputs)))):
         if word(call, "type") == "file_search_call":
             found = [

@@ -17,17 +17,14 @@ _OBJECT = re.compile(r"<[\w. <>]+ at 0x[0-9a-f]+>$|\{'_all_messages': ")
 
 
 def case_from(trace_id: str, recorded: Sequence[Step], root_at: int | None) -> Case:
-    """`recorded` has each step before its parts. `root_at` is the root span's place, if it has arrived."""
+    """Make the case of steps that each come before their parts. `root_at` is None until the root arrives."""
     steps = tuple(map(completed, recorded))
     inputs = outputs = error = stored = None
     if root_at is not None:
         root, as_stored = steps[root_at], recorded[root_at]
         first, last = _answering(root, steps)
-        inputs, outputs, error = (
-            first.inputs,
-            joined(last.outputs) if last.streamed else last.outputs,
-            root.error,
-        )
+        inputs, error = first.inputs, root.error
+        outputs = joined(last.outputs) if last.streamed else last.outputs
         if error and last is not root:  # What a model wrote before the app failed did not reach the user.
             outputs = None
         if inputs is not as_stored.inputs or outputs is not as_stored.outputs:
@@ -45,12 +42,12 @@ def case_from(trace_id: str, recorded: Sequence[Step], root_at: int | None) -> C
 
 
 def tool_spans(steps: Sequence[Step]) -> tuple[str, ...]:
-    """The ids of the spans of a case's `tool_calls`, in their order."""
+    """Return the ids of the spans of a case's `tool_calls`, in their order."""
     return tuple(step.span_id for step in _tools(steps))
 
 
 def case_of_step(case: Case, step: StepId) -> Case:
-    """The trace's case with one step picked out. It has none if the trace has no such step."""
+    """Return the trace's case with one step picked out. It has none if the trace has no such step."""
     tools = [(span_id, None) for span_id in tool_spans(case.steps)]
     passages = [(span_id, n + 1) for span_id, found in passage_counts(case.steps) for n in range(found)]
     tool_at, passage_at = (
@@ -64,7 +61,7 @@ def _tools(steps: Sequence[Step]) -> list[Step]:
 
 
 def _answering(root: Step, steps: Sequence[Step]) -> tuple[Step, Step]:
-    """The steps that hold the request and the reply. A root that is a web request holds neither."""
+    """Return the steps that hold the request and the reply. A root that is a web request holds neither."""
     if isinstance(root.outputs, str) and _OBJECT.match(root.outputs):
         models = outermost(
             steps[1:], lambda step: step.kind in _MODELS and not _OBJECT.match(str(step.outputs))

@@ -1,6 +1,5 @@
-"""Joins what a generator yielded into the reply that its user saw."""
+"""Joining what a generator yielded into the reply that its user saw."""
 
-from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -14,7 +13,10 @@ _BEDROCK_EVENTS = {"messageStart", "contentBlockStart", "contentBlockStop", "mes
 
 
 def joined(chunks: Any) -> Any:
-    """The text of a stream. Chunks that are whole things, such as records, are returned as they are."""
+    """Return the text of a stream.
+
+    Chunks that are whole things, such as records, are returned as they are.
+    """
     if not isinstance(chunks, list):
         return chunks
     for chunk in records(chunks):
@@ -31,24 +33,32 @@ def joined(chunks: Any) -> Any:
 
 
 def _text_of(chunk: Any) -> str | None:
-    """None for what is no piece of a text."""
-    if not isinstance(chunk, Mapping):
+    """Return the chunk's text, or None if it is no piece of a text."""
+    if not isinstance(chunk, dict):
         is_text = isinstance(chunk, str) and not attachment_of(chunk)
         return chunk if is_text else "" if chunk is None else None
     kind, delta = word(chunk, "type"), chunk.get("contentBlockDelta", chunk)
-    delta = delta.get("delta") if isinstance(delta, Mapping) else None
+    delta = delta.get("delta") if isinstance(delta, dict) else None
     if kind.startswith(_EVENTS) or "contentBlockDelta" in chunk:
-        if isinstance(delta, Mapping):
+        if isinstance(delta, dict):
             return word(delta, "text")
         return word(chunk, "delta") if kind == "response.output_text.delta" else ""
     if chunk.keys() <= _BEDROCK_EVENTS:
         return ""
-    if isinstance(delta, str | Mapping):  # LlamaIndex, and MLflow's ChatAgent.
+    if isinstance(delta, str | dict):  # LlamaIndex, and MLflow's ChatAgent.
         return delta if isinstance(delta, str) else word(delta, "content")
     deltas = [each.get("delta") for each in records(chunk.get("choices"))]
     if word(chunk, "object") == "chat.completion.chunk" or any(deltas):
         return "".join(word(each, "content") for each in records(deltas[:1]))
     if kind == "AIMessageChunk" or "candidates" in chunk or "done" in chunk:
-        said = [item.content for item in read(chunk).items if isinstance(item, Turn) and not is_working(item)]
-        return "".join(said) if said and all(isinstance(each, str) for each in said) else None if said else ""
+        texts = [
+            item.content for item in read(chunk).items if isinstance(item, Turn) and not is_working(item)
+        ]
+        return (
+            "".join(texts)
+            if texts and all(isinstance(each, str) for each in texts)
+            else None
+            if texts
+            else ""
+        )
     return None

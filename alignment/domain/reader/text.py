@@ -1,6 +1,6 @@
 """A request, a reply or any other value as plain text. A file in it becomes a short mark."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from alignment.domain.reader.attachments import attachment_of, marked
@@ -11,24 +11,24 @@ _MAX_DEPTH = 12
 
 
 def plain_text(value: Any) -> str:
-    """Readable text for any value, without settings. A lone message is its text, with no speaker."""
+    """Return readable text for any value, without settings. A lone message is its text, with no speaker."""
     return _text(unpacked(value), 0)
 
 
 def reply_text(outputs: Any) -> str:
-    """What the app said to its user: no repeated request, reasoning or use of tools, unless that is all."""
+    """Return what the app told its user: no repeated request, reasoning or tools, unless that is all."""
     _, new = split_reply(read_reply(outputs))
-    said = [item for item in new if isinstance(item, Field) or not is_working(item)]
-    return items_text(said or new)
+    spoken = [item for item in new if isinstance(item, Field) or not is_working(item)]
+    return items_text(spoken or new)
 
 
 def _text(value: Any, depth: int) -> str:
     value = attachment_of(value) or (marked(value) if isinstance(value, str) else value)
-    if not isinstance(value, Mapping | list | tuple):
+    if not isinstance(value, dict | list | tuple):
         return _scalar_text(value)
     if depth >= _MAX_DEPTH:
         return _flat_text(value)
-    if isinstance(value, Mapping) or holds_messages(value):
+    if isinstance(value, dict) or holds_messages(value):
         return items_text(read(value).items, depth + 1)
     return "\n".join("- " + _text(item, depth + 1).replace("\n", "\n  ") for item in value)
 
@@ -44,7 +44,7 @@ def items_text(items: Sequence[Turn | Field], depth: int = 0) -> str:
         else:
             name, value = "" if one_voice else speaker(item), item.content
         text = _text(value, depth)
-        if name and text and isinstance(value, Mapping | list | tuple):
+        if name and text and isinstance(value, dict | list | tuple):
             blocks.append(f"{name}:\n  " + text.replace("\n", "\n  "))
         else:
             blocks.append(f"{name}: {text}" if name else text)
@@ -56,13 +56,13 @@ def _scalar_text(value: Any) -> str:
 
 
 def _flat_text(value: Any) -> str:
-    """Every key and value in order, without recursion, so that no nesting is too deep."""
+    """Return every key and value in order, without recursion, so that no nesting is too deep."""
 
     def words() -> Iterator[str]:
         waiting = [value]
         while waiting:
             item = waiting.pop()
-            if isinstance(item, Mapping):
+            if isinstance(item, dict):
                 for key, inner in reversed(list(item.items())):
                     waiting += [inner, f"{key}:"]
             elif isinstance(item, list | tuple):

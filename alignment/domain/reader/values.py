@@ -1,33 +1,35 @@
-"""Small questions about JSON-like values of unknown shape."""
+"""Reading JSON-like values of unknown shape. A record is a `dict`, which is far quicker to test for."""
 
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+_SIZED = (str, list, tuple, dict)
+
 
 def word(value: Mapping[Any, Any], key: str) -> str:
-    """The text under `key`, or "" where there is something else."""
+    """Return the text under `key`, or "" where there is something else."""
     found = value.get(key)
     return found if isinstance(found, str) else ""
 
 
 def is_empty(value: Any) -> bool:
-    return value is None or (isinstance(value, str | list | tuple | Mapping) and not value)
+    return value is None or (isinstance(value, _SIZED) and not value)
 
 
 def records(value: Any) -> list[Mapping[Any, Any]]:
-    """The records in a list. Anything else has none."""
-    return [item for item in value if isinstance(item, Mapping)] if isinstance(value, list | tuple) else []
+    """Return the records in a list. Anything else has none."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list | tuple) else []
 
 
 def children(value: Any) -> list[Any]:
-    if isinstance(value, Mapping):
+    if isinstance(value, dict):
         return list(value.values())
     return list(value) if isinstance(value, list | tuple) else []
 
 
 def walk(value: Any) -> Iterator[Any]:
-    """The value and all that is in it, in order, without recursion, so that no nesting is too deep."""
+    """Yield the value and all that is in it, in order, without recursion, so that no nesting is too deep."""
     waiting = [value]
     while waiting:
         yield (item := waiting.pop())
@@ -35,7 +37,7 @@ def walk(value: Any) -> Iterator[Any]:
 
 
 def parsed(value: Any) -> Any:
-    """The record or list that a string holds as JSON, else the value. Numbers keep their digits."""
+    """Return the record or list that a string holds as JSON, else the value. Numbers keep their digits."""
     if isinstance(value, str) and value.startswith(("{", "[")):
         try:
             return json.loads(value, parse_float=str, object_pairs_hook=_record)

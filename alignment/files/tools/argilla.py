@@ -138,7 +138,7 @@ def _is_comment(question: str) -> bool:
 
 
 def _use_comments(responses: Answers) -> None:
-    """What a rater typed under a question such as `comment` is the reason for their other answers."""
+    """Make what a rater typed under a question such as `comment` the reason for their other answers."""
     asked = [name for name in responses if not _is_comment(name)]
     for question in [name for name in responses if name not in asked]:
         typed = {answer["rater"]: answer["value"] for answer in responses[question]}

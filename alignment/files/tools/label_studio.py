@@ -41,7 +41,7 @@ def unfold(into: Unfolding) -> None:
 
 
 def _add(into: Unfolding, role: Role, results: list[dict[str, Any]], rater: object) -> None:
-    """What was typed into text areas is the reason for each answer beside it."""
+    """Add the answers among the results, with what was typed into text areas as their reason."""
     whole = [result for result in results if "value" in result and not _OF_A_REGION & result["value"].keys()]
     into.left_out[OF_A_PART] += len(results) - len(whole)
     typed = [result["value"]["text"] for result in whole if result["type"] == "textarea"]

@@ -57,14 +57,14 @@ def _is_observation(fields: Any) -> bool:
 
 
 def _is_table_row(fields: Record) -> bool:
-    """A batch export has a column for each score, which does not say whether a person gave it."""
+    # A batch export has a column for each score, which does not say whether a person gave it.
     names = fields.keys()
     is_theirs = names >= {"timestamp", "sessionId", "input", "output"} and len(names & _TABLE_FIELDS) > 1
     return is_theirs and not names & {"scores", "observations"}
 
 
 def _records(name: str, record: Record, trace: Record) -> list[Record]:
-    """A list may stand in the trace and beside it, or hold only ids."""
+    # A list may stand in the trace and beside it, or hold only ids.
     found = [item for item in (*(record.get(name) or ()), *(trace.get(name) or ())) if isinstance(item, dict)]
     return list({item.get("id") or id(item): item for item in found}.values())
 
@@ -72,9 +72,9 @@ def _records(name: str, record: Record, trace: Record) -> list[Record]:
 def _add_trace(
     into: Unfolding, trace_id: str, trace: Record, steps: list[Record], scores: list[Record]
 ) -> None:
-    """A trace with no request or reply of its own has those of its outermost observations."""
-    known = {step["id"] for step in steps}
-    roots = [step for step in steps if step.get("parentObservationId") not in known]
+    """Add a trace's row. With no request or reply of its own, it has its outermost observations'."""
+    step_ids = {step["id"] for step in steps}
+    roots = [step for step in steps if step.get("parentObservationId") not in step_ids]
     roots.sort(key=lambda step: str(step.get("startTime") or ""))
     trace = trace or {**roots[0], "id": trace_id, "output": None, "type": None}
     for part, candidates in (("input", roots), ("output", roots[::-1])):
@@ -86,9 +86,11 @@ def _add_trace(
         if (len(roots) == 1 and step.get("type") not in ("TOOL", "RETRIEVER"))
         or _decoded(step.get("output")) == _decoded(trace["output"])
     }
-    kept = {name: value for name, value in trace.items() if name not in ("scores", "observations", "traceId")}
-    into.add_row({"trace": _with_exchange(kept)})
-    inner = (step for step in steps if step.get("parentObservationId") in known)
+    fields = {
+        name: value for name, value in trace.items() if name not in ("scores", "observations", "traceId")
+    }
+    into.add_row({"trace": _with_exchange(fields)})
+    inner = (step for step in steps if step.get("parentObservationId") in step_ids)
     # In a batch export of observations, each score is a column.
     into.left_out[OF_A_STEP] += sum(len(_table_scores(step)) for step in inner)
     newest: dict[tuple[Role, str, str], Record] = {}
@@ -123,7 +125,7 @@ def _with_exchange(fields: Record) -> Record:
 
 
 def _decoded(value: Any) -> Any:
-    """Text such as `42` or `true` stays text."""
+    """Decode JSON that is inside a string. Text such as `42` or `true` stays text."""
     with suppress(ValueError, TypeError, RecursionError):
         for _ in range(_ENCODINGS):
             if not isinstance(inner := JSON.decode(value), str | dict | list | None):

@@ -19,11 +19,11 @@ def wrote(fields: dict[str, Any]) -> bool:
 
 
 def unfold(into: Unfolding) -> None:
-    """A run whose parent is in the file is a step of that trace, and gets no row."""
-    known = {_id(run) for run in into.records()} - {None}
+    """Give each run a row, unless its parent is in the file: then it is a step of that trace."""
+    run_ids = {_id(run) for run in into.records()} - {None}
     for run in into.records():
         into.left_out[OF_A_STEP] += sum(map(_count_answers, _records(run.pop("child_runs", None))))
-        if run.get("parent_run_id") in known:
+        if run.get("parent_run_id") in run_ids:
             into.left_out[OF_A_STEP] += _count_answers(run)
             continue
         feedback = [each for name in _FEEDBACK_LISTS for each in _pop_records(run, name)]
@@ -66,9 +66,9 @@ def _pop_records(run: dict[str, Any], name: str) -> list[dict[str, Any]]:
 
 def _count_answers(run: dict[str, Any]) -> int:
     stats = (unpacked(run.get("feedback_stats")) or {}).values()
-    listed = sum(len(_records(run.get(name))) for name in _FEEDBACK_LISTS)
+    in_lists = sum(len(_records(run.get(name))) for name in _FEEDBACK_LISTS)
     own = sum((each.get("n") or 1) if isinstance(each, dict) else 1 for each in stats)
-    return max(own, listed) + sum(map(_count_answers, _records(run.get("child_runs"))))
+    return max(own, in_lists) + sum(map(_count_answers, _records(run.get("child_runs"))))
 
 
 def _answers(into: Unfolding, stats: Any) -> Any:
@@ -94,7 +94,7 @@ def _answers(into: Unfolding, stats: Any) -> Any:
 
 
 def _add_feedback(into: Unfolding, feedback: dict[str, Any]) -> None:
-    """People annotate in the `app`. All else comes from evaluators or code."""
+    # People annotate in the `app`. All else comes from evaluators or code.
     source = feedback.get("feedback_source") or {}
     role = Role.LABEL if source.get("type") == "app" else Role.VERDICT
     rater = (source.get("user_name") or source.get("user_id")) if role is Role.LABEL else "langsmith"

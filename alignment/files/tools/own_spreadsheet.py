@@ -21,7 +21,7 @@ _ANSWER = re.compile(rf"(.+?): (model-labelled )?({'|'.join(_KINDS)}) by ?(.*)")
 
 
 def wrote(fields: dict[str, Any]) -> bool:
-    """People delete columns that they do not need, so a column of answers is enough."""
+    # People delete columns that they do not need, so a column of answers is enough.
     names = fields.keys()
     return names >= set(CONTENT) or bool(names & {"trace_id", "reply"} and any(map(_ANSWER.fullmatch, names)))
 

@@ -22,7 +22,7 @@ _ANSWER_CHARS = 250
 
 
 class Unfolding:
-    """Collects the rows that a tool's export becomes, the uses that it states, and what it leaves out."""
+    """The rows that a tool's export becomes, the uses that it states, and what it leaves out."""
 
     def __init__(self, source: Table) -> None:
         self.source, self.place = source, source.rows[0].place
@@ -56,7 +56,7 @@ class Unfolding:
             self.declare(Use(f"{_COLUMNS[role]}.{name}", role, str(name)), value)
 
     def table(self) -> Table:
-        """A column of free text loses its stated use, and so is named among the columns left out."""
+        """Return the table. A column of free text loses its stated use, and so counts as left out."""
         if not self.rows:
             raise SamepageError("The file has no rows of data.")
         free = {

@@ -1,4 +1,4 @@
-"""The main loop's commands: score and readiness."""
+"""`samepage score` and `samepage readiness`."""
 
 from collections import Counter
 from typing import TYPE_CHECKING

@@ -1,11 +1,10 @@
-"""`samepage copy`, `samepage note` and `samepage judges archive`: keeping an experiment over the weeks."""
+"""`samepage copy`, `samepage note` and `samepage doctor`."""
 
 from typing import TYPE_CHECKING
 
 import click
 
-from alignment.cli.common import Output, with_store
-from alignment.cli.judges import judges
+from alignment.cli.common import Output, ProgressBars, json_option, show, store_options, with_store
 from alignment.progress import Progress
 
 if TYPE_CHECKING:
@@ -48,21 +47,28 @@ def note(store: "Store", progress: Progress, send: bool, weekly: bool | None) ->
     return Output(data, f"{written.text}\n\n{state}".strip())
 
 
-@judges.command()
-@click.argument("name", required=False)
-@click.option("--undo", is_flag=True, help="Bring NAME back.")
-@with_store()
-def archive(store: "Store", progress: Progress, name: str | None, undo: bool) -> Output:
-    """Take judge NAME off Home and the lists, and stop its monitor. With no NAME, list the archive."""
-    from alignment.judge_management import archive
+@click.command()
+@click.option("--call-models", is_flag=True, help="Have each judge answer on one trace. This may cost money.")
+@store_options
+@json_option
+def doctor(
+    call_models: bool,
+    tracking_uri: str | None,
+    experiment: str | None,
+    experiment_id: str | None,
+    as_json: bool,
+) -> None:
+    """Check the store, permissions, models and versions, and say how to mend what is broken."""
+    from alignment.operations import doctor
 
-    if undo and not name:
-        raise click.UsageError("Name the judge to bring back.")
-    if name:
-        (archive.unarchive_judge if undo else archive.archive_judge)(store, name)
-    archived, deleted = archive.archived_names(store), archive.deleted_names(store)
-    lines = [f"Archived: {each}" for each in archived] + [f"Deleted in MLflow: {each}" for each in deleted]
-    return Output({"archived": archived, "deleted": deleted}, "\n".join(lines) or "No judge is archived.")
+    progress = ProgressBars()
+    checks = doctor.doctor(
+        tracking_uri, experiment, experiment_id, call_models=call_models, progress=progress
+    )
+    progress.close()
+    is_broken = any(check.status is doctor.DoctorStatus.BROKEN for check in checks)
+    lines = [f"{check.status:8} {check.name}: {check.found} {check.mend}".rstrip() for check in checks]
+    show(Output({"ok": not is_broken, "checks": checks}, "\n".join(lines), int(is_broken)), as_json)
 
 
-COMMANDS = (copy, note)
+COMMANDS = (copy, note, doctor)
