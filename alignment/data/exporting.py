@@ -24,7 +24,7 @@ from alignment.domain.step_ids import trace_id_of
 from alignment.domain.steps import all_assessments, as_traces
 from alignment.domain.verdict import verdict_assessments
 from alignment.errors import SamepageError
-from alignment.files import archive
+from alignment.files import jsonl_export
 from alignment.files.spreadsheets import write_csv, write_excel
 from alignment.judging.judges import (
     JudgeOrName,
@@ -166,7 +166,7 @@ class _Export:
         judged = {
             trace_id_of(trace.trace_id)
             for trace in self.traces
-            if any(archive.is_verdict(each, {judge.name}) for each in all_assessments(trace))
+            if any(jsonl_export.is_verdict(each, {judge.name}) for each in all_assessments(trace))
         }
         return {
             trace_id: item.group
@@ -180,7 +180,7 @@ class _Export:
             files = download_attachments(loaded) if loaded else {}
             if None in files.values():
                 self.result.without_attachments.append(trace.trace_id)
-            line = archive.ArchivedTrace(
+            line = jsonl_export.ExportLine(
                 trace_id=trace.trace_id,
                 time_ms=trace.time_ms,
                 inputs=case.inputs,
@@ -189,20 +189,22 @@ class _Export:
                 tool_calls=case.tool_calls,
                 error=case.error,
                 conversation=trace.conversation,
-                tags=archive.tags_of(trace),
+                tags=jsonl_export.tags_of(trace),
                 consensus=consensus_by_judge(trace, self.questions),
                 weights=self._weights_of(trace),
                 failure_modes=self.modes.get(trace.trace_id, {}),
                 notes=all_assessments(trace),
                 spans=tuple(recorded_spans(loaded)) if loaded else (),
-                attachments={name: archive.encoded(data) for name, data in files.items() if data is not None},
+                attachments={
+                    name: jsonl_export.encoded(data) for name, data in files.items() if data is not None
+                },
             )
             if number == 0:
                 line = self._with_judges(line)
             hidden = {name for name, ids in at_stake.items() if trace.trace_id in ids}
-            file.write(archive.dump_line(archive.seal(line, hidden, at_stake.keys())))
+            file.write(jsonl_export.dump_line(jsonl_export.seal(line, hidden, at_stake.keys())))
 
-    def _with_judges(self, line: archive.ArchivedTrace) -> archive.ArchivedTrace:
+    def _with_judges(self, line: jsonl_export.ExportLine) -> jsonl_export.ExportLine:
         """Add what the labels mean. Registered judges stay behind, so their scales go with the labels."""
         questions = (
             j.question for name, j in self.judges.items() if j.live or settled_scale(self.store, name)

@@ -28,7 +28,7 @@ from alignment.files.limits import check_for_server
 from alignment.files.roles import ANSWER_ROLES, Use
 from alignment.files.spreadsheets import was_cut
 from alignment.files.table import Table, leaf
-from alignment.files.tools.unfolding import NOT_SUBMITTED
+from alignment.files.tools.table_builder import NOT_SUBMITTED
 from alignment.judging.judges import checked_name, judge_names, settled_scale
 from alignment.labeling.saving import checked_rater
 from alignment.progress import Progress, silent

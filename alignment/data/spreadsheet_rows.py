@@ -15,7 +15,7 @@ from alignment.domain.reader import marked, plain_text, reply_text
 from alignment.domain.records import GROUP_TAG, RECORD_TAG, Assessment, TraceInfo
 from alignment.domain.scale import Value
 from alignment.domain.verdict import JUDGE_DIGEST, JUDGE_VERSION, TAUGHT, verdict_assessments
-from alignment.files.archive import tags_of
+from alignment.files.jsonl_export import tags_of
 from alignment.files.table import PICKED_ENDING, TAUGHT_ENDING, WEIGHT_ENDING
 from alignment.files.tools.own_spreadsheet import BETWEEN_PASSAGES, CONTENT, RATIONALE_ENDING, TAG_START
 

@@ -14,7 +14,7 @@ from alignment.domain.digest import digest
 from alignment.domain.question import Question
 from alignment.domain.steps import all_assessments
 from alignment.errors import SamepageError
-from alignment.files import archive
+from alignment.files import jsonl_export
 from alignment.files.entries import FileEntry
 from alignment.files.limits import check_value
 from alignment.files.table import FileRow, Table, unpacked
@@ -38,7 +38,7 @@ class WholeTraces:
 
 
 def holds_whole_traces(table: Table) -> bool:
-    return archive.is_line(table.rows[0]) or _mlflow_json(table.rows[0]) is not None
+    return jsonl_export.is_line(table.rows[0]) or _mlflow_json(table.rows[0]) is not None
 
 
 def whole_trace_key(trace_id: str) -> str:
@@ -58,11 +58,11 @@ def set_apart(entry: FileEntry) -> None:
 
 def read_whole_traces(table: Table) -> WholeTraces:
     content, entries = WholeTraces(), dict[str, FileEntry]()
-    is_ours = archive.is_line(table.rows[0])
+    is_ours = jsonl_export.is_line(table.rows[0])
     for row in table.rows:
         try:
             if is_ours:
-                line = archive.load_line(row)
+                line = jsonl_export.load_line(row)
                 entry = _from_line(row.place, line)
                 content.questions += line.questions
                 content.versions += line.versions
@@ -101,7 +101,7 @@ def _from_mlflow(row: FileRow) -> FileEntry:
     return FileEntry(
         row.place,
         case_of(trace),
-        tags=archive.tags_of(trace_info),
+        tags=jsonl_export.tags_of(trace_info),
         conversation=trace_info.conversation,
         assessments=[replace(each, id=each.id or f"{row.place}/{n}") for n, each in assessments],
         time_ms=trace_info.time_ms,
@@ -109,7 +109,7 @@ def _from_mlflow(row: FileRow) -> FileEntry:
     )
 
 
-def _from_line(place: str, line: archive.ArchivedTrace) -> FileEntry:
+def _from_line(place: str, line: jsonl_export.ExportLine) -> FileEntry:
     case = Case(line.trace_id, line.inputs, line.outputs, line.passages, line.tool_calls, error=line.error)
     spans = []
     if line.spans:
@@ -124,7 +124,7 @@ def _from_line(place: str, line: archive.ArchivedTrace) -> FileEntry:
         case = recorded
     if not all(re.fullmatch(ATTACHMENT_ID, name) for name in line.attachments):
         raise SamepageError(f"{place} has an attachment whose id is no UUID.")
-    files = {name: archive.decoded(pieces) for name, pieces in line.attachments.items()}
+    files = {name: jsonl_export.decoded(pieces) for name, pieces in line.attachments.items()}
     return FileEntry(
         place,
         case,

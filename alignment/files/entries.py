@@ -15,7 +15,7 @@ from alignment.domain.records import GROUP_TAG, HUMAN, LLM_JUDGE, RECORD_TAG, As
 from alignment.domain.verdict import TAUGHT
 from alignment.errors import SamepageError
 from alignment.files.answers import answers_in, text_of
-from alignment.files.documents import is_messages, split_chat
+from alignment.files.json_records import is_messages, split_chat
 from alignment.files.roles import ANSWER_ROLES, Role, Use, name_key, tidy_name
 from alignment.files.table import JSON, PICKED_ENDING, TAUGHT_ENDING, FileRow, Table, is_blank, leaf, unpacked
 

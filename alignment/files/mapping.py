@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import pairwise, product
 
 from alignment.errors import SamepageError
-from alignment.files.documents import is_messages
+from alignment.files.json_records import is_messages
 from alignment.files.roles import (
     ANSWER_ROLES,
     ANSWER_WORDS,

@@ -5,12 +5,12 @@ from collections.abc import Collection
 from pathlib import Path
 
 from alignment.errors import SamepageError
-from alignment.files.documents import read_json
 from alignment.files.grids import read_delimited, read_workbook
+from alignment.files.json_records import read_json
 from alignment.files.limits import check_size
 from alignment.files.parquet import read_parquet
 from alignment.files.table import Table
-from alignment.files.tools import unfolded
+from alignment.files.tools import flattened
 
 _DELIMITED = ("csv", "tsv", "tab", "txt")
 WORKBOOK = ("xlsx", "xlsm")
@@ -45,7 +45,7 @@ def read_table(name: str, data: bytes, sheet: str | None = None, expected: Colle
         raise SamepageError(
             f"{f'The sheet {table.sheet!r}' if table.sheet else 'The file'} has no rows of data."
         )
-    return unfolded(table)
+    return flattened(table)
 
 
 def _text(data: bytes) -> str:

@@ -20,6 +20,7 @@ from alignment.domain.reader import (
     exchange_of,
     is_working,
     items_text,
+    lists_history,
     marked,
     rendered_parts,
     searches_in,
@@ -69,6 +70,7 @@ def render(judge_input: JudgeInput, reads: Collection[Part]) -> tuple[JudgeInput
     if Part.CONVERSATION in reads:
         turns = tuple(_marked_case(turn, {Part.TOOLS} & {*reads}, marks) for turn in judge_input.turns)
         is_rendered = any(rendered_parts(turn) & {*reads} for turn in judge_input.turns)
+        is_rendered = is_rendered or lists_history(judge_input.turns)
         session = tuple(_session(judge_input, marks)) if is_rendered else judge_input.session
         judge_input = replace(judge_input, case=case, session=session, turns=turns)
     else:

@@ -22,7 +22,6 @@ from alignment.domain.reader.exchange import (
     preview,
     unrepeated,
 )
-from alignment.domain.reader.forms import converted_parts, rendered_parts, values_of
 from alignment.domain.reader.items import (
     ASSISTANT,
     HOSTED,
@@ -36,6 +35,7 @@ from alignment.domain.reader.items import (
     speaker,
     starts_question,
 )
+from alignment.domain.reader.judged_parts import converted_parts, rendered_parts, values_of
 from alignment.domain.reader.messages import holds_messages, read, split_reply, split_tool_calls
 from alignment.domain.reader.passages import passage_counts, searches_in
 from alignment.domain.reader.steps import case_from, case_of_step, tool_spans

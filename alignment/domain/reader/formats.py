@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from alignment.domain.reader.items import ASSISTANT, FOLDED, ROLES, SETTINGS, USER
-from alignment.domain.reader.parts import Record, folding, message
+from alignment.domain.reader.message_parts import Record, folding, message
 from alignment.domain.reader.values import is_empty, parsed, records, word
 
 HISTORY_KEYS = ("history", "chat_history", "message_history", "conversation_history", "conversation")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from alignment.domain.case import Passage, Step, passage_of
-from alignment.domain.reader.conventions import outermost, recorded_documents
+from alignment.domain.reader.opentelemetry import outermost, recorded_documents
 from alignment.domain.reader.values import parsed, records, walk, word
 
 _LIST_KEYS = """documents docs passages chunks source_documents source_nodes nodes matches hits results

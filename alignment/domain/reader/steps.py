@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from alignment.domain.case import Case, Step, ToolCall
-from alignment.domain.reader.conventions import completed, outermost
+from alignment.domain.reader.opentelemetry import completed, outermost
 from alignment.domain.reader.passages import passage_counts, passages_in
 from alignment.domain.reader.streams import joined
 from alignment.domain.step_ids import StepId

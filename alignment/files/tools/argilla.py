@@ -6,7 +6,7 @@ from typing import Any
 from alignment.files.answers import parallel
 from alignment.files.roles import RATIONALE_WORDS, Role, Use, words_of
 from alignment.files.table import is_blank, unpacked
-from alignment.files.tools.unfolding import NOT_SUBMITTED, OF_A_PART, Unfolding
+from alignment.files.tools.table_builder import NOT_SUBMITTED, OF_A_PART, TableBuilder
 
 TOOL = "Argilla"
 
@@ -25,7 +25,7 @@ def wrote(fields: dict[str, Any]) -> bool:
     return is_flat or _is_nested(fields) or "_server_id" in fields
 
 
-def unfold(into: Unfolding) -> None:
+def flatten(into: TableBuilder) -> None:
     """Make each question's column, under its own name, a list of records that name their raters."""
     completed = (_answers(record)[0] for record in into.records() if record.get("status") == "completed")
     enough = min(filter(None, map(_count_raters, completed)), default=None)
@@ -49,7 +49,7 @@ def unfold(into: Unfolding) -> None:
         into.add_row({name: cell for name, cell in record.items() if cell != []})
 
 
-def _drop_drafts(into: Unfolding, responses: Answers, status: object, enough: int | None) -> None:
+def _drop_drafts(into: TableBuilder, responses: Answers, status: object, enough: int | None) -> None:
     """Leave out what a record's status shows to hold drafts, where its answers have no status of their own.
 
     Argilla calls a record completed once a set number of raters have submitted, which is at most `enough`,

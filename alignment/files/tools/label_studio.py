@@ -3,7 +3,7 @@
 from typing import Any
 
 from alignment.files.roles import Role
-from alignment.files.tools.unfolding import FREE_TEXT, NOT_SUBMITTED, OF_A_PART, Unfolding
+from alignment.files.tools.table_builder import FREE_TEXT, NOT_SUBMITTED, OF_A_PART, TableBuilder
 
 TOOL = "Label Studio"
 
@@ -22,7 +22,7 @@ def wrote(fields: dict[str, Any]) -> bool:
     return isinstance(fields.get("data"), dict) and isinstance(fields.get("annotations"), list)
 
 
-def unfold(into: Unfolding) -> None:
+def flatten(into: TableBuilder) -> None:
     for task in into.records():
         into.add_row({"id": task.get("id"), "data": task["data"], "meta": task.get("meta")})
         for annotation in task["annotations"]:
@@ -40,7 +40,7 @@ def unfold(into: Unfolding) -> None:
             into.left_out[NOT_SUBMITTED] += len(draft.get("result") or ()) if isinstance(draft, dict) else 1
 
 
-def _add(into: Unfolding, role: Role, results: list[dict[str, Any]], rater: object) -> None:
+def _add(into: TableBuilder, role: Role, results: list[dict[str, Any]], rater: object) -> None:
     """Add the answers among the results, with what was typed into text areas as their reason."""
     whole = [result for result in results if "value" in result and not _OF_A_REGION & result["value"].keys()]
     into.left_out[OF_A_PART] += len(results) - len(whole)

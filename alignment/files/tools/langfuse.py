@@ -4,10 +4,10 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
-from alignment.files.documents import closing_reply
+from alignment.files.json_records import closing_reply
 from alignment.files.roles import Role, name_key
 from alignment.files.table import JSON, is_blank, unpacked
-from alignment.files.tools.unfolding import FREE_TEXT, NO_TRACE, OF_A_STEP, Unfolding
+from alignment.files.tools.table_builder import FREE_TEXT, NO_TRACE, OF_A_STEP, TableBuilder
 
 TOOL = "Langfuse"
 
@@ -27,7 +27,7 @@ def wrote(fields: Record) -> bool:
     )
 
 
-def unfold(into: Unfolding) -> None:
+def flatten(into: TableBuilder) -> None:
     traces: dict[str, tuple[str, Record]] = {}
     steps: defaultdict[str, list[Record]] = defaultdict(list)
     scores: defaultdict[str | None, list[Record]] = defaultdict(list)
@@ -70,7 +70,7 @@ def _records(name: str, record: Record, trace: Record) -> list[Record]:
 
 
 def _add_trace(
-    into: Unfolding, trace_id: str, trace: Record, steps: list[Record], scores: list[Record]
+    into: TableBuilder, trace_id: str, trace: Record, steps: list[Record], scores: list[Record]
 ) -> None:
     """Add a trace's row. With no request or reply of its own, it has its outermost observations'."""
     step_ids = {step["id"] for step in steps}

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from alignment.files.documents import closing_reply
+from alignment.files.json_records import closing_reply
 from alignment.files.roles import Role
 from alignment.files.table import unpacked
-from alignment.files.tools.unfolding import FREE_TEXT, OF_A_STEP, Unfolding
+from alignment.files.tools.table_builder import FREE_TEXT, OF_A_STEP, TableBuilder
 
 TOOL = "LangSmith"
 
@@ -18,7 +18,7 @@ def wrote(fields: dict[str, Any]) -> bool:
     return {"run_type", "inputs"} <= fields.keys()
 
 
-def unfold(into: Unfolding) -> None:
+def flatten(into: TableBuilder) -> None:
     """Give each run a row, unless its parent is in the file: then it is a step of that trace."""
     run_ids = {_id(run) for run in into.records()} - {None}
     for run in into.records():
@@ -71,7 +71,7 @@ def _count_answers(run: dict[str, Any]) -> int:
     return max(own, in_lists) + sum(map(_count_answers, _records(run.get("child_runs"))))
 
 
-def _answers(into: Unfolding, stats: Any) -> Any:
+def _answers(into: TableBuilder, stats: Any) -> Any:
     """Keep `avg` where it is everyone's score, and turn the counts of `values` into a list of answers."""
     if not isinstance(stats, dict):
         return stats
@@ -93,7 +93,7 @@ def _answers(into: Unfolding, stats: Any) -> Any:
     return {name: value for name, value in found.items() if name == "avg" or value}
 
 
-def _add_feedback(into: Unfolding, feedback: dict[str, Any]) -> None:
+def _add_feedback(into: TableBuilder, feedback: dict[str, Any]) -> None:
     # People annotate in the `app`. All else comes from evaluators or code.
     source = feedback.get("feedback_source") or {}
     role = Role.LABEL if source.get("type") == "app" else Role.VERDICT

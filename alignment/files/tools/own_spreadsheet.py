@@ -7,7 +7,7 @@ from alignment.domain.label import MODEL_LABELLED
 from alignment.files.roles import Role, Use
 from alignment.files.spreadsheets import unguarded
 from alignment.files.table import TAUGHT_ENDING, Signature, is_blank
-from alignment.files.tools.unfolding import Unfolding
+from alignment.files.tools.table_builder import TableBuilder
 
 TOOL = "Samepage"
 
@@ -26,7 +26,7 @@ def wrote(fields: dict[str, Any]) -> bool:
     return names >= set(CONTENT) or bool(names & {"trace_id", "reply"} and any(map(_ANSWER.fullmatch, names)))
 
 
-def unfold(into: Unfolding) -> None:
+def flatten(into: TableBuilder) -> None:
     is_guarded = into.source.sheet is None
     for record in into.records():
         fields = {name: unguarded(cell) if is_guarded else cell for name, cell in record.items()}

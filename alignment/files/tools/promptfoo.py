@@ -3,7 +3,7 @@
 from typing import Any
 
 from alignment.files.roles import Role, Use
-from alignment.files.tools.unfolding import Unfolding
+from alignment.files.tools.table_builder import TableBuilder
 
 TOOL = "promptfoo"
 
@@ -16,7 +16,7 @@ def wrote(fields: dict[str, Any]) -> bool:
     return "success" in fields and isinstance(prompt, dict) and "raw" in prompt
 
 
-def unfold(into: Unfolding) -> None:
+def flatten(into: TableBuilder) -> None:
     """Keep `success` for the assertions' verdict: promptfoo overwrites it with a person's rating."""
     into.declare(Use("prompt.raw", Role.INPUT))
     into.declare(Use("response.output", Role.OUTPUT))

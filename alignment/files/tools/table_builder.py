@@ -21,7 +21,7 @@ _COLUMNS = {Role.LABEL: "annotations", Role.VERDICT: "predictions"}
 _ANSWER_CHARS = 250
 
 
-class Unfolding:
+class TableBuilder:
     """The rows that a tool's export becomes, the uses that it states, and what it leaves out."""
 
     def __init__(self, source: Table) -> None:

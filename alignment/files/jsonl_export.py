@@ -20,7 +20,7 @@ _PIECE_BYTES = 3_000_000  # As base64, that is within the limit of a field.
 
 
 @dataclass(frozen=True, kw_only=True)
-class ArchivedTrace:
+class ExportLine:
     """One line of the file. `notes` are all of its assessments, with their history.
 
     `consensus` and `weights` are for readers of the file; an import works them out again. `questions`,
@@ -52,7 +52,7 @@ class ArchivedTrace:
     sealed: tuple[str, ...] = ()
 
 
-_LINE = TypeAdapter(ArchivedTrace)
+_LINE = TypeAdapter(ExportLine)
 
 
 def is_line(row: FileRow) -> bool:
@@ -69,7 +69,7 @@ def is_verdict(assessment: Assessment, judges: Collection[str]) -> bool:
     return assessment.name in judges and assessment.source_type == LLM_JUDGE and not assessment.error
 
 
-def seal(line: ArchivedTrace, verdicts_of: Collection[str], pools_of: Collection[str]) -> ArchivedTrace:
+def seal(line: ExportLine, verdicts_of: Collection[str], pools_of: Collection[str]) -> ExportLine:
     """Move these judges' verdicts and pools into `sealed`, so that nobody reads them by accident.
 
     A weight follows from the verdicts too. It is dropped, since an import works it out again.
@@ -84,7 +84,7 @@ def seal(line: ArchivedTrace, verdicts_of: Collection[str], pools_of: Collection
         notes=tuple(each for each in line.notes if not is_verdict(each, verdicts_of)),
         pools={name: each for name, each in line.pools.items() if name not in pools},
         weights={name: each for name, each in line.weights.items() if name not in verdicts_of},
-        sealed=encoded(dump_line(ArchivedTrace(trace_id=line.trace_id, notes=verdicts, pools=pools))),
+        sealed=encoded(dump_line(ExportLine(trace_id=line.trace_id, notes=verdicts, pools=pools))),
     )
 
 
@@ -97,11 +97,11 @@ def decoded(pieces: Sequence[str]) -> bytes:
     return b"".join(base64.b64decode(piece, validate=True) for piece in pieces)
 
 
-def dump_line(line: ArchivedTrace) -> bytes:
+def dump_line(line: ExportLine) -> bytes:
     return _LINE.dump_json(line) + b"\n"
 
 
-def load_line(row: FileRow) -> ArchivedTrace:
+def load_line(row: FileRow) -> ExportLine:
     """Read one line, with what was sealed in it back in its place."""
     if not (line := _validated(row)).sealed:
         return line
@@ -114,7 +114,7 @@ def load_line(row: FileRow) -> ArchivedTrace:
     return replace(line, notes=tuple(assessments), pools={**line.pools, **sealed.pools}, sealed=())
 
 
-def _validated(row: FileRow) -> ArchivedTrace:
+def _validated(row: FileRow) -> ExportLine:
     if not is_line(row):
         raise SamepageError(f"{row.place} is not a line of a Samepage export, as the first one is.")
     if row.fields["samepage"] > FORMAT:
