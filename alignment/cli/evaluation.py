@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from alignment.cli.common import Output, with_store
+from alignment.cli.common import Output, cap_options, with_store
 from alignment.domain.dataset import Dataset, Merge, RecordKind, differences
 from alignment.errors import SamepageError
 from alignment.progress import Progress
@@ -135,6 +135,7 @@ def thresholds(store: "Store", progress: Progress, name: str, file: Path | None)
 )
 @click.option("--dry-run", is_flag=True, help="Check everything, and call nothing.")
 @with_store(create=True)
+@cap_options
 def evaluate(
     store: "Store",
     progress: Progress,
@@ -153,6 +154,7 @@ def evaluate(
     from alignment.evaluation.own_scorers import load_scorers
     from alignment.evaluation.plan import Traces, plan_evaluation
     from alignment.evaluation.running import run_plan
+    from alignment.store.evaluations import usage_of
 
     given = [
         each for each in (dataset_name, file, None if traces is None else Traces(traces, narrow)) if each
@@ -161,11 +163,11 @@ def evaluate(
         raise SamepageError("Give one of a dataset's name, --file or --traces. Only --traces takes --filter.")
     with redirect_stdout(sys.stderr):  # What the user's code prints must not spoil --json.
         plan = plan_evaluation(store, given[0], scorers=load_scorers(scorers) if scorers else (), **choices)
-        said = "\n".join([plan.summary, *plan.notes])
+        preamble = "\n".join([plan.summary, *plan.notes])
         planned = {"records": len(plan.dataset.records), "version": plan.dataset.version, "notes": plan.notes}
         if dry_run:
-            return Output(planned, said)
-        click.echo(said, err=True)
+            return Output(planned, preamble)
+        click.echo(preamble, err=True)
         found = run_plan(store, plan, name, concurrency, progress)
     scores = {}
     lines = [summary.headline(found)]
@@ -178,6 +180,8 @@ def evaluate(
     errors = [error for row in found.rows for error in (row.error, *(s.error for s in row.scores.values()))]
     if first := next(filter(None, errors), None):
         lines.append(f"The first error: {first}")
+    usage = usage_of(store, found.run.run_id)
+    lines += [f"The judges used {usage}."] * bool(plan.judges)
     data = {
         "run_id": found.run.run_id,
         **planned,
@@ -185,6 +189,7 @@ def evaluate(
         "app_errors": sum(bool(row.error) for row in found.rows),
         "p95_seconds": summary.p95_seconds(found),
         "cost": summary.mean_cost(found),
+        "usage": usage,
     }
     return Output(
         data, "\n".join([*lines, f"Run {found.run.run_id}, on version {found.run.version} of the data."])

@@ -52,7 +52,7 @@ class Example:
 
     @cached_property
     def title(self) -> str:
-        """Names the record in a message, by its request."""
+        """Name the record in a message, by its request."""
         return preview(Case("", self.inputs), _TITLE_CHARS)
 
     @property
@@ -69,15 +69,23 @@ class Example:
 
 @dataclass(frozen=True)
 class Dataset:
-    """`id` is MLflow's, and empty for records that were read from a file or from traces."""
+    """Test cases. `id` is MLflow's, and empty for records that were read from a file or from traces.
+
+    Where the records only point to their traces, `contents` has a digest of each one's `content`.
+    """
 
     name: str
     records: tuple[Example, ...] = ()
     id: str = ""
+    contents: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"Dataset({self.name!r}, records={len(self.records)}, version={self.version!r})"
 
     @cached_property
     def version(self) -> str:
-        return digest(sorted(digest(record.content) for record in self.records))[:VERSION_DIGITS]
+        contents = self.contents or (digest(record.content) for record in self.records)
+        return digest(sorted(contents))[:VERSION_DIGITS]
 
     @cached_property
     def by_key(self) -> dict[str, Example]:
@@ -105,6 +113,9 @@ class Merge:
     untouched: int
     held_back: int = 0
 
+    def __repr__(self) -> str:
+        return f"Merge({self.summary}, {self.held_back} held back)"
+
     @property
     def writes(self) -> list[Example]:
         return [*self.added, *(after for _, after in self.changed)]
@@ -114,18 +125,18 @@ class Merge:
         return f"{len(self.added):,} added, {len(self.changed):,} changed, {self.untouched:,} untouched"
 
     def without(self, keys: Collection[str]) -> "Merge":
-        """Leaves out the changes to these records."""
+        """Leave out the changes to these records."""
         added = tuple(new for new in self.added if new.key not in keys)
         changed = tuple((old, new) for old, new in self.changed if new.key not in keys)
         return Merge(added, changed, self.untouched + len(self.changed) - len(changed), self.held_back)
 
 
 def merge(dataset: Dataset, incoming: Iterable[Example], *, expectations_only: bool = False) -> Merge:
-    """Adds new inputs. A known record changes only in what the incoming one states; the later one wins."""
-    known = dataset.by_key
+    """Add new inputs. A stored record changes only in what the incoming one states; the later one wins."""
+    stored = dataset.by_key
     merged: dict[str, Example] = {}
     for new in incoming:
-        if old := merged.get(new.key) or known.get(new.key):
+        if old := merged.get(new.key) or stored.get(new.key):
             kept = replace(
                 old, expectations={**old.expectations, **new.expectations}, dates={**old.dates, **new.dates}
             )
@@ -134,25 +145,25 @@ def merge(dataset: Dataset, incoming: Iterable[Example], *, expectations_only: b
             new = kept if expectations_only else stated
         merged[new.key] = replace(new, kind=new.kind_or_default)
     changed = tuple(
-        (known[key], new)
+        (stored[key], new)
         for key, new in merged.items()
-        if key in known and digest(known[key].content) != digest(new.content)
+        if key in stored and digest(stored[key].content) != digest(new.content)
     )
-    added = tuple(new for key, new in merged.items() if key not in known)
-    return Merge(added, changed, len(known) - len(changed))
+    added = tuple(new for key, new in merged.items() if key not in stored)
+    return Merge(added, changed, len(stored) - len(changed))
 
 
 def merge_newer(dataset: Dataset, incoming: Collection[Example], seen: Mapping[str, int]) -> Merge:
-    """Merges dated expectations, but for those that are older than the dataset's own.
+    """Merge dated expectations, but for those that are older than the dataset's own.
 
     `seen` has the time at which each record was last synced or removed. One that is gone stays out, unless
     an expectation is newer than that.
     """
-    known = dataset.by_key
+    stored = dataset.by_key
     renewed = {new.key for new in incoming if max(new.dates.values()) > seen.get(new.key, -1)}
 
     def is_news(new: Example) -> bool:
-        if not (old := known.get(new.key)):
+        if not (old := stored.get(new.key)):
             return new.key in renewed
         return all(time_ms >= old.dates.get(name, 0) for name, time_ms in new.dates.items())
 
@@ -163,7 +174,7 @@ def merge_newer(dataset: Dataset, incoming: Collection[Example], seen: Mapping[s
 
 
 def dated(old: Example | None, new: Example, time_ms: int) -> Example:
-    """Gives `time_ms` to each expectation that `new` adds, changes or clears without a date of its own."""
+    """Give `time_ms` to each expectation that `new` adds, changes or clears without a date of its own."""
     before = old or Example(new.inputs)
     dates = {
         name: time_ms
@@ -175,7 +186,7 @@ def dated(old: Example | None, new: Example, time_ms: int) -> Example:
 
 
 def own_tags(tags: Mapping[str, Any]) -> dict[str, str]:
-    """Returns a record's tags without MLflow's and ours."""
+    """Return a record's tags without MLflow's and ours."""
     return {
         k: str(tag)
         for k, tag in tags.items()
@@ -184,12 +195,12 @@ def own_tags(tags: Mapping[str, Any]) -> dict[str, str]:
 
 
 def dates_tag(record: Example) -> str:
-    """The record's dates as a tag. Each has a digest of its value, which shows a change made elsewhere."""
+    """Return the record's dates as a tag. A digest of each value shows a change made elsewhere."""
     return json.dumps({name: [time_ms, _value_id(record, name)] for name, time_ms in record.dates.items()})
 
 
 def with_dates(record: Example, tag: str | None, updated_ms: int) -> Example:
-    """Reads `dates_tag`. An expectation that it does not describe is as new as the record's last update."""
+    """Read `dates_tag`. An expectation that it does not describe is as new as the record's last update."""
     dates = dict.fromkeys(record.expectations, updated_ms)
     for name, (time_ms, value_id) in json.loads(tag or "{}").items():
         dates[name] = time_ms if value_id == _value_id(record, name) else updated_ms
@@ -240,7 +251,7 @@ def edited(current: Example, old: Example, new: Example) -> Example:
 
 
 def as_lines(dataset: Dataset) -> str:
-    """JSON Lines in the order of the inputs, so that a change to one record is a change to one line."""
+    """Return JSON Lines in the order of the inputs, so that a changed record is one changed line."""
 
     def line(record: Example) -> str:
         parts = {k: json.loads(json.dumps(part, sort_keys=True)) for k, part in record.content.items()}

@@ -17,7 +17,7 @@ class ScorerKind(StrEnum):
 
 @dataclass(frozen=True)
 class Score:
-    """`number` is 1 or 0 for a pass or a fail. It is None for an error, and for an answer with no order."""
+    """One scorer's answer. `number` is 1 or 0 for a pass or a fail, and None for an error or no order."""
 
     text: str = ""
     number: float | None = None
@@ -72,7 +72,7 @@ class ResultRow:
 
 @dataclass(frozen=True)
 class Run:
-    """`app` is empty where stored answers were scored, and `dataset` where traces were."""
+    """An evaluation's run. `app` is empty where stored answers were scored, and `dataset` for traces."""
 
     run_id: str
     name: str
@@ -83,15 +83,22 @@ class Run:
     is_ours: bool = True
 
     def shares_data_with(self, other: "Run") -> bool:
-        """Tells whether both ran on one dataset, or on the same records under two names."""
+        """Tell whether both ran on one dataset, or on the same records under two names."""
         return self.dataset == other.dataset or bool(self.version and self.version == other.version)
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """A run's results: a column for each scorer, and a row for each record."""
+
     run: Run
     columns: tuple[Column, ...]
     rows: tuple[ResultRow, ...]
+
+    def __repr__(self) -> str:
+        return (
+            f"Evaluation({self.run}, columns={[each.name for each in self.columns]}, rows={len(self.rows)})"
+        )
 
     def column(self, name: str) -> Column | None:
         return next((column for column in self.columns if column.name == name), None)

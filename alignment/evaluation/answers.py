@@ -8,68 +8,64 @@ from copy import deepcopy
 from dataclasses import replace
 from multiprocessing.pool import ThreadPool
 
-from mlflow.entities import Trace
-
 from alignment.domain.dataset import Example
 from alignment.domain.records import EVALUATION_TAG
 from alignment.errors import SamepageError
 from alignment.evaluation.plan import OF_THE_RECORD, EvaluationPlan, unreadable
+from alignment.evaluation.resuming import remember_app
+from alignment.judging.scorers import record_of
 from alignment.progress import Progress
 from alignment.stats.wording import counted
-from alignment.store.cases import case_of
+from alignment.store.batches import chunks, size_of
 from alignment.store.connection import Store
 from alignment.store.evaluations import link
 from alignment.store.new_traces import NewTrace, trace_id_for, write_traces
+from alignment.store.runs import Record
 from alignment.store.spans import recorded_spans
-from alignment.store.traces import load_traces
-from alignment.user_app.apps import App, AppReply, call_app, flush_traces
+from alignment.user_app.apps import App, call_app, flush_traces
 from alignment.user_app.remote import TIMEOUT_SECONDS
 
 # The app answers this many records first. If they show that the run is useless, the rest are not sent.
 FIRST_RECORDS = 20
 # A cancelled run waits this long for the calls under way, so that their answers can be reused.
 _WAIT_SECONDS = 10
+_BYTES_AT_ONCE = 8_000_000
 _TAGS = {EVALUATION_TAG: "true"}
 
 
-def answered(
-    store: Store, plan: EvaluationPlan, run_id: str, concurrency: int, progress: Progress
-) -> list[Trace]:
-    """In the order of the records."""
-    records = plan.dataset.records
-    if plan.app is None:
-        if not plan.dataset.name:
-            return [plan.traces[record.trace_id or ""] for record in records]
-        copies = [_copy(store, plan, record) for record in records]
-        write_traces(store, copies, progress)
-        return _loaded(store, [copy.case.trace_id for copy in copies])
+def answer_records(
+    store: Store, plan: EvaluationPlan, run: Record, concurrency: int, progress: Progress
+) -> list[str]:
+    """Return the id of the trace that answers each record, in the order of the records."""
+    records, app = plan.dataset.records, plan.app
+    if app is None:
+        return _copied(store, plan, progress) if plan.dataset.name else [r.trace_id or "" for r in records]
 
-    traces = dict(plan.kept)
+    trace_ids = dict(plan.kept)
     # Before anything can cancel this run too, so that the next one finds them here.
-    link(store, run_id, [trace.info.trace_id for trace in traces.values()])
+    remember_app(store, run, app)
+    link(store, run.run_id, trace_ids.values())
     progress("Starting", 0, 0)
     from alignment.mlflow_internals.evaluation import configure_autologging_for_evaluation
 
-    waiting = sorted((r for r in records if r.key not in traces), key=lambda record: record.key in plan.unfit)
-    app = plan.app
+    waiting = sorted((r for r in records if r.key not in trace_ids), key=lambda r: r.key in plan.unfit)
 
     def call(batch: Sequence[Example]) -> None:
         def report(done: int) -> None:
-            progress(f"Running {plan.title}", len(traces) + done, len(records))
+            progress(f"Running {plan.title}", len(trace_ids) + done, len(records))
 
-        called = _called(store, app, batch, run_id, concurrency, report)
-        traces.update(zip((record.key for record in batch), called, strict=True))
+        trace_ids.update(_called(store, app, batch, run.run_id, concurrency, report))
 
     # As `mlflow.genai.evaluate` does for its own calls, so that libraries such as LangChain record spans.
     with configure_autologging_for_evaluation():
         call(waiting[:FIRST_RECORDS])
-        cases = list(map(case_of, traces.values()))
-        if not (working := [case for case in cases if not case.error]):
-            raise SamepageError(f"The app failed on all of {counted(len(cases), 'record')}. {cases[0].error}")
+        first = [(case.error, record_of(case)) for _, case in plan.traces.load_all(trace_ids.values())]
+        if not (working := [unit for error, unit in first if not error]):
+            raise SamepageError(f"The app failed on all of {counted(len(first), 'record')}. {first[0][0]}")
         for judge in plan.judges:
             unreadable(judge, working, judge.reads - OF_THE_RECORD)
         call(waiting[FIRST_RECORDS:])
-    return [traces[record.key] for record in records]
+    return [trace_ids[record.key] for record in records]
 
 
 def _called(
@@ -79,25 +75,27 @@ def _called(
     run_id: str,
     concurrency: int,
     report: Callable[[int], None],
-) -> list[Trace]:
+) -> dict[str, str]:
     idle = threading.Semaphore(concurrency)
 
-    def call(place: int) -> tuple[int, AppReply]:
+    def call(record: Example) -> tuple[str, str]:
         with idle:
             # A copy, since an app may well append to the messages that it is given.
-            return place, call_app(store, app, deepcopy(records[place].inputs), tags=_TAGS, run_id=run_id)
+            return record.key, call_app(
+                store, app, deepcopy(record.inputs), tags=_TAGS, run_id=run_id
+            ).trace_id
 
-    replies: dict[int, AppReply] = {}
+    trace_ids: dict[str, str] = {}
     try:
         with ThreadPool(concurrency) as pool:  # Its threads are daemons, so a call that hangs can be left.
-            arriving, heard_at = pool.imap_unordered(call, range(len(records))), time.monotonic()
-            while len(replies) < len(records):
-                report(len(replies))
+            arriving, answered_at = pool.imap_unordered(call, records), time.monotonic()
+            while len(trace_ids) < len(records):
+                report(len(trace_ids))
                 try:
-                    place, replies[place] = arriving.next(0.1)
-                    heard_at = time.monotonic()
+                    key, trace_ids[key] = arriving.next(0.1)
+                    answered_at = time.monotonic()
                 except multiprocessing.TimeoutError:
-                    if time.monotonic() - heard_at > 2 * TIMEOUT_SECONDS:
+                    if time.monotonic() - answered_at > 2 * TIMEOUT_SECONDS:
                         raise SamepageError(
                             f"The app has not answered for {2 * TIMEOUT_SECONDS} s."
                         ) from None
@@ -106,22 +104,27 @@ def _called(
         for _ in range(concurrency):
             idle.acquire(timeout=max(deadline - time.monotonic(), 0))
         flush_traces()
-    return _loaded(store, [replies[place].trace_id for place in range(len(records))])
+    return trace_ids
 
 
-def _copy(store: Store, plan: EvaluationPlan, record: Example) -> NewTrace:
-    """Its source trace stays as it is, since the dataset's expectations may differ from that one's."""
-    case = plan.case_of(record)
-    spans = recorded_spans(plan.traces[case.trace_id]) if case.trace_id else []
-    trace_id = trace_id_for(store, "stored answer", case.trace_id, record.content)
-    return NewTrace(replace(case, trace_id=trace_id, expectations={}), tags=_TAGS, spans=spans)
+def _copied(store: Store, plan: EvaluationPlan, progress: Progress) -> list[str]:
+    """A source trace stays as it is, since the dataset's expectations may differ from that one's."""
+    trace_ids: dict[str, str] = {}
+    for chunk in chunks(
+        plan.stored_answers(), _BYTES_AT_ONCE, lambda each: size_of(each[2]) if each[2] else 0
+    ):
+        copies = []
+        for record, case, source in chunk:
+            trace_id = trace_ids[record.key] = trace_id_for(
+                store, "stored answer", case.trace_id, record.content
+            )
+            spans = recorded_spans(source) if source else []
+            copies.append(
+                NewTrace(replace(case, trace_id=trace_id, expectations={}), tags=_TAGS, spans=spans)
+            )
 
+        def report(stage: str, done: int, total: int) -> None:
+            progress(stage, len(trace_ids) - total + done, len(plan.dataset.records))
 
-def _loaded(store: Store, trace_ids: Sequence[str]) -> list[Trace]:
-    found = {trace.info.trace_id: trace for trace in load_traces(store, trace_ids) if trace.data.spans}
-    if lost := [trace_id for trace_id in trace_ids if trace_id not in found]:
-        raise SamepageError(
-            f"{counted(len(lost), 'trace')} did not reach the store. Check that the app neither turns "
-            "MLflow's tracing off, samples it, nor sends it to another store."
-        )
-    return [found[trace_id] for trace_id in trace_ids]
+        write_traces(store, copies, report)
+    return [trace_ids[record.key] for record in plan.dataset.records]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from alignment.domain.case import Case
 from alignment.domain.digest import digest
 from alignment.domain.reader import holds_messages, reply_text
+from alignment.domain.records import Assessment
 from alignment.domain.scale import as_number
 from alignment.errors import SamepageError
 from alignment.evaluation.facts import listed, states
@@ -28,7 +29,7 @@ Test = Callable[[Case], Outcome]
 
 @dataclass(frozen=True)
 class ReadyMade:
-    """`example` is a setting, for a check that takes one. `stage` is where a failure lies, if known."""
+    """A kind of check. `example` is a setting, if it takes one. `stage` is where a failure lies."""
 
     title: str
     rule: str
@@ -47,6 +48,11 @@ class EvaluationCheck:
     @property
     def digest(self) -> str:
         return digest("check", self.name, self.setting)
+
+    def assess(self, case: Case) -> Assessment | None:
+        """Return the check's feedback on the case, unless it does not apply."""
+        outcome = self.test(case)
+        return outcome and Assessment("", self.name, outcome[0], "CODE", self.name, outcome[1])
 
 
 def read_check(text: str) -> EvaluationCheck:
@@ -68,7 +74,7 @@ def read_check(text: str) -> EvaluationCheck:
 
 
 def seconds_of(case: Case) -> float | None:
-    """None for a root span that was made up around a stored answer, by Samepage or by MLflow."""
+    """Return how long the app took, or None for a root span that was made up around a stored answer."""
     root = case.steps[0] if case.steps else None
     return root.seconds if root and root.name != "root_span" and (root.seconds or 0) > 1e-6 else None
 
@@ -85,7 +91,7 @@ def _json_of(case: Case) -> Any:
     """A function's own record or list is JSON already. A model's message is JSON only if its text is."""
     if isinstance(case.outputs, dict | list) and not holds_messages(case.outputs):
         return case.outputs
-    return json.loads(_said(case), parse_constant=int)  # NaN is not JSON, and `int` refuses it.
+    return json.loads(_reply(case), parse_constant=int)  # NaN is not JSON, and `int` refuses it.
 
 
 def _json_with(setting: str) -> Test:
@@ -109,8 +115,8 @@ def _json_with(setting: str) -> Test:
 
 def _by_mlflow(scorer: "Scorer", text_of: Callable[[Case], str]) -> Test:
     def test(case: Case) -> Outcome:
-        said: Any = scorer(outputs=text_of(case))
-        return said.value == "yes", said.rationale
+        feedback: Any = scorer(outputs=text_of(case))
+        return feedback.value == "yes", feedback.rationale
 
     return test
 
@@ -122,10 +128,10 @@ def _length(setting: str) -> Test:
     if not found or int(found[1] or 0) > int(found[2]):
         raise ValueError
     limits: dict[str, Any] = {"min_length": int(found[1] or 0), "max_length": int(found[2])}
-    return _by_mlflow(ResponseLength(**limits, unit="words" if found[3] else "chars"), _said)
+    return _by_mlflow(ResponseLength(**limits, unit="words" if found[3] else "chars"), _reply)
 
 
-def _said(case: Case) -> str:
+def _reply(case: Case) -> str:
     return case.outputs if isinstance(case.outputs, str) else reply_text(case.outputs)
 
 
@@ -133,7 +139,7 @@ def _personal_data(_: str) -> Test:
     from mlflow.genai.scorers import PIIDetection
 
     # MLflow's pattern for e-mail takes time by the square of the longest unbroken run of characters.
-    return _by_mlflow(PIIDetection(), lambda case: re.sub(r"\S{500}", r"\g<0> ", _said(case)))
+    return _by_mlflow(PIIDetection(), lambda case: re.sub(r"\S{500}", r"\g<0> ", _reply(case)))
 
 
 def _pattern(setting: str) -> Test:
@@ -148,7 +154,7 @@ def _pattern(setting: str) -> Test:
         raise ValueError(f"This one is not valid RE2: {error.args[0].decode(errors='replace')}") from error
 
     def test(case: Case) -> Outcome:
-        found = pattern.search(_said(case).encode(errors="replace").decode()) is not None
+        found = pattern.search(_reply(case).encode(errors="replace").decode()) is not None
         return found, f"The reply {'matches' if found else 'does not match'} {setting}"
 
     return test
@@ -157,7 +163,7 @@ def _pattern(setting: str) -> Test:
 def _citation(case: Case) -> Outcome:
     if case.passages is None:
         return None
-    reply = _said(case)
+    reply = _reply(case)
     numbers = [int(number) for number in re.findall(r"\[(\d{1,3})\]", reply)]
     if wrong := [number for number in numbers if not 1 <= number <= len(case.passages)]:
         return False, f"The reply cites [{wrong[0]}], and no such passage was fetched."

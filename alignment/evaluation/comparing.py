@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 
 from alignment.domain.digest import digest
 from alignment.domain.results import Column, Evaluation, ResultRow, ScorerKind
@@ -25,7 +26,8 @@ Pair = tuple[ResultRow, ResultRow]
 class Change:
     """One scorer, on the pairs that it scored in both runs. `difference` is the second less the first.
 
-    `floor` is the judge's noise on that many records, or None where it was not measured.
+    `floor` is the judge's noise on that many records, or None where it was not measured. `stands_out` says
+    that the change is clear even after allowing for the number of scorers, by Bonferroni's rule.
     """
 
     before: Figure
@@ -35,6 +37,7 @@ class Change:
     difference: Estimate | None
     floor: float | None
     why_not_ranked: str | None
+    stands_out: bool
 
     @property
     def column(self) -> Column:
@@ -64,20 +67,25 @@ class Change:
 
 @dataclass(frozen=True)
 class RunComparison:
+    """Two runs, their paired rows, and the change on each scorer that they share."""
+
     before: Evaluation
     after: Evaluation
     pairs: tuple[Pair, ...]
     changes: dict[str, Change]
     why_not_ranked: str | None
 
+    def __repr__(self) -> str:
+        return f"RunComparison({self.headline})"
+
     @property
     def broken(self) -> list[Pair]:
-        """The app answered these in the first run, and gave an error in the second."""
+        """The pairs that the app answered in the first run, and gave an error on in the second."""
         return [(old, new) for old, new in self.pairs if new.error and not old.error]
 
     @property
     def regressed(self) -> int:
-        """Records that got worse on any scorer, or that the app no longer answers."""
+        """The number of records that got worse on any scorer, or that the app no longer answers."""
         return len(
             {new.trace_id for each in self.changes.values() for _, new in (*each.regressed, *self.broken)}
         )
@@ -86,20 +94,24 @@ class RunComparison:
     def headline(self) -> str:
         if self.why_not_ranked:
             return f"These runs are not ranked. {self.why_not_ranked}"
-        named = {
-            finding: ", ".join(name for name, each in self.changes.items() if each.finding == finding)
-            for finding in (Finding.BETTER, Finding.WORSE, NOT_RANKED)
-        }
-        clear = " and ".join(
-            f"{each} on {named[each]}" for each in (Finding.BETTER, Finding.WORSE) if named[each]
-        )
+
+        def names(*findings: str, stands_out: bool) -> str:
+            changes = self.changes.items()
+            return ", ".join(
+                k for k, each in changes if each.finding in findings and each.stands_out == stands_out
+            )
+
+        ranked = (Finding.BETTER, Finding.WORSE)
+        clear = " and ".join(f"{each} on {on}" for each in ranked if (on := names(each, stands_out=True)))
+        doubtful, unranked = names(*ranked, stands_out=False), names(NOT_RANKED, stands_out=False)
         improved = len({new.trace_id for each in self.changes.values() for _, new in each.improved})
         sentences = [
             f"“{self.after.run.name}” is {clear or 'not clearly better or worse'}.",
+            f"Among {len(self.changes)} scorers, the change on {doubtful} could be chance." * bool(doubtful),
             f"Of {counted(len(self.pairs), 'record')}, {self.regressed:,} regressed "
             f"and {improved:,} improved{' on at least one scorer' * (len(self.changes) > 1)}.",
             f"The app now fails on {len(self.broken):,}, which the rates leave out." * bool(self.broken),
-            f"Not ranked: {named[NOT_RANKED]}." * bool(named[NOT_RANKED]),
+            f"Not ranked: {unranked}." * bool(unranked),
         ]
         return " ".join(filter(None, sentences))
 
@@ -107,17 +119,17 @@ class RunComparison:
 def compare_runs(
     store: Store, run_a: str, run_b: str, *, lower_is_better: Collection[str] = ()
 ) -> RunComparison:
-    """How `run_b` differs from `run_a`. Higher is better, but for the scorers in `lower_is_better`."""
+    """Return how `run_b` differs from `run_a`. Higher is better, but for the scorers in `lower_is_better`."""
     before, after = load_evaluation(store, run_a), load_evaluation(store, run_b)
     shared = [(old, new) for new in after.columns if (old := before.column(new.name))]
     if unknown := set(lower_is_better) - {new.name for _, new in shared}:
         raise SamepageError(f"The two runs do not share a scorer called '{min(unknown)}'.")
     pairs, problem = paired_rows(before, after)
     pairs = _like_with_like(pairs, lambda row: bool(row.error))
-    changes = {}
+    changes, z = {}, NormalDist().inv_cdf(1 - 0.025 / max(len(shared), 1))
     for old, new in shared:
         new = replace(new, lower_is_better=new.lower_is_better or new.name in lower_is_better)
-        changes[new.name] = _change(store, before, after, pairs, (old, new), problem)
+        changes[new.name] = _change(store, before, after, pairs, (old, new), problem, z)
     reasons = [each.why_not_ranked for each in changes.values()]
     if not problem and all(reasons):
         problem = reasons[0] if reasons else "They have no scorer in common."
@@ -184,6 +196,7 @@ def _change(
     pairs: list[Pair],
     columns: tuple[Column, Column],
     problem: str | None,
+    z: float,
 ) -> Change:
     old, new = columns
     name, sign = new.name, -1 if new.lower_is_better else 1
@@ -199,13 +212,14 @@ def _change(
         problem = problem or _why_no_steps(name, pairs)
     noise = measured_noise(store, name, new.digest) if new.kind is ScorerKind.JUDGE else None
     floor = flip_floor(noise.flips, len(steps)) if noise else None
-    groups = [pair[0].group for pair, _ in steps]
+    groups, differences = [pair[0].group for pair, _ in steps], [] if problem else [step for _, step in steps]
     return Change(
         figure_of(replace(before, rows=tuple(pair[0] for pair, _ in steps)), old),
         figure_of(replace(after, rows=tuple(pair[1] for pair, _ in steps)), new),
         tuple(pair for pair, step in steps if sign * step > 0),
         tuple(pair for pair, step in steps if sign * step < 0),
-        None if problem else mean_change([step for _, step in steps], groups, floor or 0),
+        mean_change(differences, groups, floor or 0),
         floor,
         problem,
+        finding_of(mean_change(differences, groups, floor or 0, z)) is not Finding.INCONCLUSIVE,
     )

@@ -17,21 +17,21 @@ _NEGATIONS = frozenset({"no", "not", "never", "cannot", "nor", "neither", "witho
 
 
 def words_of(text: str) -> set[str]:
-    """Its numbers and its telling words, without case or a plural's `s`. Every negation reads as "not"."""
+    """Return its numbers and telling words, without case or a plural's `s`. Each negation is "not"."""
     plain = re.sub(r"(?:\bca|\bwo)?n['’]t\b", " not", unicodedata.normalize("NFKC", text).casefold())
     words = set(_WORD.findall(_THOUSANDS.sub("", plain))) - _FILLERS
     return {"not" if word in _NEGATIONS else word.removesuffix("s") for word in words}
 
 
 def coverage(fact: str, text: str) -> float:
-    """The share of the fact's words that are in the text."""
+    """Return the share of the fact's words that are in the text."""
     if not (wanted := words_of(fact)):
         return float(fact.strip().casefold() in text.casefold())
     return len(wanted & words_of(text)) / len(wanted)
 
 
 def states(text: str, fact: str) -> bool:
-    """It has all the fact's words, and they are not only in clauses that deny what the fact affirms."""
+    """Tell whether the text has all the fact's words, and not only in clauses that deny the fact."""
     if coverage(fact, text) < 1:
         return False
     holding = [each for each in _CLAUSE_END.split(text) if coverage(fact, each) == 1]
@@ -44,7 +44,7 @@ def sentences(text: str) -> list[str]:
 
 
 def listed(expectations: Mapping[str, Any], name: str) -> list[str]:
-    """An expectation that is a list of texts, or one text. A document is named by its `doc_uri`."""
+    """Return an expectation as a list of texts. A document is named by its `doc_uri`."""
     value = expectations.get(name) or []
     items = value if isinstance(value, list) else [value]
     return [str(item.get("doc_uri", item) if isinstance(item, Mapping) else item) for item in items]

@@ -48,7 +48,7 @@ class Hurdle:
 
     @property
     def measured(self) -> str:
-        """With as many digits as it takes for a near miss not to look like the limit."""
+        """The value, with as many digits as it takes for a near miss not to look like the limit."""
         if self.value is None:
             return "missing"
         shown = (round(self.value, places) for places in range(3, _DIGITS + 1))
@@ -74,8 +74,9 @@ class Contender:
 
 @dataclass(frozen=True)
 class Decision:
-    """`contenders` has the survivors first, the best of them first where they could be ranked.
+    """What the gate decided.
 
+    `contenders` has the survivors first, the best of them first where they could be ranked.
     `unchecked_judges` are those that a pass rests on, and that no expert's label has measured.
     """
 
@@ -84,6 +85,9 @@ class Decision:
     objective: str | None
     headline: str
     unchecked_judges: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"Decision({self.headline})"
 
     @property
     def passed(self) -> bool:
@@ -97,9 +101,9 @@ def gate(
     *,
     baseline: str | None = None,
 ) -> Decision:
-    """It passes if a run meets every threshold. `baseline` is the run that regressions are counted from.
+    """Hold the runs against the thresholds. The gate passes if one meets them all.
 
-    With `thresholds` None, those that are stored with the runs' dataset apply.
+    Regressions count from `baseline`. With `thresholds` None, those stored with the runs' dataset apply.
     """
     found = {(each := load_evaluation(store, run)).run.run_id: each for run in runs}
     if not found:
@@ -135,7 +139,7 @@ def gate(
 
 
 def possible_baselines(runs: Sequence[Run], candidates: Sequence[Run]) -> list[Run]:
-    """Returns the other runs on the candidates' data."""
+    """Return the other runs on the candidates' data."""
     return [run for run in runs if run not in candidates and all(map(run.shares_data_with, candidates))]
 
 

@@ -10,14 +10,14 @@ from alignment.store.connection import Store
 
 
 def judges_of_ideal_replies(store: Store) -> list[str]:
-    """Returns the names of the judges that are given a record's ideal reply."""
+    """Return the names of the judges that are given a record's ideal reply."""
     reads = {name: live.definition.reads for name, live in registry.live_versions(store).items()}
     others = {Part.RULES, Part.TOOLS, Part.CONVERSATION}
     return [name for name, parts in reads.items() if Part.EXPECTATIONS in parts and others.isdisjoint(parts)]
 
 
 def unread_ideal_replies(store: Store, records: Sequence[Example], judges: Sequence[str]) -> str:
-    """Says which judge to add, if records have an ideal reply and none of `judges` reads it."""
+    """Say which judge to add, if records have an ideal reply and none of `judges` reads it."""
     count = sum(bool(record.expectations.get("expected_response")) for record in records)
     if not count or set(readers := judges_of_ideal_replies(store)) & set(judges):
         return ""

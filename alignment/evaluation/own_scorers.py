@@ -22,7 +22,7 @@ def launch_scorers() -> list["Scorer"]:
 
 
 def load_scorers(module_name: str) -> list["Scorer"]:
-    """The module's scorers, and one of each class that it defines and does not use itself."""
+    """Return the module's scorers, and one of each class that it defines and does not use itself."""
     from mlflow.genai.scorers import Scorer
 
     module = load_module(module_name)
@@ -44,7 +44,7 @@ def load_scorers(module_name: str) -> list["Scorer"]:
 
 
 def check_scorer(scorer: "Scorer") -> None:
-    """What MLflow would find out only after every record was scored, or not at all."""
+    """Refuse what MLflow would find out only after every record was scored, or not at all."""
     for name in scorer.aggregations or ():
         if isinstance(name, str) and name not in AGGREGATIONS:
             raise SamepageError(f"'{scorer.name}' asks for '{name}'. MLflow has: {', '.join(AGGREGATIONS)}.")

@@ -1,9 +1,9 @@
 """What an evaluation will do, checked before anything is spent."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,22 +11,25 @@ from mlflow.entities import Trace, TraceState
 
 from alignment.domain.case import Case, Part, step_part
 from alignment.domain.dataset import Dataset, Example, named_inputs
+from alignment.domain.digest import digest
 from alignment.domain.reader import holds_history
-from alignment.domain.records import TraceInfo
+from alignment.domain.records import TraceInfo, TraceRecord
 from alignment.errors import SamepageError
 from alignment.evaluation.checks import EvaluationCheck, read_check
 from alignment.evaluation.datasets import load_dataset
 from alignment.evaluation.ideal_replies import unread_ideal_replies
 from alignment.evaluation.own_scorers import check_model_uri, check_scorer
 from alignment.evaluation.resuming import kept_answers, unfinished_run
+from alignment.evaluation.trace_loader import TraceLoader
 from alignment.files.dataset import read_dataset
+from alignment.judges.convert import definition_of
 from alignment.judges.models import require_key
-from alignment.judging.judges import JudgeState, find_judge
+from alignment.judges.usage import NO_CAP, Cap
+from alignment.judging.judges import JudgeOrName, JudgeState, find_judge
 from alignment.judging.scorers import record_of
 from alignment.stats.wording import counted
-from alignment.store.cases import case_of
 from alignment.store.connection import Store
-from alignment.store.traces import list_turns, load_traces, search, trace_info_of
+from alignment.store.traces import list_turns, search, trace_info_of
 from alignment.user_app.apps import App, open_app, short_name
 
 if TYPE_CHECKING:
@@ -47,21 +50,24 @@ class Traces:
 
 @dataclass(frozen=True)
 class EvaluationPlan:
-    """With no `app`, answers are scored as they are. `traces` then hold them, or the records' sources.
+    """An evaluation that is ready to run. With no `app`, answers are scored as they are.
 
-    `dataset` has no name where it was made from traces. `notes` say what will be left out.
-    By a record's key, `kept` has the app's answers from an unfinished run, and `unfit` those that it refuses.
+    `dataset` has no name where it was made from traces. `notes` say what will be left out. By a record's key,
+    `kept` has the traces of an unfinished run, `unfit` the records that the app refuses, and `sources` the
+    trace that still holds the stored answer.
     """
 
     dataset: Dataset
-    traces: dict[str, Trace]
+    traces: TraceLoader
     app: App | None
     judges: tuple[JudgeState, ...]
     checks: tuple[EvaluationCheck, ...]
     scorers: tuple["Scorer", ...]
+    cap: Cap
     notes: tuple[str, ...] = ()
-    kept: dict[str, Trace] = field(default_factory=dict)
+    kept: dict[str, str] = field(default_factory=dict)
     unfit: frozenset[str] = frozenset()
+    sources: dict[str, TraceInfo] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
@@ -75,20 +81,24 @@ class EvaluationPlan:
         kept = f" It reuses {counted(len(self.kept), 'answer')} from the run that did not finish."
         return f"{first} {counted(n - len(self.kept), 'record')}{asked}.{kept * bool(self.kept)}"
 
-    def case_of(self, record: Example) -> Case:
-        """The stored answer, with the steps that led to it where its trace is still there."""
-        if (trace := self.traces.get(record.trace_id or "")) and _holds(case := case_of(trace), record):
-            return replace(case, expectations=record.expectations)
-        return Case("", record.inputs, record.outputs, expectations=record.expectations)
-
-    def source_of(self, record: Example) -> TraceInfo | None:
-        """Returns the trace that holds the record's stored answer, if it is still there."""
-        trace = self.traces.get(record.trace_id or "")
-        return trace_info_of(trace.info) if trace and _holds(case_of(trace), record) else None
+    def stored_answers(self) -> Iterator[tuple[Example, Case, Trace | None]]:
+        """Yield each record in any order, with its stored answer, and the trace that holds it if one does."""
+        by_trace = defaultdict(list)
+        for record in self.dataset.records:
+            by_trace[None if self.app else record.trace_id].append(record)
+        rest = []
+        for trace, case in self.traces.load(list(filter(None, by_trace))):
+            for record in by_trace.pop(case.trace_id):
+                if not self.dataset.name or _holds(case, record):
+                    yield record, replace(case, expectations=record.expectations), trace
+                else:
+                    rest.append(record)
+        for record in chain(rest, *by_trace.values()):
+            yield record, Case("", record.inputs, record.outputs, expectations=record.expectations), None
 
 
 def is_lone_chat(case: Case, source: TraceInfo | None) -> bool:
-    """Whether a record that comes from no stored conversation holds one, as earlier messages or a history."""
+    """Tell whether a record from no stored conversation holds one, as earlier messages or a history."""
     return not (source and source.conversation) and holds_history(case)
 
 
@@ -102,15 +112,17 @@ def plan_evaluation(
     *,
     app: str | Callable[..., Any] | None = None,
     stored: bool = False,
-    judges: Sequence[str] = (),
+    judges: Sequence[JudgeOrName] = (),
     checks: Sequence[str] = (),
     scorers: Sequence["Scorer"] = (),
     resume: bool | None = None,
+    cap: Cap = NO_CAP,
 ) -> EvaluationPlan:
-    """Checks an evaluation, and calls neither a model nor the app.
+    """Check an evaluation, and call neither a model nor the app.
 
     `data` is a dataset's name, the `Path` of its file, or `Traces`. `resume` reuses the app's answers from
     its last run on this data, if that did not finish. By default, only if the app is known to be the same.
+    `cap` limits the judges' calls, and not the app's.
     """
     if stored == (app is not None):
         raise SamepageError("Choose one: run the app again (--app), or score the stored answers (--stored).")
@@ -124,6 +136,12 @@ def plan_evaluation(
         raise SamepageError(f"Two scorers are called '{twice[0]}'. A run takes each name once.")
     for scorer in scorers:
         check_scorer(scorer)
+        if cap != NO_CAP and definition_of(scorer):
+            raise SamepageError(
+                f"MLflow calls the model of '{scorer.name}' itself, so a cap could not hold. "
+                "Register it as a judge, or leave the cap out."
+            )
+    cap.require_prices(judge.require_live().definition.model for judge in found)
     own_whole = [each.name for each in scorers if each.is_session_level_scorer]
     whole = [each.name for each in found if Part.CONVERSATION in each.reads]
     if (whole and not stored) or (own_whole and not (stored and isinstance(data, Traces))):
@@ -133,28 +151,42 @@ def plan_evaluation(
             "Running the app again gives one reply to each record."
         )
     opened = None if app is None else open_app(app)
-    dataset, traces = (
-        _from_traces(store, data, stored, bool(own_whole))
-        if isinstance(data, Traces)
-        else _named(store, data, stored)
-    )
+    traces = TraceLoader(store)
+    if isinstance(data, Traces):
+        dataset = _from_traces(store, traces, data, stored, bool(own_whole))
+    else:
+        dataset = _named(store, data, stored)
     if not 0 < len(dataset.records) <= MAX_RECORDS:
         raise SamepageError(
             f"An evaluation takes 1 to {MAX_RECORDS:,} records, not {len(dataset.records):,}."
         )
-    plan = EvaluationPlan(dataset, traces, opened, found, ready, tuple(scorers))
-    if opened:
-        plan = _with_app(store, plan, opened, resume)
-    cases = [plan.case_of(record) for record in dataset.records]
-    notes = [note for judge in found for note in unreadable(judge, cases, None if stored else OF_THE_RECORD)]
-    notes += [note for name in whole for note in _outside_conversations(plan, name, cases)]
-    notes += [note for name in own_whole for note in _outside_conversations(plan, name, [])]
-    unread = "" if scorers else unread_ideal_replies(store, dataset.records, judges)
-    for check in ready:
-        if (stored or check.name == "facts") and all(check.test(c) is None for c in cases if not c.error):
-            raise SamepageError(
-                f"The check {check.name} applies to none of these records. Leave it out. {unread}".strip()
-            )
+    plan = EvaluationPlan(dataset, traces, opened, found, ready, tuple(scorers), cap)
+    return _with_sources(store, _with_app(store, plan, opened, resume) if opened else plan)
+
+
+def _with_sources(store: Store, plan: EvaluationPlan) -> EvaluationPlan:
+    """Go through the stored answers once, for what each scorer will have to leave out."""
+    units, sources, lone_chats = [], {}, 0
+    idle = [check for check in plan.checks if not plan.app or check.name == "facts"]
+    for record, case, trace in plan.stored_answers():
+        if trace:
+            sources[record.key] = trace_info_of(trace.info)
+        if plan.judges:
+            units.append(record_of(case))
+            lone_chats += is_lone_chat(case, sources.get(record.key))
+        idle = [check for check in idle if case.error or check.test(case) is None]
+    plan, among = replace(plan, sources=sources), OF_THE_RECORD if plan.app else None
+    notes = [note for judge in plan.judges for note in unreadable(judge, units, among)]
+    notes += [
+        _conversations_note(plan, j.name, lone_chats) for j in plan.judges if Part.CONVERSATION in j.reads
+    ]
+    notes += [_conversations_note(plan, s.name, None) for s in plan.scorers if s.is_session_level_scorer]
+    names = [judge.name for judge in plan.judges]
+    unread = "" if plan.scorers else unread_ideal_replies(store, plan.dataset.records, names)
+    if idle:
+        raise SamepageError(
+            f"The check {idle[0].name} applies to none of these records. Leave it out. {unread}".strip()
+        )
     return replace(plan, notes=tuple(filter(None, (*plan.notes, *notes, unread))))
 
 
@@ -188,45 +220,45 @@ def _with_app(store: Store, plan: EvaluationPlan, app: App, resume: bool | None)
     return replace(plan, notes=tuple(notes), kept=kept, unfit=frozenset(unfit))
 
 
-def _outside_conversations(plan: EvaluationPlan, name: str, cases: Sequence[Case]) -> list[str]:
-    """`cases` follow the records, or are empty for a scorer that takes only stored sessions."""
-    sources = list(map(plan.source_of, plan.dataset.records))
-    inside = [source.conversation for source in sources if source and source.conversation]
-    pairs = zip(cases, sources, strict=False)
-    inside += [f"record {at}" for at, pair in enumerate(pairs) if is_lone_chat(*pair)]
-    if not inside:
+def _conversations_note(plan: EvaluationPlan, name: str, lone_chats: int | None) -> str:
+    """`lone_chats` counts the records that hold a conversation, or is None if the scorer takes none."""
+    inside, n = (
+        [each.conversation for each in plan.sources.values() if each.conversation],
+        len(plan.dataset.records),
+    )
+    if not (inside or lone_chats):
         raise SamepageError(
-            f"'{name}' reads whole conversations, and none of {counted(len(sources), 'record')} "
+            f"'{name}' reads whole conversations, and none of {counted(n, 'record')} "
             "comes from one. Choose traces that share a session id, or a dataset that was made from them."
             + " A record can also hold the earlier turns itself, as `messages`."
-            * bool(cases)
+            * (lone_chats is not None)
         )
-    outside = len(sources) - len(inside)
-    return [
-        f"'{name}' gives one verdict for each of {counted(len(set(inside)), 'conversation')}."
+    conversations, outside = len(set(inside)) + (lone_chats or 0), n - len(inside) - (lone_chats or 0)
+    return (
+        f"'{name}' gives one verdict for each of {counted(conversations, 'conversation')}."
         + f" It does not count {counted(outside, 'record')} outside them." * bool(outside)
-    ]
+    )
 
 
-def unreadable(judge: JudgeState, cases: Sequence[Case], among: frozenset[Part] | None = None) -> list[str]:
-    """Says how many cases lack a part that the judge reads, and refuses if they all do."""
+def unreadable(judge: JudgeState, units: Sequence[TraceRecord], among: frozenset[Part] | None) -> list[str]:
+    """Say how many records lack a part that the judge reads, and refuse if they all do."""
     if Part.CONVERSATION in judge.reads:  # One turn does not tell what its conversation has.
         return []
-    lacking = Counter(part for case in cases for part in record_of(case).lacks(judge.reads))
+    lacking = Counter(part for unit in units for part in unit.lacks(judge.reads))
     notes = []
     for part, count in lacking.items():
         if among is None or part in among:
-            if count == len(cases):
+            if count == len(units):
                 raise SamepageError(
                     f"'{judge.name}' reads the {part}, which none of {counted(count, 'record')} has. "
                     "Add that, or leave the judge out."
                 )
             fate = "are not counted" if part in OF_THE_RECORD else "count as errors"
-            notes.append(f"'{judge.name}' reads the {part}. The {count:,} of {len(cases):,} without {fate}.")
+            notes.append(f"'{judge.name}' reads the {part}. The {count:,} of {len(units):,} without {fate}.")
     return notes
 
 
-def _judge(store: Store, name: str) -> JudgeState:
+def _judge(store: Store, name: JudgeOrName) -> JudgeState:
     judge = find_judge(store, name)
     if step := step_part(judge.reads):
         raise SamepageError(
@@ -238,43 +270,45 @@ def _judge(store: Store, name: str) -> JudgeState:
     return judge
 
 
-def _named(store: Store, data: str | Path, stored: bool) -> tuple[Dataset, dict[str, Trace]]:
+def _named(store: Store, data: str | Path, stored: bool) -> Dataset:
     dataset = (
         read_dataset(data.name, data.read_bytes()) if isinstance(data, Path) else load_dataset(store, data)
     )
-    if not stored:
-        return dataset, {}
-    if blank := [record for record in dataset.records if record.outputs is None]:
+    if stored and (blank := [record for record in dataset.records if record.outputs is None]):
         raise SamepageError(
             f"{len(blank):,} of the {len(dataset.records):,} records have no stored answer, such as "
             f"“{blank[0].title}”. Run the app instead."
         )
-    sources = load_traces(store, [record.trace_id for record in dataset.records if record.trace_id])
-    return dataset, {trace.info.trace_id: trace for trace in sources}
+    return dataset
 
 
 def _from_traces(
-    store: Store, choice: Traces, stored: bool, every_turn: bool
-) -> tuple[Dataset, dict[str, Trace]]:
+    store: Store, traces: TraceLoader, choice: Traces, stored: bool, every_turn: bool
+) -> Dataset:
     """`every_turn` adds the rest of each conversation, since MLflow gives a scorer only the run's traces."""
     if not 0 < choice.newest <= MAX_RECORDS:
         raise SamepageError(f"Choose 1 to {MAX_RECORDS:,} traces.")
-    listed = search(store, choice.filter or None, page_size=min(choice.newest, 500))
-    ended = (trace_info_of(trace.info) for trace in listed if trace.info.state != TraceState.IN_PROGRESS)
+    newest = search(store, choice.filter or None, page_size=min(choice.newest, 500))
+    ended = (trace_info_of(trace.info) for trace in newest if trace.info.state != TraceState.IN_PROGRESS)
     chosen = list(islice(ended, choice.newest))
     if every_turn:
         chosen += list_turns(store, {each.conversation for each in chosen if each.conversation})
-    ids = list(dict.fromkeys(each.trace_id for each in chosen))
-    traces = {trace.info.trace_id: trace for trace in load_traces(store, ids)}
-    cases = [case for case in map(case_of, traces.values()) if case.inputs is not None]
-    if not cases:
+    ids = dict.fromkeys(each.trace_id for each in chosen)
+    cases = (case for _, case in traces.load(ids) if case.inputs is not None)
+    if stored:
+        records, contents = [], []
+        for case in cases:
+            contents.append(
+                digest(Example(named_inputs(case.inputs), case.expectations, case.outputs).content)
+            )
+            # The text stays in the trace, so that the run's memory does not grow with it.
+            records.append(Example({"trace": case.trace_id}, case.expectations, trace_id=case.trace_id))
+        dataset = Dataset("", tuple(records), contents=tuple(contents))
+    else:
+        asked = {(record := Example(named_inputs(case.inputs))).key: record for case in cases}
+        dataset = Dataset("", tuple(asked[key] for key in sorted(asked)))
+    if not dataset.records:
         raise SamepageError(
             f"No finished trace with a request{' matches the filter' if choice.filter else ' is here'}."
         )
-    if stored:
-        kept = (
-            Example(named_inputs(c.inputs), c.expectations, c.outputs, trace_id=c.trace_id) for c in cases
-        )
-        return Dataset("", tuple(kept)), traces
-    asked = {(record := Example(named_inputs(case.inputs))).key: record for case in cases}
-    return Dataset("", tuple(asked[key] for key in sorted(asked))), {}
+    return dataset

@@ -8,14 +8,14 @@ from functools import lru_cache
 from statistics import fmean
 from typing import Any
 
-from mlflow.entities import TraceInfo as MlflowTraceInfo
+from mlflow.entities import Trace
 from mlflow.exceptions import MlflowException
 
 from alignment.domain.case import Case, Part
 from alignment.domain.dataset import named_inputs
 from alignment.domain.digest import digest
 from alignment.domain.reader import preview
-from alignment.domain.records import GROUP_TAG, HUMAN, LLM_JUDGE, Assessment, TraceInfo
+from alignment.domain.records import GROUP_TAG, HUMAN, LLM_JUDGE, Assessment
 from alignment.domain.results import (
     Column,
     Evaluation,
@@ -49,9 +49,9 @@ Reader = Callable[[Assessment], Score]
 
 
 def load_evaluation(store: Store, run: str) -> Evaluation:
-    """`run` is a run's id, or a name, which means the newest finished run that has it."""
-    listed = evaluation_runs(store)
-    return _load(store, next((each.run_id for each in listed if run in (each.run_id, each.name)), run))
+    """Return the evaluation with this id, or the newest finished one with this name."""
+    finished = evaluation_runs(store)
+    return _load(store, next((each.run_id for each in finished if run in (each.run_id, each.name)), run))
 
 
 @lru_cache(maxsize=16)
@@ -70,8 +70,8 @@ def _load(store: Store, run_id: str) -> Evaluation:
     if run.is_ours:
         return runs.read(store, runs.record_of(found), RESULTS_FILE, Evaluation)
     home = replace(store, experiment_id=found.info.experiment_id)
-    traces = sorted(traces_of_run(home, run_id, spans=True), key=lambda trace: trace.info.trace_id)
-    if not (evaluation := tabulate(home, run, [(t.info, case_of(t)) for t in traces])).columns:
+    rows = (row_of(trace, case_of(trace)) for trace in traces_of_run(home, run_id, spans=True))
+    if not (evaluation := tabulate(home, run, sorted(rows, key=lambda row: row.trace_id))).columns:
         raise SamepageError(f"The run '{run.name}' has no scored traces, so it is not an evaluation.")
     return evaluation
 
@@ -79,65 +79,61 @@ def _load(store: Store, run_id: str) -> Evaluation:
 def judge_column(judge: JudgeState) -> Column:
     live, scale = judge.require_live(), judge.scale
     rises_to_worse = scale.kind is Kind.GRADES and scale.is_negative(scale.values[-1])
-    known = (
+    return Column(
+        judge.name,
+        ScorerKind.JUDGE,
         live.definition.digest,
         is_pass_fail(scale),
         live.number,
         rises_to_worse,
         Part.CONVERSATION in judge.reads,
     )
-    return Column(judge.name, ScorerKind.JUDGE, *known)
 
 
-def tabulate(
-    store: Store,
-    run: Run,
-    traces: Sequence[tuple[MlflowTraceInfo, Case]],
-    known: Sequence[Column] = (),
-    plan: EvaluationPlan | None = None,
-) -> Evaluation:
-    """The scores that the run left on its traces. With a `plan`, the traces follow its records."""
-    trace_infos = [trace_info_of(info) for info, _ in traces]
-    assessments: defaultdict[str, defaultdict[str, list[Assessment]]] = defaultdict(lambda: defaultdict(list))
-    for trace in trace_infos:
-        for assessment in trace.assessments:
-            is_score = not assessment.is_expectation and assessment.source_type != HUMAN
-            if is_score and assessment.metadata.get(Key.SOURCE_RUN_ID) == run.run_id:
-                assessments[assessment.name][trace.trace_id].append(assessment)
-    columns = {column.name: column for column in known}
-    scores: defaultdict[str, dict[str, Score]] = defaultdict(dict)
-    for name in sorted(assessments):
-        column, read = _column(store, name, [n for each in assessments[name].values() for n in each], plan)
-        is_whole = any(SESSION_KEY in n.metadata for each in assessments[name].values() for n in each)
-        columns.setdefault(name, replace(column, is_of_conversations=column.is_of_conversations or is_whole))
-        for trace_id, given in assessments[name].items():
-            scores[trace_id][name] = _combined([Score(error=n.error) if n.error else read(n) for n in given])
-    rows = [
-        _row(info, case, t, scores[t.trace_id]) for (info, case), t in zip(traces, trace_infos, strict=True)
-    ]
-    if plan and plan.dataset.name:
-        for place, record in enumerate(plan.dataset.records):
-            rows[place] = replace(rows[place], kind=record.kind_or_default)
-            if (source := plan.source_of(record)) and source.conversation:
-                rows[place] = replace(
-                    rows[place], group=source.conversation, conversation=source.conversation
-                )
-    order = list(ScorerKind)
-    return Evaluation(run, tuple(sorted(columns.values(), key=lambda c: order.index(c.kind))), tuple(rows))
-
-
-def _row(info: MlflowTraceInfo, case: Case, trace: TraceInfo, scores: dict[str, Score]) -> ResultRow:
+def row_of(trace: Trace, case: Case) -> ResultRow:
+    """Return the trace's row, with no scores yet."""
+    conversation = trace.info.trace_metadata.get(SESSION_KEY)
     return ResultRow(
         trace_id=case.trace_id,
         request=preview(case, _REQUEST_CHARS),
         inputs={name: digest(value) for name, value in named_inputs(case.inputs).items()},
         expected=digest(case.expectations),
-        group=trace.tags.get(GROUP_TAG) or trace.conversation or digest(case.inputs),
-        scores={} if case.error else scores,
+        group=trace.info.tags.get(GROUP_TAG) or conversation or digest(case.inputs),
         error=case.error,
         seconds=seconds_of(case),
-        cost=(info.cost or {}).get("total_cost"),
-        conversation=trace.conversation,
+        cost=(trace.info.cost or {}).get("total_cost"),
+        conversation=conversation,
+    )
+
+
+def tabulate(
+    store: Store,
+    run: Run,
+    rows: Sequence[ResultRow],
+    planned: Sequence[Column] = (),
+    plan: EvaluationPlan | None = None,
+) -> Evaluation:
+    """Fill the rows with the scores that the run left on its traces. Other columns follow from those."""
+    assessments: defaultdict[str, defaultdict[str, list[Assessment]]] = defaultdict(lambda: defaultdict(list))
+    for trace in traces_of_run(store, run.run_id):
+        for assessment in trace_info_of(trace.info).assessments:
+            is_score = not assessment.is_expectation and assessment.source_type != HUMAN
+            if is_score and assessment.metadata.get(Key.SOURCE_RUN_ID) == run.run_id:
+                assessments[assessment.name][trace.info.trace_id].append(assessment)
+    columns = {column.name: column for column in planned}
+    scores: defaultdict[str, dict[str, Score]] = defaultdict(dict)
+    for name, by_trace in sorted(assessments.items()):
+        given = [assessment for each in by_trace.values() for assessment in each]
+        column, read = _column(store, name, given, plan)
+        is_whole = column.is_of_conversations or any(SESSION_KEY in each.metadata for each in given)
+        columns.setdefault(name, replace(column, is_of_conversations=is_whole))
+        for trace_id, own in by_trace.items():
+            scores[trace_id][name] = _combined([Score(error=a.error) if a.error else read(a) for a in own])
+    order = list(ScorerKind)
+    return Evaluation(
+        run,
+        tuple(sorted(columns.values(), key=lambda column: order.index(column.kind))),
+        tuple(row if row.error else replace(row, scores=scores[row.trace_id]) for row in rows),
     )
 
 
@@ -164,7 +160,7 @@ def _column(
 
 
 def _registered(store: Store, name: str, assessment: Assessment) -> JudgeState | None:
-    """The version of a registered judge that gave the note, if one did."""
+    """The version of a registered judge that gave the assessment, if one did."""
     ours, number = assessment.metadata.get(JUDGE_DIGEST), assessment.metadata.get(Key.SCORER_VERSION)
     for version in registry.versions(store, name) if ours or number else ():
         if version.definition.digest == ours if ours else str(version.number) == number:

@@ -1,23 +1,24 @@
-"""One evaluation: get the answers, run the checks, ask the judges, and have MLflow record it all."""
+"""One evaluation: get the answers, run the checks and the judges, and store each score as it comes."""
 
-import itertools
+import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from alignment.domain.results import Column, Evaluation, Run, ScorerKind
-from alignment.errors import Cancelled, SamepageError
-from alignment.evaluation.answers import answered
-from alignment.evaluation.judging import checked, judge_tag, judged
+from alignment.domain.results import Column, Evaluation, ResultRow, Run, ScorerKind
+from alignment.errors import SamepageError
+from alignment.evaluation.answers import answer_records
+from alignment.evaluation.judging import Judging
 from alignment.evaluation.plan import EvaluationPlan, Traces, plan_evaluation
-from alignment.evaluation.results import RESULTS_FILE, judge_column, tabulate
-from alignment.evaluation.resuming import resumable
+from alignment.evaluation.results import RESULTS_FILE, judge_column, row_of, tabulate
+from alignment.judges.usage import NO_CAP, Cap, Meter
+from alignment.judging.answer_log import judge_tag
+from alignment.judging.judges import JudgeOrName
 from alignment.progress import Progress, silent
 from alignment.store import evaluations, runs
-from alignment.store.cases import case_of
 from alignment.store.connection import Store
+from alignment.store.score_writer import ScoreWriter
 from alignment.user_app.remote import MAX_CONCURRENCY
 
 if TYPE_CHECKING:
@@ -25,7 +26,9 @@ if TYPE_CHECKING:
 
 CONCURRENCY = 8
 MAX_NAME_CHARS = 200
-_WRITERS = 16  # Through a server, where each write is a round trip.
+
+# MLflow's autologging, and the settings of `mlflow.genai.evaluate`, are those of the whole process.
+_one_at_a_time = threading.Lock()
 
 
 def evaluate(
@@ -34,17 +37,26 @@ def evaluate(
     *,
     app: str | Callable[..., Any] | None = None,
     stored: bool = False,
-    judges: Sequence[str] = (),
+    judges: Sequence[JudgeOrName] = (),
     checks: Sequence[str] = (),
     scorers: Sequence["Scorer"] = (),
     name: str = "",
     concurrency: int = CONCURRENCY,
     resume: bool | None = None,
+    cap: Cap = NO_CAP,
     progress: Progress = silent,
 ) -> Evaluation:
     """Run `app` on the records, or score their `stored` answers. See `plan_evaluation` for the rest."""
     plan = plan_evaluation(
-        store, data, app=app, stored=stored, judges=judges, checks=checks, scorers=scorers, resume=resume
+        store,
+        data,
+        app=app,
+        stored=stored,
+        judges=judges,
+        checks=checks,
+        scorers=scorers,
+        resume=resume,
+        cap=cap,
     )
     return run_plan(store, plan, name, concurrency, progress)
 
@@ -60,50 +72,69 @@ def run_plan(
     concurrency: int = CONCURRENCY,
     progress: Progress = silent,
 ) -> Evaluation:
-    """`concurrency` is the calls of the app at once."""
+    """Carry out the plan as one MLflow run. `concurrency` is the calls of the app at once."""
     if not 0 < concurrency <= MAX_CONCURRENCY:
         raise SamepageError(f"The app takes 1 to {MAX_CONCURRENCY} calls at once.")
     store, dataset = store.fresh(), plan.dataset
     name, app = " ".join(name.split())[:MAX_NAME_CHARS] or plan.title, plan.app.name if plan.app else ""
-    tags = {"version": dataset.version, "app": app, **{judge_tag(each): each.name for each in plan.judges}}
-    with evaluations.started(store, name, dataset.name, tags) as record, resumable(record.run_id, plan.app):
-        traces = answered(store, plan, record.run_id, concurrency, progress)
-        cases = [
-            replace(case_of(trace), expectations=example.expectations)
-            for trace, example in zip(traces, dataset.records, strict=True)
-        ]
-        working = [(trace, case) for trace, case in zip(traces, cases, strict=True) if not case.error]
-        if not working:
-            raise SamepageError(f"The app failed on every record. {cases[0].error}")
-        feedback = [checked(check, [case for _, case in working]) for check in plan.checks]
-        stored = zip(cases, map(plan.source_of, dataset.records), strict=True)
-        sources = {case.trace_id: source for case, source in stored if source}
-        feedback += judged(store, record, plan.judges, working, sources, progress)
-        columns = [Column(check.name, ScorerKind.CHECK, check.digest, True) for check in plan.checks]
-        columns += [judge_column(judge) for judge in plan.judges]
-        saved = itertools.count()
+    tags = {"version": dataset.version, "app": app}
+    tags |= {judge_tag(judge.require_live().definition): judge.name for judge in plan.judges}
+    if not _one_at_a_time.acquire(blocking=False):
+        raise SamepageError("Another evaluation is running here. Start this one when it has ended.")
+    try:
+        with evaluations.running(store, name, dataset, tags, Meter(plan.cap)) as record:
+            trace_ids = answer_records(store, plan, record, concurrency, progress)
+            columns = [Column(check.name, ScorerKind.CHECK, check.digest, True) for check in plan.checks]
+            columns += map(judge_column, plan.judges)
+            with ScoreWriter(store, record, columns) as writer:
+                rows = _score(store, plan, record, trace_ids, writer, progress)
+                writer.finish(progress)
+            if plan.scorers:
+                progress("Running your scorers", 0, 0)
+                working = {
+                    r.trace_id: e.expectations
+                    for r, e in zip(rows, dataset.records, strict=True)
+                    if not r.error
+                }
+                evaluations.run_scorers(store, record, dataset, working, plan.scorers)
+            evaluations.link(store, record.run_id, trace_ids)
+            run = Run(record.run_id, name, record.time_ms, dataset.name, dataset.version, app)
+            evaluation = tabulate(store, run, rows, columns, plan)
+            evaluations.record_scorers(store, record, evaluation.columns)
+            runs.write(store, record, RESULTS_FILE, evaluation)
+    finally:
+        _one_at_a_time.release()
+    return evaluation
 
-        def tick() -> None:
-            with suppress(Cancelled):  # MLflow would record it as the scorer's error.
-                progress("Saving the scores", next(saved) // len(columns), len(working))
 
-        progress("Saving the scores", 0, len(working))
-        known = [
-            evaluations.replay(c.name, c.digest, f, tick) for c, f in zip(columns, feedback, strict=True)
-        ]
-        # SQLite takes one writer at a time, so more threads would only wait for each other.
-        writers = {"sqlite": 1, "http": _WRITERS, "https": _WRITERS}.get(
-            store.uri.partition(":")[0], CONCURRENCY
-        )
-        workers = CONCURRENCY if plan.scorers else writers
-        evaluations.run_evaluate(dataset, working, [*known, *plan.scorers], workers)
-        evaluations.link(store, record.run_id, [case.trace_id for case in cases])  # MLflow only warns.
-        for trace, case in zip(traces, cases, strict=True):
-            if case.error and (plan.app or dataset.name):
-                evaluations.note_expectations(store, record.run_id, trace, case.expectations)
-
-        infos = {trace.info.trace_id: trace.info for trace in evaluations.traces_of_run(store, record.run_id)}
-        run = Run(record.run_id, name, record.time_ms, dataset.name, dataset.version, app)
-        found = tabulate(store, run, [(infos[case.trace_id], case) for case in cases], columns, plan)
-        runs.write(store, record, RESULTS_FILE, found)
-    return found
+def _score(
+    store: Store,
+    plan: EvaluationPlan,
+    run: runs.Record,
+    trace_ids: Sequence[str],
+    writer: ScoreWriter,
+    progress: Progress,
+) -> list[ResultRow]:
+    """Give the writer each trace's expectations, checks and verdicts. Return the rows, with no scores yet."""
+    records, rows = dict(zip(trace_ids, plan.dataset.records, strict=True)), dict[str, ResultRow]()
+    judging = Judging(store, plan, writer)
+    for trace, as_stored in plan.traces.load_all(trace_ids):
+        progress("Checking the answers", len(rows), len(records))
+        record = records[as_stored.trace_id]
+        case, source = replace(as_stored, expectations=record.expectations), plan.sources.get(record.key)
+        row = row_of(trace, case)
+        if plan.dataset.name:
+            row = replace(row, kind=record.kind_or_default)
+            if source and source.conversation:
+                row = replace(row, group=source.conversation, conversation=source.conversation)
+        rows[case.trace_id] = row
+        writer.add_trace(trace, case.expectations)
+        if not case.error:
+            for check in plan.checks:
+                if assessment := check.assess(case):
+                    writer.add(case.trace_id, assessment)
+            judging.add(trace, case, source)
+    if all(row.error for row in rows.values()):
+        raise SamepageError(f"The app failed on every record. {rows[trace_ids[0]].error}")
+    judging.run(run, progress)
+    return [rows[trace_id] for trace_id in trace_ids]

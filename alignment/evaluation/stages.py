@@ -20,7 +20,7 @@ class Stage(StrEnum):
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """`span` is the step that shows it, and `evidence` the part of its output that matters."""
+    """The stage to fix. `span` is the step that shows it, and `evidence` the part of its output."""
 
     stage: Stage
     reason: str

@@ -65,7 +65,7 @@ def figures(evaluation: Evaluation) -> list[Figure]:
 
 
 def p95_seconds(evaluation: Evaluation) -> float | None:
-    """Of the records that the app answered, and only if each was timed."""
+    """Return the p95 latency of the records that the app answered, if each was timed."""
     times = _of_all([row.seconds for row in evaluation.rows if not row.error])
     return p95(times) if times else None
 
@@ -90,7 +90,7 @@ def headline(evaluation: Evaluation) -> str:
 
 
 def validation(store: Store, column: Column) -> str:
-    """Says how well this very version of a judge agreed with labels it was not taught. Empty for code."""
+    """Say how well this very version of a judge agreed with labels it was not taught. Empty for code."""
     if column.kind is not ScorerKind.JUDGE:
         return ""
     if not (found := _measured(store, column)):
@@ -121,7 +121,7 @@ def _measured(store: Store, column: Column) -> Figures | None:
 
 
 def open_record(store: Store, row: ResultRow, scorers: Collection[str]) -> Case | None:
-    """The trace to show beside these scorers' answers. A look at a judge's verdict is recorded."""
+    """Return the trace to show beside these scorers' answers. A look at a judge's verdict is recorded."""
     if not (trace := next(load_traces(store, [row.trace_id]), None)):
         return None
     trace_info = trace_info_of(trace.info)
@@ -135,7 +135,7 @@ def open_record(store: Store, row: ResultRow, scorers: Collection[str]) -> Case 
 def diagnoses(
     store: Store, evaluation: Evaluation, rows: Sequence[ResultRow], scorers: Collection[str] = ()
 ) -> dict[str, Diagnosis]:
-    """By trace id, the stage to fix for each row's failure of these scorers, or of any."""
+    """Return by trace id the stage to fix for each row's failure of these scorers, or of any."""
     cases = load_cases(store, [row.trace_id for row in rows])
     gone = Diagnosis(Stage.UNCLEAR, "The trace was deleted.")
     return {

@@ -18,7 +18,7 @@ from alignment.store.evaluations import evaluation_runs
 
 
 def load_thresholds(store: Store, dataset: str) -> str:
-    """Returns the TOML text that is stored with the dataset."""
+    """Return the TOML text that is stored with the dataset."""
     if (text := saved_thresholds(store.fresh(), dataset)) is None:
         raise SamepageError(
             f"No thresholds are stored for {f'the dataset {dataset!r}' if dataset else 'runs on traces'}. "
@@ -28,7 +28,7 @@ def load_thresholds(store: Store, dataset: str) -> str:
 
 
 def save_thresholds(store: Store, dataset: str, data: bytes) -> Thresholds:
-    """Stores a TOML file's thresholds with the dataset, in place of those that it had."""
+    """Store a TOML file's thresholds with the dataset, in place of those that it had."""
     store, limits = store.fresh(), read_thresholds(data)
     check_limits(store, limits, _known_columns(store, dataset, {*limits.at_least, *limits.at_most}))
     write_thresholds(store, dataset, data.decode("utf-8-sig"))
@@ -36,7 +36,7 @@ def save_thresholds(store: Store, dataset: str, data: bytes) -> Thresholds:
 
 
 def check_limits(store: Store, limits: Thresholds, columns: Iterable[Column]) -> None:
-    """Refuses a limit outside its scorer's range, which every run would meet or every run would miss."""
+    """Refuse a limit outside its scorer's range, which every run would meet or every run would miss."""
     for column in columns:
         for limit in (
             bounds[column.name] for bounds in (limits.at_least, limits.at_most) if column.name in bounds

@@ -14,11 +14,14 @@ with relied_on():
     from mlflow.utils.mlflow_tags import (
         MLFLOW_ARTIFACT_LOCATION,
         MLFLOW_EXPERIMENT_DATABRICKS_TRACE_DESTINATION_PATH,
+        MLFLOW_PARENT_RUN_ID,
         MLFLOW_RUN_TYPE,
         MLFLOW_RUN_TYPE_GENAI_EVALUATE,
+        MLFLOW_USER,
     )
 
 # MLflow 3.17.0 has no names for these, and may still read what a later version stored.
 MLFLOW_GENAI_EVALUATE_AGENT_FUNCTION = "mlflow.genaiEvaluate.agent.function"
 MLFLOW_GENAI_EVALUATE_AGENT_URI = "mlflow.genaiEvaluate.agent.uri"
+MLFLOW_GENAI_EVALUATE_SCORERS_DIGEST = "mlflow.genaiEvaluate.scorersDigest"
 SCORER_DIGEST = "mlflow.assessment.scorerDigest"

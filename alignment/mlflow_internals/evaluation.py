@@ -1,65 +1,58 @@
-"""What `mlflow.genai.evaluate` does around its scorers, for runs whose answers and verdicts are ours."""
+"""Running a user's own scorers through `mlflow.genai.evaluate`, in a run and on traces that are ours."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, redirect_stdout
+from typing import Any
+
+import mlflow
+import pandas as pd
+from mlflow.entities import Dataset, Run
+from mlflow.genai.scorers import Scorer
 
 from alignment.mlflow_internals.versions import relied_on
 
 with relied_on():
     # It loads LiteLLM, for which the first priced calls of an app would wait, and seem slow.
-    from mlflow.data.evaluation_dataset_source import EvaluationDatasetSource
     from mlflow.genai.datasets import evaluation_dataset
     from mlflow.genai.evaluation import harness
     from mlflow.models.evaluation.utils.trace import configure_autologging_for_evaluation
-
-if TYPE_CHECKING:
-    import pandas as pd
-
+    from mlflow.tracking.fluent import _active_run_stack
 
 # For each stored trace, the first links it to the run, which the harness does again in batches. The second
 # downloads it once more, for a table of results that we do not read.
 _SPARE_STEPS = ("_run_predict", "_refresh_eval_result_traces")
+# The limit on the rate is meant for judges, and would only slow code.
+_SETTINGS = {"MLFLOW_GENAI_EVAL_MAX_WORKERS": "8", "MLFLOW_GENAI_EVAL_SCORER_RATE_LIMIT": "0"}
 
 
-@contextmanager
-def without_spare_steps() -> Iterator[None]:
-    """Spare two requests a record, where the traces are already in the run's experiment. It is a speed-up."""
-    is_known = hasattr(harness, "batch_link_traces_to_run")
-    theirs = {name: vars(harness)[name] for name in _SPARE_STEPS if is_known and name in vars(harness)}
-    vars(harness).update(dict.fromkeys(theirs, lambda *arguments, **options: None))
-    try:
-        yield
-    finally:
-        vars(harness).update(theirs)
+def evaluate_in_run(run: Run, dataset: Dataset, rows: list[dict[str, Any]], scorers: Sequence[Scorer]) -> int:
+    """Score the rows in this run, which stays open, and return how many rows' scores the store refused."""
+    data, log, refused = pd.DataFrame(rows), logging.getLogger(harness.__name__), []
 
-
-@contextmanager
-def refused_writes() -> Iterator[list[str]]:
-    """Collect the warnings about records whose scores were not stored. Before 3.19 there is no other sign."""
-    log, refused = logging.getLogger(harness.__name__), []
-
-    def keep(record: logging.LogRecord) -> bool:
-        if (message := record.getMessage()).startswith("Failed to log trace and assessments"):
-            refused.append(message)
+    def count_refusals(record: logging.LogRecord) -> bool:
+        """Before 3.19 a warning is the only sign."""
+        refused.append(record.getMessage().startswith("Failed to log trace and assessments"))
         return True
 
-    log.addFilter(keep)
-    try:
-        yield refused
-    finally:
-        log.removeFilter(keep)
-
-
-def name_dataset(data: "pd.DataFrame", name: str, version: str, dataset_id: str | None) -> None:
-    """Mark the table as `EvaluationDataset.to_df()` does, so that MLflow shows this name and version."""
-    if not (sha256 := getattr(evaluation_dataset, "compute_records_sha256", None)):
-        return  # MLflow 3.17.0 shows no name.
-    data.attrs["mlflow.genaiEvaluate.datasetIdentity"] = {
-        "name": name,
-        "digest": version,
-        "source_type": "mlflow_evaluation_dataset" if dataset_id else "code",
-        "source": EvaluationDatasetSource(dataset_id).to_json() if dataset_id else '{"tags": {}}',
-        "records_sha256": sha256(data),
-    }
+    # As `EvaluationDataset.to_df()` marks a table, so that no second dataset is logged. 3.17.0 cannot.
+    if sha256 := getattr(evaluation_dataset, "compute_records_sha256", None):
+        identity = {key: getattr(dataset, key) for key in ("name", "digest", "source_type", "source")}
+        data.attrs["mlflow.genaiEvaluate.datasetIdentity"] = {**identity, "records_sha256": sha256(data)}
+    with redirect_stdout(sys.stderr), ExitStack() as undo:
+        for name in _SETTINGS.keys() - os.environ.keys():
+            os.environ[name] = _SETTINGS[name]
+            undo.callback(os.environ.pop, name)
+        if hasattr(harness, "batch_link_traces_to_run"):
+            for name in vars(harness).keys() & _SPARE_STEPS:
+                undo.callback(setattr, harness, name, getattr(harness, name))
+                setattr(harness, name, lambda *arguments, **options: None)
+        log.addFilter(count_refusals)
+        undo.callback(log.removeFilter, count_refusals)
+        # `mlflow.start_run` would refuse a run outside the active experiment, and end it afterwards.
+        _active_run_stack.get().append(mlflow.ActiveRun(run))
+        undo.callback(_active_run_stack.get().pop)
+        result = mlflow.genai.evaluate(data=data, scorers=list(scorers))
+    return int(result.metrics.get("assessment_logging_error_count", sum(refused)))

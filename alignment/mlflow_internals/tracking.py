@@ -12,6 +12,7 @@ with relied_on():
     from mlflow.store.entities import PagedList
     from mlflow.tracing.client import TracingClient
     from mlflow.tracing.utils import parse_trace_id_v4
+    from mlflow.tracking.context.registry import resolve_tags
     from mlflow.utils.databricks_sql_warehouse import ensure_sql_warehouse_running
     from mlflow.utils.file_utils import local_file_uri_to_path
     from mlflow.utils.rest_utils import http_request, verify_rest_response
@@ -32,6 +33,11 @@ def request(tracing: TracingClient, method: str, path: str, **options: Any) -> R
     """Send a request to the tracking server, signed as MLflow signs its own."""
     reply: Response = http_request(tracing.store.get_host_creds(), path, method, **options)
     return reply
+
+
+def context_tags() -> dict[str, str]:
+    """Return the tags that `mlflow.start_run` adds: the user, the program and its git commit."""
+    return {key: str(value) for key, value in resolve_tags().items()}
 
 
 def record_traces_in(location: Any) -> None:

@@ -1,34 +1,37 @@
-"""Runs of `mlflow.genai.evaluate`: making one, and finding them, ours or not."""
+"""Evaluations as MLflow keeps them: making such a run, and finding them, ours or not."""
 
-import os
-import re
-import sys
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import mlflow
-from mlflow.entities import Expectation, Feedback, Trace
+from mlflow.entities import Dataset as MlflowDataset
+from mlflow.entities import DatasetInput, RunTag, Trace
 from mlflow.entities import Run as MlflowRun
 
-from alignment.domain.case import Case
 from alignment.domain.dataset import Dataset
-from alignment.domain.results import Run
-from alignment.errors import Cancelled, SamepageError
+from alignment.domain.results import Column, Run
+from alignment.errors import SamepageError
+from alignment.judges.usage import Meter, Usage
 from alignment.mlflow_internals.constants import (
     MLFLOW_GENAI_EVALUATE_AGENT_FUNCTION,
     MLFLOW_GENAI_EVALUATE_AGENT_URI,
+    MLFLOW_GENAI_EVALUATE_SCORERS_DIGEST,
+    MLFLOW_PARENT_RUN_ID,
     MLFLOW_RUN_TYPE,
     MLFLOW_RUN_TYPE_GENAI_EVALUATE,
-    AssessmentMetadataKey,
     TraceMetadataKey,
 )
+from alignment.mlflow_internals.tracking import context_tags
 from alignment.store import runs
+from alignment.store.batches import chunks
 from alignment.store.cache import cached, forget
+from alignment.store.cases import case_of
 from alignment.store.connection import Store
-from alignment.store.traces import search
+from alignment.store.traces import load_traces, search
 
 if TYPE_CHECKING:
     from mlflow.genai.scorers import Scorer
@@ -37,110 +40,88 @@ EVALUATION = "evaluation"
 MAX_LISTED = 200
 _LINKS_AT_ONCE = 100
 
-# `mlflow.genai.evaluate` is not safe in two threads at once, and takes its settings from the environment.
-_one_at_a_time = threading.Lock()
-
 
 @contextmanager
-def started(store: Store, title: str, subject: str, tags: Mapping[str, str]) -> Iterator[runs.Record]:
-    """MLflow's active run, which is FINISHED only if the block ends well."""
-    if not _one_at_a_time.acquire(blocking=False):
-        raise SamepageError("Another evaluation is running here. Start this one when it has ended.")
+def running(
+    store: Store, title: str, dataset: Dataset, tags: Mapping[str, str], meter: Meter
+) -> Iterator[runs.Record]:
+    """Make the block a run that MLflow shows as an evaluation of the dataset, under the active run if any."""
+    store.activate()
+    marks = {**context_tags(), MLFLOW_RUN_TYPE: MLFLOW_RUN_TYPE_GENAI_EVALUATE}
+    if parent := mlflow.active_run():
+        marks[MLFLOW_PARENT_RUN_ID] = parent.info.run_id
     try:
-        store.activate()
-        run = mlflow.start_run(
-            experiment_id=store.experiment_id,
-            run_name=title,
-            nested=mlflow.active_run() is not None,
-            tags=runs.tags_of(EVALUATION, subject, tags),
-        )
-        status = "FAILED"
-        try:
-            yield runs.record_of(run)
-            status = "FINISHED"
-        except (Cancelled, KeyboardInterrupt):
-            status = "KILLED"
-            raise
-        finally:
-            mlflow.end_run(status)
-            forget(store, ("runs", EVALUATION))
-            forget(store, "evaluations")
+        with runs.running(store, EVALUATION, dataset.name, title, tags, meter) as record:
+            store.client.log_batch(record.run_id, tags=[RunTag(*each) for each in marks.items()])
+            store.client.log_inputs(record.run_id, [DatasetInput(_mlflow_dataset(dataset))])
+            yield record
     finally:
-        _one_at_a_time.release()
+        forget(store, "evaluations")
 
 
-def replay(name: str, digest: str, given: Mapping[str, Feedback], tick: Callable[[], None]) -> "Scorer":
-    """A scorer that hands over feedback that is already known, by trace id, and calls `tick` each time."""
-    from mlflow.genai.scorers import Scorer
-
-    class Replay(Scorer):
-        def __call__(self, *, trace: Trace) -> Feedback | None:  # type: ignore[override]
-            tick()
-            return given.get(trace.info.trace_id)
-
-        def model_dump(self, **options: Any) -> dict[str, Any]:
-            """MLflow hashes this for every record, to say which definition gave the feedback."""
-            return {"name": name, "definition": digest}
-
-    # MLflow logs each mean under the scorer's name, and refuses a metric whose name has combining marks.
-    return Replay(name=name, timeout=0, aggregations=None if re.fullmatch(r"[\w.\- ]+", name) else [])
-
-
-def run_evaluate(
-    dataset: Dataset, traces: Sequence[tuple[Trace, Case]], scorers: Sequence["Scorer"], workers: int
-) -> None:
-    """Score the traces in the active run. Scorers get copies that hold the expectations, and no feedback."""
-    import pandas as pd
-
-    from alignment.mlflow_internals.evaluation import name_dataset, refused_writes, without_spare_steps
-
-    data = pd.DataFrame(
-        {
-            "request_id": case.trace_id,
-            "trace": Trace(
-                replace(trace.info, assessments=[a for a in trace.info.assessments if a.expectation]),
-                trace.data,
-            ),
-            "inputs": case.inputs,
-            "outputs": case.outputs,
-            "expectations": dict(case.expectations),
-        }
-        for trace, case in traces
+def _mlflow_dataset(dataset: Dataset) -> MlflowDataset:
+    kind, source = (
+        ("mlflow_evaluation_dataset", {"dataset_id": dataset.id}) if dataset.id else ("code", {"tags": {}})
     )
-    name_dataset(data, dataset.name or "traces", dataset.version, dataset.id)
-    # Our judges have answered already, so MLflow's limit on the rate of calls would only slow the saving.
-    settings = {"MLFLOW_GENAI_EVAL_MAX_WORKERS": str(workers), "MLFLOW_GENAI_EVAL_SCORER_RATE_LIMIT": "0"}
-    with (
-        _set_unless_given(settings),
-        redirect_stdout(sys.stderr),
-        refused_writes() as refused,
-        without_spare_steps(),
-    ):
-        result = mlflow.genai.evaluate(data=data, scorers=list(scorers))
-    if lost := result.metrics.get("assessment_logging_error_count", len(refused)):
-        raise SamepageError(f"The store refused the scores of {lost:,.0f} records. The log has the cause.")
+    return MlflowDataset(dataset.name or "traces", dataset.version, kind, json.dumps(source))
 
 
-def link(store: Store, run_id: str, trace_ids: Sequence[str]) -> None:
-    for start in range(0, len(trace_ids), _LINKS_AT_ONCE):
-        store.client.link_traces_to_run(list(trace_ids[start : start + _LINKS_AT_ONCE]), run_id)
+def run_scorers(
+    store: Store,
+    record: runs.Record,
+    dataset: Dataset,
+    expectations: Mapping[str, Mapping[str, Any]],
+    scorers: Sequence["Scorer"],
+) -> None:
+    """Have MLflow run a user's scorers on the traces with these ids, which it needs in memory all at once.
+
+    The scorers get copies that hold the expectations, and no feedback.
+    """
+    from alignment.mlflow_internals.evaluation import evaluate_in_run
+
+    rows = []
+    for trace in load_traces(store, list(expectations)):
+        case, info = (
+            case_of(trace),
+            replace(trace.info, assessments=[a for a in trace.info.assessments if a.expectation]),
+        )
+        row = {"request_id": case.trace_id, "trace": Trace(info, trace.data), "inputs": case.inputs}
+        rows.append(row | {"outputs": case.outputs, "expectations": dict(expectations[case.trace_id])})
+    if lost := evaluate_in_run(store.client.get_run(record.run_id), _mlflow_dataset(dataset), rows, scorers):
+        raise SamepageError(f"The store refused the scores of {lost:,} records. The log has the cause.")
+
+
+def scorer_digest(columns: Iterable[Column]) -> str:
+    """Return a digest of the scorers' definitions, in the form of MLflow's own."""
+    text = json.dumps(sorted((column.name, column.digest) for column in columns))
+    return f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
+
+
+def record_scorers(store: Store, record: runs.Record, columns: Sequence[Column]) -> None:
+    """Tag the run with its scorers' digest, by which MLflow's UI tells runs that were scored alike."""
+    counts = {"hashed": sum(bool(column.digest) for column in columns), "total": len(columns)}
+    value = json.dumps({"digest": scorer_digest(columns), **counts})
+    store.client.set_tag(record.run_id, MLFLOW_GENAI_EVALUATE_SCORERS_DIGEST, value)
+
+
+def link(store: Store, run_id: str, trace_ids: Iterable[str]) -> None:
+    for chunk in chunks(trace_ids, _LINKS_AT_ONCE):
+        store.client.link_traces_to_run(chunk, run_id)
 
 
 def traces_of_run(store: Store, run_id: str, *, spans: bool = False) -> Iterator[Trace]:
-    return search(store, f"attributes.run_id = '{run_id}'", spans=spans)
+    """Yield the traces that the run made or is linked to. With `spans`, they are loaded in batches."""
+    traces = search(store, f"attributes.run_id = '{run_id}'")
+    return load_traces(store, [trace.info.trace_id for trace in traces]) if spans else traces
 
 
-def note_expectations(store: Store, run_id: str, trace: Trace, expectations: Mapping[str, Any]) -> None:
-    """Copies a record's expectations to a trace that is not scored, as MLflow does for those that are."""
-    metadata = {AssessmentMetadataKey.SOURCE_RUN_ID: run_id}
-    for name in expectations.keys() - {each.name for each in trace.info.assessments if each.expectation}:
-        store.tracing.log_assessment(
-            trace.info.trace_id, Expectation(name, expectations[name], metadata=metadata)
-        )
+def usage_of(store: Store, run_id: str) -> Usage | None:
+    """Return what the judges of one of our evaluations used."""
+    return runs.usage_of(runs.record_of(store.client.get_run(run_id)))
 
 
 def evaluated_dataset(store: Store, trace_id: str) -> str:
-    """Returns the name of the dataset whose evaluation made the trace, or an empty one."""
+    """Return the name of the dataset whose evaluation made the trace, or an empty one."""
     run_id = store.tracing.get_trace_info(trace_id).trace_metadata.get(TraceMetadataKey.SOURCE_RUN)
     return (
         next((each.subject for each in runs.find(store, EVALUATION) if each.run_id == run_id), "")
@@ -150,7 +131,7 @@ def evaluated_dataset(store: Store, trace_id: str) -> str:
 
 
 def evaluation_runs(store: Store) -> list[Run]:
-    """The newest finished ones first."""
+    """Return the finished evaluations, the newest first."""
     wanted = f"tags.`{MLFLOW_RUN_TYPE}` = '{MLFLOW_RUN_TYPE_GENAI_EVALUATE}' AND status = 'FINISHED'"
     return cached(
         store,
@@ -167,14 +148,3 @@ def run_of(run: MlflowRun) -> Run:
     dataset = next((each.dataset.name for each in run.inputs.dataset_inputs), "") if run.inputs else ""
     app = tags.get(MLFLOW_GENAI_EVALUATE_AGENT_FUNCTION) or tags.get(MLFLOW_GENAI_EVALUATE_AGENT_URI, "")
     return Run(*head, dataset, "", app, is_ours=False)
-
-
-@contextmanager
-def _set_unless_given(settings: Mapping[str, str]) -> Iterator[None]:
-    added = {name: value for name, value in settings.items() if name not in os.environ}
-    os.environ.update(added)
-    try:
-        yield
-    finally:
-        for name in added:
-            del os.environ[name]

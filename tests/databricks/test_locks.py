@@ -83,8 +83,7 @@ def test_a_second_user_does_not_need_the_first_ones_lock_file(store, monkeypatch
 
 def test_a_job_beats_in_a_workspace_and_keeps_its_metrics(in_experiment, monkeypatch):
     monkeypatch.setattr(runs, "_BEAT_SECONDS", 0.02)
-    record = runs.start(in_experiment, "scoring", "polite", "Score")
-    with runs.working(in_experiment, record):
+    with runs.running(in_experiment, "scoring", "polite", "Score") as record:
         wait_for(lambda: runs.ALIVE in runs.find(in_experiment, "scoring")[0].tags)
         runs.update(in_experiment, record, metrics={"kappa": 0.5})
     assert runs.find(in_experiment, "scoring")[0].is_finished
