@@ -1,8 +1,9 @@
 """Samepage through `mlflow server` on PostgreSQL, 50 ms away: speed, requests, bytes and memory.
 
-python -m benchmarks.remote_scoring [--traces 600] [--scored 300 3000] [--large 30 300] [--records 500]
+python -m benchmarks.remote_scoring [--traces 1500] [--scored 300 3000] [--large 30 300] [--records 500]
 
 0, or no number, skips a part. Only `--traces` and `--records` are timed, and need an idle machine.
+The speed of `score --all` alone takes about a minute: `--scored --large --records 0`.
 """
 
 import argparse
@@ -17,16 +18,16 @@ import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 
 import psutil
-from mlflow.entities import Feedback
 
 import alignment
 from alignment.domain.provenance import ORIGIN, Origin
 from alignment.domain.records import HUMAN, Assessment
 from alignment.store.assessments import assessment_id_for, write_assessment
-from alignment.store.traces import load_trace_info
+from alignment.store.traces import load_trace_info, search
 from benchmarks import evaluation
 from benchmarks.scale import SCREENS, open_screen
 from benchmarks.team import card_in, run, tab
@@ -39,6 +40,7 @@ from tests.support.traces import add_traces
 
 DELAY_SECONDS = 0.05
 LABELLED, LABELLED_IN_APP = 60, 10
+SCORE = ("score", scenario.JUDGE, "--all")
 COMMANDS = {
     "report": ["-m", "alignment", "report", scenario.JUDGE],
     "a meeting's start": [
@@ -101,7 +103,7 @@ def peak_megabytes(pid):
         done.set()
 
 
-def score(address, name):
+def score(address, name, arguments=SCORE):
     """The seconds from the first call to the end, and the most megabytes held. The model answers at once."""
     times = []
 
@@ -113,7 +115,7 @@ def score(address, name):
     with ModelServer(answer) as model:
         settings = {"OPENAI_API_BASE": model.address, "OPENAI_API_KEY": model.key}
         settings |= {"MLFLOW_TRACKING_URI": address, "MLFLOW_EXPERIMENT_NAME": name}
-        command = [sys.executable, "-m", "alignment", "score", scenario.JUDGE, "--all", "--json"]
+        command = [sys.executable, "-m", "alignment", *arguments, "--json"]
         process = subprocess.Popen(command, env=os.environ | settings, stdout=subprocess.DEVNULL)
         with peak_megabytes(process.pid) as peaks:
             assert not process.wait()
@@ -155,25 +157,27 @@ def app_megabytes(address, store, folder):
         return labeling, peaks[-1]
 
 
-def writes_a_second(address, name):
-    """What the server takes from 32 threads that do nothing else."""
+def writes_a_second(address, name, threads, count):
+    """How fast the server takes copies of the stored verdicts from threads that do nothing else."""
     store = alignment.connect(address, name)
-    traces = store.client.search_traces(locations=[store.experiment_id], max_results=400, include_spans=False)
+    verdicts = [trace.info.assessments[0] for trace in islice(search(store), count)]
+    for verdict in verdicts:
+        verdict.assessment_id = assessment_id_for()
     start = time.monotonic()
-    with ThreadPoolExecutor(32) as pool:
-        list(
-            pool.map(
-                lambda t: store.tracing.log_assessment(t.info.trace_id, Feedback("other", "yes")), traces
-            )
-        )
-    return len(traces) / (time.monotonic() - start)
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(lambda verdict: store.tracing.log_assessment(verdict.trace_id, verdict), verdicts))
+    return len(verdicts) / (time.monotonic() - start)
 
 
 def time_scoring(address, relay, count):
     name = experiment(address, small_rows(count)).experiment_name
-    seconds, _ = score(relay.address, name)
-    print(f"{count} small traces: {count / seconds:.1f} verdicts a second")
-    print(f"The server's own limit: {writes_a_second(relay.address, name):.1f} writes a second")
+    ours = count / score(relay.address, name)[0]
+    singly = writes_a_second(relay.address, name, 1, max(count // 10, 1))
+    far, near = (writes_a_second(each, name, 32, max(count // 2, 1)) for each in (relay.address, address))
+    print(f"score --all, {count} small traces: {ours:.1f} verdicts a second")
+    print(f"One write at a time, as in 0.2.0: {singly:.1f} a second. Ours is {ours / singly:.1f}x that.")
+    print(f"The server's limit, 50 ms away: {far:.1f} writes a second. Ours is {ours / far:.0%} of it.")
+    print(f"The server's limit, with no relay: {near:.1f} writes a second. Ours is {ours / near:.0%} of it.")
 
 
 def time_evaluation(relay, folder, count):
@@ -187,7 +191,7 @@ def time_evaluation(relay, folder, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--traces", type=int, default=600, help="For the speed of `score --all`.")
+    parser.add_argument("--traces", type=int, default=1500, help="For the speed of `score --all`.")
     parser.add_argument("--scored", type=int, nargs="*", default=[300, 3000], help="For requests and bytes.")
     parser.add_argument("--large", type=int, nargs="*", default=[30, 300], help="Numbers of 1 MB traces.")
     parser.add_argument("--records", type=int, default=500, help="For the speed of `evaluate`.")
@@ -213,6 +217,10 @@ def main():
             labeling, in_all = app_megabytes(relay.address, store, Path(folder))
             print(f"The app, {count} traces of 1 MB: {labeling:.0f} MB to label, {in_all:.0f} MB in all")
             print(f"score, {count} traces of 1 MB: {score(relay.address, store.experiment_name)[1]:.0f} MB")
+            alignment.create_judge(store, alignment.draft_judge("other", "Is it clear?", model="openai:/x"))
+            arguments = ("evaluate", "--traces", str(count), "--stored", "--judge", "other")
+            _, megabytes = score(relay.address, store.experiment_name, arguments)
+            print(f"evaluate, {count} traces of 1 MB: {megabytes:.0f} MB")
         if options.records:
             time_evaluation(relay, folder, options.records)
 
