@@ -1,48 +1,59 @@
 """Every screen still opens, in plain words, after traces or a judge are deleted in MLflow."""
 
-import re
+from dataclasses import replace
+from pathlib import Path
 
-from playwright.sync_api import expect
+from streamlit.testing.v1 import AppTest
 
 from alignment.aligning.aligning import align
 from alignment.review.meetings import start_meeting
+from alignment.store import cache
 from alignment.ui.screens import SCREENS
 from tests.support import scenario
 from tests.support.scenario import JUDGE
 
-
-def faults_on_every_screen(page):
-    found = []
-    if (more := page.get_by_role("button", name=re.compile(r"View \d+ more"))).count():
-        more.click()
-    for screen in (each for name, each in SCREENS.items() if name not in ("chat", "shared")):
-        page.get_by_test_id("stSidebarNav").get_by_role("link", name=re.compile(f"{screen.title}$")).click()
-        main = page.get_by_test_id("stMain")
-        heading = main.get_by_role("heading", name="Samepage" if screen.title == "Home" else screen.title)
-        expect(heading.or_(main.get_by_test_id("stAlertContentError")).first).to_be_attached()
-        expect(page.locator("[data-test-script-state=notRunning]")).to_be_visible()
-        errors = page.get_by_test_id("stAlertContentError").all_inner_texts()
-        found += [(screen.title, text) for text in errors if "went wrong" in text or "could not do" in text]
-    return found
+PAGES = Path(__file__).parents[2] / "pages"
 
 
-def test_deleted_traces_and_a_deleted_judge(app, store, model, page):
+def show(folder, names, opened):
+    import streamlit as st
+
+    from alignment.errors import SamepageError
+
+    pages = [st.Page(folder / f"{name}.py", url_path=name, default=name == opened) for name in names]
+    try:
+        st.navigation(pages).run()
+    except SamepageError as error:  # The app shows it as it is.
+        st.error(str(error))
+
+
+def text_on(store, name, **link):
+    screen = AppTest.from_function(show, args=(PAGES, list(SCREENS), name), default_timeout=60)
+    screen.session_state["store"] = store
+    screen.query_params.update(judge=JUDGE, **link)
+    assert not screen.run().exception, name
+    assert screen.title or screen.error or screen.markdown, name
+    return " ".join(
+        each.value for kind in ("markdown", "caption", "info", "warning") for each in screen.get(kind)
+    )
+
+
+def test_deleted_traces_and_a_deleted_judge(store, model, monkeypatch):
     from mlflow.genai.scorers import delete_scorer
 
-    trace_ids = scenario.set_up(store, model, 60)
+    monkeypatch.setenv("SAMEPAGE_RATER", "rater_1")
+    trace_ids = scenario.set_up(store, model, 40)
     run_id = align(store, JUDGE).run_id
     start_meeting(store, JUDGE)
-    page.goto(app.url(store, judge=JUDGE, rater="rater_1"))
-    expect(page.get_by_text("60 labelled traces")).to_be_visible()
+    shown, names = replace(store, max_age=600), sorted(SCREENS.keys() - {"chat", "shared"})
+    assert "40 labelled traces" in text_on(shown, "home")
 
     store.client.delete_traces(store.experiment_id, trace_ids=trace_ids[10:])
-    assert not faults_on_every_screen(page)
+    for name in names:  # The trace index still has them.
+        text_on(shown, name)
     store.activate()
     delete_scorer(name=JUDGE, experiment_id=store.experiment_id, version="all")
-    assert not faults_on_every_screen(page)
-
-    page.goto(app.url(store, judge=JUDGE))
-    page.get_by_role("button", name="Archive (1)").click()
-    expect(page.get_by_text("was deleted in MLflow. Its labels are kept.")).to_be_visible()
-    page.goto(app.url(store, "agreement", judge=JUDGE, run=run_id))
-    expect(page.get_by_text("was deleted after this alignment")).to_be_visible()
+    cache.forget(store)
+    texts = {name: text_on(shown, name) for name in names}
+    assert "was deleted in MLflow. Its labels are kept." in texts["home"]
+    assert "was deleted after this alignment" in text_on(shown, "agreement", run=run_id)

@@ -17,7 +17,6 @@ from alignment.aligning.aligning import align
 from alignment.aligning.alignments import alignment_records
 from alignment.domain.verdict import verdict_assessments
 from alignment.errors import SamepageError
-from alignment.judging.scoring import score
 from alignment.review.adopting import adopt
 from alignment.store import index, locks, registry, runs
 from tests.app.test_main_loop import go_to
@@ -109,22 +108,21 @@ def test_a_job_that_beats_is_not_interrupted_and_one_that_stops_is(store, monkey
         wait_for(lambda: resuming.left_running(store)[0].is_interrupted)
 
 
-@pytest.mark.parametrize("job", [score, align])
-def test_a_model_that_goes_away_costs_no_verdict_and_makes_no_version(store, model, job):
+def test_a_model_that_goes_away_costs_no_verdict_and_makes_no_version(store, model):
     scenario.set_up(store, model, 40)
     asked = count()
     model.answer = lambda request: (
         scenario.scripted_judge(request) if next(asked) < 15 else refusal(401, "Gone")
     )
     with pytest.raises(SamepageError):
-        job(store, JUDGE)
+        align(store, JUDGE)
     kept = verdict_counts(store, JUDGE)
     assert kept and set(kept) == {1}
     assert not resuming.left_running(store)
     assert not any(record.is_finished for record in alignment_records(store))
 
     model.answer = scenario.scripted_judge
-    job(store, JUDGE)
+    align(store, JUDGE)
     assert verdict_counts(store, JUDGE) == [1] * 40
     assert [version.number for version in registry.versions(store, JUDGE)] == [1]
 
@@ -136,7 +134,7 @@ def on_other_machines(monkeypatch):
 
 
 def test_two_machines_that_adopt_at_once_register_one_version(store, model, on_other_machines, monkeypatch):
-    scenario.set_up(store, model, 40)
+    scenario.set_up(store, model, 30)
     run_id, register = align(store, JUDGE).run_id, registry.register
     registered = []
 

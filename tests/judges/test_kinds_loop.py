@@ -1,5 +1,6 @@
-"""Each built-in, template variable and value type, through align, adopt, reload and a verdict."""
+"""Each shape of built-in, template variable and value type, through align, adopt, reload and a verdict."""
 
+from dataclasses import replace
 from itertools import count, islice
 from typing import Literal
 
@@ -12,7 +13,11 @@ from alignment.domain.readiness import MIN_TEACH
 from alignment.domain.sides import Side, side_of_group
 from alignment.judge_management.moving import export_judge
 from alignment.judges.builtins import BUILTINS
-from alignment.judging.judges import create_judge, draft_builtin, find_judge
+from alignment.judges.convert import definition_of, to_judge
+from alignment.judges.definition import LEARNED_HEADING
+from alignment.judges.restating import restated
+from alignment.judges.stored import load_judge
+from alignment.judging.judges import create_judge, draft_builtin, find_judge, suits
 from alignment.review.adopting import adopt
 from tests.support import faults
 from tests.support.kinds import MODEL, add, answering, register, turn
@@ -25,6 +30,17 @@ TEMPLATES = {
     "by_trace": ("Did the app in {{ trace }} do well?", Literal["good", "poor", "odd"], "good", "poor"),
     "by_conversation": ("Does {{ conversation }} meet {{ expectations }}?", Literal[1, 2, 3], 3, 1),
 }
+# One built-in for each thing that a judge can read, kind of scale, and way that its prompt is made.
+SHAPES = (
+    "Guidelines",
+    "Correctness",
+    "RetrievalGroundedness",
+    "ToolCallCorrectness",
+    "Fluency",
+    "UserFrustration",
+    "KnowledgeRetention",
+    "ConversationalToolCallEfficiency",
+)
 ANSWERS = {
     **{entry.name: (entry.scale.values[0], entry.scale.negatives[0]) for entry in BUILTINS.values()},
     **{name: tuple(rest[2:]) for name, rest in TEMPLATES.items()},
@@ -108,6 +124,18 @@ def test_mlflows_optimizers_teach_builtins_too(store, model, builtin, optimizer)
 
 
 @pytest.mark.parametrize("builtin", BUILTINS)
+def test_each_builtin_and_what_it_learns_load_as_they_were_stored(builtin):
+    draft = draft_builtin(builtin, MODEL, guidelines=["Be {{ kind }}."] * BUILTINS[builtin].takes_guidelines)
+    original, base = draft.live.definition, restated(draft.live.definition)
+    learned = replace(base, instructions=base.instructions + LEARNED_HEADING + RULE)
+    for definition, kind in ((original, builtin), (learned, "InstructionsJudge")):
+        judge = load_judge(to_judge(definition).model_dump())
+        loaded = definition_of(judge)
+        assert (type(judge).__name__, loaded.digest, loaded.reads) == (kind, definition.digest, draft.reads)
+        assert suits(draft.question, loaded)
+
+
+@pytest.mark.parametrize("builtin", SHAPES)
 def test_a_builtin_learns_and_runs_in_plain_mlflow(store, model, builtin, tmp_path, monkeypatch):
     entry = BUILTINS[builtin]
     create_builtin(store, builtin)
