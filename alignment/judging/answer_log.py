@@ -176,16 +176,20 @@ class AnswerLog:
         return stored, rest
 
     def _read_runs(self, definition: Definition) -> None:
+        """Take in the answers of the runs that may hold this judge's. The newest verdict of a key counts."""
         with self._lock:
             if definition.digest in self._searched:
                 return
-            records = (*self._earlier, *runs_with_answers(self._store, definition))
-            for record in sorted(records, key=lambda each: -each.time_ms):
-                if record.run_id not in self._searched:
-                    for key, answer in read_answers(self._store, record).items():
+            records = {r.run_id: r for r in (*self._earlier, *runs_with_answers(self._store, definition))}
+            unread = sorted(
+                (r for r in records.values() if r.run_id not in self._searched), key=lambda r: -r.time_ms
+            )
+            with ThreadPoolExecutor(self._store.writers) as pool:
+                for answers in pool.map(partial(read_answers, self._store), unread):
+                    for key, answer in answers.items():
                         if key not in self._known or (self._known[key].error and not answer.error):
                             self._known[key] = answer
-                    self._searched.add(record.run_id)
+            self._searched |= records.keys()
             self._searched.add(definition.digest)
 
     def _answer_on_traces(

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from threading import Lock
 
 from cachetools import LRUCache
@@ -34,7 +35,7 @@ class _Cache:
 
     def __init__(self) -> None:
         self.lock = Lock()
-        self.answers: LRUCache[tuple[str, ...], Mapping[str, Answer]] = LRUCache(_ANSWERS_CACHED, _size)
+        self.answers: LRUCache[object, Mapping[str, Answer]] = LRUCache(_ANSWERS_CACHED, _size)
 
 
 def _size(answers: Mapping[str, Answer]) -> int:
@@ -79,12 +80,19 @@ def read_answers(store: Store, record: Record) -> Mapping[str, Answer]:
 
 
 def _read_files(store: Store, record: Record) -> Mapping[str, Answer]:
-    paths = cached(store, (_FOLDER, record.run_id), lambda: runs.paths(store, record, _FOLDER))
-    cache, cache_key = store.state.part(_Cache), (record.run_id, *paths)
+    def paths() -> list[str]:
+        return cached(
+            store, (_FOLDER, record.run_id), partial(runs.paths, store, record, _FOLDER), waits=False
+        )
+
+    # A finished evaluation gains no files, so they are listed once. An alignment does, as it is settled.
+    is_closed = record.kind == EVALUATION and record.is_finished
+    files = None if is_closed else tuple(paths())
+    cache, cache_key = store.state.part(_Cache), (record.run_id, files)
     with cache.lock:
         answers = cache.answers.get(cache_key)
     if answers is None:
-        batches = (runs.read(store, record, path, _Batch).answers for path in paths)
+        batches = (runs.read(store, record, path, _Batch).answers for path in files or paths())
         answers = {key: answer for batch in batches for key, answer in batch.items()}
         with cache.lock:
             cache.answers[cache_key] = answers
