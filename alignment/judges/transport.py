@@ -87,6 +87,10 @@ class HttpTransport:
         self._session = requests.Session()
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, HTTPAdapter(pool_maxsize=connections))
+        # Every call goes to one host, and `requests` would else search the environment for each.
+        found = self._session.merge_environment_settings(self._url, {}, None, None, None)
+        self._session.proxies, self._session.verify = found["proxies"], found["verify"]
+        self._session.auth, self._session.trust_env = requests.utils.get_netrc_auth(self._url), False
 
     @property
     def address(self) -> str:
