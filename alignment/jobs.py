@@ -1,21 +1,24 @@
-"""Long work in the background. A job belongs to the process, so a page reload finds it again."""
+"""Long work in the background. A job belongs to its experiment, so a page reload finds it again."""
 
 import logging
 import threading
 import uuid
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 from alignment.errors import OUR_FAULT, Cancelled, explain
 from alignment.progress import Progress
+from alignment.store.connection import Store
+from alignment.store.state import ExperimentState
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass
 class Job:
-    """Once `is_running` is false, it was cancelled, or it has an `error`, or it has its `result`."""
+    """One piece of background work. Once it has ended, it was cancelled, or has an `error` or a `result`."""
 
     stage: str = "Starting"
     done: int = 0
@@ -25,7 +28,7 @@ class Job:
     was_cancelled: bool = False
     is_reported: bool = False  # Someone has been shown how it ended.
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
-    _state: object = None
+    _done_for: object = None
     _stop: threading.Event = field(default_factory=threading.Event)
     _ended: threading.Event = field(default_factory=threading.Event)
 
@@ -39,14 +42,14 @@ class Job:
     def wait(self, seconds: float | None = None) -> bool:
         return self._ended.wait(seconds)
 
-    def _report(self, stage: str, done: int, total: int) -> None:
-        if self._stop.is_set():
-            raise Cancelled
-        self.stage, self.done, self.total = stage, done, total
+    def _run(self, work: Callable[[Progress], Any], state: ExperimentState) -> None:
+        def report(stage: str, done: int, total: int) -> None:
+            if self._stop.is_set() or state.is_closed:
+                raise Cancelled
+            self.stage, self.done, self.total = stage, done, total
 
-    def _run(self, work: Callable[[Progress], Any]) -> None:
         try:
-            self.result = work(self._report)
+            self.result = work(report)
         except Cancelled:
             self.was_cancelled = True
         except Exception as error:  # noqa: BLE001  Nobody is there to catch it; the screen shows it.
@@ -57,20 +60,32 @@ class Job:
             self._ended.set()
 
 
-_jobs: dict[Hashable, Job] = {}
-_lock = threading.Lock()
+class _Jobs(dict[Hashable, Job]):
+    """An experiment's running jobs, and the last that ended under each key."""
+
+    lock = threading.Lock()
 
 
 def start_job(key: Hashable, work: Callable[[Progress], Any], *, unless_done_for: object = None) -> Job:
-    """Start the work, unless a job with this key is still running, or has run on the same state of things."""
-    with _lock:
-        job = _jobs.get(key)
-        if job is None or not (job.is_running or (unless_done_for and job._state == unless_done_for)):
-            job = _jobs[key] = Job(_state=unless_done_for)
-            threading.Thread(target=job._run, args=(work,), daemon=True).start()
+    """Start the work, unless a job with this key is still running, or has run on the same state of things.
+
+    A key is a tuple that holds the experiment's `Store`. Closing that store cancels the job.
+    """
+    state = _state_of(key)
+    jobs = state.part(_Jobs)
+    with jobs.lock:
+        job = jobs.get(key)
+        if job is None or not (job.is_running or (unless_done_for and job._done_for == unless_done_for)):
+            job = jobs[key] = Job(_done_for=unless_done_for)
+            state.start_thread("job", partial(job._run, work, state))
         return job
 
 
 def find_job(key: Hashable) -> Job | None:
-    """The running job with this key, or the last one."""
-    return _jobs.get(key)
+    """Return the running job with this key, or the last one."""
+    return _state_of(key).part(_Jobs).get(key)
+
+
+def _state_of(key: Hashable) -> ExperimentState:
+    [store] = (part for part in cast(tuple[object, ...], key) if isinstance(part, Store))
+    return store.state

@@ -252,8 +252,9 @@ def draft_builtin(
 
 def create_judge(store: Store, draft: JudgeState) -> JudgeState:
     """Register a draft, unless a judge or another scorer has its name."""
+    store = store.fresh()
     with work_lock(store):
-        if draft.name in registry.live_versions(store.fresh()):
+        if draft.name in registry.live_versions(store):
             raise SamepageError(f"There is already a judge called '{draft.name}'. Choose another name.")
         live = registry.register(store, draft.require_live().definition)
         return JudgeState(save_question(store, draft.question), live)

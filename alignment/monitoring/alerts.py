@@ -110,7 +110,7 @@ def raise_alert(store: Store, name: str, incident: Incident) -> None:
     """Open an alert, unless one with this cause is open: that is still the same incident."""
     if not is_open(store, name, incident.cause):
         with work_lock(store, ALERTS):  # A pass on another machine may have found the same.
-            if not is_open(store.fresh(), name, incident.cause):
+            if not is_open(store, name, incident.cause):
                 runs.save(store, _KIND, name, f"{TITLES[incident.cause]}: {name}", incident)
 
 
@@ -125,7 +125,7 @@ def send_alerts(store: Store, name: str) -> None:
     if not (webhook() and _unsent(store, name)):
         return
     with work_lock(store, ALERTS):
-        for alert in _unsent(store.fresh(), name):
+        for alert in _unsent(store, name):
             if problem := post(store, alert.text, screen_link(store, "monitor", judge=name), alert.summary):
                 _log.warning("The webhook did not take an alert (%s). The next pass tries again.", problem)
             else:

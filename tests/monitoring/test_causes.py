@@ -34,7 +34,7 @@ def label_live_sample(store, judge, replies, fails):
     drawn, work = [], Assignment(store, "rater_1", (judge,))
     while picks := [pick for pick in select_traces(work, 30, {}).picks if pick.origin is Origin.SPOT_CHECK]:
         for pick in picks:
-            assert pick.is_listed
+            assert pick.is_from_list
             drawn.append(pick.trace_id)
             save_label(
                 store, judge, pick.trace_id, "rater_1", "no" if replies[pick.trace_id] in fails else "yes"
