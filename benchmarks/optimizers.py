@@ -110,7 +110,7 @@ class Replies:
 
 def run(trial: Trial, name: str, options: argparse.Namespace, cache: sqlite3.Connection) -> Result:
     aligning, measuring = Replies(cache), Replies(cache)
-    judge_inputs = [example.reading for example in trial.held_out]
+    judge_inputs = [example.judge_input for example in trial.held_out]
     before = measuring(trial.judge, trial.scale, judge_inputs, "")
     optimizer = "memalign" if name == RETRIEVING else name
     settings = choose(trial.judge, optimizer, options.reflection_model, options.embedding_model)
@@ -213,7 +213,7 @@ def _retrieving(trial: Trial, settings: Settings, aligning: Replies, measuring: 
     answers = []
     for example, places in zip(trial.held_out, nearest, strict=True):
         shown = [as_shown(trial.teach[place], judge.reads, WHOLE_CHARS) for place in places]
-        answers += measuring(with_learned(judge, guidelines, shown), trial.scale, [example.reading], "")
+        answers += measuring(with_learned(judge, guidelines, shown), trial.scale, [example.judge_input], "")
     return answers
 
 

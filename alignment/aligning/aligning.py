@@ -8,8 +8,8 @@ from pydantic import TypeAdapter
 from alignment.aligning.alignments import (
     ALIGNMENT_FILE,
     Alignment,
-    alignment_records,
     earlier_guidelines,
+    finished_records,
     on_todays_labels,
     stored_alignment,
     used_up_groups,
@@ -110,7 +110,10 @@ def align(
     cap: Cap = NO_CAP,
     progress: Progress = silent,
 ) -> Alignment:
-    """With `model`, the candidate runs on that model, and is measured against the live judge on its own."""
+    """Learn a candidate from the teach labels, and measure it beside the live judge on held-out ones.
+
+    Nothing goes live. With `model`, the candidate runs on that model, and the live judge on its own.
+    """
     store = store.fresh()
     progress("Reading labels", 0, 0)
     plan = plan_alignment(store, name, optimizer, reflection_model, embedding_model, model)
@@ -135,7 +138,7 @@ def plan_alignment(
     embedding_model: str | None = None,
     model: str | None = None,
 ) -> AlignmentPlan:
-    """Nothing is stored, and nothing is sent to a model."""
+    """Work out what `align` would learn from and measure on. Nothing is stored or sent to a model."""
     judge = find_judge(store, name)
     live = judge.require_live().definition
     start = moved_to(judge, live, model)
@@ -150,7 +153,7 @@ def plan_alignment(
 
 
 def moved_to(judge: JudgeState, definition: Definition, model: str | None) -> Definition:
-    """On the model that it has already, it keeps its parameters."""
+    """Return the judge on this model. On the model that it has already, it keeps its parameters."""
     if not model or model == definition.model:
         return definition
     if definition.native:
@@ -161,7 +164,7 @@ def moved_to(judge: JudgeState, definition: Definition, model: str | None) -> De
 
 
 def fair_held_out(judge: JudgeState, evidence: Evidence, taught: Taught) -> list[Labelled]:
-    """The held-out traces to measure a candidate on, ties included."""
+    """Return the held-out traces to measure a candidate on, ties included."""
     ties = [i for i in evidence.unresolved if i.side is Side.HELD_OUT and not i.trace.lacks(judge.reads)]
     return _fresh_else_retired(evidence.held_out + ties, taught)
 
@@ -176,7 +179,7 @@ def _fresh_else_retired(items: Sequence[Labelled], taught: Taught) -> list[Label
 def with_retired(
     store: Store, judge: JudgeState, candidate: Definition, taught: Taught, *, is_edit: bool
 ) -> Taught:
-    """`taught`, and the held-out groups that are retired for a candidate made now.
+    """Add to `taught` the held-out groups that are retired for a candidate made now.
 
     Those are the groups that other candidates have used up, and for an edit every opened draw.
     A candidate that has been measured before is no new one, and keeps the labels that it had.
@@ -194,8 +197,8 @@ def with_retired(
 
 def _measured_before(store: Store, candidate: Definition) -> Definition | None:
     """This candidate as an earlier alignment stored it: measuring adds the parameters that were sent."""
-    for record in alignment_records(store, candidate.name):
-        if record.is_finished and record.tags["candidate"] != record.tags["original"]:
+    for record in finished_records(store, candidate.name):
+        if record.tags["candidate"] != record.tags["original"]:
             earlier = stored_alignment(store, record.run_id).candidate
             sent = {**earlier.inference_params, **candidate.inference_params}
             if replace(candidate, inference_params=sent).digest == earlier.digest:
@@ -204,7 +207,7 @@ def _measured_before(store: Store, candidate: Definition) -> Definition | None:
 
 
 def work_digest(learners: Sequence[Learner], teach: Sequence[Labelled], rest: object = None) -> str:
-    """Two runs with the same digest ask the same things."""
+    """Return a digest that two runs share if they ask the same things."""
     return digest(
         [(each.start.digest, vars(each.settings)) for each in learners],
         [(i.trace_id, i.value, i.rationales, room_notes(i, learners[0].start.name)) for i in teach],

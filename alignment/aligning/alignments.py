@@ -10,11 +10,13 @@ from alignment.aligning.finding import Basis, compare_rows, headline_of
 from alignment.aligning.quoted_trace_text import Quote
 from alignment.aligning.retired_labels import MOST_CANDIDATES, is_retired, off_limits, together
 from alignment.aligning.rows import Row as Row
+from alignment.aligning.rows import has_model_labels
 from alignment.aligning.rows import row_of as row_of
 from alignment.aligning.sampling import Sampling, label_sampling
 from alignment.aligning.tolerances import margin_of
 from alignment.domain.case import Part
 from alignment.domain.evidence import Labelled
+from alignment.domain.nouns import unit_noun
 from alignment.domain.question import Question
 from alignment.domain.records import TraceRecord
 from alignment.domain.sides import Side, side_of_group
@@ -38,10 +40,12 @@ from alignment.store.runs import Record
 
 ALIGNMENT_FILE = "alignment.json"
 LATER = "later"  # The tag that names the file of verdicts asked for after the alignment finished.
+_LOOKS_TAG = "looks"
+_MOST_LOOKS = 200  # What a tag holds. The first sets the pace of spending, and the last ones matter most.
 
 
 @dataclass(frozen=True)
-class Later:
+class LaterRows:
     rows: dict[str, Row]
 
 
@@ -104,13 +108,8 @@ class Alignment:
     def headline(self) -> str:
         if not self.changed:
             return f"The judge was left as it was. {self.summary}"
-        return headline_of(
-            self.question.scale,
-            self.rows,
-            self.basis,
-            is_model_labelled=self.is_model_labelled,
-            waiting=len(self.waiting),
-        )
+        waiting, noun = len(self.waiting), unit_noun(self.original.reads)
+        return headline_of(self.question.scale, self.rows, self.basis, waiting=waiting, noun=noun)
 
     @property
     def errors(self) -> list[Row]:
@@ -118,12 +117,20 @@ class Alignment:
 
     @property
     def is_model_labelled(self) -> bool:
-        return any(label.is_model_labelled for row in self.rows for label in row.labels)
+        return has_model_labels(self.rows)
+
+    def require_judge(self, name: str) -> None:
+        if self.judge != name:
+            raise SamepageError(f"Alignment {self.run_id} is of the judge '{self.judge}', not '{name}'.")
 
 
 def alignment_records(store: Store, judge: str | None = None) -> list[Record]:
-    """Finished or not, the newest first."""
+    """Return the alignments' runs, finished or not, the newest first."""
     return runs.find(store, ALIGNMENT, judge)
+
+
+def finished_records(store: Store, judge: str | None = None) -> list[Record]:
+    return [record for record in alignment_records(store, judge) if record.is_finished]
 
 
 def finished_record(store: Store, run_id: str) -> Record:
@@ -136,35 +143,35 @@ def finished_record(store: Store, run_id: str) -> Record:
 
 
 def stored_alignment(store: Store, run_id: str) -> Alignment:
-    """The alignment as it was on its day. It is quick to read, but its figures are not current."""
+    """Return the alignment as it was on its day. It is quick to read, but its figures are not current."""
     return runs.read(store, finished_record(store, run_id), ALIGNMENT_FILE, Alignment)
 
 
 def earlier_guidelines(store: Store, name: str) -> Iterator[Guideline]:
     """Yield the guidelines of the judge's finished alignments, with the labels behind each."""
-    for record in alignment_records(store, name):
-        if record.is_finished:
-            yield from stored_alignment(store, record.run_id).guidelines
+    for record in finished_records(store, name):
+        yield from stored_alignment(store, record.run_id).guidelines
 
 
 def load_alignment(store: Store, run_id: str) -> Alignment:
-    """The alignment, with its rows and finding on today's labels. No model is called."""
+    """Return the alignment, with its rows and finding on today's labels. No model is called."""
+    store = store.for_reading()
     taught = runs.read(store, finished_record(store, run_id), TAUGHT_FILE, Taught)
     stored = stored_alignment(store, run_id)
     return on_todays_labels(store, stored, taught, later_rows(store, run_id))
 
 
 def later_rows(store: Store, run_id: str) -> dict[str, Row]:
-    """By trace id, the verdicts that were asked for after the alignment finished."""
+    """Return by trace id the verdicts that were asked for after the alignment finished."""
     record = finished_record(store, run_id)
-    return runs.read(store, record, record.tags[LATER], Later).rows if LATER in record.tags else {}
+    return runs.read(store, record, record.tags[LATER], LaterRows).rows if LATER in record.tags else {}
 
 
 def groups_measured(store: Store, name: str) -> dict[str, set[str]]:
-    """By the digest of each changed candidate of this judge, the held-out groups that it was run on."""
+    """Return by each changed candidate's digest the held-out groups that it was run on."""
     found: dict[str, set[str]] = {}
-    for record in alignment_records(store, name):
-        if record.is_finished and record.tags["candidate"] != record.tags["original"]:
+    for record in finished_records(store, name):
+        if record.tags["candidate"] != record.tags["original"]:
             rows = (*stored_alignment(store, record.run_id).rows, *later_rows(store, record.run_id).values())
             groups = (row.group for row in rows if side_of_group(row.group) is Side.HELD_OUT)
             found.setdefault(record.tags["candidate"], set()).update(groups)
@@ -172,7 +179,7 @@ def groups_measured(store: Store, name: str) -> dict[str, set[str]]:
 
 
 def used_up_groups(store: Store, candidate: Definition) -> frozenset[str]:
-    """The held-out groups that have tested `MOST_CANDIDATES` other candidates, so cannot test this one."""
+    """Return the held-out groups that have tested `MOST_CANDIDATES` others, so cannot test this one."""
     measured = groups_measured(store, candidate.name)
     own = measured.pop(candidate.digest, set())
     uses = Counter(group for groups in measured.values() for group in groups)
@@ -195,9 +202,9 @@ def on_todays_labels(
 
     def current(item: Labelled) -> Row:
         row = row_of(item, before.get(item.trace_id), after.get(item.trace_id), None, question)
-        if (kept := asked.get(item.trace_id)) and _reads_the_same(alignment.original, kept, row):
-            original, aligned = kept.original or row.original, kept.aligned or row.aligned
-            row = replace(row, original=original, aligned=aligned, error=kept.error)
+        if (then := asked.get(item.trace_id)) and _reads_the_same(alignment.original, then, row):
+            original, aligned = then.original or row.original, then.aligned or row.aligned
+            row = replace(row, original=original, aligned=aligned, error=then.error)
         if row.original and row.aligned:
             return replace(row, error=None)
         return replace(
@@ -227,40 +234,36 @@ def on_todays_labels(
 
 
 def off_limits_to(store: Store, alignment: Alignment, judge: JudgeState) -> tuple[Taught, Sampling]:
-    """What cannot test a finished alignment, and how the labels that can were drawn."""
+    """Return what cannot test a finished alignment, and how the labels that can were drawn."""
     taught = runs.read(store, finished_record(store, alignment.run_id), TAUGHT_FILE, Taught)
-    labelled, digests = (
-        evidence_for(store, judge).labelled,
-        (alignment.original.digest, alignment.candidate.digest),
-    )
+    digests = alignment.original.digest, alignment.candidate.digest
+    traces = [item.trace for item in evidence_for(store, judge).labelled]
     sampling = label_sampling(store, alignment.judge, alignment.seen, digests)
-    return _all_off_limits(store, alignment, taught, [item.trace for item in labelled]), sampling
+    return _all_off_limits(store, alignment, taught, traces), sampling
 
 
 def _all_off_limits(
     store: Store, alignment: Alignment, taught: Taught, traces: Sequence[TraceRecord]
 ) -> Taught:
     # A new candidate's own part is in `taught`: its run has not finished, so nothing else knows of it yet.
-    is_known = any(r.is_finished and r.run_id == alignment.run_id for r in alignment_records(store))
+    is_stored = any(record.run_id == alignment.run_id for record in finished_records(store))
     both = alignment.original, alignment.candidate
-    return together(taught, *(off_limits(store, each, traces) for each in both[: 1 + is_known]))
+    return together(taught, *(off_limits(store, each, traces) for each in both[: 1 + is_stored]))
 
 
 def candidates_on(store: Store, name: str, rows: Iterable[Row]) -> list[str]:
-    """The digests of the changed candidates that were run on any of these rows' groups, the oldest first."""
+    """Return the digests of the candidates that were run on any of these rows' groups, the oldest first."""
     groups, measured = {row.group for row in rows}, groups_measured(store, name)
-    made = dict.fromkeys(
-        record.tags.get("candidate", "") for record in reversed(alignment_records(store, name))
-    )
+    made = dict.fromkeys(record.tags["candidate"] for record in reversed(finished_records(store, name)))
     return [digest for digest in made if not groups.isdisjoint(measured.get(digest, ()))]
 
 
 def looks_paid_for(
     store: Store, name: str, digests: Sequence[str | None], rows: Sequence[Row]
 ) -> Looks | None:
-    """The looks of an alignment of these two judges on these very rows, so that both give one finding."""
-    for record in alignment_records(store, name):
-        if record.is_finished and [record.tags["original"], record.tags["candidate"]] == list(digests):
+    """Return the looks of an alignment of these two judges on these very rows, so that findings agree."""
+    for record in finished_records(store, name):
+        if [record.tags["original"], record.tags["candidate"]] == list(digests):
             found = load_alignment(store, record.run_id)
             is_same = {row.trace_id for row in found.rows} == {row.trace_id for row in rows}
             return found.basis.looks if is_same else None
@@ -270,8 +273,8 @@ def looks_paid_for(
 def _looks_at(store: Store, alignment: Alignment, rows: Sequence[Row]) -> Looks:
     """The looks in every run that gave this candidate, and its place among those on these rows."""
     digest, taken = alignment.candidate.digest, []
-    for record in reversed(alignment_records(store, alignment.judge)):
-        if record.is_finished and record.tags["candidate"] == digest:
+    for record in reversed(finished_records(store, alignment.judge)):
+        if record.tags["candidate"] == digest:
             stored = stored_alignment(store, record.run_id)
             first, gain = stored.comparison.look, stored.comparison.kappa_gain
             if gain and not first:  # An earlier release stored only the interval.
@@ -293,21 +296,19 @@ def _reads_the_same(definition: Definition, then: Row, now: Row) -> bool:
 
 
 def is_between(alignment: Alignment, live: Version) -> bool:
-    """The live version is this alignment's original or its candidate."""
+    """Tell whether the live version is this alignment's original or its candidate."""
     return live.definition.digest in (alignment.original.digest, alignment.candidate.digest)
 
 
-_TAG = "looks"
-_MOST_KEPT = 200  # What a tag holds. The first sets the pace of spending, and the last ones matter most.
-
-
 def looks_in(record: Record) -> list[Look]:
-    return [Look(*each) for each in json.loads(record.tags.get(_TAG, "[]"))]
+    return [Look(*each) for each in json.loads(record.tags.get(_LOOKS_TAG, "[]"))]
 
 
 def record_look(store: Store, record: Record, look: Look | None) -> None:
     """Keep this look with the alignment's run, unless it was on no more labels than the last."""
     taken: Sequence[Look] = looks_in(record)
     if look and not (taken and look.n <= taken[-1].n):
-        kept = [*taken[:1], *taken[1:][2 - _MOST_KEPT :], look]
-        runs.update(store, record, {_TAG: json.dumps([(each.n, round(each.error, 6)) for each in kept])})
+        looks = [*taken[:1], *taken[1:][2 - _MOST_LOOKS :], look]
+        runs.update(
+            store, record, {_LOOKS_TAG: json.dumps([(each.n, round(each.error, 6)) for each in looks])}
+        )

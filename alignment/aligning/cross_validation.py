@@ -8,6 +8,7 @@ from typing import cast
 from alignment.aligning.aligning import Learner, score_original
 from alignment.aligning.paid_runs import PaidRun
 from alignment.aligning.prompts import untaught_versions
+from alignment.aligning.rows import has_model_labels
 from alignment.domain.digest import digest
 from alignment.domain.evidence import Labelled
 from alignment.domain.readiness import MIN_TEACH
@@ -38,7 +39,10 @@ Answers = Mapping[str, Answer]
 
 @dataclass(frozen=True)
 class Fold:
-    """`taught` is in a fixed random order of groups, so any first part of it is a fair sample."""
+    """One round's labels.
+
+    `taught` is in a fixed random order of groups, so any first part is a fair sample.
+    """
 
     taught: list[Labelled]
     checked: list[Labelled]
@@ -49,7 +53,7 @@ class Fold:
 
 @dataclass(frozen=True)
 class Folds:
-    """`start` has learned from none of the `items`."""
+    """The teach labels of a cross-validation, and the `start` judge, which has learned from none of them."""
 
     judge: JudgeState
     start: Definition
@@ -75,7 +79,7 @@ class Folds:
 
     @property
     def is_model_labelled(self) -> bool:
-        return any(label.is_model_labelled for item in self.items for label in item.labels)
+        return has_model_labels(self.items)
 
     def answered_by_all(self, judges: Sequence[Answers]) -> list[Labelled]:
         return [
@@ -85,11 +89,11 @@ class Folds:
         ]
 
     def agreement(self, items: Sequence[Labelled], answers: Answers) -> Agreement:
-        return measure(self.judge.scale, _truth(items), _said(items, answers), _groups(items))
+        return measure(self.judge.scale, _truth(items), _verdicts(items, answers), _groups(items))
 
     def gain(self, items: Sequence[Labelled], before: Answers, after: Answers) -> Estimate | None:
-        said = _said(items, before), _said(items, after)
-        return kappa_gain(self.judge.scale, _truth(items), *said, _groups(items))
+        verdicts = _verdicts(items, before), _verdicts(items, after)
+        return kappa_gain(self.judge.scale, _truth(items), *verdicts, _groups(items))
 
 
 def start_version(store: Store, version: Version) -> Version:
@@ -106,7 +110,7 @@ def start_version(store: Store, version: Version) -> Version:
 
 
 def assign_folds(store: Store, judge: JudgeState) -> Folds:
-    """Deal the teach labels that the starting version has not learned from."""
+    """Split into folds the teach labels that the starting version has not learned from."""
     live = judge.require_live()
     start, taught = live.definition, taught_to(store, live.definition)
     if (ancestor := start_version(store, live)) != live:
@@ -142,33 +146,33 @@ def _like(ancestor: Definition, live: Definition) -> Definition:
     return replace(ancestor, value_type=live.value_type)
 
 
-class Checker:
-    """Runs judges on the folds, within one paid run. It loads no held-out trace."""
+class CrossValidator:
+    """A runner of judges on the folds, within one paid run. It loads no held-out trace."""
 
     def __init__(self, run: PaidRun, assigned: Folds) -> None:
-        self._run, self._selected = run, assigned
+        self._run, self._assigned = run, assigned
         traces = [item.trace for item in assigned.items]
         self._judge_inputs = {
             r.case.trace_id: r for r in load_judge_inputs(run.store, traces, run.judge.reads)
         }
 
     def as_it_is(self, definition: Definition, title: str) -> Answers:
-        """The live version's verdicts are stored on the traces, as always."""
+        """Return the judge's answers without teaching it. The live version's are stored on the traces."""
         if definition.digest == self._run.judge.require_live().definition.digest:
-            score_original(self._run, self._selected.items)
-        return _mostly_answered(self.answers(definition, self._selected.items, title))
+            score_original(self._run, self._assigned.items)
+        return _mostly_answered(self.answers(definition, self._assigned.items, title))
 
     def answers(self, definition: Definition, items: Sequence[Labelled], title: str) -> Answers:
         judge_inputs = [self._judge_inputs[i.trace_id] for i in items if i.trace_id in self._judge_inputs]
-        answers = self._run.log.ask(definition, self._selected.judge.scale, judge_inputs, title)
-        return {reading.case.trace_id: answer for reading, answer in zip(judge_inputs, answers, strict=True)}
+        answers = self._run.log.ask(definition, self._assigned.judge.scale, judge_inputs, title)
+        return {each.case.trace_id: answer for each, answer in zip(judge_inputs, answers, strict=True)}
 
     def aligned(self, learner: Learner, title: str, share: float = 1) -> Answers:
         from alignment.optimizers.adapter import curated_traces
 
-        run, judge = self._run, self._selected.judge
+        run, judge = self._run, self._assigned.judge
         answers: dict[str, Answer] = {}
-        for number, fold in enumerate(self._selected.folds, 1):
+        for number, fold in enumerate(self._assigned.folds, 1):
             stage = f"{title}, round {number} of {FOLDS}"
             copies = curated_traces(run.store, fold.first(share), judge.name, judge.reads)
             ask = partial(self._ask, stage)
@@ -194,7 +198,7 @@ def _truth(items: Sequence[Labelled]) -> list[Value]:
     return [cast(Value, item.value) for item in items]
 
 
-def _said(items: Sequence[Labelled], answers: Answers) -> list[Value]:
+def _verdicts(items: Sequence[Labelled], answers: Answers) -> list[Value]:
     return [answers[item.trace_id].value for item in items]
 
 

@@ -6,18 +6,18 @@ from itertools import pairwise
 
 from alignment.aligning.rows import Row
 from alignment.domain.scale import Scale
-from alignment.optimizers.score_cuts import Cuts, bands_of, score_in
+from alignment.optimizers.score_cuts import ScoreCuts, bands_of, score_in
 from alignment.stats.estimate import Rate, rate
 
 
 @dataclass(frozen=True)
 class CutErrors:
-    """`place` is that of the cut between failing and passing, among the judge's cuts.
+    """The teach side's scores, and the `place` among the judge's cuts of the one between fail and pass.
 
     `failed` and `passed` hold the score and group of each trace that the experts failed and passed.
     """
 
-    cuts: Cuts
+    cuts: ScoreCuts
     place: int
     passes_high: bool
     failed: tuple[tuple[float, str], ...]
@@ -29,7 +29,7 @@ class CutErrors:
         bounds = (0, *self.cuts, 101)
         return range(bounds[self.place] + 1, bounds[self.place + 2])
 
-    def moved(self, cut: int) -> Cuts:
+    def moved(self, cut: int) -> ScoreCuts:
         return (*self.cuts[: self.place], cut, *self.cuts[self.place + 1 :])
 
     def counts(self, cut: int) -> tuple[int, int]:
@@ -49,7 +49,7 @@ class CutErrors:
         )
 
 
-def cut_errors(scale: Scale, cuts: Cuts, rows: Sequence[Row]) -> CutErrors | None:
+def cut_errors(scale: Scale, cuts: ScoreCuts, rows: Sequence[Row]) -> CutErrors | None:
     """Read the scores in the rows' later verdicts. None without scores on both passes and failures."""
     bands = bands_of(scale)
     fails = [scale.is_negative(band[0]) for band in bands]
@@ -63,7 +63,7 @@ def cut_errors(scale: Scale, cuts: Cuts, rows: Sequence[Row]) -> CutErrors | Non
     return CutErrors(cuts, places[0], fails[0], tuple(sides[0]), tuple(sides[1])) if all(sides) else None
 
 
-def even_cuts(scale: Scale) -> Cuts:
+def even_cuts(scale: Scale) -> ScoreCuts:
     """Return cuts that give each answer the same stretch of the score. None where a score cannot decide."""
     count = len(bands_of(scale))
     return tuple(round(100 * place / count) for place in range(1, count))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from alignment.aligning.alignments import alignment_records, stored_alignment
+from alignment.aligning.alignments import finished_records, stored_alignment
 from alignment.judges.definition import Definition
 from alignment.judging.drafts import ancestry, draft_records, find_draft
 from alignment.judging.judges import JudgeState
@@ -15,7 +15,7 @@ LIVE = "live"  # In place of a run's id.
 
 @dataclass(frozen=True)
 class Start:
-    """`run_id` is None for the live version. `parent` is what it was made from, or else itself."""
+    """A prompt to edit, with its `parent` or else itself. `run_id` is None for the live version."""
 
     run_id: str | None
     definition: Definition
@@ -31,8 +31,8 @@ def start_titles(store: Store, judge: JudgeState) -> dict[str, str]:
         for at, each in enumerate(drafts)
     ] + [
         (each, f"Candidate, {moment(each.time_ms)}: {each.tags['optimizer']} ({each.run_id[:6]})")
-        for each in alignment_records(store, judge.name)
-        if each.is_finished and each.tags["original"] == live.definition.digest != each.tags["candidate"]
+        for each in finished_records(store, judge.name)
+        if each.tags["original"] == live.definition.digest != each.tags["candidate"]
     ]
     # Drafts of an earlier version are kept for comparing, but are no longer the first choice.
     titled.sort(key=lambda pair: -pair[0].time_ms)
@@ -60,8 +60,8 @@ def rejected_for(store: Store, judge: JudgeState, start: Start) -> tuple[Rejecte
     live, line = judge.require_live().definition.digest, ancestry(store, judge.name, start.run_id)
     records = [
         record
-        for record in alignment_records(store, judge.name)
-        if record.is_finished and live in (record.tags["original"], record.tags["candidate"])
+        for record in finished_records(store, judge.name)
+        if live in (record.tags["original"], record.tags["candidate"])
     ]
     records.sort(key=lambda record: record.run_id not in line)
     found = (stored_alignment(store, record.run_id).rejected for record in records)

@@ -8,8 +8,8 @@ from mlflow.exceptions import MlflowException
 from alignment.aligning.aligning import fair_held_out, measure_candidate, score_original, with_retired
 from alignment.aligning.alignments import (
     Alignment,
-    alignment_records,
     finished_record,
+    finished_records,
     is_between,
     load_alignment,
     stored_alignment,
@@ -117,7 +117,7 @@ def _parentage(store: Store, plan: EditPlan, run_id: str | None) -> dict[str, st
     line = ancestry(store, name, run_id)
     if plan.edited.lesson.definition == plan.edited.parent:
         tags[DRAFT] = line.pop(0)
-    finished = [record for record in alignment_records(store, name) if record.is_finished]
+    finished = finished_records(store, name)
     measured = (r.run_id for each in line for r in finished if each in (r.run_id, r.tags.get(DRAFT)))
     return tags | ({EDITED_FROM: nearest} if (nearest := next(measured, None)) else {})
 
@@ -172,12 +172,8 @@ def apply_edit(store: Store, judge: JudgeState, edit: Edit, run_id: str | None) 
         if edit.instructions is not None:
             raise SamepageError("Give either the whole prompt or changes to its guidelines, not both.")
         lesson = edited(read_prompt(store, judge, run_id), edit)
-        definition, links, examples, done = (
-            lesson.definition,
-            lesson.guidelines,
-            lesson.examples,
-            [lesson.summary],
-        )
+        definition, links, examples = lesson.definition, lesson.guidelines, lesson.examples
+        done = [lesson.summary]
     elif edit.instructions is not None and edit.instructions.strip() != definition.instructions.strip():
         definition, done = _rewritten(definition, edit.instructions), ["Edited by hand: rewrote the prompt."]
     if edit.rubric:
@@ -247,7 +243,7 @@ def _rewritten(definition: Definition, text: str) -> Definition:
 
 
 def edited(prompt: Prompt, edit: Edit) -> Lesson:
-    """A reworded guideline keeps its labels."""
+    """Apply an edit of guidelines and examples to the prompt. A reworded guideline keeps its labels."""
     _check(prompt, edit)
     quotes = sorted((q.text for q in prompt.quotes if edit.remove_trace_text), key=len, reverse=True)
 
@@ -256,12 +252,12 @@ def edited(prompt: Prompt, edit: Edit) -> Lesson:
             text = text.replace(quote, REMOVED)
         return text
 
-    kept = [
+    remaining = [
         replace(guideline, text=edit.reword.get(number, guideline.text))
         for number, guideline in enumerate(prompt.guidelines, 1)
         if number not in edit.drop
     ]
-    guidelines = tuple(replace(g, text=unquoted(g.text)) for g in [*kept, *map(Guideline, edit.add)])
+    guidelines = tuple(replace(g, text=unquoted(g.text)) for g in [*remaining, *map(Guideline, edit.add)])
     examples = tuple(
         example
         for number, example in enumerate(prompt.examples, 1)
@@ -274,7 +270,7 @@ def edited(prompt: Prompt, edit: Edit) -> Lesson:
         definition = with_learned(definition, guidelines, examples)
     changes = (
         ("reworded", len(edit.reword.keys() - edit.drop), "guideline"),
-        ("dropped", len(prompt.guidelines) - len(kept), "guideline"),
+        ("dropped", len(prompt.guidelines) - len(remaining), "guideline"),
         ("added", len(edit.add), "guideline"),
         ("removed", len(prompt.examples) - len(examples), "example"),
         ("removed", len(quotes), "quotation"),
@@ -308,7 +304,7 @@ _FINDINGS = {
 
 @dataclass(frozen=True)
 class AgainstParent:
-    """`run_id` is the parent's alignment, whose candidate is the `original` of the `comparison`."""
+    """An edit compared with its parent, which is the candidate of the alignment `run_id`."""
 
     run_id: str
     comparison: Comparison
@@ -324,11 +320,14 @@ class AgainstParent:
 
 
 def against_parent(store: Store, alignment: Alignment) -> AgainstParent | None:
-    """Compare on today's labels. None for any alignment but an edit of a measured candidate."""
-    run_id = finished_record(store, alignment.run_id).tags.get(EDITED_FROM)
-    if not any(each.run_id == run_id and each.is_finished for each in alignment_records(store)):
+    """Compare an edit with the measured candidate that it came from, on today's labels. Else return None.
+
+    Its own finding is against the live version, which a harmful edit of a good candidate may still beat.
+    """
+    store = store.for_reading()
+    run_id = finished_record(store, alignment.run_id).tags.get(EDITED_FROM, "")
+    if all(each.run_id != run_id for each in finished_records(store)):
         return None
-    assert run_id
     parent = load_alignment(store, run_id)
     if parent.candidate.digest in (alignment.original.digest, alignment.candidate.digest):
         return None

@@ -4,9 +4,9 @@ import threading
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 
-from alignment.aligning.rows import Row
+from alignment.aligning.rows import Row, has_model_labels
 from alignment.aligning.sampling import Sampling
 from alignment.domain.scale import Scale, Value
 from alignment.domain.verdict import Verdict
@@ -39,13 +39,13 @@ class Basis:
 
 
 def compare_rows(scale: Scale, rows: Sequence[Row], basis: Basis) -> Comparison:
-    """Both judges' figures on the traces that have a consensus and both verdicts, and the finding.
+    """Compare both judges on the traces that have a consensus and both verdicts, and give the finding.
 
     The finding is inconclusive, whatever the interval says, where there is a `doubt`. The same tests apply
     to the claim that the later judge is no worse.
     """
     found = _measured(scale, rows, basis)
-    if (no_worse := found.no_worse) and _doubt(scale, rows, basis, -basis.margin):
+    if (no_worse := found.no_worse) and doubt(scale, rows, basis, -basis.margin):
         found = replace(
             found, no_worse=replace(no_worse, standing=ToleranceStatus.NOT_YET_KNOWN, more_labels=None)
         )
@@ -54,24 +54,15 @@ def compare_rows(scale: Scale, rows: Sequence[Row], basis: Basis) -> Comparison:
     return found
 
 
-def doubt(scale: Scale, rows: Sequence[Row], basis: Basis) -> str | None:
-    """Why these rows can give no finding, as a clause. None where they can.
-
-    A finding must hold with every missing verdict set against it, and with the labels that stood before
-    any verdict was opened.
-    """
-    return _doubt(scale, rows, basis, 0)
-
-
 def unreached_clause(sample: Groups) -> str | None:
-    """A clause, where the labels reach only a part of the pool, as after undoing an import."""
+    """Return a clause where the labels reach only a part of the pool, as after undoing an import."""
     if (strata := sample_of(sample).strata) and strata.unreached > _MOST_UNREACHED:
         return f"no label stands for {strata.unreached:.0%} of the traces until settling draws some there"
     return None
 
 
 def gain_with_gaps(scale: Scale, rows: Sequence[Row], basis: Basis, *, against: bool) -> Estimate | None:
-    """The gain with every missing verdict set `against` the later judge, or else for it."""
+    """Return the gain with every missing verdict set `against` the later judge, or else for it."""
     labelled = [row for row in rows if row.value is not None]
     truth = [row.value for row in labelled if row.value is not None]
     before = filled(scale, truth, values_of(row.original for row in labelled), right=against)
@@ -80,7 +71,12 @@ def gain_with_gaps(scale: Scale, rows: Sequence[Row], basis: Basis, *, against: 
     return kappa_gain(scale, truth, before, after, basis.sampling.sample(labelled), floor, basis.looks)
 
 
-def _doubt(scale: Scale, rows: Sequence[Row], basis: Basis, bound: float) -> str | None:
+def doubt(scale: Scale, rows: Sequence[Row], basis: Basis, bound: float = 0) -> str | None:
+    """Say, as a clause, why these rows cannot put the gain on one side of `bound`. None where they can.
+
+    A finding must hold with every missing verdict set against it, and with the labels that stood before
+    any verdict was opened.
+    """
     if basis.is_retired:
         return RETIRED_LABELS
 
@@ -106,18 +102,18 @@ def headline_of(
     rows: Sequence[Row],
     basis: Basis,
     *,
-    is_model_labelled: bool,
     names: tuple[str, str] | None = None,
     waiting: int = 0,
+    noun: str = "trace",
 ) -> str:
-    """The finding in words. Without `names`, the judges are an alignment's, and the rows are held out."""
+    """Put the finding in words. Without `names`, the judges are an alignment's, and the rows are held out."""
     found = compare_rows(scale, rows, basis)
     why, gaps = doubt(scale, rows, basis), gaps_clause(scale, rows, is_paired=True)
     sentence = wording.finding_sentence(
         found,
-        is_model_labelled,
-        names or wording.ALIGNED_NAMES,
-        "trace" if names else wording.HELD_OUT,
+        has_model_labels(rows),
+        names,
+        noun,
         doubt=why,
         passes_more=found.finding is Finding.BETTER
         and false_passes_rose(scale, *paired(rows, basis.sampling)),
@@ -129,7 +125,7 @@ def headline_of(
 
 
 def gaps_clause(scale: Scale, rows: Sequence[Row], *, is_paired: bool) -> str | None:
-    """How many traces with a consensus lack a verdict, and how many of those the raters failed."""
+    """Say how many traces with a consensus lack a verdict, and how many of those the raters failed."""
     labels = [row.value for row in rows if row.value is not None]
     lacking = [
         r.value for r in rows if r.value is not None and not (r.aligned and (r.original or not is_paired))
@@ -144,7 +140,7 @@ def gaps_clause(scale: Scale, rows: Sequence[Row], *, is_paired: bool) -> str | 
 
 
 def before_unblinding(rows: Sequence[Row]) -> tuple[Row, ...]:
-    """The same rows, with the labels that stood before their verdicts were opened."""
+    """Return the same rows, with the labels that stood before their verdicts were opened."""
     return tuple(
         row if row.before_opening is None else replace(row, value=row.before_opening, before_opening=None)
         for row in rows
@@ -156,27 +152,22 @@ def values_of(verdicts: Iterable[Verdict | None]) -> list[Value | None]:
 
 
 def paired(rows: Sequence[Row], sampling: Sampling) -> Columns:
-    """The labels, both judges' verdicts and the sample of the rows that have all three."""
-    kept = [row for row in rows if row.value is not None and row.original and row.aligned]
+    """Return the labels, both judges' verdicts and the sample of the rows that have all three."""
+    complete = [row for row in rows if row.value is not None and row.original and row.aligned]
     return (
-        [row.value for row in kept if row.value is not None],
-        [row.original.value for row in kept if row.original],
-        [row.aligned.value for row in kept if row.aligned],
-        sampling.sample(kept),
+        [row.value for row in complete if row.value is not None],
+        [row.original.value for row in complete if row.original],
+        [row.aligned.value for row in complete if row.aligned],
+        sampling.sample(complete),
     )
 
 
-def _measured(scale: Scale, rows: Sequence[Row], basis: Basis) -> Comparison:
-    def measure() -> Comparison:
-        columns = paired(rows, basis.sampling)
-        return compare(scale, *columns, floor_for(basis.noise, len(columns[0])), basis.looks, basis.margin)
-
-    # A screen asks again at every redraw.
+def _comparison_key(scale: Scale, rows: Sequence[Row], basis: Basis) -> Hashable:
     answers = ((r.trace_id, r.group, r.value, *values_of((r.original, r.aligned))) for r in rows)
-    key = scale, scale.is_open, basis, tuple(answers)
-    with _lock:
-        return _compared.get(key) or _compared.setdefault(key, measure())
+    return scale, scale.is_open, basis, tuple(answers)
 
 
-_compared: LRUCache[Hashable, Comparison] = LRUCache(64)
-_lock = threading.Lock()
+@cached(LRUCache(64), _comparison_key, threading.Lock())  # A screen asks again at every redraw.
+def _measured(scale: Scale, rows: Sequence[Row], basis: Basis) -> Comparison:
+    columns = paired(rows, basis.sampling)
+    return compare(scale, *columns, floor_for(basis.noise, len(columns[0])), basis.looks, basis.margin)

@@ -19,7 +19,7 @@ from alignment.judges.definition import Definition
 from alignment.judges.restating import restated
 from alignment.judges.usage import CHARS_A_TOKEN, NOTHING, Cap, Usage
 from alignment.judging.answer_log import AnswerLog
-from alignment.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge, name_of
+from alignment.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge
 from alignment.judging.lineage import ALIGNMENT
 from alignment.judging.verdicts import key_of
 from alignment.optimizers.case_text import chars_read
@@ -37,13 +37,14 @@ def forecast_score(
     store: Store, name: JudgeOrName, *, all_traces: bool = False, retry_errors: bool = False
 ) -> Usage:
     """Forecast `score`: the live version's missing verdicts on the labelled traces, or on all."""
+    store = store.for_reading()
     judge = find_judge(store, name)
     if all_traces:
         traces = judged_units(store, index.trace_infos(store), judge.reads)
     else:
         traces = [item.trace for item in evidence_for(store, judge).labelled]
     readable = [trace for trace in traces if not trace.lacks(judge.reads)]
-    return _Reckoner(store, judge, readable).original(readable, retry_errors)
+    return _Forecaster(store, judge, readable).original(readable, retry_errors)
 
 
 def forecast_alignment(
@@ -55,26 +56,31 @@ def forecast_alignment(
     embedding_model: str | None = None,
     model: str | None = None,
 ) -> Usage:
-    plan = plan_alignment(store, name_of(name), optimizer, reflection_model, embedding_model, model)
-    reckoner = _Reckoner(store, plan.judge, _traces(plan.teach))
-    return reckoner.original(_traces(plan.for_original)) + reckoner.candidate(plan)
+    """Forecast `align` with these options."""
+    store = store.for_reading()
+    plan = plan_alignment(store, name, optimizer, reflection_model, embedding_model, model)
+    forecaster = _Forecaster(store, plan.judge, _traces(plan.teach))
+    return forecaster.original(_traces(plan.for_original)) + forecaster.candidate(plan)
 
 
 def forecast_edit(store: Store, name: JudgeOrName, edit: Edit, *, run_id: str | None = None) -> Usage:
-    plan = plan_edit(store, name_of(name), edit, run_id)
-    reckoner = _Reckoner(store, plan.judge, _traces(plan.held_out))
-    return reckoner.original(_traces(plan.held_out)) + reckoner.verdicts(
+    """Forecast `edit_prompt` with this edit."""
+    store = store.for_reading()
+    plan = plan_edit(store, name, edit, run_id)
+    forecaster = _Forecaster(store, plan.judge, _traces(plan.held_out))
+    return forecaster.original(_traces(plan.held_out)) + forecaster.verdicts(
         plan.edited.lesson.definition, len(plan.held_out)
     )
 
 
 def forecast_try_edit(store: Store, name: JudgeOrName, edit: Edit, *, run_id: str | None = None) -> Usage:
     """Forecast `try_edit`: the teach-side verdicts that the edited judge and its parent lack."""
+    store = store.for_reading()
     judge = find_judge(store, name)
     edited, teach = apply_edit(store, judge, edit, run_id), teach_side(store, judge)
-    reckoner, usage = _Reckoner(store, judge, _traces(teach)), NOTHING
+    forecaster, usage = _Forecaster(store, judge, _traces(teach)), NOTHING
     for each in {d.digest: d for d in (edited.parent, edited.lesson.definition)}.values():
-        usage += reckoner.missing(each, _traces(teach))
+        usage += forecaster.missing(each, _traces(teach))
     return usage
 
 
@@ -88,16 +94,17 @@ def forecast_several(
     embedding_model: str | None = None,
 ) -> Usage:
     """Forecast `try_several`, with the winner's alignment were the costliest contender to win."""
+    store = store.for_reading()
     plan = plan_contest(store, name, optimizers, models, reflection_model, embedding_model)
     assigned = plan.assigned
-    reckoner = _Reckoner(store, assigned.judge, _traces(assigned.items))
-    stored, logged = reckoner.on_folds(assigned, plan.learners, [1])
+    forecaster = _Forecaster(store, assigned.judge, _traces(assigned.items))
+    stored, logged = forecaster.on_folds(assigned, plan.learners, [1])
     if stored is not None:
-        logged += reckoner.verdicts(assigned.start, TIMED_VERDICTS)
-    logged = reckoner.less_earlier(logged, CONTEST, plan.digest, plan.learners)
+        logged += forecaster.verdicts(assigned.start, TIMED_VERDICTS)
+    logged = forecaster.less_earlier(logged, CONTEST, plan.digest, plan.learners)
     finals = [plan.final(store, learner) for learner in plan.learners]
-    last = max(map(reckoner.candidate, finals), key=lambda usage: (usage.dollars or 0, usage.tokens))
-    original = reckoner.original(_traces(finals[0].teach * (stored is not None) + finals[0].held_out))
+    last = max(map(forecaster.candidate, finals), key=lambda usage: (usage.dollars or 0, usage.tokens))
+    original = forecaster.original(_traces(finals[0].teach * (stored is not None) + finals[0].held_out))
     return original + logged + last
 
 
@@ -109,16 +116,18 @@ def forecast_curve(
     reflection_model: str | None = None,
     embedding_model: str | None = None,
 ) -> Usage:
+    """Forecast `learning_curve` with these options."""
+    store = store.for_reading()
     plan = plan_curve(store, name, optimizer, reflection_model, embedding_model)
-    reckoner = _Reckoner(store, plan.assigned.judge, _traces(plan.assigned.items))
-    stored, logged = reckoner.on_folds(plan.assigned, [plan.learner], plan.shares)
-    return (stored or NOTHING) + reckoner.less_earlier(logged, CURVE, plan.digest, [plan.learner])
+    forecaster = _Forecaster(store, plan.assigned.judge, _traces(plan.assigned.items))
+    stored, logged = forecaster.on_folds(plan.assigned, [plan.learner], plan.shares)
+    return (stored or NOTHING) + forecaster.less_earlier(logged, CURVE, plan.digest, [plan.learner])
 
 
 def forecast_verdicts(store: Store, judge: JudgeState, counts: Iterable[tuple[Definition, int]]) -> Usage:
     """Forecast this many verdicts of each of the judge's versions or candidates."""
-    reckoner = _Reckoner(store, judge, _traces(evidence_for(store, judge).held_out))
-    return sum((reckoner.verdicts(definition, count) for definition, count in counts), NOTHING)
+    forecaster = _Forecaster(store, judge, _traces(evidence_for(store, judge).held_out))
+    return sum((forecaster.verdicts(definition, count) for definition, count in counts), NOTHING)
 
 
 def forecast_sentence(usage: Usage, cap: Cap) -> str:
@@ -130,7 +139,7 @@ def forecast_sentence(usage: Usage, cap: Cap) -> str:
     return f"Forecast: about {rounded}." + (f" The cap of {cap} {ending}." if str(cap) else "")
 
 
-class _Reckoner:
+class _Forecaster:
     """Takes the length of a case from a sample of `traces`."""
 
     def __init__(self, store: Store, judge: JudgeState, traces: Sequence[TraceRecord]) -> None:
@@ -150,8 +159,8 @@ class _Reckoner:
         self, definition: Definition, traces: Sequence[TraceRecord], retry_errors: bool = False
     ) -> Usage:
         """Forecast the verdicts that have not been paid for. Traces that read the same share one."""
-        known = AnswerLog(self._store).known(definition, self._judge.scale, traces)
-        paid = {trace_id for trace_id, answer in known.items() if not (answer.error and retry_errors)}
+        answers = AnswerLog(self._store).known(definition, self._judge.scale, traces)
+        paid = {trace_id for trace_id, answer in answers.items() if not (answer.error and retry_errors)}
         return self.verdicts(
             definition, len({key_of(definition, t) for t in traces if t.trace_id not in paid})
         )
@@ -208,8 +217,8 @@ def _case_size(store: Store, trace_ids: tuple[str, ...], reads: frozenset[Part])
     """The mean number of characters that the judge reads, and of passages."""
     if not (judge_inputs := load_judge_inputs(store, trace_ids, reads)):
         return 0, 1
-    chars = fmean(chars_read(reading, reads) for reading in judge_inputs)
-    return round(chars), max(fmean(len(reading.case.passages or ()) for reading in judge_inputs), 1)
+    chars = fmean(chars_read(each, reads) for each in judge_inputs)
+    return round(chars), max(fmean(len(each.case.passages or ()) for each in judge_inputs), 1)
 
 
 def _traces(items: Sequence[Labelled]) -> list[TraceRecord]:

@@ -41,7 +41,7 @@ class IgnoredLabels:
 def find_ignored_labels(
     traces: Iterable[TraceInfo], question: Question, taken: Collection[str], *, of_steps: bool = False
 ) -> list[IgnoredLabels]:
-    """`taken` are names with a purpose of their own, such as other judges'. A judge may be one `of_steps`.
+    """Find the labels that would be ignored. `taken` names, such as other judges', are passed over.
 
     An assessment whose author has also labelled the trace properly is no loss, and is not reported.
     """
@@ -59,19 +59,11 @@ def find_ignored_labels(
             if assessment.name in taken or not fits or not is_human_feedback(assessment):
                 return None
             return IgnoredCause.NEAR_MISS if is_near(assessment.name) else IgnoredCause.UNMATCHED
-        if not fits:
-            return (
-                IgnoredCause.OFF_SCALE
-                if assessment.source_type == HUMAN and not assessment.is_expectation
-                else None
-            )
-        return (
-            IgnoredCause.EXPECTATION
-            if assessment.is_expectation
-            else None
-            if assessment.source_type == HUMAN
-            else IgnoredCause.NOT_HUMAN
-        )
+        if assessment.is_expectation:
+            return IgnoredCause.EXPECTATION if fits else None
+        if assessment.source_type != HUMAN:
+            return IgnoredCause.NOT_HUMAN if fits else None
+        return None if fits else IgnoredCause.OFF_SCALE
 
     found: dict[tuple[IgnoredCause, str], list[tuple[TraceInfo, Assessment]]] = defaultdict(list)
     for trace in traces:
@@ -82,9 +74,9 @@ def find_ignored_labels(
             continue
         causes = [(assessment, cause_of(assessment)) for assessment in trace.assessments]
         counted = {
-            rater_key(n.source_id)
-            for n, cause in causes
-            if not cause and n.name == judge and is_human_feedback(n)
+            rater_key(each.source_id)
+            for each, cause in causes
+            if not cause and each.name == judge and is_human_feedback(each)
         }
         for assessment, cause in causes:
             if cause and rater_key(assessment.source_id) not in counted:

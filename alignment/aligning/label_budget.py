@@ -49,7 +49,7 @@ class Budget:
 
 
 def budget_for(evidence: Evidence, sampling: Sampling) -> Budget:
-    """Random labels only until each side has enough. After that, a label drawn by verdict tells far more."""
+    """Plan random labels until each side has enough, and then labels drawn by verdict, which tell more."""
     held_out = [item for item in evidence.held_out if sampling.counts(item)]
     # The Label screen offers the two sides in turn.
     first = 2 * max(GOOD_TEACH - len(evidence.teach), GOOD_HELD_OUT - len(held_out), 0)

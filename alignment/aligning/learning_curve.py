@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from alignment.aligning.aligning import Learner, work_digest
-from alignment.aligning.cross_validation import Checker, Folds, assign_folds
+from alignment.aligning.cross_validation import CrossValidator, Folds, assign_folds
 from alignment.aligning.paid_runs import CURVE, paid_run
 from alignment.domain.readiness import MIN_TEACH
 from alignment.errors import SamepageError
@@ -35,7 +35,7 @@ class CurvePoint:
 
 @dataclass(frozen=True)
 class Curve:
-    """`last_gain` is the kappa gain from the last doubling of the labels."""
+    """A judge's agreement by the number of labels taught. `last_gain` is from their last doubling."""
 
     run_id: str
     time_ms: int
@@ -92,14 +92,14 @@ def learning_curve(
     cap.require_prices(learner.models)
     tags = {"optimizer": learner.settings.optimizer, "plan": plan.digest}
     with paid_run(store, CURVE, assigned.judge, tags, Meter(cap), progress) as run:
-        checker = Checker(run, assigned)
-        said = {0: checker.as_it_is(learner.start, "Running the judge untaught")}
+        validator = CrossValidator(run, assigned)
+        by_labels = {0: validator.as_it_is(learner.start, "Running the judge untaught")}
         for share in plan.shares:
             labels = round(fmean(len(fold.first(share)) for fold in assigned.folds))
-            said[labels] = checker.aligned(learner, f"With {labels:,} labels", share)
-        items = assigned.answered_by_all(list(said.values()))
-        figures = {labels: assigned.agreement(items, answers) for labels, answers in said.items()}
-        *_, half, whole = said.values()
+            by_labels[labels] = validator.aligned(learner, f"With {labels:,} labels", share)
+        items = assigned.answered_by_all(list(by_labels.values()))
+        figures = {labels: assigned.agreement(items, answers) for labels, answers in by_labels.items()}
+        *_, half, whole = by_labels.values()
         curve = Curve(
             run.record.run_id,
             run.record.time_ms,

@@ -12,7 +12,6 @@ from alignment.progress import Progress
 from alignment.store import runs
 from alignment.store.connection import Store
 from alignment.store.runs import Record
-from alignment.store.runs import usage_of as usage_of
 
 CONTEST = "contest"
 CURVE = "curve"

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from alignment.aligning.alignments import Alignment, alignment_records, stored_alignment
+from alignment.aligning.alignments import Alignment, finished_records, stored_alignment
 from alignment.aligning.quoted_trace_text import Quote, find_quotes
 from alignment.aligning.rows import Row
 from alignment.domain.case import Part
 from alignment.domain.evidence import Evidence, Labelled
 from alignment.domain.taught import Taught
-from alignment.errors import SamepageError
 from alignment.judges.definition import LEARNED_HEADING, VARIABLE, Definition, as_plain_text
 from alignment.judges.restating import restated
 from alignment.judging.drafts import find_draft
@@ -65,7 +64,7 @@ class Prompt:
 
 def read_prompt(store: Store, name: JudgeOrName, run_id: str | None = None) -> Prompt:
     """Read what a candidate or draft, or else the live version, has learned. No model is called."""
-    name = name_of(name)
+    store, name = store.for_reading(), name_of(name)
     if draft := find_draft(store, name, run_id):
         definition = draft.definition
     elif run_id:
@@ -83,9 +82,9 @@ def read_prompt(store: Store, name: JudgeOrName, run_id: str | None = None) -> P
     for earlier in _made_it_first(store, definition) if definition.has_learned else ():
         if quotes is None and earlier.candidate.instructions == definition.instructions:
             quotes = earlier.quotes
-        told = {" ".join(each.text.split()): each.trace_ids for each in earlier.guidelines}
-        told |= {each.text.strip(): (each.trace_id,) for each in earlier.examples if each.trace_id}
-        sources = {as_plain_text(text): ids for text, ids in told.items() if ids} | sources
+        linked = {" ".join(each.text.split()): each.trace_ids for each in earlier.guidelines}
+        linked |= {each.text.strip(): (each.trace_id,) for each in earlier.examples if each.trace_id}
+        sources = {as_plain_text(text): ids for text, ids in linked.items() if ids} | sources
         rows = {row.trace_id: row for row in earlier.teach_rows} | rows
         if quotes is not None and sources.keys() >= {*guidelines, *examples}:
             break
@@ -107,8 +106,7 @@ def read_prompt(store: Store, name: JudgeOrName, run_id: str | None = None) -> P
 def run_of_judge(store: Store, name: str, run_id: str) -> Alignment:
     """Return the stored alignment, unless it is of another judge."""
     alignment = stored_alignment(store, run_id)
-    if alignment.judge != name:
-        raise SamepageError(f"Alignment {run_id} is of the judge '{alignment.judge}', not '{name}'.")
+    alignment.require_judge(name)
     return alignment
 
 
@@ -119,14 +117,14 @@ def _quotes(
     def texts() -> Iterator[tuple[str, str]]:
         ids = sorted(trace_ids)
         for start in range(0, len(ids), _TRACES_IN_MEMORY):
-            for reading in load_judge_inputs(store, ids[start : start + _TRACES_IN_MEMORY], reads):
-                yield reading.case.trace_id, "\n".join(parts_of(reading, reads).values())
+            for each in load_judge_inputs(store, ids[start : start + _TRACES_IN_MEMORY], reads):
+                yield each.case.trace_id, "\n".join(parts_of(each, reads).values())
 
     return find_quotes(passages, texts())
 
 
 def quotes_in(store: Store, definition: Definition, trace_ids: frozenset[str]) -> tuple[Quote, ...]:
-    """These traces' words in what was learned, outside the examples. The owner's own text is no quotation."""
+    """Find these traces' words in what was learned, outside the examples and the owner's own text."""
     if not trace_ids:
         return ()
     owners = "\n".join(
@@ -141,12 +139,13 @@ def quotes_in(store: Store, definition: Definition, trace_ids: frozenset[str]) -
 
 def untaught_versions(store: Store, name: str) -> list[Version]:
     """Return those that have learned from no label, the first one first."""
-    known = (each for each in registry.versions(store, name) if not each.definition.has_learned)
-    return [each for each in known if taught_to(store, each.definition) == Taught()]
+    plain = (each for each in registry.versions(store, name) if not each.definition.has_learned)
+    return [each for each in plain if taught_to(store, each.definition) == Taught()]
 
 
 def contradictions(store: Store, name: JudgeOrName) -> list[list[Labelled]]:
-    """Sets of teach traces that read the same to the judge, yet have different answers."""
+    """Find the sets of teach traces that read the same to the judge, yet have different answers."""
+    store = store.for_reading()
     judge = find_judge(store, name)
     return contradictions_in(judge, evidence_for(store, judge))
 
@@ -166,6 +165,6 @@ def contradictions_sentence(found: Sequence[Sequence[Labelled]]) -> str:
 
 
 def _made_it_first(store: Store, definition: Definition) -> Iterator[Alignment]:
-    records = [record for record in alignment_records(store, definition.name) if record.is_finished]
+    records = finished_records(store, definition.name)
     for record in sorted(records, key=lambda record: record.tags["candidate"] != definition.digest):
         yield stored_alignment(store, record.run_id)

@@ -20,7 +20,7 @@ class Quote:
 
 
 def find_quotes(passages: Iterable[str], traces: Iterable[tuple[str, str]]) -> tuple[Quote, ...]:
-    """What `passages` share with `traces`, which are ids and texts: a run of words, or one identifier."""
+    """Find what `passages` share with `traces`, which are ids and texts: a run of words, or an identifier."""
     worded = [(passage, list(_WORD.finditer(passage))) for passage in passages]
     wanted = {phrase for _, words in worded for _, phrase in _phrases([word[0] for word in words])}
     holders: dict[tuple[str, ...], set[str]] = defaultdict(set)

@@ -10,15 +10,14 @@ from alignment.aligning.sampling import Sampling, label_sampling
 from alignment.domain import readiness as checks
 from alignment.domain.case import step_part
 from alignment.domain.evidence import Evidence
-from alignment.domain.label import own_answers
+from alignment.domain.nouns import unit_noun
 from alignment.domain.readiness import ReadinessCheck, ReadinessStatus, count_values
 from alignment.domain.records import HUMAN, NOT_DOWNLOADED
 from alignment.domain.scale import Value
-from alignment.domain.step_ids import noun_for
 from alignment.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge
 from alignment.judging.verdicts import stored_verdicts
 from alignment.optimizers.catalog import optimizers_for
-from alignment.stats.raters import reliability
+from alignment.stats.raters import ratings_of, reliability
 from alignment.stats.wording import counted, raters_sentence
 from alignment.store import index, registry
 from alignment.store.assessments import assessment_id_for, write_assessment
@@ -27,13 +26,38 @@ from alignment.store.traces import load_trace_info
 
 COPIED_FROM = "samepage.copied_from"
 
+# By cause: a title, where the labels are, and what to do.
+_IGNORED = {
+    IgnoredCause.NEAR_MISS: ("Almost the judge's name", "under “{name}”", "Copy them to the judge's name."),
+    IgnoredCause.UNMATCHED: (
+        "A name that no judge has",
+        "under “{name}”",
+        "If they answer this judge's question, copy them to its name.",
+    ),
+    IgnoredCause.EXPECTATION: (
+        "Expectations, not feedback",
+        "saved as expectations",
+        "Copy them as feedback.",
+    ),
+    IgnoredCause.NOT_HUMAN: (
+        "Not marked as a person's",
+        "marked as coming from code, which is MLflow's default",
+        "If people gave them, copy them as people's labels.",
+    ),
+    IgnoredCause.WHOLE_TRACE: ("On a whole trace", "on a whole trace and not on a step", "Label its steps."),
+    IgnoredCause.OFF_SCALE: ("Off the scale", "not on the scale ({values})", "Label those traces again."),
+}
+
 
 @dataclass(frozen=True)
 class Readiness:
+    """A judge's labels with the `checks` on them, and those that are `ignored`."""
+
     evidence: Evidence
     checks: list[ReadinessCheck]
     ignored: list[IgnoredLabels]
     sampling: Sampling
+    noun: str = "trace"
 
     def __repr__(self) -> str:
         return f"<Readiness of {self.evidence.question.judge!r}: {self.headline}>"
@@ -47,8 +71,7 @@ class Readiness:
         if not self.ready:
             return f"Not ready to align. {self.problems[0].finding} {self.problems[0].advice}"
         teach, held_out = self.evidence.teach, self.evidence.held_out
-        noun = noun_for(teach[0].trace_id if teach else "")
-        sides = f"{counted(len(teach), noun)} to teach from and {len(held_out):,} held out"
+        sides = f"{counted(len(teach), self.noun)} to teach from and {len(held_out):,} held out"
         advice = (
             f" {counted(len(self.problems), 'thing')} would make the result better." if self.problems else ""
         )
@@ -89,12 +112,14 @@ class Readiness:
 
 def readiness(store: Store, name: JudgeOrName) -> Readiness:
     """Check whether the labels are enough to align the judge."""
-    store = store if store.max_age else store.fresh()
+    store = store.for_reading()
     judge = find_judge(store, name)
     ignored = ignored_labels_of(store, judge)  # First, since through a server it lists every trace.
     evidence = evidence_for(store, judge)
     sampling = label_sampling(store, judge.name)
-    return Readiness(evidence, checklist(judge, evidence, sampling), ignored, sampling)
+    return Readiness(
+        evidence, checklist(judge, evidence, sampling), ignored, sampling, unit_noun(judge.reads)
+    )
 
 
 def checklist(
@@ -148,44 +173,11 @@ def copy_labels(store: Store, name: JudgeOrName, from_name: str, cause: IgnoredC
 
 
 def describe(ignored: IgnoredLabels) -> ReadinessCheck:
-    count, name = len(ignored.found), ignored.name
-    labels = "1 label is" if count == 1 else f"{count} labels are"
-    values = ", ".join(
-        value
-        for value, _ in Counter(f"{assessment.value!r:.40}" for _, assessment in ignored.found).most_common(3)
-    )
-    title, finding, advice = {
-        IgnoredCause.NEAR_MISS: (
-            "Almost the judge's name",
-            f"under “{name}”",
-            "Copy them to the judge's name.",
-        ),
-        IgnoredCause.UNMATCHED: (
-            "A name that no judge has",
-            f"under “{name}”",
-            "If they answer this judge's question, copy them to its name.",
-        ),
-        IgnoredCause.EXPECTATION: (
-            "Expectations, not feedback",
-            "saved as expectations",
-            "Copy them as feedback.",
-        ),
-        IgnoredCause.NOT_HUMAN: (
-            "Not marked as a person's",
-            "marked as coming from code, which is MLflow's default",
-            "If people gave them, copy them as people's labels.",
-        ),
-        IgnoredCause.WHOLE_TRACE: (
-            "On a whole trace",
-            "on a whole trace and not on a step",
-            "Label its steps.",
-        ),
-        IgnoredCause.OFF_SCALE: (
-            "Off the scale",
-            f"not on the scale ({values})",
-            "Label those traces again.",
-        ),
-    }[ignored.cause]
+    labels = "1 label is" if len(ignored.found) == 1 else f"{len(ignored.found)} labels are"
+    commonest = Counter(f"{assessment.value!r:.40}" for _, assessment in ignored.found).most_common(3)
+    values = ", ".join(value for value, _ in commonest)
+    title, finding, advice = _IGNORED[ignored.cause]
+    finding = finding.format(name=ignored.name, values=values)
     return ReadinessCheck(
         ignored.cause, title, ReadinessStatus.ADVISED, f"{labels} {finding}, and so ignored.", advice
     )
@@ -213,7 +205,7 @@ def _judge_check(judge: JudgeState) -> ReadinessCheck | None:
 
 def _raters_check(evidence: Evidence, sampling: Sampling) -> ReadinessCheck | None:
     items = evidence.labelled
-    ratings = [own_answers(item.labels) for item in items]
+    ratings = [ratings_of(item.labels) for item in items]
     found = reliability(evidence.question.scale, ratings, sampling.sample(items))
     if found.alpha is None:
         return None

@@ -36,7 +36,7 @@ class _OpenedDraw:
 
 
 def groups_at_stake(store: Store, judge: JudgeState) -> frozenset[str]:
-    """The labelled held-out groups that no opening has retired. All others are free to read."""
+    """Return the labelled held-out groups that no opening has retired. All others are free to read."""
     traces = [item.trace for item in evidence_for(store, judge).labelled]
     draw = frozenset(group_of(trace) for trace in traces if side_of(trace) is Side.HELD_OUT)
     return draw - opened_draws(store, judge.name, traces)
@@ -59,7 +59,7 @@ def opened_draws(
     before_ms: float = math.inf,
     version: str | None = None,
 ) -> frozenset[str]:
-    """The held-out groups that were retired before that time, and before that version was registered."""
+    """Return the held-out groups retired before that time, and before that version was registered."""
     draws = [
         (record.time_ms, runs.read(store, record, f"{_OPENED_DRAW}.json", _OpenedDraw))
         for record in runs.find(store, _OPENED_DRAW, name)
@@ -74,7 +74,7 @@ def opened_draws(
 
 
 def off_limits(store: Store, definition: Definition, traces: Sequence[TraceRecord]) -> Taught:
-    """All that cannot test this version or candidate: what it was taught, and what is retired for it.
+    """Return all that cannot test this version or candidate: what it was taught, and what is retired.
 
     `traces` are the judge's labelled ones. `is_retired` tells the two kinds apart.
     """
@@ -87,13 +87,13 @@ def off_limits(store: Store, definition: Definition, traces: Sequence[TraceRecor
 
 
 def retiring(taught: Taught, groups: Collection[str], traces: Iterable[TraceRecord]) -> Taught:
-    """`taught` with these groups retired. Any other trace that repeats their inputs is no test either."""
+    """Return `taught` with these groups retired, and with any other trace that repeats their inputs."""
     inputs = {trace.content.inputs for trace in traces if group_of(trace) in groups and trace.content.inputs}
     return replace(taught, groups=taught.groups.union(groups), inputs=taught.inputs | inputs)
 
 
 def is_retired(taught: Taught, trace: TraceRecord) -> bool:
-    """The judge never learned from this held-out trace, which may give it a figure but no finding."""
+    """Tell whether this held-out trace is retired but was not taught: it gives a figure, and no finding."""
     return (
         side_of(trace) is Side.HELD_OUT
         and group_of(trace) in taught.groups
@@ -151,7 +151,7 @@ def _opened_by_flags(
 
 
 def seen_trace_ids(store: Store, judge_name: str) -> frozenset[str]:
-    """The traces whose verdicts people have opened."""
+    """Return the traces whose verdicts people have opened."""
     return frozenset(
         t.trace_id for t in index.trace_infos(store, FLAG_NAME) if first_unblinding(t, judge_name)
     )

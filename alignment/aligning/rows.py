@@ -1,6 +1,6 @@
 """A labelled trace beside the verdicts of two judges. Every figure of agreement is made from these."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from alignment.domain.digest import digest
@@ -39,7 +39,7 @@ def row_of(
     error: str | None = None,
     question: Question | None = None,
 ) -> Row:
-    """With the `question`, the row also tells whether its label changed after the verdict was opened."""
+    """Make a row. With the `question`, it tells whether its label changed after the verdict was opened."""
     trace, blind = item.trace, blind_value(item, question) if question else item.value
     return Row(
         trace_id=trace.trace_id,
@@ -65,3 +65,7 @@ def is_fixed(row: Row) -> bool:
 
 def is_broken(row: Row) -> bool:
     return bool(row.original and row.aligned and row.original.value == row.value != row.aligned.value)
+
+
+def has_model_labels(rows: Iterable[Row | Labelled]) -> bool:
+    return any(label.is_model_labelled for row in rows for label in row.labels)

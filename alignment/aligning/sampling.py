@@ -56,7 +56,7 @@ class ScoredPool:
     """The held-out traces that two judges were run on, by id, and those `drawn` from them for the experts.
 
     `key` tells this state of the pool from any other. With `is_whole`, no held-out trace was left to add,
-    among the `traffic` traces that the experiment then had.
+    among the `traffic` traces, conversations or steps that the experiment then had.
     `listed` is the last list, and `skips` counts how often the experts went past a listed trace.
     """
 
@@ -73,7 +73,7 @@ class ScoredPool:
 
     @cached_property
     def ids(self) -> list[str]:
-        """In the order of the places."""
+        """The traces' ids, in the order of their places."""
         return sorted(self.traces, key=lambda trace_id: self.traces[trace_id].place)
 
     @cached_property
@@ -135,31 +135,31 @@ class Sampling:
         return frozenset[str]().union(*(pool.drawn for pool in self.pools))
 
     def counts(self, item: Grouped) -> bool:
-        """Whether this labelled trace may enter a figure. One picked by its verdict may not."""
+        """Tell whether this labelled trace may enter a figure. One picked by its verdict may not."""
         if item.trace_id in self.passed_over or was_chosen_to_teach(item):
             return False
         return not picked_by(item.labels) or item.trace_id in self.drawn
 
     def is_weighted(self, items: Sequence[Grouped]) -> bool:
-        """Whether any of them was drawn from a pool, or lies in one that needs no labels."""
+        """Tell whether any of them was drawn from a pool, or lies in one that needs no labels."""
         ids = [item.trace_id for item in items]
         whole = self.pools[-1].traces if self.is_own and self.pools[-1].needs_no_labels else {}
         return any(each in self.drawn or each in whole for each in ids)
 
     def sample(self, items: Sequence[Grouped]) -> Groups:
-        """These traces' groups, with their weights if they have any."""
+        """Return these traces' groups, with their weights if they have any."""
         if not self.is_weighted(items):
             return [item.group for item in items]
         gone = np.array([self.place(each) for each in self.passed_over])
         return weighted_sample(
-            [kept for pool in self.pools if len((kept := pool.arrays.without(gone)).places)],
+            [rest for pool in self.pools if len((rest := pool.arrays.without(gone)).places)],
             np.array([self.place(item.trace_id) for item in items]),
             np.array([group_number(item.group) for item in items], dtype=np.intp),
             self._own_strata(items),
         )
 
     def weights(self, items: Sequence[Grouped]) -> dict[str, float]:
-        """By trace id, how many random labels each of these is worth. They add up to their number."""
+        """Return by trace id how many random labels each of these is worth. They add up to their number."""
         weights = sample_of(self.sample(items)).row_weights
         return {
             i.trace_id: float(w)
@@ -167,7 +167,10 @@ class Sampling:
         }
 
     def place(self, trace_id: str) -> float:
-        """A copied trace may have a new id, so a pool's own record comes first."""
+        """Return the trace's place in the random order.
+
+        A pool's record comes first, as copies get new ids.
+        """
         pooled = next((pool.traces[trace_id] for pool in self.pools if trace_id in pool.traces), None)
         return pooled.place if pooled else place_of(trace_id)
 
@@ -186,12 +189,12 @@ class Sampling:
 
 
 def picked_by(labels: Iterable[Label]) -> str | None:
-    """The origin of a trace's first label, where that was anything but an even chance."""
+    """Return the origin of a trace's first label, where that was anything but an even chance."""
     return origin if (origin := _first_origin(labels)) in PICKED_ORIGINS else None
 
 
 def was_chosen_to_teach(item: Grouped) -> bool:
-    """The teach order seeks out likely failures and doubtful verdicts, so its traces measure no judge."""
+    """Tell whether the teach order chose it. That seeks out likely mistakes, so it measures no judge."""
     return _first_origin(item.labels) == Origin.TEACH_ORDER
 
 
@@ -201,17 +204,17 @@ def _first_origin(labels: Iterable[Label]) -> str | None:
 
 
 def place_of(trace_id: str) -> float:
-    """A trace's permanent random number, between 0 and 1. It follows the order of labeling."""
+    """Return a trace's permanent random number, between 0 and 1. It follows the order of labeling."""
     return int(place_in_order(trace_id)[:_PLACE_DIGITS], 16) / 16.0**_PLACE_DIGITS
 
 
 def group_number(group: str) -> int:
-    """A number that stands for the group, whose name can hold users' text."""
+    """Return a number that stands for the group, whose name can hold users' text."""
     return int(digest(group)[:15], 16)
 
 
 def stored_pools(store: Store, name: str) -> list[ScoredPool]:
-    """The last state of each of the judge's pools, the one that was last drawn from last."""
+    """Return the last state of each of the judge's pools, the one that was last drawn from last."""
     newest: dict[str, Record] = {}
     for record in runs.find(store, SETTLING, name):
         if POOL_TAG in record.tags:
@@ -225,12 +228,12 @@ def save_pool(store: Store, record: Record, pool: ScoredPool) -> None:
 
 
 def dump_pools(store: Store, name: str) -> list[Any]:
-    """The judge's pools as JSON, for a copy of its labels, which mean nothing without them."""
+    """Return the judge's pools as JSON, for a copy of its labels, which mean nothing without them."""
     return list(_POOLS.dump_python(stored_pools(store, name), mode="json"))
 
 
 def load_pools(dumped: Sequence[Any], trace_ids: Mapping[str, str]) -> list[ScoredPool]:
-    """What `dump_pools` gave, about the traces' ids in the copy."""
+    """Read what `dump_pools` gave, with the traces' ids in the copy."""
     try:
         pools = _POOLS.validate_python(dumped)
     except ValidationError as error:
@@ -249,9 +252,9 @@ def load_pools(dumped: Sequence[Any], trace_ids: Mapping[str, str]) -> list[Scor
 
 def keep_pools(store: Store, name: str, pools: Iterable[ScoredPool]) -> None:
     """Store copied pools, unless this experiment's own have drawn as much."""
-    known = {pool.judges: pool.drawn for pool in stored_pools(store.fresh(), name)}
+    drawn = {pool.judges: pool.drawn for pool in stored_pools(store.fresh(), name)}
     for pool in pools:
-        if pool.judges not in known or not pool.drawn <= known[pool.judges]:
+        if pool.judges not in drawn or not pool.drawn <= drawn[pool.judges]:
             record = runs.start(store, SETTLING, name, f"A copied pool of {name}", {"alignment": ""})
             save_pool(store, record, pool)
             runs.update(store, record, status="FINISHED")
@@ -260,7 +263,7 @@ def keep_pools(store: Store, name: str, pools: Iterable[ScoredPool]) -> None:
 def label_sampling(
     store: Store, name: str, retired: Collection[str] = (), judges: Sequence[str | None] = ()
 ) -> Sampling:
-    """How the labels were drawn, for the `judges` of these digests, whose `retired` ids do not count."""
+    """Return how the labels were drawn, for the `judges` of these digests, without the `retired` ids."""
     pools, retired, passed_over = [], set(retired), set[str]()
     for pool in stored_pools(store, name):
         if pool.drawn.isdisjoint(retired):

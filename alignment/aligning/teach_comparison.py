@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from alignment.aligning.rows import Row, is_broken, is_fixed, row_of
+from alignment.aligning.rows import Row, has_model_labels, is_broken, is_fixed, row_of
 from alignment.domain.evidence import Labelled
+from alignment.domain.nouns import unit_noun
 from alignment.domain.scale import Scale
 from alignment.domain.verdict import Verdict
 from alignment.judges.definition import Definition
@@ -90,7 +91,10 @@ class TeachComparison:
 
     @property
     def sentence(self) -> str:
-        wrong, traces = len(self.still_wrong), counted(len(self.paired), "teach trace")
+        wrong, traces = (
+            len(self.still_wrong),
+            counted(len(self.paired), f"teach {unit_noun(self.definition.reads)}"),
+        )
         failed = f" {len(self.errors):,} more had an error, which is no fail." * bool(self.errors)
         if self.parent.digest == self.definition.digest:
             return f"Wrong on {wrong:,} of {traces}.{failed}"
@@ -99,11 +103,11 @@ class TeachComparison:
 
     @property
     def figures_sentence(self) -> str:
-        who = labellers(any(label.is_model_labelled for row in self.paired for label in row.labels))
-        said = f"Agreement with {who} is {percent(self.after.accuracy)}, kappa {number(self.after.kappa)}"
+        who = labellers(has_model_labels(self.paired))
+        text = f"Agreement with {who} is {percent(self.after.accuracy)}, kappa {number(self.after.kappa)}"
         if self.parent.digest != self.definition.digest:
-            said += f", against {percent(self.before.accuracy)}, kappa {number(self.before.kappa)}"
-        return f"{said}; n = {self.after.n:,}."
+            text += f", against {percent(self.before.accuracy)}, kappa {number(self.before.kappa)}"
+        return f"{text}; n = {self.after.n:,}."
 
     def _measured(self, verdicts: Sequence[Verdict | None]) -> Agreement:
         truth = [row.value for row in self.paired if row.value is not None]

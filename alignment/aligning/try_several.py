@@ -14,7 +14,7 @@ from alignment.aligning.aligning import (
     plan_alignment,
     work_digest,
 )
-from alignment.aligning.cross_validation import Answers, Checker, Folds, assign_folds, start_version
+from alignment.aligning.cross_validation import Answers, CrossValidator, Folds, assign_folds, start_version
 from alignment.aligning.paid_runs import CONTEST, paid_run
 from alignment.domain.taught import Taught
 from alignment.errors import Cancelled, SamepageError
@@ -67,7 +67,7 @@ class ContestEntry:
 
     @property
     def cost_text(self) -> str:
-        """Of 1,000 verdicts."""
+        """The cost of 1,000 verdicts."""
         return "cost unknown" if self.dollars is None else money(1000 * self.dollars)
 
     @property
@@ -77,7 +77,7 @@ class ContestEntry:
 
 @dataclass(frozen=True)
 class Contest:
-    """`usage` is the comparison's. `alignment` is the run that measured the winner on the held-out side."""
+    """The result of `try_several`. `alignment` is the run that measured the winner, which `usage` omits."""
 
     run_id: str
     time_ms: int
@@ -93,7 +93,7 @@ class Contest:
 
     @property
     def start_sentence(self) -> str:
-        """Say which version the contenders started from, unless it is the live one."""
+        """The version that the contenders started from, in words. Empty for the live one."""
         version = self.winner.version
         return f"Every contender started from version {version}, not the live one." if version else ""
 
@@ -137,12 +137,12 @@ def try_several(
     cap.require_prices(model for learner in plan.learners for model in learner.models)
     assigned = plan.assigned
     with paid_run(store, CONTEST, assigned.judge, {"plan": plan.digest}, Meter(cap), progress) as run:
-        field = _Field(assigned, Checker(run, assigned))
+        contenders = _Contenders(assigned, CrossValidator(run, assigned))
         for start in plan.starts:
-            field.enter(start, [each for each in plan.learners if each.start is start])
-        entries = field.entries()
-        winner = _winner(entries, field.gain)
-        sentence, record = _sentence(entries, field.gain), run.record
+            contenders.enter(start, [each for each in plan.learners if each.start is start])
+        entries = contenders.entries()
+        winner = _winner(entries, contenders.gain)
+        sentence, record = _sentence(entries, contenders.gain), run.record
         contest = Contest(
             record.run_id,
             record.time_ms,
@@ -176,9 +176,11 @@ def last_contest(store: Store, name: str) -> Contest | None:
 
 def _beside_live(store: Store, record: runs.Record, contest: Contest) -> Contest:
     """Name the version that the contenders started from, where another is live now."""
-    known = registry.versions(store, record.subject)
-    then = next((each for each in reversed(known) if each.definition.digest == record.tags["original"]), None)
-    if then is None or (start := start_version(store, then)) == known[-1]:
+    versions = registry.versions(store, record.subject)
+    then = next(
+        (each for each in reversed(versions) if each.definition.digest == record.tags["original"]), None
+    )
+    if then is None or (start := start_version(store, then)) == versions[-1]:
         return contest
     entries, sentence = (
         tuple(replace(each, version=start.number) for each in contest.entries),
@@ -199,7 +201,7 @@ def plan_contest(
     reflection_model: str | None = None,
     embedding_model: str | None = None,
 ) -> ContestPlan:
-    """A model that suits none of `optimizers` gets its default one."""
+    """Pair each model with the `optimizers` that suit it, or else with its default one."""
     if isinstance(models, str) or len(models) > MAX_MODELS:
         raise SamepageError(f"Name a list of at most {MAX_MODELS} models.")
     assigned = assign_folds(store, find_judge(store, name))
@@ -221,46 +223,46 @@ def plan_contest(
     return ContestPlan(assigned, learners)
 
 
-class _Field:
+class _Contenders:
     """The contenders' verdicts. One that fails is shown as failed, and the others go on."""
 
-    def __init__(self, assigned: Folds, checker: Checker) -> None:
-        self._selected, self._checker = assigned, checker
+    def __init__(self, assigned: Folds, validator: CrossValidator) -> None:
+        self._assigned, self._validator = assigned, validator
         self._entries: list[ContestEntry] = []
         self._answers: dict[tuple[str, str | None], Answers] = {}
         self._paid: dict[tuple[str, str | None], Answers] = {}
 
     def enter(self, start: Definition, learners: Sequence[Learner]) -> None:
-        title, checker = describe_model(start), self._checker
+        title, validator = describe_model(start), self._validator
         timed: dict[str, Answer] = {}
 
         def as_it_is() -> Answers:
-            timed.update(checker.answers(start, self._selected.items[:TIMED_VERDICTS], f"Timing {title}"))
-            return checker.as_it_is(
+            timed.update(validator.answers(start, self._assigned.items[:TIMED_VERDICTS], f"Timing {title}"))
+            return validator.as_it_is(
                 start,
-                f"Running {title} as it is" if self._selected.starts_live else f"Running {title} untaught",
+                f"Running {title} as it is" if self._assigned.starts_live else f"Running {title} untaught",
             )
 
         if self._attempt(ContestEntry(start.model, None), as_it_is, timed):
             for learner in learners:
                 entry = ContestEntry(start.model, learner.settings.optimizer)
-                self._attempt(entry, partial(checker.aligned, learner, entry.title), timed)
+                self._attempt(entry, partial(validator.aligned, learner, entry.title), timed)
 
     def entries(self) -> tuple[ContestEntry, ...]:
         if not any(optimizer for _, optimizer in self._answers):
             failed = next(entry for entry in self._entries if entry.error)
             raise SamepageError(f"Nothing could be aligned. {failed.title}: {failed.error}")
-        items, measured = self._selected.answered_by_all(list(self._answers.values())), []
+        items, measured = self._assigned.answered_by_all(list(self._answers.values())), []
         for entry in self._entries:
             if not entry.error:
-                found = self._selected.agreement(items, self._answers[entry.model, entry.optimizer])
+                found = self._assigned.agreement(items, self._answers[entry.model, entry.optimizer])
                 entry = replace(self._costed(entry), n=found.n, accuracy=found.accuracy, kappa=found.kappa)
             measured.append(entry)
         return tuple(measured)
 
     def gain(self, before: ContestEntry, after: ContestEntry) -> Estimate | None:
-        items = self._selected.answered_by_all(list(self._answers.values()))
-        return self._selected.gain(items, *(self._answers[e.model, e.optimizer] for e in (before, after)))
+        items = self._assigned.answered_by_all(list(self._answers.values()))
+        return self._assigned.gain(items, *(self._answers[e.model, e.optimizer] for e in (before, after)))
 
     def _costed(self, entry: ContestEntry) -> ContestEntry:
         """On the traces that every contender paid for, or longer traces would pass for a dearer judge."""
@@ -290,10 +292,10 @@ class _Field:
         return True
 
 
-Gain = Callable[[ContestEntry, ContestEntry], Estimate | None]
+GainBetween = Callable[[ContestEntry, ContestEntry], Estimate | None]
 
 
-def _winner(entries: Sequence[ContestEntry], gain: Gain) -> ContestEntry:
+def _winner(entries: Sequence[ContestEntry], gain: GainBetween) -> ContestEntry:
     """The best aligned entry, unless one on a cheaper model is shown to match it."""
     aligned = [entry for entry in entries if entry.optimizer and not entry.error]
     best = _best(aligned)
@@ -301,7 +303,7 @@ def _winner(entries: Sequence[ContestEntry], gain: Gain) -> ContestEntry:
     return min((each for each in cheaper if _matches(gain(best, each))), key=_cost, default=best)
 
 
-def _sentence(entries: Sequence[ContestEntry], gain: Gain) -> str:
+def _sentence(entries: Sequence[ContestEntry], gain: GainBetween) -> str:
     ran = [entry for entry in entries if not entry.error]
     leaders = _best_of_each(ran)
     are_priced = all(entry.dollars is not None for entry in leaders)

@@ -113,9 +113,8 @@ class TeachRun:
                 raise SamepageError(f"The judge failed on every teach trace. {found.errors[0].error}")
             runs.write(store, record, DRAFT_FILE, self._draft(record.run_id, edited, teach, found))
             kappa = {"teach_kappa": found.after.kappa.value} if found.after.kappa else {}
-            agreed = (
-                f"{len(found.paired) - len(found.broken) - len(found.still_wrong):,} of {len(found.paired):,}"
-            )
+            right = len(found.paired) - len(found.broken) - len(found.still_wrong)
+            agreed = f"{right:,} of {len(found.paired):,}"
             runs.update(store, record, {"candidate": lesson.definition.digest, "agreed": agreed}, kappa)
         return replace(found, run_id=record.run_id)
 
@@ -132,8 +131,8 @@ class TeachRun:
         traces = [item.trace for item in teach]
 
         def verdicts(definition: Definition) -> dict[str, Verdict]:
-            known = log.known(definition, judge.scale, traces)
-            return {trace_id: verdict for trace_id, answer in known.items() if (verdict := answer.verdict)}
+            answers = log.known(definition, judge.scale, traces)
+            return {trace_id: verdict for trace_id, answer in answers.items() if (verdict := answer.verdict)}
 
         def so_far() -> TeachComparison:
             rows = paired_rows(teach, verdicts(both[0]), verdicts(both[1]), self._errors)
@@ -145,13 +144,13 @@ class TeachRun:
         for batch in _batches(waiting):
             places = {item.trace_id: place for place, item in enumerate(batch)}
             judge_inputs = load_judge_inputs(store, [item.trace for item in batch], judge.reads)
-            judge_inputs.sort(key=lambda reading: places[reading.case.trace_id])
-            self.excerpts |= {reading.case.trace_id: _excerpt(reading.case) for reading in judge_inputs}
+            judge_inputs.sort(key=lambda each: places[each.case.trace_id])
+            self.excerpts |= {each.case.trace_id: _excerpt(each.case) for each in judge_inputs}
             self._errors |= dict.fromkeys(places.keys() - self.excerpts.keys(), "The trace was deleted.")
             for definition in {each.digest: each for each in both}.values():
                 answers = log.ask(definition, judge.scale, judge_inputs, _STAGE)
                 pairs = zip(judge_inputs, answers, strict=True)
-                self._errors |= {reading.case.trace_id: a.error for reading, a in pairs if a.error}
+                self._errors |= {each.case.trace_id: a.error for each, a in pairs if a.error}
         progress(_STAGE, len(teach), len(teach))
         return so_far()
 

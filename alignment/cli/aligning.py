@@ -1,6 +1,5 @@
 """Aligning, and the owner's controls over it: the prompt, trying several, and the learning curve."""
 
-import functools
 import shlex
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TextIO, cast
 
 import click
 
-from alignment.cli.common import Output, with_store
+from alignment.cli.common import Output, cap_options, with_store
 from alignment.errors import SamepageError
 from alignment.progress import Progress
 
@@ -35,25 +34,14 @@ _reflection_model = click.option(
 _embedding_model = click.option(
     "--embedding-model", metavar="URI", help="Finds similar traces, for memalign."
 )
-_SAID = ("value", "rater", "rationale")
+_LABEL_FIELDS = ("value", "rater", "rationale")
 
 
 def paid(function: Callable[..., Output]) -> Callable[..., None]:
     """Make the body of a command that calls models. It gets `cap` and `dry_run`."""
 
-    @click.option("--max-calls", type=int, metavar="N", help="Stop after this many model calls.")
-    @click.option("--max-tokens", type=int, metavar="N", help="Stop after this many tokens.")
-    @click.option("--max-dollars", type=float, metavar="X", help="Stop at this cost, by list prices.")
-    @click.option("--dry-run", is_flag=True, help="Forecast the calls, tokens and cost, and call no model.")
-    @with_store()
-    @functools.wraps(function)
-    def run(store: "Store", progress: Progress, **options: Any) -> Output:
-        from alignment.judges.usage import Cap
-
-        cap = Cap(*(options.pop(f"max_{unit}") for unit in ("calls", "tokens", "dollars")))
-        return function(store, progress, cap=cap, **options)
-
-    return run
+    help_text = "Forecast the calls, tokens and cost, and call no model."
+    return click.option("--dry-run", is_flag=True, help=help_text)(with_store()(cap_options(function)))
 
 
 @click.command()
@@ -86,10 +74,12 @@ def prompt(store: "Store", progress: Progress, judge: str, run_id: str | None) -
     guidelines = []
     for number, guideline in enumerate(found.guidelines, 1):
         labels = [(row.trace_id, label) for row in found.rows_behind(guideline) for label in row.labels]
-        said = [{"trace_id": each, **{k: getattr(label, k) for k in _SAID}} for each, label in labels]
-        guidelines.append({"text": guideline.text, "labels": said})
+        reasons = [
+            {"trace_id": each, **{k: getattr(label, k) for k in _LABEL_FIELDS}} for each, label in labels
+        ]
+        guidelines.append({"text": guideline.text, "labels": reasons})
         lines.append(f"Guideline {number}: {guideline.text}")
-        lines += ["  {trace_id}: {value}, by {rater}. {rationale}".format(**each) for each in said]
+        lines += ["  {trace_id}: {value}, by {rater}. {rationale}".format(**each) for each in reasons]
     lines += ["", found.trace_text_sentence]
     lines += [
         f"Example {n}, from {e.trace_id or 'a trace'}:\n{e.text}" for n, e in enumerate(found.examples, 1)
@@ -325,8 +315,8 @@ def _alignment_output(found: "Alignment") -> Output:
     lines += [found.seen_sentence] * bool(found.seen) + [f"Used {found.usage}."]
     if found.changed:
         held = "Its prompt holds trace text. " * bool(found.examples or found.quotes)
-        reading = f"{held}To read it: samepage prompt {shlex.quote(found.judge)} --run {found.run_id}"
-        lines += [found.summary, reading, f"To make it live: samepage adopt {found.run_id}"]
+        to_read = f"{held}To read it: samepage prompt {shlex.quote(found.judge)} --run {found.run_id}"
+        lines += [found.summary, to_read, f"To make it live: samepage adopt {found.run_id}"]
         if comparison.more_labels or found.is_retired:
             lines.append(f"To settle it on few labels: samepage settle {found.run_id}")
     return Output(data, "\n".join(lines))

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from alignment.cli.common import Output, with_store
+from alignment.cli.common import Output, cap_options, with_store
 from alignment.errors import SamepageError
 from alignment.progress import Progress
 
 if TYPE_CHECKING:
+    from alignment.judges.usage import Cap
     from alignment.store.connection import Store
 
 _source = click.option(
@@ -36,6 +37,7 @@ def _decision(function: Callable[..., Any]) -> Callable[..., Any]:
     "--min-kappa", type=float, metavar="K", help="Exit with 1 unless the held-out kappa is at least K."
 )
 @with_store()
+@cap_options
 def agreement(
     store: "Store",
     progress: Progress,
@@ -45,6 +47,7 @@ def agreement(
     against: str | None,
     no_score: bool,
     min_kappa: float | None,
+    cap: "Cap",
 ) -> Output:
     """Measure JUDGE on all labelled traces that it was not taught."""
     from alignment.review import caveats
@@ -56,7 +59,9 @@ def agreement(
         raise SamepageError(f"Epsilon must be between 0 and 1, not {epsilon}.")
     if min_kappa is not None and not -1 <= min_kappa <= 1:
         raise SamepageError(f"The least kappa must be between -1 and 1, not {min_kappa}.")
-    figures = measured(store, judge, source=source, against=against, score=not no_score, progress=progress)
+    figures = measured(
+        store, judge, source=source, against=against, score=not no_score, cap=cap, progress=progress
+    )
     review = figures.review
     test, found = figures.alt_test(epsilon), figures.comparison
     notes = [*review.remarks, *caveats.alerts(figures), *caveats.caveats(figures)]
@@ -144,12 +149,13 @@ def report(
 @click.argument("judge")
 @click.option("--runs", "repeats", type=int, default=3, show_default=True, help="How often to ask.")
 @with_store()
-def noise(store: "Store", progress: Progress, judge: str, repeats: int) -> Output:
+@cap_options
+def noise(store: "Store", progress: Progress, judge: str, repeats: int, cap: "Cap") -> Output:
     """Ask JUDGE the same held-out traces several times. Findings then heed its noise."""
     from alignment.judging.noise import measure_noise
     from alignment.stats.wording import noise_sentence
 
-    found = measure_noise(store, judge, repeats=repeats, progress=progress)
+    found = measure_noise(store, judge, repeats=repeats, cap=cap, progress=progress)
     errors = f" Left out for errors: {found.errors:,}." * bool(found.errors)
     data = {**vars(found.noise), "version": found.version, "errors": found.errors}
     return Output(data, noise_sentence(found.noise) + errors)

@@ -29,7 +29,10 @@ class ReadinessStatus(StrEnum):
 
 @dataclass(frozen=True)
 class ReadinessCheck:
-    """`title` names the subject, and so is true whether or not it is met. `advice` says what to do if not."""
+    """One item of the checklist.
+
+    `title` is true whether or not it is met; `advice` says what to do if not.
+    """
 
     key: str
     title: str
@@ -49,7 +52,7 @@ def check(key: str, title: str, is_met: bool, finding: str, advice: str) -> Read
 
 
 def count_values(items: Sequence[Labelled], scale: Scale) -> dict[Value, int]:
-    """Traces by consensus, in the scale's order."""
+    """Count the traces by consensus, in the scale's order."""
     counts = Counter(item.value for item in items if item.value is not None)
     return {value: counts[value] for value in scale.values or sorted(counts)}
 
@@ -98,14 +101,14 @@ def coverage_check(evidence: Evidence, verdicts: Mapping[str, Verdict]) -> Readi
     scale, title = evidence.question.scale, "The judge's passes and fails"
     if not evidence.teach or not scale.negatives:
         return None
-    said = [verdicts[item.trace_id].value for item in evidence.teach if item.trace_id in verdicts]
-    fails = sum(map(scale.is_negative, said))
-    is_met = min(fails, len(said) - fails) >= LEAST_OF_EACH_VERDICT
-    if not is_met and len(said) < len(evidence.teach):
-        finding = f"The judge has scored {len(said)} of the {len(evidence.teach)} teach traces."
+    values = [verdicts[item.trace_id].value for item in evidence.teach if item.trace_id in verdicts]
+    fails = sum(map(scale.is_negative, values))
+    is_met = min(fails, len(values) - fails) >= LEAST_OF_EACH_VERDICT
+    if not is_met and len(values) < len(evidence.teach):
+        finding = f"The judge has scored {len(values)} of the {len(evidence.teach)} teach traces."
         return check("unscored", title, False, finding, "Run the judge on the labelled traces to find out.")
-    finding = f"Of the teach traces, the judge passes {len(said) - fails} and fails {fails}."
-    scarce = "fails" if 2 * fails < len(said) else "passes"
+    finding = f"Of the teach traces, the judge passes {len(values) - fails} and fails {fails}."
+    scarce = "fails" if 2 * fails < len(values) else "passes"
     advice = f"Score all traces, then label more: the queue will offer those that it {scarce}."
     return check("coverage", title, is_met, finding, advice)
 

@@ -42,6 +42,7 @@ class Assessment:
     valid: bool = True
     overrides: str | None = None
     span_id: str | None = None  # Set only where it is about one step, and not about the whole trace.
+    created_ms: int = field(default=0, compare=False)  # Before `time_ms` if it was edited in place.
 
 
 def reference_assessments(assessments: Sequence[Assessment]) -> list[Assessment]:

@@ -9,7 +9,7 @@ from alignment.domain.sides import Side, group_of, side_of
 
 @dataclass(frozen=True)
 class Taught:
-    """`whole_side` stands in where a version was aligned but the record of it is gone."""
+    """The traces that a version learned from. `whole_side` stands in where the record of them is gone."""
 
     trace_ids: frozenset[str] = frozenset()
     groups: frozenset[str] = frozenset()
@@ -17,7 +17,7 @@ class Taught:
     whole_side: bool = False
 
     def covers(self, trace: TraceRecord) -> bool:
-        """The trace was taught, or is too close to one that was: of its group, or with its inputs."""
+        """Tell whether the trace was taught, or shares its group or its inputs with one that was."""
         return (
             trace.trace_id in self.trace_ids
             or trace.content.inputs in self.inputs

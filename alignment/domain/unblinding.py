@@ -8,7 +8,7 @@ from alignment.domain.evidence import Labelled
 from alignment.domain.flags import Flag, FlagKind, current_flags
 from alignment.domain.label import current_labels
 from alignment.domain.question import Question
-from alignment.domain.records import TraceInfo
+from alignment.domain.records import HUMAN, TraceInfo
 from alignment.domain.scale import Value
 
 CONSENSUS = "samepage.consensus"  # A key of a flag's metadata: the consensus then, as JSON; null for none.
@@ -19,13 +19,21 @@ def first_unblinding(trace: TraceInfo, judge: str) -> Flag | None:
 
 
 def blind_value(item: Labelled, question: Question) -> Value | None:
-    """The consensus of the labels given before the verdict was opened. Where they have none, today's.
+    """Return the consensus of the labels given before the verdict was opened, or else today's.
 
     People look again only at labels that the judge disputes, so their corrections flatter the judge.
     It is read from the trace's own history, so a label that was deleted has no say.
     """
     if not (opening := first_unblinding(item.trace, question.judge)):
         return item.value
+    recorded: Value | None = json.loads(opening.metadata.get(CONSENSUS, "null"))
+    if recorded is not None and any(
+        each.name == question.judge
+        and each.source_type == HUMAN
+        and 0 < each.created_ms <= opening.time_ms < each.time_ms
+        for each in item.trace.assessments
+    ):
+        return question.scale.read(recorded)  # A label that was edited in place in MLflow has no history.
     replaced_since = {
         assessment.overrides for assessment in item.trace.assessments if assessment.time_ms > opening.time_ms
     }
@@ -40,7 +48,7 @@ def blind_value(item: Labelled, question: Question) -> Value | None:
 
 
 def room_notes(item: Labelled, judge: str) -> list[str]:
-    """Why meetings found the judge wrong, as long as the answer that they defended still stands."""
+    """Return why meetings found the judge wrong, as long as the answer that they defended still stands."""
     return [
         flag.rationale
         for flag in current_flags(item.trace, judge, FlagKind.JUDGE_WRONG)

@@ -1,7 +1,7 @@
 """A labelled case as text for a prompt: what the judge reads of it, within a given length."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from alignment.domain.case import Case, Part, ToolCall
 from alignment.domain.reader import exchange_of, items_text, marked, plain_text, reply_text, unrepeated
@@ -13,22 +13,29 @@ SHORT_CHARS = 260  # An example that `guidelines` adds.
 WHOLE_CHARS = 6000  # One that MLflow's optimizers add. They would cut nothing.
 
 
-def case_text(reading: JudgeInput, reads: frozenset[Part], chars: int) -> str:
-    return "\n".join(f"{title}: {text}" for title, text in cut_parts(reading, reads, chars).items())
+def case_text(judge_input: JudgeInput, reads: frozenset[Part], chars: int) -> str:
+    return "\n".join(f"{title}: {text}" for title, text in cut_parts(judge_input, reads, chars).items())
 
 
-def cut_parts(reading: JudgeInput, reads: frozenset[Part], chars: int) -> dict[str, str]:
-    """Short parts stay whole, and long ones share what is left of `chars`."""
-    parts = parts_of(reading, reads)
-    for left, title in zip(range(len(parts), 0, -1), sorted(parts, key=lambda t: len(parts[t])), strict=True):
-        parts[title] = cut(parts[title], chars // left)
-        chars -= len(parts[title])
-    return parts
+def cut_parts(judge_input: JudgeInput, reads: frozenset[Part], chars: int) -> dict[str, str]:
+    """Return the parts by title, cut to `chars` in all."""
+    parts = parts_of(judge_input, reads)
+    sizes = fair_shares([*map(len, parts.values())], chars)
+    return {title: cut(text, size) for (title, text), size in zip(parts.items(), sizes, strict=True)}
 
 
-def parts_of(reading: JudgeInput, reads: frozenset[Part]) -> dict[str, str]:
-    """Each part's text on one line, so that a trace cannot pass for a heading or for another case."""
-    case, turns = reading.case, reading.turns or (reading.case,)
+def fair_shares(sizes: Sequence[int], total: int) -> list[int]:
+    """Divide `total`, so that small sizes stay whole and large ones share equally what is left."""
+    shares, left = list(sizes), max(total, 0)
+    for done, place in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):
+        shares[place] = min(sizes[place], left // (len(sizes) - done))
+        left -= shares[place]
+    return shares
+
+
+def parts_of(judge_input: JudgeInput, reads: frozenset[Part]) -> dict[str, str]:
+    """Return each part's text on one line, so that a trace cannot pass for a heading or another case."""
+    case, turns = judge_input.case, judge_input.turns or (judge_input.case,)
     if Part.TRACE in reads:
         reads |= {Part.REQUEST, Part.PASSAGES, Part.TOOLS, Part.REPLY}
     parts = {
@@ -48,27 +55,27 @@ def parts_of(reading: JudgeInput, reads: frozenset[Part]) -> dict[str, str]:
     return {title: " ".join(text.split()) for title, text in parts.items() if isinstance(text, str) and text}
 
 
-def chars_read(reading: JudgeInput, reads: frozenset[Part]) -> int:
-    return sum(map(len, parts_of(reading, reads).values()))
+def chars_read(judge_input: JudgeInput, reads: frozenset[Part]) -> int:
+    return sum(map(len, parts_of(judge_input, reads).values()))
 
 
 def as_shown(example: TeachExample, reads: frozenset[Part], chars: int) -> Shown:
     reasons = cut(" ".join(example.rationales), chars // 2)
-    lines = [case_text(example.reading, reads, chars), f"The right answer: {example.value}"]
-    return Shown("\n".join(lines + [f"Why: {reasons}"] * bool(reasons)), example.reading.case.trace_id)
+    lines = [case_text(example.judge_input, reads, chars), f"The right answer: {example.value}"]
+    return Shown("\n".join(lines + [f"Why: {reasons}"] * bool(reasons)), example.trace_id)
 
 
-def is_shown(reading: JudgeInput, definition: Definition) -> bool:
-    """The judge's instructions hold this case, or one that reads the same, with its answer."""
+def is_shown(judge_input: JudgeInput, definition: Definition) -> bool:
+    """Tell whether the judge's prompt holds this case, or one that reads the same, with its answer."""
     return "\nThe right answer: " in definition.instructions and any(
-        as_plain_text(f"\n{case_text(reading, definition.reads, chars)}\nThe right answer: ")
+        as_plain_text(f"\n{case_text(judge_input, definition.reads, chars)}\nThe right answer: ")
         in definition.instructions
         for chars in (SHORT_CHARS, WHOLE_CHARS)
     )
 
 
 def cut(text: str, chars: int) -> str:
-    """On one line. The middle goes first, since replies and conversations often turn at the end."""
+    """Shorten the text to one line. The middle goes first, since replies often turn at the end."""
     text = " ".join(text.split())
     if len(text) <= chars:
         return text

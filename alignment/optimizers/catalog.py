@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 OPTIMIZERS = {
     "guidelines": "Learns where the experts draw the line, and adds guidelines from their reasons.",
-    "head": "Fits a small classifier on the embedded model's own output.",
+    "head": "Learns from the labels how to weigh the embedded model's answers.",
     "memalign": "MLflow's default. Distils guidelines from all the labels. Needs an embedding model.",
     "gepa": "From MLflow. Rewrites the prompt by trial, without the raters' reasons.",
     "simba": "From MLflow. Adds examples and advice by trial. It makes the most calls.",
@@ -45,7 +45,7 @@ class Settings:
 
 
 def optimizers_for(definition: Definition) -> list[str]:
-    """Those that can align this judge, the default first."""
+    """Return the optimizers that can align this judge, the default first."""
     if definition.native and not definition.memory:
         return []
     return ["head"] if definition.is_embedded else ["guidelines", *_FROM_MLFLOW]
@@ -57,7 +57,7 @@ def choose(
     reflection_model: str | None = None,
     embedding_model: str | None = None,
 ) -> Settings:
-    """The settings, once they are known to suit the judge. Nothing is sent to a model."""
+    """Return the settings, once they are known to suit the judge. Nothing is sent to a model."""
     usable = optimizers_for(definition)
     if not usable:
         raise SamepageError(
@@ -123,7 +123,7 @@ def _require_embedder(definition: Definition, model: str | None) -> None:
 
 
 def on_model(definition: Definition, model: str | None) -> Definition:
-    """The judge on a model of the settings, or as it is where none was named."""
+    """Return the judge on a model of the settings, or as it is where none was named."""
     if not model:
         return definition
     is_beside = ":/" not in model or model.startswith(f"{OWN_ADDRESS}:/")
@@ -160,21 +160,18 @@ def learn(
     ask: AskModel,
     progress: Progress,
 ) -> Lesson:
-    """What `teach_judge` does with the examples in its traces."""
-    if original.memory:
-        start = without_memory(original)
-        lesson = learn(start, settings, scale, examples, ask, progress)
-        return replace(lesson, definition=original) if lesson.definition == start else lesson
-    if original.builtin:
-        start = restated(original)
+    """Run the optimizer of these `settings` on the examples."""
+    if original.memory or original.builtin:
+        start = without_memory(original) if original.memory else restated(original)
+        # The mistakes to study, and the score to beat, are the real built-in's.
+        to_beat = start if original.memory else original
 
-        def ask_builtin(
+        def ask_original(
             definition: Definition, scale: Scale | None, judge_inputs: Asked, stage: str
         ) -> list[Answer]:
-            """The mistakes to study, and the score to beat, are the real built-in's."""
-            return ask(original if definition == start else definition, scale, judge_inputs, stage)
+            return ask(to_beat if definition == start else definition, scale, judge_inputs, stage)
 
-        lesson = learn(start, settings, scale, examples, ask_builtin, progress)
+        lesson = learn(start, settings, scale, examples, ask_original, progress)
         return replace(lesson, definition=original) if lesson.definition == start else lesson
     if settings.optimizer == "head":
         from alignment.optimizers.head import learn_head

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import ceil
 
 from alignment.judges.definition import Definition
+from alignment.judges.embedded.prompt import MAX_TOKENS
 from alignment.judges.usage import CHARS_A_TOKEN
 from alignment.optimizers.learned_text import room_for_learning
 
@@ -22,7 +23,7 @@ class Calls:
 
 @dataclass(frozen=True)
 class Forecast:
-    """Calls to each model, beyond the original judge's verdicts on the teach side.
+    """The calls to each model, beyond the original judge's verdicts on the teach side.
 
     `added_tokens` is how much longer each of the aligned judge's requests is likely to be.
     """
@@ -34,7 +35,7 @@ class Forecast:
 
 
 def foresee(optimizer: str, definition: Definition, labels: int, case_chars: int) -> Forecast:
-    """For `labels` teach labels on traces of which the judge reads `case_chars` characters on average."""
+    """Forecast learning from `labels` traces, of which the judge reads `case_chars` characters each."""
     from alignment.optimizers.guidelines import case_selection, checking
 
     own = len(definition.instructions)
@@ -66,6 +67,8 @@ def foresee(optimizer: str, definition: Definition, labels: int, case_chars: int
 
 
 def foresee_verdicts(definition: Definition, count: int, case_chars: int) -> Calls:
+    if definition.is_embedded:  # It has no frame and writes nothing, and its prompt is cut to fit.
+        return Calls(count, count * min(_tokens(len(definition.instructions) + case_chars), MAX_TOKENS))
     return _calls(count, _FRAME_CHARS + len(definition.instructions) + case_chars, _VERDICT_TOKENS)
 
 

@@ -43,20 +43,23 @@ _MAX_STRETCH = 2.0
 def learn_head(
     original: Definition, scale: Scale, examples: Sequence[TeachExample], progress: Progress
 ) -> Lesson:
-    """The judge with a new head, if that beats the bare model in cross-validation by group."""
+    """Return the judge with a new head, if that beats the bare model in cross-validation by group."""
     current = head_of(original, scale)
-    examples = sorted(examples, key=lambda example: digest("head", example.reading.case.trace_id))
-    read = _features(original, scale, [example.reading.case for example in examples], progress)
+    examples = sorted(examples, key=lambda example: digest("head", example.trace_id))
+    read = _features(original, scale, [example.judge_input.case for example in examples], progress)
     unread = len(examples) - len(read)
-    note = f" The model could not read {unread} of the {len(examples)} teach traces." if unread else ""
+    remark = f" The model could not read {unread} of the {len(examples)} teach traces." if unread else ""
     truth = [examples[at].value for at in read]
     groups = [examples[at].group for at in read]
+
+    def unchanged(why: str) -> Lesson:
+        return Lesson(original, f"The judge is unchanged: {why}{remark}")
+
     if len(set(groups)) < MIN_GROUPS:
-        reason = f"checking a head takes labels on at least {MIN_GROUPS} unrelated traces"
-        return Lesson(original, f"The judge is unchanged: {reason}.{note}")
+        return unchanged(f"it needs labels on at least {MIN_GROUPS} unrelated traces. Label more traces.")
     if len(set(truth)) < 2:
-        reason = f"every teach label is “{scale.caption(truth[0])}”, so there is no difference to learn"
-        return Lesson(original, f"The judge is unchanged: {reason}.{note}")
+        answer = scale.caption(truth[0])
+        return unchanged(f"every teach label is “{answer}”. Label some traces that deserve another answer.")
 
     features = np.array(list(read.values()))
     ranks = np.array([scale.rank(value) for value in truth])
@@ -66,20 +69,17 @@ def learn_head(
     old, new = ([verdict_of(row, scale) for row in chances] for chances in (before, after))
     # With two values or more in `truth`, kappa is defined.
     old_kappa, new_kappa = (cast(float, kappa_of(scale, truth, verdicts)) for verdicts in (old, new))
-    check = f"Cross-validated on the teach side, kappa went from {old_kappa:.2f} to {new_kappa:.2f}."
+    check = f"In a check on the teach side, kappa went from {old_kappa:.2f} to {new_kappa:.2f}."
     # The two kappas are too noisy to choose by, above all on labels that were picked for being hard.
     if new_error >= old_error or new_kappa <= 0 or old in (new, truth):
-        said = f"The judge is unchanged: training it on {len(truth)} teach labels did not help."
-        errors = f"Its error (Brier score) went from {old_error:.2f} to {new_error:.2f}."
-        return Lesson(original, f"{said} {check} {errors} Label more traces, or try a stronger model.{note}")
-    aligned = with_head(original, scale, head)
+        advice = "Label more traces, or try a stronger model."
+        return unchanged(f"learning from {len(truth)} teach labels did not help reliably. {check} {advice}")
     if current and np.allclose(head.scores(features), current.scores(features), atol=1e-3):
-        return Lesson(original, f"The judge is unchanged: its head was fitted to these same labels.{note}")
+        return unchanged("it has already learned from these same labels. Label more traces first.")
     if unseen := [scale.caption(value) for value in scale.values if value not in truth]:
-        note += f" No teach label is “{'” or “'.join(unseen)}”, so the judge will seldom say so."
-    trained = "trained again" if current else "trained"
-    said = f"The judge's last layer (its head) was {trained} on {len(truth)} teach labels."
-    return Lesson(aligned, f"{said} {check}{note}")
+        remark += f" No teach label is “{'” or “'.join(unseen)}”, so the judge will seldom say so."
+    learned = f"It learned from {len(truth)} teach labels how to weigh the embedded model's answers."
+    return Lesson(with_head(original, scale, head), f"{learned} {check}{remark}")
 
 
 def refitted_probabilities(
@@ -89,7 +89,7 @@ def refitted_probabilities(
     candidates: Sequence[Case],
     progress: Progress,
 ) -> list[tuple[float, ...]]:
-    """Each candidate's probabilities under a head fitted to the teach labels so far; () if it is unreadable.
+    """Return each case's probabilities under a head fitted to the labels so far; () if it is unreadable.
 
     A case that this process has not read before costs a run of the model, so call it in the background.
     """

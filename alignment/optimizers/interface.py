@@ -14,10 +14,14 @@ from alignment.judges.model_requests import ModelRequest
 class TeachExample:
     """A teach trace with its consensus, and the reasons of the raters who gave that answer."""
 
-    reading: JudgeInput
+    judge_input: JudgeInput
     value: Value
     rationales: tuple[str, ...]
     group: str
+
+    @property
+    def trace_id(self) -> str:
+        return self.judge_input.case.trace_id
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class Shown:
 
 @dataclass(frozen=True)
 class Lesson:
-    """`definition` is the original's where nothing helped.
+    """What an optimizer learned. `definition` is the original's where nothing helped.
 
     `summary` tells the owner in plain words what was learned, or why the judge was left alone.
     `scores` are the 0-100 scores that teach traces got in the check, by trace id.
@@ -61,10 +65,6 @@ class Lesson:
     examples: tuple[Shown, ...] = ()
     rejected: tuple[Rejected, ...] = ()
     scores: dict[str, float] = field(default_factory=dict)
-
-    @property
-    def example_ids(self) -> tuple[str, ...]:
-        return tuple(example.trace_id for example in self.examples)
 
 
 Asked = Sequence[JudgeInput] | Sequence[ModelRequest]

@@ -21,7 +21,7 @@ _LINE = re.compile(r"^[ \t]*(?:- )?(\S.*)$", re.MULTILINE)
 
 
 def with_learned(base: Definition, guidelines: Sequence[Guideline], examples: Sequence[Shown]) -> Definition:
-    """`base` with these in place of whatever it had learned. With neither, it is the owner's text alone."""
+    """Return `base` with these in place of what it had learned. With neither, it is the owner's text."""
     rules = [f"- {text}\n" for guideline in guidelines if (text := " ".join(guideline.text.split()))]
     shown = [f"{_EXAMPLE}{example.text.strip()}\n" for example in examples if example.text.strip()]
     learned = as_plain_text("".join(rules + shown))
@@ -61,7 +61,7 @@ def examples_in(definition: Definition) -> tuple[str, ...]:
 
 
 def without_memory(definition: Definition) -> Definition:
-    """A judge from MLflow's MemAlign as a plain one with its guidelines. It cannot look up a teach label."""
+    """Turn a judge from MLflow's MemAlign into a plain one with its guidelines, and no teach labels."""
     from mlflow.genai.scorers import Scorer
 
     base = definition_of(Scorer.model_validate(definition.memory["base_judge"]))

@@ -18,7 +18,7 @@ from alignment.judges.definition import Definition
 from alignment.optimizers.interface import Guideline, Shown
 from alignment.optimizers.learned_text import examples_in, guidelines_in, with_learned
 
-Cuts = tuple[int, ...]  # The least score of each band but the lowest, in rising order.
+ScoreCuts = tuple[int, ...]  # The least score of each band but the lowest, in rising order.
 
 _OPENING = "Score the case from 0 ("
 _CUT = re.compile(r" at (\d{1,3}) or more,")
@@ -50,7 +50,7 @@ def is_score_guideline(guideline: Guideline) -> bool:
     return guideline.text.startswith(_OPENING)
 
 
-def cuts_of(definition: Definition) -> Cuts:
+def cuts_of(definition: Definition) -> ScoreCuts:
     """Return the cuts that a judge's instructions state. There are none where it gives no score."""
     stated = "".join(each.text for each in guidelines_in(definition) if is_score_guideline(each))
     return tuple(sorted(map(int, _CUT.findall(stated))))
@@ -84,7 +84,7 @@ def verdict_at(scale: Scale, cuts: Sequence[int], score: float, *likeliest: Valu
     return next((value for value in likeliest if value in band), band[0])
 
 
-def fit_cuts(scale: Scale, scores: Sequence[float], labels: Sequence[Value]) -> Cuts:
+def fit_cuts(scale: Scale, scores: Sequence[float], labels: Sequence[Value]) -> ScoreCuts:
     """Return the cuts that give each band the share of the cases that the experts gave it.
 
     Matching shares uses every label, so it is steadier on few than a search for the best kappa.

@@ -82,11 +82,11 @@ def _start(
         first, second = earlier.sides
         raise SamepageError(f"'{new.name}' already compares “{first}” with “{second}”. Choose another name.")
     pairs = {pair.trace_id: pair for pair in earlier.pairs}
-    known = {name: key for key, pair in pairs.items() for name in (digest(key), pair.traces, *pair.keys)}
+    id_by_key = {name: key for key, pair in pairs.items() for name in (digest(key), pair.traces, *pair.keys)}
 
     def id_of(each: Replies) -> str:
         """A row of this comparison's own export names its pair."""
-        stored = known.get(digest(each.given_id)) or known.get(each.traces or each.key)
+        stored = id_by_key.get(digest(each.given_id)) or id_by_key.get(each.traces or each.key)
         return stored or trace_id_for(store, "pair", new.name, each.key)
 
     replies = {id_of(each): each for each in found}
@@ -120,7 +120,7 @@ def _pair(trace_id: str, found: Replies) -> Pair:
 
 def _trace(name: str, pair: Pair, found: Replies) -> NewTrace:
     shown = dict(zip(SHOWN_AS, found.replies[:: -1 if pair.is_swapped else 1], strict=True))
-    notes = (
+    assessments = (
         Assessment(
             assessment_id_for(pair.trace_id, rater),
             PAIR_QUESTION.judge,
@@ -132,7 +132,9 @@ def _trace(name: str, pair: Pair, found: Replies) -> NewTrace:
         for rater, vote in {rater_key(vote.rater): vote for vote in found.votes}.items()
     )
     return NewTrace(
-        Case(pair.trace_id, found.request, shown), tuple(notes), {EVALUATION_TAG: "true", PAIR_TAG: name}
+        Case(pair.trace_id, found.request, shown),
+        tuple(assessments),
+        {EVALUATION_TAG: "true", PAIR_TAG: name},
     )
 
 

@@ -21,7 +21,7 @@ class PairSource(StrEnum):
 
 @dataclass(frozen=True)
 class Pair:
-    """`trace_id` is the pair's own trace, and `traces` are those that the replies came from, if any.
+    """Two replies to one request, stored as the trace `trace_id`. They came from `traces`, if from any.
 
     With `is_swapped`, the second reply is shown as A. `verdicts` are judges' preferences from a file.
     `keys` tell it again in a copy of the experiment, where ids differ.
@@ -37,7 +37,7 @@ class Pair:
 
 @dataclass(frozen=True)
 class PairComparison:
-    """`sides` name the two things compared, and `ids` are their runs or versions.
+    """A comparison of the two things that `sides` name, whose runs or versions are `ids`.
 
     `left_out` counts, by reason, the requests that made no pair. Those beyond a limit are not among them.
     """
@@ -61,8 +61,8 @@ def comparison_records(store: Store) -> dict[str, runs.Record]:
 
 def find_record(store: Store, name: str) -> runs.Record:
     if name not in (records := comparison_records(store)):
-        known = f"It has: {', '.join(records)}." if records else "Start one with `samepage pairs start`."
-        raise SamepageError(f"The experiment has no comparison called '{name}'. {known}")
+        hint = f"It has: {', '.join(records)}." if records else "Start one with `samepage pairs start`."
+        raise SamepageError(f"The experiment has no comparison called '{name}'. {hint}")
     return records[name]
 
 

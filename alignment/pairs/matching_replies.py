@@ -61,11 +61,13 @@ def from_runs(store: Store, run_a: str, run_b: str, limit: int) -> tuple[PairCom
 def from_versions(store: Store, first: str, second: str, limit: int) -> tuple[PairComparison, list[Replies]]:
     """Pair each request that both versions of the app got, by the newest trace of each."""
     traces = index.trace_infos(store)
-    known = sorted({trace.app_version for trace in traces if trace.app_version})
+    versions = sorted({trace.app_version for trace in traces if trace.app_version})
     newest: list[dict[str, TraceRecord]] = []
     for version in (first, second):
-        if version not in known:
-            hint = f"They have: {', '.join(known[:20])}." if known else "Tag your traces with app_version."
+        if version not in versions:
+            hint = (
+                f"They have: {', '.join(versions[:20])}." if versions else "Tag your traces with app_version."
+            )
             raise SamepageError(f"No trace is of the app version '{version}'. {hint}")
         records = index.records(store, (trace for trace in traces if trace.app_version == version))
         newest.append({each.content.inputs: each for each in reversed(records) if each.content.inputs})
@@ -99,16 +101,15 @@ def _read(
                 left_out[_SAME] += 1
             else:
                 found.append((old, new))
-    inputs, outputs = (
-        [(getattr(a, part), getattr(b, part)) for a, b in found] for part in ("inputs", "outputs")
-    )
+    inputs = without_telltale_fields([(old.inputs, new.inputs) for old, new in found])
+    outputs = without_telltale_fields([(old.outputs, new.outputs) for old, new in found])
     replies = []
-    for (old, new), asked, said in zip(found, unsigned(inputs), unsigned(outputs), strict=True):
+    for (old, new), (request, _), both in zip(found, inputs, outputs, strict=True):
         ids = old.trace_id, new.trace_id
-        if _as_read(said[0]) == _as_read(said[1]):
+        if _as_read(both[0]) == _as_read(both[1]):
             left_out[_SAME] += 1
         else:
-            replies.append(Replies(digest(ids), asked[0], said, groups[ids], ids))
+            replies.append(Replies(digest(ids), request, both, groups[ids], ids))
     if not replies:
         raise SamepageError(f"There is nothing to choose between: {' or '.join(left_out)}, on every request.")
     return replace(comparison, left_out=dict(left_out)), replies
@@ -118,7 +119,7 @@ def _as_read(reply: Any) -> object:
     return reply_text(reply).strip(), [each.source for each in attachments_in(reply)]
 
 
-def unsigned(values: Sequence[tuple[Any, Any]]) -> Sequence[tuple[Any, Any]]:
+def without_telltale_fields(values: Sequence[tuple[Any, Any]]) -> Sequence[tuple[Any, Any]]:
     """Drop the fields, at any depth, that tell the sides apart: those that each always fills in one way."""
     if len(values) < 2 or not all(isinstance(each, dict) for both in values for each in both):
         return values
@@ -128,9 +129,12 @@ def unsigned(values: Sequence[tuple[Any, Any]]) -> Sequence[tuple[Any, Any]]:
     telling = {name for name in names if len(seen[name]) == 1 and first.get(name) != second.get(name)}
     if not all(each.keys() - telling for both in values for each in both):
         return values  # Nothing would be left: that field is the reply itself.
-    inner = {name: unsigned([(a.get(name), b.get(name)) for a, b in values]) for name in names - telling}
+    inner = {
+        name: without_telltale_fields([(a.get(name), b.get(name)) for a, b in values])
+        for name in names - telling
+    }
 
-    def kept(row: int, side: int) -> dict[str, Any]:
+    def remaining(row: int, side: int) -> dict[str, Any]:
         return {name: inner[name][row][side] for name in values[row][side] if name in inner}
 
-    return [(kept(row, 0), kept(row, 1)) for row in range(len(values))]
+    return [(remaining(row, 0), remaining(row, 1)) for row in range(len(values))]

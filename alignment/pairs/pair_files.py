@@ -16,7 +16,7 @@ from alignment.files.spreadsheets import spreadsheet, unguarded
 from alignment.files.table import FileRow, Table, is_blank, listed, unpacked
 from alignment.labeling.saving import checked_rater
 from alignment.pairs.comparisons import PairComparison, PairSource, find_record, read_comparison
-from alignment.pairs.matching_replies import Replies, Vote, unsigned
+from alignment.pairs.matching_replies import Replies, Vote, without_telltale_fields
 from alignment.pairs.win_rate import judges_preferences, replies_of, votes_of
 from alignment.store.connection import Store
 from alignment.store.traces import load_cases
@@ -92,18 +92,18 @@ def from_file(file: PairFile) -> tuple[PairComparison, list[Replies]]:
         key = digest(cell(row, "id"), request, first, second)
         group = str(cell(row, "group") or digest(request))
         pair = found.get(key) or Replies(key, request, (first, second), group, given_id=str(cell(row, "id")))
-        said = {
+        preferences = {
             name.removeprefix(_VERDICT): _preference(row.get(name), row, columns)
             for name in verdicts
             if not is_blank(row.get(name))
         }
         rater = cell(row, "rater") or file.rater
         votes = _votes(cell(row, "vote"), rater, str(cell(row, "rationale") or ""), row, columns)
-        found[key] = replace(pair, votes=(*pair.votes, *votes), verdicts={**pair.verdicts, **said})
+        found[key] = replace(pair, votes=(*pair.votes, *votes), verdicts={**pair.verdicts, **preferences})
     if not found:
         raise SamepageError("No row has a request and two replies.")
-    names, said_blind = sides(table.rows[0]), unsigned([pair.replies for pair in found.values()])
-    pairs = [replace(pair, replies=both) for pair, both in zip(found.values(), said_blind, strict=True)]
+    names, blinded = sides(table.rows[0]), without_telltale_fields([pair.replies for pair in found.values()])
+    pairs = [replace(pair, replies=both) for pair, both in zip(found.values(), blinded, strict=True)]
     return PairComparison("", PairSource.FILE, names, names, left_out=dict(left_out)), pairs
 
 
@@ -177,12 +177,14 @@ def pair_rows(store: Store, name: str) -> list[dict[str, Any]]:
         row = {"id": pair.trace_id, "group": pair.group, "request": case.inputs}
         row |= zip(("name_a", "name_b"), comparison.sides, strict=True)
         row |= zip(("reply_a", "reply_b"), replies_of(case, pair), strict=True)
-        said = {_VERDICT + judge: found.get(pair.trace_id) for judge, found in judged.items()}
+        preferences = {_VERDICT + judge: found.get(pair.trace_id) for judge, found in judged.items()}
         own: list[tuple[str | None, ...]] = [
             (v.rater, v.preference, v.rationale or None) for v in votes.get(pair.trace_id, ())
         ]
         for vote in own or [(None, None, None)]:
-            rows.append({**row, **dict(zip(("rater", "vote", "rationale"), vote, strict=True)), **said})
+            rows.append(
+                {**row, **dict(zip(("rater", "vote", "rationale"), vote, strict=True)), **preferences}
+            )
     return rows
 
 

@@ -12,7 +12,7 @@ from alignment.domain.pairs import PAIR_QUESTION, SHOWN_AS, Preference, preferen
 from alignment.domain.results import ScorerKind, score_of
 from alignment.evaluation.results import load_evaluation
 from alignment.judging.judges import FreeText, find_judge
-from alignment.judging.scoring import stored_verdicts
+from alignment.judging.verdicts import stored_verdicts
 from alignment.pairs.comparisons import (
     Pair,
     PairComparison,
@@ -69,9 +69,13 @@ class WinRate:
     headline: str
     detail: str
 
+    def __repr__(self) -> str:
+        return f"WinRate({self.name!r}, {self.headline!r})"
+
 
 def win_rate(store: Store, name: str) -> WinRate:
     """Return the result of a comparison, on the votes so far."""
+    store = store.for_reading()
     record = find_record(store, name)
     comparison = read_comparison(store, record)
     votes = votes_of(store, comparison)

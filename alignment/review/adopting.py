@@ -92,14 +92,16 @@ def roll_back(store: Store, run_id: str, *, by: str | None = None, why: str = ""
             return int(last.about)
         if not number and not adopted_version(record):
             raise SamepageError("This candidate was not adopted, so there is nothing to roll back.")
-        known = registry.versions(store, alignment.judge)
-        if not known or not is_between(alignment, known[-1]):
+        versions = registry.versions(store, alignment.judge)
+        if not versions or not is_between(alignment, versions[-1]):
             raise SamepageError(
                 "This candidate is no longer the live version, so it cannot be rolled back. "
                 "Restore an earlier version on the Judges screen, or with `samepage judges restore`."
             )
         # The registry's copy comes first, since an alignment by 0.2.0 did not keep the aggregations.
-        copies = (v.definition for v in reversed(known) if v.definition.digest == alignment.original.digest)
+        copies = (
+            v.definition for v in reversed(versions) if v.definition.digest == alignment.original.digest
+        )
         with _going_live(store, record, minute, next(copies, alignment.original)) as version:
             follow_version(store, alignment.judge)
         return version.number
@@ -140,8 +142,12 @@ def _pending_minute(store: Store, record: Record) -> Minute | None:
         return None
     pending = _MINUTE.validate_json(record.tags[_PENDING])
     wanted = pending.about, record.tags["candidate" if pending.act is Act.ADOPT else "original"]
-    known = ((str(each.number), each.definition.digest) for each in registry.versions(store, record.subject))
-    return pending if all(each.id < pending.id for each in minutes_of(record)) and wanted in known else None
+    versions = (
+        (str(each.number), each.definition.digest) for each in registry.versions(store, record.subject)
+    )
+    return (
+        pending if all(each.id < pending.id for each in minutes_of(record)) and wanted in versions else None
+    )
 
 
 def _with_pending_minute(store: Store, run_id: str) -> Record:
@@ -154,8 +160,8 @@ def _with_pending_minute(store: Store, run_id: str) -> Record:
 
 def _holds(store: Store, number: int, definition: Definition) -> bool:
     """A deleted judge's version numbers are used again."""
-    known = registry.versions(store, definition.name)
-    return any((each.number, each.definition.digest) == (number, definition.digest) for each in known)
+    versions = registry.versions(store, definition.name)
+    return any((each.number, each.definition.digest) == (number, definition.digest) for each in versions)
 
 
 def last_decision(record: Record) -> Minute | None:

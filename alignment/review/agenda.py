@@ -19,7 +19,7 @@ from alignment.store.judged_units import judged_units
 
 @dataclass(frozen=True)
 class Agenda:
-    """Rows have the labels of the meeting's day. `flags` are what raters said of the `flagged` traces."""
+    """The traces to discuss, with the labels of the meeting's day and the raters' `flags`."""
 
     flags: tuple[Flag, ...]
     flagged: tuple[Row, ...]
@@ -39,8 +39,8 @@ def draw_up_agenda(store: Store, judge: JudgeState, review: Review) -> Agenda:
         flags += [flag for flag in current_flags(trace, judge.name) if flag.time_ms > settled]
 
     def with_verdicts(item: Labelled) -> Row:
-        known = scored.get(item.trace_id)
-        return row_of(item, known.original if known else None, known.aligned if known else None)
+        row = scored.get(item.trace_id)
+        return row_of(item, row.original, row.aligned) if row else row_of(item, None, None)
 
     rows = [with_verdicts(item) for item in items.values()]
     flag_counts = Counter(flag.trace_id for flag in flags)
@@ -62,7 +62,7 @@ def is_held_out(row: Row) -> bool:
 
 
 def is_mistake(row: Row) -> bool:
-    """By the later judge; by the earlier one where only that has answered."""
+    """Tell whether the later judge is wrong, or the earlier one where only that has answered."""
     verdict = row.aligned or row.original
     return verdict is not None and row.value is not None and verdict.value != row.value
 
@@ -72,7 +72,7 @@ def is_disputed(row: Row) -> bool:
 
 
 def most_telling(rows: Iterable[Row], scale: Scale) -> list[Row]:
-    """Newly broken first; then false passes, far misses, united raters, a given reason, and a sure judge."""
+    """Sort the newly broken first, then false passes, far misses, united raters, reasons and a sure judge."""
 
     def weight(row: Row) -> tuple[float, ...]:
         if not (verdict := row.aligned or row.original) or row.value is None:

@@ -16,10 +16,11 @@ _ERROR_CHARS = 200
 
 
 def alerts(figures: Figures, *, may_quote: bool = True) -> list[str]:
-    """What the headline alone would hide. Tags and errors can quote a trace."""
+    """Return what the headline alone would hide. Tags and errors can quote a trace."""
     review, found = figures.review, []
     if figures.missing and (figures.counted or figures.tied):
-        left_out = f"Left out for a missing or failed verdict: {counted(figures.missing, 'labelled trace')}."
+        missing = counted(figures.missing, f"labelled {review.noun}")
+        left_out = f"Left out for a missing or failed verdict: {missing}."
         error = next((row.error for row in review.rows if row.error), "") if may_quote else ""
         left_out += bounds_sentence(figures)
         found.append(f"{left_out} {shorten(error, _ERROR_CHARS, placeholder='…')}".strip())
@@ -41,19 +42,24 @@ def alerts(figures: Figures, *, may_quote: bool = True) -> list[str]:
 
 
 def caveats(figures: Figures) -> list[str]:
-    review, found = figures.review, []
+    review, noun, found = figures.review, figures.review.noun, []
     if figures.model_labelled:
-        found.append(f"{figures.model_labelled:,} of these {len(review.rows):,} traces are model-labelled.")
+        some = "All" if figures.model_labelled == len(review.rows) else f"{figures.model_labelled:,} of these"
+        found.append(f"{some} {len(review.rows):,} {noun}s are model-labelled.")
     if review.uncounted:
         why = "Taught to the judge"
         why += ", or chosen to teach it" * any(map(was_chosen_to_teach, review.uncounted))
-        found.append(f"{why}, so not counted: {counted(len(review.uncounted), 'trace')}.")
+        found.append(f"{why}, so not counted: {counted(len(review.uncounted), noun)}.")
     if undrawn := sum(
         not (was_drawn(r.labels) or r.trace_id in review.sampling.drawn) for r in figures.counted
     ):
+        total = f"of the {counted(len(figures.counted), f'counted {noun}')}"
+        origin = (
+            f"None {total} came" if undrawn == len(figures.counted) else f"{undrawn:,} {total} did not come"
+        )
         found.append(
-            f"{undrawn:,} of the {counted(len(figures.counted), 'counted trace')} did not come from the "
-            "random order. The figures describe your traffic only if those are a fair sample of it."
+            f"{origin} from the random order. The figures describe your traffic only if those are a fair "
+            "sample of it."
         )
     if figures.is_weighted:
         found.append(
@@ -61,11 +67,12 @@ def caveats(figures: Figures) -> list[str]:
             "your traffic. Counts of traces, such as those fixed and broken, are not."
         )
     if review.picked:
-        found.append(f"Picked by a verdict or a person, so not counted: {counted(review.picked, 'trace')}.")
+        found.append(f"Picked by a verdict or a person, so not counted: {counted(review.picked, noun)}.")
     if figures.tied:
         found.append(_ties_sentence(figures))
     if review.run_id and review.is_paired:
-        paid = " The gain's interval allows for the earlier ones, and for each look." * bool(review.looks)
+        allowed = "the earlier ones, and for each look" if review.candidates > 1 else "each look"
+        paid = f" The gain's interval allows for {allowed}." * bool(review.looks)
         found.append(f"Candidates tried on this held-out set: {review.candidates}.{paid}")
     if review.names:
         unknown = "The judge's noise has not been measured."
@@ -76,7 +83,7 @@ def caveats(figures: Figures) -> list[str]:
 
 
 def bounds_sentence(figures: Figures) -> str:
-    """Where agreement would lie if no verdict were missing. Empty where none is."""
+    """Return where agreement would lie if no verdict were missing. Empty where none is."""
     ends = [bound.accuracy.value for bound in figures.bounds if bound.accuracy and bound.confusion]
     return f" With them, agreement could be anywhere from {ends[0]:.0%} to {ends[1]:.0%}." if ends else ""
 
@@ -98,7 +105,7 @@ def tolerance_sentence(figures: Figures) -> str:
     if figures.bounds and (unjudged := figures.bounds[0].false_pass.n - false_pass.n):
         passed += f" Not counted: {counted(unjudged, 'failure')} without a verdict."
     if tolerable is None:
-        return f"{passed} No tolerable rate is set. Set one to see whether the judge meets it."
+        return f"{passed} No limit is set. Set one on Agreement, under “Good enough?”."
     limit = f"{100 * tolerable:g}%"
     status = limit_standing(figures, tolerable)
     if status is not ToleranceStatus.NOT_YET_KNOWN:
@@ -109,7 +116,7 @@ def tolerance_sentence(figures: Figures) -> str:
 
 
 def limit_standing(figures: Figures, tolerable: float) -> ToleranceStatus:
-    """The later judge against the false-pass limit. It must hold however the missing verdicts fell."""
+    """Hold the later judge to the false-pass limit, however the missing verdicts would have fallen."""
     possible = {standing(each.false_pass, tolerable) for each in (figures.judges[-1], *figures.bounds)}
     stands = len(possible) == 1 and not (figures.review.is_retired or figures.unreached)
     return possible.pop() if stands else ToleranceStatus.NOT_YET_KNOWN
@@ -145,7 +152,8 @@ def pass_rate_sentence(found: AppPassRate) -> str:
         else f"That is from {labels} alone; a judge's verdicts on all traces would sharpen it."
     )
     undrawn = f" Left out: {counted(found.undrawn, 'label')} not from the random order." * bool(found.undrawn)
-    return f"The app passes on {percent(found.estimate)} of its traces. {basis}{undrawn}"
+    until = f" up to {wording.moment(found.until_ms)}" if found.until_ms else ""
+    return f"The app passes on {percent(found.estimate)} of its traces{until}. {basis}{undrawn}"
 
 
 def _revised_sentence(changed: int, blind: Figures) -> str:
@@ -162,7 +170,7 @@ def _revised_sentence(changed: int, blind: Figures) -> str:
 
 
 def _ties_sentence(figures: Figures) -> str:
-    left_out = f"Left out because the raters are tied: {counted(len(figures.tied), 'trace')}."
+    left_out = f"Left out because the raters are tied: {counted(len(figures.tied), figures.review.noun)}."
     if not (ties := figures.ties):
         return left_out
     return (

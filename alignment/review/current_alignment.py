@@ -1,6 +1,6 @@
 """Which of a judge's alignments matters now. Home, Agreement, the meeting and the report all ask here."""
 
-from alignment.aligning.alignments import Alignment, alignment_records, load_alignment
+from alignment.aligning.alignments import Alignment, finished_records, load_alignment
 from alignment.judging.judges import JudgeState
 from alignment.review.minutes import Act, minutes_of
 from alignment.review.review import Review, review_alignment, review_verdicts
@@ -13,17 +13,17 @@ _ORDER = (Finding.BETTER, Finding.INCONCLUSIVE, Finding.WORSE)
 
 
 def alignments_of_live(store: Store, judge: JudgeState) -> list[Record]:
-    """The finished alignments that have the live version as one of their two judges, the newest first."""
+    """Return the finished alignments with the live version as one of their judges, the newest first."""
     live = judge.live.definition.digest if judge.live else None
     return [
         record
-        for record in alignment_records(store, judge.name)
-        if record.is_finished and live in (record.tags["original"], record.tags["candidate"])
+        for record in finished_records(store, judge.name)
+        if live in (record.tags["original"], record.tags["candidate"])
     ]
 
 
 def waiting_candidates(store: Store, judge: JudgeState) -> list[Alignment]:
-    """The candidates that could replace the live version and await a decision, on today's labels.
+    """Return the candidates that could replace the live version and await a decision, on today's labels.
 
     Those found better lead, and among equals the newest.
     """
@@ -43,7 +43,7 @@ def waiting_candidates(store: Store, judge: JudgeState) -> list[Alignment]:
 def review_chosen(
     store: Store, judge: JudgeState, run_id: str | None, source: str | None, against: str | None
 ) -> Review:
-    """What is named, else a waiting candidate, else the live version.
+    """Review what is named, else a waiting candidate, else the live version.
 
     The live version is shown in its alignment until it has labels that this alignment does not measure.
     """
@@ -56,8 +56,8 @@ def review_chosen(
         return verdicts
     made_it = (r for r in records if judge.live and r.tags["original"] != judge.live.definition.digest)
     aligned = review_alignment(store, judge, next(made_it, records[0]).run_id)
-    known = {row.trace_id for row in (*aligned.rows, *aligned.uncounted)}
-    has_more = aligned.newer or any(row.aligned and row.trace_id not in known for row in verdicts.rows)
+    measured = {row.trace_id for row in (*aligned.rows, *aligned.uncounted)}
+    has_more = aligned.newer or any(row.aligned and row.trace_id not in measured for row in verdicts.rows)
     return verdicts if has_more else aligned
 
 

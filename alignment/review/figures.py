@@ -15,22 +15,22 @@ from alignment.aligning.finding import (
     unreached_clause,
     values_of,
 )
-from alignment.aligning.rows import Row
+from alignment.aligning.rows import Row, has_model_labels
 from alignment.domain.consensus import consensus_options
-from alignment.domain.label import own_answers
 from alignment.domain.scale import Value
 from alignment.domain.verdict import Verdict
+from alignment.judges.usage import NO_CAP, Cap
 from alignment.judging.judges import JudgeOrName, find_judge
 from alignment.judging.noise import floor_for
 from alignment.progress import Progress, silent
 from alignment.review.review import Review, review_verdicts, with_gaps_scored
-from alignment.review.slices import Cut, SliceFigures, cuts
+from alignment.review.slices import SliceFigures, Slicing, slicings
 from alignment.stats import wording
 from alignment.stats.agreement import Agreement, measure
 from alignment.stats.alt_test import EXPERT_EPSILON, AltTest, alt_test, beats_baseline
 from alignment.stats.comparison import Comparison
 from alignment.stats.missing_verdicts import filled
-from alignment.stats.raters import RaterPair, Ratings, Reliability, rater_pairs, reliability
+from alignment.stats.raters import RaterPair, Ratings, Reliability, rater_pairs, ratings_of, reliability
 from alignment.stats.sample import Groups
 from alignment.stats.slices import LengthBias, length_bias, measure_slices
 from alignment.stats.ties import Tie, TieRange, tie_range
@@ -38,16 +38,16 @@ from alignment.store.connection import Store
 
 
 class Figures:
+    """How well the judges of a review agree with the experts, with every figure that Agreement shows."""
+
     def __init__(self, review: Review) -> None:
         self.review, self.scale = review, review.question.scale
         answered = [row for row in review.rows if row.aligned and (row.original or not review.is_paired)]
         self.counted = [row for row in answered if row.value is not None]
         self.tied = [row for row in answered if row.value is None]
         self.missing = len(review.rows) - len(answered)
-        self.model_labelled = sum(any(each.is_model_labelled for each in row.labels) for row in review.rows)
-        self.is_model_labelled = bool(self.model_labelled) or any(
-            label.is_model_labelled for row in review.uncounted for label in row.labels
-        )
+        self.model_labelled = sum(has_model_labels([row]) for row in review.rows)
+        self.is_model_labelled = has_model_labels((*review.rows, *review.uncounted))
         self._answered = answered
 
     def __repr__(self) -> str:
@@ -61,14 +61,14 @@ class Figures:
                 self.scale,
                 review.rows,
                 review.basis,
-                is_model_labelled=any(each.is_model_labelled for row in review.rows for each in row.labels),
                 names=None if review.run_id else (review.names[0], review.names[1]),
                 waiting=len(review.newer),
+                noun=review.noun,
             )
         if self.counted:
             gaps = gaps_clause(self.scale, review.rows, is_paired=False)
             sentence = wording.agreement_sentence(
-                review.names[0], self.judges[0], self.is_model_labelled, self.doubt
+                review.names[0], self.judges[0], self.is_model_labelled, self.doubt, review.noun
             )
             left_out = f" {gaps}." if gaps and gaps != self.doubt else ""
             return sentence + left_out + wording.waiting_sentence(len(review.newer))
@@ -87,7 +87,7 @@ class Figures:
 
     @cached_property
     def doubt(self) -> str | None:
-        """Why the headline claims nothing, as a clause."""
+        """The reason that the headline claims nothing, as a clause."""
         review = self.review
         if review.is_paired:
             return doubt(self.scale, review.rows, review.basis)
@@ -95,7 +95,7 @@ class Figures:
 
     @cached_property
     def figure_doubt(self) -> str | None:
-        """Why the later judge's own figures cannot be taken as they stand, as a clause.
+        """The reason that the later judge's own figures cannot be taken as they stand, as a clause.
 
         Missing verdicts are such a reason where, were they all wrong or all right, its agreement or its kappa
         would leave its interval.
@@ -113,7 +113,7 @@ class Figures:
 
     @cached_property
     def unreached(self) -> str | None:
-        """As a clause, that the labels stand for only a part of the traffic."""
+        """A clause, if the labels stand for only a part of the traffic."""
         return unreached_clause(self._columns[2])
 
     @cached_property
@@ -131,24 +131,24 @@ class Figures:
 
     @cached_property
     def judges(self) -> tuple[Agreement, ...]:
-        """In the order of the review's names."""
+        """Each judge's figures, in the order of the review's names."""
         if self.comparison:
             return self.comparison.original, self.comparison.aligned
         return (measure(self.scale, *self._columns),) if self.review.names else ()
 
     @cached_property
     def raters(self) -> Reliability:
-        return reliability(self.scale, ratings_of(self.review.rows), self._sample(self.review.rows))
+        return reliability(self.scale, _ratings(self.review.rows), self._sample(self.review.rows))
 
     @cached_property
     def rater_pairs(self) -> tuple[RaterPair, ...]:
-        return rater_pairs(self.scale, ratings_of(self.review.rows), self._sample(self.review.rows))
+        return rater_pairs(self.scale, _ratings(self.review.rows), self._sample(self.review.rows))
 
     def alt_test(self, epsilon: float = EXPERT_EPSILON) -> AltTest | None:
-        """The alt-test. It is passed only by a judge whose figures stand, and beat the baseline."""
+        """Run the alt-test. It is passed only by a judge whose figures stand, and beat the baseline."""
         rows = self._answered
         verdicts = _values(row.aligned for row in rows)
-        test = alt_test(self.scale, ratings_of(rows), verdicts, self._sample(rows), epsilon)
+        test = alt_test(self.scale, _ratings(rows), verdicts, self._sample(rows), epsilon)
         if not (test and test.passed):
             return test
         why = self.figure_doubt
@@ -175,7 +175,7 @@ class Figures:
 
     @cached_property
     def weights(self) -> dict[str, float]:
-        """By trace id, what each counted trace weighs in the figures. All are 1 on random labels."""
+        """What each counted trace weighs in the figures, by trace id. All are 1 on random labels."""
         return self.review.sampling.weights(self.counted)
 
     @property
@@ -190,12 +190,12 @@ class Figures:
         return Figures(replace(self.review, rows=before_unblinding(self.review.rows)))
 
     @cached_property
-    def cuts(self) -> list[Cut]:
-        return cuts(self.counted)
+    def cuts(self) -> list[Slicing]:
+        return slicings(self.counted)
 
     @cached_property
     def slices(self) -> dict[str, list[SliceFigures]]:
-        """By the title of the cut."""
+        """The slices' figures, by the title of their slicing."""
         return {cut.title: self._parts(cut) for cut in self.cuts}
 
     @property
@@ -224,7 +224,7 @@ class Figures:
     def _floor(self) -> float:
         return floor_for(self.review.noise, len(self.counted))
 
-    def _parts(self, cut: Cut) -> list[SliceFigures]:
+    def _parts(self, cut: Slicing) -> list[SliceFigures]:
         truth, original, aligned, groups = self._paired_columns
         judges = [original, aligned] if self.review.is_paired else [aligned]
         parts = [
@@ -248,27 +248,31 @@ def agreement(
     source: str | None = None,
     against: str | None = None,
     score: bool = True,
+    cap: Cap = NO_CAP,
     progress: Progress = silent,
 ) -> Figures:
-    """The judge on all labelled traces that it was not taught. With `score`, a model may be called."""
+    """Measure the judge on all labelled traces that it was not taught.
+
+    With `score`, the live version is first run where it has no verdict, within `cap`.
+    """
     store = store.fresh()
     judge = find_judge(store, name)
     review = review_verdicts(store, judge, source, against)
-    return Figures(with_gaps_scored(store, judge, review, against, progress) if score else review)
+    return Figures(with_gaps_scored(store, judge, review, against, cap, progress) if score else review)
 
 
-_recent: deque[Figures] = deque(maxlen=8)
+_recent: deque[Figures] = deque(maxlen=8)  # A review has no hash, so these are searched.
 
 
 def figures_of(review: Review) -> Figures:
-    """The figures of an equal review are used again, which keeps a screen's redraw short."""
+    """Return the review's figures. An equal review's are used again, which keeps a redraw short."""
     if not (found := next((each for each in list(_recent) if each.review == review), None)):
         _recent.appendleft(found := Figures(review))
     return found
 
 
-def ratings_of(rows: Sequence[Row]) -> list[Ratings]:
-    return [own_answers(row.labels) for row in rows]
+def _ratings(rows: Sequence[Row]) -> list[Ratings]:
+    return [ratings_of(row.labels) for row in rows]
 
 
 def _values(verdicts: Iterable[Verdict | None]) -> list[Value]:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from alignment.aligning.alignments import alignment_records
+from alignment.aligning.alignments import finished_records
 from alignment.clock import now_ms
+from alignment.domain.nouns import unit_noun
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState, evidence_for, find_judge
 from alignment.review.agenda import Agenda, draw_up_agenda
@@ -47,7 +48,7 @@ class Meeting:
 
 
 def review_due(store: Store, judge: JudgeState) -> Review:
-    """A candidate that awaits a decision, else the judge as it is."""
+    """Review a candidate that awaits a decision, else the judge as it is."""
     waiting = waiting_candidates(store, judge)
     return review_alignment(store, judge, waiting[0].run_id) if waiting else review_verdicts(store, judge)
 
@@ -56,7 +57,7 @@ def lesson_of(store: Store, judge: JudgeState, review: Review) -> str | None:
     if review.run_id or judge.live is None or review.source != f"v{judge.live.number}":
         return review.run_id
     live = judge.live.definition.digest
-    records = (record for record in alignment_records(store, judge.name) if record.is_finished)
+    records = finished_records(store, judge.name)
     return next((r.run_id for r in records if r.tags["candidate"] == live != r.tags["original"]), None)
 
 
@@ -83,7 +84,7 @@ def start_meeting(store: Store, name: str) -> Meeting:
 
 
 def meeting_records(store: Store, name: str) -> list[Record]:
-    """The newest first."""
+    """Return the runs of the judge's meetings, the newest first."""
     return [record for record in runs.find(store, MEETING, name) if record.is_finished]
 
 
@@ -95,21 +96,22 @@ def load_meeting(store: Store, name: str, meeting_id: str) -> Meeting:
 
 
 def changes(store: Store, judge: JudgeState, labelled: int) -> tuple[str, ...]:
-    """What has happened since the last meeting, in sentences."""
+    """Say what has happened since the last meeting."""
+    noun = unit_noun(judge.reads)
     if not (earlier := meeting_records(store, judge.name)):
-        return (f"This is the first meeting, with {counted(labelled, 'labelled trace')}.",)
+        return (f"This is the first meeting, with {counted(labelled, f'labelled {noun}')}.",)
     last = load_meeting(store, judge.name, earlier[0].run_id).briefing
     found = [f"It was on {moment(last.time_ms)}."]
     if labelled != last.labelled:
-        found.append(f"{labelled - last.labelled:+,} labelled traces, now {labelled:,}.")
+        found.append(f"{labelled - last.labelled:+,} labelled {noun}s, now {labelled:,}.")
     if (then := figures_of(last.review)).counted:
-        measured = f"{number(then.judges[-1].kappa)} on {counted(len(then.counted), 'trace')}"
+        measured = f"{number(then.judges[-1].kappa)} on {counted(len(then.counted), noun)}"
         found.append(f"{last.review.subject} then had kappa {measured}.")
     if judge.live and judge.live.number != last.live_version:
         found.append(f"Version {judge.live.number} went live.")
     if judge.question.version != last.review.question.version:
         found.append(f"The guidance is now at version {judge.question.version}.")
-    records = [record for record in alignment_records(store, judge.name) if record.is_finished]
+    records = finished_records(store, judge.name)
     if aligned := sum(record.time_ms > last.time_ms for record in records):
         found.append(f"The judge was aligned {counted(aligned, 'time')}.")
     decided = (minute for record in records for minute in minutes_of(record) if minute.time_ms > last.time_ms)
@@ -128,7 +130,7 @@ def close_action(store: Store, meeting: Meeting, action: Minute, by: str | None)
 
 
 def open_actions(store: Store, name: str, meeting: Meeting | None = None) -> list[Minute]:
-    """Those that no meeting has closed, up to and including this one."""
+    """Return the actions that no meeting has closed, up to and including this one."""
     records = [r for r in meeting_records(store, name) if not meeting or r.time_ms <= meeting.record.time_ms]
     minutes = [minute for record in reversed(records) for minute in minutes_of(record)]
     done = {minute.about for minute in minutes if minute.act is Act.ACTION_DONE}

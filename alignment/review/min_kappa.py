@@ -10,7 +10,7 @@ from alignment.stats.wording import counted, number
 
 @dataclass(frozen=True)
 class KappaCheck:
-    """`kappa` is on the `n` held-out traces that have a consensus and a verdict."""
+    """A check, with the `kappa` on the `n` held-out traces that have a consensus and a verdict."""
 
     least: float
     kappa: Estimate | None
@@ -41,8 +41,8 @@ def check_kappa(figures: Figures, least: float) -> KappaCheck:
         why = f"but below {least:g} on the labels as they stood before its verdicts were opened"
     else:
         why = ""
-    said = f"kappa is {number(kappa)} on {counted(n, 'held-out trace')}"
-    sentence = f"Failed: {said}, {why}." if why else f"Passed: {said}, at least {least:g}."
+    figure = f"kappa is {number(kappa)} on {counted(n, 'held-out trace')}"
+    sentence = f"Failed: {figure}, {why}." if why else f"Passed: {figure}, at least {least:g}."
     return KappaCheck(least, kappa, n, not why, sentence)
 
 

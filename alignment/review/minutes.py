@@ -45,8 +45,9 @@ CAPTIONS = {
 
 @dataclass(frozen=True)
 class Minute:
-    """`about` is the trace that was ruled on, the action that is done, or the version that went live.
+    """One decision.
 
+    It is `about` the trace that was ruled on, the action done, or the version that went live.
     `preview` is how that trace begins, so that a reader knows it without its id.
     """
 
@@ -63,12 +64,12 @@ _MINUTE = TypeAdapter(Minute)
 
 
 def default_author() -> str:
-    """Who acts where nobody gave a name: the rater named at launch, else the machine's account."""
+    """Return who acts where nobody gave a name: the rater named at launch, else the machine's account."""
     return os.environ.get("SAMEPAGE_RATER") or getpass.getuser()
 
 
 def draft_minute(act: Act, by: str | None, text: str = "", about: str = "") -> Minute:
-    """Checked and ready to store, so that bad input is refused before anything is done."""
+    """Make a minute without storing it, so that bad input is refused before anything is done."""
     text = " ".join("".join(each if each.isprintable() else " " for each in text).split())
     if len(text) > MAX_MINUTE_CHARS:
         raise SamepageError(f"The note is longer than {MAX_MINUTE_CHARS:,} characters.")
@@ -82,7 +83,7 @@ def store_minute(store: Store, record: Record, minute: Minute) -> Minute:
 
 
 def minutes_of(record: Record) -> list[Minute]:
-    """The oldest first."""
+    """Return the run's minutes, the oldest first."""
     return [
         _MINUTE.validate_json(text) for key, text in sorted(record.tags.items()) if key.startswith(_PREFIX)
     ]

@@ -7,7 +7,7 @@ import numpy as np
 
 from alignment.aligning.sampling import label_sampling
 from alignment.domain.case import Part, step_part
-from alignment.domain.conversation import as_labelled, first_turns
+from alignment.domain.conversation import as_labelled
 from alignment.domain.evidence import Labelled
 from alignment.domain.label import Label
 from alignment.domain.provenance import ORIGIN, Origin
@@ -17,6 +17,7 @@ from alignment.jobs import Job, find_job, start_job
 from alignment.judging.judges import JudgeState, evidence_for
 from alignment.judging.scoring import SCORING
 from alignment.progress import Progress
+from alignment.review.traffic import list_units
 from alignment.review.verdict_sources import default_source, find_sources
 from alignment.stats.estimate import Estimate, Rate, rate
 from alignment.stats.pass_rate import pass_rate
@@ -31,14 +32,15 @@ from alignment.store.judged_units import judged_units
 # Scored traces stand for the app only once they are nearly all: a judge is first run on the labelled ones.
 SCORED_SHARE = 0.95
 
-# A source's title, and the id, verdict and group of each held-out trace.
-_Judged = tuple[str, list[tuple[str, Value, str]]]
+# A source's title, and the id, verdict, group and time of each held-out trace.
+_Judged = tuple[str, list[tuple[str, Value, str, int]]]
 
 
 @dataclass(frozen=True)
 class AppPassRate:
-    """Until `source` has scored the experiment, `judged` is None and `estimate` is the labels' own.
+    """The app's pass rate up to `until_ms`, when the last label was drawn. No label stands for later traces.
 
+    Until `source` has scored the experiment, `judged` is None and `estimate` is the labels' own.
     `undrawn` held-out labels are left out, since they did not come from Samepage's random order.
     """
 
@@ -47,10 +49,11 @@ class AppPassRate:
     undrawn: int
     source: str | None = None
     judged: Rate | None = None
+    until_ms: int | None = None
 
 
 def app_pass_rate(store: Store, judge: JudgeState, source_name: str | None = None) -> AppPassRate | None:
-    """None where the scale does not say what fails. It rests on the held-out half, which nobody chose."""
+    """Estimate the pass rate on the held-out half, which nobody chose. None if no answer is a failure."""
     scale = judge.scale
     if not scale.negatives:
         return None
@@ -61,8 +64,9 @@ def app_pass_rate(store: Store, judge: JudgeState, source_name: str | None = Non
     fair = {item.trace_id: item.value for item in items if was_drawn(item.labels) and item.value is not None}
     items = [item for item in items if item.trace_id in fair]
     labelled = rate([not scale.is_negative(fair[i.trace_id]) for i in items], [i.group for i in items])
-    own = AppPassRate(labelled.estimate, labelled, undrawn)
-    if not fair:
+    until_ms = _last_drawn_ms(items)
+    own = AppPassRate(labelled.estimate, labelled, undrawn, until_ms=until_ms)
+    if not until_ms:
         return own
 
     if is_quick(store):
@@ -71,14 +75,19 @@ def app_pass_rate(store: Store, judge: JudgeState, source_name: str | None = Non
         judged = read_verdicts(store, judge, source_name).result
     else:
         judged = None
-    if judged is None:
+    title, rows = judged or (None, [])
+    if not (rows := [row for row in rows if row[0] in fair or row[3] <= until_ms]):
         return own
-    title, rows = judged
-    trace_ids, verdicts, groups = zip(*rows, strict=True)
+    trace_ids, verdicts, groups, _ = zip(*rows, strict=True)
     found = pass_rate(scale, [fair.get(each) for each in trace_ids], verdicts, groups)
-    if found is None:
-        return own
-    return AppPassRate(found.corrected, found.labelled, undrawn, title, found.judged)
+    return (
+        AppPassRate(found.corrected, found.labelled, undrawn, title, found.judged, until_ms) if found else own
+    )
+
+
+def _last_drawn_ms(items: Sequence[Labelled]) -> int | None:
+    firsts = (min(label.began_ms or label.time_ms for label in item.labels) for item in items)
+    return max(firsts, default=None)
 
 
 def _from_pools(store: Store, judge: JudgeState, held_out: Sequence[Labelled]) -> AppPassRate | None:
@@ -94,11 +103,11 @@ def _from_pools(store: Store, judge: JudgeState, held_out: Sequence[Labelled]) -
     passed = np.array([item.value is not None and not judge.scale.is_negative(item.value) for item in fair])
     sample, (hits,) = sorted_sample(sample, passed.astype(float))
     labelled = sample.rate(hits > 0)
-    return AppPassRate(labelled.estimate, labelled, len(held_out) - len(drawn))
+    return AppPassRate(labelled.estimate, labelled, len(held_out) - len(drawn), until_ms=_last_drawn_ms(fair))
 
 
 def reading_verdicts(store: Store, judge: JudgeState, source_name: str | None = None) -> Job | None:
-    """The job that reads a large experiment's verdicts for a screen. Until it ends, only labels are used."""
+    """Return the job that reads a large experiment's verdicts. Until it ends, only labels are used."""
     return None if is_quick(store) else find_job(_job_key(store, judge, source_name))
 
 
@@ -111,7 +120,7 @@ def _job_key(store: Store, judge: JudgeState, source_name: str | None) -> Hashab
 
 
 def read_verdicts(store: Store, judge: JudgeState, source_name: str | None = None) -> Job:
-    """It may need every trace's spans once, which takes minutes, so a screen starts it only when asked."""
+    """Start that job. It can take minutes, so a screen starts it only when asked."""
 
     def work(progress: Progress) -> _Judged | None:
         progress("Reading the verdicts on all traces", 0, 0)
@@ -126,14 +135,8 @@ def read_verdicts(store: Store, judge: JudgeState, source_name: str | None = Non
 
 
 def _judged(store: Store, judge: JudgeState, source_name: str | None) -> _Judged | None:
-    everything = index.trace_infos(store)
-    if Part.CONVERSATION in judge.reads:
-        everything = list(first_turns(everything).values())
-    answered = index.trace_infos(store, judge.name)
-    if step_part(judge.reads) and answered:
-        everything = list(judged_units(store, everything, judge.reads))
-    enough = SCORED_SHARE * len(everything)
-    if len(answered) < enough:
+    everything, answered = index.trace_infos(store), index.trace_infos(store, judge.name)
+    if not answered or len(answered) < SCORED_SHARE * len(list_units(store, everything, judge.reads)):
         return None
     is_of_traces = Part.CONVERSATION not in judge.reads and not step_part(judge.reads)
     whole = records_as_judged(store, answered) if is_of_traces else judged_units(store, answered, judge.reads)
@@ -143,10 +146,10 @@ def _judged(store: Store, judge: JudgeState, source_name: str | None) -> _Judged
     if source is None or len(source.verdicts) < SCORED_SHARE * len(traces):
         return None
     fair = (t for t in traces if t.trace_id in source.verdicts and t.trace_id not in source.unfair)
-    rows = [(t.trace_id, source.verdicts[t.trace_id].value, group_of(t)) for t in fair]
-    return (source.title, rows) if rows else None
+    rows = [(t.trace_id, source.verdicts[t.trace_id].value, group_of(t), t.time_ms) for t in fair]
+    return source.title, rows
 
 
 def was_drawn(labels: Sequence[Label]) -> bool:
-    """Whether the random order brought the trace to a rater. Any other label may have been picked."""
+    """Tell whether the random order brought the trace to a rater. Any other label may have been picked."""
     return any(label.metadata.get(ORIGIN) == Origin.RANDOM for label in labels)

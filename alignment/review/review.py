@@ -11,6 +11,7 @@ from alignment.domain.evidence import Evidence, Labelled
 from alignment.domain.nouns import unit_noun
 from alignment.domain.question import Question
 from alignment.errors import Cancelled, SamepageError
+from alignment.judges.usage import Cap, CapReached, Meter
 from alignment.judging.judges import JudgeState, evidence_for
 from alignment.judging.noise import measured_noise
 from alignment.judging.scoring import score_traces
@@ -29,7 +30,7 @@ ORIGINAL, ALIGNED = "Original", "Aligned"
 
 @dataclass(frozen=True)
 class Review:
-    """`names` holds no judge, one, or two with the earlier first. A lone judge's verdict is `Row.aligned`.
+    """Labels beside the verdicts of no judge, one, or two. A lone judge's verdict is `Row.aligned`.
 
     `rows` count in the figures, on today's labels; `uncounted` were taught or chosen to teach. With
     `is_retired` there is nothing else, so `rows` are the retired ones and claim nothing.
@@ -72,19 +73,18 @@ class Review:
 
 
 def review_alignment(store: Store, judge: JudgeState, run_id: str) -> Review:
-    """The original beside the candidate, on today's held-out labels."""
+    """Set the original beside the candidate, on today's held-out labels."""
     alignment = load_alignment(store, run_id)
-    if alignment.judge != judge.name:
-        raise SamepageError(f"Alignment {run_id} is of the judge '{alignment.judge}', not '{judge.name}'.")
+    alignment.require_judge(judge.name)
     evidence = evidence_for(store, replace(judge, question=alignment.question))
-    known = {row.trace_id: row for row in alignment.teach_rows} | later_rows(store, run_id)
+    asked = {row.trace_id: row for row in alignment.teach_rows} | later_rows(store, run_id)
     taught = {row.trace_id for row in alignment.teach_rows}
     review = Review(
         alignment.question,
         (ORIGINAL, ALIGNED),
         alignment.rows,
         uncounted=tuple(
-            row_of(item, (row := known[item.trace_id]).original, row.aligned, row.error)
+            row_of(item, (row := asked[item.trace_id]).original, row.aligned, row.error)
             for item in evidence.labelled
             if item.trace_id in taught
         ),
@@ -107,7 +107,7 @@ def review_alignment(store: Store, judge: JudgeState, run_id: str) -> Review:
 def review_verdicts(
     store: Store, judge: JudgeState, source: str | None = None, against: str | None = None
 ) -> Review:
-    """Stored verdicts on every labelled trace that may measure them. No model is called.
+    """Set stored verdicts beside every label that may measure them. No model is called.
 
     `against` names an earlier source to compare with, on the traces that are fair to both.
     """
@@ -166,7 +166,7 @@ def review_verdicts(
 
 
 def with_gaps_scored(
-    store: Store, judge: JudgeState, review: Review, against: str | None, progress: Progress
+    store: Store, judge: JudgeState, review: Review, against: str | None, cap: Cap, progress: Progress
 ) -> Review:
     """Run the live version, if it is under review, where it has no verdict. Stored ones outlast a failure."""
     live = f"v{judge.live.number}" if judge.live else None
@@ -178,9 +178,11 @@ def with_gaps_scored(
     if not (live and lacking):
         return review
     traces = [item.trace for item in evidence_for(store, judge).labelled if item.trace_id in lacking]
+    cap.require_prices([judge.require_live().definition.model])
     try:
-        failure = next(iter(score_traces(store, judge, traces, progress).errors.values()), None)
-    except Cancelled:
+        with Meter(cap).running():
+            failure = next(iter(score_traces(store, judge, traces, progress).errors.values()), None)
+    except (Cancelled, CapReached):
         raise
     except SamepageError as error:
         failure = str(error)

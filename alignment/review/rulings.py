@@ -23,7 +23,7 @@ from alignment.store.traces import load_cases
 def judge_is_wrong(
     store: Store, judge: JudgeState, meeting: Meeting, row: Row, note: str, by: str | None
 ) -> Minute:
-    """On the teach side the note joins the raters' reasons in the next alignment. Else it is only minuted."""
+    """Record that the judge is wrong. On the teach side, the note joins the reasons that it learns from."""
     minute = _about(store, row, draft_minute(Act.JUDGE_WRONG, by, note))
     if minute.text and not is_held_out(row):
         flag = Assessment(

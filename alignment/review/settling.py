@@ -7,9 +7,11 @@ from enum import StrEnum
 
 import numpy as np
 
-from alignment.aligning.alignments import Alignment, load_alignment
+from alignment.aligning.alignments import Alignment, finished_record, load_alignment
 from alignment.aligning.finding import gain_with_gaps, paired
 from alignment.aligning.sampling import SETTLING, ScoredPool, save_pool
+from alignment.aligning.tolerances import tolerable_rate
+from alignment.domain.nouns import unit_noun
 from alignment.domain.provenance import Origin
 from alignment.errors import SamepageError
 from alignment.judges.refusals import is_too_long
@@ -22,10 +24,10 @@ from alignment.labeling.saving import answered_traces
 from alignment.progress import Progress, silent
 from alignment.review.caveats import limit_standing, tolerance_sentence
 from alignment.review.figures import Figures, figures_of
-from alignment.review.later import BothJudges
 from alignment.review.review import review_alignment
+from alignment.review.scoring_new_labels import BothJudges
 from alignment.review.settling_lists import LIST_TAG, stop_settling
-from alignment.review.settling_pool import Pooling, own_pool
+from alignment.review.settling_pool import PoolBuilder, own_pool
 from alignment.stats.comparison import Finding
 from alignment.stats.false_passes import ToleranceStatus
 from alignment.stats.pool import UNSCORED, Cuts
@@ -38,7 +40,7 @@ from alignment.store.connection import Store
 from alignment.store.runs import Record
 
 _MOST_SKIPS = 2  # After that, a trace is non-response.
-_MEND_ERRORS = "More labels would not help: too many traces have no verdict. Mend that error first."
+_FIX_ERRORS = "More labels would not help: too many traces have no verdict. Fix that error first."
 
 
 class SettlingOutcome(StrEnum):
@@ -84,34 +86,35 @@ def settle(
     """
     if until not in list(Goal):
         raise SamepageError(f"It can settle {', '.join(Goal)}; not '{until}'.")
-    store, goal = store.fresh(), Goal(until)
-    alignment = load_alignment(store, run_id)
-    judge = replace(find_judge(store, alignment.judge), question=alignment.question)
-    check_goal(review_figures(store, judge, run_id), goal)
-    cap.require_prices([alignment.original.model, alignment.candidate.model])
-    tags, meter = (
-        {"alignment": run_id, "until": goal.value, "original": alignment.original.digest},
-        Meter(cap),
-    )
-    with (
-        scoring_lock(store, judge.name, progress),
-        runs.running(store, SETTLING, judge.name, f"Settle {judge.name}", tags, meter) as record,
-    ):
-        judges = BothJudges(store, run_id, progress)
-        failed = (row for row in alignment.errors if not is_too_long(row.error))
-        alignment = judges.look({row.trace_id for row in (*alignment.waiting, *failed)})
-        figures = review_figures(store, judge, run_id)
-        found = ended(alignment, figures, goal)
-        if found is None:
-            progress("Reading traces", 0, 0)
-            found = _draw(store, judge, record, alignment, figures, goal, judges)
-        ending = {"outcome": found.outcome.value, "sentence": found.sentence}
-        if found.traces:
-            ending[LIST_TAG] = send_list(store, judge, found.traces, Origin.SETTLE).id
-        else:
-            stop_settling(store, judge.name, run_id)
-        runs.update(store, record, ending)
+    store, goal, meter = store.fresh(), Goal(until), Meter(cap)
+    with scoring_lock(store, finished_record(store, run_id).subject, progress):
+        alignment = load_alignment(store, run_id)
+        judge = replace(find_judge(store, alignment.judge), question=alignment.question)
+        _check_goal(store, judge, goal)
+        cap.require_prices([alignment.original.model, alignment.candidate.model])
+        tags = {"alignment": run_id, "until": goal.value, "original": alignment.original.digest}
+        with runs.running(store, SETTLING, judge.name, f"Settle {judge.name}", tags, meter) as record:
+            found = _step(store, judge, record, alignment, goal, progress)
     return replace(found, usage=meter.usage)
+
+
+def _step(
+    store: Store, judge: JudgeState, record: Record, alignment: Alignment, goal: Goal, progress: Progress
+) -> Settlement:
+    judges = BothJudges(store, alignment.run_id, progress)
+    failed = (row for row in alignment.errors if not is_too_long(row.error))
+    alignment = judges.look({row.trace_id for row in (*alignment.waiting, *failed)})
+    figures = review_figures(store, judge, alignment.run_id)
+    if not (found := ended(alignment, figures, goal)):
+        progress("Reading traces", 0, 0)
+        found = _draw(store, judge, record, alignment, figures, goal, judges)
+    ending = {"outcome": found.outcome.value, "sentence": found.sentence}
+    if found.traces:
+        ending[LIST_TAG] = send_list(store, judge, found.traces, Origin.SETTLE).id
+    else:
+        stop_settling(store, judge.name, alignment.run_id)
+    runs.update(store, record, ending)
+    return found
 
 
 def job_key(store: Store, name: str) -> Hashable:
@@ -122,22 +125,22 @@ def review_figures(store: Store, judge: JudgeState, run_id: str) -> Figures:
     return figures_of(review_alignment(store, judge, run_id))
 
 
-def check_goal(figures: Figures, goal: Goal) -> None:
-    if goal is Goal.GOOD_ENOUGH and not figures.scale.negatives:
+def _check_goal(store: Store, judge: JudgeState, goal: Goal) -> None:
+    if goal is Goal.GOOD_ENOUGH and not judge.scale.negatives:
         raise SamepageError("This scale does not say which answers are failures, so it has no false passes.")
-    if goal is Goal.GOOD_ENOUGH and figures.review.tolerable is None:
-        raise SamepageError(
-            "Set a tolerable false-pass rate first, on Agreement or with `samepage tolerate`."
-        )
+    if goal is Goal.GOOD_ENOUGH and tolerable_rate(store, judge.name) is None:
+        raise SamepageError("Set a limit on false passes first, on Agreement or with `samepage tolerate`.")
 
 
 def ended(alignment: Alignment, figures: Figures, goal: Goal) -> Settlement | None:
-    """Why no more labels are needed, or would help. None while the question is open."""
+    """Return why no more labels are needed, or would help. None while the question is open."""
     comparison, pool = alignment.comparison, own_pool(alignment)
     found = Settlement(alignment, goal, SettlingOutcome.SETTLED, "", pooled=len(pool.traces))
     if goal is Goal.GOOD_ENOUGH:
-        is_known = limit_standing(figures, figures.review.tolerable or 0) is not ToleranceStatus.NOT_YET_KNOWN
-        return replace(found, sentence=tolerance_sentence(figures)) if is_known else None
+        is_decided = (
+            limit_standing(figures, figures.review.tolerable or 0) is not ToleranceStatus.NOT_YET_KNOWN
+        )
+        return replace(found, sentence=tolerance_sentence(figures)) if is_decided else None
     if not alignment.changed:
         return replace(found, outcome=SettlingOutcome.NO_DIFFERENCE, sentence="The judge was left as it was.")
     if alignment.is_retired:
@@ -151,7 +154,7 @@ def ended(alignment: Alignment, figures: Figures, goal: Goal) -> Settlement | No
     if gain and figures.missing and not gain.low <= bound <= gain.high:
         worst = gain_with_gaps(figures.scale, alignment.rows, alignment.basis, against=gain.value > bound)
         if not worst or (worst.value > bound) != (gain.value > bound):
-            return replace(found, outcome=SettlingOutcome.MISSING_VERDICTS, sentence=_MEND_ERRORS)
+            return replace(found, outcome=SettlingOutcome.MISSING_VERDICTS, sentence=_FIX_ERRORS)
     if goal is Goal.BETTER and is_too_small(gain):
         if pool.never_differs:
             return _no_difference(found)
@@ -161,7 +164,7 @@ def ended(alignment: Alignment, figures: Figures, goal: Goal) -> Settlement | No
 
 
 def allocation_for(alignment: Alignment, goal: Goal, pool: ScoredPool) -> Allocation | None:
-    """Where the next labels should go. None until there are labels or a pool to tell from."""
+    """Return where the next labels should go. None until there are labels or a pool to tell from."""
     scale = alignment.question.scale
     *columns, groups = paired(() if alignment.is_retired else alignment.rows, alignment.basis.sampling)
     labelled = np.array([ranks(scale, column) for column in columns])
@@ -180,7 +183,7 @@ def pool_size(alignment: Alignment, goal: Goal, pool: ScoredPool) -> int:
 
 
 def more_labels(alignment: Alignment, figures: Figures, goal: Goal) -> int | None:
-    """The further labels that would likely answer the question."""
+    """Return the further labels that would likely answer the question."""
     comparison = alignment.comparison
     if goal is Goal.BETTER:
         return comparison.more_labels
@@ -203,10 +206,11 @@ def _draw(
     goal: Goal,
     judges: BothJudges,
 ) -> Settlement:
-    pooling = Pooling(store, judge, alignment, judges)
-    pool = pooling.own_pool
+    builder = PoolBuilder(store, judge, alignment, judges)
+    pool = builder.own_pool
     for _ in range(2):  # What the pool shows can call for a larger one.
-        pool = pooling.grown(pool, pool_size(alignment, goal, pool))
+        pool = builder.grown(pool, pool_size(alignment, goal, pool))
+    store = store.fresh()  # Labels may have come while the judges ran.
     answered = {
         t.trace_id for t in answered_traces(store, judge.name) if not awaits_answer(t, judge.question)
     }
@@ -214,10 +218,10 @@ def _draw(
     is_open = np.array([each not in answered and skips[each] < _MOST_SKIPS for each in pool.ids], dtype=bool)
     is_open &= pool.arrays.strata != UNSCORED
     allocation, more = allocation_for(alignment, goal, pool), more_labels(alignment, figures, goal)
-    listed = tuple(pool.ids[row] for row in allocation.draw(pool.arrays, is_open, more)) if allocation else ()
+    drawn = tuple(pool.ids[row] for row in allocation.draw(pool.arrays, is_open, more)) if allocation else ()
     if pool.traces:
         save_pool(
-            store, record, replace(pool, drawn=pool.drawn.union(listed), listed=listed, skips=dict(skips))
+            store, record, replace(pool, drawn=pool.drawn.union(drawn), listed=drawn, skips=dict(skips))
         )
         # The pool sets the weights, so its growth can move the figures, and even decide.
         alignment = load_alignment(store, alignment.run_id)
@@ -228,25 +232,26 @@ def _draw(
 
     differ = (pool.verdicts[0] != pool.verdicts[1]) & (pool.arrays.strata != UNSCORED)
     left = int((is_open & differ).sum() if goal is not Goal.GOOD_ENOUGH else is_open.sum())
-    found = Settlement(alignment, goal, SettlingOutcome.LABELING, "", listed, more, len(pool.traces))
-    scored = counted(len(pool.traces), "held-out trace")
-    if listed:
-        sentence = f"{counted(len(listed), 'trace')} went to the experts."
+    found = Settlement(alignment, goal, SettlingOutcome.LABELING, "", drawn, more, len(pool.traces))
+    noun = figures.review.noun
+    scored = counted(len(pool.traces), f"held-out {noun}")
+    if drawn:
+        sentence = f"{counted(len(drawn), noun)} went to the experts."
         if more and pool.is_whole and left < more:
             sentence += f" It may take {more:,} labels, so more traffic may be needed."
         return replace(found, sentence=sentence)
     if pool.never_differs and goal is not Goal.GOOD_ENOUGH:
         return _no_difference(found)
     if not pool.is_whole:
-        why = f"No trace worth a label is left among {scored}, so any difference is very rare."
+        why = f"No {noun} worth a label is left among {scored}, so any difference is very rare."
         return replace(found, outcome=SettlingOutcome.TOO_SMALL, sentence=why)
     wanted = f" It would take about {more:,} more." if more else ""
-    why = f"No unlabelled trace is left that would help, among {scored}.{wanted} More traffic is needed."
+    why = f"No unlabelled {noun} is left that would help, among {scored}.{wanted} More traffic is needed."
     return replace(found, outcome=SettlingOutcome.NEEDS_TRACES, sentence=why)
 
 
 def _no_difference(found: Settlement) -> Settlement:
-    scored = counted(found.pooled, "held-out trace")
+    scored = counted(found.pooled, f"held-out {unit_noun(found.alignment.original.reads)}")
     why = f"Labels cannot tell the two apart: they give the same verdict on all {scored}."
     return replace(found, outcome=SettlingOutcome.NO_DIFFERENCE, sentence=why)
 
@@ -265,7 +270,7 @@ def _held_up_by_errors(alignment: Alignment, goal: Goal) -> Settlement | None:
     ):
         return None
     pooled = len(own_pool(alignment).traces)
-    return Settlement(alignment, goal, SettlingOutcome.MISSING_VERDICTS, _MEND_ERRORS, pooled=pooled)
+    return Settlement(alignment, goal, SettlingOutcome.MISSING_VERDICTS, _FIX_ERRORS, pooled=pooled)
 
 
 def _skipped(listed: Sequence[str], answered: set[str]) -> list[str]:

@@ -5,24 +5,22 @@ from functools import partial
 
 from alignment.aligning.alignments import load_alignment
 from alignment.aligning.forecasting import forecast_verdicts
-from alignment.domain.case import Part, step_part
-from alignment.domain.conversation import first_turns
 from alignment.domain.verdict import verdict_assessments
 from alignment.errors import SamepageError
 from alignment.judges.usage import NOTHING, Cap, Usage
 from alignment.judging.judges import JudgeState, evidence_for, find_judge
 from alignment.review.settling import ended, pool_size, review_figures
 from alignment.review.settling_pool import own_pool
+from alignment.review.traffic import list_units
 from alignment.stats.settling import Goal
 from alignment.store import index
 from alignment.store.cache import cached
 from alignment.store.connection import Store
-from alignment.store.judged_units import judged_units
 from alignment.store.runs import Record, cap_of, usage_of
 
 
 def cap_left(record: Record) -> Cap | None:
-    """What a step's cap leaves for the steps that follow by themselves. None where it is used up."""
+    """Return what a step's cap leaves for the steps that follow by themselves. None if it is used up."""
     cap, used = cap_of(record), usage_of(record) or NOTHING
     try:
         return Cap(
@@ -36,7 +34,7 @@ def cap_left(record: Record) -> Cap | None:
 
 def forecast_settle(store: Store, run_id: str, *, until: Goal | str = Goal.BETTER) -> Usage:
     """Forecast the next `settle`. About half of the traces are held out, so it needs no spans to tell."""
-    store = store if store.max_age else store.fresh()
+    store = store.for_reading()
     alignment, goal = load_alignment(store, run_id), Goal(until)
     judge = replace(find_judge(store, alignment.judge), question=alignment.question)
     pool, new, unscored = own_pool(alignment), 0, 1.0
@@ -60,10 +58,6 @@ def forecast_settle(store: Store, run_id: str, *, until: Goal | str = Goal.BETTE
 
 def _count_traffic(store: Store, judge: JudgeState, labelled: set[str], digest: str) -> tuple[int, int, int]:
     """Count all that the judge can be asked about, the unlabelled, and those with a verdict of `digest`."""
-    listed = index.so_far(store).everything()
-    if Part.CONVERSATION in judge.reads:
-        listed = list(first_turns(listed).values())
-    elif step_part(judge.reads):
-        listed = list(judged_units(store, listed, judge.reads))
-    others = [trace for trace in listed if trace.trace_id not in labelled]
-    return len(listed), len(others), sum(bool(verdict_assessments(t, judge.name, by=digest)) for t in others)
+    units = list_units(store, index.so_far(store).everything(), judge.reads)
+    others = [unit for unit in units if unit.trace_id not in labelled]
+    return len(units), len(others), sum(bool(verdict_assessments(t, judge.name, by=digest)) for t in others)

@@ -8,7 +8,7 @@ import numpy as np
 from alignment.aligning.alignments import Alignment, off_limits_to, used_up_groups
 from alignment.aligning.sampling import Pooled, Sampling, ScoredPool, group_number
 from alignment.domain.case import Part
-from alignment.domain.conversation import as_labelled, first_turns
+from alignment.domain.conversation import as_labelled
 from alignment.domain.provenance import CHAT_TAG
 from alignment.domain.records import TraceRecord
 from alignment.domain.sides import Side, group_of, side_of
@@ -16,9 +16,11 @@ from alignment.domain.step_ids import trace_id_of
 from alignment.domain.verdict import Verdict
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState
-from alignment.review.later import BothJudges
+from alignment.review.scoring_new_labels import BothJudges
+from alignment.review.traffic import list_units
 from alignment.stats.pool import Cuts
 from alignment.store import index
+from alignment.store.batches import chunks
 from alignment.store.connection import Store
 from alignment.store.judged_units import judged_units
 
@@ -26,7 +28,7 @@ _CHUNK = 200
 
 
 def own_pool(alignment: Alignment, sampling: Sampling | None = None) -> ScoredPool:
-    """The alignment's pool as it was last stored, or an empty one."""
+    """Return the alignment's pool as it was last stored, or an empty one."""
     sampling = sampling or alignment.basis.sampling
     if sampling.is_own:
         return sampling.pools[-1]
@@ -34,25 +36,26 @@ def own_pool(alignment: Alignment, sampling: Sampling | None = None) -> ScoredPo
     return ScoredPool("", judges, Cuts(), alignment.question.scale, {}, frozenset())
 
 
-class Pooling:
-    """Grows one alignment's pool. It always holds the counted labels, and every trace of an earlier pool."""
+class PoolBuilder:
+    """A builder of one alignment's pool, which holds the counted labels and every earlier pool's traces."""
 
     def __init__(self, store: Store, judge: JudgeState, alignment: Alignment, judges: BothJudges) -> None:
-        store = store.fresh()
         self._store, self._judge, self._alignment, self._judges = store, judge, alignment, judges
         self._taught, self._sampling = off_limits_to(store, alignment, judge)
         self._used_up = used_up_groups(store, alignment.candidate)
         self._earlier = {trace_id for pool in self._sampling.pools for trace_id in pool.traces}
         self.own_pool = own_pool(alignment, self._sampling)
-        listed = index.trace_infos(store)
-        if Part.CONVERSATION in judge.reads:
-            listed = list(first_turns(listed).values())
-        self._listed = sorted(listed, key=lambda trace: self._sampling.place(trace.trace_id))
+        # Steps take spans to list, so they are found only as the walk reaches their traces.
+        traces = list_units(store, index.trace_infos(store), judge.reads & {Part.CONVERSATION})
+        self._traces = sorted(traces, key=lambda trace: self._sampling.place(trace.trace_id))
         self._walk, self._passed = self._in_order(), dict[str, TraceRecord]()
         self._is_whole = False
 
     def grown(self, pool: ScoredPool, size: int) -> ScoredPool:
-        """The pool with the first `size` held-out traces in it. Those that had an error are tried again."""
+        """Return the pool with the first `size` held-out traces in it.
+
+        Those with an error are tried again.
+        """
         while len(self._passed) < size and not self._is_whole:
             if trace := next(self._walk, None):
                 self._passed[trace.trace_id] = trace
@@ -78,17 +81,18 @@ class Pooling:
         cuts, ranked = pool.cuts, np.array([each.ranks for each in traces.values() if each.ranks])
         if len(ranked) and not pool.drawn:
             cuts = Cuts.of(pool.scale, *ranked.T)
-        return replace(pool, cuts=cuts, traces=traces, is_whole=self._is_whole, traffic=len(self._listed))
+        traffic = len(list_units(self._store, self._traces, self._judge.reads)) if self._is_whole else 0
+        return replace(pool, cuts=cuts, traces=traces, is_whole=self._is_whole, traffic=traffic)
 
     def _in_order(self) -> Iterator[TraceRecord]:
-        for start in range(0, len(self._listed), _CHUNK):
-            found = judged_units(self._store, self._listed[start : start + _CHUNK], self._judge.reads)
+        for chunk in chunks(self._traces, _CHUNK):
+            found = judged_units(self._store, chunk, self._judge.reads)
             yield from self._usable(sorted(found, key=lambda unit: self._sampling.place(unit.trace_id)))
 
     def _of(self, trace_ids: set[str]) -> Iterator[TraceRecord]:
         rest = trace_ids - self._passed.keys()
         whole = set(map(trace_id_of, rest))
-        found = judged_units(self._store, (t for t in self._listed if t.trace_id in whole), self._judge.reads)
+        found = judged_units(self._store, (t for t in self._traces if t.trace_id in whole), self._judge.reads)
         return self._usable([unit for unit in found if unit.trace_id in rest])
 
     def _usable(self, traces: Sequence[TraceRecord]) -> Iterator[TraceRecord]:

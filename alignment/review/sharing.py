@@ -31,5 +31,5 @@ def stop_sharing(store: Store, name: str, meeting_id: str) -> None:
 
 
 def shared_meetings(store: Store) -> list[Record]:
-    """The newest first."""
+    """Return the runs of the meetings that experts may read, the newest first."""
     return [record for record in runs.find(store, MEETING) if record.tags.get(_SHARED) == "true"]

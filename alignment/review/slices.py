@@ -14,8 +14,8 @@ _MOST_WEEKS = 10
 
 
 @dataclass(frozen=True)
-class Cut:
-    """`keys` has each row's slice. `order` sorts slices by one of their rows; else the largest leads."""
+class Slicing:
+    """One way to slice: each row's key. `order` sorts slices by one of their rows; else the largest leads."""
 
     title: str
     keys: tuple[str | None, ...]
@@ -33,27 +33,27 @@ class SliceFigures:
     lost: bool
 
 
-def cuts(rows: Sequence[Row]) -> list[Cut]:
-    """Those that make at least two slices, and do not give nearly every trace its own."""
+def slicings(rows: Sequence[Row]) -> list[Slicing]:
+    """Return the slicings that make at least two slices, and do not give nearly every trace its own."""
     if not rows:
         return []
     versions = tuple(row.app_version for row in rows)
     tags = Counter(name for row in rows for name in row.tags if not name.startswith("samepage."))
     by_tag = (
-        Cut(f"Tag: {name}", tuple(row.tags.get(name) for row in rows), is_tag=True)
+        Slicing(f"Tag: {name}", tuple(row.tags.get(name) for row in rows), is_tag=True)
         for name in sorted(tags, key=lambda name: (-tags[name], name))
     )
-    found = [cut for cut in by_tag if _is_useful(cut) and cut.keys != versions][:MAX_TAGS]
+    found = [each for each in by_tag if _is_useful(each) and each.keys != versions][:MAX_TAGS]
     fixed = (
-        Cut("App version", versions),
-        Cut("Reply length", _lengths(rows), order=lambda row: row.reply_chars),
-        Cut("Time", _times(rows), order=lambda row: row.time_ms),
+        Slicing("App version", versions),
+        Slicing("Reply length", _lengths(rows), order=lambda row: row.reply_chars),
+        Slicing("Time", _times(rows), order=lambda row: row.time_ms),
     )
-    return found + [cut for cut in fixed if _is_useful(cut)]
+    return found + [each for each in fixed if _is_useful(each)]
 
 
-def _is_useful(cut: Cut) -> bool:
-    return 2 <= len(set(cut.keys)) <= len(cut.keys) / 2
+def _is_useful(slicing: Slicing) -> bool:
+    return 2 <= len(set(slicing.keys)) <= len(slicing.keys) / 2
 
 
 def _lengths(rows: Sequence[Row]) -> tuple[str, ...]:

@@ -3,24 +3,24 @@
 from datetime import UTC, datetime
 
 from alignment.aligning.retired_labels import retire_draw
-from alignment.aligning.rows import Row
+from alignment.aligning.rows import Row, has_model_labels
+from alignment.domain.label import own_answers
 from alignment.files.spreadsheets import spreadsheet
 from alignment.judging.judges import JudgeState
 from alignment.review.agenda import is_held_out
-from alignment.review.figures import figures_of, ratings_of
+from alignment.review.figures import figures_of
 from alignment.review.review import Review
 from alignment.store.connection import Store
 
 
 def rows_sheet(store: Store, judge: JudgeState, review: Review, extension: str) -> bytes:
-    """The rows as a "csv" or "xlsx" file. Only those whose `counted` is true enter the judges' figures,
-    each by its `weight`.
+    """Return the rows as a "csv" or "xlsx" file. Those that are `counted` enter the figures by `weight`.
 
     It tells which held-out traces a judge got wrong, so it retires their draw for later edits.
     """
     retire_draw(store, judge, {row.group for row in review.rows if row.original or row.aligned})
     counted = figures_of(review).weights
-    ratings = ratings_of(review.rows)
+    ratings = [own_answers(row.labels) for row in review.rows]
     raters = sorted({rater for trace in ratings for rater in trace})
     header = ["trace_id", "group", "side", "time", "counted", "model_labelled", "consensus", "before_opening"]
     header += [
@@ -38,7 +38,7 @@ def rows_sheet(store: Store, judge: JudgeState, review: Review, extension: str) 
             "held out" if is_held_out(row) else "teach",
             datetime.fromtimestamp(row.time_ms / 1000, UTC).isoformat(timespec="seconds"),
             row.trace_id in counted,
-            any(label.is_model_labelled for label in row.labels),
+            has_model_labels([row]),
             row.value,
             row.before_opening,
             *(verdict.value if verdict else None for verdict in verdicts),

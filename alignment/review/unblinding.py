@@ -22,7 +22,7 @@ from alignment.store.judged_units import judged_units
 
 
 def open_trace(store: Store, judge: JudgeState, row: Row, *, with_verdicts: bool) -> list[Case]:
-    """The turns to show. The first time that the row's verdicts are shown with them, that is recorded."""
+    """Return the turns to show, and record the first time that the row's verdicts are shown with them."""
     with opened(store, row.trace_id) as trace:
         cases = cases_shown(store, trace, judge.reads, judge.name)
     if with_verdicts and (row.original or row.aligned):

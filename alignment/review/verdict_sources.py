@@ -48,7 +48,7 @@ class Source:
 
 
 def find_sources(store: Store, judge: JudgeState, traces: Sequence[TraceRecord]) -> list[Source]:
-    """Recorded judges by name, then versions from the first. A registered version may have no verdicts."""
+    """Return recorded judges by name, then versions from the first, even those with no verdicts."""
     versions = registry.versions(store, judge.name)
     registered: dict[Identity, Version] = {(version.definition.digest,): version for version in versions}
     copied: dict[Identity, CopiedVersion] = {
@@ -72,8 +72,8 @@ def find_sources(store: Store, judge: JudgeState, traces: Sequence[TraceRecord])
         verdicts = {
             each: v for each, assessment in assessments.items() if (v := verdict_of(assessment, judge.scale))
         }
-        known = registered.get(identity) or copied.get(identity)
-        source = _named(identity, assessments, known.number if known else None, verdicts)
+        numbered = registered.get(identity) or copied.get(identity)
+        source = _named(identity, assessments, numbered.number if numbered else None, verdicts)
         unfair, retired = _unfair(store, judge.name, versions, identity, assessments, traces)
         is_live = judge.live is not None and source.digest == judge.live.definition.digest
         sources.append((identity, replace(source, unfair=unfair, retired=retired, is_live=is_live)))
@@ -81,7 +81,7 @@ def find_sources(store: Store, judge: JudgeState, traces: Sequence[TraceRecord])
 
 
 def default_source(sources: Sequence[Source]) -> Source | None:
-    """The live version if it has verdicts, else the newest or fullest recorded judge, if there is one."""
+    """Return the live version if it has verdicts, else the newest or fullest recorded judge, if any."""
     live = next((source for source in sources if source.is_live), None)
     if live and live.verdicts:
         return live
@@ -93,8 +93,8 @@ def default_source(sources: Sequence[Source]) -> Source | None:
 def named_source(sources: Sequence[Source], name: str) -> Source:
     if source := next((source for source in sources if source.name == name), None):
         return source
-    known = f"Choose: {', '.join(source.name for source in sources)}." if sources else "There are none yet."
-    raise SamepageError(f"No verdicts come from '{name}'. {known}")
+    hint = f"Choose: {', '.join(source.name for source in sources)}." if sources else "There are none yet."
+    raise SamepageError(f"No verdicts come from '{name}'. {hint}")
 
 
 def _identity(assessment: Assessment) -> Identity:
@@ -149,11 +149,7 @@ def _unfair(
     taught = together(*(off_limits(store, version.definition, traces) for version in own), *copied)
 
     def is_unfair(trace: TraceRecord) -> bool:
-        marked = (
-            assessment
-            for assessment in trace.assessments
-            if TAUGHT in assessment.metadata and assessment.name == name
-        )
+        marked = (a for a in trace.assessments if TAUGHT in a.metadata and a.name == name)
         return (
             (trace.trace_id in assessments and TAUGHT in assessments[trace.trace_id].metadata)
             or any(

@@ -21,7 +21,7 @@ class Measured:
 
 
 def history(store: Store, judge: JudgeState) -> tuple[Measured, ...]:
-    """From the first version on. A trace that any of them was taught measures none of them."""
+    """Measure each version, from the first. A trace that any of them was taught measures none of them."""
     evidence = evidence_for(store, judge)
     sources = labelled_sources(store, judge, evidence)
     unfair = frozenset[str]().union(*(source.unfair for source in sources))

@@ -15,7 +15,7 @@ from alignment.stats.sample import Groups, Mask, Sample
 
 @dataclass(frozen=True)
 class Agreement:
-    """`confusion` has a row for each of the experts' answers and a column for each of the judge's.
+    """One judge's figures. `confusion` has a row for each expert answer, and a column for each verdict.
 
     Verdicts off an open scale share one further column, if there are any. On weighted traces, the cells
     are what `n` random ones would give.
@@ -40,7 +40,7 @@ class Agreement:
 
 
 def measure(scale: Scale, truth: Sequence[Value], verdicts: Sequence[Value], groups: Groups) -> Agreement:
-    """Every figure of one judge. Traces of one group are not taken to be independent."""
+    """Compute every figure of one judge. Traces of one group are not taken to be independent."""
     sample, (experts, judge) = sorted_rows(scale, groups, truth, verdicts)
     ordered = is_ordered(scale)
     places = range(len(scale.values))
@@ -77,7 +77,7 @@ def measure(scale: Scale, truth: Sequence[Value], verdicts: Sequence[Value], gro
 
 
 def kappa_of(scale: Scale, truth: Sequence[Value], verdicts: Sequence[Value]) -> float | None:
-    """Kappa without its interval. It is undefined where both sides only ever give one and the same answer."""
+    """Return kappa without its interval. It is undefined where both sides give one and the same answer."""
     experts, judge = ranks(scale, truth), ranks(scale, verdicts)
     if not has_kappa(experts, judge):
         return None

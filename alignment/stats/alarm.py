@@ -48,7 +48,7 @@ class Alarm:
     waiting: tuple[bool, ...] = ()
 
     def hear(self, verdicts: Sequence[bool], verdicts_a_day: float, margin: float = 0) -> "Alarm":
-        """One run, in Python's own numbers, which can be stored."""
+        """Return the alarm after these verdicts, in Python's own numbers, which can be stored."""
         alarm, pending = replace(self, waiting=()), (*self.waiting, *verdicts)
         whole = len(pending) - len(pending) % BLOCK
         for start in range(0, whole, BLOCK):
@@ -57,7 +57,7 @@ class Alarm:
         return replace(Alarm(**plain), latest=tuple(plain["latest"]), waiting=pending[whole:])
 
     def accepted(self) -> "Alarm":
-        """A quiet alarm whose baseline is the level that this one has fallen to."""
+        """Return a quiet alarm whose baseline is the level that this one has fallen to."""
         if not self.is_ringing:
             return self
         n = BLOCK * np.arange(min(self.fresh // BLOCK, len(self.latest)) + 1)
@@ -69,7 +69,10 @@ class Alarm:
         return Alarm(float(passes[last]), float(n[last]), waiting=self.waiting)
 
     def after_block(self, passed: Any, verdicts_a_day: float, margin: float = 0) -> "Alarm":
-        """It rings when the likelihood ratios of a fall, summed over its ages, pass threshold and margin."""
+        """Take in one block.
+
+        It rings when a fall's likelihood ratios, summed over its ages, pass the threshold.
+        """
         quiet = np.logical_not(self.is_ringing)
         passes, n, fresh = self.passes + passed * quiet, self.n + BLOCK * quiet, self.fresh + BLOCK
         latest = np.roll(self.latest, 1, axis=-1)
@@ -107,7 +110,7 @@ class Alarm:
 
 
 def errors_alarm() -> Alarm:
-    """The alarm on the app's errors, where a pass is a request without one.
+    """Return the alarm on the app's errors, where a pass is a request without one.
 
     It starts as if it had seen 100 requests with 10 errors, so that an app that is already broken rings too.
     """
@@ -115,7 +118,7 @@ def errors_alarm() -> Alarm:
 
 
 def verdicts_to_catch(pass_rate: float, verdicts_a_day: float, baseline: float) -> float:
-    """Within how many verdicts of a drop it rings nine times in ten. Infinite if the `baseline` is too short.
+    """Return the verdicts within which it catches nine drops in ten. Infinite on too short a `baseline`.
 
     The evidence for the drop's true age is about normal. This finds where its lowest tenth is enough.
     """

@@ -45,7 +45,7 @@ def false_pass_target(scale: Scale) -> Target:
 
 @dataclass(frozen=True, eq=False)
 class Variances:
-    """By stratum: its `shares` of the traces, its `labels` so far, and the figure's variance `within` it."""
+    """The strata's `shares` of the traces, their `labels` so far, and a figure's variance `within` each."""
 
     shares: Floats
     labels: Codes
@@ -53,7 +53,7 @@ class Variances:
     between: float
 
     def allocate(self, available: Codes, count: int) -> Codes:
-        """The stratum of each of up to `count` further labels, each where it lowers the variance most.
+        """Return the stratum of each of up to `count` further labels, each where it lowers the variance most.
 
         It stops early where the telling strata have run out, and the rest would waste the experts' time.
         """
@@ -72,7 +72,7 @@ class Variances:
         return np.array(chosen, dtype=np.intp)
 
     def labels_for(self, shrink: float, pool: float) -> int:
-        """The further labels that divide the variance by `shrink`. `pool` counts the traces pooled so far."""
+        """Return the further labels that divide the variance by `shrink`, with `pool` traces pooled."""
         more, pools, labels = self._growth()
         then = self._at(labels, np.maximum(pool, pools))
         return int(
@@ -80,7 +80,7 @@ class Variances:
         )
 
     def pool_for(self, count: int) -> int:
-        """The size of pool from which `count` further labels are best drawn."""
+        """Return the size of pool from which `count` further labels are best drawn."""
         more, pools, _ = self._growth()
         return int(pools[min(int(np.count_nonzero(more < count)), len(more) - 1)])
 
@@ -106,7 +106,7 @@ def variances(
     weights: Floats | None,
     pooled: Floats | None = None,
 ) -> Variances:
-    """The variances to expect, from the verdicts and the labels' overall mix.
+    """Return the variances to expect, from the verdicts and the labels' overall mix.
 
     `labelled` has a row of ranks for the labels and one for each judge, and `pooled` one for each judge.
     Without a pool, the labelled traces stand in for it.

@@ -41,7 +41,10 @@ class Looks:
     candidate: int = 1
 
     def z(self, now: Look) -> float:
-        """The standard errors that the interval reaches on each side. The same labels again cost nothing."""
+        """Return how many standard errors the interval reaches each way.
+
+        The same labels again cost nothing.
+        """
         share = FALSE_WINS_BY_CANDIDATE[min(self.candidate, len(FALSE_WINS_BY_CANDIDATE)) - 1]
         return _boundaries((*_growing(self.taken, now.n), now), share).z
 

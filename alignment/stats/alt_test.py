@@ -26,7 +26,10 @@ FALSE_DISCOVERY_RATE = 0.05
 
 @dataclass(frozen=True)
 class RaterContest:
-    """`advantage` is how often the judge did at least as well as this rater. `won` respects groups."""
+    """The judge against one rater.
+
+    `advantage` is how often it did as well or better; `won` respects groups.
+    """
 
     rater: str
     advantage: Rate
@@ -35,7 +38,7 @@ class RaterContest:
 
 @dataclass(frozen=True)
 class AltTest:
-    """`winning_rate` and `advantage` follow the paper, which takes traces to be independent.
+    """The result. `winning_rate` and `advantage` follow the paper, which takes traces to be independent.
 
     `passed` says that the judge won at least half of the `contests`, which do not, and that no `doubt`
     stands against it.
@@ -50,7 +53,7 @@ class AltTest:
 
 
 def beats_baseline(judge: Agreement) -> bool:
-    """Whether the judge is clearly better than always giving the commonest answer.
+    """Tell whether the judge is clearly better than always giving the commonest answer.
 
     On skewed labels that constant answer can pass the alt-test by its head start alone. Numbers seldom match
     exactly, so for them it is kappa that must clear zero.
@@ -68,7 +71,7 @@ def alt_test(
     groups: Groups,
     epsilon: float = EXPERT_EPSILON,
 ) -> AltTest | None:
-    """None until some rater shares `MIN_TRACES` traces with others. `epsilon` is the judge's head start."""
+    """Run the test, with the head start `epsilon`. None until a rater shares `MIN_TRACES` with others."""
     if not 0 <= epsilon <= 1:
         raise SamepageError(f"Epsilon must be between 0 and 1, not {epsilon}.")
     by_rater = rater_leads(scale, ratings, verdicts)
@@ -97,7 +100,7 @@ def alt_test(
 def rater_leads(
     scale: Scale, ratings: Sequence[Ratings], verdicts: Sequence[Value]
 ) -> dict[str, list[tuple[int, int]]]:
-    """Each rater's shared traces: 1 if the rater came closer, -1 if the judge did, else 0; and the row."""
+    """Return by rater each shared trace's lead (1 if the rater came closer, -1 if the judge did) and row."""
     ordered = is_ordered(scale)
     leads = defaultdict(list)
     answers = iter(ranks(scale, [value for trace in ratings for value in trace.values()]).tolist())

@@ -12,7 +12,7 @@ from alignment.stats.sample import sample_of
 
 
 def mean(values: Sequence[float], groups: Sequence[str]) -> Estimate | None:
-    """The interval stays within the values seen."""
+    """Return the mean, with an interval that stays within the values seen."""
     if not values:
         return None
     limits = (min(values), max(values))
@@ -37,7 +37,7 @@ def mean_change(
 
 
 def flip_floor(flips: Rate, n: int) -> float:
-    """Two runs of one judge on `n` unchanged records differ by less than this, 19 times in 20.
+    """Return what two runs of one judge on `n` unchanged records differ by at most, 19 times in 20.
 
     Each record moves by one step, up or down, with at most the chance that its verdict was seen to flip.
     """
@@ -45,7 +45,7 @@ def flip_floor(flips: Rate, n: int) -> float:
 
 
 def p95(values: Sequence[float]) -> float:
-    """The nearest rank, which is always a value that was measured."""
+    """Return the 95th percentile by the nearest rank, which is always a value that was measured."""
     return float(np.percentile(values, 95, method="inverted_cdf"))
 
 

@@ -83,7 +83,7 @@ def compare(
     looks: Looks | None = None,
     margin: float = DEFAULT_MARGIN,
 ) -> Comparison:
-    """Both judges' figures and the finding. No gain within `noise_floor` of zero is ever claimed.
+    """Compare two judges, and give the finding. No gain within `noise_floor` of zero is ever claimed.
 
     With `looks`, it is an alignment's: the interval pays for those looks alone, and the forecasts are of
     labels drawn where the judges differ. Without, both are for random labels that anyone may watch arrive.
@@ -111,7 +111,7 @@ def gain_of(
     looks: Looks | None = None,
     margin: float = DEFAULT_MARGIN,
 ) -> Gain:
-    """The gain and its forecasts, from rows as `sorted_rows` gives them."""
+    """Return the gain and its forecasts, from rows as `sorted_rows` gives them."""
     experts, before, after = columns
     if not (spread := gain_spread(scale, experts, before, after, sample)):
         return Gain()
@@ -154,7 +154,7 @@ def kappa_gain(
     noise_floor: float = 0.0,
     looks: Looks | None = None,
 ) -> Estimate | None:
-    """The gain of `compare` alone, several times faster."""
+    """Return the gain of `compare` alone, several times faster."""
     sample, (experts, before, after) = sorted_rows(scale, groups, truth, original, aligned)
     if not (spread := gain_spread(scale, experts, before, after, sample)):
         return None

@@ -25,7 +25,7 @@ class Share:
 
     @classmethod
     def of(cls, hits: Sequence[bool], groups: Groups, among: Sequence[bool] | None = None) -> "Share":
-        """The share of hits `among` some traces, by default all. It allows for how they were drawn."""
+        """Return the share of hits `among` some traces, by default all. It allows for how they were drawn."""
         sample, is_hit = sample_of(groups), np.array(hits, dtype=bool)
         counted = np.ones(len(hits), dtype=bool) if among is None else np.array(among, dtype=bool)
         rate = sample.rate(is_hit, counted)
@@ -38,7 +38,7 @@ class Share:
         return self.rate.count / max(self.rate.n, 1)
 
     def chance_given(self, before: "Share") -> float:
-        """Of a share this high, were nothing to have changed."""
+        """Return the chance of a share this high, were nothing to have changed."""
         counts = (round(x) for each in (self, before) for x in (each.value * each.worth, each.worth))
         return float(chance_of_rise(*counts)) if self.worth and before.worth else 1.0
 
@@ -55,13 +55,13 @@ class Errors:
 
     @classmethod
     def of(cls, experts: Sequence[bool], judge: Sequence[bool], groups: Groups) -> "Errors":
-        """The first two say of each trace whether it passed."""
+        """Measure the errors, from whether the experts and the judge passed each trace."""
         wrong = [truth != verdict for truth, verdict in zip(experts, judge, strict=True)]
         return cls(Share.of(wrong, groups, [not each for each in experts]), Share.of(wrong, groups, experts))
 
 
 def chance_of_rise(*counts: Any) -> Any:
-    """Fisher's exact test, one-sided. It takes hits and n now, then hits and n before, or arrays of them."""
+    """Run Fisher's exact test, one-sided, on hits and n now, then hits and n before, or arrays of them."""
     from scipy.stats import hypergeom
 
     hits, n, hits_before, n_before = counts
@@ -69,7 +69,7 @@ def chance_of_rise(*counts: Any) -> Any:
 
 
 def corrected(judged: float, n: float, errors: Errors) -> Estimate | None:
-    """Rogan and Gladen's estimate, with the interval of Lee et al. (arXiv 2511.21140).
+    """Return Rogan and Gladen's estimate, with the interval of Lee et al. (arXiv 2511.21140).
 
     It holds on traffic whose pass rate has shifted, as long as the error rates have not. None where one of
     them is unknown, or the judge is no better than chance.

@@ -23,7 +23,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Rate:
-    """`count` of `n` traces. A share of no traces has no estimate.
+    """A share: `count` of `n` traces. A share of no traces has no estimate.
 
     Where it is `weighted`, the traces were drawn with unequal chances, so the estimate is not `count / n`.
     `effective_n` independent traces would pin the share down as well.
@@ -37,13 +37,13 @@ class Rate:
 
 
 def rate(hits: Sequence[bool], groups: Sequence[str] | None = None) -> Rate:
-    """The share of hits, with an interval for the number of independent traces that they are worth."""
+    """Return the share of hits, with an interval for the number of independent traces that they are worth."""
     codes = np.arange(len(hits)) if groups is None else group_codes(groups)
     return coded_rate(np.asarray(hits, dtype=bool), codes)
 
 
 def group_codes(groups: Sequence[str]) -> Codes:
-    """Groups numbered from 0, whatever the order of the rows."""
+    """Number the groups from 0, whatever the order of the rows."""
     code = {group: place for place, group in enumerate(sorted(set(groups)))}
     return np.array([code[group] for group in groups], dtype=np.intp)
 
@@ -57,7 +57,7 @@ def coded_rate(hits: NDArray[np.bool_], groups: Codes) -> Rate:
 
 
 def share_estimate(share: float, n: float, z: float = Z95) -> Estimate:
-    """Wilson's interval, but for two cases where that misses too often. `n` need not be whole."""
+    """Return Wilson's interval, but for two cases where that misses too often. `n` need not be whole."""
     return bounded(share, _lowest_share(share, n, z), 1 - _lowest_share(1 - share, n, z), (0, 1))
 
 
@@ -93,12 +93,12 @@ def _effective_n(hits: NDArray[np.bool_], groups: Codes) -> float:
 
 
 def effective_groups(sizes: Codes) -> float:
-    """The number of groups, discounted where a few large ones hold most of the traces."""
+    """Return the number of groups, discounted where a few large ones hold most of the traces."""
     return float(sizes.sum() ** 2 / (sizes**2).sum())
 
 
 def bounded(value: float, low: float, high: float, limits: tuple[float, float]) -> Estimate:
-    """An interval that contains its value and stays within what the figure can be."""
+    """Return an interval that contains its value and stays within what the figure can be."""
     value, low, high = (float(min(max(end, limits[0]), limits[1])) for end in (value, low, high))
     return Estimate(value, min(low, value), max(high, value))
 

@@ -17,7 +17,7 @@ _LEVEL = 0.05
 def false_passes_rose(
     scale: Scale, truth: Sequence[Value], original: Sequence[Value], aligned: Sequence[Value], groups: Groups
 ) -> bool:
-    """A one-sided exact sign test on the experts' failures, in which each group counts once.
+    """Tell whether the later judge passes more failures, by a one-sided exact sign test on groups.
 
     Weighted groups count by their weight, as that many equal ones would (Kish).
     """

@@ -22,7 +22,7 @@ IMAGINED_LEVELS = 7
 
 @dataclass(frozen=True)
 class Spread:
-    """`centre` is the figure with the imagined traces added, and `error` its standard error.
+    """A figure's `value`, its `centre` with the imagined traces added, and the standard `error` of that.
 
     `slack` is the furthest that traces without a verdict could move it. No number of labels narrows that.
     """
@@ -34,7 +34,10 @@ class Spread:
     slack: float = 0
 
     def reach(self, z: float = Z95) -> float:
-        """`z` standard errors, widened as Student's t with `freedom` degrees. One group shows no spread."""
+        """Return `z` standard errors, widened as Student's t with `freedom` degrees.
+
+        Infinite for one group.
+        """
         from scipy.special import ndtr, stdtrit
 
         if self.freedom <= 0:
@@ -48,7 +51,7 @@ class Spread:
 
 
 def jackknife(figure: Figure, terms: Floats, groups: Codes, imagined: Floats) -> Spread:
-    """`terms` has a row for each trace, and `imagined` one for each kind of trace that might yet turn up.
+    """Return a figure's spread. `terms` has a row a trace, and `imagined` one a kind that may yet turn up.
 
     Rows must be sorted by group, with equal rows next to each other, and the figure must be defined on them.
     """
@@ -66,7 +69,7 @@ def jackknife(figure: Figure, terms: Floats, groups: Codes, imagined: Floats) ->
 def spread_of(
     figure: Figure, sums: Floats, by_group: Floats, imagined: Floats, counts: Floats, freedom: float
 ) -> Spread:
-    """The spread of a figure of `sums`, from what each group adds to them.
+    """Return the spread of a figure of `sums`, from what each group adds to them.
 
     `counts` says how many traces, or what fraction of one, each row of `imagined` stands for.
     """
@@ -89,12 +92,12 @@ def ratio(sums: Floats) -> Floats:
 
 
 def copies(terms: Floats, groups: Codes) -> float:
-    """How often a row is repeated within its group, on average. Repeats must not drown out imagined rows."""
+    """Return how often a row repeats within its group, on average. Repeats must not drown imagined rows."""
     return len(terms) / (1 + np.count_nonzero((np.diff(groups) != 0) | (terms[1:] != terms[:-1]).any(axis=1)))
 
 
 def typical(answers: Floats) -> Floats:
-    """The ordered answers in use, or of many the middle one of each equal part."""
+    """Return the ordered answers in use, or of many the middle one of each equal part."""
     levels = np.unique(answers)
     if len(levels) <= IMAGINED_LEVELS:
         return levels

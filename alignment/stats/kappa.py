@@ -17,7 +17,7 @@ from alignment.stats.sample import Sample
 
 @dataclass(frozen=True)
 class Kappa:
-    """`levels` are the answers in use, or a selection of them where they are ordered."""
+    """The terms of kappa on some `levels`: the answers in use, or a selection where they are ordered."""
 
     ordered: bool
     levels: Floats
@@ -28,7 +28,7 @@ class Kappa:
         return cls(True, typical(answers)) if is_ordered(scale) else cls(False, np.unique(answers))
 
     def terms(self, truth: Floats, verdicts: Floats) -> Floats:
-        """What each trace adds to the sums: 1, its disagreement, and each side's share of the margins."""
+        """Return what each trace adds to the sums: 1, its disagreement, and each side's margins."""
         ones = np.ones(len(truth))
         if not self.ordered:
             margins = (column[:, None] == self.levels for column in (truth, verdicts))
@@ -40,11 +40,11 @@ class Kappa:
         return np.hstack((self.terms(truth, before), self.terms(truth, after)))
 
     def rescaled(self, answers: Floats) -> Floats:
-        """Kappa has no unit, and sums of squares lose their digits far from zero."""
+        """Map the answers to 0 to 1: kappa has no unit, and sums of squares lose digits far from zero."""
         return np.asarray((answers - self.levels[0]) / (self.levels[-1] - self.levels[0]))
 
     def by_chance(self, sums: Floats) -> Floats:
-        """The total disagreement if the same answers were paired at random."""
+        """Return the total disagreement if the same answers were paired at random."""
         n, half = sums[..., 0], 2 + len(self.levels)
         if self.ordered:
             return sums[..., 4] - 2 * sums[..., 2] * sums[..., 3] / n
@@ -59,7 +59,7 @@ class Kappa:
 
 
 def has_kappa(truth: Floats, *judges: Floats) -> bool:
-    """Kappa is undefined for a judge that shares one constant answer with the experts."""
+    """Tell whether kappa is defined: not for a judge that shares one constant answer with the experts."""
     return len(truth) > 0 and all(np.ptp((truth, verdicts)) > 0 for verdicts in judges)
 
 
@@ -76,7 +76,7 @@ def kappa_spread(scale: Scale, truth: Floats, verdicts: Floats, sample: Sample) 
 
 
 def gain_spread(scale: Scale, truth: Floats, before: Floats, after: Floats, sample: Sample) -> Spread | None:
-    """The kappa of `after` less that of `before`. The imagined traces favour neither judge."""
+    """Return the kappa of `after` less that of `before`. The imagined traces favour neither judge."""
     if not has_kappa(truth, before, after):
         return None
     kappa = Kappa.over(scale, truth, before, after)

@@ -23,7 +23,7 @@ _TRACES = 4000
 
 
 def labels_to_settle(scale: Scale, truth: Sequence[Value], weights: Sequence[float], held_out: int) -> int:
-    """The labels that would likely settle a gain of `USUAL_GAIN`, after `held_out` random ones.
+    """Return the labels that would likely settle a gain of `USUAL_GAIN`, after `held_out` random ones.
 
     It tries out two seeded judges on traces with the mix of answers in `truth`. Traces count as independent.
     """

@@ -10,7 +10,7 @@ from alignment.stats.rows import is_ordered
 def filled(
     scale: Scale, truth: Sequence[Value], verdicts: Sequence[Value | None], *, right: bool
 ) -> list[Value]:
-    """The verdicts, with every missing one made right, or made as wrong as it can be."""
+    """Return the verdicts, with every missing one made right, or made as wrong as it can be."""
     answers = [value for value, _ in Counter([*truth, *scale.values]).most_common()]
     if is_ordered(scale) and answers:
         given = [*answers, *(verdict for verdict in verdicts if verdict is not None)]

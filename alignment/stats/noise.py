@@ -15,7 +15,7 @@ from alignment.stats.rows import sorted_rows
 
 @dataclass(frozen=True)
 class Noise:
-    """`flips` are the traces whose verdict was not the same in all `runs`.
+    """A judge's noise. `flips` are the traces whose verdict was not the same in all `runs`.
 
     Two runs' kappas differ by less than `floor` 19 times in 20. It is None where kappa is undefined.
     """
@@ -28,7 +28,7 @@ class Noise:
 def noise(
     scale: Scale, truth: Sequence[Value], runs: Sequence[Sequence[Value]], groups: Sequence[str]
 ) -> Noise:
-    """Each run holds one judge's verdicts on the same traces, in the order of `truth`."""
+    """Measure the noise. Each run holds one judge's verdicts on the same traces, in the order of `truth`."""
     if len(runs) < 2:
         raise SamepageError("The noise floor needs at least two runs of the judge.")
     sample, columns = sorted_rows(scale, groups, truth, *runs)

@@ -11,7 +11,7 @@ from alignment.stats.sample import Sample
 
 
 def mean_error(truth: Floats, verdicts: Floats, sample: Sample, most: float) -> Estimate | None:
-    """The mean absolute error, which cannot exceed `most`."""
+    """Return the mean absolute error, which cannot exceed `most`."""
     if not len(truth):
         return None
     levels = typical(np.concatenate((truth, verdicts)))
@@ -25,7 +25,7 @@ def mean_error(truth: Floats, verdicts: Floats, sample: Sample, most: float) -> 
 
 
 def rank_correlation(first: Floats, second: Floats, sample: Sample) -> Estimate | None:
-    """Spearman's correlation, undefined where either side never varies."""
+    """Return Spearman's correlation, which is undefined where either side never varies."""
     return correlation(mid_ranks(first, sample.weights), mid_ranks(second, sample.weights), sample)
 
 

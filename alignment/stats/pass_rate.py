@@ -22,7 +22,7 @@ from alignment.stats.sample import sample_of
 
 @dataclass(frozen=True)
 class PassRate:
-    """`judged` is what the judge says of all traces, and `labelled` what the experts say of theirs."""
+    """The pass rate as `judged` on all traces, as `labelled` on the experts' own, and `corrected`."""
 
     judged: Rate
     labelled: Rate
@@ -32,7 +32,7 @@ class PassRate:
 def pass_rate(
     scale: Scale, truth: Sequence[Value | None], verdicts: Sequence[Value], groups: Sequence[str]
 ) -> PassRate | None:
-    """Prediction-powered inference (PPI++; Angelopoulos, Duchi and Zrnic, 2023), None without negatives.
+    """Correct the pass rate by PPI++ (Angelopoulos, Duchi and Zrnic, 2023). None without negatives.
 
     `truth` is None for a trace without a label that counts. The labelled traces must be a random draw from
     the ones given, and none that the judge was taught. However poor the judge, the result then stays right.

@@ -35,7 +35,10 @@ class Cuts:
         return cls(float(np.median((before + after) / 2)), float(far or max(1, len(scale.values) // 4)))
 
     def strata(self, scale: Scale, before: Floats, after: Floats) -> Codes:
-        """Pairs of verdicts in a few kinds, so that each kind gets labels. Pass/fail keeps its four pairs."""
+        """Sort pairs of verdicts into a few kinds, so that each gets labels.
+
+        Pass/fail keeps its four pairs.
+        """
         if is_ordered(scale):
             gap = abs(after - before)
             near = self.far / 2 if scale.kind is Kind.NUMBER else 0
@@ -61,7 +64,7 @@ class Pool:
         return Pool(self.places[kept], self.groups[kept], self.strata[kept], self.drawn[kept])
 
     def reach(self, answered: Floats) -> Floats:
-        """By stratum, the place up to which this pool's draw has brought labels."""
+        """Return by stratum the place up to which this pool's draw has brought labels."""
         reach, done = np.zeros(STRATA), self.drawn & np.isin(self.places, answered)
         np.maximum.at(reach, self.strata[done], self.places[done])
         return reach
@@ -75,7 +78,7 @@ class Pool:
 def weighted_sample(
     pools: Sequence[Pool], places: Floats, groups: Codes, own_strata: Codes | None = None
 ) -> Sample:
-    """The sample that the labelled traces at `places` make. `pools` run from the oldest to the newest.
+    """Weigh the labelled traces at `places`. `pools` run from the oldest to the newest.
 
     `own_strata` are those of the labelled traces, where the judges being measured made the newest pool.
     Labels that no pool drew are taken to be a random draw. Within a stratum, the labels that were given

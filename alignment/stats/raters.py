@@ -1,12 +1,14 @@
 """How well the experts agree with each other, which is about the most that a judge can reach."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
+from alignment.domain.label import Label, own_answers
+from alignment.domain.provenance import ORIGIN, Origin
 from alignment.domain.scale import Kind, Scale, Value
 from alignment.stats.estimate import Codes, Estimate, Floats, Rate
 from alignment.stats.jackknife import every_pair
@@ -22,7 +24,7 @@ TENTATIVE_ALPHA = 0.667  # Krippendorff's customary least for drawing even tenta
 
 @dataclass(frozen=True)
 class Reliability:
-    """`n` counts the traces with two raters or more. `too_low` says that alpha is clearly below 0.667."""
+    """The raters' alpha on the `n` traces with two or more. `too_low` says that it is clearly below 0.667."""
 
     n: int
     alpha: Estimate | None
@@ -31,7 +33,7 @@ class Reliability:
 
 @dataclass(frozen=True)
 class RaterPair:
-    """`matches` is over the traces that both labelled."""
+    """Two raters' agreement on the traces that both labelled."""
 
     first: str
     second: str
@@ -39,8 +41,13 @@ class RaterPair:
     kappa: Estimate | None
 
 
+def ratings_of(labels: Iterable[Label]) -> Ratings:
+    """Return the answers that show how well raters agree. Tie-breaks are left out: only disputes get one."""
+    return own_answers(label for label in labels if label.metadata.get(ORIGIN) != Origin.TIE_BREAK)
+
+
 def reliability(scale: Scale, ratings: Sequence[Ratings], groups: Groups) -> Reliability:
-    """Krippendorff's alpha: ordinal for grades, interval for numbers, else nominal."""
+    """Return Krippendorff's alpha: ordinal for grades, interval for numbers, else nominal."""
     shared = [row for row, trace in enumerate(ratings) if len(trace) > 1]
     answers = ranks(scale, [value for row in shared for value in sorted(ratings[row].values())])
     if len(np.unique(answers)) < 2:
@@ -60,7 +67,7 @@ def reliability(scale: Scale, ratings: Sequence[Ratings], groups: Groups) -> Rel
 
 
 def rater_pairs(scale: Scale, ratings: Sequence[Ratings], groups: Groups) -> tuple[RaterPair, ...]:
-    """Every two raters who share a trace, by name."""
+    """Return every two raters who share a trace, by name."""
     shared: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
     for row, trace in enumerate(ratings):
         for names in combinations(sorted(trace), 2):

@@ -17,7 +17,7 @@ def is_ordered(scale: Scale) -> bool:
 
 
 def ranks(scale: Scale, values: Sequence[Value]) -> Floats:
-    """Each value's place on the scale, or the number itself."""
+    """Return each value's place on the scale, or the number itself."""
     rank = {}
     for value in set(values):
         is_number = isinstance(value, int | float) and math.isfinite(value)
@@ -29,7 +29,7 @@ def ranks(scale: Scale, values: Sequence[Value]) -> Floats:
 
 
 def sorted_rows(scale: Scale, groups: Groups, *columns: Sequence[Value]) -> tuple[Sample, Floats]:
-    """The sample and each column's ranks, sorted by group and then by value."""
+    """Return the sample and each column's ranks, sorted by group and then by value."""
     return sorted_sample(sample_of(groups), *(ranks(scale, column) for column in columns))
 
 
@@ -45,7 +45,7 @@ def are_negative(scale: Scale, places: Floats) -> NDArray[np.bool_]:
 
 
 def mid_ranks(values: Floats, weights: Floats | None = None) -> Floats:
-    """The share of values below each one, with ties counted as half."""
+    """Return the share of values below each one, with ties counted as half."""
     _, place = np.unique(values, return_inverse=True)
     counts = np.bincount(place, weights)
     return np.asarray((counts.cumsum() - counts / 2)[place] / counts.sum())

@@ -71,12 +71,12 @@ class Sample:
         return replace(self.subset(order), strata=strata)
 
     def subset(self, rows: Sequence[int] | Codes) -> "Sample":
-        """These rows alone. Which unlabelled traces go with them is unknown, so the strata are dropped."""
+        """Return these rows alone. Which unlabelled traces go with them is unknown, so strata are dropped."""
         at = np.asarray(rows, dtype=np.intp)
         return Sample(self.groups[at], None if self.weights is None or not len(at) else self.weights[at])
 
     def answering(self, rows: Sequence[int] | Codes) -> "Sample":
-        """These rows, standing in for the others of their strata: those that a second rater saw, say."""
+        """Return these rows, standing in for the others of their strata: those with two raters, say."""
         part, at = self.subset(rows), np.asarray(rows, dtype=np.intp)
         if (strata := self.strata) is None or self.weights is None or part.weights is None:
             return part
@@ -100,7 +100,7 @@ class Sample:
         *,
         is_pool_unsure: bool = False,
     ) -> Spread:
-        """The jackknife of a figure of the sums of `terms`. Rows are sorted as `sorted_rows` leaves them.
+        """Jackknife a figure of the sums of `terms`. Rows are sorted as `sorted_rows` leaves them.
 
         `otherwise` gives the terms again for each answer that the experts might have given. Where strata
         fix the verdicts, only those traces can yet turn up, so they replace `imagined`. With
@@ -137,7 +137,7 @@ class Sample:
     def rate(
         self, hits: Mask, among: Mask | None = None, otherwise: Iterable[tuple[Mask, Mask]] = ()
     ) -> Rate:
-        """The share of hits `among` some rows, by default all. `otherwise` is as in `spread`."""
+        """Return the share of hits `among` some rows, by default all. `otherwise` is as in `spread`."""
         among = np.ones(len(hits), dtype=bool) if among is None else among
         if self.weights is None or not among.any():
             return coded_rate(hits[among], self.groups[among])

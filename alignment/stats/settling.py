@@ -44,7 +44,7 @@ class Allocation:
         weights: Floats | None,
         pooled: Floats | None,
     ) -> "Allocation":
-        """The arguments are those of `variances`."""
+        """Plan the labels for this goal. The other arguments are those of `variances`."""
         columns = (*labelled, *(() if pooled is None else pooled))
         target = false_pass_target(scale) if goal is Goal.GOOD_ENOUGH else gain_target(scale, *columns)
         return cls(variances(scale, target, cuts, labelled, weights, pooled))
@@ -55,7 +55,7 @@ class Allocation:
         return min(max(FIRST_POOL, self.expected.pool_for(MOST_BETWEEN_LOOKS)), LARGEST_POOL)
 
     def draw(self, pool: Pool, is_open: Mask, more_labels: int | None) -> Codes:
-        """The pool's rows to label next: the first open ones of each stratum, in an order that hides it.
+        """Return the pool's rows to label next: each stratum's first open ones, in an order that hides it.
 
         Each stratum keeps its own order in the list, so a list that is left half done is a fair draw too.
         """
@@ -68,7 +68,7 @@ class Allocation:
         return rows
 
     def labels_for_limit(self, false_pass: Rate, tolerable: float) -> int | None:
-        """The further labels that would likely put the false-pass rate on one side of the limit."""
+        """Return the further labels that would likely put the false-pass rate on one side of the limit."""
         if not (seen := false_pass.estimate):
             return None
         at_limit, as_seen = (math.sqrt(share * (1 - share)) for share in (tolerable, seen.value))
@@ -77,5 +77,5 @@ class Allocation:
 
 
 def is_too_small(gain: Estimate | None) -> bool:
-    """Whether the interval already rules out any gain worth having."""
+    """Tell whether the interval already rules out any gain worth having."""
     return gain is not None and gain.high < SMALLEST_USEFUL_GAIN

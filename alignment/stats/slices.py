@@ -67,7 +67,7 @@ def length_bias(
     groups: Groups,
     lengths: Sequence[int],
 ) -> LengthBias:
-    """A partial rank correlation. Undefined where no answer beats another, or the judge never errs."""
+    """Return a partial rank correlation. Undefined where no answer beats another, or the judge never errs."""
     sample, (experts, judge, length) = sorted_sample(
         sample_of(groups), ranks(scale, truth), ranks(scale, verdicts), np.array(lengths, dtype=float)
     )

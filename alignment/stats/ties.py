@@ -44,7 +44,7 @@ def tie_range(
     noise_floor: float = 0.0,
     looks: Looks | None = None,
 ) -> TieRange | None:
-    """None without ties, or where the gain is undefined.
+    """Settle the ties against the aligned judge and for it. None without ties, or without a gain.
 
     The other arguments are those of `compare`, but `groups` go on with those of the ties.
     """

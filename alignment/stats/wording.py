@@ -14,8 +14,7 @@ from alignment.stats.settling import MOST_WORTH_ASKING, is_too_small
 
 UNDEFINED = "undefined"
 _LARGE_GAIN = 0.25
-HELD_OUT = "held-out trace"
-ALIGNED_NAMES = ("the original", "the aligned judge")
+_ALIGNED_NAMES = ("the original", "the aligned judge")
 
 
 def percent(estimate: Estimate | None) -> str:
@@ -23,7 +22,7 @@ def percent(estimate: Estimate | None) -> str:
 
 
 def number(estimate: Estimate | None, sign: str = "") -> str:
-    """`sign` "+" writes a change."""
+    """Write an estimate with its interval. `sign` "+" writes a change."""
     if estimate is None:
         return UNDEFINED
     kind = "+.2f" if sign else "z.2f"  # Only a change keeps the sign of what rounds to zero.
@@ -31,14 +30,16 @@ def number(estimate: Estimate | None, sign: str = "") -> str:
 
 
 def gain(estimate: Estimate | None, confidence: float = 0.99) -> str:
-    """A gain in kappa. Its interval allows for repeated looks, so it is named: all others are at 95%."""
+    """Write a gain in kappa. Its interval allows for repeated looks, so its level is named."""
     return number(estimate, "+").replace("(", f"({min(round(100 * confidence, 1), 99.9):g}% interval ")
 
 
-def share(rate: Rate) -> str:
+def share(rate: Rate, noun: str = "trace") -> str:
     if rate.weighted:
-        return f"{percent(rate.estimate)}, weighted, on {counted(rate.n, 'trace')}"
-    return f"{rate.count:,} of {rate.n:,}, {percent(rate.estimate)}" if rate.n else f"{UNDEFINED} (no traces)"
+        return f"{percent(rate.estimate)}, weighted, on {counted(rate.n, noun)}"
+    return (
+        f"{rate.count:,} of {rate.n:,}, {percent(rate.estimate)}" if rate.n else f"{UNDEFINED} (no {noun}s)"
+    )
 
 
 def counted(count: int, noun: str) -> str:
@@ -52,14 +53,18 @@ def labellers(is_model_labelled: bool) -> str:
 def finding_sentence(
     comparison: Comparison,
     is_model_labelled: bool,
-    names: tuple[str, str] = ALIGNED_NAMES,
-    noun: str = HELD_OUT,
+    names: tuple[str, str] | None = None,
+    noun: str = "trace",
     *,
     doubt: str | None = None,
     passes_more: bool = False,
 ) -> str:
-    """The finding in words. `doubt` says why none is claimed, and `passes_more` that false passes rose."""
-    n, who, (old, new) = comparison.aligned.n, labellers(is_model_labelled), names
+    """Put the finding in words. Without `names`, the judges are an alignment's, on held-out labels.
+
+    `doubt` says why none is claimed, and `passes_more` that false passes rose.
+    """
+    n, who, (old, new) = comparison.aligned.n, labellers(is_model_labelled), names or _ALIGNED_NAMES
+    noun = noun if names else f"held-out {noun}"
     if not n:
         return f"No {noun}s have a label and both judges' verdicts, so {new} could not be measured."
     evidence = f"kappa gain {gain(comparison.kappa_gain, comparison.confidence)} on {counted(n, noun)}"
@@ -82,67 +87,63 @@ def finding_sentence(
         return f"{unclear} Any gain is below {SMALLEST_USEFUL_GAIN}, too small to be worth more labels."
     if more > MOST_WORTH_ASKING:
         many = f"{unclear} It would take about {more:,} more labels, more than so small a gain is worth."
-        could_be_large = noun == HELD_OUT and comparison.kappa_gain.high > _LARGE_GAIN
+        could_be_large = not names and comparison.kappa_gain.high > _LARGE_GAIN
         return many + " But it may be larger, which a first list of labels would show." * could_be_large
-    where = ", drawn where the two judges differ," * (noun == HELD_OUT)
+    where = ", drawn where the two judges differ," * (not names)
     return f"{unclear} About {more:,} more labels{where} would likely settle it."
 
 
 def no_worse_sentence(found: NoWorse, name: str = "The aligned judge") -> str:
-    """Whether a judge loses no more kappa than the margin. That is enough where it is cheaper or faster."""
+    """Say whether a judge loses no more kappa than the margin, which is enough for a cheaper one."""
     margin = f"the margin of {found.margin:g} in kappa"
     if found.standing is ToleranceStatus.MET:
         return f"{name} is no worse than the original, within {margin}."
     if found.standing is ToleranceStatus.MISSED:
         return f"{name} is worse than the original by more than {margin}."
-    more = (
-        f" About {found.more_labels:,} more labels would likely show it either way."
-        if found.more_labels
-        else ""
-    )
+    more = f" About {found.more_labels:,} more labels would likely tell." if found.more_labels else ""
     return f"It is not yet clear whether it is no worse than the original, within {margin}.{more}"
 
 
 def waiting_sentence(count: int) -> str:
-    """What follows a headline whose judges have not been run on the newest labels. Empty for none."""
+    """Say how many newer labels the judges have not been run on. Empty for none."""
     return f" Not scored yet: {counted(count, 'newer label')}." * bool(count)
 
 
 def retired_sentence(count: int, *, are_shown: bool) -> str:
     if not count:
         return ""
-    why = "held-out mistakes had been opened, or five candidates tried, before this judge was made"
+    why = "this judge was made after their verdicts were opened, or they had tested five candidates"
     if are_shown:
         return (
-            f"These figures are from {counted(count, 'retired label')} and may flatter it, since {why}. "
-            "Settle it to test it on a fresh draw."
+            f"These figures are from {counted(count, 'retired label')} and may flatter it: {why}. "
+            "Press Settle it to test it on fresh labels."
         )
     return f"It is measured on a fresh draw, without {counted(count, 'earlier held-out label')}: {why}."
 
 
 def agreement_sentence(
-    name: str, agreement: Agreement, is_model_labelled: bool, doubt: str | None = None
+    name: str, agreement: Agreement, is_model_labelled: bool, doubt: str | None = None, noun: str = "trace"
 ) -> str:
-    """One judge's figures in words. With a `doubt`, the sentence leads with that and claims nothing."""
+    """Put one judge's figures in words. With a `doubt`, it leads with that and claims nothing."""
     if doubt:
         exact = f" and agreement {percent(agreement.accuracy)}" * bool(agreement.confusion)
         return (
             f"It is not known how well {name} agrees with {labellers(is_model_labelled)}, because {doubt}: "
-            f"kappa {number(agreement.kappa)}{exact} on just the {counted(agreement.n, 'trace')} measured."
+            f"kappa {number(agreement.kappa)}{exact} on just the {counted(agreement.n, noun)} measured."
         )
     if not agreement.confusion:  # Numbers seldom match exactly.
         return (
             f"Against {labellers(is_model_labelled)}, {name} is off by {number(agreement.mean_error)} "
-            f"on average over {counted(agreement.n, 'trace')}: kappa {number(agreement.kappa)}."
+            f"on average over {counted(agreement.n, noun)}: kappa {number(agreement.kappa)}."
         )
     return (
         f"{name} agrees with {labellers(is_model_labelled)} on {percent(agreement.accuracy)} "
-        f"of {counted(agreement.n, 'trace')}: kappa {number(agreement.kappa)}."
+        f"of {counted(agreement.n, noun)}: kappa {number(agreement.kappa)}."
     )
 
 
 def answer_and_evidence(headline: str) -> tuple[str, str]:
-    """A headline in two parts, so that a screen can lead with the one in plain words."""
+    """Split a headline in two, so that a screen can lead with the part in plain words."""
     answer, cut, evidence = headline.partition(": kappa ")
     return (f"{answer}.", f"Kappa {evidence}") if cut else (headline, "")
 

@@ -51,6 +51,7 @@ def assessment_of(assessment: MlflowAssessment, on_step: bool = False) -> Assess
         source_id=assessment.source.source_id or "",
         rationale=assessment.rationale or "",
         time_ms=assessment.last_update_time_ms or 0,
+        created_ms=assessment.create_time_ms or 0,
         # A server gives every value as text, and a database as it was logged.
         metadata={key: str(value) for key, value in (assessment.metadata or {}).items()},
         is_expectation=assessment.expectation is not None,

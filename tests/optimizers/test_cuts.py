@@ -60,7 +60,7 @@ def graded(count, start=0, line=70, fault_every=0):
 
 
 def is_best(example):
-    return re.search(r"Quality 9\d", example.reading.case.outputs)
+    return re.search(r"Quality 9\d", example.judge_input.case.outputs)
 
 
 def lenient(instructions, text):
@@ -106,7 +106,7 @@ def test_a_guideline_joins_the_cut_only_if_it_adds_to_it():
     [rejected] = lesson.rejected
     assert rejected.text == HARMFUL and len(rejected.broken) > len(rejected.fixed)
     unseen = graded(100, start=81, fault_every=4)
-    said = [lenient(lesson.definition.instructions, e.reading.case.outputs)[0] for e in unseen]
+    said = [lenient(lesson.definition.instructions, e.judge_input.case.outputs)[0] for e in unseen]
     assert sum(value == e.value for value, e in zip(said, unseen, strict=True)) >= 92
 
     alone = learn(graded(80), HARMFUL)
@@ -118,7 +118,7 @@ def test_a_judge_whose_line_is_right_is_left_alone():
     for at in (0, 3, 8):  # Raters slip, one way and the other.
         examples[at] = replace(examples[at], value="yes" if examples[at].value == "no" else "no")
     lesson = learn(examples, HARMFUL)
-    assert lesson.definition == JUDGE and "cuts did no better" in lesson.summary
+    assert lesson.definition == JUDGE and "0 to 100 did no better" in lesson.summary
 
 
 @given(st.lists(st.tuples(st.integers(0, 100), st.sampled_from(GRADES.values)), min_size=1))

@@ -16,7 +16,7 @@ from alignment.judges.definition import LEARNED_HEADING
 from alignment.optimizers.case_text import case_text
 from alignment.optimizers.forecast import foresee
 from alignment.optimizers.guidelines import learn_guidelines
-from alignment.optimizers.guidelines.bias_rule import leaning_rule
+from alignment.optimizers.guidelines.bias_rule import bias_rule
 from alignment.optimizers.guidelines.drafts import Draft, Judged, Rule
 from alignment.optimizers.guidelines.examples import choose_examples
 from alignment.optimizers.guidelines.replies import Written, read_guidelines
@@ -54,7 +54,7 @@ def test_it_learns_each_fault_from_mistakes_and_reasons_and_links_the_labels(mod
     model.answer, examples = scripted, faults.examples(60)
     lesson = learn(examples)
     assert texts(lesson) == {rule(fault) for fault in faults.FAULTS[1:]}
-    replies = {example.reading.case.trace_id: example.reading.case.outputs for example in examples}
+    replies = {example.judge_input.case.trace_id: example.judge_input.case.outputs for example in examples}
     for guideline in lesson.guidelines:
         fault = re.search("[A-Z]{4,}", guideline.text)[0]
         assert guideline.trace_ids and all(fault in replies[source] for source in guideline.trace_ids)
@@ -64,7 +64,7 @@ def test_it_learns_each_fault_from_mistakes_and_reasons_and_links_the_labels(mod
 
     model.requests.clear()
     unseen = faults.examples(20, start=100)
-    answers = faults.ask(lesson.definition, SCALE, [example.reading for example in unseen], "")
+    answers = faults.ask(lesson.definition, SCALE, [example.judge_input for example in unseen], "")
     assert [answer.value for answer in answers] == [example.value for example in unseen]
     assert len({request.system for request in model.requests}) == 1
 
@@ -161,7 +161,7 @@ def test_a_lenient_judge_is_corrected_even_if_the_model_writes_nothing(model):
 )
 def test_only_mistakes_that_go_one_way_make_a_leaning(scale, said, wanted, advice):
     rows = zip(faults.examples(len(said)), said, wanted, strict=True)
-    found = leaning_rule([Judged(replace(e, value=label), Answer(value)) for e, value, label in rows], scale)
+    found = bias_rule([Judged(replace(e, value=label), Answer(value)) for e, value, label in rows], scale)
     assert advice in found.text if advice else found is None
 
 
@@ -216,8 +216,8 @@ def test_no_case_is_judged_by_a_prompt_that_holds_its_label(model):
     """Not in the first round, where twins are in other groups, nor by the aligned judge in the second."""
     model.answer, examples = writing([], imitating), faults.examples(20, faults=["REFUND"])
     for example in examples * 3:
-        case = replace(example.reading.case, trace_id=f"twin-{len(examples)}")
-        examples.append(replace(example, reading=JudgeInput(case), group=case.trace_id))
+        case = replace(example.judge_input.case, trace_id=f"twin-{len(examples)}")
+        examples.append(replace(example, judge_input=JudgeInput(case), group=case.trace_id))
     first = learn(examples)
     assert first.examples
     learn(examples + faults.examples(20, faults=["GUESS"], start=100), first.definition)
@@ -259,8 +259,8 @@ def test_a_thousand_long_traces_take_few_calls_and_fit_the_context():
 
     examples = faults.examples(1000)
     for at, example in enumerate(examples):
-        case = replace(example.reading.case, inputs="word " * 4000 + str(at))
-        examples[at] = replace(example, reading=JudgeInput(case))
+        case = replace(example.judge_input.case, inputs="word " * 4000 + str(at))
+        examples[at] = replace(example, judge_input=JudgeInput(case))
     lesson = learn(examples, ask=ask)
     assert len(lesson.guidelines) == 5
     assert 200_000 < max(sizes) < 2 * 128_000 * 1.05

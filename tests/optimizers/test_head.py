@@ -36,7 +36,7 @@ def examples(values, things=TAUGHT):
 
 
 def verdicts(definition, scale, rows):
-    found = dict(answer_cases(definition, scale, [row.reading.case for row in rows], silent))
+    found = dict(answer_cases(definition, scale, [row.judge_input.case for row in rows], silent))
     return [found[at].value for at in range(len(rows))]
 
 
@@ -119,7 +119,7 @@ def test_the_check_can_be_cancelled():
 
 
 def test_refitted_probabilities_follow_the_labels_so_far():
-    labelled = [(row.reading.case, row.value) for row in examples(CONTRARY)]
+    labelled = [(row.judge_input.case, row.value) for row in examples(CONTRARY)]
     candidates = [Case("a", outputs=GOOD.format("car")), Case("no reply")]
     before, _ = refitted_probabilities(JUDGE, YES_NO, [], candidates, silent)
     after, unreadable = refitted_probabilities(JUDGE, YES_NO, labelled, candidates, silent)

@@ -10,7 +10,7 @@ from alignment.overview.standing import standing
 from alignment.review import caveats
 from alignment.review.current_alignment import review_chosen
 from alignment.review.figures import Figures
-from alignment.review.later import score_later
+from alignment.review.scoring_new_labels import score_later
 from alignment.review.unblinding import open_trace
 from tests.support import scenario
 from tests.support.model_server import refusal

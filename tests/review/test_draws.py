@@ -7,7 +7,7 @@ from alignment.aligning.retired_labels import groups_at_stake, off_limits
 from alignment.aligning.rows import is_fixed
 from alignment.domain.sides import Side, side_of_group
 from alignment.judging.judges import evidence_for, find_judge
-from alignment.review.later import score_later
+from alignment.review.scoring_new_labels import score_later
 from alignment.review.unblinding import flag_unblinding, open_trace
 from alignment.store import registry
 from tests.support import scenario

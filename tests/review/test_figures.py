@@ -1,5 +1,6 @@
 """Figures and sections of any review, however thin. No store is needed."""
 
+import re
 from dataclasses import replace
 
 from hypothesis import given, settings
@@ -54,7 +55,7 @@ def test_every_trace_is_accounted_for_and_every_click_opens_what_it_counts(revie
     for cut in figures.cuts:
         (chart,) = sections.sliced(figures, cut.title).charts
         assert sum(len(pick.rows) for pick in chart.picks.values()) == len(figures.counted)
-    assert not any(word in " ".join(said + caveats.alerts(figures)) for word in ("nan", "None"))
+    assert not re.search("nan|None(?! of)", " ".join(said + caveats.alerts(figures)))
 
 
 def test_an_open_result_says_what_ties_could_do_and_how_long_settling_it_takes():

@@ -116,7 +116,7 @@ def test_with_few_traces_it_says_what_is_missing(store, model, samepage):
         step = alignment.settle(store, found.run_id)
         label(store, traffic, step.traces)
     assert step.outcome == "needs_traces" and "More traffic is needed" in step.sentence
-    assert "tolerable" in samepage("settle", found.run_id, "--until", "good-enough", status=1)
+    assert "Set a limit" in samepage("settle", found.run_id, "--until", "good-enough", status=1)
     lenient = samepage("settle", found.run_id, "--until", "no-worse", "--margin", 0.5)
     assert (lenient["no_worse"]["standing"], lenient["finding"], lenient["traces"]) == (
         "met",

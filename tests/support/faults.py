@@ -54,8 +54,8 @@ def rows(examples):
     for example in examples:
         labels = [(JUDGE.name, "rater_1", example.value, " ".join(example.rationales))]
         yield {
-            "inputs": example.reading.case.inputs,
-            "outputs": example.reading.case.outputs,
+            "inputs": example.judge_input.case.inputs,
+            "outputs": example.judge_input.case.outputs,
             "labels": labels,
         }
 

@@ -55,7 +55,7 @@ def learn_memalign(
 def embed(
     original: Definition, examples: Sequence[TeachExample], ask: AskModel, embedder: Definition
 ) -> list[Any]:
-    """A vector for each example, of what MemAlign retrieves by: the inputs, or else the outputs."""
+    """Return a vector for each example, of what MemAlign retrieves by: the inputs, or else the outputs."""
     records = [as_dspy(example, original.reads) for example in examples]
     texts = [record["inputs"] or record["outputs"] or "(empty)" for record in records]
     batches = [EmbeddingRequest(texts[at : at + _TEXTS_A_CALL]) for at in range(0, len(texts), _TEXTS_A_CALL)]
@@ -68,7 +68,7 @@ def embed(
 def distil(
     original: Definition, examples: Sequence[TeachExample], ask: AskModel, writer: Definition
 ) -> tuple[Guideline, ...]:
-    """From all the labels afresh, so that they replace earlier guidelines."""
+    """Distil guidelines from all the labels afresh, so that they replace earlier ones."""
     relay = Relay("MemAlign is distilling guidelines", ask)
     reflection = Reflection(relay, writer, _holds_guidelines)
     records = [as_dspy(example, original.reads) for example in examples]

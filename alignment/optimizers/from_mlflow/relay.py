@@ -41,21 +41,23 @@ class _Stopped(BaseException):
 class _Call:
     definition: Definition
     scale: Scale | None
-    reading: JudgeInput | ChatRequest
+    judge_input: JudgeInput | ChatRequest
     answer: "Future[Answer]"
 
 
 class Relay:
-    """Cancelling, or any other error from `ask`, ends the work."""
+    """A queue of model calls from DSPy's threads. Cancelling, or any error from `ask`, ends the work."""
 
     def __init__(self, stage: str, ask: AskModel) -> None:
         self._stage, self._ask = stage, ask
         self._calls: SimpleQueue[_Call] = SimpleQueue()
         self._stopped: Future[SamepageError | None] = Future()
 
-    def ask(self, definition: Definition, scale: Scale | None, reading: JudgeInput | ChatRequest) -> Answer:
-        """For use inside `run`, from any thread."""
-        call = _Call(definition, scale, reading, Future())
+    def ask(
+        self, definition: Definition, scale: Scale | None, judge_input: JudgeInput | ChatRequest
+    ) -> Answer:
+        """Ask a model, from any thread inside `run`."""
+        call = _Call(definition, scale, judge_input, Future())
         self._calls.put(call)
         either: list[Future[Any]] = [call.answer, self._stopped]
         wait(either, return_when=FIRST_COMPLETED)
@@ -64,7 +66,7 @@ class Relay:
         return call.answer.result()
 
     def fail(self, message: str) -> NoReturn:
-        """From inside `run`: make it raise."""
+        """Make `run` raise this message, from any thread inside it."""
         self._stop(SamepageError(message))
         raise _Stopped
 
@@ -96,9 +98,9 @@ class Relay:
         with suppress(Empty):
             while True:
                 call = self._calls.get(timeout=_GATHER_SECONDS)
-                batches[call.definition.digest, type(call.reading)].append(call)
+                batches[call.definition.digest, type(call.judge_input)].append(call)
         for calls in batches.values():
-            judge_inputs: list[Any] = [call.reading for call in calls]
+            judge_inputs: list[Any] = [call.judge_input for call in calls]
             answers = self._ask(calls[0].definition, calls[0].scale, judge_inputs, self._stage)
             for call, answer in zip(calls, answers, strict=True):
                 call.answer.set_result(answer)
@@ -137,8 +139,8 @@ class Reflection(dspy.BaseLM):  # type: ignore[misc]
 
 
 def as_dspy(example: TeachExample, reads: frozenset[Part]) -> dspy.Example:
-    """In MLflow's form. Its own conversion leaves out passages, tool calls and all but one message."""
-    parts = cut_parts(example.reading, reads, WHOLE_CHARS)
+    """Put the example in MLflow's form. MLflow's conversion drops passages, tool calls and most messages."""
+    parts = cut_parts(example.judge_input, reads, WHOLE_CHARS)
     outputs = parts.pop("Reply", "")
     inputs = parts["Request"] if list(parts) == ["Request"] else "\n".join(map(": ".join, parts.items()))
     labelled = dspy.Example(
@@ -147,5 +149,5 @@ def as_dspy(example: TeachExample, reads: frozenset[Part]) -> dspy.Example:
         inputs=inputs,
         outputs=outputs,
     ).with_inputs("inputs", "outputs")
-    name_trace(labelled, example.reading.case.trace_id)
+    name_trace(labelled, example.trace_id)
     return labelled

@@ -68,7 +68,7 @@ def learn_by_search(
     ask: AskModel,
     writer: Definition,
 ) -> Lesson:
-    """SIMBA adds to the owner's instructions, in place of earlier learning. GEPA rewrites them whole."""
+    """Run SIMBA, which adds to the owner's prompt and drops earlier learning, or GEPA, which rewrites it."""
     title, is_gepa = name.upper(), name == "gepa"
     optimizer = (GEPAAlignmentOptimizer if is_gepa else SIMBAAlignmentOptimizer)(model=writer.model)
     if len(examples) < (least := optimizer.get_min_traces_required()):
@@ -95,15 +95,15 @@ def learn_by_search(
 
     class Judge(dspy.Predict):  # type: ignore[misc]
         def forward(self, inputs: str, outputs: str) -> dspy.Prediction:
-            answer = relay.ask(lesson_of(self).definition, scale, by_text[inputs, outputs].reading)
+            answer = relay.ask(lesson_of(self).definition, scale, by_text[inputs, outputs].judge_input)
             answers.append(answer)
             if len(answers) >= least and sum(bool(each.error) for each in answers) > len(answers) / 2:
                 cause = next(each.error for each in answers if each.error)
                 relay.fail(f"The judge failed on most of {title}'s calls. {cause}")
-            said = dspy.Prediction(result=answer.value, rationale=answer.error or answer.rationale)
+            prediction = dspy.Prediction(result=answer.value, rationale=answer.error or answer.rationale)
             if dspy.settings.trace is not None:
-                dspy.settings.trace.append((self, {"inputs": inputs, "outputs": outputs}, said))
-            return said
+                dspy.settings.trace.append((self, {"inputs": inputs, "outputs": outputs}, prediction))
+            return prediction
 
     def search() -> dspy.Predict:
         lm, parses = Reflection(relay, writer), _Parses(relay, title)

@@ -14,7 +14,7 @@ from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
 from alignment.judges.models import is_chat_model
 from alignment.optimizers.case_text import chars_read, is_shown
-from alignment.optimizers.guidelines.bias_rule import OPENING, leaning_rule
+from alignment.optimizers.guidelines.bias_rule import OPENING, bias_rule
 from alignment.optimizers.guidelines.checking import CheckFailed, DraftCheck, DraftOutcome
 from alignment.optimizers.guidelines.drafts import Draft, Judged, Rule
 from alignment.optimizers.guidelines.examples import with_helpful_examples
@@ -40,13 +40,15 @@ def learn_guidelines(
     judged, errors = _judge(original, scale, examples, ask)
     mistakes = sum(case.is_mistake for case in judged)
     studied = f"{counted(mistakes, 'mistake')} in {counted(len(judged), 'teach label')}"
-    note = f" The judge failed on {counted(len(errors), 'other teach trace')}. {errors[0]}" if errors else ""
+    remark = (
+        f" The judge failed on {counted(len(errors), 'other teach trace')}. {errors[0]}" if errors else ""
+    )
     if not mistakes:
         agreed = f"The judge already agrees with all {len(judged)} teach labels"
-        return Lesson(original, f"{agreed}, so there is nothing to learn. Keep it as it is.{note}")
+        return Lesson(original, f"{agreed}, so there is nothing to learn. Keep it as it is.{remark}")
     if len({case.example.group for case in judged if case.is_mistake}) < 2:
         reason = "Checking a guideline takes mistakes on at least two unrelated traces"
-        return Lesson(original, f"{reason}, and the judge made {studied}. Label more traces.{note}")
+        return Lesson(original, f"{reason}, and the judge made {studied}. Label more traces.{remark}")
 
     check = DraftCheck(scale, judged, ask)
     bare = _without_cuts_or_examples(original, judged)
@@ -62,15 +64,15 @@ def learn_guidelines(
         best = guided
     if not scored:
         best = with_helpful_examples(best or DraftOutcome(bare, check.before), check) or best
-    kept = {rule.text for rule in best.draft.rules} if best else set()
-    rejected = [each for each in rejected if each.text not in kept]
+    in_use = {rule.text for rule in best.draft.rules} if best else set()
+    rejected = [each for each in rejected if each.text not in in_use]
 
     if check.failures and not isinstance(failure, CheckFailed):
-        note += f" {check.failures}"
-    drawn = f"{counted(len(rules), 'guideline')} written to mend the judge's {studied}"
+        remark += f" {check.failures}"
+    drawn = f"{counted(len(rules), 'guideline')} written to correct the judge's {studied}"
     if best:
         lesson = _lesson(original, check, best, drawn)
-        summary = f"{lesson.summary}{note} {failure or ''}".strip()
+        summary = f"{lesson.summary}{remark} {failure or ''}".strip()
         return replace(lesson, summary=summary, rejected=tuple(rejected))
     if failure:
         raise failure
@@ -79,9 +81,11 @@ def learn_guidelines(
         tried = counted(len(rules), "guideline")
         summary = f"The judge is unchanged. It made {studied}, and adding {tried} did not help."
     if scored:
-        summary += " A score with fitted cuts did no better."
+        summary += " Having it score each case from 0 to 100 did no better."
     summary += " Next, read its mistakes and edit the prompt on Align, or try a stronger model."
-    return Lesson(original, summary + note, rejected=tuple(rejected), scores=scored.scores if scored else {})
+    return Lesson(
+        original, summary + remark, rejected=tuple(rejected), scores=scored.scores if scored else {}
+    )
 
 
 def _judge(
@@ -94,8 +98,10 @@ def _judge(
     without_examples = with_learned(original, guidelines_in(original), ())
     judged = []
     for definition, shown in ((original, False), (without_examples, True)):
-        if some := [example for example in examples if is_shown(example.reading, original) is shown]:
-            answers = ask(definition, scale, [e.reading for e in some], "Running the judge on the teach side")
+        if some := [example for example in examples if is_shown(example.judge_input, original) is shown]:
+            answers = ask(
+                definition, scale, [e.judge_input for e in some], "Running the judge on the teach side"
+            )
             judged += [Judged(*pair) for pair in zip(some, answers, strict=True)]
     if all(case.answer.error for case in judged):
         cause = judged[0].answer.error if judged else "There is none."
@@ -106,7 +112,7 @@ def _judge(
 
 def _without_cuts_or_examples(original: Definition, judged: Sequence[Judged]) -> Draft:
     earlier = [guideline for guideline in guidelines_in(original) if not is_score_guideline(guideline)]
-    room = room_for_learning(fmean(chars_read(case.example.reading, original.reads) for case in judged))
+    room = room_for_learning(fmean(chars_read(case.example.judge_input, original.reads) for case in judged))
     return Draft(with_learned(original, earlier, ()), max(room, sum(len(each.text) for each in earlier)))
 
 
@@ -127,7 +133,7 @@ def _new_rules(
     except WritingFailed as error:  # A model too weak to write may still follow cuts, or the counted rule.
         failure = error
     if not has_scores and not any(each.text.startswith(OPENING) for each in bare.guidelines):
-        rules += filter(None, [leaning_rule(judged, scale)])
+        rules += filter(None, [bias_rule(judged, scale)])
     return rules, failure
 
 

@@ -15,8 +15,8 @@ _LEAST_EXCESS = 3  # Mistakes in one direction, beyond those in the other.
 _LEAST_RATIO = 3
 
 
-def leaning_rule(judged: Sequence[Judged], scale: Scale) -> Rule | None:
-    """None unless most of the judge's mistakes go one way."""
+def bias_rule(judged: Sequence[Judged], scale: Scale) -> Rule | None:
+    """Return a guideline against the judge's bias, if most of its mistakes go one way."""
     mistakes = [case for case in judged if case.is_mistake]
     if not mistakes:
         return None
@@ -33,9 +33,9 @@ def leaning_rule(judged: Sequence[Judged], scale: Scale) -> Rule | None:
 
 
 def _overused_answer(mistakes: Sequence[Judged]) -> Rule | None:
-    said = Counter(case.answer.value for case in mistakes)
-    said.subtract(missed := Counter(case.example.value for case in mistakes))
-    overused = max(said, key=said.__getitem__)
+    given = Counter(case.answer.value for case in mistakes)
+    given.subtract(missed := Counter(case.example.value for case in mistakes))
+    overused = max(given, key=given.__getitem__)
     cases = [case for case in mistakes if case.answer.value == overused]
     if not _outweighs(len(cases), missed[overused]):
         return None
@@ -50,13 +50,13 @@ def _outweighs(one_way: int, other_way: int) -> bool:
 
 def _conversion(judged: Sequence[Judged], scale: Scale) -> str | None:
     """Grades are matched by quantile: the judge's top tenth becomes the experts' top tenth."""
-    said = np.sort([scale.rank(case.answer.value) for case in judged])
+    given = np.sort([scale.rank(case.answer.value) for case in judged])
     wanted = np.sort([scale.rank(case.example.value) for case in judged])
     if scale.kind is Kind.NUMBER:
-        shift = float(np.median(wanted - said))
+        shift = float(np.median(wanted - given))
         return f"{'add' if shift > 0 else 'subtract'} {abs(shift):.2g}, within the scale" if shift else None
     matched = {
-        answer: scale.values[round(float(np.median(wanted[said == scale.rank(answer)])))]
+        answer: scale.values[round(float(np.median(wanted[given == scale.rank(answer)])))]
         for answer in sorted({case.answer.value for case in judged}, key=scale.rank)
     }
     steps = [f"{old} to {new}" for old, new in matched.items() if old != new]

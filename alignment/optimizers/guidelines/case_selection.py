@@ -11,7 +11,7 @@ from alignment.domain.case import Part
 from alignment.domain.scale import Scale
 from alignment.judges.definition import Definition
 from alignment.judges.models import catalogue_entry
-from alignment.optimizers.case_text import cut, parts_of
+from alignment.optimizers.case_text import cut, fair_shares, parts_of
 from alignment.optimizers.guidelines.drafts import Judged, in_turn
 
 _USUAL_CONTEXT = 128_000  # Tokens, for a model that is not in MLflow's catalogue.
@@ -44,7 +44,7 @@ def cases_to_read(
             break
         chosen.append((case, parts))
     chosen.sort(key=lambda each: scale.rank(each[0].example.value))
-    sizes = _shares(
+    sizes = fair_shares(
         [sum(map(len, parts.values())) for _, parts in chosen], chars - _FRAME_CHARS * len(chosen)
     )
     return [(case, _text(case, parts, size)) for (case, parts), size in zip(chosen, sizes, strict=True)]
@@ -63,14 +63,14 @@ def bearing_on(evidence: str, reply: str, chars: int) -> str:
     )
     vectors = TfidfTransformer().fit_transform(words.transform(sentences + claims))
     likeness = (vectors[: len(sentences)] @ vectors[len(sentences) :].T).max(axis=1).toarray().ravel()
-    kept, left = [], chars - len(_GAP)
+    chosen, left = [], chars - len(_GAP)
     for place in np.argsort(-likeness, kind="stable"):
         if (size := len(sentences[place]) + len(_GAP)) <= left:
-            kept.append(place)
+            chosen.append(place)
             left -= size
-        elif not kept:
+        elif not chosen:
             return cut(sentences[place], chars)
-    text = "".join(sentence if place in kept else "\0" for place, sentence in enumerate(sentences))
+    text = "".join(sentence if place in chosen else "\0" for place, sentence in enumerate(sentences))
     return re.sub(" ?\0+", _GAP, text).strip()
 
 
@@ -87,7 +87,7 @@ def _by_worth(judged: Sequence[Judged], scale: Scale) -> list[Judged]:
 def _parts(case: Judged, reads: frozenset[Part]) -> dict[str, str]:
     thought = cut(case.answer.rationale, _THOUGHT_CHARS) if case.is_mistake else ""
     reasons = " ".join(" ".join(case.example.rationales).split())
-    return parts_of(case.example.reading, reads) | {"thought": thought, "reasons": reasons}
+    return parts_of(case.example.judge_input, reads) | {"thought": thought, "reasons": reasons}
 
 
 def _text(case: Judged, parts: dict[str, str], chars: int) -> str:
@@ -95,7 +95,7 @@ def _text(case: Judged, parts: dict[str, str], chars: int) -> str:
     fitted = {
         title: bearing_on(text, reply, size) if title in _EVIDENCE else cut(text, size)
         for (title, text), size in zip(
-            parts.items(), _shares([*map(len, parts.values())], chars), strict=True
+            parts.items(), fair_shares([*map(len, parts.values())], chars), strict=True
         )
     }
     thought, reasons = fitted.pop("thought"), fitted.pop("reasons")
@@ -103,12 +103,3 @@ def _text(case: Judged, parts: dict[str, str], chars: int) -> str:
     lines += [f"The judge's verdict: {case.answer.value}. {thought}"] * case.is_mistake
     lines.append(f"The right verdict: {case.example.value}. {reasons}")
     return "\n".join(line.strip() for line in lines)
-
-
-def _shares(sizes: Sequence[int], total: int) -> list[int]:
-    """Small ones stay whole, and large ones share equally what is left of `total`."""
-    shares, left = list(sizes), max(total, 0)
-    for done, place in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):
-        shares[place] = min(sizes[place], left // (len(sizes) - done))
-        left -= shares[place]
-    return shares

@@ -12,7 +12,7 @@ from alignment.judges.answer import Answer
 from alignment.judges.definition import Definition
 from alignment.optimizers.guidelines.drafts import Draft, Judged
 from alignment.optimizers.interface import AskModel
-from alignment.optimizers.score_cuts import Cuts, bands_of, fit_cuts, score_in, verdict_at, with_cuts
+from alignment.optimizers.score_cuts import ScoreCuts, bands_of, fit_cuts, score_in, verdict_at, with_cuts
 from alignment.stats.agreement import kappa_of
 from alignment.stats.wording import counted
 
@@ -29,25 +29,25 @@ Answers = Mapping[str, Answer]  # By trace id.
 
 
 class CheckFailed(SamepageError):
-    """Too many of a check's calls failed for it to say whether a draft helps."""
+    """The error where too many of a check's calls failed for it to say whether a draft helps."""
 
 
 @dataclass(frozen=True)
 class DraftOutcome:
     """A draft and its `answers`. Under `cuts`, each one's value comes from cuts fitted on other groups.
 
-    `said` are then the answers as the model gave them. Traces `left_out` count neither way.
+    `raw_answers` are then the answers as the model gave them. Traces `left_out` count neither way.
     """
 
     draft: Draft
     answers: Answers
-    said: Answers = field(default_factory=dict)
-    cuts: Cuts = ()
+    raw_answers: Answers = field(default_factory=dict)
+    cuts: ScoreCuts = ()
     left_out: frozenset[str] = frozenset()
 
     @property
     def scores(self) -> dict[str, float]:
-        return _scores(self.said)
+        return _scores(self.raw_answers)
 
 
 class DraftCheck:
@@ -72,7 +72,7 @@ class DraftCheck:
         self, definition: Definition, trace_ids: Collection[str], stage: str = _STAGE
     ) -> dict[str, Answer]:
         """Return the answers on these traces, without the errors."""
-        judge_inputs = [self.cases[trace_id].example.reading for trace_id in trace_ids]
+        judge_inputs = [self.cases[trace_id].example.judge_input for trace_id in trace_ids]
         answers = self._ask(definition, self.scale, judge_inputs, stage) if judge_inputs else []
         self._calls += len(answers)
         self._errors += [answer.error for answer in answers if answer.error]
@@ -96,22 +96,24 @@ class DraftCheck:
             answers |= self.run(scoring, trace_ids[_FIRST_SCORED:], _SCORING_STAGE)
         return self.with_fitted_cuts(draft, answers) if is_enough(_scores(answers), self.cases) else None
 
-    def with_fitted_cuts(self, draft: Draft, said: Answers) -> DraftOutcome:
-        """Fit cuts to the scores in `said`. An answer without a score stands as it is."""
-        scores, answers = _scores(said), dict(said)
+    def with_fitted_cuts(self, draft: Draft, raw_answers: Answers) -> DraftOutcome:
+        """Fit cuts to the scores in `raw_answers`. An answer without a score stands as it is."""
+        scores, answers = _scores(raw_answers), dict(raw_answers)
         labels = {trace_id: self.cases[trace_id].example.value for trace_id in scores}
         commonest = [value for value, _ in Counter(labels.values()).most_common()]
         fold_of = {trace_id: group % _FOLDS for trace_id, group in self._groups(scores).items()}
 
-        def fitted(without: int | None) -> Cuts:
+        def fitted(without: int | None) -> ScoreCuts:
             rest = [trace_id for trace_id in scores if fold_of[trace_id] != without]
             return fit_cuts(self.scale, [scores[each] for each in rest], [labels[each] for each in rest])
 
         cuts = {fold: fitted(fold) for fold in set(fold_of.values())}
         for trace_id, fold in fold_of.items():
-            value = verdict_at(self.scale, cuts[fold], scores[trace_id], said[trace_id].value, *commonest)
-            answers[trace_id] = replace(said[trace_id], value=value)
-        return DraftOutcome(draft, answers, said, fitted(None) if scores else ())
+            value = verdict_at(
+                self.scale, cuts[fold], scores[trace_id], raw_answers[trace_id].value, *commonest
+            )
+            answers[trace_id] = replace(raw_answers[trace_id], value=value)
+        return DraftOutcome(draft, answers, raw_answers, fitted(None) if scores else ())
 
     def gains(self, before: Answers, after: Answers) -> dict[str, float]:
         """Return how much nearer to its label each verdict came, where that changed."""
@@ -139,7 +141,7 @@ class DraftCheck:
         for picks in np.random.default_rng(0).integers(len(rows), size=(_RESAMPLES, len(rows))):
             truth, *verdicts = zip(*(row for pick in picks for row in rows[pick]), strict=True)
             # Kappa is undefined only where judge and experts give one and the same answer throughout.
-            kappas = [1.0 if (k := kappa_of(self.scale, truth, said)) is None else k for said in verdicts]
+            kappas = [1.0 if (k := kappa_of(self.scale, truth, each)) is None else k for each in verdicts]
             signs.append(np.sign(round(kappas[1] - kappas[0], 9)))
         return float(np.mean(signs) + 1) / 2
 

@@ -22,14 +22,14 @@ class Judged:
 
     @property
     def trace_id(self) -> str:
-        return self.example.reading.case.trace_id
+        return self.example.trace_id
 
     @property
     def is_mistake(self) -> bool:
         return bool(self.answer.value != self.example.value)
 
     def miss(self, scale: Scale, value: Value) -> float:
-        """How far `value` is from the label."""
+        """Return how far `value` is from the label."""
         steps = abs(scale.rank(value) - scale.rank(self.example.value))
         return steps if is_ordered(scale) else min(steps, 1)
 
@@ -38,7 +38,7 @@ class Judged:
 
 
 def in_turn(kinds: Iterable[Sequence[Item]]) -> list[Item]:
-    """The first of each kind, then the second of each, and so on."""
+    """Return the first of each kind, then the second of each, and so on."""
     return [case for case in chain(*zip_longest(*kinds)) if case]
 
 
@@ -83,7 +83,7 @@ class Draft:
         return replace(self, rules=[rule for rule in rules if rule.text in fitting])
 
     def with_examples(self, examples: Sequence[Shown]) -> "Draft":
-        """The weakest new rules give way to them. Earlier guidelines do not."""
+        """Add examples. The weakest new rules give way to them, and earlier guidelines do not."""
         draft = replace(self, rules=sorted(self.rules, key=lambda rule: -rule.worth))
         while draft.rules and replace(draft, examples=examples).guidelines != draft.guidelines:
             draft = replace(draft, rules=draft.rules[:-1])

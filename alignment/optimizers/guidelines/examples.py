@@ -33,7 +33,7 @@ def with_helpful_examples(learned: DraftOutcome, check: DraftCheck) -> DraftOutc
     draft = learned.draft.with_examples(examples)
     definition, groups = draft.definition, {check.cases[each.trace_id].example.group for each in examples}
     others = [
-        c for c in judged if c.example.group not in groups and not is_shown(c.example.reading, definition)
+        c for c in judged if c.example.group not in groups and not is_shown(c.example.judge_input, definition)
     ]
     answers = check.run(definition, [case.trace_id for case in others if case.is_mistake])
     if not any(gain > 0 for gain in check.gains(learned.answers, answers).values()):
@@ -49,7 +49,7 @@ def with_helpful_examples(learned: DraftOutcome, check: DraftCheck) -> DraftOutc
 
 
 def choose_examples(learned: Draft, studied: Sequence[Judged], wrong: float) -> list[Shown]:
-    """Each verdict in turn, the most missed first. `wrong` is the share of mistakes that guidelines leave."""
+    """Choose each verdict in turn, the most missed first. Guidelines leave the share `wrong` of mistakes."""
     if wrong < _MANY_MISTAKES:
         return []
     spare = learned.room - sum(len(guideline.text) for guideline in learned.guidelines)
@@ -60,7 +60,7 @@ def choose_examples(learned: Draft, studied: Sequence[Judged], wrong: float) -> 
     reads = learned.original.reads
     best_first = sorted(
         studied,
-        key=lambda c: (not c.is_mistake, not c.example.rationales, chars_read(c.example.reading, reads)),
+        key=lambda c: (not c.is_mistake, not c.example.rationales, chars_read(c.example.judge_input, reads)),
     )
     missed = Counter(case.example.value for case in studied if case.is_mistake)
     overused = Counter(case.answer.value for case in studied if case.is_mistake)

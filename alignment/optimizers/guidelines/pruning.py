@@ -39,22 +39,26 @@ def check_rules(
     def prompt(definition: Definition) -> Definition:
         return with_cuts(definition, check.scale, ()) if scored else definition
 
-    said = check.run_on_all(prompt(_marked(draft) if len(draft.rules) > 1 else draft.definition))
+    raw_answers = check.run_on_all(prompt(_marked(draft) if len(draft.rules) > 1 else draft.definition))
     is_cut = bool(scored) and (
-        check.confidence(DraftOutcome(draft, said), check.with_fitted_cuts(draft, said)) < _AGAINST_CUTS
+        check.confidence(DraftOutcome(draft, raw_answers), check.with_fitted_cuts(draft, raw_answers))
+        < _AGAINST_CUTS
     )
 
-    def outcome(draft: Draft, said: Answers) -> DraftOutcome:
+    def outcome(draft: Draft, raw_answers: Answers) -> DraftOutcome:
         return (
-            check.with_fitted_cuts(draft, said)
+            check.with_fitted_cuts(draft, raw_answers)
             if is_cut
-            else DraftOutcome(draft, said, said if scored else {})
+            else DraftOutcome(draft, raw_answers, raw_answers if scored else {})
         )
 
-    without = scored.said if scored else check.before
+    without = scored.raw_answers if scored else check.before
     before = outcome(draft, without).answers
-    gains = check.gains(before, outcome(draft, said).answers)
-    cited = [{key for key, each in said.items() if _mark_in(each) == n} for n, _ in enumerate(draft.rules, 1)]
+    gains = check.gains(before, outcome(draft, raw_answers).answers)
+    cited = [
+        {key for key, each in raw_answers.items() if _mark_in(each) == n}
+        for n, _ in enumerate(draft.rules, 1)
+    ]
     decided, unexplained = cited, 0.0
     if len(draft.rules) == 1:
         decided = [set(gains)]
@@ -65,7 +69,9 @@ def check_rules(
         decided = []
         for rule in draft.rules:
             alone = check.run(prompt(replace(draft, rules=[rule]).definition), probes)
-            decided.append(alone.keys() & check.gains(before, outcome(draft, {**said, **alone}).answers))
+            decided.append(
+                alone.keys() & check.gains(before, outcome(draft, {**raw_answers, **alone}).answers)
+            )
         unexplained = sum(gains[key] for key in set(probes).difference(*decided))
 
     helpful, records, undone = [], [], set()
@@ -81,12 +87,12 @@ def check_rules(
             undone |= ids
     if not helpful:
         return None, records
-    pruned, whole = replace(draft, rules=helpful), outcome(draft, said)
-    said = said | {trace_id: without[trace_id] for trace_id in undone if trace_id in without}
+    pruned, whole = replace(draft, rules=helpful), outcome(draft, raw_answers)
+    raw_answers = raw_answers | {trace_id: without[trace_id] for trace_id in undone if trace_id in without}
     is_trusted = bool(scored) and decided is cited  # What a weak model says of its reasons may be wrong.
     if len(helpful) < len(draft.rules) and not is_trusted:
-        said |= check.run(prompt(pruned.definition), gains)
-    best = outcome(pruned, said)
+        raw_answers |= check.run(prompt(pruned.definition), gains)
+    best = outcome(pruned, raw_answers)
     if not is_trusted and sum(check.gains(whole.answers, best.answers).values()) < 0:
         best = whole  # A rule that was dropped did its part after all.
     return replace(best, left_out=_singled_out(best.draft.rules, draft.original, check)), records
@@ -108,7 +114,7 @@ def _singled_out(rules: Sequence[Rule], judge: Definition, check: DraftCheck) ->
     The writer read their labels, so getting them right shows nothing about other traces.
     """
     texts = {
-        trace_id: " ".join(parts_of(case.example.reading, judge.reads).values())
+        trace_id: " ".join(parts_of(case.example.judge_input, judge.reads).values())
         for trace_id, case in check.cases.items()
     }
 

@@ -26,7 +26,7 @@ class Written:
 
 
 def reply_format(scale: Scale, may_replace: bool) -> dict[str, Any]:
-    """Left free, a small model writes advice for the app. Made to pick a verdict, it writes for the judge."""
+    """Return a schema that makes the model pick a verdict. Left free, a small one advises the app."""
     text, numbers = {"type": "string"}, _list_of({"type": "integer"})
     verdict = text if scale.kind is Kind.NUMBER else text | {"enum": [str(value) for value in scale.values]}
     fields = {"verdict": verdict, "when": text, "cases": numbers} | (
@@ -37,7 +37,7 @@ def reply_format(scale: Scale, may_replace: bool) -> dict[str, Any]:
 
 
 def read_guidelines(reply: str) -> list[Written] | None:
-    """None if the reply holds no list of guidelines."""
+    """Read the guidelines in a model's reply. Return None if it holds no list of them."""
     reply = reply.rpartition("</think>")[2]
     for opening in re.finditer(r'\{\s*"|\[\s*["{]', reply):
         try:

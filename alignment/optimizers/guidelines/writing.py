@@ -58,7 +58,7 @@ def write_rules(
 ) -> list[Rule]:
     """Return new rules for the draft. After a failure it asks again, with a quarter of the text."""
     earlier = [guideline.text for guideline in draft.guidelines]
-    known, chars = {text.casefold() for text in earlier}, chars_to_read(writer)
+    existing, chars = {text.casefold() for text in earlier}, chars_to_read(writer)
     for attempt in range(_ATTEMPTS + 1):
         read = cases_to_read(judged, scale, draft.original.reads, chars)
         material = _material(draft, scale, earlier, read)
@@ -70,7 +70,7 @@ def write_rules(
         if not answer.error and (found := read_guidelines(answer.value)) is not None:
             rules = [_rule(each, [case for case, _ in read], earlier) for each in found]
             new = {r.text.casefold(): r for r in rules if 0 < len(r.text) <= RULE_CHARS}
-            return [rule for text, rule in new.items() if text not in known][:MOST_RULES]
+            return [rule for text, rule in new.items() if text not in existing][:MOST_RULES]
         if attempt + 1 >= _ATTEMPTS and not is_too_long(answer.error):
             break
         chars = min(chars, len(material)) // 4
