@@ -11,6 +11,7 @@ from alignment.data.answers import ImportedAnswers, Respellings, read_answers
 from alignment.data.counting import count_by_kind, kind_of
 from alignment.data.matches import match_by_id, match_by_text, namesakes
 from alignment.data.whole_traces import WholeTraces, holds_whole_traces, read_whole_traces, set_apart
+from alignment.discovery.modes import checked_mode_name
 from alignment.discovery.notes import key_of_note
 from alignment.domain.case import Part, step_part
 from alignment.domain.copied_version import CopiedVersion
@@ -208,7 +209,7 @@ def _add_to_modes(plan: ImportPlan, entry: FileEntry, trace_id: str, new: Sequen
     keys = {key_of_note(trace_id, each.source_id) for each in new if each.name == OPEN_QUESTION.judge}
     for name, raters in entry.failure_modes.items():
         if members := [key for rater in raters if (key := key_of_note(trace_id, rater)) in keys]:
-            plan.failure_modes[name] += members
+            plan.failure_modes[checked_mode_name(name)] += members
 
 
 def _check_steps(entry: FileEntry, reads: Mapping[str, Collection[Part]]) -> None:

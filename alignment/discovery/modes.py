@@ -82,7 +82,7 @@ def curve_sentence(answers: OpenAnswers, modes: Sequence[FailureMode]) -> str:
     """Return whether more reading is likely to find more. A note in no mode may be a new one."""
     found = modes_found(answers, modes)
     if loose := ungrouped(answers.notes[-_QUIET_NOTES:], modes):
-        return f"Too early to tell. First group the newest {counted(len(loose), 'note')} below."
+        return f"Too early to tell. First group the newest {counted(len(loose), 'note')}."
     quiet = found.count(found[-1]) - 1
     if quiet >= _QUIET_NOTES:
         return f"The last {quiet:,} notes brought no new mode, so more reading may find little."
@@ -121,7 +121,7 @@ def rename_mode(store: Store, mode_id: str, name: str) -> None:
     def change(modes: list[FailureMode]) -> list[FailureMode]:
         mode = _find(modes, mode_id)
         modes.remove(mode)
-        return _joined(modes, replace(mode, name=_checked(name), proposed_by="", extends=""))
+        return _joined(modes, replace(mode, name=checked_mode_name(name), proposed_by="", extends=""))
 
     _change(store, change)
 
@@ -154,10 +154,12 @@ def set_proposals(store: Store, proposals: Sequence[FailureMode]) -> None:
 
 
 def new_mode(name: str, keys: Iterable[str], proposed_by: str = "") -> FailureMode:
-    return FailureMode(uuid.uuid4().hex[:12], _checked(name), tuple(dict.fromkeys(keys)), proposed_by)
+    return FailureMode(
+        uuid.uuid4().hex[:12], checked_mode_name(name), tuple(dict.fromkeys(keys)), proposed_by
+    )
 
 
-def _checked(name: str) -> str:
+def checked_mode_name(name: str) -> str:
     if not 0 < len(name := " ".join(name.split())) <= MAX_NAME_CHARS:
         raise SamepageError(f"Give the failure mode a name of up to {MAX_NAME_CHARS} characters.")
     return name

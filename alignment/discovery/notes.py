@@ -13,7 +13,6 @@ from alignment.errors import SamepageError
 from alignment.judging.judges import NO_JUDGE
 from alignment.labeling.answer_status import awaits_answer
 from alignment.labeling.lists import close_list, open_lists, send_list, unanswered_ids
-from alignment.labeling.saving import answered_traces
 from alignment.labeling.teach_order import text_of
 from alignment.store import index
 from alignment.store.connection import Store
@@ -79,7 +78,7 @@ def stop_asking(store: Store) -> None:
 
 
 def _read(store: Store) -> list[TraceRecord]:
-    return list(_teach_side(store, [t for t in answered_traces(store, NO_JUDGE.name) if open_answers(t)]))
+    return list(_teach_side(store, [t for t in index.labelled(store, NO_JUDGE.name) if open_answers(t)]))
 
 
 def _pool(store: Store) -> list[str]:

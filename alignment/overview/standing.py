@@ -58,6 +58,9 @@ class Standing:
     doubt: str | None = None
     missing: int = 0
 
+    def __repr__(self) -> str:
+        return f"<Standing of {self.name}, {self.version_text}: {self.summary} Next: {self.next_step.title}>"
+
     @property
     def version_text(self) -> str:
         return f"version {self.version}" if self.version else "not registered"

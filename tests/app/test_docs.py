@@ -10,7 +10,7 @@ from alignment.cli import main
 from tests.support.manual import PAGES, ROOT, code_in, documented, rows_of, text_of
 
 COMMON_FLAGS = {"--json", "--tracking-uri", "--experiment", "--experiment-id"}
-COST_FLAGS = {"--max-calls", "--max-tokens", "--max-dollars", "--dry-run"}
+CAP_FLAGS = {"--max-calls", "--max-tokens", "--max-dollars"}
 FOR_THE_SCREENS = {"key", "metadata", "tries", "cause", "by_hand"}  # A script has no use for them.
 
 
@@ -43,7 +43,8 @@ def commands(group=main, above=""):
 def test_each_command_is_listed_with_its_own_flags():
     for name, command in commands():
         flags = {flag for each in command.params for flag in each.opts if flag.startswith("--")}
-        shared = COMMON_FLAGS | (COST_FLAGS if flags >= COST_FLAGS else set())
+        assert (flags >= CAP_FLAGS) == ("a cap" in documented(name)), name
+        shared = COMMON_FLAGS | CAP_FLAGS
         assert {word for word in code_in(documented(name)) if word.startswith("--")} == flags - shared, name
 
 

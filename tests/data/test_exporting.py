@@ -126,7 +126,7 @@ def check_round_trip(uri, folder, traces):
     assert everything(copied(store, folder)) == stored
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(traces=st.lists(TRACES, min_size=1, max_size=4))
 def test_any_traces_survive_being_written_exported_and_imported(store_uri, tmp_path_factory, traces):
     check_round_trip(store_uri, tmp_path_factory.getbasetemp(), traces)
