@@ -29,6 +29,8 @@ from alignment.user_app.remote import TIMEOUT_SECONDS
 FIRST_RECORDS = 20
 # A cancelled run waits this long for the calls under way, so that their answers can be reused.
 _WAIT_SECONDS = 10
+# MLflow stores traces in the background, and drops new ones once 1,000 writes are waiting.
+_RECORDS_A_FLUSH = 250
 _BYTES_AT_ONCE = 8_000_000
 _TAGS = {EVALUATION_TAG: "true"}
 
@@ -64,7 +66,8 @@ def answer_records(
             raise SamepageError(f"The app failed on all of {counted(len(first), 'record')}. {first[0][0]}")
         for judge in plan.judges:
             unreadable(judge, working, judge.reads - OF_THE_RECORD)
-        call(waiting[FIRST_RECORDS:])
+        for batch in chunks(waiting[FIRST_RECORDS:], _RECORDS_A_FLUSH):
+            call(batch)
     return [trace_ids[record.key] for record in records]
 
 

@@ -16,7 +16,6 @@ from alignment.domain.records import ANSWERED_TAG, HUMAN, Assessment, TraceInfo
 from alignment.errors import SamepageError
 from alignment.mlflow_internals.constants import SpansLocation, TraceTagKey
 from alignment.mlflow_internals.databricks_tracing import WorkspaceTracing
-from alignment.mlflow_internals.tracking import traces_in_database
 from alignment.progress import Progress, silent
 from alignment.store import cache, databricks
 from alignment.store.assessments import assessment_id_for, to_mlflow_assessment, write_assessment
@@ -27,12 +26,10 @@ from alignment.store.spans import spans_of
 from alignment.store.step_feedback import with_root
 from alignment.store.trace_files import upload_attachments
 from alignment.store.trace_index import is_answer
-from alignment.store.traces import SESSION_KEY, load_traces, trace_info_of
+from alignment.store.traces import SESSION_KEY, load_from_database, load_traces, trace_info_of
 
 _BATCH = 200
-# By default, nginx refuses a URL over 8 KB, of which each id takes 46 bytes, and a body over 1 MB.
-_IDS_IN_A_URL = 100
-_BYTES_IN_A_BODY = 900_000
+_BYTES_IN_A_BODY = 900_000  # By default, nginx refuses a body over 1 MB.
 _HEAD_START_MS = 1000
 _DATABRICKS_SECONDS = 120  # How long new traces may take to become readable there.
 # MLflow can store a trace with all its assessments in one write, which costs as much as this many single
@@ -99,10 +96,8 @@ def stored_traces(store: Store, trace_ids: Sequence[str]) -> Iterator[Trace]:
 def written_traces(store: Store, trace_ids: Sequence[str]) -> Iterator[Trace]:
     """Yield the traces that `write_traces` made, without first asking where their spans are kept."""
     if store.is_databricks:
-        yield from stored_traces(store, trace_ids)
-        return
-    for batch in chunks(trace_ids, _IDS_IN_A_URL):
-        yield from map(with_root, traces_in_database(store.tracing, batch))
+        return stored_traces(store, trace_ids)
+    return map(with_root, load_from_database(store, trace_ids))
 
 
 def _write_batch(store: Store, batch: list[NewTrace], start_ms: int) -> None:

@@ -1,5 +1,6 @@
 """Reading traces from the store, with no cache."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -17,10 +18,11 @@ from alignment.domain.records import EVALUATION_TAG, HUMAN, TraceInfo, TraceReco
 from alignment.domain.step_ids import step_id, trace_id_of
 from alignment.errors import SamepageError
 from alignment.judges.answer import JudgeInput
+from alignment.mlflow_internals.constants import SpansLocation, TraceTagKey
 from alignment.mlflow_internals.tracking import trace_infos, traces_in_database
 from alignment.store import database, databricks
 from alignment.store.attachments import from_store
-from alignment.store.batches import in_batches
+from alignment.store.batches import chunks, in_batches
 from alignment.store.cases import as_step, case_of
 from alignment.store.connection import Store
 from alignment.store.paging import each_page
@@ -30,6 +32,9 @@ from alignment.store.trace_infos import assessment_of as assessment_of
 from alignment.store.trace_infos import trace_info_of as trace_info_of
 
 _PAGE = 500
+_FEW = 20
+_IDS_IN_A_URL = 100  # By default, nginx refuses a URL over 8 KB, of which each id takes 46 bytes.
+_PLAIN_ID = re.compile(r"[\w-]+", re.ASCII)
 _GONE = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND", "INVALID_PARAMETER_VALUE")
 _TRACES_A_SEARCH = 25  # Listing this many takes about as long as searching for one conversation.
 
@@ -145,7 +150,7 @@ def _info_of(store: Store, trace_id: str) -> MlflowTraceInfo | None:
 
 
 def _load_batch(store: Store, trace_ids: list[str]) -> list[Trace]:
-    """MLflow's client first asks where each trace's spans are, which takes three queries a trace."""
+    """MLflow's client asks where the spans are, in three queries a trace, then fetches them by tens."""
     if database.is_direct(store):
         with suppress(MlflowTracingException):  # Some are in artifacts, which only the client reads.
             return traces_in_database(store.tracing, trace_ids)
@@ -153,7 +158,20 @@ def _load_batch(store: Store, trace_ids: list[str]) -> list[Trace]:
         with suppress(MlflowException):
             return store.tracing.batch_get_traces(trace_ids)
         return [trace for trace_id in trace_ids for trace in _load_one(store, trace_id)]
-    return store.tracing.batch_get_traces(trace_ids)
+    if store.is_databricks or len(trace_ids) <= _FEW or not all(map(_PLAIN_ID.fullmatch, trace_ids)):
+        return store.tracing.batch_get_traces(trace_ids)
+    infos = (trace.info for page in trace_pages(store, id_filter(trace_ids)) for trace in page)
+    in_database = {
+        i.trace_id for i in infos if i.tags.get(TraceTagKey.SPANS_LOCATION) == SpansLocation.TRACKING_STORE
+    }
+    elsewhere = store.tracing.batch_get_traces([each for each in trace_ids if each not in in_database])
+    return [*load_from_database(store, [each for each in trace_ids if each in in_database]), *elsewhere]
+
+
+def load_from_database(store: Store, trace_ids: Sequence[str]) -> Iterator[Trace]:
+    """Yield traces whose spans are known to be in MLflow's database, without first asking where they are."""
+    for chunk in chunks(trace_ids, _IDS_IN_A_URL):
+        yield from traces_in_database(store.tracing, chunk)
 
 
 def _load_one(store: Store, trace_id: str) -> list[Trace]:

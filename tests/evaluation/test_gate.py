@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import alignment
 from alignment.domain.results import Column, Evaluation, ResultRow, Run, Score, ScorerKind
 from alignment.errors import SamepageError
+from alignment.evaluation import comparing
 from alignment.evaluation.gate import _errors
 from alignment.files.thresholds import Thresholds, as_toml, read_thresholds
 from tests.evaluation.test_runs import add_questions, knowing
@@ -84,3 +85,34 @@ def test_the_manuals_ci_job_fails_a_pull_request_that_regresses(store, model, sa
     run(evaluating, "4f2a", "answer")
     run(gating, "4f2a", status=1)
     assert "The gate fails: “4f2a” misses on records that regressed." in (tmp_path / "summary.md").read_text()
+
+
+def test_the_headline_allows_for_the_number_of_scorers(monkeypatch):
+    def compared(scorers, improved):
+        columns = tuple(Column(f"s{n}", ScorerKind.CODE, "", True) for n in range(scorers))
+
+        def load(store, name):
+            def row(n):
+                score = Score(number=float(name == "new" and n < improved))
+                return ResultRow(
+                    str(n),
+                    "",
+                    {"q": str(n)},
+                    "",
+                    str(n),
+                    {each.name: Score(number=0) for each in columns} | {"s0": score},
+                )
+
+            return Evaluation(Run(name, name, 0), columns, tuple(map(row, range(100))))
+
+        monkeypatch.setattr(comparing, "load_evaluation", load)
+        return comparing.compare_runs(None, "old", "new")
+
+    assert "is better on s0." in compared(1, 8).headline
+    among_many = compared(8, 8)
+    assert among_many.changes["s0"].finding == "better"
+    assert (
+        "not clearly better or worse. Among 8 scorers, the change on s0 could be chance"
+        in among_many.headline
+    )
+    assert "is better on s0." in compared(8, 20).headline

@@ -301,10 +301,11 @@ def test_repeated_inputs_pair_by_rank_and_a_run_is_not_its_own_baseline(store, m
 
 
 def test_thresholds_eliminate_and_then_the_objective_ranks(store, tmp_path):
-    add_questions(store, 2)
     for name in ("dense", "mixture", "huge", "unsized", "poor"):
         app = knowing(0) if name == "poor" else knowing(0, 1)
-        alignment.evaluate(store, "d", app=app, checks=["facts"], name=name)
+        answers = [Example({"q": n}, {"expected_facts": [f"fact {n}"]}, app(f"Q{n}")) for n in range(2)]
+        merge_records(store, "d", answers)
+        alignment.evaluate(store, "d", stored=True, checks=["facts"], name=name)
     sizes = """
         [at_least]
         facts = 0.51

@@ -12,7 +12,7 @@ from mlflow.genai.scorers import Safety, scorer
 import alignment
 from alignment.domain.dataset import Example
 from alignment.errors import Cancelled, SamepageError
-from alignment.evaluation import trace_loader
+from alignment.evaluation import answers, trace_loader
 from alignment.evaluation.datasets import merge_records
 from alignment.evaluation.plan import plan_evaluation
 from alignment.judges.usage import CapReached
@@ -158,3 +158,15 @@ def test_a_remote_app_is_resumed_only_on_request(store, model):
         alignment.evaluate(store, "d", progress=cancel, **options)
     assert not plan_evaluation(store, "d", **options).kept
     assert len(plan_evaluation(store, "d", resume=True, **options).kept) == 2
+
+
+def test_a_quick_app_does_not_outrun_the_storing_of_its_traces(store, monkeypatch):
+    add_questions(store, 5)
+    calls, flushed, flush = [], [], answers.flush_traces
+    monkeypatch.setattr(answers, "FIRST_RECORDS", 1)
+    monkeypatch.setattr(answers, "_RECORDS_A_FLUSH", 3)
+    monkeypatch.setattr(answers, "flush_traces", lambda: flushed.append(len(calls)) or flush())
+    found = alignment.evaluate(
+        store, "d", app=lambda question: calls.append(question) or "A", checks=["facts"]
+    )
+    assert (flushed, len(found.rows)) == ([1, 4, 5], 5)

@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+from mlflow.entities import AssessmentSource, Feedback
+from mlflow.entities.trace_metrics import AggregationType, MetricAggregation, MetricViewType
+
 import alignment
 from alignment.domain.provenance import ORIGIN, Origin
 from alignment.domain.records import HUMAN, Assessment
@@ -9,7 +12,7 @@ from alignment.labeling import rater_queue as rater_queue_module
 from alignment.review.meetings import start_meeting
 from alignment.store import index, judged_content
 from alignment.store.assessments import assessment_id_for, write_assessment
-from alignment.store.traces import load_trace_info
+from alignment.store.traces import load_trace_info, search
 from tests.support import scenario
 from tests.support.labeling import Rater, add_judge, add_numbered, stored_labels
 from tests.support.scenario import JUDGE
@@ -63,3 +66,28 @@ def test_without_direct_sql_readiness_lists_the_traces_once(store, model, monkey
     add_traces(store, scenario.rows(1, start=5))
     assert alignment.readiness(store, JUDGE).counts == {"yes": 3, "no": 3}
     assert listed == [None, None]
+
+
+def test_no_filter_or_count_of_mlflows_shows_that_an_expert_confirmed_a_verdict(store):
+    """So through a server, only listing every scored trace finds all the labels. If this fails, use that."""
+    [trace_id] = add_traces(store, scenario.rows(1, labelled=False))
+    verdict = store.tracing.log_assessment(
+        trace_id, Feedback(JUDGE, "yes", source=AssessmentSource("LLM_JUDGE", "m"))
+    )
+
+    def all_but_the_assessments():
+        [trace] = search(store, f"feedback.{JUDGE} = 'yes'")
+        counts = store.tracing.store.query_trace_metrics(
+            [store.experiment_id],
+            MetricViewType.ASSESSMENTS,
+            "assessment_count",
+            [MetricAggregation(AggregationType.COUNT)],
+            ["assessment_name", "assessment_value"],
+        )
+        return replace(trace.info, assessments=[]), [(each.dimensions, each.values) for each in counts]
+
+    before = all_but_the_assessments()
+    label = Feedback(JUDGE, "yes", source=AssessmentSource(HUMAN, "a"), overrides=verdict.assessment_id)
+    store.tracing.log_assessment(trace_id, label)
+    assert before[1] and all_but_the_assessments() == before
+    assert [trace.trace_id for trace in index.labelled(store, JUDGE)] == [trace_id]
