@@ -82,7 +82,7 @@ class Judging:
         is_local = any(model.startswith(("local:/", "ollama:/")) for model in models)
         with ThreadPoolExecutor(1 if is_local else JUDGES_AT_ONCE) as pool:
             try:
-                asking = {pool.submit(copy_context().run, self._ask, log, *each) for each in work}
+                asking = {pool.submit(copy_context().run, partial(self._ask, log, *each)) for each in work}
                 is_capped = False
                 while asking:
                     progress(*next(iter(preparing), ("Asking the judges", sum(counts.values()), total)))

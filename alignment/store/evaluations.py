@@ -60,10 +60,9 @@ def running(
 
 
 def _mlflow_dataset(dataset: Dataset) -> MlflowDataset:
-    kind, source = (
-        ("mlflow_evaluation_dataset", {"dataset_id": dataset.id}) if dataset.id else ("code", {"tags": {}})
-    )
-    return MlflowDataset(dataset.name or "traces", dataset.version, kind, json.dumps(source))
+    kind = "mlflow_evaluation_dataset" if dataset.id else "code"
+    source = json.dumps({"dataset_id": dataset.id} if dataset.id else {"tags": {}})
+    return MlflowDataset(dataset.name or "traces", dataset.version, kind, source)
 
 
 def run_scorers(

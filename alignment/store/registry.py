@@ -23,6 +23,9 @@ class Version:
     definition: Definition
     time_ms: int = field(default=0, compare=False)  # When it was registered, or 0 if that is not known.
 
+    def __repr__(self) -> str:
+        return f"<Version {self.number} of {self.definition.name}, on {self.definition.model}>"
+
 
 @dataclass(frozen=True)
 class SkippedScorer:

@@ -23,6 +23,7 @@ PUBLIC = {
     "mlflow.types.llm",
 }
 INSIDE_PUBLIC = {"utils", "validation", "registry", "adapters", "memalign", "dspy_utils", "evaluation"}
+SUSPECT = re.compile("_|store|utils|tracking")  # Only these attributes are worth spelling out.
 OTHER_LIBRARIES = {"_replace", "_asdict", "_is_avx512_bf16_supported"}
 
 
@@ -47,13 +48,13 @@ def breaches(tree):
                     if module not in PUBLIC or alias.name in INSIDE_PUBLIC or alias.name.startswith("_"):
                         yield node
     for node in ast.walk(tree):
-        if isinstance(node, ast.Attribute):
+        if isinstance(node, ast.Attribute) and (isinstance(node.ctx, ast.Store) or SUSPECT.match(node.attr)):
             text = ast.unparse(node)
             is_private = re.match("_[^_]", node.attr) and node.attr not in ours and text[:6] != "self._"
             is_patch = isinstance(node.ctx, ast.Store) and text.partition(".")[0] in from_mlflow
             if is_private or is_patch or re.search(r"tracing\.store$|^mlflow\.(utils|store|tracking)$", text):
                 yield node
-        elif isinstance(node, ast.Call) and ast.unparse(node.func) in ("setattr", "import_module"):
+        elif isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("setattr", "import_module"):
             target = ast.unparse(node.args[0]).strip("'")
             if target not in PUBLIC - from_mlflow and target.partition(".")[0] in {"mlflow", *from_mlflow}:
                 yield node
