@@ -10,7 +10,6 @@ from alignment.judging.answer_log import AnswerLog, scoring_lock
 from alignment.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge
 from alignment.judging.logged_answers import RETRIED
 from alignment.judging.logged_answers import SCORING as SCORING
-from alignment.judging.verdicts import stored_verdicts as stored_verdicts
 from alignment.progress import Progress, silent
 from alignment.store import index, runs
 from alignment.store.connection import Store

@@ -96,12 +96,12 @@ class Outlook:
             return ""
         verdicts = round(self._to_catch(a_day), -1)
         start = f"from {self._usual:.0%}" if self.pass_rate else f"from, say, {self._usual:.0%}"
-        is_new = self.baseline < _warm_up(a_day)
-        once = f" That holds once the monitor has {_warm_up(a_day):,} verdicts." * is_new
+        needed = _warm_up(a_day)
+        caveat = f" It may take longer until the monitor has {needed:,} verdicts to compare with."
         return (
             f"If the pass rate drops ten points {start}, expect an alert within about "
-            f"{_duration(verdicts / a_day)} ({verdicts:,.0f} verdicts), nine times in ten.{once}"
-        )
+            f"{_duration(verdicts / a_day)} ({verdicts:,.0f} verdicts), nine times in ten."
+        ) + caveat * (self.baseline < needed)
 
     @property
     def _usual(self) -> float:

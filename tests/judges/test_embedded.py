@@ -17,6 +17,7 @@ from alignment.judges.embedded import answer_cases
 from alignment.judges.embedded.head import Head, head_of, with_head
 from alignment.judges.embedded.model import load_model
 from alignment.judges.embedded.prompt import MAX_TOKENS, Template
+from alignment.optimizers.forecast import foresee_verdicts
 from alignment.progress import silent
 
 pytestmark = pytest.mark.slow
@@ -63,6 +64,14 @@ def test_yes_means_yes_whichever_answer_passes(scale, expected):
         assert sum(answer.probabilities) == pytest.approx(1)
         assert answer.probabilities[scale.values.index(answer.value)] > 0.5
         assert f"{max(answer.probabilities):.0%}" in answer.rationale
+
+
+@pytest.mark.parametrize("words", [20, 2000])
+def test_the_forecast_of_tokens_is_near_what_the_model_reads(words):
+    reply = " ".join((["The", "parcel", "arrived", "on", "Tuesday."] * words)[:words])
+    [answer] = answers(POSITIVE, YES_NO, [Case("a", outputs=reply)])
+    forecast = foresee_verdicts(POSITIVE, 1, len(reply))
+    assert forecast.input_tokens + forecast.output_tokens == pytest.approx(answer.input_tokens, rel=0.3)
 
 
 def test_categories_and_grades():
