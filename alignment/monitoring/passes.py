@@ -63,6 +63,10 @@ class Checked:
     requests: int = 0
     app_errors: int = 0
 
+    def __repr__(self) -> str:
+        counts = f"scored={self.scored}, verdicts={self.verdicts}, errors={self.errors}"
+        return f"Checked({counts}, alerts={[alert.cause.value for alert in self.alerts]})"
+
 
 def check_monitor(
     store: Store,
