@@ -2,23 +2,10 @@
 
 import gc
 import os
+import pkgutil
+from importlib import import_module
 
 import click
-
-from alignment.cli import (
-    aligning,
-    data,
-    evaluation,
-    judges,
-    labeling,
-    monitoring,
-    operations,
-    pairs,
-    review,
-    score_and_readiness,
-    serve,
-    traces,
-)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -36,19 +23,6 @@ def main() -> None:
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 
 
-for module in (
-    serve,
-    data,
-    traces,
-    judges,
-    labeling,
-    score_and_readiness,
-    aligning,
-    review,
-    evaluation,
-    pairs,
-    monitoring,
-    operations,
-):
-    for command in module.COMMANDS:
+for module in pkgutil.iter_modules(__path__, f"{__name__}."):
+    for command in getattr(import_module(module.name), "COMMANDS", ()):
         main.add_command(command)

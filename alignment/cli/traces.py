@@ -72,7 +72,7 @@ def traces(
     wanted = TraceFilter(choice, dispute=Dispute(disagreement) if disagreement else None, **conditions)
     found = find_traces(store, judges, wanted, limit or None, held_out=held_out)
     for each in judges if held_out else ():
-        open_held_out(store.fresh(), each)
+        open_held_out(store, each)
     more = " More match: raise --limit." * found.has_more
     hidden = " Held-out labels and verdicts are neither shown nor matched." * bool(judges and not held_out)
     return Output(

@@ -73,6 +73,7 @@ def standings(store: Store) -> list[Standing]:
 
 
 def standing(store: Store, name: str) -> Standing:
+    """Return where one judge stands. One with no scale gets that as its next step."""
     try:
         judge = find_judge(store, name)
     except SamepageError as error:
@@ -107,18 +108,16 @@ def _next_step(
 ) -> tuple[str, NextStep]:
     teach, label = len(evidence.teach), NextStep("label", "Label traces")
     if judge.live is None:
-        return "It has labels, but no judge of this name is registered.", NextStep(
-            "judges", "Create the judge"
-        )
+        summary = "It has labels, but no judge of this name is registered."
+        return summary, NextStep("judges", "Create the judge")
     if (job := find_job(job_key(store, judge.name))) and job.is_running:
         return "It is being aligned now.", NextStep("align", "Watch the alignment")
     if sent := open_list(store, judge):
         query = {"run": sent.run_id}
         if sent.left:
             return f"It is being settled: {sent.left:,} of {sent.size:,} traces are left to label.", label
-        return "The experts have labelled the list that should settle it.", NextStep(
-            "agreement", "See the result", query
-        )
+        summary = "The experts have labelled the list that should settle it."
+        return summary, NextStep("agreement", "See the result", query)
     for waiting in waiting_candidates(store, judge):
         if waiting.comparison.finding is not Finding.WORSE:
             summary = answer_and_evidence(waiting.headline)[0] + waiting_sentence(len(waiting.waiting))
@@ -131,12 +130,10 @@ def _next_step(
         if teach < MIN_TEACH:
             return f"It needs about {2 * (MIN_TEACH - teach)} more labels before it can be aligned.", label
         if teach < GOOD_TEACH:
-            return "It can be aligned now, though more labels would help.", NextStep(
-                "readiness", "Check readiness"
-            )
-        return "It has enough labels, and this version has not been aligned.", NextStep(
-            "align", "Align the judge"
-        )
+            summary = "It can be aligned now, though more labels would help."
+            return summary, NextStep("readiness", "Check readiness")
+        summary = "It has enough labels, and this version has not been aligned."
+        return summary, NextStep("align", "Align the judge")
     last, review = stored_alignment(store, records[0].run_id), live and live.review
     if review and (unscored := _unscored(review, last)):
         summary = f"Version {judge.live.number} has no verdict on {counted(unscored, 'newer label')}."
@@ -144,9 +141,8 @@ def _next_step(
     if review and review.is_retired:
         return "The live version needs fresh held-out labels to be tested on.", label
     if (new := teach - len(last.teach_rows)) >= LABELS_WORTH_ALIGNING_AGAIN:
-        return f"It has {counted(new, 'new teach label')} since it was last aligned.", NextStep(
-            "align", "Align again"
-        )
+        summary = f"It has {counted(new, 'new teach label')} since it was last aligned."
+        return summary, NextStep("align", "Align again")
     return _last_outcome(store, judge.live, records), label
 
 

@@ -4,6 +4,10 @@
 once `formats` has converted it. What is not recognised stays a field, so reading never loses content.
 """
 
+# Each name that is imported here is public.
+# mypy: implicit-reexport
+# ruff: noqa: F401
+
 from alignment.domain.reader.attachments import (
     IMAGE_TYPES,
     Attachment,
@@ -41,47 +45,3 @@ from alignment.domain.reader.passages import passage_counts, searches_in
 from alignment.domain.reader.steps import case_from, case_of_step, tool_spans
 from alignment.domain.reader.text import items_text, plain_text, reply_text
 from alignment.domain.reader.values import parsed
-
-__all__ = [
-    "ASSISTANT",
-    "HOSTED",
-    "IMAGE_TYPES",
-    "REASONING",
-    "SYSTEM",
-    "TOOL",
-    "USER",
-    "Attachment",
-    "Exchange",
-    "Field",
-    "Turn",
-    "attachment_of",
-    "attachments_in",
-    "case_from",
-    "case_of_step",
-    "converted_parts",
-    "exchange_of",
-    "holds_history",
-    "holds_messages",
-    "is_working",
-    "items_text",
-    "lists_history",
-    "marked",
-    "other_calls",
-    "parsed",
-    "passage_counts",
-    "plain_text",
-    "preview",
-    "read",
-    "rendered_parts",
-    "reply_text",
-    "searches_in",
-    "speaker",
-    "split_reply",
-    "split_text",
-    "split_tool_calls",
-    "starts_question",
-    "tool_spans",
-    "unrepeated",
-    "values_of",
-    "with_files",
-]
