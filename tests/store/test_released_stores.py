@@ -4,7 +4,7 @@ import pytest
 
 import alignment
 from alignment.aligning.aligning import request_of
-from alignment.aligning.alignments import alignment_records
+from alignment.aligning.alignments import alignment_records, later_rows
 from alignment.aligning.learning_curve import last_curve
 from alignment.aligning.tolerances import tolerable_rate
 from alignment.aligning.try_several import last_contest
@@ -18,7 +18,6 @@ from alignment.monitoring.settings import monitors
 from alignment.monitoring.state import baseline_of, state_of
 from alignment.monitoring.trend import trend
 from alignment.review.adopting import adopted_version, last_decision
-from alignment.review.later import later_rows
 from alignment.review.meetings import load_meeting, meeting_records, open_actions
 from alignment.review.minutes import Act
 from alignment.store import index, registry, runs
