@@ -40,6 +40,12 @@ if blocking := [check for check in checklist(judge, evidence) if check.status is
     screens.link(*(("readiness", "See what is missing") if judge.live else ("judges", "Create the judge")))
     st.stop()
 live, records = judge.require_live(), alignment_records(store, judge.name)
+job = find_job(job_key(store, judge.name))
+if job and job.is_running and records and records[0].status == "RUNNING":
+    records = records[1:]
+awaits_decision = any(
+    each.run_id == records[0].run_id for each in waiting_candidates(store, judge) if records
+)
 
 
 def offer_alignment(options: Options, cap: Cap | SamepageError) -> None:
@@ -50,7 +56,7 @@ def offer_alignment(options: Options, cap: Cap | SamepageError) -> None:
         cap,
         partial(forecast_alignment, store, judge.name, **vars(options)),
         partial(align, store, judge.name, **vars(options)),
-        primary=not (records and records[0].is_finished),
+        primary=not awaits_decision,
     )
     named = (
         describe_model(live.definition),
@@ -73,7 +79,6 @@ st.subheader(
 )
 if "edit" in st.query_params:
     st.session_state[EDITOR_EXPANDER] = True
-job = find_job(job_key(store, judge.name))
 with st.container(border=True):
     top = st.container()
     with st.expander("Options: optimizer, models and cap", icon=":material/settings:", key="align_options"):
@@ -88,15 +93,10 @@ with st.container(border=True):
 with notice:
     show_changed_guidance(store, judge, cap)
 
-if job and job.is_running and records and records[0].status == "RUNNING":
-    records = records[1:]
 result_below = st.container()
-awaits_decision = records and any(
-    each.run_id == records[0].run_id for each in waiting_candidates(store, judge)
-)
 with result_above if awaits_decision else result_below:
     if records and (records[0].is_finished or not has_news(job)):  # Else it is said above.
-        show_alignment(store, records[0], is_newest=True)
+        show_alignment(store, records[0], leads=awaits_decision)
 
 
 def show_expander(key: str, icon: str, title: str, draw: Callable[..., None], *arguments: object) -> None:

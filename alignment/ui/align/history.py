@@ -23,12 +23,13 @@ _UNFINISHED = {
 _INTERRUPTED = (":orange-badge[Interrupted]", "Resuming it, or aligning again, reuses its verdicts.")
 
 
-def show_alignment(store: Store, record: Record, *, is_newest: bool = False) -> None:
+def show_alignment(store: Store, record: Record, *, leads: bool = False) -> None:
+    """Draw an alignment's finding, or why it has none. With `leads` it is the main thing on the screen."""
     with st.container(border=True):
-        st.markdown(_describe(store, record, is_newest), anchors=False)
+        st.markdown(_describe(store, record, leads), anchors=False)
         if record.is_finished:
             shown = {"judge": record.subject, "run": record.run_id}
-            screens.link("agreement", "See agreement", primary=is_newest, key=record.run_id, **shown)
+            screens.link("agreement", "See agreement", primary=leads, key=record.run_id, **shown)
 
 
 def show_against_parent(store: Store, run_id: str) -> None:
@@ -47,7 +48,7 @@ def show_earlier(store: Store, records: Sequence[Record]) -> None:
         show_alignment(store, records[at])
 
 
-def _describe(store: Store, record: Record, is_newest: bool) -> str:
+def _describe(store: Store, record: Record, leads: bool) -> str:
     facts = [moment(record.time_ms), record.tags["optimizer"]]
     if usage := usage_of(record):
         facts.append(f"used {usage}")
@@ -66,5 +67,5 @@ def _describe(store: Store, record: Record, is_newest: bool) -> str:
     if alignment.errors:
         about += f" :orange-badge[{counted(len(alignment.errors), 'error')}, left out]"
     learned = f":gray[{plain(f'{alignment.summary} {alignment.seen_sentence}')}]" * alignment.changed
-    heading = f"### {plain(answer)}" if is_newest else f"**{plain(answer)}**"
+    heading = f"### {plain(answer)}" if leads else f"**{plain(answer)}**"
     return "  \n".join(filter(None, (heading, plain(evidence), learned, about)))

@@ -51,11 +51,15 @@ def answers_html(review: Review, row: Row, flags: Sequence[Flag], *, with_verdic
     return f'<div class="r-cards">{"".join(cards)}</div>'
 
 
-def minute_line(minute: Minute, *, with_text: bool = True, with_trace: bool = True) -> str:
+def minute_line(
+    minute: Minute, *, with_text: bool = True, with_trace: bool = True, with_id: bool = False
+) -> str:
     """Return one entry of the minutes as a sentence."""
     version = f" as version {minute.about}" if minute.act in (Act.ADOPT, Act.ROLL_BACK) else ""
     line = f"{CAPTIONS[minute.act]}{version} ({minute.by}, {moment(minute.time_ms)})."
-    quoted = f"On “{minute.preview}” ({minute.about})." if minute.preview and with_text else None
+    quoted = (
+        f"On “{minute.preview}”{f' ({minute.about})' * with_id}." if minute.preview and with_text else None
+    )
     trace = (quoted or f"Trace {minute.about}.") * (with_trace and minute.act in _RULINGS)
     return " ".join(filter(None, (line, minute.text * with_text, trace)))
 

@@ -48,8 +48,7 @@ def _ruling_form(
             value = ask_right_answer(judge.scale) if act is Act.LABEL_WRONG else None
             note = st.text_area("Why", max_chars=MAX_MINUTE_CHARS)
             if act is Act.JUDGE_WRONG:
-                held_out = "This trace is held out, so the note goes into the minutes only."
-                st.caption(held_out if is_held_out(row) else "The next alignment reads this note.")
+                st.caption(_use_of_note(judge, row))
         by = ask_author()
         if not st.form_submit_button("Record", type="primary"):
             return
@@ -61,6 +60,14 @@ def _ruling_form(
             attempt(
                 lambda: rulings.guidance_is_unclear(store, judge, meeting, row, guidance, affected, by), by
             )
+
+
+def _use_of_note(judge: JudgeState, row: Row) -> str:
+    if is_held_out(row):
+        return "This one is held out, so the note goes into the minutes only."
+    if judge.live and judge.live.definition.is_embedded:
+        return "The note goes into the minutes. The embedded model learns from labels, not from notes."
+    return "The next alignment reads this note."
 
 
 def action_form(store: Store, meeting: Meeting) -> None:

@@ -59,7 +59,10 @@ def report_html(
         minute for record in records + ([meeting.record] if meeting else []) for minute in minutes_of(record)
     ]
     if minutes:
-        parts += ["<h2>Decisions</h2>", bullets(minute_line(m, with_text=not figures_only) for m in minutes)]
+        parts += [
+            "<h2>Decisions</h2>",
+            bullets(minute_line(m, with_text=not figures_only, with_id=True) for m in minutes),
+        ]
     if meeting:
         parts += ["<h2>Since the last meeting</h2>", bullets(briefing.changes)]
     parts += _figures(figures, briefing, figures_only)

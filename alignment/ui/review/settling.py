@@ -149,18 +149,15 @@ def _count_down(
     if cap and not sent.left and last.run_id == sent.step.run_id:
         look(cap)
     with st.container(border=True):
-        after = (more or 0) - sent.size
-        needed = (
-            _still_needed(sent.left + after, seconds)
-            if after > 0
-            else "That will likely settle it." * bool(more)
-        )
+        needed = ""
+        if more and sent.until is not Goal.BETTER:  # The headline has that one's.
+            needed = _still_needed(sent.left + max(more - sent.size, 0), seconds)
         size = counted(sent.size, unit_noun(judge.reads))
         st.markdown(f"**Settling: {sent.left:,} of {size} left to label.** {needed}")
         st.progress(1 - sent.left / max(sent.size, 1))
         st.caption(
-            f"{plain(sent.step.tags['sentence'])} They come first on everyone's Label screen. When they are "
-            "labelled, the figures here update, and the next list goes out if it is still needed."
+            f"{plain(sent.step.tags['sentence'])} The list comes first on everyone's Label screen. "
+            "Once it is labelled, the figures here update, and another goes out if it is needed."
         )
         with st.container(horizontal=True):
             if sent.left:
