@@ -1,6 +1,9 @@
 """Where an expert labels."""
 
+from functools import partial
+
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from alignment.judging.judges import NO_JUDGE, PAIR_JUDGE, JudgeState, find_judge, judge_names
 from alignment.labeling.assignment import Assignment
@@ -13,6 +16,7 @@ from alignment.ui.screens import script
 from alignment.ui.session import choice, choose, current_store, judge_header
 from alignment.ui.sign_in import require_person
 from alignment.ui.text import plain
+from alignment.ui.widgets import select
 
 store, rater = current_store(), require_rater("Label", "labeling")
 
@@ -22,7 +26,7 @@ def newest_session() -> str:
 
 
 def sessions_offered(newest: str) -> list[LabelingSession]:
-    """The URL notes which session was the newest, so that a later one overrules what was chosen before it."""
+    """Return the rater's sessions. One newer than the URL's `newest` overrules the URL's choices."""
     sessions = sessions_of(store, rater)
     if sessions and st.query_params.get("newest", newest) != newest:
         choose("judge", None)
@@ -32,24 +36,22 @@ def sessions_offered(newest: str) -> list[LabelingSession]:
     return of_judge if of_judge or require_person().is_owner else sessions
 
 
+def title_row() -> DeltaGenerator:
+    row = st.container(horizontal=True, vertical_alignment="bottom")
+    row.title("Label", anchor=False)
+    return row
+
+
 def session_header(sessions: list[LabelingSession]) -> LabelingSession:
     by_id = {session.id: session for session in sessions}
     if (chosen := choice("session")) not in by_id:
         # Once for each visit: meeting a target must not swap the card, with its Undo.
         due = f"due_{rater}_{list(by_id)}"
         chosen = st.session_state[due] = st.session_state.get(due) or session_due(store, rater, sessions).id
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.title("Label", anchor=False)
+    with title_row():
         if len(by_id) > 1:
-            st.session_state[key := f"session_{chosen}"] = chosen
-            st.selectbox(
-                "Session",
-                list(by_id),
-                format_func=lambda each: by_id[each].plan.name,
-                key=key,
-                width=280,
-                on_change=lambda: choose("session", st.session_state[key]),
-            )
+            names = {session.id: session.plan.name for session in sessions}
+            select("Session", names, chosen, partial(choose, "session"), f"session_{chosen}", width=280)
         else:
             st.caption(plain(sessions[0].plan.name), width="content")
     return by_id[str(chosen)]
@@ -58,16 +60,14 @@ def session_header(sessions: list[LabelingSession]) -> LabelingSession:
 def judges_asked(session: LabelingSession | None) -> list[JudgeState]:
     if session:
         return [find_judge(store, name) for name in session.plan.judges]
-    is_wanted = "notes" in st.query_params or not (judge_names(store) or choice("judge"))
-    if is_wanted and open_lists(store, NO_JUDGE.name):
-        with st.container(horizontal=True, vertical_alignment="bottom"):
-            st.title("Label", anchor=False)
+    has_no_judge = not (judge_names(store) or choice("judge"))
+    if (has_no_judge or "notes" in st.query_params) and open_lists(store, NO_JUDGE.name):
+        with title_row():
             if require_person().is_owner:
                 st.page_link(script("failures"), label="Done reading? Group the notes")
         return [NO_JUDGE]
-    if not (judge_names(store) or choice("judge")) and open_lists(store, PAIR_JUDGE.name):
-        with st.container(horizontal=True, vertical_alignment="bottom"):
-            st.title("Label", anchor=False)
+    if has_no_judge and open_lists(store, PAIR_JUDGE.name):
+        title_row()
         return [PAIR_JUDGE]
     return [judge_header("Label")]
 

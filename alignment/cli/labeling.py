@@ -2,7 +2,7 @@
 
 import os
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -93,12 +93,7 @@ def session(store: "Store", progress: Progress, app: str) -> Output:
 def start(
     store: "Store",
     progress: Progress,
-    name: str,
-    judges: tuple[str, ...],
-    raters: tuple[str, ...],
-    target: int,
-    overlap: float,
-    weekly: bool,
+    app: str,
     since: datetime | None,
     until: datetime | None,
     last_days: int | None,
@@ -106,14 +101,13 @@ def start(
     text: str,
     run: str,
     mlflow_filter: str,
-    app: str,
+    **plan: Any,
 ) -> Output:
     """Start the labeling session NAME, and print each rater's link."""
     from alignment.labeling.sessions import days_in_ms, read_tags, start_session
 
     traces = TraceChoice(*days_in_ms(since, until), last_days, read_tags(tags), text, run, mlflow_filter)
-    plan = SessionPlan(name, judges, raters, target, overlap, weekly, traces)
-    return _described(store, start_session(store, plan), app, is_new=True)
+    return _described(store, start_session(store, SessionPlan(**plan, traces=traces)), app, is_new=True)
 
 
 @session.command()

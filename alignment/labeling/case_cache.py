@@ -1,7 +1,7 @@
 """A bounded cache of traces' text, so that those at the front of the order are read from the store once."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from cachetools import LRUCache
@@ -44,6 +44,14 @@ def each_recent_case(store: Store, trace_ids: Sequence[str]) -> Iterator[Case]:
             with cache.lock, suppress(ValueError):  # It is larger than the cache.
                 cache.cases[case.trace_id] = case
         yield case
+
+
+def forget_cases(store: Store, trace_ids: Iterable[str]) -> None:
+    """Drop these traces' cases, as they are answered and will seldom be asked for again."""
+    cache = store.state.part(_Cache)
+    with cache.lock:
+        for trace_id in trace_ids:
+            cache.cases.pop(trace_id, None)
 
 
 def short_texts(store: Store, trace_ids: Sequence[str]) -> dict[str, str]:

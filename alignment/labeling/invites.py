@@ -41,6 +41,7 @@ def invite(store: Store, name: str, address: str, days: float = DEFAULT_DAYS, *,
 
 
 def revoke(store: Store, name: str) -> None:
+    """End all of this person's links."""
     if not (records := _records_of(store, name)):
         raise SamepageError(f"'{name}' has no invite that is still open.")
     _revoke(store, records)

@@ -64,7 +64,7 @@ def add_to_list(store: Store, judge: JudgeState, trace_ids: Iterable[str], origi
 
 
 def close_list(store: Store, judge: str, origin: Origin) -> None:
-    """Hand out no more of the judge's list of this origin, if one is open. Its labels stay."""
+    """Close the judge's list of this origin, if one is open. Its labels stay."""
     _close(store, _open_records(store.fresh(), judge, origin))
 
 

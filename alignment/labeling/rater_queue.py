@@ -17,7 +17,7 @@ from alignment.domain.step_ids import trace_id_of
 from alignment.judging.judges import find_judge
 from alignment.labeling.assignment import Assignment
 from alignment.labeling.calibration import SettledCase, settled_cases
-from alignment.labeling.case_cache import size_of
+from alignment.labeling.case_cache import forget_cases, size_of
 from alignment.labeling.lists import TraceList, open_lists
 from alignment.labeling.outbox import Outbox, OutboxEntry, ticket_of, trouble_with
 from alignment.labeling.saving import answered_traces
@@ -223,6 +223,7 @@ class RaterQueue:
                 self._done, self._refilled_at = selection.done, time.monotonic()
                 self._recent = {key: each for key, each in self._recent.items() if stored.get(key) != each}
                 self._extra &= self._recent.keys()
+        forget_cases(assignment.store, (trace_id for trace_id, _ in stored))
         return bool(tasks)
 
     def _free_half_of_others(self) -> bool:

@@ -17,7 +17,7 @@ from alignment.domain.records import EVALUATION_TAG, TraceInfo
 from alignment.errors import SamepageError
 from alignment.judging.judges import find_judge
 from alignment.labeling.answer_status import counted_answers, is_finished
-from alignment.labeling.case_cache import mentions as mentions
+from alignment.labeling.case_cache import mentions
 from alignment.labeling.saving import answered_traces, checked_rater
 from alignment.labeling.session_plan import LabelingSession, Overlap, SessionPlan, TraceChoice
 from alignment.store import database, runs

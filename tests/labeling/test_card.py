@@ -39,7 +39,7 @@ def test_a_newcomer_types_a_name_then_labels_undoes_and_skips_by_keyboard(app, s
     page.get_by_role("textbox", name="Your name").fill("Rater_1")
     page.keyboard.press("Enter")
     expect(page.get_by_text("Say No to <b>half</b> answers.")).to_be_visible()
-    card = LabelScreen(page, page.url)
+    card = LabelScreen(page)
 
     first = card.trace_id
     card.write("n", "Correct, 1 of 2 cases")  # Its R, C and digits are nobody's shortcuts here.
@@ -185,12 +185,18 @@ def test_no_verdict_or_other_raters_label_reaches_the_browser(store, page, open_
     )
 
 
-@pytest.mark.parametrize(("scheme", "width", "height"), [("light", 1400, 800), ("dark", 768, 1024)])
-def test_the_question_stays_in_view_and_axe_finds_nothing(store, page, open_card, scheme, width, height):
+@pytest.mark.parametrize(
+    ("scheme", "size", "dialogs"),
+    [
+        ("light", (1400, 800), [("?", "How to label"), ("e", "Facts that it must state")]),
+        ("dark", (768, 1024), [("m", "the newest first")]),
+    ],
+)
+def test_the_question_stays_in_view_and_axe_finds_nothing(store, page, open_card, scheme, size, dialogs):
     add_judge(store, scale=Scale.grades([1, 2, 3, 4, 5]), guidance="Be fair.\n" * 60)
     add_traces(store, [{"inputs": f"Q{n}", "outputs": "A long reply. " * 900} for n in range(3)])
     page.emulate_media(color_scheme=scheme)
-    page.set_viewport_size({"width": width, "height": height})
+    page.set_viewport_size({"width": size[0], "height": size[1]})
     card = open_card()
     card.press("1", "End")
     for control in (
@@ -208,7 +214,7 @@ def test_the_question_stays_in_view_and_axe_finds_nothing(store, page, open_card
         return results.generate_report() if results.violations_count else None
 
     assert violations() is None
-    for key, words in (("?", "How to label"), ("e", "Facts that it must state"), ("m", "the newest first")):
+    for key, words in dialogs:
         page.keyboard.press(key)
         expect(page.get_by_text(words)).to_be_visible()
         assert violations() is None

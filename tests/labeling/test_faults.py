@@ -43,8 +43,7 @@ def test_every_label_is_saved_once_through_outages_and_restarts(store, store_uri
         expect(page.get_by_text("1 not saved")).to_be_visible()
         relay.is_down = False
         expect(page.locator("#status")).to_have_text("All saved")
-        card = LabelScreen(page, url)
-        card.wait_until_saved()
+        card = LabelScreen(page)
 
         assert card.trace_id
         app.stop()

@@ -18,7 +18,7 @@ from alignment.domain.sides import Side, place_in_order, side_of
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
 from alignment.judging.judges import create_judge, draft_judge, find_judge
-from alignment.labeling import tickets
+from alignment.labeling import case_cache, tickets
 from alignment.labeling.assignment import Assignment
 from alignment.labeling.review_queues import hand_over
 from alignment.labeling.saving import EXPECTATIONS, requeue, save_expectation, save_label
@@ -104,6 +104,19 @@ def test_with_no_session_the_first_to_come_does_not_sit_on_every_trace(store):
     first, second = Rater(store, "rater_1", judge), Rater(store, "rater_2", judge)
     first.send()
     assert len(first.cards) == len(second.cards) == 6 and not first.cards.keys() & second.cards.keys()
+
+
+def test_memory_is_bounded_and_goes_with_the_experiment(store, monkeypatch):
+    monkeypatch.setattr(case_cache, "_MAX_TEXTS", 2)
+    judge = add_judge(store)
+    traces = add_numbered(store, 12)
+    rater = Rater(store, "rater_1", judge)
+    cache = store.state.part(case_cache._Cache)
+    assert len(cache.cases) == len(case_cache.short_texts(store, traces)) == 12
+    rater.label_all()
+    assert len(cache.texts) == 2 and len(cache.cases) < 12
+    store.close()
+    assert Rater(store, "rater_1", judge).rater_queue is not rater.rater_queue
 
 
 def test_an_ideal_reply_reaches_no_other_rater_and_replaces_no_reference(store):

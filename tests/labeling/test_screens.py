@@ -53,6 +53,7 @@ def test_a_reload_brings_a_new_session_whose_skipped_question_returns(app, store
     add_judge(store, "clear")
     judges = add_judge(store), add_judge(store, "polite", "Is it polite?")
     add_numbered(store, 6)
+    page.clock.install()
     card = LabelScreen(page, app.url(store, "label", rater='Zoë; "R" </script>'))
     assert card.trace_id
     plan = SessionPlan("Both", tuple(judge.name for judge in judges), ('Zoë; "R" </script>',), target=1)
@@ -72,7 +73,12 @@ def test_a_reload_brings_a_new_session_whose_skipped_question_returns(app, store
     assert list(session_counts(store, session).values()) == [2]
 
     start_session(store, SessionPlan("Next", ("clear",), plan.raters, target=3))
-    expect(page.locator("#count")).to_have_text("0 of 3", timeout=60_000)
+    for _ in range(60):  # An empty card asks again every few seconds.
+        if page.get_by_text("0 of 3").is_visible():
+            break
+        page.clock.fast_forward(8000)
+        page.wait_for_timeout(1000)
+    expect(page.locator("#count")).to_have_text("0 of 3")
 
 
 def test_settling_outlasts_a_shifted_list_and_the_pages_link_lends_no_name(app, store, page, browser):

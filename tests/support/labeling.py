@@ -82,12 +82,14 @@ _WATCH = """(view) => {
 
 
 class LabelScreen:
-    def __init__(self, page, url):
+    def __init__(self, page, url=None):
+        """With no `url`, the page has the card already."""
         self.page, self.errors = page, []
         page.on("pageerror", lambda error: self.errors.append(error))
         page.add_init_script(_LISTEN_FIRST)
         self.view, self.status = page.locator("#trace"), page.locator("#status")
-        page.goto(url)
+        if url:
+            page.goto(url)
         expect(self.status).to_be_visible()
 
     @property

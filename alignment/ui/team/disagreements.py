@@ -20,6 +20,7 @@ from alignment.ui.session import choose, current_rater
 from alignment.ui.team.raters import shown_name
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
+from alignment.ui.widgets import showing_failure
 
 _SIDE_BY_SIDE = 3
 _SHOWN = "disagreement"  # The URL names the trace, since its place in the list can shift at any time.
@@ -104,11 +105,8 @@ def _offer_pinning(store: Store, judge: JudgeState, chosen: Disagreement, by: st
     if not (pinned or can_pin(store, judge, trace_id)):
         st.caption("It helps to test the judge, so raters are not shown how it was settled.")
     elif st.button("Unpin this example" if pinned else "Pin as an example", icon=":material/push_pin:"):
-        try:
+        with showing_failure():
             set_pinned(store, judge, trace_id, by, not pinned)
-        except SamepageError as error:
-            st.error(plain(error))
-        else:
             st.session_state[_OUTCOME] = True, "Unpinned." if pinned else _PINNED
             st.rerun()
 

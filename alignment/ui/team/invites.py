@@ -12,6 +12,7 @@ from alignment.labeling import invites
 from alignment.ui.auth_middleware import team_store
 from alignment.ui.sign_in import require_person
 from alignment.ui.text import plain
+from alignment.ui.widgets import showing_failure
 
 
 def app_address() -> str:
@@ -19,17 +20,15 @@ def app_address() -> str:
 
 
 def show_invites() -> None:
+    """Draw the form that makes a link, and the people who have one."""
     store = team_store().fresh()
     with st.form("invite", clear_on_submit=True), st.container(horizontal=True, vertical_alignment="bottom"):
         name = st.text_input("Name", placeholder="Whom to invite", help="Their labels are saved under it.")
         days = st.number_input("Days", 1, invites.MAX_DAYS, invites.DEFAULT_DAYS, width=160)
         submitted = st.form_submit_button("Make a link", type="primary")
     if submitted:
-        try:
+        with showing_failure():
             link = invites.invite(store, name, app_address(), days, replace=not _is_me(name))
-        except SamepageError as error:
-            st.error(plain(error))
-        else:
             st.success(
                 "This link signs you in. It is shown once, and your earlier one still works."
                 if _is_me(name)

@@ -17,6 +17,7 @@ from alignment.store.connection import Store
 from alignment.ui.auth_middleware import team_store
 from alignment.ui.team.invites import app_address
 from alignment.ui.text import plain
+from alignment.ui.widgets import showing_failure
 
 _STARTED = "sessions_started"
 
@@ -95,12 +96,8 @@ def _offer_hand_over(store: Store, session: LabelingSession) -> None:
     about = f"For experts who work in {tool}. Each gets a queue of traces there, and this session closes."
     title = f"Hand over to {tool}’s review queues"
     if st.button(title, key=f"hand_over_{session.id}", help=about, type="tertiary"):
-        try:
-            with st.spinner("Filling the queues"):
-                queues = review_queues.hand_over(store, session.plan.name)
-        except SamepageError as error:
-            st.error(plain(error))
-        else:
+        with showing_failure(), st.spinner("Filling the queues"):
+            queues = review_queues.hand_over(store, session.plan.name)
             st.session_state[f"handed_{store.experiment_id}"] = queues
             st.rerun()
 
@@ -127,15 +124,9 @@ def _start_session(store: Store, judge: JudgeState, started: int) -> None:
                 "Judges whose questions are asked", sorted({*active_names(store), judge.name}), judge.name
             )
             target = st.number_input("Traces for each rater", 1, sessions.MAX_TARGET, SessionPlan.target, 10)
-            overlap = st.slider(
-                "Share that two raters label",
-                0,
-                100,
-                round(100 * SessionPlan.overlap),
-                5,
-                format="%d%%",
-                help="These traces show how well the raters agree with each other.",
-            )
+            why = "These traces show how well the raters agree with each other."
+            usual = round(100 * SessionPlan.overlap)
+            overlap = st.slider("Share that two raters label", 0, 100, usual, 5, format="%d%%", help=why)
             weekly = st.checkbox("Refill every week")
         with st.expander("Only some of the traces"):
             st.caption("Leave these blank for a fair sample, which alone can estimate the app’s pass rate.")
@@ -147,25 +138,15 @@ def _start_session(store: Store, judge: JudgeState, started: int) -> None:
             tags = right.text_input("Tagged", placeholder="region=eu, plan=free")
             run_id = left.text_input("Of this run id")
             narrow = right.text_input("That match an MLflow filter", placeholder="trace.status = 'OK'")
-        if st.form_submit_button("Start the session", type="primary"):
-            try:
-                traces = TraceChoice(
-                    *sessions.days_in_ms(*days),
-                    last_days,
-                    sessions.read_tags(tags.split(",")),
-                    text,
-                    run_id,
-                    narrow,
-                )
-                people = tuple(raters.splitlines())
-                session = sessions.start_session(
-                    store, SessionPlan(name, tuple(judges), people, target, overlap / 100, weekly, traces)
-                )
-            except SamepageError as error:
-                st.error(plain(error))
-            else:
-                if current_access().sign_in is SignIn.INVITE:
-                    links = invites.invite_newcomers(team_store(), session.plan.raters, app_address())
-                    _new_links().update(links)
-                st.session_state[_STARTED] = started + 1
-                st.rerun()
+        if not st.form_submit_button("Start the session", type="primary"):
+            return
+        with showing_failure():
+            period, tagged = sessions.days_in_ms(*days), sessions.read_tags(tags.split(","))
+            traces = TraceChoice(*period, last_days, tagged, text, run_id, narrow)
+            people = tuple(raters.splitlines())
+            plan = SessionPlan(name, tuple(judges), people, target, overlap / 100, weekly, traces)
+            plan = sessions.start_session(store, plan).plan
+            if current_access().sign_in is SignIn.INVITE:
+                _new_links().update(invites.invite_newcomers(team_store(), plan.raters, app_address()))
+            st.session_state[_STARTED] = started + 1
+            st.rerun()
