@@ -9,9 +9,7 @@ from itertools import takewhile
 from alignment.aligning.finding import Basis, compare_rows, headline_of
 from alignment.aligning.quoted_trace_text import Quote
 from alignment.aligning.retired_labels import MOST_CANDIDATES, is_retired, off_limits, together
-from alignment.aligning.rows import Row as Row
-from alignment.aligning.rows import has_model_labels
-from alignment.aligning.rows import row_of as row_of
+from alignment.aligning.rows import Row, has_model_labels, row_of
 from alignment.aligning.sampling import Sampling, label_sampling
 from alignment.aligning.tolerances import margin_of
 from alignment.domain.case import Part

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import cast
 
-from alignment.aligning.aligning import Learner, score_original
+from alignment.aligning.aligning import Learner
 from alignment.aligning.paid_runs import PaidRun
 from alignment.aligning.prompts import untaught_versions
 from alignment.aligning.rows import has_model_labels
@@ -151,20 +151,18 @@ class CrossValidator:
 
     def __init__(self, run: PaidRun, assigned: Folds) -> None:
         self._run, self._assigned = run, assigned
-        traces = [item.trace for item in assigned.items]
-        self._judge_inputs = {
-            r.case.trace_id: r for r in load_judge_inputs(run.store, traces, run.judge.reads)
-        }
 
     def as_it_is(self, definition: Definition, title: str) -> Answers:
         """Return the judge's answers without teaching it. The live version's are stored on the traces."""
-        if definition.digest == self._run.judge.require_live().definition.digest:
-            score_original(self._run, self._assigned.items)
-        return _mostly_answered(self.answers(definition, self._assigned.items, title))
+        return _mostly_answered(self._answers(definition, self._assigned.items, title))
 
-    def answers(self, definition: Definition, items: Sequence[Labelled], title: str) -> Answers:
-        judge_inputs = [self._judge_inputs[i.trace_id] for i in items if i.trace_id in self._judge_inputs]
-        answers = self._run.log.ask(definition, self._assigned.judge.scale, judge_inputs, title)
+    def timed(self, definition: Definition, count: int, title: str) -> Answers:
+        """Ask about the first traces, even if they hold a verdict: that has neither its time nor tokens."""
+        run = self._run
+        judge_inputs = load_judge_inputs(
+            run.store, [i.trace for i in self._assigned.items[:count]], run.judge.reads
+        )
+        answers = run.log.ask(definition, run.judge.scale, judge_inputs, title)
         return {each.case.trace_id: answer for each, answer in zip(judge_inputs, answers, strict=True)}
 
     def aligned(self, learner: Learner, title: str, share: float = 1) -> Answers:
@@ -177,8 +175,11 @@ class CrossValidator:
             copies = curated_traces(run.store, fold.first(share), judge.name, judge.reads)
             ask = partial(self._ask, stage)
             lesson = teach_judge(learner.start, learner.settings, judge.scale, copies, ask, run.progress)
-            answers |= self.answers(lesson.definition, fold.checked, f"{stage}: Checking the result")
+            answers |= self._answers(lesson.definition, fold.checked, f"{stage}: Checking the result")
         return _mostly_answered(answers)
+
+    def _answers(self, definition: Definition, items: Sequence[Labelled], title: str) -> Answers:
+        return self._run.log.answers(self._run.judge, definition, [item.trace for item in items], title)
 
     def _ask(
         self, title: str, definition: Definition, scale: Scale | None, judge_inputs: Asked, stage: str

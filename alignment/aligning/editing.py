@@ -309,6 +309,9 @@ class AgainstParent:
     run_id: str
     comparison: Comparison
 
+    def __repr__(self) -> str:
+        return f"<AgainstParent: {self.sentence}>"
+
     @property
     def sentence(self) -> str:
         found = self.comparison

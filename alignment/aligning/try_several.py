@@ -34,7 +34,7 @@ from alignment.store.connection import Store
 
 MAX_MODELS = 8
 MATCH_MARGIN = 0.1  # One judge matches another if its kappa is shown to be at most this much lower.
-TIMED_VERDICTS = 5  # A stored verdict holds neither its time nor its tokens, so these few are asked again.
+TIMED_VERDICTS = 5
 
 _FILE = "contest.json"
 
@@ -237,7 +237,7 @@ class _Contenders:
         timed: dict[str, Answer] = {}
 
         def as_it_is() -> Answers:
-            timed.update(validator.answers(start, self._assigned.items[:TIMED_VERDICTS], f"Timing {title}"))
+            timed.update(validator.timed(start, TIMED_VERDICTS, f"Timing {title}"))
             return validator.as_it_is(
                 start,
                 f"Running {title} as it is" if self._assigned.starts_live else f"Running {title} untaught",

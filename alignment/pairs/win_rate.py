@@ -70,7 +70,7 @@ class WinRate:
     detail: str
 
     def __repr__(self) -> str:
-        return f"WinRate({self.name!r}, {self.headline!r})"
+        return f"<WinRate of {self.name}: {self.headline}>"
 
 
 def win_rate(store: Store, name: str) -> WinRate:

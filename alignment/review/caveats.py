@@ -94,14 +94,15 @@ def effort_sentence(figures: Figures) -> str | None:
 
 
 def baseline_sentence(figures: Figures) -> str:
-    return f"Always giving the commonest answer would agree on {share(figures.judges[0].baseline)}."
+    baseline = share(figures.judges[0].baseline, figures.review.noun)
+    return f"Always giving the commonest answer would agree on {baseline}."
 
 
 def tolerance_sentence(figures: Figures) -> str:
     if not figures.scale.negatives:
         return "This scale does not say which answers are failures, so it has no false passes."
     false_pass, tolerable = figures.judges[-1].false_pass, figures.review.tolerable
-    passed = f"Failures that the judge passes: {share(false_pass)}."
+    passed = f"Failures that the judge passes: {share(false_pass, figures.review.noun)}."
     if figures.bounds and (unjudged := figures.bounds[0].false_pass.n - false_pass.n):
         passed += f" Not counted: {counted(unjudged, 'failure')} without a verdict."
     if tolerable is None:

@@ -21,9 +21,9 @@ from tests.support.scenario import JUDGE, RULE, asks_for_guidelines, scripted_ju
 from tests.support.traces import add_traces
 
 
-def test_aligning_yields_a_better_candidate_and_changes_nothing_live(store, model):
-    scenario.set_up(store, model)
-    found = align(store, JUDGE)
+def test_aligning_yields_a_better_candidate_that_goes_live_only_once_it_is_adopted(store, model):
+    ids = scenario.set_up(store, model)
+    found = align(store, find_judge(store, JUDGE))
     assert found.comparison.finding == "better"
     assert found.comparison.aligned.accuracy.value == 1 > found.comparison.original.accuracy.value
     assert len(found.teach_rows) + len(found.rows) == 80
@@ -31,6 +31,23 @@ def test_aligning_yields_a_better_candidate_and_changes_nothing_live(store, mode
     assert found.candidate.inference_params == {"temperature": 0}
     assert [version.number for version in registry.versions(store, JUDGE)] == [1]
     assert load_alignment(store, found.run_id) == found
+
+    # Adopting thrice at once registers once, and keeps the candidate's verdicts.
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(lambda _: adopt(store, found.run_id), range(3))) == [2, 2, 2]
+    model.requests.clear()
+    reused = score(store, JUDGE).reused  # Also what the optimizer paid for on the teach side.
+    asked = [ids[int(re.search(r"\(reply (\d+)", request.user)[1])] for request in model.requests]
+    assert reused + len(asked) == 80 and {row.trace_id for row in found.rows}.isdisjoint(asked)
+
+    # The version remembers what it was taught, even without its run.
+    judge = find_judge(store, JUDGE)
+    labelled = evidence_for(store, judge).labelled
+    for _ in range(2):
+        taught = taught_to(store, judge.live.definition)
+        covered = {item.trace_id for item in labelled if taught.covers(item.trace)}
+        assert covered == {row.trace_id for row in found.teach_rows}
+        store.client.delete_run(found.run_id)
 
 
 def test_no_held_out_label_or_rationale_is_in_any_request(store, model):
@@ -82,39 +99,6 @@ def test_judge_align_gets_teach_copies_with_one_consensus_label(store, model, mo
     assert {tuple(label.value for label in trace.info.assessments) for trace in given} == {("no",)}
 
 
-def test_adopting_thrice_at_once_registers_once_and_keeps_the_candidates_verdicts(store, model):
-    ids = scenario.set_up(store, model, 40)
-    found = align(store, JUDGE)
-    with ThreadPoolExecutor(3) as pool:
-        assert list(pool.map(lambda _: adopt(store, found.run_id), range(3))) == [2, 2, 2]
-    model.requests.clear()
-    reused = score(store, JUDGE).reused  # Also what the optimizer paid for on the teach side.
-    asked = [ids[int(re.search(r"\(reply (\d+)", request.user)[1])] for request in model.requests]
-    assert reused + len(asked) == 40 and {row.trace_id for row in found.rows}.isdisjoint(asked)
-
-
-def test_adopting_is_refused_once_another_version_went_live(store, model):
-    scenario.set_up(store, model, 40)
-    found = align(store, JUDGE)
-    registry.register(store, replace(found.original, instructions="Is {{ outputs }} kind?"))
-    with pytest.raises(SamepageError, match="Version 2 went live"):
-        adopt(store, found.run_id)
-
-
-def test_a_version_remembers_what_it_was_taught_even_without_its_run(store, model):
-    scenario.set_up(store, model, 40)
-    found = align(store, JUDGE)
-    adopt(store, found.run_id)
-    judge = find_judge(store, JUDGE)
-    labelled = evidence_for(store, judge).labelled
-    for _ in range(2):
-        taught = taught_to(store, judge.live.definition)
-        assert {item.trace_id for item in labelled if taught.covers(item.trace)} == {
-            r.trace_id for r in found.teach_rows
-        }
-        store.client.delete_run(found.run_id)
-
-
 def test_guidelines_that_do_not_help_leave_the_judge_alone(store, model):
     scenario.set_up(store, model, 40)
     model.answer = lambda request: (
@@ -127,21 +111,7 @@ def test_guidelines_that_do_not_help_leave_the_judge_alone(store, model):
         adopt(store, found.run_id)
 
 
-@pytest.mark.parametrize("reply", ["I cannot.", refusal(401, "Revoked.")])
-def test_a_failed_alignment_is_recorded_as_failed_and_the_next_one_works(store, model, reply):
-    scenario.set_up(store, model, 40)
-    model.answer = lambda request: reply if asks_for_guidelines(request) else scripted_judge(request)
-    with pytest.raises(SamepageError):
-        align(store, JUDGE)
-    [record] = alignment_records(store, JUDGE)
-    assert record.status == "FAILED"
-    with pytest.raises(SamepageError, match="did not finish"):
-        adopt(store, record.run_id)
-    model.answer = scripted_judge
-    assert align(store, JUDGE).changed
-
-
-def test_errors_are_counted_and_left_out_for_both_judges(store, model):
+def test_errors_are_left_out_for_both_judges_and_a_later_version_bars_adopting(store, model):
     ids = scenario.set_up(store, model, 40)
     broken = evidence_for(store, find_judge(store, JUDGE)).held_out[0].trace_id
     marker = f"(reply {ids.index(broken):04d})"
@@ -149,6 +119,24 @@ def test_errors_are_counted_and_left_out_for_both_judges(store, model):
     found = align(store, JUDGE)
     assert [row.trace_id for row in found.errors] == [broken]
     assert found.comparison.original.n == found.comparison.aligned.n == len(found.rows) - 1
+
+    registry.register(store, replace(found.original, instructions="Is {{ outputs }} kind?"))
+    with pytest.raises(SamepageError, match="Version 2 went live"):
+        adopt(store, found.run_id)
+
+
+def test_a_failed_alignment_is_recorded_as_failed_and_the_next_one_works(store, model):
+    scenario.set_up(store, model, 40)
+    for reply in (refusal(401, "Revoked."), "I cannot."):
+        model.answer = lambda r, reply=reply: reply if asks_for_guidelines(r) else scripted_judge(r)
+        with pytest.raises(SamepageError):
+            align(store, JUDGE)
+        record = alignment_records(store, JUDGE)[0]
+        assert record.status == "FAILED"
+        with pytest.raises(SamepageError, match="did not finish"):
+            adopt(store, record.run_id)
+    model.answer = scripted_judge
+    assert align(store, JUDGE).changed
 
 
 def test_a_cancelled_alignment_resumes_without_paying_twice(store, model, monkeypatch):

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 import alignment
 from alignment.cli import main
+from alignment.domain.case import Case
 from alignment.domain.provenance import ORIGIN, Origin
 from alignment.domain.readiness import ReadinessStatus
 from alignment.errors import SamepageError
@@ -16,6 +17,7 @@ from alignment.review import caveats
 from alignment.review.pass_rate import app_pass_rate
 from alignment.review.version_history import history
 from alignment.store.connection import connect
+from alignment.store.new_traces import NewTrace, trace_id_for, write_traces
 from tests.support import scenario
 from tests.support.model_server import refusal
 from tests.support.reviews import aligned, record_verdicts
@@ -99,6 +101,8 @@ def test_a_registered_judge_scores_only_what_is_missing(store, model, samepage):
     assert "Version 1 has no verdicts yet" in found["notes"][0]
 
     model.answer = scenario.scripted_judge
+    assert "cap" in samepage("agreement", JUDGE, "--source", "v1", "--max-calls", 4, status=1)
+    assert len(model.requests) == 4
     assert samepage("agreement", JUDGE, "--source", "v1")["n"] == 10
     found = samepage("agreement", JUDGE)
     assert (found["source"], found["accuracy"]["value"], len(model.requests)) == ("v1", 0.6, 10)
@@ -188,6 +192,16 @@ def test_the_pass_rate_rests_on_labels_drawn_by_chance_and_on_verdicts_for_all_t
     assert corrected.estimate.low < 0.4 < corrected.estimate.high
     assert corrected.estimate.value < corrected.judged.estimate.low
 
+    # No label stands for a release that came after the last one.
+    later = [
+        NewTrace(Case(trace_id_for(store, n), f"Later {n}", "Go away."), time_ms=corrected.until_ms + 1)
+        for n in range(20)
+    ]
+    write_traces(store, later)
+    alignment.score(store, JUDGE, all_traces=True)
+    assert app_pass_rate(store, judge) == corrected
+    assert "of its traces up to" in caveats.pass_rate_sentence(corrected)
+
 
 def test_the_tolerable_rate_is_met_missed_or_not_yet_known(store, samepage):
     ids = add_traces(store, scenario.rows(20))
@@ -197,6 +211,8 @@ def test_the_tolerable_rate_is_met_missed_or_not_yet_known(store, samepage):
         assert f"is {word}. Failures that the judge passes: 6 of 12" in caveats.tolerance_sentence(
             alignment.agreement(store, JUDGE)
         )
+    alignment.set_tolerable_rate(store, find_judge(store, JUDGE), 0.8)  # Above the 95% interval alone.
+    assert "it could be" in caveats.tolerance_sentence(alignment.agreement(store, JUDGE))
     assert "between 0 and 1" in samepage("tolerate", JUDGE, 10, status=1)
 
 

@@ -1,6 +1,8 @@
 """Every figure is on today's labels, and is the same on Home, on Agreement, in commands and in the report."""
 
+import mlflow
 import pytest
+from mlflow.entities import Feedback
 from streamlit.testing.v1 import AppTest
 
 import alignment
@@ -100,6 +102,20 @@ def test_opened_traces_count_with_todays_labels(store):
     assert (figures.judges[0].n, figures.judges[0].accuracy.value) == (10, 1)
     assert figures.before_unblinding.judges[0].accuracy.value == 0.9
     assert caveats.alerts(figures)[0].startswith("1 label changed after the verdict was opened")
+
+
+def test_a_label_that_is_edited_in_place_in_mlflow_after_opening_counts_as_changed(store):
+    ids, judge = add_traces(store, scenario.rows(4)), find_judge(store, JUDGE)
+    record_verdicts(store, dict.fromkeys(ids, "yes"), "lenient")
+    wrong = alignment.agreement(store, JUDGE).where(lambda row: row.value == "no")[0]
+    open_trace(store, judge, wrong, with_verdicts=True)
+    store.activate()
+    mlflow.update_assessment(wrong.trace_id, wrong.labels[0].id, Feedback(name=JUDGE, value="yes"))
+    figures = alignment.agreement(store, JUDGE)
+    assert (figures.judges[0].accuracy.value, figures.before_unblinding.judges[0].accuracy.value) == (
+        0.75,
+        0.5,
+    )
 
 
 def test_mistakes_opened_under_an_import_that_was_undone_leave_nothing_behind(store, tmp_path):

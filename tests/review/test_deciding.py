@@ -8,6 +8,7 @@ import alignment
 from alignment.aligning.alignments import finished_record
 from alignment.errors import SamepageError
 from alignment.judging.judges import find_judge
+from alignment.review.agenda import is_held_out
 from alignment.review.minutes import Act, minutes_of
 from alignment.store import registry
 from tests.support import scenario
@@ -43,10 +44,9 @@ def test_every_decision_keeps_who_when_and_why(store, model, samepage):
 
 def test_adopting_a_judge_that_measured_worse_needs_a_reason(store, model):
     scenario.set_up(store, model, 80)
-    held_out = {row.trace_id for row in alignment.align(store, JUDGE).rows}
     judge = find_judge(store, JUDGE)
-    for row in alignment.agreement(store, JUDGE).counted:
-        if row.trace_id in held_out:
+    for row in filter(is_held_out, alignment.agreement(store, JUDGE).counted):
+        if row.value != row.aligned.value:
             alignment.save_label(store, judge, row.trace_id, "rater_1", row.aligned.value)
     found = alignment.align(store, JUDGE)
     assert found.comparison.finding == "worse"

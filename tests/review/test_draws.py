@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 import alignment
-from alignment.aligning.retired_labels import groups_at_stake, off_limits
+from alignment.aligning.retired_labels import MOST_CANDIDATES, groups_at_stake, off_limits
 from alignment.aligning.rows import is_fixed
 from alignment.domain.sides import Side, side_of_group
 from alignment.judging.judges import evidence_for, find_judge
 from alignment.review.scoring_new_labels import score_later
 from alignment.review.unblinding import flag_unblinding, open_trace
+from alignment.stats.alpha_spending import FALSE_WINS_BY_CANDIDATE
 from alignment.store import registry
 from tests.support import scenario
 from tests.support.reviews import aligned
@@ -87,17 +88,19 @@ def test_an_opening_stored_as_a_flag_alone_retires_the_labels_that_there_were(st
     assert set(found.seen) == ids(draw) and set() < ids(found.rows) < fresh
 
 
-def test_the_sixth_candidate_on_one_draw_needs_a_fresh_one(store, model, monkeypatch):
+def test_a_candidate_too_many_on_one_draw_needs_a_fresh_one(store, model, monkeypatch):
+    assert MOST_CANDIDATES == len(FALSE_WINS_BY_CANDIDATE) == 5
+    monkeypatch.setattr("alignment.aligning.alignments.MOST_CANDIDATES", 2)
     scenario.set_up(store, model, 40)
-    five = [edit(store, f"Number {n}.") for n in range(5)]
-    assert not any(each.seen for each in (*five, edit(store, "Number 0.")))
+    allowed = [edit(store, f"Number {n}.") for n in range(2)]
+    assert not any(each.seen for each in (*allowed, edit(store, "Number 0.")))
 
-    sixth = alignment.align(store, JUDGE)
-    assert sixth.is_retired and sixth.comparison.finding == "inconclusive"
-    assert sixth.comparison.kappa_gain.value == five[0].comparison.kappa_gain.value
-    assert not alignment.load_alignment(store, five[4].run_id).seen
+    extra = alignment.align(store, JUDGE)
+    assert extra.is_retired and extra.comparison.finding == "inconclusive"
+    assert extra.comparison.kappa_gain.value == allowed[0].comparison.kappa_gain.value
+    assert not alignment.load_alignment(store, allowed[-1].run_id).seen
     fresh = set(add_traces(store, scenario.rows(12, start=40)))
-    assert set() < ids(edit(store, "Seventh.").rows) < fresh
+    assert set() < ids(edit(store, "Another.").rows) < fresh
 
     monkeypatch.setattr("alignment.aligning.alignments.MOST_CANDIDATES", 1)
-    assert not alignment.load_alignment(store, sixth.run_id).waiting, "The fresh draw has a limit too."
+    assert not alignment.load_alignment(store, extra.run_id).waiting, "The fresh draw has a limit too."

@@ -9,6 +9,7 @@ from hypothesis import strategies as some
 from alignment.aligning.rows import Row
 from alignment.domain.consensus import consensus
 from alignment.domain.label import Label
+from alignment.domain.provenance import ORIGIN, Origin
 from alignment.domain.question import Question
 from alignment.domain.scale import Scale
 from alignment.domain.verdict import Verdict
@@ -133,3 +134,15 @@ def test_only_a_judge_that_beats_the_baseline_can_stand_in_for_a_rater():
     assert (test.winning_rate, test.passed) == (1, False)
     assert "is not shown to stand in for a rater, because" in caveats.stand_in_sentence(weak, test)
     assert figures_for(*kinds, names=("V1",)).alt_test().passed
+
+
+def test_tie_breaks_decide_the_consensus_and_do_not_raise_the_raters_agreement():
+    agreed = (40, ["yes"] * 2, None, "yes"), (40, ["no"] * 2, None, "no")
+    tied = figures_for(*agreed, (20, ["yes", "no"], None, "no"), names=("V1",))
+    third = Label("third", "", "rater_2", "no", metadata={ORIGIN: Origin.TIE_BREAK})
+    rows = tuple(
+        r if r.value else replace(r, labels=(*r.labels, third), value="no") for r in tied.review.rows
+    )
+    broken = Figures(replace(tied.review, rows=rows))
+    assert (broken.raters, broken.rater_pairs) == (tied.raters, tied.rater_pairs)
+    assert len(broken.counted) == 100

@@ -3,10 +3,16 @@
 from dataclasses import replace
 
 import alignment
+from alignment.domain.sides import Side, side_of
 from alignment.judging.judges import evidence_for, find_judge
+from alignment.review.settling_pool import own_pool
+from alignment.review.traffic import list_units
+from alignment.store import database, index
 from alignment.store.trace_index import TraceIndex
 from tests.support import scenario
 from tests.support.settling import open_finding
+from tests.support.steps import learner
+from tests.support.traces import add_traces
 
 
 def test_labels_are_sorted_again_only_after_a_change(store, model):
@@ -22,8 +28,53 @@ def test_labels_are_sorted_again_only_after_a_change(store, model):
     assert [item.trace_id for item in evidence_for(store, judge).unresolved] == [trace_id]
 
 
-def test_the_forecast_of_settling_does_not_list_the_traces_at_each_redraw(store, model, monkeypatch):
+def test_settling_reads_the_labels_once_and_its_forecast_lists_no_traces_at_a_redraw(
+    store, model, monkeypatch
+):
     _, found = open_finding(store, model, 97)
     forecast = alignment.forecast_settle(store, found.run_id)
-    monkeypatch.delattr(TraceIndex, "everything")
-    assert forecast.calls and alignment.forecast_settle(replace(store, max_age=600), found.run_id) == forecast
+    with monkeypatch.context() as patch:
+        patch.delattr(TraceIndex, "everything")
+        assert (
+            forecast.calls
+            and alignment.forecast_settle(replace(store, max_age=600), found.run_id) == forecast
+        )
+
+    reads, assessed = [], database.assessed
+    monkeypatch.setattr(database, "assessed", lambda *given: reads.append(given) or assessed(*given))
+    alignment.set_margin(store, scenario.JUDGE, 0.9)
+    for call in (
+        lambda: alignment.standings(store),
+        lambda: alignment.load_alignment(store, found.run_id),
+        lambda: alignment.settle(store, found.run_id, until="no-worse"),
+    ):
+        reads.clear()
+        call()
+        assert len(reads) == 1
+
+
+def test_a_repeated_forecast_for_a_judge_of_steps_counts_only_new_traffic(store, model):
+    def add(start, count):
+        numbers = range(start, start + count)
+        add_traces(
+            store,
+            ({"inputs": n, "outputs": "A", "passages": [f"Delivery {n}", f"Careers {n}"]} for n in numbers),
+        )
+
+    model.answer = learner
+    add(0, 30)
+    draft = alignment.draft_judge("useful", "Is it useful?", each="passage", model="openai:/m")
+    judge = alignment.create_judge(store, draft)
+    steps = list_units(store, index.trace_infos(store), judge.reads)
+    for step in [each for each in steps if side_of(each) is Side.HELD_OUT][:4]:
+        alignment.save_label(
+            store, judge, step.trace_id, "ann", "yes" if step.trace_id.endswith("/1") else "no"
+        )
+    found = alignment.edit_prompt(store, judge, alignment.Edit(add=[scenario.RULE]))
+    assert "4 held-out passages" in found.headline
+    assert alignment.settle(store, found.run_id).traces
+
+    assert own_pool(alignment.load_alignment(store, found.run_id)).traffic == len(steps) == 60
+    assert alignment.forecast_settle(store, found.run_id).calls == 0
+    add(30, 20)
+    assert 0 < alignment.forecast_settle(store, found.run_id).calls <= 40

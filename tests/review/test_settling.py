@@ -4,7 +4,6 @@ import csv
 import random
 from dataclasses import replace
 
-import pytest
 from pytest import approx
 
 import alignment
@@ -18,7 +17,7 @@ from alignment.review.min_kappa import check_kappa
 from alignment.review.pass_rate import app_pass_rate
 from alignment.review.settling_lists import open_list
 from alignment.review.unblinding import open_trace
-from tests.support.settling import JUDGE, RULE, add_traffic, open_finding
+from tests.support.settling import JUDGE, RULE, add_traffic, labelled_traffic, open_finding
 
 
 def label(store, traffic, trace_ids, **metadata):
@@ -125,14 +124,14 @@ def test_with_few_traces_it_says_what_is_missing(store, model, samepage):
     )
 
 
-@pytest.mark.parametrize(("origin", "count"), [(Origin.ALERT, 100), (Origin.SETTLE, 101)])
-def test_labels_picked_by_their_verdict_do_not_count(store, model, origin, count):
-    traffic, found = open_finding(store, model, count)
-    picked = random.Random(0).sample(traffic.unlabelled, 12)
-    label(store, traffic, picked, metadata={ORIGIN: origin})
+def test_labels_picked_by_their_verdict_do_not_count(store, model):
+    traffic, found = open_finding(store, model, 100)
+    picked = random.Random(0).sample(traffic.unlabelled, 24)
+    label(store, traffic, picked[:12], metadata={ORIGIN: Origin.ALERT})
+    label(store, traffic, picked[12:], metadata={ORIGIN: Origin.SETTLE})
     figures = alignment.agreement(store, JUDGE)
     held_out = {row.trace_id for row in figures.counted if side_of_group(row.group) is Side.HELD_OUT}
-    assert figures.review.picked and held_out == {row.trace_id for row in found.rows}
+    assert figures.review.picked == 24 and held_out == {row.trace_id for row in found.rows}
     assert not alignment.load_alignment(store, found.run_id).waiting
     chosen = set(traffic.unlabelled) - set(picked)
     label(store, traffic, sorted(chosen)[:3], metadata={ORIGIN: Origin.TEACH_ORDER})
@@ -141,7 +140,7 @@ def test_labels_picked_by_their_verdict_do_not_count(store, model, origin, count
 
 
 def test_a_model_with_the_same_verdicts_is_no_worse_without_a_label(store, model):
-    open_finding(store, model, 240)
+    labelled_traffic(store, model, 240)
     found = alignment.edit_prompt(store, JUDGE, alignment.Edit(add=["Be brief."]))
     assert found.comparison.no_worse.standing == "not_yet_known"
     step = alignment.settle(store, found.run_id, until="no-worse")
@@ -151,7 +150,7 @@ def test_a_model_with_the_same_verdicts_is_no_worse_without_a_label(store, model
 
 
 def test_readiness_gives_one_budget_in_labels_and_minutes(store, model, samepage):
-    traffic, _ = open_finding(store, model, 91)
+    traffic = labelled_traffic(store, model, 91)
     before = samepage("readiness", JUDGE)
     budget = before["budget"]
     assert budget["before_aligning"] == 2 * (50 - min(before["teach"], before["held_out"]))

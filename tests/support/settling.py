@@ -41,17 +41,21 @@ class Traffic:
         )
 
 
-def open_finding(store, model, count):
-    """Store `count` traces, label the first ones, and measure a candidate that knows RULE.
+def labelled_traffic(store, model, count):
+    """Register the judge, store `count` traces, and label the first ones.
 
     The ids, and so the random order, follow from `count`, which must differ between the tests of one store.
     """
     model.answer = scripted_judge
     create_judge(store, draft_judge(JUDGE, QUESTION, model="openai:/scripted"))
     replies = add_traffic(store, count)
-    return Traffic(replies, list(replies)[LABELLED:]), alignment.edit_prompt(
-        store, JUDGE, alignment.Edit(add=[RULE])
-    )
+    return Traffic(replies, list(replies)[LABELLED:])
+
+
+def open_finding(store, model, count):
+    """Return `labelled_traffic`, and the measured candidate that knows RULE."""
+    traffic = labelled_traffic(store, model, count)
+    return traffic, alignment.edit_prompt(store, JUDGE, alignment.Edit(add=[RULE]))
 
 
 def add_traffic(store, count, start=0):

@@ -6,14 +6,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from alignment.domain.scale import Scale, Value
+from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
 from alignment.judges.answer import Answer
 from alignment.judges.definition import Definition
 from alignment.optimizers.guidelines.drafts import Draft, Judged
 from alignment.optimizers.interface import AskModel
 from alignment.optimizers.score_cuts import ScoreCuts, bands_of, fit_cuts, score_in, verdict_at, with_cuts
-from alignment.stats.agreement import kappa_of
+from alignment.stats.estimate import Floats
+from alignment.stats.kappa import Kappa
+from alignment.stats.rows import ranks
 from alignment.stats.wording import counted
 
 CASES_CHECKED = 400
@@ -130,20 +132,25 @@ class DraftCheck:
         Without `old`, it is compared with the original judge. No change counts as half.
         """
         before = old.answers if old else self.before
-        rows: dict[int, list[tuple[Value, Value, Value]]] = {}
-        shared = [each for each in new.answers if each in before and each not in new.left_out]
-        for trace_id, group in self._groups(shared).items():
-            row = self.cases[trace_id].example.value, before[trace_id].value, new.answers[trace_id].value
-            rows.setdefault(group, []).append(row)
-        if all(first == second for group in rows.values() for _, first, second in group):
+        groups = self._groups([each for each in new.answers if each in before and each not in new.left_out])
+        truth = ranks(self.scale, [self.cases[each].example.value for each in groups])
+        first, second = (
+            ranks(self.scale, [answers[each].value for each in groups]) for answers in (before, new.answers)
+        )
+        if (first == second).all():
             return 0.5
-        signs = []
-        for picks in np.random.default_rng(0).integers(len(rows), size=(_RESAMPLES, len(rows))):
-            truth, *verdicts = zip(*(row for pick in picks for row in rows[pick]), strict=True)
-            # Kappa is undefined only where judge and experts give one and the same answer throughout.
-            kappas = [1.0 if (k := kappa_of(self.scale, truth, each)) is None else k for each in verdicts]
-            signs.append(np.sign(round(kappas[1] - kappas[0], 9)))
-        return float(np.mean(signs) + 1) / 2
+        kappa, members = Kappa.over(self.scale, truth, first, second), np.array(list(groups.values()))
+        count = members.max() + 1
+        picks = np.random.default_rng(0).integers(count, size=(_RESAMPLES, count))
+        times_drawn = np.array([np.bincount(each, minlength=count) for each in picks])[:, members]
+
+        def kappas(verdicts: Floats) -> Floats:
+            """Kappa is undefined only where judge and experts give one and the same answer throughout."""
+            sums = times_drawn @ kappa.terms(truth, verdicts)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                return np.where(sums[:, 1] > 0, kappa.value(sums), 1.0)
+
+        return float(np.sign((kappas(second) - kappas(first)).round(9)).mean() + 1) / 2
 
     def _groups(self, trace_ids: Collection[str]) -> dict[str, int]:
         """Number the traces' groups from 0, in the check's own order."""

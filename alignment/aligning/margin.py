@@ -1,3 +1,0 @@
-"""Moved to `aligning.tolerances`."""
-
-from alignment.aligning.tolerances import set_margin as set_margin

@@ -1,3 +1,0 @@
-"""Moved to `stats.false_passes`."""
-
-from alignment.stats.false_passes import ToleranceStatus as ToleranceStatus
