@@ -43,7 +43,11 @@ job_key = ("data", store)
 def start_import(table: Table, choices: Choices) -> None:
     # The plan is made again, since the store may have changed while it was on screen.
     st.session_state["data_job"] = start_job(job_key, partial(import_table, store, table, choices))
-    st.session_state["uploads"] = st.session_state.get("uploads", 0) + 1
+    discard_upload()
+
+
+def discard_upload() -> None:
+    st.session_state.update(upload=None, uploads=st.session_state.get("uploads", 0) + 1)
 
 
 def start_undo(run_id: str) -> None:
@@ -94,13 +98,16 @@ def show_import() -> None:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.info("This is the demo. Start a new experiment for your own traces.")
             offer_new_experiment(store)
-    upload = st.file_uploader(
+    key = f"upload_{st.session_state.get('uploads', 0)}"
+    in_box = st.file_uploader(
         "A spreadsheet or export with requests and replies, and with labels if you have them",
         type=EXTENSIONS,
-        key=f"upload_{st.session_state.get('uploads', 0)}",
-        on_change=lambda: st.session_state.pop("data_job", None),
+        key=key,
+        on_change=lambda: st.session_state.update(data_job=None, upload=st.session_state[key]),
     )
-    if upload:
+    if upload := st.session_state.get("upload"):
+        if not in_box:  # The box is empty after a visit to another screen.
+            st.button(f"Discard {plain(upload.name)}", icon=":material/close:", on_click=discard_upload)
         review_upload(store, upload, start_import)
     else:
         forget_upload()

@@ -31,6 +31,8 @@ MEANINGS = {
 }
 RECORDS, LABELING, FILE, TYPING = "Records", "Add from labeling", "Add from a file", "Type a record"
 NEW_RECORD = "new"
+# Where the two do not fit side by side, an editor below the table would open out of sight.
+EDITOR_FIRST = "<style>.st-key-records_and_editor { flex-wrap: wrap-reverse; align-items: start; }</style>"
 store = current_store()
 
 
@@ -77,7 +79,8 @@ def show_records(dataset: Dataset) -> None:
                 st.button(f"Remove {what}", on_click=attempt, args=("dataset", partial(remove, keys)))
         else:
             st.caption("Tick a record to edit it, or several to change their kind or remove them.")
-    with st.container(horizontal=True):
+    st.html(EDITOR_FIRST)
+    with st.container(horizontal=True, key="records_and_editor"):
         st.container().dataframe(
             records_table(records),
             height=min(38 + 35 * len(records), 318),
@@ -89,6 +92,7 @@ def show_records(dataset: Dataset) -> None:
         if (chosen := choice("record")) in (NEW_RECORD, *dataset.by_key):
             with st.container(border=True, width=420):
                 show_editor(store, dataset, dataset.by_key.get(chosen or ""))
+                st.button("Close", type="tertiary", on_click=choose, args=("record", None))
         elif chosen:
             choose("record", None)
             st.toast("The record that was open is not in this dataset.")

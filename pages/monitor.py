@@ -116,7 +116,10 @@ def show_settings() -> None:
         running.sample_rate if running else outside or (monitor and monitor.last_rate) or suggested
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        rate = st.number_input("Traffic to score (%)", 0.0, 100.0, now, 5.0, "%g", width=200) / 100
+        label, key = "Traffic to score (%)", f"typed_rate_{store.experiment_id}_{judge.name}_{now}"
+        rate = (
+            st.number_input(label, 0.0, 100.0, now, 5.0, "%g", key, width=200, persist_state="session") / 100
+        )
         action, kind = ("Change", "secondary") if running else ("Start monitoring", "primary")
         is_pressed = st.button(action, type=kind, disabled=bool(problem))  # type: ignore[arg-type]
         if running or outside:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Literal
+from urllib.parse import quote, unquote
 
 import streamlit as st
 
@@ -27,6 +28,24 @@ def url_select(
     else:
         chosen = default or next(iter(titles))
     select(label, titles, chosen, partial(choose, param), f"{param}_{label}_{chosen}", width=width)
+    return chosen
+
+
+def url_multiselect(label: str, param: str, titles: Mapping[str, str]) -> list[str]:
+    """Draw a multiselect of the `titles`, if there are any, and return the keys of the chosen ones."""
+    if not titles:
+        return []
+    chosen = [each for each in map(unquote, (choice(param) or "").split(",")) if each in titles]
+    choose(param, choice(param))
+    st.session_state[param] = chosen
+    st.multiselect(
+        label,
+        titles,
+        format_func=titles.__getitem__,
+        key=param,
+        placeholder="None",
+        on_change=lambda: choose(param, ",".join(map(quote, st.session_state[param])) or None),
+    )
     return chosen
 
 

@@ -38,6 +38,11 @@ def test_from_a_spreadsheet_to_the_next_step_and_back(app, page, store):
     expect(page.get_by_text("Row 4: 'meh' for 'helpful' is not on its scale")).to_be_visible(**WAIT)
     pick(page, "meh", "no")
     expect(page.get_by_text("This file will add 2 traces, 4 labels and 2 verdicts")).to_be_visible(**WAIT)
+    page.get_by_role("link", name="Traces").click()
+    expect(page.get_by_text("This experiment has no traces")).to_be_visible()
+    page.get_by_role("link", name="Data", exact=True).click()
+    expect(page.get_by_role("button", name="Discard may.csv")).to_be_visible()
+    expect(page.get_by_text("This file will add 2 traces, 4 labels and 2 verdicts")).to_be_visible()
     assert not has_traces(store)
     assert page.locator("[data-testid=stMain] img, [data-testid=stMarkdown] a").count() == 0
 
@@ -52,6 +57,7 @@ def test_from_a_spreadsheet_to_the_next_step_and_back(app, page, store):
     assert said[2:] == [("rater_1", "no"), ("rater_1", "yes"), ("rater_2", "no"), ("rater_2", "yes")]
 
     page.get_by_role("tab", name="Export").click()
+    page.wait_for_url("**data_tab=Export*")
     with page.expect_download() as download:
         page.get_by_role("button", name="JSON Lines").click()
     lines = download.value.path().read_text("utf-8").splitlines()

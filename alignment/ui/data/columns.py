@@ -49,7 +49,11 @@ def choose_uses(table: Table, proposed: Sequence[Use], judges: Sequence[str], ke
     if len(columns) > _COLUMNS_SHOWN:
         others = [column for column in columns if column not in first]
         added = st.multiselect(
-            "More columns of this file", others, key=f"{key}/more", placeholder="Add a column"
+            "More columns of this file",
+            others,
+            key=f"{key}/more",
+            persist_state="session",
+            placeholder="Add a column",
         )
         columns = [*(column for column in columns if column in first), *added]
     if not table.declared and (unclear := raters_or_questions(proposed)):
@@ -61,6 +65,7 @@ def choose_uses(table: Table, proposed: Sequence[Use], judges: Sequence[str], ke
             "Which judge are the labels for? Choose one, or type a new name.",
             list(dict.fromkeys([*names, *judges])),
             key=f"{key}/judge/{names[0]}",
+            persist_state="session",
             accept_new_options=True,
             width=460,
         )
@@ -78,6 +83,7 @@ def choose_uses(table: Table, proposed: Sequence[Use], judges: Sequence[str], ke
             list(_ROLE_NAMED),
             list(CAPTIONS).index(guess.role if guess else None),
             key=f"{key}/role/{column}",
+            persist_state="session",
             label_visibility="collapsed",
         )
         if (role := _ROLE_NAMED[caption]) in ANSWER_ROLES:
@@ -87,6 +93,7 @@ def choose_uses(table: Table, proposed: Sequence[Use], judges: Sequence[str], ke
                 offered.index(guess.of) if guess and guess.of in names else 0,
                 format_func="For {}".format,
                 key=f"{key}/judge/{names}/{column}",
+                persist_state="session",
                 accept_new_options=True,
                 label_visibility="collapsed",
             )
@@ -103,6 +110,7 @@ def choose_uses(table: Table, proposed: Sequence[Use], judges: Sequence[str], ke
             answers.index(use.of) if use.of in answers else 0,
             format_func="Explains {}".format,
             key=f"{key}/explains/{use.column}",
+            persist_state="session",
             label_visibility="collapsed",
         )
         uses.append(replace(use, of=explained or ""))
@@ -121,6 +129,7 @@ def _ask_raters_or_questions(
         options,
         0 if are_raters else 1,
         key=f"{key}/raters",
+        persist_state="session",
         horizontal=True,
     )
     if (chosen == options[0]) == are_raters:

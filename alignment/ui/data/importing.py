@@ -114,7 +114,12 @@ def _open(upload: UploadedFile) -> tuple[Table, str]:
         best, sheets = _memoized("sheets", upload.file_id, lambda: sheet_names(upload.getvalue()))
         if len(sheets) > 1:
             sheet = st.selectbox(
-                "Sheet", sheets, sheets.index(best), key=f"{upload.file_id}/sheet", width=320
+                "Sheet",
+                sheets,
+                sheets.index(best),
+                key=f"{upload.file_id}/sheet",
+                width=320,
+                persist_state="session",
             )
     key = f"{upload.file_id}/{sheet}"
     with st.spinner("Reading the file…"):
@@ -122,15 +127,18 @@ def _open(upload: UploadedFile) -> tuple[Table, str]:
 
 
 def _choose(store: Store, table: Table, key: str) -> Choices:
-    judges = _memoized("judges", key, lambda: judge_names(store))
+    judges = judge_names(store)
     st.subheader("What each column is", anchor=False)
-    uses = choose_uses(table, _memoized("proposal", key, lambda: propose(table, judges)), judges, key)
+    uses = choose_uses(
+        table, _memoized("proposal", (key, judges), lambda: propose(table, judges)), judges, key
+    )
     judged = [use.of for use in uses if use.role is Role.LABEL]
     if len(set(judged)) < len(judged):
         st.caption("Several columns of labels for one judge count as several raters.")
-    existing = _memoized("has_traces", key, lambda: has_traces(store)) and st.checkbox(
+    existing = has_traces(store) and st.checkbox(
         "These traces are already in the experiment: only add the labels",
         key=f"{key}/existing",
+        persist_state="session",
         help="Each row is matched to the trace with the same request and reply.",
     )
     return Choices(uses, None, respellings(key), existing)
@@ -141,9 +149,15 @@ def _ask_who(table: Table, choices: Choices, plan: ImportPlan | None, key: str) 
     is_asked = bool(plan and plan.rater_problem) or choices.correction
     if is_asked or choices.rater or _lacks_rater(table, choices.uses):
         hint = "A name" if is_asked else "A name. If blank, the column's name is used."
-        st.text_input("Who gave these labels?", key=f"{key}/rater", placeholder=hint, width=420)
+        st.text_input(
+            "Who gave these labels?", key=f"{key}/rater", persist_state="session", placeholder=hint, width=420
+        )
     if is_asked:
-        st.checkbox("The same person: this file corrects the earlier one", key=f"{key}/correction")
+        st.checkbox(
+            "The same person: this file corrects the earlier one",
+            key=f"{key}/correction",
+            persist_state="session",
+        )
 
 
 def _lacks_rater(table: Table, uses: tuple[Use, ...]) -> bool:

@@ -18,7 +18,7 @@ from alignment.ui.evaluation import pieces
 from alignment.ui.evaluation.add_to_dataset import record_buttons
 from alignment.ui.evaluation.preferences import show_preference
 from alignment.ui.text import plain
-from alignment.ui.url_widgets import url_select
+from alignment.ui.url_widgets import url_multiselect, url_select
 
 _BADGES = {
     Finding.BETTER: ":green-badge[Better]",
@@ -49,12 +49,12 @@ def show_comparison(store: Store, runs: Sequence[Run]) -> None:
         )
     figures = st.container()
     earlier = load_evaluation(store, before.run_id)
-    open_ended = [
-        column.name
+    open_ended = {
+        column.name: column.name
         for column in load_evaluation(store, after.run_id).columns
         if column.kind is not ScorerKind.CHECK and not column.version and earlier.column(column.name)
-    ]
-    lower = st.multiselect("Scorers on which lower is better", open_ended, width=420) if open_ended else []
+    }
+    lower = url_multiselect("Scorers on which lower is better", "lower", open_ended)
     found = compare_runs(store, before.run_id, after.run_id, lower_is_better=lower)
     headline.subheader(plain(found.headline), anchor=False)
     if not found.why_not_ranked:

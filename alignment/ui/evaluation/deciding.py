@@ -14,6 +14,7 @@ from alignment.ui.evaluation import pieces
 from alignment.ui.evaluation.thresholds_form import show_thresholds
 from alignment.ui.session import choose
 from alignment.ui.text import plain
+from alignment.ui.url_widgets import url_multiselect
 from alignment.ui.widgets import showing_failure
 
 
@@ -27,7 +28,8 @@ def show_gate(store: Store, runs: Sequence[Run]) -> None:
         "Thresholds and other candidates", not saved, key="gate_settings", on_change="rerun"
     )
     with settings:
-        candidates = [run, *pieces.pick_runs("Other candidates", "others", rivals)]
+        others = url_multiselect("Other candidates", "others", pieces.run_titles(rivals))
+    candidates = [run, *(each for each in rivals if each.run_id in others)]
     columns = {c.name: c for each in candidates for c in load_evaluation(store, each.run_id).columns}
     baselines = possible_baselines(runs, candidates)
     has_earlier = any(each.time_ms < run.time_ms for each in baselines)

@@ -20,6 +20,7 @@ from alignment.stats.wording import moment
 from alignment.store import registry
 from alignment.store.connection import Store
 from alignment.ui import screens
+from alignment.ui.cap import cap_input
 from alignment.ui.evaluation.add_to_dataset import chosen_dataset
 from alignment.ui.session import choice, choose
 from alignment.ui.text import plain
@@ -81,13 +82,16 @@ def show_form(store: Store, apps: Sequence[str]) -> None:
             form.unused_scorers = [name for name in own if name not in used]
         if form.data != _TRACES:
             _point_to_ideal_replies(store, form.data, form.judges)
-    with st.expander("Options", icon=":material/settings:", key="new_options"):
+    with st.expander("Options: name and cap", icon=":material/settings:", key="new_options"):
         form.name = st.text_input("Name of the run", form.name, MAX_NAME_CHARS, "new_name", width=420)
+        cap = cap_input(store)
     choose("form", form.model_dump_json(exclude_defaults=True))
     app = form.app if form.app in apps else None  # A browser can send any text as its choice.
     resume = _offer_resuming(store, "" if form.data == _TRACES else form.data, app) if app else False
     if st.button("Start the run", type="primary", icon=":material/play_arrow:"):
         with showing_failure():
+            if isinstance(cap, SamepageError):
+                raise cap
             plan = plan_evaluation(
                 store,
                 Traces(form.newest, form.filter.strip()) if form.data == _TRACES else form.data,
@@ -97,6 +101,7 @@ def show_form(store: Store, apps: Sequence[str]) -> None:
                 checks=[f"{name}={setting}" for name, setting in form.checks.items()],
                 scorers=[scorer for name, scorer in own.items() if name not in form.unused_scorers],
                 resume=resume,
+                cap=cap,
             )
             st.session_state["evaluation_plan"] = " ".join([plan.summary, *plan.notes])
             start_job(

@@ -15,7 +15,6 @@ from alignment.store.connection import Store
 from alignment.store.traces import load_conversation
 from alignment.ui.charts import style
 from alignment.ui.charts.intervals import Mark, bar_chart
-from alignment.ui.session import choice, choose
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
 from alignment.ui.url_widgets import url_select
@@ -50,22 +49,6 @@ def pick_run(label: str, name: str, runs: Sequence[Run], default: Run) -> Run:
     """Ask for one of the runs. The choice is kept in the URL under `name`."""
     chosen = url_select(label, name, run_titles(runs), default.run_id)
     return next(run for run in runs if run.run_id == chosen)
-
-
-def pick_runs(label: str, name: str, runs: Sequence[Run]) -> list[Run]:
-    """Ask for any number of the runs, as `pick_run` does for one."""
-    if not (titles := run_titles(runs)):
-        return []
-    st.session_state[name] = [each for each in (choice(name) or "").split(",") if each in titles]
-    chosen = st.multiselect(
-        label,
-        titles,
-        format_func=titles.__getitem__,
-        key=name,
-        placeholder="None",
-        on_change=lambda: choose(name, ",".join(st.session_state[name]) or None),
-    )
-    return [run for run in runs if run.run_id in chosen]
 
 
 def scorer_title(column: Column) -> str:
