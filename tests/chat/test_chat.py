@@ -14,7 +14,7 @@ from alignment.store.traces import load_conversation
 from alignment.user_app.apps import open_app
 from alignment.user_app.chat import Chat, Rating
 from tests.support.app_server import AppServer
-from tests.support.labeling import add_judge
+from tests.support.labeling import add_judge, typed_name
 from tests.support.model_server import refusal
 
 HISTORY = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
@@ -85,7 +85,7 @@ def test_an_expert_talks_rates_and_keeps_a_message_that_failed(page, store, tmp_
     kind = add_judge(store, "kind", "Is it kind?")
     apps = "--app", "json:dumps", "--app", app
     with AppServer(store.uri, tmp_path, *apps, env={"CHAT_GO": str(go)}) as server:
-        page.goto(server.url(store, "chat", rater="rater_1"))
+        page.goto(server.url(store, "chat", me=typed_name(page, server, "rater_1")))
         page.get_by_role("combobox").click()
         page.get_by_role("option").last.click()
         expect(page).to_have_url(re.compile("app=2"))
@@ -143,8 +143,8 @@ def test_a_browser_chooses_only_among_the_apps_named_at_launch(store, monkeypatc
     monkeypatch.setenv("SAMEPAGE_RATER", "rater_1")
     screen = AppTest.from_file(str(Path(__file__).parents[2] / "pages" / "chat.py"), default_timeout=60)
     screen.session_state["store"] = store
-    box = screen.run().selectbox[0]
-    for sent, opened in ((box.options[1], second), (other, first)):
+    for sent, opened in ((screen.run().selectbox[0].options[1], second), (other, first)):
+        box = screen.selectbox[0]
         states = screen._tree.get_widget_states()  # The test's own selectbox sends only real options.
         next(state for state in states.widgets if state.id == box.id).string_value = sent
         assert screen._run(states).session_state["chat"].app.name == opened

@@ -1,13 +1,16 @@
-"""The Data screen in a real browser."""
+"""The Data screen."""
 
 import json
 
 from playwright.sync_api import expect
 
+from alignment.browsing.acting import open_held_out
 from alignment.domain.scale import Scale
-from alignment.judging.judges import create_judge, draft_judge
+from alignment.judging.judges import create_judge, draft_judge, find_judge
 from alignment.store import index
 from alignment.store.traces import has_traces
+from tests.evaluation.test_forms import opened
+from tests.support import scenario
 
 WAIT = {"timeout": 60_000}
 SHEET = """Review of May
@@ -107,3 +110,14 @@ def test_people_are_one_judges_raters_and_a_second_template_asks_whose_it_is(app
         (n.source_id, n.value) for trace in index.trace_infos(store) for n in trace.assessments if n.valid
     }
     assert {("label", "yes"), ("rater_2", "no")} <= said
+
+
+def test_export_says_first_that_a_spreadsheet_opens_the_held_out_verdicts(store, model):
+    def is_warned():
+        screen = opened(store.fresh(), "data", data_tab="Export")
+        return any("held-out verdicts" in each.value for each in screen.markdown)
+
+    scenario.set_up(store, model, count=10)
+    assert is_warned()
+    open_held_out(store, find_judge(store, scenario.JUDGE))
+    assert not is_warned()

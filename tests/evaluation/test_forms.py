@@ -9,6 +9,7 @@ from alignment.evaluation.running import job_key
 from alignment.evaluation.thresholds import load_thresholds, save_thresholds
 from alignment.jobs import find_job
 from tests.evaluation.test_runs import add_questions, knowing
+from tests.support import scenario
 from tests.support.manual import ROOT
 
 
@@ -69,6 +70,20 @@ def test_the_form_opens_on_the_linked_dataset_and_outlasts_a_failure(store, monk
     assert not named(screen.button, "Dismiss").click().run().error
 
 
+def test_a_run_stops_at_the_cap_in_the_form_and_does_not_start_with_a_bad_one(store, model):
+    scenario.set_up(store, model, count=3)
+    screen = opened(store, "evaluate")
+    named(screen.multiselect, "Judges").select(scenario.JUDGE)
+    named(screen.number_input, "Cap on calls").set_value(0)
+    named(screen.button, "Start").click().run()
+    assert screen.error and not find_job(job_key(store))
+
+    named(screen.number_input, "Cap on calls").set_value(2)
+    named(screen.button, "Start").click().run()
+    find_job(job_key(store)).wait()
+    assert "cap" in screen.run().error[0].value and len(model.requests) == 2
+
+
 def test_the_gate_judges_the_run_in_view_and_overwrites_nobodys_thresholds(store):
     add_questions(store, 2)
     add_questions(store, 1, "other")
@@ -83,6 +98,8 @@ def test_the_gate_judges_the_run_in_view_and_overwrites_nobodys_thresholds(store
     )
     screen = opened(store, "evaluate", evaluate_tab="Gate", run=viewed.run_id)
     assert "fails: “poor”" in screen.subheader[0].value.replace("\\", "")
+    missed = [each.value for each in screen.markdown if "Missed" in each.value]
+    assert missed[0].startswith(":red-badge[Missed] **facts:** 0\\.5")
     baseline = named(screen.selectbox, "Baseline")
     assert [each.split()[0] for each in baseline.options] == ["new", "old"] and baseline.index == 1
 

@@ -25,9 +25,7 @@ FACTS = {
 
 @pytest.fixture
 def served(store, tmp_path):
-    (tmp_path / "app.py").write_text("import time\ndef broken(request):\n    time.sleep(1)\n")
-    apps = [*release.APPS, f"{tmp_path}/app.py:broken"]
-    with AppServer(store.uri, tmp_path, *(word for app in apps for word in ("--app", app))) as server:
+    with AppServer(store.uri, tmp_path, *(word for app in release.APPS for word in ("--app", app))) as server:
         yield server
 
 
@@ -63,10 +61,6 @@ def test_equal_means_hide_a_regression_that_fails_the_gate(page, served, store):
     expect(page.get_by_text("Fix retrieval.")).to_be_visible()
 
     page.get_by_role("tab", name="New run").click()
-    pick(page, "App$", "broken")
-    page.get_by_role("button", name="Start the run").click()
-    page.get_by_role("button", name="Dismiss").click()
-    expect(page.get_by_role("combobox", name=re.compile("App$"))).to_have_value(re.compile("broken"))
     pick(page, "App$", "version_2")
     page.get_by_role("button", name="Start the run").click()
     expect(page.get_by_text("Of 3 records, 1 regressed and 1 improved.")).to_be_visible()

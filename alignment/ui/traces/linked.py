@@ -2,12 +2,13 @@
 
 import streamlit as st
 
+from alignment.aligning.alignments import later_rows
 from alignment.browsing.finding import Verdicts
 from alignment.browsing.rows import SignedVerdict, TraceRow, short_code
 from alignment.judging.judges import JudgeState
 from alignment.review.current_alignment import review_chosen
-from alignment.review.later import later_rows, score_later
 from alignment.review.review import Review
+from alignment.review.scoring_new_labels import score_later
 from alignment.store.connection import Store
 from alignment.ui import screens
 from alignment.ui.jobs import offer_job
