@@ -11,9 +11,9 @@ from alignment.judging.judges import evidence_for
 from alignment.judging.scoring import score
 from alignment.review.current_alignment import review_chosen
 from alignment.review.figures import figures_of
-from alignment.review.later import score_later
 from alignment.review.meetings import brief, lesson_of
 from alignment.review.review import Review, labelled_sources
+from alignment.review.scoring_new_labels import score_later
 from alignment.stats.wording import counted, moment
 from alignment.ui import screens
 from alignment.ui.align.history import show_against_parent

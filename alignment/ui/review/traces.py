@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from alignment.aligning.alignments import later_rows
 from alignment.aligning.retired_labels import groups_at_stake, retire_draw
 from alignment.aligning.rows import Row
 from alignment.domain.flags import Flag
@@ -15,8 +16,8 @@ from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState
 from alignment.labeling.saving import opened
 from alignment.review.agenda import is_held_out, most_telling
-from alignment.review.later import later_rows, score_later
 from alignment.review.review import Review
+from alignment.review.scoring_new_labels import score_later
 from alignment.review.unblinding import flag_unblinding, open_trace
 from alignment.store.connection import Store
 from alignment.ui.evaluation.add_to_dataset import add_button
