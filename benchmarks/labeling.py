@@ -64,7 +64,7 @@ def experiment(uri, name, traces):
 
 
 @contextmanager
-def rater_queue(uri, folder):
+def both_tools(uri, folder):
     """Both tools reach one `mlflow server` through one relay, and are driven in one browser."""
     with (
         mlflow_server(uri, folder) as address,
@@ -199,7 +199,7 @@ def main():
         os.environ["SAMEPAGE_HOME"] = folder
         uri = connect(f"sqlite:///{Path(folder).resolve()}/mlflow.db", "empty", create=True).uri
         if in_browser := [part for part in (advance, presses) if part.__name__ in wanted]:
-            with rater_queue(uri, Path(folder)) as tools:
+            with both_tools(uri, Path(folder)) as tools:
                 for part in in_browser:
                     part(uri, *tools)
                     print()

@@ -50,10 +50,13 @@ def run(socket, screen, query, fragment="", **widget):
     socket.send(asked.SerializeToString())
     deltas = []
     while True:
-        told = ForwardMsg.FromString(socket.recv(300))
-        if told.HasField("delta"):
-            deltas.append(told.delta)
-        if told.HasField("script_finished") and told.script_finished != told.FINISHED_EARLY_FOR_RERUN:
+        message = ForwardMsg.FromString(socket.recv(300))
+        if message.HasField("delta"):
+            deltas.append(message.delta)
+        if (
+            message.HasField("script_finished")
+            and message.script_finished != message.FINISHED_EARLY_FOR_RERUN
+        ):
             return deltas
 
 
@@ -83,8 +86,8 @@ def rate(app, store, rater, saved, waits):
                 answered.add(trace)
             message = {"id": uuid.uuid4().hex, "entries": [*outbox.values()], "have": [*cards], "skipped": []}
             start = time.perf_counter()
-            said = json.dumps({"message": message})
-            *_, reply = card_in(run(socket, "label", query, fragment, id=widget, json_value=said))
+            sent = json.dumps({"message": message})
+            *_, reply = card_in(run(socket, "label", query, fragment, id=widget, json_value=sent))
             waits.append(time.perf_counter() - start)
             for key, refusal in reply["outcomes"].items() if chance.random() > LOST_REPLIES else ():
                 assert refusal is None, refusal

@@ -3,7 +3,7 @@
 SAMEPAGE_HOME=$(mktemp -d) samepage demo
 python -m docs.take_screenshots [http://localhost:8501]
 
-It starts a meeting and an evaluation there. It saves no label and adopts nothing.
+It starts a meeting, an evaluation and a session there. It saves no label and adopts nothing.
 """
 
 import io
@@ -40,14 +40,28 @@ def save(page, name, shows, height=HEIGHT):
     picture.quantize(256, Image.Quantize.MEDIANCUT).save(IMAGES / f"{name}.png", optimize=True)
 
 
+def take_labeling(page, address):
+    page.goto(f"{address}/team?judge=grounded&tab=Sessions+and+links")
+    page.get_by_role("textbox", name="Raters, one a line").fill("rater_1\nrater_2\nrater_3")
+    page.get_by_role("textbox", name="The session’s name").fill("First round")
+    page.get_by_role("button", name="Start the session").click()
+    page.get_by_text("Nothing is labelled yet.").wait_for()
+    page.reload()
+    save(page, "team", "text=Nothing is labelled yet.")
+    page.goto(f"{address}/label?rater=rater_1")
+    page.locator(".t-reply").wait_for()
+    page.get_by_test_id("stSidebar").hover()
+    page.get_by_test_id("stSidebarCollapseButton").get_by_role("button").click()
+    page.locator("#reading").focus()
+    save(page, "label", ".t-reply")
+
+
 def take_tour(page, address):
     def go_to(screen):
         page.goto(f"{address}/{screen}?judge=grounded")
 
     page.goto(address)
     save(page, "home", "text=Align the judge")
-    page.goto(f"{address}/label?judge=grounded&rater=owner")
-    save(page, "label", ".t-reply")
     for screen, shows in SCREENS.items():
         go_to(screen)
         save(page, screen, shows, height=880 if screen == "agreement" else HEIGHT)
@@ -66,6 +80,7 @@ def take_tour(page, address):
         start.click()
     compare.click()
     save(page, "evaluate", ".js-plotly-plot")
+    take_labeling(page, address)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,9 @@ class Labelled:
     value: Value | None
     group: str
 
+    def __repr__(self) -> str:
+        return f"<Labelled {self.trace_id}: {self.value!r}, from {len(self.labels)} labels>"
+
     @property
     def trace_id(self) -> str:
         return self.trace.trace_id

@@ -8,10 +8,10 @@ import streamlit as st
 from plotly.colors import qualitative, sample_colorscale
 
 from alignment.domain.evidence import Labelled
-from alignment.domain.label import MODEL_RATER, Label, own_answers, rater_key
+from alignment.domain.label import MODEL_RATER, Label, rater_key
 from alignment.domain.scale import Kind, Scale
 from alignment.labeling.team import RaterTally
-from alignment.stats.raters import rater_pairs, reliability
+from alignment.stats.raters import rater_pairs, ratings_of, reliability
 from alignment.stats.wording import number, raters_sentence, share
 from alignment.ui.palette import EXPERTS, NEGATIVE, NEUTRAL
 from alignment.ui.text import plain
@@ -19,7 +19,7 @@ from alignment.ui.text import plain
 
 def show_raters(tallies: Sequence[RaterTally], scale: Scale, labelled: Sequence[Labelled]) -> None:
     """Draw how far the raters agree with each other, then each one's answers, then the tables."""
-    ratings, groups = [own_answers(item.labels) for item in labelled], [item.group for item in labelled]
+    ratings, groups = [ratings_of(item.labels) for item in labelled], [item.group for item in labelled]
     st.markdown(plain(raters_sentence(reliability(scale, ratings, groups))))
     st.plotly_chart(
         _mix_chart(tallies, scale),

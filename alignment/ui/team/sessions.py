@@ -95,7 +95,7 @@ def _offer_hand_over(store: Store, session: LabelingSession) -> None:
     tool = "Databricks" if store.is_databricks else "MLflow"
     about = f"For experts who work in {tool}. Each gets a queue of traces there, and this session closes."
     title = f"Hand over to {tool}’s review queues"
-    if st.button(title, key=f"hand_over_{session.id}", help=about, type="tertiary"):
+    if st.button(title, key=f"hand_over_{session.id}", help=about):
         with showing_failure(), st.spinner("Filling the queues"):
             queues = review_queues.hand_over(store, session.plan.name)
             st.session_state[f"handed_{store.experiment_id}"] = queues
