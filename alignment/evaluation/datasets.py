@@ -1,7 +1,8 @@
 """Filling datasets from experts' expectations, failing traces and files, and editing their records."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,8 +34,10 @@ from alignment.store.dataset_settings import delete_settings, mark_seen, seen_re
 from alignment.store.evaluations import evaluated_dataset
 from alignment.store.traces import load_cases, load_trace_info
 
-# MLflow lets two datasets share a name, so two quick clicks must not both create one.
-_writing = threading.RLock()
+
+class _Edits:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
 
 
 def dataset_names(store: Store) -> list[str]:
@@ -80,12 +83,11 @@ def sync_dataset(
         for assessment, trace_id in sorted(written, key=lambda pair: (pair[0].time_ms, pair[0].id))
         if (case := cases.get(trace_id)) and case.inputs is not None
     ]
-    with _writing:
-        dataset = _existing_or_new(store, name)
+    with _editing(store, name) as (store, dataset):
         planned = (
             merge(dataset, incoming, expectations_only=True)
             if overwrite
-            else merge_newer(dataset, incoming, seen_records(store.fresh(), dataset))
+            else merge_newer(dataset, incoming, seen_records(store, dataset))
         )
         return planned if preview else _write(store, dataset, planned)
 
@@ -95,7 +97,7 @@ def add_to_dataset(store: Store, name: str, trace_id: str, kind: RecordKind | st
 
     If its inputs are there already, that record keeps what it has, and its kind unless one is given.
     """
-    trace_id = trace_id_of(trace_id)
+    store, trace_id = store.fresh(), trace_id_of(trace_id)
     load_trace_info(store, trace_id)  # It refuses another experiment's trace.
     case = load_cases(store, [trace_id]).get(trace_id)
     if case is None or case.inputs is None:
@@ -103,11 +105,10 @@ def add_to_dataset(store: Store, name: str, trace_id: str, kind: RecordKind | st
     new = Example(
         named_inputs(case.inputs), case.expectations, case.outputs, RecordKind.KNOWN_FAILURE, {}, trace_id
     )
-    source = datasets.load_dataset(store.fresh(), evaluated_dataset(store.fresh(), trace_id))
+    source = datasets.load_dataset(store, evaluated_dataset(store, trace_id))
     if source and (tested := source.by_key.get(new.key)):  # It may have been corrected since the run.
         new = replace(new, expectations=tested.expectations)
-    with _writing:
-        dataset = _existing_or_new(store, name)
+    with _editing(store, name) as (store, dataset):
         if old := dataset.by_key.get(new.key):
             # An expectation that has a date and no value was cleared on purpose.
             unset = {each: value for each, value in new.expectations.items() if each not in old.dates}
@@ -132,15 +133,14 @@ def export_dataset(store: Store, name: str, path: str | Path) -> Dataset:
 
 
 def merge_records(store: Store, name: str, records: Iterable[Example], *, preview: bool = False) -> Merge:
-    with _writing:
-        planned = merge(dataset := _existing_or_new(store, name), records)
+    with _editing(store, name) as (store, dataset):
+        planned = merge(dataset, records)
         return planned if preview else _write(store, dataset, planned)
 
 
 def write_previewed(store: Store, name: str, planned: Merge) -> Merge:
     """Write exactly what a preview showed. It refuses if one of those records has changed since."""
-    with _writing:
-        dataset = _existing_or_new(store, name)
+    with _editing(store, name) as (store, dataset):
         for old, new in [*((None, new) for new in planned.added), *planned.changed]:
             current = dataset.by_key.get(new.key)
             if (old and old.content) != (current and current.content):
@@ -153,8 +153,7 @@ def save_record(store: Store, name: str, old: Example | None, new: Example) -> E
     is_moved = not old or old.key != new.key
     if is_moved and all(value in (None, "", [], {}) for value in new.inputs.values()):
         raise SamepageError("A record needs a request.")
-    with _writing:
-        dataset = _existing_or_new(store, name)
+    with _editing(store, name) as (store, dataset):
         current = dataset.by_key.get(old.key) if old else None
         if old and not current:
             raise SamepageError("Someone has removed this record, or changed its request.")
@@ -168,32 +167,40 @@ def save_record(store: Store, name: str, old: Example | None, new: Example) -> E
 
 
 def mark_records(store: Store, name: str, keys: Iterable[str], kind: RecordKind) -> None:
-    with _writing:
-        dataset = load_dataset(store.fresh(), name)
+    with _editing(store, name, may_be_new=False) as (store, dataset):
         marked = [Example(dataset.by_key[key].inputs, kind=kind) for key in keys if key in dataset.by_key]
         _write(store, dataset, merge(dataset, marked))
 
 
 def remove_records(store: Store, name: str, keys: Iterable[str]) -> None:
     """Remove records. A sync does not offer them again, unless an expert writes something newer."""
-    with _writing:
-        dataset, times = load_dataset(store.fresh(), name), dict.fromkeys(keys, now_ms())
+    with _editing(store, name, may_be_new=False) as (store, dataset):
+        times = dict.fromkeys(keys, now_ms())
         mark_seen(store, dataset, times)
         datasets.delete_records(store, dataset, times.keys())
 
 
 def delete_dataset(store: Store, name: str) -> Dataset:
     """Delete a dataset with its thresholds, and return what it held. Its runs and traces stay."""
-    with _writing:
-        datasets.delete_dataset(store, dataset := load_dataset(store.fresh(), name))
+    with _editing(store, name, may_be_new=False) as (store, dataset):
+        datasets.delete_dataset(store, dataset)
         delete_settings(store, name)
     return dataset
 
 
-def _existing_or_new(store: Store, name: str) -> Dataset:
-    if (dataset := datasets.load_dataset(store.fresh(), name)) is None:
-        datasets.check_name(store, name)
-    return dataset or Dataset(name)
+@contextmanager
+def _editing(store: Store, name: str, *, may_be_new: bool = True) -> Iterator[tuple[Store, Dataset]]:
+    """Give a fresh store and the dataset as it is now, for one change at a time.
+
+    MLflow lets two datasets share a name, so two quick clicks must not both create one.
+    """
+    with store.state.part(_Edits).lock:
+        store = store.fresh()
+        if may_be_new and name not in datasets.dataset_ids(store):
+            datasets.check_name(store, name)
+            yield store, Dataset(name)
+        else:
+            yield store, load_dataset(store, name)
 
 
 def _write(store: Store, dataset: Dataset, planned: Merge) -> Merge:
@@ -204,7 +211,7 @@ def _write(store: Store, dataset: Dataset, planned: Merge) -> Merge:
         )
         # Marked now, so that a removal in MLflow's own UI is respected too.
         if taken := {record.key: now for record in planned.added if record.trace_id}:
-            mark_seen(store, dataset if dataset.id else load_dataset(store.fresh(), dataset.name), taken)
+            mark_seen(store, dataset if dataset.id else load_dataset(store, dataset.name), taken)
     return planned
 
 

@@ -51,10 +51,18 @@ Reader = Callable[[Assessment], Score]
 def load_evaluation(store: Store, run: str) -> Evaluation:
     """Return the evaluation with this id, or the newest finished one with this name."""
     finished = evaluation_runs(store)
-    return _load(store, next((each.run_id for each in finished if run in (each.run_id, each.name)), run))
+    return store.state.part(_Loaded, store).by_id(
+        next((each.run_id for each in finished if run in (each.run_id, each.name)), run)
+    )
 
 
-@lru_cache(maxsize=16)
+class _Loaded:
+    """The last few evaluations that were read. A finished one never changes."""
+
+    def __init__(self, store: Store) -> None:
+        self.by_id = lru_cache(16)(lambda run_id: _load(store.fresh(), run_id))
+
+
 def _load(store: Store, run_id: str) -> Evaluation:
     try:
         found = store.client.get_run(run_id)

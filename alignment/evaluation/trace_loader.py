@@ -19,7 +19,7 @@ _BYTES_A_TRACE = 5_000  # What even the smallest one takes.
 
 
 class TraceLoader:
-    """Loads traces in batches, with a cache of bounded size. A small run downloads each trace once."""
+    """A loader of traces in batches, with a bounded cache. A small run downloads each trace once."""
 
     def __init__(self, store: Store) -> None:
         self._store, self._lock = store, threading.Lock()

@@ -60,7 +60,7 @@ def _kept_credentials(uri: str | None = None) -> Any:
 
 
 class WorkspaceTracing(TracingClient):
-    """Its callers see, override and delete assessments by the ids that they chose."""
+    """A client for Databricks, whose callers name assessments by the ids that they chose."""
 
     def get_trace_info(self, trace_id: str) -> TraceInfo:
         return _with_own_ids(super().get_trace_info(trace_id))
@@ -80,7 +80,7 @@ class WorkspaceTracing(TracingClient):
         return page
 
     def batch_get_traces(self, trace_ids: list[str]) -> list[Trace]:  # type: ignore[override]
-        """Databricks reads in batches only from Unity Catalog, and only when it is told the tables."""
+        """Return the traces. Databricks reads in batches only from Unity Catalog, if told the tables."""
         by_location = defaultdict(list)
         for trace_id in trace_ids:
             by_location[parse_trace_id_v4(trace_id)[0]].append(trace_id)

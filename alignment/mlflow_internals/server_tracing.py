@@ -14,7 +14,7 @@ with relied_on():
 
 
 class ServerTracing(TracingClient):
-    """Tells a trace that is not there from one that is forbidden. Such a server answers 403 for both."""
+    """A client that tells a missing trace from a forbidden one. Such a server answers 403 for both."""
 
     def __init__(self, uri: str, experiment_id: str) -> None:
         super().__init__(uri)

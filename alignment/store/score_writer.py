@@ -24,7 +24,7 @@ from alignment.store.step_feedback import root_id
 
 
 class ScoreWriter:
-    """Writes a run's assessments in the background. Leaving its block drops those that still wait."""
+    """The background writer of a run's assessments. Leaving its block drops those that still wait."""
 
     def __init__(self, store: Store, record: runs.Record, columns: Iterable[Column]) -> None:
         self._store, self._record = store, record
