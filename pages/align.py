@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import streamlit as st
 
@@ -43,27 +42,14 @@ live, records = judge.require_live(), alignment_records(store, judge.name)
 job = find_job(job_key(store, judge.name))
 if job and job.is_running and records and records[0].status == "RUNNING":
     records = records[1:]
-awaits_decision = any(
-    each.run_id == records[0].run_id for each in waiting_candidates(store, judge) if records
-)
+waiting = {each.run_id for each in waiting_candidates(store, judge)}
+awaits_decision = bool(records) and records[0].run_id in waiting
 
 
 def offer_alignment(options: Options, cap: Cap | SamepageError) -> None:
-    offer_run(
-        store,
-        judge,
-        "Align",
-        cap,
-        partial(forecast_alignment, store, judge.name, **vars(options)),
-        partial(align, store, judge.name, **vars(options)),
-        primary=not awaits_decision,
-    )
-    named = (
-        describe_model(live.definition),
-        options.model,
-        options.reflection_model,
-        options.embedding_model,
-    )
+    chosen = {"name": judge.name, **vars(options)}
+    offer_run(store, judge, cap, "Align", forecast_alignment, align, chosen, primary=not awaits_decision)
+    named = describe_model(live.definition), options.model, options.reflection_model, options.embedding_model
     receivers = plain(" and ".join(dict.fromkeys(model for model in named if model)))
     st.caption(
         f"Optimizer: {options.optimizer}. The live judge changes only if you adopt the result. "
@@ -99,36 +85,20 @@ with result_above if awaits_decision else result_below:
         show_alignment(store, records[0], leads=awaits_decision)
 
 
-def show_expander(key: str, icon: str, title: str, draw: Callable[..., None], *arguments: object) -> None:
+def expander(key: str, icon: str, title: str, draw: Callable[..., None], *arguments: object) -> None:
     """Draw an expander whose content is computed only while it is open."""
-    expander = st.expander(title, icon=f":material/{icon}:", key=key, on_change="rerun")
-    if expander.open:
-        with expander:
-            draw(store, *arguments)
+    if (container := st.expander(title, icon=f":material/{icon}:", key=key, on_change="rerun")).open:
+        with container:
+            draw(store, judge, *arguments)
 
 
 if found := contradictions_in(judge, evidence):
-    show_expander(
-        "expander_contradictions",
-        "warning",
-        contradictions_sentence(found),
-        show_contradictions,
-        judge,
-        found,
-    )
+    expander("expander_contradictions", "warning", contradictions_sentence(found), show_contradictions, found)
 follow_address(judge.name)
-show_expander(
-    WORKBENCH_EXPANDER, "construction", "Workbench: edit the prompt and try it", show_workbench, judge, cap
-)
+expander(WORKBENCH_EXPANDER, "construction", "Workbench: edit the prompt and try it", show_workbench, cap)
 if not live.definition.is_embedded:  # It learns no guidelines.
-    show_expander(EDITOR_EXPANDER, "edit_note", "Read and edit the guidelines", show_editor, judge, cap)
-show_expander(
-    CONTEST_EXPANDER, "compare_arrows", "Try several optimizers and models", show_contest, judge, options, cap
-)
-show_expander(
-    CURVE_EXPANDER, "trending_up", "Are more labels still helping?", show_curve, judge, options, cap
-)
+    expander(EDITOR_EXPANDER, "edit_note", "Read and edit the guidelines", show_editor, cap)
+expander(CONTEST_EXPANDER, "compare_arrows", "Try several optimizers and models", show_contest, options, cap)
+expander(CURVE_EXPANDER, "trending_up", "Are more labels still helping?", show_curve, options, cap)
 if earlier := records[1:]:
-    show_expander(
-        "expander_earlier", "history", counted(len(earlier), "earlier alignment"), show_earlier, earlier
-    )
+    expander("expander_earlier", "history", counted(len(earlier), "earlier alignment"), show_earlier, earlier)

@@ -37,9 +37,17 @@ def offer_scoring() -> None:
     with st.expander("Cap what it uses", icon=":material/settings:", key="readiness_cap"):
         cap = cap_input(store, judge.name)
     with button:
-        forecast, work = partial(forecast_score, store, judge.name), partial(score, store, judge.name)
         if not show_job(find_job(scoring_key)):
-            offer_run(store, judge, "Run the judge", cap, forecast, work, key=scoring_key)
+            offer_run(
+                store,
+                judge,
+                cap,
+                "Run the judge",
+                forecast_score,
+                score,
+                {"name": judge.name},
+                key=scoring_key,
+            )
 
 
 def start_copying(ignored: IgnoredLabels) -> None:

@@ -13,13 +13,13 @@ from alignment.evaluation.facts import sentences, words_of
 
 
 def version_1(request: str) -> str:
-    """Finds the article that shares the most words with the request, and quotes all of it."""
+    """Find the article that shares the most words with the request, and quote all of it."""
     [found] = search(request, weigh_words=False)
     return f"{found['page_content']} [1]"
 
 
 def version_2(request: str) -> str:
-    """Searches better, since rare words count for more, and keeps to the one sentence that fits best."""
+    """Search better, since rare words count for more, and keep to the one sentence that fits best."""
     [found] = search(request, weigh_words=True)
     asked = words_of(request)
     return f"{max(sentences(found['page_content']), key=lambda each: _weight(asked & words_of(each)))} [1]"
@@ -38,7 +38,7 @@ def search(request: str, weigh_words: bool) -> list[dict[str, Any]]:
 
 
 def _weight(words: set[str]) -> float:
-    """Inverse document frequency."""
+    """Return the sum of the words' inverse document frequencies."""
     return math.fsum(math.log(len(_articles()) / (_articles_with()[word] or 1)) for word in words)
 
 

@@ -23,7 +23,7 @@ citation = 1.0
 
 
 def evaluate_both_versions(store: Store, progress: Progress = silent) -> None:
-    """It runs on request, so that the demo's first start does not wait for it."""
+    """Evaluate both versions of the assistant. It runs on request, so that the first start need not wait."""
     read = read_dataset("questions.jsonl", (files(__package__) / "questions.jsonl").read_bytes())
     merge_records(store, DATASET, read.records)
     save_thresholds(store, DATASET, THRESHOLDS.encode())

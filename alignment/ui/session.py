@@ -96,7 +96,7 @@ def current_rater(*, for_labels: bool = False) -> str | None:
 
 
 def show_rater(person: Person, screen: str) -> None:
-    """With no sign-in, say under whose name things are saved, and have the browser keep it."""
+    """Say under whose name things are saved where there is no sign-in, and have the browser keep it."""
     if (linked := st.query_params.pop("rater", None)) and screen == "label" and not person.name:
         _keep_rater(linked, is_linked=True)
     (name, is_linked), script = _kept_rater(), ""

@@ -16,7 +16,6 @@ from alignment.labeling.saving import set_discuss
 from alignment.review import meetings, rulings
 from alignment.review.agenda import is_held_out
 from alignment.review.figures import Figures
-from alignment.store import runs
 from alignment.store.traces import load_trace_info
 from tests.support import scenario
 from tests.support.reviews import aligned, record_verdicts
@@ -42,7 +41,7 @@ def test_a_meeting_keeps_its_figures_and_hands_on_its_actions(store, model):
     second = meetings.start_meeting(store, JUDGE)
     meetings.close_action(store, second, done, "owner")
 
-    runs._read.cache_clear()
+    store.close()  # What follows is read back from MLflow.
     assert meetings.load_meeting(store, JUDGE, first.id).briefing == first.briefing
     assert meetings.open_actions(store, JUDGE, first) == [done, left]
     assert meetings.open_actions(store, JUDGE, second) == [left]

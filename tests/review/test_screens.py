@@ -36,13 +36,28 @@ def test_a_cell_opens_its_traces_and_every_tab_draws(page, app, store, model):
     expect(page.get_by_text(f"fixed {len(passed)} traces and broke 0")).to_be_visible()
     assert not seen_trace_ids(store, JUDGE)
 
+    expect(page.get_by_role("tab")).to_have_count(4)
+    page.get_by_text("By tag, app version").click()
+    for tab, *texts in (
+        ("Mistakes", "No slice is clearly worse"),
+        ("What it learned", RULE),
+        ("Good enough?", "Failures that the judge passes"),
+        ("Details", "No trace has two raters", "Recall of “No”", "What these figures rest on"),
+    ):
+        page.get_by_role("tab", name=tab).click()
+        for text in texts:
+            expect(page.get_by_text(text).filter(visible=True).first).to_be_visible()
+    expect(page.locator("button[kind^=primary]:visible")).to_have_text(["Adopt"])
+
+    page.get_by_role("tab", name="Mistakes").click()
     cell = page.locator(".st-key-mistakes_0 .barlayer .point").nth(2)
+    cell.scroll_into_view_if_needed()
     cell.hover(force=True)
     expect(page.get_by_text("Labelled No, judged Yes")).to_be_visible()
     cell.click(force=True)
     judge = find_judge(store, JUDGE)
     expect(page.get_by_text("Nothing on the teach side matches")).to_be_visible()
-    page.get_by_role("button", name="Held-out answers are hidden").click()
+    page.get_by_role("button", name=re.compile(r"Held out\b")).click()
     expect(page.get_by_text("needs fresh held-out labels")).to_be_visible()
     assert not seen_trace_ids(store, JUDGE) and groups_at_stake(store, judge)
     page.get_by_role("button", name="Open held-out traces").click()
@@ -53,20 +68,6 @@ def test_a_cell_opens_its_traces_and_every_tab_draws(page, app, store, model):
     page.goto(app.url(store, "agreement", judge=JUDGE, run=found.run_id))
     page.get_by_role("button", name=re.compile(r"Read the \d+ teach-side mistakes")).click()
     expect(page.get_by_text("Teach side", exact=True)).to_be_visible()
-    page.goto(app.url(store, "agreement", judge=JUDGE, run=found.run_id))
-
-    expect(page.get_by_role("tab")).to_have_count(4)
-    page.get_by_text("By tag, app version").click()
-    for tab, *texts in (
-        ("Mistakes", "No slice is clearly worse"),
-        ("What it learned", RULE),
-        ("Good enough?", "Failures that the judge passes"),
-        ("Details", "No trace has two raters", "Recall of “No”", "held-out set: 1"),
-    ):
-        page.get_by_role("tab", name=tab).click()
-        for text in texts:
-            expect(page.get_by_text(text).filter(visible=True).first).to_be_visible()
-    expect(page.locator("button[kind^=primary]:visible")).to_have_text(["Adopt"])
 
 
 def test_recorded_verdicts_need_no_judge_and_can_be_compared(page, app, store):
@@ -87,15 +88,36 @@ def test_recorded_verdicts_need_no_judge_and_can_be_compared(page, app, store):
     assert "worse than strict" in download.value.path().read_text()
 
 
-def test_the_screen_calls_a_model_only_on_a_click(page, app, store):
+def test_the_screen_calls_a_model_only_on_a_click_and_fits_a_phone(page, app, store):
+    page.set_viewport_size({"width": 390, "height": 844})
     scenario.set_up(store, app.model, 10)
     app.model.requests.clear()
     page.goto(app.url(store, "agreement", judge=JUDGE))
     run = page.get_by_role("button", name="Run version 1 on 10 labelled traces")
     expect(run).to_be_visible()
+    bar, title = page.get_by_test_id("stHeader").bounding_box(), page.locator("h1").bounding_box()
+    assert title["y"] >= bar["y"] + bar["height"]  # On a phone the bar once covered it.
     assert not app.model.requests
     run.click()
     expect(page.get_by_text("Version 1 agrees with the experts on 60%")).to_be_visible()
+
+
+def lose_a_click_on_next(page, first, second):
+    """The next trace shows before the server answers, and a click that never reaches it is undone."""
+    request = page.get_by_role("group", name="Request")
+    expect(request).to_contain_text(first)
+    wait_until_drawn(page)
+    page.evaluate("() => { window.send = WebSocket.prototype.send; WebSocket.prototype.send = () => {} }")
+    page.keyboard.press("n")
+    expect(request).to_contain_text(second)
+    expect(page.get_by_text(re.compile(r"^1 of \d+$"))).to_be_visible()
+    page.evaluate("() => { WebSocket.prototype.send = window.send }")
+    page.get_by_role("button", name="The judge is wrong").click()
+    expect(page.get_by_role("textbox", name="Why")).to_be_visible()
+    expect(request).to_contain_text(first)  # The form is about the trace on the screen.
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("textbox", name="Why")).to_have_count(0)
+    wait_until_drawn(page)
 
 
 def test_a_meeting_goes_by_keyboard_from_the_finding_to_a_decision(page, app, store, model):
@@ -108,6 +130,13 @@ def test_a_meeting_goes_by_keyboard_from_the_finding_to_a_decision(page, app, st
     expect(page.locator("ins", has_text=RULE)).to_be_visible()
     page.keyboard.press("ArrowRight")
     expect(page.get_by_text(re.compile(r"^1 of \d+$"))).to_be_visible()
+    (record,) = meetings.meeting_records(store, JUDGE)
+    mistakes = meetings.load_meeting(store, JUDGE, record.run_id).briefing.agenda.teach_mistakes
+    ids = [row.trace_id for row in mistakes[:2]]
+    first, asked = (load_cases(store, ids)[each].inputs["question"] for each in ids)
+    lose_a_click_on_next(page, first, asked)
+    assert seen_trace_ids(store, JUDGE) == {ids[0]}  # What is only sent ahead has not been seen.
+
     page.keyboard.press("n")
     expect(page.get_by_text(re.compile(r"^2 of \d+$"))).to_be_visible()
     expect(page).to_have_url(re.compile("step=3"))
@@ -117,16 +146,13 @@ def test_a_meeting_goes_by_keyboard_from_the_finding_to_a_decision(page, app, st
     page.get_by_role("textbox", name="Why").fill("Refunds need a manager.")
     page.get_by_role("button", name="Record").click()
     expect(page.get_by_text(re.compile(r"The judge is wrong \(owner.*Refunds need")).first).to_be_visible()
-    (record,) = meetings.meeting_records(store, JUDGE)
-    mistakes = meetings.load_meeting(store, JUDGE, record.run_id).briefing.agenda.teach_mistakes
-    assert seen_trace_ids(store, JUDGE) == {row.trace_id for row in mistakes[:2]}
+    assert seen_trace_ids(store, JUDGE) == set(ids)
     page.keyboard.press("2")
     expect(page.locator(".st-key-matrix_0")).to_be_visible()
     page.reload()
     expect(page.locator(".st-key-matrix_0")).to_be_visible()
 
     page.get_by_role("tab", name="Decision").click()
-    asked = load_cases(store, [mistakes[1].trace_id])[mistakes[1].trace_id].inputs["question"]
     expect(page.get_by_text(f"Refunds need a manager. On “{asked}")).to_be_visible()
     page.get_by_role("button", name="Adopt").click()
     page.get_by_role("button", name="Undo the adoption").click()
@@ -136,28 +162,6 @@ def test_a_meeting_goes_by_keyboard_from_the_finding_to_a_decision(page, app, st
     assert [minute.act for minute in minutes_of(record)] == [Act.JUDGE_WRONG]
     page.reload()
     expect(page.get_by_text("Rolled back as version 3")).to_be_visible()
-
-
-def test_the_next_trace_shows_before_the_server_answers_and_a_lost_click_is_undone(page, app, store, model):
-    aligned(store, model, 40)
-    meeting = meetings.start_meeting(store, JUDGE)
-    ids = [row.trace_id for row in meeting.briefing.agenda.teach_mistakes[:2]]
-    first, second = (load_cases(store, ids)[each].inputs["question"] for each in ids)
-    page.goto(app.url(store, "meeting", judge=JUDGE, meeting=meeting.id, step=3))
-    request = page.get_by_role("group", name="Request")
-    expect(request).to_contain_text(first)
-    assert seen_trace_ids(store, JUDGE) == {ids[0]}  # What is only sent ahead has not been seen.
-    expect(page.get_by_role("button", name="The judge is wrong")).to_be_visible()
-    wait_until_drawn(page)
-
-    page.evaluate("() => { window.send = WebSocket.prototype.send; WebSocket.prototype.send = () => {} }")
-    page.keyboard.press("n")
-    expect(request).to_contain_text(second)
-    expect(page.get_by_text(re.compile(r"^1 of \d+$"))).to_be_visible()
-    page.evaluate("() => { WebSocket.prototype.send = window.send }")
-    page.get_by_role("button", name="The judge is wrong").click()
-    expect(page.get_by_role("textbox", name="Why")).to_be_visible()
-    expect(request).to_contain_text(first)  # The form is about the trace on the screen.
 
 
 def test_a_read_only_meeting_offers_no_action_and_is_in_an_experts_words(store, model, monkeypatch):

@@ -1,7 +1,5 @@
 """The notice that experts read a newer question or guidance than the judge, and the way to update it."""
 
-from functools import partial
-
 import streamlit as st
 
 from alignment.aligning.aligning import job_key
@@ -44,18 +42,14 @@ def show_changed_guidance(
             title = f"See how it does with the new {what}"
             screens.link("agreement", title, primary=False, judge=judge.name, run=run_id)
         elif evidence_for(store, judge).held_out:
-            edit, job = Edit(rubric=True), find_job(job_key(store, judge.name))
+            job = find_job(job_key(store, judge.name))
             if shows_any_job and expander_showing(job) != _PLACE and show_job(job):
                 return
-            offer_run(
-                store,
-                judge,
+            title, arguments = (
                 f"Measure it with the new {what}",
-                cap,
-                partial(forecast_edit, store, judge.name, edit),
-                partial(edit_prompt, store, judge.name, edit),
-                expander=_PLACE,
+                {"name": judge.name, "edit": Edit(rubric=True)},
             )
+            offer_run(store, judge, cap, title, forecast_edit, edit_prompt, arguments, expander=_PLACE)
         else:
             offer_guidance_unmeasured(store, judge, what)
 

@@ -1,7 +1,6 @@
 """Reading and editing what a judge has learned, and the labels behind it."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import streamlit as st
 
@@ -46,15 +45,8 @@ def show_editor(store: Store, judge: JudgeState, cap: Cap | SamepageError) -> No
             "Held-out mistakes were opened, and an edit could be written to fit them. It is tested only on "
             "held-out traces labelled since; with none, it gets a figure but no finding."
         )
-    offer_run(
-        store,
-        judge,
-        "Measure the edited judge",
-        cap,
-        lambda: forecast_edit(store, judge.name, edit, run_id=run_id),
-        partial(edit_prompt, store, judge.name, edit, run_id=run_id),
-        expander=EDITOR_EXPANDER,
-    )
+    title, arguments = "Measure the edited judge", {"name": judge.name, "edit": edit, "run_id": run_id}
+    offer_run(store, judge, cap, title, forecast_edit, edit_prompt, arguments, expander=EDITOR_EXPANDER)
 
 
 def show_contradictions(store: Store, judge: JudgeState, found: Sequence[Sequence[Labelled]]) -> None:

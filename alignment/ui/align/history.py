@@ -6,6 +6,7 @@ import streamlit as st
 
 from alignment.aligning.alignments import finished_record, load_alignment
 from alignment.aligning.editing import EDITED_FROM, against_parent
+from alignment.judging.judges import JudgeState
 from alignment.review.adopting import adopted_as
 from alignment.stats.wording import answer_and_evidence, counted, moment
 from alignment.store.connection import Store
@@ -43,8 +44,8 @@ def show_against_parent(store: Store, run_id: str) -> None:
         )
 
 
-def show_earlier(store: Store, records: Sequence[Record]) -> None:
-    for at in pager(len(records), f"earlier_{records[0].subject}", size=_PAGE_SIZE):
+def show_earlier(store: Store, judge: JudgeState, records: Sequence[Record]) -> None:
+    for at in pager(len(records), f"earlier_{judge.name}", size=_PAGE_SIZE):
         show_alignment(store, records[at])
 
 

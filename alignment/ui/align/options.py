@@ -1,7 +1,8 @@
 """The choices behind Align, and a button that says what its job will use before it starts."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import streamlit as st
 
@@ -92,16 +93,17 @@ def forecast_text(forecast: Callable[[], Usage], cap: Cap | SamepageError) -> tu
 def offer_run(
     store: Store,
     judge: JudgeState,
-    title: str,
     cap: Cap | SamepageError,
-    forecast: Callable[[], Usage],
+    title: str,
+    forecast: Callable[..., Usage],
     work: Callable[..., object],
+    arguments: Mapping[str, object],
     *,
     primary: bool = False,
     expander: str | None = None,
     key: Hashable = None,
 ) -> None:
-    """Show a button that starts `work(cap=, progress=)` as a job, and its forecast.
+    """Show a button that starts `work` as a job, beside its `forecast`. Both get the store and `arguments`.
 
     `expander` is the key of the one that holds the button. `key` is the job's, by default that of aligning.
     """
@@ -109,7 +111,7 @@ def offer_run(
     is_busy = bool((job := find_job(key)) and job.is_running)
     if expander and expander_showing(job) == expander and show_job(job):
         return
-    text, can_start = forecast_text(forecast, cap)
+    text, can_start = forecast_text(partial(forecast, store, **arguments), cap)
     with st.container(horizontal=True, vertical_alignment="center"):
         # It stays live despite a problem, since a field that mends it is only read on the click.
         icon = ":material/tune:" if primary else None
@@ -117,10 +119,8 @@ def offer_run(
         if can_start or not is_pressed:
             st.markdown(plain(text) if can_start else f":gray[{plain(text)}]", width="stretch")
     if is_pressed and can_start:
-        st.session_state["started_in"] = (
-            expander,
-            start_job(key, lambda report: work(cap=cap, progress=report)),
-        )
+        job = start_job(key, lambda progress: work(store, cap=cap, progress=progress, **arguments))
+        st.session_state["started_in"] = expander, job
         st.rerun()
     if is_pressed:
         show_failure(text)

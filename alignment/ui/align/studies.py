@@ -1,8 +1,5 @@
 """Try several, and the learning curve. Both stay on the teach side, and call no model until a click."""
 
-from functools import partial
-from typing import Any
-
 import streamlit as st
 
 from alignment.aligning.cross_validation import start_version
@@ -47,21 +44,14 @@ def show_contest(store: Store, judge: JudgeState, options: Options, cap: Cap | S
     with right:
         label = "Models to try beside the judge's own, between commas"
         typed = model_name_input(judge, "models", label, "Such as openai:/gpt-4.1-nano") or ""
-    chosen: dict[str, Any] = {
+    chosen = {
+        "name": judge.name,
         "optimizers": optimizers,
         "models": typed.replace(",", " ").split(),
         "reflection_model": options.reflection_model,
         "embedding_model": embedder,
     }
-    offer_run(
-        store,
-        judge,
-        "Try them",
-        cap,
-        lambda: forecast_several(store, judge.name, **chosen),
-        partial(try_several, store, judge.name, **chosen),
-        expander=CONTEST_EXPANDER,
-    )
+    offer_run(store, judge, cap, "Try them", forecast_several, try_several, chosen, expander=CONTEST_EXPANDER)
 
 
 def show_curve(store: Store, judge: JudgeState, options: Options, cap: Cap | SamepageError) -> None:
@@ -71,20 +61,14 @@ def show_curve(store: Store, judge: JudgeState, options: Options, cap: Cap | Sam
         st.caption(f"With {plain(curve.optimizer)}. {_basis(curve)}")
     else:
         st.markdown("Teach the judge from more and more of the teach labels, and check it on the others.")
-    chosen: dict[str, Any] = {
+    chosen = {
+        "name": judge.name,
         "optimizer": options.optimizer,
         "reflection_model": options.reflection_model,
         "embedding_model": options.embedding_model,
     }
-    offer_run(
-        store,
-        judge,
-        "Draw the curve again" if curve else "Draw the curve",
-        cap,
-        lambda: forecast_curve(store, judge.name, **chosen),
-        partial(learning_curve, store, judge.name, **chosen),
-        expander=CURVE_EXPANDER,
-    )
+    title = "Draw the curve again" if curve else "Draw the curve"
+    offer_run(store, judge, cap, title, forecast_curve, learning_curve, chosen, expander=CURVE_EXPANDER)
 
 
 def _show_finding(sentence: str) -> None:

@@ -87,15 +87,9 @@ def show_workbench(store: Store, judge: JudgeState, cap: Cap | SamepageError) ->
         else:
             st.markdown("Run this prompt on the teach side to see where it differs from the experts.")
     with left:
-        offer_run(
-            store,
-            judge,
-            "Measure on the held-out side",
-            cap,
-            partial(forecast_edit, store, judge.name, edit, run_id=start.run_id),
-            partial(edit_prompt, store, judge.name, edit, run_id=start.run_id),
-            expander=WORKBENCH_EXPANDER,
-        )
+        title = "Measure on the held-out side"
+        edited = {"name": judge.name, "edit": edit, "run_id": start.run_id}
+        offer_run(store, judge, cap, title, forecast_edit, edit_prompt, edited, expander=WORKBENCH_EXPANDER)
         _show_difference(other, start.definition)
     show_rejected(store, judge, start, found, run)
     show_cut(judge, start, found, run)

@@ -29,7 +29,7 @@ class Chart:
 
 @dataclass(frozen=True)
 class Section:
-    """The answer in a sentence, the pictures, then the detail as HTML.
+    """One part of a review: the answer in a sentence, the pictures, then the detail as HTML.
 
     `picks` add to those of the charts. `first` is the one to read before all others.
     """

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from alignment.aligning.rows import Row, is_broken, is_fixed
 from alignment.domain.scale import Value
@@ -78,16 +78,16 @@ def mistakes(figures: Figures) -> Section:
 
 @lru_cache(_CACHED)
 def all_figures(figures: Figures) -> Section:
-    scale = figures.scale
+    scale, rate = figures.scale, partial(share, noun=figures.review.noun)
     lines: list[tuple[str, Callable[[Agreement], str]]] = [
         ("Kappa, weighted" if is_ordered(scale) else "Kappa", lambda judge: number(judge.kappa)),
         ("Agreement", lambda judge: percent(judge.accuracy)),
-        ("Always the commonest answer", lambda judge: share(judge.baseline)),
+        ("Always the commonest answer", lambda judge: rate(judge.baseline)),
     ]
     if scale.negatives:
         lines += [
-            ("False passes", lambda j: share(j.false_pass)),
-            ("False fails", lambda j: share(j.false_fail)),
+            ("False passes", lambda j: rate(j.false_pass)),
+            ("False fails", lambda j: rate(j.false_fail)),
         ]
     if is_ordered(scale):
         lines += [
@@ -96,8 +96,8 @@ def all_figures(figures: Figures) -> Section:
         ]
     rows = [[title, *map(cell, figures.judges)] for title, cell in lines]
     for place, name in enumerate(map(scale.caption, scale.values)):
-        rows.append([f"Recall of “{name}”", *(share(judge.recall[place]) for judge in figures.judges)])
-        rows.append([f"Precision of “{name}”", *(share(judge.precision[place]) for judge in figures.judges)])
+        rows.append([f"Recall of “{name}”", *(rate(judge.recall[place]) for judge in figures.judges)])
+        rows.append([f"Precision of “{name}”", *(rate(judge.precision[place]) for judge in figures.judges)])
     detail = table(["Figure", *figures.review.names], rows)
     if (found := figures.comparison) and found.mcnemar_p is not None:
         detail += paragraph(f"McNemar's exact p is {found.mcnemar_p:.2g}. It decides nothing here.", "r-soft")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import streamlit as st
 
@@ -87,10 +88,10 @@ def _offer(
 ) -> None:
     run_id, goal = alignment.run_id, next((each for each in goals if each == choice("until")), goals[0])
 
-    def work(**options: object) -> None:
+    def work(store: Store, **options: Any) -> None:
         if on_start and goal is not Goal.GOOD_ENOUGH:
             on_start()
-        settle(store, run_id, until=goal, **options)  # type: ignore[arg-type]
+        settle(store, **options)
 
     with st.container():
         last = last_step(store, judge.name, run_id)
@@ -118,9 +119,9 @@ def _offer(
                 )
             cap = cap_input(store, judge.name)
         with button:
-            forecast, key = partial(forecast_settle, store, run_id, until=goal), job_key(store, judge.name)
+            chosen, key = {"run_id": run_id, "until": goal}, job_key(store, judge.name)
             leads = alignment.comparison.finding is Finding.INCONCLUSIVE and not alignment.waiting
-            offer_run(store, judge, "Settle it", cap, forecast, work, primary=leads, key=key)
+            offer_run(store, judge, cap, "Settle it", forecast_settle, work, chosen, primary=leads, key=key)
 
 
 def _still_needed(more: int | None, seconds: float | None) -> str:

@@ -37,7 +37,7 @@ _COST = (
 
 @dataclass(frozen=True)
 class TraceReader:
-    """Shows a review's traces one at a time.
+    """A view of a review's traces, one at a time.
 
     `rulings` draws above a trace, given the toolbar, the row, its list, whether its verdicts show, and a key.
     """
