@@ -159,6 +159,7 @@ def test_a_meeting_goes_by_keyboard_from_the_finding_to_a_decision(page, app, st
     page.get_by_role("button", name="Roll back").click()
     expect(page.get_by_text("Rolled back as version 3")).to_be_visible()
     assert registry.live_versions(store)[JUDGE].definition.digest == found.original.digest
+    (record,) = meetings.meeting_records(store, JUDGE)
     assert [minute.act for minute in minutes_of(record)] == [Act.JUDGE_WRONG]
     page.reload()
     expect(page.get_by_text("Rolled back as version 3")).to_be_visible()
