@@ -16,16 +16,16 @@ _AUDIO_TYPE = re.compile(r"audio/[\w.-]+")
 
 
 def attachment_html(attachment: Attachment, *, main: bool) -> str:
-    """A place for it, which `with_attachments` fills. Text is escaped, so it cannot pass for one."""
+    """Return a placeholder for `with_attachments` to fill. Text is escaped, so it cannot pass for one."""
     mark = escape(str(attachment))
     return f'<figure data-file="{digest(attachment.source)}"{" data-main" * main}>{mark}</figure>'
 
 
 def with_attachments(html: str, cases: Iterable[Case]) -> str:
-    """Fills the places. Steps repeat what the request holds, so there a file is drawn only if it is new."""
+    """Fill the placeholders. Steps repeat the request, so there a file is drawn only if it is new."""
     if not (places := _PLACE.findall(html)):
         return html
-    known = {
+    files = {
         digest(attachment.source): (attachment, case)
         for case in cases
         for attachment in attachments_in(list(values_of(case).values()))
@@ -34,10 +34,10 @@ def with_attachments(html: str, cases: Iterable[Case]) -> str:
 
     def fill(place: re.Match[str]) -> str:
         key, is_main, mark = place.groups()
-        if key not in known or (key in drawn and not is_main):
+        if key not in files or (key in drawn and not is_main):
             return f'<p class="t-absent">{mark}</p>'
         drawn.add(key)
-        return _drawn(*known[key])
+        return _drawn(*files[key])
 
     return _PLACE.sub(fill, html)
 

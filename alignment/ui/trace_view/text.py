@@ -85,7 +85,7 @@ class _Parser(MarkdownIt):
         return url
 
     def validateLink(self, url: str) -> bool:
-        """`handlers[0](event)` is code, not a link."""
+        """Accept only web and mail addresses: `handlers[0](event)` is code, not a link."""
         return url.startswith(("http://", "https://", "mailto:", "www."))
 
 
