@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from statistics import fmean
 
 from alignment.aligning.aligning import AlignmentPlan, Learner, plan_alignment
@@ -10,6 +9,7 @@ from alignment.aligning.cross_validation import Folds
 from alignment.aligning.editing import Edit, apply_edit, plan_edit
 from alignment.aligning.learning_curve import plan_curve
 from alignment.aligning.paid_runs import CONTEST, CURVE
+from alignment.aligning.trace_text_cache import cached_in_experiment
 from alignment.aligning.try_several import TIMED_VERDICTS, plan_contest
 from alignment.aligning.workbench import teach_side
 from alignment.domain.case import Part
@@ -212,7 +212,7 @@ class _Forecaster:
         return sum(map(_priced, learner.models, calls), self.verdicts(start, checked, found.added_tokens))
 
 
-@lru_cache(maxsize=32)
+@cached_in_experiment
 def _case_size(store: Store, trace_ids: tuple[str, ...], reads: frozenset[Part]) -> tuple[int, float]:
     """The mean number of characters that the judge reads, and of passages."""
     if not (judge_inputs := load_judge_inputs(store, trace_ids, reads)):

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 from alignment.aligning.alignments import Alignment, finished_records, stored_alignment
 from alignment.aligning.quoted_trace_text import Quote, find_quotes
 from alignment.aligning.rows import Row
+from alignment.aligning.trace_text_cache import cached_in_experiment
 from alignment.domain.case import Part
 from alignment.domain.evidence import Evidence, Labelled
 from alignment.domain.taught import Taught
@@ -110,7 +110,7 @@ def run_of_judge(store: Store, name: str, run_id: str) -> Alignment:
     return alignment
 
 
-@lru_cache(maxsize=32)
+@cached_in_experiment
 def _quotes(
     store: Store, passages: tuple[str, ...], reads: frozenset[Part], trace_ids: frozenset[str]
 ) -> tuple[Quote, ...]:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 from alignment.aligning.editing import Edit, Edited, apply_edit, with_head_refitted
 from alignment.aligning.teach_comparison import TeachComparison, paired_rows
+from alignment.aligning.trace_text_cache import cached_in_experiment
 from alignment.domain.case import Case
 from alignment.domain.evidence import Labelled
 from alignment.domain.provenance import Origin
@@ -72,7 +72,7 @@ def asked_again(store: Store, judge: JudgeState) -> set[str]:
     return {i.trace_id for i in evidence_for(store, judge).teach if awaits_answer(i.trace, judge.question)}
 
 
-@lru_cache(maxsize=32)
+@cached_in_experiment
 def excerpts_of(store: Store, trace_ids: tuple[str, ...]) -> dict[str, Excerpt]:
     return {trace_id: _excerpt(case) for trace_id, case in load_cases(store, trace_ids).items()}
 

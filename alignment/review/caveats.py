@@ -111,9 +111,12 @@ def tolerance_sentence(figures: Figures) -> str:
     status = limit_standing(figures, tolerable)
     if status is not ToleranceStatus.NOT_YET_KNOWN:
         return f"The limit of {limit} is {status}. {passed}"
-    if wider := limit_interval(false_pass):
-        passed += f" Allowing for repeated looks, it could be {wider.low:.0%} to {wider.high:.0%}."
-    return f"Whether the judge meets the limit of {limit} is not yet known. {passed} Label more to find out."
+    if standing(false_pass, tolerable) is ToleranceStatus.NOT_YET_KNOWN:
+        shown, wider = false_pass.estimate, limit_interval(false_pass)
+        if shown and wider and not shown.low <= tolerable < shown.high:
+            passed += f" Allowing for repeated looks, it could be {wider.low:.0%} to {wider.high:.0%}."
+        passed += " Label more to find out."
+    return f"Whether the judge meets the limit of {limit} is not yet known. {passed}"
 
 
 def limit_standing(figures: Figures, tolerable: float) -> ToleranceStatus:

@@ -54,11 +54,11 @@ def confidence(z: float) -> float:
 
 
 def _growing(looks: Sequence[Look], below: int) -> list[Look]:
-    kept: list[Look] = []
+    growing: list[Look] = []
     for look in looks:
-        if (kept[-1].n if kept else 0) < look.n < below:
-            kept.append(look)
-    return kept
+        if (growing[-1].n if growing else 0) < look.n < below:
+            growing.append(look)
+    return growing
 
 
 @dataclass(frozen=True)

@@ -60,8 +60,8 @@ class Pool:
     drawn: Mask
 
     def without(self, places: Floats) -> "Pool":
-        kept = ~np.isin(self.places, places)
-        return Pool(self.places[kept], self.groups[kept], self.strata[kept], self.drawn[kept])
+        rest = ~np.isin(self.places, places)
+        return Pool(self.places[rest], self.groups[rest], self.strata[rest], self.drawn[rest])
 
     def reach(self, answered: Floats) -> Floats:
         """Return by stratum the place up to which this pool's draw has brought labels."""

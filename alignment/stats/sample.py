@@ -88,8 +88,8 @@ class Sample:
         )
         unlabelled = np.concatenate((strata.of_unlabelled, strata.of_rows[rest]))
         groups = np.concatenate((strata.unlabelled_groups, self.groups[rest]))
-        kept = Strata(strata.of_rows[at], strata.counted[at], unlabelled, groups, False, strata.unscored)
-        return Sample(part.groups, part.weights * growth, kept)
+        regrouped = Strata(strata.of_rows[at], strata.counted[at], unlabelled, groups, False, strata.unscored)
+        return Sample(part.groups, part.weights * growth, regrouped)
 
     def spread(
         self,
@@ -189,10 +189,10 @@ def _two_phases(
         terms * weights[:, None],
         means[stratum] * strata.counted[:, None] + distances,
     )
-    known = np.isin(strata.of_unlabelled, names)
+    is_reached = np.isin(strata.of_unlabelled, names)
     return (
-        np.vstack((parts, means[np.searchsorted(names, strata.of_unlabelled[known])])),
-        np.concatenate((groups, strata.unlabelled_groups[known])),
+        np.vstack((parts, means[np.searchsorted(names, strata.of_unlabelled[is_reached])])),
+        np.concatenate((groups, strata.unlabelled_groups[is_reached])),
         means[stratum],
     )
 
