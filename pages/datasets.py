@@ -16,7 +16,7 @@ from alignment.stats.wording import counted
 from alignment.store.index import with_expectations
 from alignment.ui import screens
 from alignment.ui.evaluation.add_to_dataset import chosen_dataset
-from alignment.ui.evaluation.dataset_filling import records_table, show_import, show_sync
+from alignment.ui.evaluation.dataset_merging import records_table, show_import, show_sync
 from alignment.ui.evaluation.record_editor import show_editor
 from alignment.ui.outcomes import attempt, show_outcome
 from alignment.ui.session import choice, choose, current_store
@@ -129,7 +129,7 @@ if dataset:
 else:
     st.subheader("A dataset holds the requests that each version of your app is tested on.", anchor=False)
     st.markdown("Start one here, or tick traces on the Traces screen and add them.")
-    tabs = url_tabs("dataset_tab", [FILE, LABELING, TYPING], LABELING if with_expectations(store) else FILE)
+    tabs = url_tabs("dataset_tab", [TYPING, LABELING, FILE], LABELING if with_expectations(store) else TYPING)
 title = next(title for title, tab in tabs.items() if tab.open)
 with tabs[title]:
     if title == LABELING:

@@ -11,7 +11,7 @@ from alignment.store.evaluations import evaluation_runs
 from alignment.store.traces import has_traces
 from alignment.ui import screens
 from alignment.ui.evaluation.comparison import can_rank_newest, show_comparison
-from alignment.ui.evaluation.deciding import show_gate
+from alignment.ui.evaluation.gate import show_gate
 from alignment.ui.evaluation.new_run import change_form, show_form
 from alignment.ui.evaluation.preferences import names_without_runs, show_preferences
 from alignment.ui.evaluation.results import show_results

@@ -14,7 +14,7 @@ from alignment.ui import screens
 from alignment.ui.charts.style import show
 from alignment.ui.discovery import grouping
 from alignment.ui.discovery.curve_chart import curve_chart
-from alignment.ui.discovery.making import show_made, show_making
+from alignment.ui.discovery.judge_form import show_made, show_making
 from alignment.ui.session import choice, choose, current_store
 from alignment.ui.text import plain
 

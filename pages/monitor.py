@@ -15,7 +15,7 @@ from alignment.store.live import scheduled_rates
 from alignment.ui import screens
 from alignment.ui.alerts import show_alert
 from alignment.ui.charts.style import show
-from alignment.ui.charts.trend import errors_chart, rate_chart
+from alignment.ui.charts.trend import errors_chart, has_useful_correction, rate_chart
 from alignment.ui.jobs import show_job
 from alignment.ui.session import choice, choose, current_store, judge_header
 from alignment.ui.text import plain
@@ -49,7 +49,7 @@ def show_headline(found: Trend) -> None:
         scope = "the replies" if errors and errors.count else "live traffic"
         answer = f"The judge passes {percent(latest.judged.estimate)} of {scope}."
         details = [f"It judged {counted(latest.judged.n, noun)} in the day to {latest.time:%d %b}."]
-        if latest.corrected:
+        if latest.corrected and has_useful_correction(found):
             details.append(f"Corrected for its own errors, the rate is {percent(latest.corrected)}.")
         details += ["No alert is open."] * (not alerts)
     if running and errors and errors.count:
@@ -64,9 +64,10 @@ def show_trend(found: Trend) -> None:
         show(rate_chart(found), "The pass rate over time, raw and corrected, with 95% intervals", "rates")
         if not found.baseline:
             st.caption("Label some traces and run this version on them, to correct the rate for its errors.")
-        elif found.latest and not found.latest.corrected:
+        elif not has_useful_correction(found):
             st.caption(
-                "No corrected rate: it takes held-out passes and fails, and a judge better than chance."
+                "A rate corrected for the judge’s errors would be too uncertain to show. "
+                "Align the judge, label more traces or score more of the traffic."
             )
         elif found.baseline.is_model_labelled:
             st.caption("The correction rests on model-labelled traces.")

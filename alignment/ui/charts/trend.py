@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from itertools import groupby, pairwise
+from statistics import median
 
 import plotly.graph_objects as go
 
@@ -13,11 +14,18 @@ from alignment.ui import palette
 
 _SERIES = (("As the judge says", palette.ALIGNED), ("Corrected for its errors", palette.EXPERTS))
 _FEWEST_FOR_A_BAND = 3
+_WIDEST_CORRECTION = 0.75  # Wider intervals say next to nothing, and their band would fill the chart.
+
+
+def has_useful_correction(trend: Trend) -> bool:
+    """Tell whether the corrected rate is usually sure enough to show."""
+    widths = [point.corrected.high - point.corrected.low for point in trend.points if point.corrected]
+    return bool(widths) and median(widths) <= _WIDEST_CORRECTION
 
 
 def rate_chart(trend: Trend) -> go.Figure:
     """Chart the raw and corrected pass rate. No line joins two versions, whose raw rates differ."""
-    figure, lows = go.Figure(), []
+    figure, lows, shows_correction = go.Figure(), [], has_useful_correction(trend)
     for place, (version, own) in enumerate(groupby(_by_version(trend.points), key=lambda p: p.version)):
         points = list(own)
         if place:
@@ -27,9 +35,8 @@ def rate_chart(trend: Trend) -> go.Figure:
             figure.add_annotation(
                 x=start, y=0, yref="paper", text=f" Version {version}", xanchor="left", showarrow=False
             )
-        for series, estimates in enumerate(
-            ([p.judged.estimate for p in points], [p.corrected for p in points])
-        ):
+        corrected = [p.corrected if shows_correction else None for p in points]
+        for series, estimates in enumerate(([p.judged.estimate for p in points], corrected)):
             if figures := [(p.time, p.judged, e) for p, e in zip(points, estimates, strict=True) if e]:
                 _add_line(figure, figures, *_SERIES[series])
                 lows += [estimate.low for *_, estimate in figures]

@@ -14,7 +14,7 @@ from alignment.stats.comparison import Finding
 from alignment.store.connection import Store
 from alignment.ui import palette
 from alignment.ui.charts.intervals import Mark
-from alignment.ui.evaluation import pieces
+from alignment.ui.evaluation import run_views
 from alignment.ui.evaluation.add_to_dataset import record_buttons
 from alignment.ui.evaluation.preferences import show_preference
 from alignment.ui.text import plain
@@ -33,7 +33,7 @@ def can_rank_newest(store: Store, runs: Sequence[Run]) -> bool:
         return False
     try:
         return not compare_runs(
-            store, pieces.usual_baseline(runs, runs[0]).run_id, runs[0].run_id
+            store, run_views.usual_baseline(runs, runs[0]).run_id, runs[0].run_id
         ).why_not_ranked
     except SamepageError:  # Its own tab says what is wrong with the run.
         return False
@@ -42,10 +42,10 @@ def can_rank_newest(store: Store, runs: Sequence[Run]) -> bool:
 def show_comparison(store: Store, runs: Sequence[Run]) -> None:
     headline, (first, second) = st.container(), st.columns(2)
     with second:
-        after = pieces.pick_run("After", "run", runs, runs[0])
+        after = run_views.pick_run("After", "run", runs, runs[0])
     with first:
-        before = pieces.pick_run(
-            "Before", "before", [run for run in runs if run != after], pieces.usual_baseline(runs, after)
+        before = run_views.pick_run(
+            "Before", "before", [run for run in runs if run != after], run_views.usual_baseline(runs, after)
         )
     figures = st.container()
     earlier = load_evaluation(store, before.run_id)
@@ -72,7 +72,7 @@ def _show_figures(store: Store, found: RunComparison) -> None:
         for change in ranked
         for figure, (side, colour) in zip((change.before, change.after), sides, strict=True)
     ]
-    pieces.show_rates(marks, "compared")
+    run_views.show_rates(marks, "compared")
     for each in found.changes.values():
         parts = (
             each.why_not_ranked or "",
@@ -82,7 +82,9 @@ def _show_figures(store: Store, found: RunComparison) -> None:
             each.noise_text and f"noise floor {each.noise_text}",
             validation(store, each.column),
         )
-        st.markdown(pieces.figure_line(pieces.scorer_title(each.column), *parts, badge=_BADGES[each.finding]))
+        st.markdown(
+            run_views.figure_line(run_views.scorer_title(each.column), *parts, badge=_BADGES[each.finding])
+        )
 
 
 def _show_pairs(store: Store, found: RunComparison) -> None:
@@ -105,10 +107,10 @@ def _show_pairs(store: Store, found: RunComparison) -> None:
             record_buttons(store, found.after.run, pair[1].trace_id, key="comparison")
     if place < worse:
         stages = diagnoses(store, found.after, [pair[1]], [scorer] if scorer else [])
-        pieces.show_diagnosis(stages[pair[1].trace_id])
+        run_views.show_diagnosis(stages[pair[1].trace_id])
     for column, side, evaluation, row in zip(
         st.columns(2, border=True), ("Before", "After"), (found.before, found.after), pair, strict=True
     ):
         with column:
             st.markdown(f"**{side}: {plain(evaluation.run.name)}**")
-            pieces.show_record(store, evaluation, row, f"pair_{side}", scorer)
+            run_views.show_record(store, evaluation, row, f"pair_{side}", scorer)

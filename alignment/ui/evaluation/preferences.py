@@ -14,7 +14,7 @@ from alignment.store.connection import Store
 from alignment.ui import palette, screens
 from alignment.ui.charts import style
 from alignment.ui.charts.intervals import Mark, bar_chart
-from alignment.ui.evaluation import pieces
+from alignment.ui.evaluation import run_views
 from alignment.ui.text import plain
 from alignment.ui.widgets import showing_failure
 
@@ -74,7 +74,7 @@ def _show_result(store: Store, found: WinRate, *, titled: bool = False) -> None:
                 f"the other on {each.other:,}, and neither on {each.neither:,}",
                 f"when it chose, the same on {share(each.when_it_chose)}" if each.when_it_chose.n else "",
             )
-            st.markdown(pieces.figure_line(each.judge, *parts))
+            st.markdown(run_views.figure_line(each.judge, *parts))
         with st.container(horizontal=True, vertical_alignment="center"):
             if found.is_open and found.voted < found.pairs:
                 screens.link("label", "Vote on Label", primary=not found.voted, key=f"vote_{found.name}")

@@ -15,7 +15,7 @@ from alignment.evaluation.datasets import save_record
 from alignment.evaluation.facts import listed
 from alignment.store.connection import Store, shown_uri
 from alignment.store.traces import load_cases
-from alignment.ui.evaluation import pieces
+from alignment.ui.evaluation import run_views
 from alignment.ui.outcomes import attempt, show_outcome
 from alignment.ui.session import choose
 from alignment.ui.text import plain
@@ -79,7 +79,7 @@ def _show_trace(store: Store, trace_id: str) -> None:
     if store.uri.startswith("http"):
         page = f"#/experiments/{store.experiment_id}/traces?selectedEvaluationId={trace_id}"
         st.link_button("Open in MLflow", f"{shown_uri(store.uri).rstrip('/')}/{page}")
-    pieces.show_case(case, "record_trace")
+    run_views.show_case(case, "record_trace")
 
 
 def _blank_inputs(dataset: Dataset) -> dict[str, Any]:

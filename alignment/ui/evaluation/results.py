@@ -13,7 +13,7 @@ from alignment.stats.wording import counted
 from alignment.store.connection import Store
 from alignment.ui import palette
 from alignment.ui.charts.intervals import Mark
-from alignment.ui.evaluation import pieces
+from alignment.ui.evaluation import run_views
 from alignment.ui.evaluation.add_to_dataset import record_buttons
 from alignment.ui.text import plain
 from alignment.ui.url_widgets import url_select
@@ -23,11 +23,11 @@ MAX_DIAGNOSED = 100
 
 def show_results(store: Store, runs: Sequence[Run]) -> None:
     answer = st.container()
-    found = load_evaluation(store, pieces.pick_run("Run", "run", runs, runs[0]).run_id)
+    found = load_evaluation(store, run_views.pick_run("Run", "run", runs, runs[0]).run_id)
     answer.subheader(plain(summary.headline(found)), anchor=False)
     figures = summary.figures(found)
     rates = [each for each in figures if each.column.is_pass_fail]
-    pieces.show_rates([Mark(f.column.name, f.estimate, f.n, palette.ALIGNED) for f in rates], "rates")
+    run_views.show_rates([Mark(f.column.name, f.estimate, f.n, palette.ALIGNED) for f in rates], "rates")
     for each in figures:
         remarks = [
             counted(each.errors, "error") * bool(each.errors),
@@ -35,7 +35,7 @@ def show_results(store: Store, runs: Sequence[Run]) -> None:
             summary.validation(store, each.column),
         ]
         if any(remarks) or each not in rates:  # The chart has the rest.
-            st.markdown(pieces.figure_line(pieces.scorer_title(each.column), each.text, *remarks))
+            st.markdown(run_views.figure_line(run_views.scorer_title(each.column), each.text, *remarks))
     st.caption(plain(_about(found)))
 
     troubled = [row for row in found.rows if row.failures or row.error]
@@ -56,8 +56,8 @@ def show_results(store: Store, runs: Sequence[Run]) -> None:
         if row.failures or row.error:
             record_buttons(store, found.run, row.trace_id, key="results")
     if row.failures or row.error:
-        pieces.show_diagnosis(summary.diagnoses(store, found, [row])[row.trace_id])
-    pieces.show_record(store, found, row, "record")
+        run_views.show_diagnosis(summary.diagnoses(store, found, [row])[row.trace_id])
+    run_views.show_record(store, found, row, "record")
 
 
 def _about(found: Evaluation) -> str:

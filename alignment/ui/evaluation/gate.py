@@ -10,7 +10,7 @@ from alignment.evaluation.results import load_evaluation
 from alignment.files.thresholds import as_toml, read_thresholds
 from alignment.store.connection import Store
 from alignment.store.dataset_settings import saved_thresholds
-from alignment.ui.evaluation import pieces
+from alignment.ui.evaluation import run_views
 from alignment.ui.evaluation.thresholds_form import show_thresholds
 from alignment.ui.session import choose
 from alignment.ui.text import plain
@@ -21,14 +21,14 @@ from alignment.ui.widgets import showing_failure
 def show_gate(store: Store, runs: Sequence[Run]) -> None:
     answer, pickers, outcome = st.container(), st.container(horizontal=True), st.container()
     with pickers:
-        run = pieces.pick_run("Run", "run", runs, runs[0])
+        run = run_views.pick_run("Run", "run", runs, runs[0])
     rivals = [each for each in possible_baselines(runs, [run]) if each.dataset == run.dataset]
     saved = saved_thresholds(store.fresh(), run.dataset)
     settings = st.expander(
         "Thresholds and other candidates", not saved, key="gate_settings", on_change="rerun"
     )
     with settings:
-        others = url_multiselect("Other candidates", "others", pieces.run_titles(rivals))
+        others = url_multiselect("Other candidates", "others", run_views.run_titles(rivals))
     candidates = [run, *(each for each in rivals if each.run_id in others)]
     columns = {c.name: c for each in candidates for c in load_evaluation(store, each.run_id).columns}
     baselines = possible_baselines(runs, candidates)
@@ -46,8 +46,8 @@ def show_gate(store: Store, runs: Sequence[Run]) -> None:
             )
             return
         with pickers:
-            usual = pieces.usual_baseline(baselines, run)
-            baseline = pieces.pick_run("Baseline", "before", baselines, usual).run_id
+            usual = run_views.usual_baseline(baselines, run)
+            baseline = run_views.pick_run("Baseline", "before", baselines, usual).run_id
     with outcome, showing_failure():
         decision = gate(store, limits, [each.run_id for each in candidates], baseline=baseline)
         answer.subheader(plain(decision.headline), anchor=False)
@@ -64,10 +64,10 @@ def _show_thresholds_met(decision: Decision) -> None:
         for each in sorted(contender.hurdles, key=lambda each: each.met):
             badge = ":green-badge[Met]" if each.met else ":red-badge[Missed]"
             measured = f"{each.measured}, and must be {each.needed}"
-            lines.append(pieces.figure_line(each.name, measured, each.detail, badge=badge))
+            lines.append(run_views.figure_line(each.name, measured, each.detail, badge=badge))
         if decision.objective:
             value = "missing" if contender.objective is None else f"{contender.objective:.4g}"
-            lines.append(pieces.figure_line(decision.objective, value, badge=":blue-badge[Objective]"))
+            lines.append(run_views.figure_line(decision.objective, value, badge=":blue-badge[Objective]"))
         st.markdown("\n\n".join(lines))
 
 

@@ -70,9 +70,10 @@ def show_making(store: Store, mode: FailureMode, notes: Sequence[Label]) -> None
             choose("making", None)
 
         with st.container(horizontal=True):
-            if st.button(f"Create the judge with {counted(len(keys), 'label')}", type="primary"):
-                change(create)
+            is_pressed = st.button(f"Create the judge with {counted(len(keys), 'label')}", type="primary")
             st.button("Cancel", on_click=choose, args=("making", None))
+        if is_pressed:
+            change(create)
 
 
 def show_made(store: Store, mode: FailureMode, judge: JudgeState, notes: Sequence[Label]) -> None:
