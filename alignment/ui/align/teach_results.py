@@ -54,7 +54,8 @@ def show_comparison(store: Store, judge: JudgeState, found: TeachComparison) -> 
     if rows := _flattened(kinds):
         page = [rows[at] for at in pager(len(rows), f"rows_{key}_{'_'.join(kinds)}", size=PAGE_SIZE)]
         excerpts = excerpts_of(store, tuple(row.trace_id for _, row in page))
-        with st.container(height=_HEIGHT):
+        # Each page has a key of its own, so that it starts scrolled to the top.
+        with st.container(height=_HEIGHT, key=f"page_{page[0][1].trace_id}"):
             for kind, row in page:
                 st.markdown(_describe(judge.scale, kind, row, excerpts.get(row.trace_id)))
                 with st.container(horizontal=True):
