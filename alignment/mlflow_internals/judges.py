@@ -14,6 +14,7 @@ from mlflow.entities import Trace
 from mlflow.genai.judges import make_judge
 from mlflow.types.llm import ChatMessage
 
+from alignment.mlflow_internals.reply_schemas import cache_reply_schemas
 from alignment.mlflow_internals.versions import UnsupportedMlflow, relied_on
 
 with relied_on():
@@ -152,3 +153,4 @@ for _name, _ours in {
     "_invoke_and_handle_tools": _invoke_and_handle_tools,
 }.items():
     setattr(GatewayAdapter, _name, _ours)
+cache_reply_schemas(_answerer.get)
