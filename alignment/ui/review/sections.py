@@ -122,6 +122,7 @@ def good_enough(figures: Figures, pass_rate: AppPassRate | None) -> Section:
     if figures.scale.negatives and (limit := figures.review.tolerable):
         marks = [Mark(n, j.false_pass.estimate, j.false_pass.n, colour) for n, j, colour in _judges(figures)]
         figure = bar_chart(marks, as_percent=True, height=90 + 55 * len(marks))
+        figure.update_layout(margin_t=28)  # Room for the line's name.
         figure.add_vline(limit, line={"color": palette.NEGATIVE, "dash": "dash"})
         figure.add_annotation(x=limit, y=1, yref="paper", yanchor="bottom", text="Limit", showarrow=False)
         charts.append(Chart("False passes: failures that the judge lets through", figure))
