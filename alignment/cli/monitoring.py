@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from time import sleep, strftime
 from typing import TYPE_CHECKING
 
@@ -87,6 +88,7 @@ def _keep_watching(store: "Store", judge: str, every: int, progress: Progress) -
     from alignment.monitoring import alerts, passes
 
     last, scored, tries = passes.Checked(0, 0, 0, []), 0, Counter[str]()
+    has_bar = progress is not silent
     with suppress(KeyboardInterrupt):
         while True:
             try:
@@ -98,12 +100,22 @@ def _keep_watching(store: "Store", judge: str, every: int, progress: Progress) -
                 if isinstance(error, CapReached) or (message := explain(error)) is None:
                     raise
                 news = message
-            if progress is not silent:  # Only the first pass shows a bar, whose line ends here.
+            if has_bar:  # Only the first pass shows a bar, whose line ends here.
                 click.echo(err=True)
-                progress = silent
-            click.echo(f"{strftime('%H:%M:%S')} {news}", err=True)
+            _log(news)
+            progress, has_bar = _waits_logged(), False
             sleep(every)
     return replace(last, scored=scored, alerts=alerts.open_alerts(store, judge))
+
+
+def _log(news: str) -> None:
+    click.echo(f"{strftime('%H:%M:%S')} {news}", err=True)
+
+
+def _waits_logged() -> Progress:
+    """Return a `Progress` that only says, once, that the pass waits for another job."""
+    log_once = cache(_log)
+    return lambda stage, done, total: log_once(f"{stage}.") if stage.startswith("Waiting") else None
 
 
 def _output(checked: "Checked", text: str = "") -> Output:

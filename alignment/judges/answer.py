@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from alignment.domain.case import Case
 from alignment.domain.verdict import Verdict
+from alignment.judges.refusals import is_too_long
 
 if TYPE_CHECKING:
     from mlflow.entities import Trace
@@ -49,6 +50,11 @@ class Answer:
             probabilities=verdict.probabilities,
             is_misread_by_mlflow=verdict.is_misread_by_mlflow,
         )
+
+    @property
+    def is_final(self) -> bool:
+        """Whether it is worth keeping: a verdict, or an error that would only come again."""
+        return not self.error or is_too_long(self.error)
 
     @property
     def verdict(self) -> Verdict | None:

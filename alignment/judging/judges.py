@@ -119,7 +119,7 @@ def find_judge(store: Store, name: JudgeOrName) -> JudgeState:
     live = registry.live_versions(store).get(name)
     fixed = scale_of(live.definition) if live else None
     question = saved_questions(store).get(name) or schema_question(store, name)
-    if question and (fixed is None or _fits(question.scale, fixed)):
+    if question and _fits(question.scale, fixed):
         scale = question.scale
     elif not (scale := fixed or _scale_in_use(store, name, live)):  # type: ignore[assignment]
         raise _why_no_scale(store, name, live)
@@ -294,7 +294,7 @@ def checked_name(name: str) -> str:
 
 def suits(question: Question, judge: Definition) -> bool:
     """Tell whether the judge can give the answers that raters are offered."""
-    return not (fixed := scale_of(judge)) or _fits(question.scale, fixed)
+    return _fits(question.scale, scale_of(judge))
 
 
 def checked_question(question: Question, judge: Definition | None = None) -> Question:
@@ -311,9 +311,9 @@ def checked_question(question: Question, judge: Definition | None = None) -> Que
     return question
 
 
-def _fits(asked: Scale, fixed: Scale) -> bool:
+def _fits(asked: Scale, fixed: Scale | None) -> bool:
     """Raters and judge must be able to give the same answers, however each spells them."""
-    return {asked.read(value) for value in fixed.values} == set(asked.values)
+    return not fixed or {asked.read(value) for value in fixed.values} == set(asked.values)
 
 
 def _scale_in_use(store: Store, name: str, live: Version | None) -> Scale | None:

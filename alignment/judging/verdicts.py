@@ -26,14 +26,16 @@ from alignment.domain.verdict import (
     find_verdict,
     what_was_read,
 )
-from alignment.judges.answer import Answer
+from alignment.judges.answer import Answer, JudgeInput
 from alignment.judges.definition import Definition
+from alignment.judges.model_requests import ModelRequest
 from alignment.judges.refusals import is_too_long
 from alignment.judging.judges import JudgeState
 from alignment.store.assessments import assessment_id_for, write_assessment
 from alignment.store.batches import chunks
 from alignment.store.connection import Store
 from alignment.store.judged_content import content_metadata
+from alignment.store.judged_units import content_read
 from alignment.store.registry import Version
 from alignment.store.traces import SESSION_KEY, id_filter, load_trace_info, trace_info_of, trace_pages
 
@@ -42,10 +44,18 @@ _IDS_A_SEARCH = 200
 
 def key_of(definition: Definition, trace: TraceRecord) -> str:
     """Return the key of this judge's verdict on what the trace holds now."""
-    return verdict_key(definition, trace.trace_id, trace.tags, trace.content, trace.expectations)
+    return _verdict_key(definition, trace.trace_id, trace.tags, trace.content, trace.expectations)
 
 
-def verdict_key(
+def key_of_input(definition: Definition, asked: JudgeInput | ModelRequest) -> str:
+    """Return the same key for a trace that is loaded, or the key of an optimizer's request."""
+    if not isinstance(asked, JudgeInput):
+        return asked.key(definition)
+    case, tags = asked.case, asked.trace.info.tags if asked.trace else {}
+    return _verdict_key(definition, case.trace_id, tags, content_read(asked), case.expectations)
+
+
+def _verdict_key(
     definition: Definition,
     trace_id: str,
     tags: Mapping[str, str],

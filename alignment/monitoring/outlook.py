@@ -116,11 +116,8 @@ def outlook(store: Store, judge: JudgeState) -> Outlook:
     monitor = monitors(store).get(judge.name)
     if monitor and (watch := state_of(monitor).watch).digest == judge.require_live().definition.digest:
         baseline = baseline_of(monitor, watch.version)
-        fixed, passes, n = (
-            baseline.flips.rate.n if baseline else 0,
-            watch.fall_alarm.passes,
-            watch.fall_alarm.n,
-        )
+        fixed = baseline.flips.rate.n if baseline else 0
+        passes, n = watch.fall_alarm.passes, watch.fall_alarm.n
     else:  # Until the version has been run, its labels are the best guess.
         labels = [item.value for item in evidence_for(store, judge).held_out if item.value is not None]
         fixed = n = min(len(labels), MAX_TRACES)

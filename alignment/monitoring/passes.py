@@ -3,14 +3,15 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-
-from filelock import FileLock
+from functools import partial
 
 from alignment.clock import now_ms
 from alignment.domain.digest import digest
 from alignment.errors import Cancelled, SamepageError
 from alignment.judges.usage import NO_CAP, Cap, CapReached, Meter
+from alignment.judging.answer_log import WAITING
 from alignment.judging.judges import JudgeOrName, JudgeState, find_judge, name_of
 from alignment.labeling.session_plan import DAY_MS, WEEK_MS
 from alignment.monitoring import alerts, causes
@@ -20,14 +21,7 @@ from alignment.monitoring.causes import TRACES_AN_ALERT, Baseline, FixedSet
 from alignment.monitoring.observations import AlarmState, Observation
 from alignment.monitoring.sample import SampledTrace, came_late, score_sample, tallies_of
 from alignment.monitoring.settings import STOPPED, Monitor, follow_version, monitors, why_not_monitorable
-from alignment.monitoring.state import (
-    SetupPeriod,
-    VersionState,
-    baseline_of,
-    save_baseline,
-    save_state,
-    state_of,
-)
+from alignment.monitoring.state import SetupPeriod, VersionState, baseline_of, save_state, state_of
 from alignment.progress import Progress, silent
 from alignment.stats.alarm import ERRORS_MARGIN, Alarm
 from alignment.stats.drift import AFTER_A_FALL, CLEARED, ROUTINE_LOOK, Errors
@@ -35,12 +29,13 @@ from alignment.stats.estimate import share_estimate
 from alignment.stats.wording import counted, percent
 from alignment.store import live, registry, runs
 from alignment.store.connection import Store
-from alignment.store.locks import lock_path
+from alignment.store.locks import file_lock, lock_path
 from alignment.store.tallies import HOUR_MS, HourTally, RequestTally, hour_of, load_tallies, save_tallies
 from alignment.webhook import webhook
 
 PLATFORM_PATIENCE_MS = 30 * 60_000
 LOOK_BACK_MS = 3 * DAY_MS
+_LONGEST_WAIT_MS = 5 * 60_000
 _SMALL_FIXED_SET = 50
 _FEWEST_MISSED = 5
 _FEWEST_UNREADABLE = 100  # Some are usual, where a judge reads what only some requests have.
@@ -50,6 +45,10 @@ _CHANGES = (AlertCause.APP, AlertCause.JUDGE, AlertCause.STANDARD)
 
 class Stopped(SamepageError):
     """The judge has no running monitor."""
+
+
+class _StillWaiting(Exception):
+    """Another job has long been scoring with the judge."""
 
 
 @dataclass(frozen=True)
@@ -81,30 +80,40 @@ def check_monitor(
 
     Given the same `tries` each time, passes give up on a trace that keeps failing. A pass `by_hand` is one
     that somebody waits for, so it looks for the first labels at once.
+
+    Behind another job that scores with the judge, it starts over every five minutes. So it goes on counting
+    the app's errors and posting alerts, and notices a stop or a new version.
     """
     webhook()
-    name = name_of(name)
-    with FileLock(lock_path(store, "monitor", name)), Meter(cap).running():
-        store = store.fresh()
-        follow_version(store, name)
-        if not (monitor := monitors(store).get(name)) or not monitor.sample_rate:
-            raise Stopped(f"'{name}' is not being monitored. Start it with a sample rate.")
-        if version := registry.live_versions(store).get(name):
-            cap.require_prices([version.definition.model])
-        try:
-            this_pass = _Pass(store, monitor, find_judge(store, name), progress, by_hand)
-            return this_pass.run(Counter() if tries is None else tries)
-        except (Cancelled, CapReached):
-            raise
-        except SamepageError as error:
-            evidence = "Samepage could not score the latest traces."
-            alerts.raise_alert(store, name, Incident(AlertCause.STALLED, evidence, detail=str(error)))
-            raise
-        finally:
-            # No later pass would close what this one found.
-            if not monitors(store.fresh())[name].sample_rate:
-                alerts.close_alerts(store, name, STOPPED, *AlertCause)
-            alerts.send_alerts(store, name)
+    name, tries = name_of(name), Counter() if tries is None else tries
+    waiting = partial(progress, WAITING.format(name), 0, 0)
+    with Meter(cap).running():
+        while True:
+            with suppress(_StillWaiting), file_lock(lock_path(store, "monitor", name), waiting):
+                return _make_pass(store.fresh(), name, cap, progress, tries, by_hand)
+
+
+def _make_pass(
+    store: Store, name: str, cap: Cap, progress: Progress, tries: Counter[str], by_hand: bool
+) -> Checked:
+    follow_version(store, name)
+    if not (monitor := monitors(store).get(name)) or not monitor.sample_rate:
+        raise Stopped(f"'{name}' is not being monitored. Start it with a sample rate.")
+    if version := registry.live_versions(store).get(name):
+        cap.require_prices([version.definition.model])
+    try:
+        return _Pass(store, monitor, find_judge(store, name), progress, by_hand).run(tries)
+    except (Cancelled, CapReached):
+        raise
+    except SamepageError as error:
+        evidence = "Samepage could not score the latest traces."
+        alerts.raise_alert(store, name, Incident(AlertCause.STALLED, evidence, detail=str(error)))
+        raise
+    finally:
+        # No later pass would close what this one found.
+        if not monitors(store.fresh())[name].sample_rate:
+            alerts.close_alerts(store, name, STOPPED, *AlertCause)
+        alerts.send_alerts(store, name)
 
 
 class _Pass:
@@ -132,7 +141,7 @@ class _Pass:
         )
         self._check_errors([each for each in traffic if each.ended_ms is not None])
         self._follow_changes()
-        everything, scored = score_sample(store, self.judge, self.monitor, traffic, tries, self.progress)
+        everything, scored = score_sample(store, self.judge, self.monitor, traffic, tries, self._report)
         seen = [each for each in everything if each.time_ms >= self.since]
         late, revised = self._look_back([each for each in everything if each.time_ms < self.since])
         judged = [each for each in (*late, *seen) if each.passed is not None]
@@ -157,6 +166,11 @@ class _Pass:
         ended = [e.has_failed for e in traffic if e.ended_ms is not None and e.trace.time_ms >= self.since]
         found = alerts.open_alerts(store, self.judge.name)
         return Checked(scored, len(judged), errors, found, len(ended), sum(ended))
+
+    def _report(self, stage: str, done: int, total: int) -> None:
+        self.progress(stage, done, total)
+        if stage == WAITING.format(self.judge.name) and now_ms() - self.now > _LONGEST_WAIT_MS:
+            raise _StillWaiting
 
     def _follow_setup(self) -> None:
         monitor, version, watch = self.monitor, self.judge.require_live(), self.state.watch
@@ -205,8 +219,7 @@ class _Pass:
             self._save_baseline(measured[0])
 
     def _save_baseline(self, baseline: Baseline) -> None:
-        save_baseline(self.store, self.monitor, self.state.watch.version, baseline)
-        save_state(self.store, self.monitor, self.state)  # It was paid for, whatever fails next.
+        save_state(self.store, self.monitor, self.state, baseline)  # It was paid for, whatever fails next.
         self.monitor = monitors(self.store)[self.judge.name]
 
     def _grow_baseline(self) -> None:

@@ -78,14 +78,14 @@ def state_of(monitor: Monitor) -> MonitorState:
     return _STATE.validate_python(stored)
 
 
-def save_state(store: Store, monitor: Monitor, state: MonitorState) -> None:
-    runs.update(store, monitor.record, {"state": _STATE.dump_json(state).decode()})
+def save_state(store: Store, monitor: Monitor, state: MonitorState, baseline: Baseline | None = None) -> None:
+    """Store the state, and with it any new baseline of the version under watch."""
+    tags = {"state": _STATE.dump_json(state).decode()}
+    if baseline:
+        tags[f"baseline.{state.watch.version}"] = _BASELINE.dump_json(baseline).decode()
+    runs.update(store, monitor.record, tags)
 
 
 def baseline_of(monitor: Monitor, version: int) -> Baseline | None:
     stored = monitor.record.tags.get(f"baseline.{version}")
     return _BASELINE.validate_json(stored) if stored else None
-
-
-def save_baseline(store: Store, monitor: Monitor, version: int, baseline: Baseline) -> None:
-    runs.update(store, monitor.record, {f"baseline.{version}": _BASELINE.dump_json(baseline).decode()})

@@ -51,12 +51,10 @@ def trend(store: Store, monitor: Monitor, days: int = 30) -> Trend:
     requests = _since([*load_tallies(store, monitor.record, RequestTally), *state.recent_requests], since_ms)
     times = [tally.time_ms for tally in tallies] + [tally.time_ms for tally in requests]
     is_hourly = max(times, default=0) - min(times, default=0) <= _HOURLY_UP_TO_MS
-    found = Trend()
-    if requests:
-        found = Trend(
-            app_errors={time: _app_errors(each) for (time, _), each in _periods(requests, is_hourly).items()},
-            latest_app_errors=_app_errors(_since(requests, requests[-1].time_ms - DAY_MS)),
-        )
+    found = Trend(
+        app_errors={time: _app_errors(each) for (time, _), each in _periods(requests, is_hourly).items()},
+        latest_app_errors=_app_errors(_since(requests, requests[-1].time_ms - DAY_MS)) if requests else None,
+    )
     if not tallies:
         return found
     newest = next((tally for tally in reversed(tallies) if tally.scored), tallies[-1])

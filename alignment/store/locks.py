@@ -11,7 +11,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -44,21 +44,19 @@ def work_lock(
     """
     start = time.monotonic()
 
-    def wait() -> None:
+    def while_waiting() -> None:
         if waiting:
             waiting()
         elif kind in _SHORT_WORK and time.monotonic() - start > _PATIENCE_SECONDS:
             raise SamepageError(f"Someone else is {_SHORT_WORK[kind]} of this experiment. Try again soon.")
-        time.sleep(random.uniform(0.1, 0.5))
 
     path = lock_path(store, kind, subject)
-    with ExitStack() as held:
-        while not _has_locked(held, path):
-            wait()
+    with file_lock(path, while_waiting), ExitStack() as held:
         claim = _Claim(store, f"{TAG_PREFIX}{kind}.{digest(subject)[:8]}.", digest(path, uuid.getnode())[:12])
         held.callback(claim.withdraw)
         while not claim.is_won():
-            wait()
+            while_waiting()
+            time.sleep(random.uniform(0.1, 0.5))
         cache.outdate(store)
         holders = store.state.part(_Holders)
         holders[kind, subject] = threading.current_thread()
@@ -79,12 +77,14 @@ def lock_path(store: Store, *work: str) -> Path:
     return Path(tempfile.gettempdir()) / f"samepage-{name}.lock"
 
 
-def _has_locked(held: ExitStack, path: Path) -> bool:
-    try:
-        held.enter_context(FileLock(path, blocking=False))
-    except Timeout:
-        return False
-    return True
+def file_lock(path: Path, waiting: Callable[[], None]) -> AbstractContextManager[object]:
+    """Lock a file for a `with` block. `waiting` is called while another has it, and may raise."""
+    lock = FileLock(path)
+    while True:
+        try:
+            return lock.acquire(timeout=0.2)
+        except Timeout:
+            waiting()
 
 
 class _Claim:

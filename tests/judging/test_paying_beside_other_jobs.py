@@ -5,10 +5,12 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
 import alignment
+from alignment.domain.scale import Scale
 from alignment.judges.usage import Cap, CapReached, Meter
 from alignment.judging.answer_log import AnswerLog
 from alignment.judging.judges import create_judge, draft_judge
@@ -17,6 +19,7 @@ from alignment.judging.scoring import score_traces
 from alignment.store import index, runs
 from alignment.store.judged_units import judged_units
 from tests.support import live, scenario
+from tests.support.model_server import verdict
 from tests.support.steps import record_agent
 
 
@@ -92,6 +95,20 @@ def test_a_score_reuses_what_a_stopped_run_kept_for_the_same_judge_as_a_candidat
     scored = score_traces(store, draft, units(store, judge))
     assert (scored.scored, scored.reused, len(model.requests)) == (2, 3, 5)
     assert all(trace.assessments for trace in units(store, judge))
+
+
+def test_a_runs_verdict_that_the_scale_has_since_lost_is_asked_for_again(store, model):
+    live.traffic(store, [live.GOOD])
+    draft = draft_judge("tone", "Tone?", model="openai:/scripted", scale=Scale.of(["warm", "curt", "rude"]))
+    words = replace(draft.live.definition, value_type=str)
+    model.answer = lambda request: verdict("curt")
+    with runs.running(store, ALIGNMENT, "tone", "Align", {"candidate": "another"}) as record:
+        AnswerLog(store, record).answers(draft, words, units(store, draft), "")
+    question = replace(draft.question, scale=Scale.of(["warm", "rude"]))
+    judge = replace(draft, question=question, live=replace(draft.live, definition=words))
+    model.answer = lambda request: verdict("rude")
+    [found] = score_traces(store, judge, units(store, judge)).verdicts.values()
+    assert found.value == "rude"
 
 
 def test_a_deleted_trace_costs_no_verdict_to_one_that_reads_the_same(store, model):
