@@ -38,8 +38,8 @@ def key_problem(definition: Definition) -> tuple[str | None, str]:
     """Return why no key was sent to a model that asks for one, if none was, and what to do about it."""
     if not (address := address_of(definition)):
         provider = PROVIDERS.get(provider_of(definition.model))
-        variable = provider and provider.key_variable
-        return None, f"Check {variable}." if variable and variable.endswith("_KEY") else ""
+        key = provider.variables[0] if provider and provider.variables else ""
+        return None, f"Check {key}." if key.endswith("_KEY") else ""
     if own_headers(definition):
         return None, f"Check {OWN_ADDRESS_KEY}."
     allow = (

@@ -16,7 +16,6 @@ from alignment.judges.definition import (
     TOOLS_LINE,
     Definition,
 )
-from alignment.judges.images import attached
 from alignment.judges.models import require_model
 
 if TYPE_CHECKING:
@@ -32,27 +31,22 @@ _IN_REQUEST = {
 
 
 def prepare_call(definition: Definition) -> Callable[[JudgeInput], Answer]:
-    """Return a function that asks the judge about one input.
+    """Return a function that asks the judge about one input, which `rendering.render` gave.
 
     Call that inside `mlflow_adapter.routed`. The answer's value is not yet checked.
     """
-    from alignment.judges.rendering import render
-
     require_model(definition)
     instructions = definition.instructions
     for stored, sent in _IN_REQUEST.items():
         instructions = instructions.replace(stored, sent)
-    runnable = replace(definition, instructions=instructions)
-    judge = to_judge(runnable)
+    judge = to_judge(replace(definition, instructions=instructions))
     judge.timeout = 0  # The client times each request. MLflow would time them all together, in a new thread.
     if definition.memory:
         _load_memory(judge)
     arguments = _for_builtin if definition.builtin else _for_template
 
     def call(judge_input: JudgeInput) -> Answer:
-        rendered, images = render(judge_input, definition.reads)
-        with attached(definition, images):
-            feedback = judge.run(**arguments(definition, rendered))
+        feedback = judge.run(**arguments(definition, judge_input))
         return _one_answer(definition, feedback) if isinstance(feedback, list) else _answer_of(feedback)
 
     return call
@@ -136,7 +130,6 @@ def _one_answer(definition: Definition, feedbacks: "list[Feedback]") -> Answer:
             "This judge gives several verdicts for one trace, which cannot be compared with a label."
         )
     parts = [_answer_of(feedback) for feedback in feedbacks if feedback.name == definition.name]
-    tokens = sum(part.input_tokens for part in parts), sum(part.output_tokens for part in parts)
     passed = sum(part.value == "yes" for part in parts)
     is_by_passage = definition.builtin == "RetrievalRelevance"
     unit, needed = ("Passage", max(len(parts) / 2, 1)) if is_by_passage else ("Search", 1)
@@ -145,8 +138,8 @@ def _one_answer(definition: Definition, feedbacks: "list[Feedback]") -> Answer:
     return Answer(
         value=odd[0] if odd else "yes" if passed >= needed else "no",
         rationale=parts[0].rationale if len(parts) == 1 else "\n".join(reasons) or "No passage was found.",
-        input_tokens=tokens[0],
-        output_tokens=tokens[1],
+        input_tokens=sum(part.input_tokens for part in parts),
+        output_tokens=sum(part.output_tokens for part in parts),
     )
 
 

@@ -5,7 +5,7 @@ import random
 import re
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 from urllib3.exceptions import InvalidHeader
@@ -55,12 +55,6 @@ class _PassingFault(Exception):
     pass
 
 
-@dataclass(frozen=True)
-class _Answered:
-    body: Mapping[str, Any]
-    reply: Reply
-
-
 class ModelClient:
     """One job's calls to one model, shared by its threads. Each call is added to the given `CallTally`.
 
@@ -85,22 +79,19 @@ class ModelClient:
 
     def chat(self, request: Mapping[str, Any], tally: CallTally) -> Reply:
         """Send a request in OpenAI's form, without the model. The temperature is 0 unless it is set."""
-        if (
-            _has_images(request)
-            and isinstance(self._transport, HttpTransport)
-            and self._transport.drops_images
-        ):
+        transport = self._transport
+        if _has_images(request) and isinstance(transport, HttpTransport) and transport.drops_images:
             raise SamepageError(f"The trace has an image, which {self._model} cannot see.")
         request = dict(request)
         if address_of(self.definition):
             request.pop("api_base", None)
         if not request.keys() & {"temperature", "top_p", "thinking"}:
             request["temperature"] = 0
-        answered = self._send(request, tally)
-        self._require_whole_prompt(request, answered, tally)
-        if answered.reply.problem:
-            raise SamepageError(answered.reply.problem)
-        return answered.reply
+        reply = self._send(request, tally)
+        self._require_whole_prompt(request, reply, tally)
+        if reply.problem:
+            raise SamepageError(reply.problem)
+        return reply
 
     def embed(self, texts: Sequence[str], tally: CallTally) -> list[list[float]]:
         """Return a vector for each text."""
@@ -114,12 +105,12 @@ class ModelClient:
         self._throttle.stop()
         self._transport.close()
 
-    def _send(self, request: Mapping[str, Any], tally: CallTally) -> _Answered:
+    def _send(self, request: Mapping[str, Any], tally: CallTally) -> Reply:
         faults = 0
         while True:
             try:
-                if answered := self._try_once(request, tally):
-                    return answered
+                if reply := self._try_once(request, tally):
+                    return reply
             except _PassingFault as fault:
                 faults += 1
                 is_down = isinstance(fault.__cause__, Unreachable)
@@ -131,7 +122,7 @@ class ModelClient:
                     raise SamepageError(f"{self._model} {fault}") from fault
                 self._throttle.stopped.wait(0.25 * 2**faults * random.uniform(0.5, 1))
 
-    def _try_once(self, request: Mapping[str, Any], tally: CallTally) -> _Answered | None:
+    def _try_once(self, request: Mapping[str, Any], tally: CallTally) -> Reply | None:
         """The reply, or None where the request should simply be sent again."""
         with self._throttle.turn() as sent_at:
             sent = {key: value for key, value in request.items() if key not in self._refused}
@@ -139,13 +130,13 @@ class ModelClient:
             with tally.waiting_for(chars // CHARS_A_TOKEN):
                 response = self._post(sent, sent_at)
                 if not (refusal := Refusal.of(response.status, response.text)):
-                    answered = self._read(response, is_chat="messages" in sent)
-                    reply, seconds = answered.reply, time.monotonic() - sent_at
+                    reply = self._read(response, is_chat="messages" in sent)
                     # Where a server reports no tokens they are reckoned from the text, so that a cap holds.
+                    read = reply.input_tokens or chars // CHARS_A_TOKEN
                     written = reply.output_tokens or len(reply.text) // CHARS_A_TOKEN
-                    tally.add(reply.input_tokens or chars // CHARS_A_TOKEN, written, seconds)
+                    tally.add(read, written, time.monotonic() - sent_at)
                     tally.temperatures.add(sent.get("temperature"))
-                    return answered
+                    return reply
             self._handle(refusal, sent, response, sent_at)
             return None
 
@@ -165,7 +156,7 @@ class ModelClient:
         except Exception as error:  # The request could not be signed, or put in the provider's form.
             raise self._cannot_call(error) from error
 
-    def _read(self, response: Response, *, is_chat: bool) -> _Answered:
+    def _read(self, response: Response, *, is_chat: bool) -> Reply:
         try:
             body = dict(json.loads(response.text))
         except (ValueError, TypeError) as error:
@@ -176,7 +167,7 @@ class ModelClient:
         self._has_replied, self._last_reply_at, self._failures = True, time.monotonic(), 0
         self._throttle.speed_up()
         embedded = Reply(input_tokens=0 if is_chat else (body.get("usage") or {}).get("prompt_tokens") or 0)
-        return _Answered(body, read_reply(body) if is_chat else embedded)
+        return replace(read_reply(body) if is_chat else embedded, body=body)
 
     def _handle(self, refusal: Refusal, sent: Mapping[str, Any], response: Response, sent_at: float) -> None:
         """Return where the request should be sent again, and else raise for the trace or for the job."""
@@ -227,14 +218,12 @@ class ModelClient:
             raise self._give_up(f"is rate limited for more than {LONGEST_RATE_LIMIT_SECONDS} s: {message}")
         self._throttle.slow_down(sent_at, pause)
 
-    def _require_whole_prompt(
-        self, request: Mapping[str, Any], answered: _Answered, tally: CallTally
-    ) -> None:
-        provider, tokens = provider_of(self.definition.model), answered.reply.input_tokens
-        is_ollama = provider.startswith("ollama") or answered.body.get("system_fingerprint") == "fp_ollama"
+    def _require_whole_prompt(self, request: Mapping[str, Any], reply: Reply, tally: CallTally) -> None:
+        provider, tokens = provider_of(self.definition.model), reply.input_tokens
+        is_ollama = provider.startswith("ollama") or reply.body.get("system_fingerprint") == "fp_ollama"
 
         def recount(messages: list[Mapping[str, Any]]) -> int:
-            return self._send({**request, "messages": messages, "max_tokens": 1}, tally).reply.input_tokens
+            return self._send({**request, "messages": messages, "max_tokens": 1}, tally).input_tokens
 
         may_cut = is_ollama or provider in (OWN_ADDRESS, "gateway")
         if may_cut and was_cut(request["messages"], tokens, recount, is_ollama=is_ollama):

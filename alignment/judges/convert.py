@@ -144,35 +144,23 @@ def definition_of(scorer: "Scorer") -> Definition | None:
     stored = scorer.model_dump()
     if stored.get("builtin_scorer_class"):  # The other built-ins, such as RegexMatch, are code.
         return None
-    made = stored.get("instructions_judge_pydantic_data")
-    if not made:
-        model = getattr(scorer, "model", None) or ""
-        return Definition(
-            scorer.name,
-            scorer.instructions,
-            model,
-            scorer.feedback_value_type,
-            {},
-            scorer.description,
-            {},
-            stored,
-            aggregations=_aggregations_of(scorer),
-        )
+    definition = Definition(
+        scorer.name,
+        scorer.instructions,
+        getattr(scorer, "model", None) or "",
+        scorer.feedback_value_type,
+        description=scorer.description,
+        aggregations=_aggregations_of(scorer),
+    )
+    if not (made := stored.get("instructions_judge_pydantic_data")):
+        return replace(definition, native=stored)
     options = {key: value for key, value in made.items() if key not in _OWN_FIELDS}
     if stored.get("session_level"):
         options["session_level"] = stored["session_level"]
     parameters = made.get("inference_params") or {}
-    definition = Definition(
-        scorer.name,
-        scorer.instructions,
-        made["model"],
-        scorer.feedback_value_type,
-        parameters,
-        scorer.description,
-        options,
-        aggregations=_aggregations_of(scorer),
+    return _with_described_address(
+        replace(definition, model=made["model"], inference_params=parameters, options=options)
     )
-    return _with_described_address(definition)
 
 
 def scale_of(definition: Definition) -> Scale | None:

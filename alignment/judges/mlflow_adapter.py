@@ -7,29 +7,31 @@ ignores Retry-After, has no settings, and misreads a model that thinks aloud.
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import partial
+from typing import Any
 
 from mlflow.exceptions import MlflowException
 from mlflow.types.llm import ChatMessage
 
 from alignment.errors import SamepageError
 from alignment.judges.client import ModelClient, Refused
-from alignment.judges.images import with_images
 from alignment.judges.refusals import is_too_long
 from alignment.judges.replies import is_misread_by_mlflow, json_in
 from alignment.judges.usage import CallTally
 from alignment.mlflow_internals.constants import MLFLOW_JUDGE_MAX_ITERATIONS
 from alignment.mlflow_internals.judges import JudgeCall, intercepted, refusal, without_oldest_tool_call
 
+Images = Sequence[tuple[str, str]]  # Each is a caption and a data URL.
 
-def routed(client: ModelClient, tally: CallTally) -> AbstractContextManager[None]:
+
+def routed(client: ModelClient, tally: CallTally, images: Images = ()) -> AbstractContextManager[None]:
     """Send the chat requests that MLflow's judges make in this thread to the client's model, and no other."""
-    return intercepted(partial(_answer, client, tally))
+    return intercepted(partial(_answer, client, tally, images))
 
 
-def _answer(client: ModelClient, tally: CallTally, call: JudgeCall) -> tuple[str, int, int]:
+def _answer(client: ModelClient, tally: CallTally, images: Images, call: JudgeCall) -> tuple[str, int, int]:
     if call.base_url and call.base_url != client.definition.options.get("base_url"):
         raise SamepageError("This judge holds an address that Samepage cannot check, so it is not called.")
-    schema, messages = call.response_format, _with_images(call.messages)
+    schema, messages = call.response_format, _with_images(call.messages, images)
     for _ in range(most_calls := MLFLOW_JUDGE_MAX_ITERATIONS.get()):
         try:
             reply = client.chat(call.request(messages), tally)
@@ -48,7 +50,11 @@ def _answer(client: ModelClient, tally: CallTally, call: JudgeCall) -> tuple[str
     raise SamepageError(f"The judge gave no verdict in {most_calls} calls (MLFLOW_JUDGE_MAX_ITERATIONS).")
 
 
-def _with_images(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
+def _with_images(messages: Sequence[ChatMessage], images: Images) -> list[ChatMessage]:
+    """Return the messages with the images after the first user message's text, in OpenAI's form."""
     first = next(place for place, message in enumerate(messages) if message.role == "user")
-    with_them = ChatMessage("user", with_images(str(messages[first].content)))
-    return [*messages[:first], with_them, *messages[first + 1 :]]
+    text = str(messages[first].content)
+    parts: list[dict[str, Any]] = [{"type": "text", "text": text}]
+    for caption, url in images:
+        parts += [{"type": "text", "text": caption}, {"type": "image_url", "image_url": {"url": url}}]
+    return [*messages[:first], ChatMessage("user", parts if images else text), *messages[first + 1 :]]

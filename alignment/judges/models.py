@@ -32,10 +32,6 @@ class Provider:
     variables: tuple[str, ...] = ()
 
     @property
-    def key_variable(self) -> str | None:
-        return self.variables[0] if self.variables else None
-
-    @property
     def missing(self) -> list[str]:
         return [name for name in self.variables if not os.environ.get(name)]
 
@@ -131,6 +127,15 @@ def catalogue_entry(model: str) -> Mapping[str, Any] | None:
         return None
     entries = get_models({"togetherai": "together_ai", "sap-ai-core": "sap"}.get(provider, provider))
     return next((each for each in entries if each["model"] == name), None)
+
+
+def require_vision(definition: Definition) -> None:
+    """Raise unless the model may take images. One that MLflow's catalogue does not list is left to refuse."""
+    # The catalogue has gaps for Databricks, and a deployment on Azure can have any model's name.
+    is_listed = provider_of(definition.model) not in ("databricks", "azure")
+    entry = catalogue_entry(definition.model) if is_listed else None
+    if not is_chat_model(definition) or (entry and not entry["supports_vision"]):
+        raise SamepageError(f"The trace has an image, which {describe_model(definition)} cannot see.")
 
 
 def with_model(definition: Definition, model: str, address: str | None = None) -> Definition:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from alignment.errors import SamepageError
@@ -28,6 +28,7 @@ class Reply:
     input_tokens: int = 0
     output_tokens: int = 0
     had_thinking_block: bool = False
+    body: Mapping[str, Any] = field(default_factory=dict, repr=False)  # As the provider sent it.
 
 
 def read_reply(body: Mapping[str, Any]) -> Reply:

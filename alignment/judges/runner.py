@@ -4,7 +4,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from queue import Empty, SimpleQueue
@@ -20,7 +20,7 @@ from alignment.judges.answer import Answer, JudgeInput
 from alignment.judges.calls import prepare_call
 from alignment.judges.definition import Definition
 from alignment.judges.model_requests import ModelRequest, takes_requests
-from alignment.judges.models import describe_model, is_chat_model, require_key
+from alignment.judges.models import describe_model, is_chat_model, require_key, require_vision
 from alignment.judges.usage import CallTally, Usage, current_meter
 from alignment.progress import Progress, silent
 
@@ -55,7 +55,6 @@ def run_judge(
 
     Given requests in place of inputs, it sends them to the judge's model, and their values are the replies.
     """
-    size = len(judge_inputs) if isinstance(judge_inputs, Sized) else _EMBEDDED_BATCH
     rest: Iterator[Any] = iter(judge_inputs)
     if (first := next(rest, None)) is None:
         return
@@ -68,7 +67,7 @@ def run_judge(
     else:
         embedded.ensure_model(definition.model, progress)
         start = 0
-        while batch := list(islice(asked, size)):
+        while batch := list(islice(asked, _EMBEDDED_BATCH)):
             for place, answer in _run_embedded(definition, scale, batch, heartbeat):
                 keep(start + place, answer)
                 yield start + place, answer
@@ -163,12 +162,16 @@ class _RemoteRun:
 
     def _answer(self, asked: JudgeInput | ModelRequest, tally: CallTally) -> Answer:
         from alignment.judges.mlflow_adapter import routed
+        from alignment.judges.rendering import render
 
         client = self._client
         try:
             if isinstance(asked, JudgeInput) and self._call:
-                with routed(client, tally) if client else tally.waiting_for(0):
-                    answer = self._call(asked)
+                rendered, images = render(asked, self._definition.reads)
+                if images:
+                    require_vision(self._definition)
+                with routed(client, tally, images) if client else tally.waiting_for(0):
+                    answer = self._call(rendered)
             elif client and not isinstance(asked, JudgeInput):
                 answer = Answer(asked.send(client, tally))
             else:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 from urllib.parse import urlsplit
 
 import requests
@@ -47,29 +47,9 @@ class Response:
     retry_after: str = ""
 
 
-class Transport(Protocol):
-    """A way to send a request in OpenAI's form. `secrets` are the headers or settings that may hold a key."""
-
-    secrets: Mapping[str, str]
-
-    @property
-    def address(self) -> str: ...
-
-    def send(self, request: dict[str, Any]) -> Response: ...
-
-    def close(self) -> None: ...
-
-
-def transport_for(definition: Definition, connections: int, timeout: float) -> Transport:
-    provider = provider_of(definition.model)
-    if provider == "bedrock":
-        return BedrockTransport(definition, connections, timeout)
-    if address_of(definition) or provider == "gateway" or is_supported_provider(provider):
-        return HttpTransport(definition, connections, timeout)
-    return LiteLLMTransport(definition, timeout)
-
-
 class HttpTransport:
+    """Calls an address of the judge's own, MLflow's gateway, or a provider that MLflow knows."""
+
     def __init__(self, definition: Definition, connections: int, timeout: float) -> None:
         kind, name = provider_of(definition.model), definition.model.partition(":/")[2].lstrip("/")
         own, base_url = address_of(definition), definition.options.get("base_url")
@@ -242,6 +222,18 @@ class LiteLLMTransport:
 
     def close(self) -> None:
         """Do nothing: LiteLLM keeps its own connections."""
+
+
+def transport_for(
+    definition: Definition, connections: int, timeout: float
+) -> HttpTransport | BedrockTransport | LiteLLMTransport:
+    """Return a way to `send` requests in OpenAI's form. Its `secrets` are settings that may hold a key."""
+    provider = provider_of(definition.model)
+    if provider == "bedrock":
+        return BedrockTransport(definition, connections, timeout)
+    if address_of(definition) or provider == "gateway" or is_supported_provider(provider):
+        return HttpTransport(definition, connections, timeout)
+    return LiteLLMTransport(definition, timeout)
 
 
 def complaint(response: requests.Response, headers: Mapping[str, str]) -> str:

@@ -9,8 +9,7 @@ from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
 from alignment.judges.answer import JudgeInput
 from alignment.judges.convert import to_judge
-from alignment.judges.images import attached
-from alignment.judges.models import choose_model
+from alignment.judges.models import choose_model, require_vision
 from alignment.judges.parameters_sent import as_measured, require_sendable
 from alignment.judges.refusals import is_too_long
 from alignment.judges.runner import run_judge
@@ -77,10 +76,7 @@ def test_images_and_parameters_take_the_providers_form(model, uri):
 
     judge = on(uri, inference_params={"top_p": 0.5})
     model.answer = answering(APIS[uri], YES)
-    with (
-        routed(ModelClient(judge, 1, 30), CallTally()),
-        attached(judge, [("[Image 1]", f"data:image/png;base64,{IMAGE}")]),
-    ):
+    with routed(ModelClient(judge, 1, 30), CallTally(), [("[Image 1]", f"data:image/png;base64,{IMAGE}")]):
         assert to_judge(judge)(inputs="See [Image 1].", outputs="A cat.").value == "yes"
     [sent] = model.requests
     form = {
@@ -107,9 +103,16 @@ def test_a_model_that_cannot_see_gives_no_verdict_and_the_job_goes_on(model, pro
 
     judge, model.answer = on(provider), lambda request: reply
     client, images = ModelClient(judge, 1, 30), [("[Image 1]", f"data:image/png;base64,{IMAGE}")]
-    with pytest.raises(Exception, match="cannot see"), routed(client, CallTally()), attached(judge, images):
+    with pytest.raises(Exception, match="cannot see"), routed(client, CallTally(), images):
+        require_vision(judge)
         to_judge(judge)(inputs="See [Image 1].", outputs="A cat.")
     assert not client.fatal and len(model.requests) == bool(reply)
+
+
+def test_the_runner_sends_no_image_to_a_model_that_is_listed_without_vision(model):
+    case = Case("tr-1", {"photo": f"data:image/png;base64,{IMAGE}"}, "A cat.")
+    [(_, answer)] = run_judge(on("openai:/gpt-3.5-turbo"), None, [JudgeInput(case)])
+    assert "cannot see" in answer.error and not model.requests
 
 
 def test_a_judge_of_every_step_calls_tools_in_each_form(store, model):
