@@ -6,7 +6,7 @@ import streamlit as st
 
 from alignment.access import SignIn, current_access
 from alignment.discovery.modes import FailureMode, curve_sentence, failure_modes, modes_found, ungrouped
-from alignment.discovery.notes import SAMPLE, ask_experts, reading_so_far, stop_asking
+from alignment.discovery.notes import SAMPLE, answers_so_far, ask_experts, stop_asking
 from alignment.judging.judges import find_judge, judge_names
 from alignment.stats.wording import counted
 from alignment.store.traces import has_traces
@@ -25,7 +25,7 @@ if not has_traces(store):
     screens.link("data", "Import a file")
     st.stop()
 
-progress, every_mode = reading_so_far(store), failure_modes(store)
+progress, every_mode = answers_so_far(store), failure_modes(store)
 notes = progress.notes
 counts = {mode.id: len({note.trace_id for note in mode.notes_among(notes)}) for mode in every_mode}
 modes = sorted((mode for mode in every_mode if not mode.proposed_by), key=lambda mode: -counts[mode.id])

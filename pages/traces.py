@@ -5,9 +5,9 @@ import re
 import streamlit as st
 
 from alignment.aligning.retired_labels import groups_at_stake
-from alignment.browsing.acting import open_held_out
-from alignment.browsing.finding import ROWS, Found, find_traces
+from alignment.browsing.row_actions import open_held_out
 from alignment.browsing.rows import TraceFilter
+from alignment.browsing.search import ROWS, Found, find_traces
 from alignment.domain.nouns import unit_noun
 from alignment.judging.judges import NO_JUDGE, JudgeState, find_judge, judge_names
 from alignment.stats.wording import counted

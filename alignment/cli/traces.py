@@ -54,9 +54,9 @@ def traces(
     **conditions: Any,
 ) -> Output:
     """List traces with their labels and verdicts, the newest first."""
-    from alignment.browsing.acting import open_held_out
-    from alignment.browsing.finding import find_traces
+    from alignment.browsing.row_actions import open_held_out
     from alignment.browsing.rows import Dispute, TraceFilter
+    from alignment.browsing.search import find_traces
     from alignment.judging.judges import find_judge, judge_names
     from alignment.labeling.session_plan import TraceChoice
     from alignment.labeling.sessions import days_in_ms, read_tags

@@ -133,7 +133,7 @@ def plan_import(store: Store, table: Table, choices: Choices, progress: Progress
     if not (entries := content.entries):
         raise SamepageError("No row has a request or a reply in the chosen columns.")
     answers = read_answers(store, entries, choices.respellings)
-    given = {entry.key: said_in(entry, answers) for entry in entries}
+    given = {entry.key: assessments_in(entry, answers) for entry in entries}
     gist = digest(sorted(digest(key, list(map(_gist, each))) for key, each in given.items()))
     plan = ImportPlan(table.name, imports.key_for(store, gist), gist, entries, answers, content.questions)
     plan.judges, plan.cautions = _countable(store, plan), table.cautions
@@ -254,7 +254,7 @@ def _check_judge_names(store: Store, uses: Sequence[Use]) -> None:
             raise SamepageError(f"'{name[:120]}' cannot name a judge. {error}") from error
 
 
-def said_in(entry: FileEntry, answers: dict[str, ImportedAnswers]) -> list[Assessment]:
+def assessments_in(entry: FileEntry, answers: dict[str, ImportedAnswers]) -> list[Assessment]:
     """Return the entry's assessments, with their values as they will be stored."""
     from_cells = (
         each if each.is_expectation else replace(each, value=answers[each.name].value_of(each))

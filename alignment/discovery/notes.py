@@ -51,7 +51,7 @@ def key_of_note(trace_id: str, rater: str) -> str:
     return f"{trace_id} {rater_key(rater)}"
 
 
-def reading_so_far(store: Store) -> OpenAnswers:
+def answers_so_far(store: Store) -> OpenAnswers:
     """Return the answers to the open question. Any on a held-out trace are left out: they shape judges."""
     answers = [answer for trace in _read(store) for answer in open_answers(trace)]
     waiting = sum(len(unanswered_ids(store, NO_JUDGE, sent)) for sent in open_lists(store, NO_JUDGE.name))

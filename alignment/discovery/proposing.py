@@ -14,7 +14,7 @@ from alignment.discovery.modes import (
     set_proposals,
     ungrouped,
 )
-from alignment.discovery.notes import note_key, reading_so_far
+from alignment.discovery.notes import answers_so_far, note_key
 from alignment.domain.label import Label
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
@@ -49,7 +49,7 @@ class _Reply(BaseModel):
 def propose_modes(store: Store, model: Definition | None = None, progress: Progress = silent) -> int:
     """Store new proposals in place of the old, and count them. The model is sent the notes, and no trace."""
     modes = failure_modes(store := store.fresh())
-    if not (notes := ungrouped(reading_so_far(store).notes, modes)[:MAX_NOTES]):
+    if not (notes := ungrouped(answers_so_far(store).notes, modes)[:MAX_NOTES]):
         raise SamepageError("Every note is in a failure mode already.")
     progress("Grouping the notes", 0, 0)
     names = [mode.name for mode in modes if not mode.proposed_by]

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from alignment.errors import SamepageError
-from alignment.files.grids import read_delimited, read_workbook
+from alignment.files.csv_and_excel import read_delimited, read_workbook
 from alignment.files.json_records import read_json
 from alignment.files.limits import check_size
 from alignment.files.parquet import read_parquet

@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from alignment.discovery import modes
-from alignment.discovery.making import confirm_notes, draft_wording, make_judge
-from alignment.discovery.notes import note_key, reading_so_far
+from alignment.discovery.judge_from_mode import confirm_notes, draft_wording, make_judge
+from alignment.discovery.notes import answers_so_far, note_key
 from alignment.discovery.proposing import propose_modes
 from alignment.discovery.variety import varied
 from alignment.domain.sides import Side
@@ -33,7 +33,7 @@ def test_a_varied_sample_reaches_rare_kinds_and_those_not_yet_seen():
 def test_a_model_proposes_and_only_confirmed_notes_become_labels(store, model):
     for number, trace_id in enumerate(add_numbered(store, 24)):
         save_label(store, NO_JUDGE, trace_id, "Ana", "wrong", f"Fault {number}.")
-    notes = reading_so_far(store).notes
+    notes = answers_so_far(store).notes
     assert 3 < len(notes) < 24  # Those on held-out traces are left out.
     chat = Definition("modes", "", "openai:/scripted")
     model.answer = lambda request: "I cannot."
@@ -52,7 +52,7 @@ def test_a_model_proposes_and_only_confirmed_notes_become_labels(store, model):
     modes.accept_mode(store, mode.id)
     modes.group_notes(store, "Other", [note_key(notes[3])])
     mode, other = modes.failure_modes(store)
-    assert modes.modes_found(reading_so_far(store), [mode, other])[:4] == [1, 1, 1, 2]
+    assert modes.modes_found(answers_so_far(store), [mode, other])[:4] == [1, 1, 1, 2]
     judge = make_judge(store, mode, draft, [note_key(notes[0]), note_key(notes[3])], "Owner")
     (label,) = stored_labels(store, judge)
     assert (label.trace_id, label.rater, label.value) == (notes[0].trace_id, "Ana", "no")

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from alignment.demo import seed
 from alignment.demo.failure_modes import seed_modes
 from alignment.discovery.modes import failure_modes, ungrouped
-from alignment.discovery.notes import ask_experts, reading_so_far, stop_asking
+from alignment.discovery.notes import answers_so_far, ask_experts, stop_asking
 from alignment.domain.sides import Side, side_of
 from alignment.errors import SamepageError
 from alignment.judging.judges import judge_names
@@ -25,7 +25,7 @@ def by_side(store):
 def test_the_demo_has_failure_modes_with_notes(store):
     write_traces(store, (trace for trace in seed._traces(store) if len(trace.assessments) > 2))
     seed_modes(store)
-    assessments, modes = reading_so_far(store).notes, failure_modes(store)
+    assessments, modes = answers_so_far(store).notes, failure_modes(store)
     assert (
         len(modes) == 4
         and all(len(m.notes_among(assessments)) == len(m.notes) for m in modes)
@@ -45,13 +45,13 @@ def test_experts_answer_the_open_question_and_then_read_settled_cases(store, app
     page.keyboard.press("Enter")
     expect(page.locator("#last-text")).to_contain_text("Rude 1")
     screen.wait_until_saved()
-    reading = reading_so_far(store)
+    reading = answers_so_far(store)
     said = [(each.trace_id, each.value, each.rationale) for each in reading.answers]
     assert sorted(said) == sorted([(fine, "fine", ""), (wrong, "wrong", "Rude 1")])
     assert reading.waiting == 1 and judge_names(store) == []
 
     stop_asking(store)
-    assert reading_so_far(store).waiting == 0
+    assert answers_so_far(store).waiting == 0
 
     judge = add_judge(store)
     pinned, disputed, *_ = teach

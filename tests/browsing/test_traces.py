@@ -8,9 +8,9 @@ from playwright.sync_api import expect
 from alignment.aligning.alignments import load_alignment
 from alignment.aligning.retired_labels import groups_at_stake
 from alignment.aligning.sampling import picked_by
-from alignment.browsing import acting
-from alignment.browsing.finding import find_traces
+from alignment.browsing import row_actions
 from alignment.browsing.rows import TraceFilter, short_code
+from alignment.browsing.search import find_traces
 from alignment.domain.case import Part
 from alignment.domain.label import current_labels
 from alignment.domain.provenance import ORIGIN, PICKED_ORIGINS
@@ -87,11 +87,11 @@ def test_the_command_filters_and_keeps_held_out_answers_out(store, samepage):
 def test_a_withdrawal_after_opening_does_not_move_the_finding(store, model):
     before = aligned(store, model)
     judge = find_judge(store, JUDGE)
-    acting.open_held_out(store, judge)
+    row_actions.open_held_out(store, judge)
     rows = find_traces(store, [judge], TraceFilter(label="no"), held_out=True).rows
     held_out = [row for row in rows if row.side is Side.HELD_OUT]
     save_label(store, judge, held_out[0].trace_id, held_out[0].answers[JUDGE].labels[0].rater, "yes")
-    assert acting.withdraw_labels(store, judge, rows) == len(rows) > len(held_out) > 0
+    assert row_actions.withdraw_labels(store, judge, rows) == len(rows) > len(held_out) > 0
     passed = next(item for item in evidence_for(store, judge).held_out if item.value == "yes")
     save_cant_tell(store, judge, passed.trace_id, passed.labels[0].rater)
     assert not find_traces(store, [judge], TraceFilter(label="no"), held_out=True).rows
@@ -105,8 +105,8 @@ def test_picked_rows_are_marked_and_exports_leave_hidden_answers_out(store):
     add_numbered(store, 12)
     rows = find_traces(store, [judge], TraceFilter()).rows
     picked = [next(row for row in rows if row.side is side) for side in Side]
-    assert acting.send_to_experts(store, judge, picked, by_verdict=True) == 1
-    assert acting.send_to_experts(store, judge, picked) == 2
+    assert row_actions.send_to_experts(store, judge, picked, by_verdict=True) == 1
+    assert row_actions.send_to_experts(store, judge, picked) == 2
     rater = Rater(store, "Ana", judge)
     for _ in picked:
         rater.send(rater.entry("no", text="Curt."))
@@ -116,22 +116,22 @@ def test_picked_rows_are_marked_and_exports_leave_hidden_answers_out(store):
     named = TraceFilter(ids=tuple(row.trace_id for row in picked))
     assert [row.side for row in find_traces(store, [judge], named).rows] == [Side.TEACH]
     rows = [row for row in find_traces(store, [judge], TraceFilter()).rows if row.trace_id in named.ids]
-    lines = acting.export_rows(store, rows, "jsonl").splitlines()
+    lines = row_actions.export_rows(store, rows, "jsonl").splitlines()
     assert sorted("Curt." in json.dumps(json.loads(line)) for line in lines) == [False, True]
-    assert acting.export_rows(store, rows, "csv").count(b"Curt.") == 1
+    assert row_actions.export_rows(store, rows, "csv").count(b"Curt.") == 1
 
     other = add_judge(store, "other")
     opened = find_traces(store, [other], named, held_out=True).rows
-    assert acting.export_rows(store, opened, "csv").count(b"Curt.") == 1
-    assert acting.send_to_experts(store, other, opened) == 2
+    assert row_actions.export_rows(store, opened, "csv").count(b"Curt.") == 1
+    assert row_actions.send_to_experts(store, other, opened) == 2
     save_label(store, other, picked[1].trace_id, "Bo", "no")  # As a command would, with no origin.
     assert [picked_by(item.labels) for item in evidence_for(store, other).held_out] == ["picked"]
 
     adjudicate(store, judge, picked[0].trace_id, "Owner", "yes")
     save_label(store, judge, picked[0].trace_id, "Ana", "yes")
     assert {picked_by(item.labels) for item in evidence_for(store, judge).labelled} == {"picked"}
-    assert acting.withdraw_labels(store, judge, rows, "Nobody") == 0
-    assert acting.withdraw_labels(store, judge, rows) == 3
+    assert row_actions.withdraw_labels(store, judge, rows, "Nobody") == 0
+    assert row_actions.withdraw_labels(store, judge, rows) == 3
     assert not evidence_for(store, judge).labelled
 
 
@@ -158,9 +158,9 @@ def test_a_step_is_one_row_for_its_judge(store):
     both = [add_judge(store, "whole"), judge]
     (failed,) = find_traces(store, both, TraceFilter(verdict="no"), held_out=True).rows
     assert failed.trace_id == rows[2].trace_id
-    assert acting.send_to_experts(store, judge, rows[:2]) == 2
-    assert all(b"Off topic." in acting.export_rows(store, [row], kind) for kind in ("csv", "jsonl"))
-    assert acting.withdraw_labels(store, judge, rows) == 1
+    assert row_actions.send_to_experts(store, judge, rows[:2]) == 2
+    assert all(b"Off topic." in row_actions.export_rows(store, [row], kind) for kind in ("csv", "jsonl"))
+    assert row_actions.withdraw_labels(store, judge, rows) == 1
 
 
 def test_the_screen_keeps_its_filter_and_acts_on_selected_rows(store, app, page):

@@ -4,7 +4,7 @@ import json
 
 from playwright.sync_api import expect
 
-from alignment.browsing.acting import open_held_out
+from alignment.browsing.row_actions import open_held_out
 from alignment.domain.scale import Scale
 from alignment.judging.judges import create_judge, draft_judge, find_judge
 from alignment.store import index

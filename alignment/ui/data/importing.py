@@ -8,14 +8,14 @@ import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from alignment.data.counting import things
-from alignment.data.plan import Choices, ImportPlan, plan_import, said_in
+from alignment.data.plan import Choices, ImportPlan, assessments_in, plan_import
 from alignment.data.whole_traces import holds_whole_traces
 from alignment.domain.case import Part
 from alignment.domain.label import ADJUDICATION
 from alignment.domain.records import HUMAN
 from alignment.errors import SamepageError
 from alignment.files import mapping
-from alignment.files.grids import sheet_names
+from alignment.files.csv_and_excel import sheet_names
 from alignment.files.proposal import columns_left_out, propose
 from alignment.files.reading import WORKBOOK, read_table
 from alignment.files.roles import Role, Use
@@ -170,7 +170,7 @@ def _lacks_rater(table: Table, uses: tuple[Use, ...]) -> bool:
 def _preview(plan: ImportPlan, key: str) -> None:
     [place] = pager(len(plan.entries), f"{key}/preview")
     entry = plan.entries[place]
-    assessments = [assessment for assessment in said_in(entry, plan.answers) if assessment.valid]
+    assessments = [assessment for assessment in assessments_in(entry, plan.answers) if assessment.valid]
     expectations = {each.name: each.value for each in assessments if each.is_expectation}
     case = replace(entry.case, expectations=expectations)
     present = {Part.PASSAGES: case.passages, Part.EXPECTATIONS: case.expectations}

@@ -5,7 +5,7 @@ from typing import Any
 
 import streamlit as st
 
-from alignment.discovery.making import confirm_notes, draft_wording, make_judge, unconfirmed
+from alignment.discovery.judge_from_mode import confirm_notes, draft_wording, make_judge, unconfirmed
 from alignment.discovery.modes import FailureMode
 from alignment.domain.label import Label
 from alignment.domain.open_question import every_part

@@ -5,7 +5,7 @@ from functools import partial
 
 import streamlit as st
 
-from alignment.browsing import acting
+from alignment.browsing import row_actions
 from alignment.browsing.rows import TraceRow
 from alignment.data.exporting import FORMATS
 from alignment.domain.dataset import RecordKind
@@ -48,7 +48,7 @@ def _attempt(action: Callable[[], str]) -> None:
 
 
 def _send(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> str:
-    sent = acting.send_to_experts(store, judge, rows, by_verdict="ids" in st.query_params)
+    sent = row_actions.send_to_experts(store, judge, rows, by_verdict="ids" in st.query_params)
     why = "they are held out and wait their random turn, are pinned as examples, or lack what the judge reads"
     has_held_out = sent > sum(row.side is Side.TEACH for row in rows)
     return (
@@ -64,7 +64,7 @@ def _show_adding(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> N
     kind = st.selectbox("As", list(RecordKind), 1, format_func=lambda each: each.caption)
 
     def add() -> str:
-        added = acting.add_rows_to_dataset(store, name or "", rows, kind or RecordKind.KNOWN_FAILURE)
+        added = row_actions.add_rows_to_dataset(store, name or "", rows, kind or RecordKind.KNOWN_FAILURE)
         rest = " The others were there already, or have no request." * (added < len(rows))
         return f"Added {counted(added, 'record')} to “{name}”.{rest}"
 
@@ -86,12 +86,14 @@ def _show_withdrawing(store: Store, judge: JudgeState, rows: Sequence[TraceRow])
         "They stay in each trace’s history. A held-out label that was opened keeps its place in the figures."
     )
     if st.button(f"Withdraw on {counted(len(rows), unit_noun(judge.reads))}", type="primary"):
-        _attempt(lambda: f"Withdrew {counted(acting.withdraw_labels(store, judge, rows, rater), 'label')}.")
+        _attempt(
+            lambda: f"Withdrew {counted(row_actions.withdraw_labels(store, judge, rows, rater), 'label')}."
+        )
 
 
 def _show_export(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> None:
     for extension, title in FORMATS.items():
-        data = partial(acting.export_rows, store, rows, extension)
+        data = partial(row_actions.export_rows, store, rows, extension)
         st.download_button(title, data, f"traces.{extension}", on_click="ignore", icon=":material/download:")
     if any(row.is_hidden for row in rows):
         st.caption("Held-out traces come without their labels and verdicts.")

@@ -8,8 +8,8 @@ from typing import Any
 
 import streamlit as st
 
-from alignment.browsing.finding import find_traces
 from alignment.browsing.rows import Dispute, TraceFilter
+from alignment.browsing.search import find_traces
 from alignment.judging.judges import JudgeState
 from alignment.labeling.saving import answered_traces
 from alignment.labeling.session_plan import TraceChoice

@@ -3,8 +3,8 @@
 import streamlit as st
 
 from alignment.aligning.alignments import later_rows
-from alignment.browsing.finding import Verdicts
 from alignment.browsing.rows import SignedVerdict, TraceRow, short_code
+from alignment.browsing.search import Verdicts
 from alignment.judging.judges import JudgeState
 from alignment.review.current_alignment import review_chosen
 from alignment.review.review import Review

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from alignment.discovery.modes import FailureMode, link_judge
-from alignment.discovery.notes import note_key, reading_so_far
+from alignment.discovery.notes import answers_so_far, note_key
 from alignment.domain.flags import answers_by
 from alignment.domain.label import MODEL_LABELLED, Label
 from alignment.domain.open_question import quoted
@@ -73,7 +73,7 @@ def unconfirmed(store: Store, judge: JudgeState, notes: Sequence[Label]) -> list
 
 def confirm_notes(store: Store, mode: FailureMode, judge: JudgeState, keys: Collection[str], by: str) -> int:
     """Store each of these notes as its author's failing label, and count them. No trace becomes a pass."""
-    notes = [note for note in mode.notes_among(reading_so_far(store).notes) if note_key(note) in keys]
+    notes = [note for note in mode.notes_among(answers_so_far(store).notes) if note_key(note) in keys]
     failure, marks = _failure_of(judge), {ORIGIN: Origin.NOTED.value, CONFIRMED_BY: checked_rater(by)}
     for note in (new := unconfirmed(store, judge, notes)):
         metadata = marks | ({MODEL_LABELLED: "true"} if note.is_model_labelled else {})
