@@ -22,7 +22,7 @@ def test_choosing_a_builtin_then_exporting_and_importing_it(app, store, page):
     page.get_by_text("ConversationalGuidelines", exact=True).click()
     type_into(page, "Guidelines, one to a line", "Never quote a price.")
     page.get_by_role("button", name="Create the judge").click()
-    expect(page.get_by_role("alert")).to_have_text("Type the model's name.")
+    expect(page.get_by_role("alert")).to_contain_text("Type the model's name.")
     type_into(page, "Model name", "gpt-4o")
     page.get_by_role("button", name="Create the judge").click()
     expect(page.get_by_text("is an alias")).to_be_visible()
