@@ -107,10 +107,12 @@ def lose_a_click_on_next(page, first, second):
     request = page.get_by_role("group", name="Request")
     expect(request).to_contain_text(first)
     wait_until_drawn(page)
-    page.evaluate("() => { window.send = WebSocket.prototype.send; WebSocket.prototype.send = () => {} }")
+    page.evaluate("() => { window.send = WebSocket.prototype.send }")
+    page.evaluate("() => { WebSocket.prototype.send = () => { window.isLost = true } }")
     page.keyboard.press("n")
     expect(request).to_contain_text(second)
     expect(page.get_by_text(re.compile(r"^1 of \d+$"))).to_be_visible()
+    page.wait_for_function("window.isLost")  # Streamlit sends a click a moment after it.
     page.evaluate("() => { WebSocket.prototype.send = window.send }")
     page.get_by_role("button", name="The judge is wrong").click()
     expect(page.get_by_role("textbox", name="Why")).to_be_visible()
