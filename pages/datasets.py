@@ -8,6 +8,7 @@ from alignment.domain.dataset import Dataset, RecordKind, as_lines
 from alignment.evaluation.datasets import (
     dataset_names,
     delete_dataset,
+    files_left_behind,
     load_dataset,
     mark_records,
     remove_records,
@@ -55,6 +56,8 @@ def show_summary(dataset: Dataset) -> None:
         with st.popover("Download or delete", key=f"more_{dataset.id}"):
             st.download_button("Download for your repository", partial(as_lines, dataset), f"{name}.jsonl")
             st.caption(f"Version `{dataset.version}`")
+            if warning := files_left_behind(dataset):
+                st.warning(warning)
             st.markdown("A deleted dataset’s records and thresholds cannot be brought back. Its runs stay.")
             st.button(f"Delete “{plain(name)}” for good", on_click=attempt, args=("dataset", delete))
 

@@ -1,5 +1,6 @@
 """Filling datasets from experts' expectations, failing traces and files, and editing their records."""
 
+import logging
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -28,11 +29,15 @@ from alignment.files.dataset import read_dataset
 from alignment.labeling.session_plan import LabelingSession
 from alignment.labeling.sessions import chosen_among, list_sessions
 from alignment.mlflow_internals.constants import AssessmentMetadataKey
+from alignment.stats.wording import counted
 from alignment.store import datasets, index
 from alignment.store.connection import Store
 from alignment.store.dataset_settings import delete_settings, mark_seen, seen_records
 from alignment.store.evaluations import evaluated_dataset
+from alignment.store.trace_files import has_attachments
 from alignment.store.traces import load_cases, load_trace_info
+
+_log = logging.getLogger(__name__)
 
 
 class _Edits:
@@ -46,6 +51,7 @@ def dataset_names(store: Store) -> list[str]:
 
 
 def load_dataset(store: Store, name: str) -> Dataset:
+    """Return the dataset with its records. Raise if the experiment has none of this name."""
     if found := datasets.load_dataset(store, name):
         return found
     others = f"It has: {', '.join(names)}." if (names := dataset_names(store)) else "It has none yet."
@@ -113,9 +119,8 @@ def add_to_dataset(store: Store, name: str, trace_id: str, kind: RecordKind | st
             # An expectation that has a date and no value was cleared on purpose.
             unset = {each: value for each, value in new.expectations.items() if each not in old.dates}
             new = replace(old, expectations={**unset, **old.expectations})
-        return _write(
-            store, dataset, merge(dataset, [replace(new, kind=RecordKind(kind) if kind else new.kind)])
-        )
+        new = replace(new, kind=RecordKind(kind) if kind else new.kind)
+        return _write(store, dataset, merge(dataset, [new]))
 
 
 def import_dataset(
@@ -127,9 +132,22 @@ def import_dataset(
 
 
 def export_dataset(store: Store, name: str, path: str | Path) -> Dataset:
+    """Write the dataset as JSON Lines, and return it. It logs a warning if files stay behind."""
     dataset = load_dataset(store.fresh(), name)
     Path(path).write_bytes(as_lines(dataset).encode())
+    if warning := files_left_behind(dataset):
+        _log.warning("%s", warning)
     return dataset
+
+
+def files_left_behind(dataset: Dataset) -> str:
+    """Say how many records refer to files that an export does not hold. It is empty if none does."""
+    if not (count := sum(has_attachments(record.content) for record in dataset.records)):
+        return ""
+    return (
+        f"The images or files of {counted(count, 'record')} stay in this experiment, and the exported file "
+        "only refers to them. To move them to another experiment or store, use `samepage copy`."
+    )
 
 
 def merge_records(store: Store, name: str, records: Iterable[Example], *, preview: bool = False) -> Merge:

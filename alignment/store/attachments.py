@@ -1,5 +1,6 @@
 """Downloading the files that MLflow keeps beside a trace's spans."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -8,6 +9,7 @@ import mlflow
 from mlflow.entities import TraceInfo as MlflowTraceInfo
 from mlflow.exceptions import MlflowException
 
+from alignment.domain.records import FIRST_ID_TAG
 from alignment.errors import SamepageError
 from alignment.mlflow_internals.constants import MLFLOW_ARTIFACT_LOCATION
 from alignment.mlflow_internals.tracking import TracingClient, get_artifact_repository
@@ -41,12 +43,24 @@ def _download(
     except SamepageError:
         if not (uri or mlflow.is_tracking_uri_set()):
             raise
-    location = None
+    other = _trace_with_files(TracingClient(uri), experiment_id, made_for)
+    return _read(uri, other and other.tags.get(MLFLOW_ARTIFACT_LOCATION), attachment_id)
+
+
+def _trace_with_files(
+    tracing: TracingClient, experiment_id: str | None, made_for: str
+) -> MlflowTraceInfo | None:
+    """The trace that a reference names, or its copy. Raters of one experiment may not see another's files."""
     with suppress(MlflowException):
-        other = TracingClient(uri).get_trace_info(made_for)
-        if other.experiment_id == experiment_id:  # Raters of one experiment may not see another's files.
-            location = other.tags.get(MLFLOW_ARTIFACT_LOCATION)
-    return _read(uri, location, attachment_id)
+        if (named := tracing.get_trace_info(made_for)).experiment_id == experiment_id:
+            return named
+    if not (experiment_id and re.fullmatch(r"[\w-]+", made_for)):
+        return None
+    with suppress(MlflowException):
+        wanted = f"tags.`{FIRST_ID_TAG}` = '{made_for}'"
+        copies = tracing.search_traces(locations=[experiment_id], filter_string=wanted, include_spans=False)
+        return copies[0].info if copies else None
+    return None
 
 
 @lru_cache(maxsize=8)

@@ -18,6 +18,11 @@ ATTACHMENT_ID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _REFERENCE = re.compile(rf"mlflow-attachment://({ATTACHMENT_ID})(?:\?[^\"\s]*?trace_id=([\w-]+))?")
 
 
+def has_attachments(value: object) -> bool:
+    """Tell whether JSON data refers to a file that MLflow keeps."""
+    return bool(_REFERENCE.search(json.dumps(value)))
+
+
 def download_attachments(trace: Trace) -> dict[str, bytes | None]:
     """Return each attachment that the spans refer to, by its id. It is None if it cannot be downloaded."""
     text = json.dumps([span.to_dict()["attributes"] for span in trace.data.spans], default=str)

@@ -1,6 +1,7 @@
 """A merge changes only what it is told, and a person's correction or removal lasts."""
 
 import json
+from base64 import b64encode
 from dataclasses import replace
 
 import pytest
@@ -12,6 +13,9 @@ from alignment.domain.dataset import Dataset, Example, RecordKind, differences, 
 from alignment.errors import SamepageError
 from alignment.evaluation import datasets
 from alignment.labeling.saving import save_expectation
+from alignment.operations.copying import copy_experiment
+from alignment.store.connection import connect
+from alignment.user_app.apps import call_app, flush_traces, open_app
 from tests.evaluation.test_logic import datasets as any_dataset
 from tests.support.labeling import add_judge
 from tests.support.traces import add_traces
@@ -115,3 +119,30 @@ def test_a_crashed_record_keeps_its_facts_and_its_kind(store, tmp_path):
     alignment.import_dataset(store, file)
     assert not alignment.add_to_dataset(store, "d", crashed).writes
     assert alignment.add_to_dataset(store, "d", crashed, "adversarial").writes[0].kind == "adversarial"
+
+
+def test_an_export_says_that_files_stay_behind_and_a_copy_with_new_trace_ids_finds_them(
+    store, tmp_path, caplog
+):
+    datasets.merge_records(store, "d", [Example({"q": "Plain"})])
+    alignment.export_dataset(store, "d", tmp_path / "d.jsonl")
+    assert "samepage copy" not in caplog.text
+
+    image = b"\x89PNG" + bytes(range(99))
+    asked = {"q": "What is this?", "image": f"data:image/png;base64,{b64encode(image).decode()}"}
+    call = call_app(store, open_app(lambda q, image: "A cat."), asked)
+    flush_traces()
+    alignment.add_to_dataset(store, "d", call.trace_id)
+    alignment.export_dataset(store, "d", tmp_path / "d.jsonl")
+    assert "files of 1 record stay in this experiment" in caplog.text
+
+    copied = copy_experiment(store, store.uri, f"{store.experiment_name}-copy").target
+    imported = connect(store.uri, f"{store.experiment_name}-import", create=True)
+    alignment.import_dataset(imported, tmp_path / "d.jsonl")
+
+    def images_sent(target):
+        sent = set()
+        alignment.evaluate(target, "d", app=lambda q, image=None: sent.add(image) or "A", checks=["length=9"])
+        return sent - {None}
+
+    assert (images_sent(copied), images_sent(imported)) == ({asked["image"]}, set())
