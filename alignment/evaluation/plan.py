@@ -28,6 +28,7 @@ from alignment.judges.usage import NO_CAP, Cap
 from alignment.judging.judges import JudgeOrName, JudgeState, find_judge
 from alignment.judging.scorers import record_of
 from alignment.stats.wording import counted
+from alignment.store import registry
 from alignment.store.connection import Store
 from alignment.store.traces import list_turns, search, trace_info_of
 from alignment.user_app.apps import App, open_app, short_name
@@ -136,10 +137,11 @@ def plan_evaluation(
         raise SamepageError(f"Two scorers are called '{twice[0]}'. A run takes each name once.")
     for scorer in scorers:
         check_scorer(scorer)
-        if cap != NO_CAP and definition_of(scorer):
+        # What `alignment.scorer` gives is code to MLflow, and has its judge's name.
+        if cap != NO_CAP and (definition_of(scorer) or scorer.name in registry.live_versions(store)):
             raise SamepageError(
-                f"MLflow calls the model of '{scorer.name}' itself, so a cap could not hold. "
-                "Register it as a judge, or leave the cap out."
+                f"MLflow runs the scorer '{scorer.name}' itself, so a cap could not hold. "
+                "Give it as a registered judge, or leave the cap out."
             )
     cap.require_prices(judge.require_live().definition.model for judge in found)
     own_whole = [each.name for each in scorers if each.is_session_level_scorer]
@@ -203,9 +205,8 @@ def _with_app(store: Store, plan: EvaluationPlan, app: App, resume: bool | None)
         title, cause = next(iter(unfit.values()))
         if len(unfit) == len(plan.dataset.records):
             raise SamepageError(f"The app can take none of the records, such as {title}. {cause}")
-        titles = ", ".join(title for title, _ in islice(unfit.values(), _NAMED)) + ", …" * (
-            len(unfit) > _NAMED
-        )
+        more = ", …" if len(unfit) > _NAMED else ""
+        titles = ", ".join(title for title, _ in islice(unfit.values(), _NAMED)) + more
         notes.append(
             f"The app cannot take {counted(len(unfit), 'record')}, counted as errors: {titles}. {cause}"
         )
@@ -222,10 +223,8 @@ def _with_app(store: Store, plan: EvaluationPlan, app: App, resume: bool | None)
 
 def _conversations_note(plan: EvaluationPlan, name: str, lone_chats: int | None) -> str:
     """`lone_chats` counts the records that hold a conversation, or is None if the scorer takes none."""
-    inside, n = (
-        [each.conversation for each in plan.sources.values() if each.conversation],
-        len(plan.dataset.records),
-    )
+    inside = [each.conversation for each in plan.sources.values() if each.conversation]
+    n = len(plan.dataset.records)
     if not (inside or lone_chats):
         raise SamepageError(
             f"'{name}' reads whole conversations, and none of {counted(n, 'record')} "
@@ -298,9 +297,8 @@ def _from_traces(
     if stored:
         records, contents = [], []
         for case in cases:
-            contents.append(
-                digest(Example(named_inputs(case.inputs), case.expectations, case.outputs).content)
-            )
+            whole = Example(named_inputs(case.inputs), case.expectations, case.outputs)
+            contents.append(digest(whole.content))
             # The text stays in the trace, so that the run's memory does not grow with it.
             records.append(Example({"trace": case.trace_id}, case.expectations, trace_id=case.trace_id))
         dataset = Dataset("", tuple(records), contents=tuple(contents))

@@ -63,7 +63,7 @@ class ScoreWriter:
         total = len(self._writes)
         while self._writes:
             progress("Saving the scores", total - len(self._writes), total)
-            wait([self._writes[-1]], 0.1)
+            wait([self._writes[0]], 0.1)
             self.raise_refusal()
         numbers: defaultdict[str, list[float]] = defaultdict(list)
         # MLflow refuses a metric whose name has combining marks.

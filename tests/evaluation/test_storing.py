@@ -1,5 +1,6 @@
 """What an evaluation leaves in MLflow, what it may spend, and what it holds in memory."""
 
+import itertools
 import json
 import threading
 import weakref
@@ -16,7 +17,7 @@ from alignment.evaluation import answers, trace_loader
 from alignment.evaluation.datasets import merge_records
 from alignment.evaluation.plan import plan_evaluation
 from alignment.judges.usage import CapReached
-from alignment.store import runs
+from alignment.store import runs, score_writer
 from alignment.store.evaluations import EVALUATION, traces_of_run
 from tests.evaluation.test_runs import add_questions, run
 from tests.support import scenario
@@ -79,8 +80,9 @@ def test_a_cap_holds_over_all_judges_and_nothing_is_paid_twice(store, model):
     options = {"data": alignment.Traces(), "stored": True, "judges": [JUDGE, "other"]}
     with pytest.raises(SamepageError, match="No price is known"):
         alignment.evaluate(store, **options, cap=alignment.Cap(dollars=1))
-    with pytest.raises(SamepageError, match="a cap could not hold"):
-        alignment.evaluate(store, **options, scorers=[Safety(model="openai:/x")], cap=alignment.Cap(calls=1))
+    for own in (Safety(model="openai:/x"), alignment.scorer(store, JUDGE)):
+        with pytest.raises(SamepageError, match="a cap could not hold"):
+            alignment.evaluate(store, **options | {"judges": []}, scorers=[own], cap=alignment.Cap(calls=1))
     with pytest.raises(CapReached, match="after 5 calls"):
         alignment.evaluate(store, **options, cap=alignment.Cap(calls=5))
     assert (len(model.requests), runs.find(store, EVALUATION)[0].status) == (5, "KILLED")
@@ -111,10 +113,37 @@ def test_scores_are_stored_while_the_model_is_awaited_and_a_refusal_fails_the_ru
     def refused(*arguments):
         raise MlflowException("The disk is full.")
 
+    add_traces(store, scenario.rows(2, start=2, labelled=False))
     monkeypatch.setattr(store.tracing, "log_assessment", refused)
     with pytest.raises(MlflowException, match="disk is full"):
-        alignment.evaluate(store, alignment.Traces(), stored=True, judges=[JUDGE])
+        alignment.evaluate(store, alignment.Traces(2), stored=True, judges=[JUDGE])
     assert runs.find(store, EVALUATION)[0].status == "FAILED"
+
+    monkeypatch.setattr(store.tracing, "log_assessment", log)
+    found = alignment.evaluate(store, alignment.Traces(), stored=True, judges=[JUDGE])
+    assert ([row.number(JUDGE) for row in found.rows], len(model.requests)) == ([1] * 4, 4)
+
+
+def test_one_slow_write_is_waited_for_and_not_polled(store, monkeypatch):
+    add_traces(store, scenario.rows(2, labelled=False))
+    turns, may_end, waits, wait = itertools.count(), threading.Event(), [], score_writer.wait
+    log = store.tracing.log_assessment
+
+    def first_is_slow(*arguments):
+        if next(turns) == 0:
+            may_end.wait(30)
+        return log(*arguments)
+
+    def watched(writes, seconds):
+        waits.append(bool(wait(writes, seconds).done))
+        if len(waits) == 3:
+            may_end.set()
+
+    monkeypatch.setattr(type(store), "writers", 2)
+    monkeypatch.setattr(store.tracing, "log_assessment", first_is_slow)
+    monkeypatch.setattr(score_writer, "wait", watched)
+    alignment.evaluate(store, alignment.Traces(), stored=True, checks=["length=999"])
+    assert waits[:3] == [False] * 3
 
 
 def test_traces_that_outgrow_the_cache_are_loaded_again_and_not_kept(store, model, monkeypatch):
