@@ -29,9 +29,10 @@ from alignment.store.copy_ids import EARLIER_IDS_TAG, NewIds, earlier_experiment
 from alignment.store.dataset_settings import seen_records
 from alignment.store.locks import TAG_PREFIX, work_lock
 from alignment.store.registry import Version
+from alignment.store.runs import KIND_TAG
 
-# These would let a link or a browser of the old app into the new one, or send a second note.
-_KINDS_LEFT_OUT = {"invite", "tickets", "weekly_note"}
+# Runs of these kinds would let a link or a browser of the old app into the new one, or send a second note.
+_LEFT_OUT = {"invite", "tickets", "weekly_note"}
 _MLFLOW_TAGS_KEPT = {"mlflow.note.content", "mlflow.experimentKind"}
 
 
@@ -79,7 +80,7 @@ def copy_experiment(
         raise SamepageError("Give the tracking URI of the store to copy to, such as http://localhost:5000.")
     source, target = store.fresh(), connect(to, experiment or store.experiment_name, create=True)
     try:
-        with work_lock(target, "copy"):
+        with work_lock(target, "copy", waiting=lambda: progress("Waiting for another copy", 0, 0)):
             _refuse_itself(source, target)
             return _copy(source, target, progress)
     finally:
@@ -110,11 +111,7 @@ def _copy(source: Store, target: Store, progress: Progress) -> Copied:
         trace_ids.update(info.trace_id for info in page)
         progress("Listing traces", len(trace_ids), 0)
     # Runs are listed second, so that each listed trace's run is among them while the source is in use.
-    originals = [
-        run
-        for run in copy_runs.all_runs(source)
-        if run.data.tags.get(copy_runs.KIND_TAG) not in _KINDS_LEFT_OUT
-    ]
+    originals = [run for run in copy_runs.all_runs(source) if run.data.tags.get(KIND_TAG) not in _LEFT_OUT]
     changed_tags = list(map(_changed_tags, originals))  # This refuses what a newer Samepage wrote.
     copies = []
     for run, copy in zip(originals, copy_runs.counterparts(target, originals), strict=True):
@@ -148,7 +145,7 @@ def _copy(source: Store, target: Store, progress: Progress) -> Copied:
 
 
 def _changed_tags(run: Run) -> dict[str, str]:
-    if copy_runs.KIND_TAG not in run.data.tags:
+    if KIND_TAG not in run.data.tags:
         return {}
     record = runs.record_of(run)
     return runs.tags_of(record.kind, record.subject, as_stopped(record))

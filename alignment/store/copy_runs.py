@@ -15,14 +15,13 @@ from alignment.store import evaluations
 from alignment.store.connection import Store
 from alignment.store.copy_ids import NewIds
 from alignment.store.paging import every
+from alignment.store.runs import KIND_TAG, download
 
-KIND_TAG = "samepage.kind"
 _OWN = "samepage.copy."
 _FIRST_ID = f"{_OWN}run"  # The id that the run had where it was made, however often it has been copied.
 _STATE = f"{_OWN}state"  # A digest of the source's run as it was last copied. It is written last.
-_WRITTEN = (
-    "samepage-copy.json"  # What that copy wrote, which tells the target's own changes from the source's.
-)
+# What that copy wrote, which tells the target's own changes from the source's.
+_WRITTEN = "samepage-copy.json"
 _STATUS = f"{_OWN}status"
 _TEXT = {".json", ".jsonl", ".txt", ".md", ".csv", ".html", ".toml", ".yaml"}
 
@@ -53,7 +52,7 @@ def fill_run(
         return False
     client, run_id, is_first = target.client, copy.info.run_id, _STATE not in copy.data.tags
     is_original = _FIRST_ID not in copy.data.tags  # The experiment is being copied back.
-    written = {} if is_first else json.loads(_download(target, run_id, _WRITTEN))
+    written = {} if is_first else json.loads(download(target, run_id, _WRITTEN))
     there = dict(_files(target, run_id)) if is_original else {}
     for path, size in files.items():
         if written.get("files", {}).get(path, -1) != size and ids.in_text(path) not in there:
@@ -94,11 +93,6 @@ def _files(store: Store, run_id: str, folder: str | None = None) -> Iterator[tup
             yield from _files(store, run_id, each.path)
         elif each.path != _WRITTEN:
             yield each.path, each.file_size
-
-
-def _download(store: Store, run_id: str, path: str) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        return Path(store.client.download_artifacts(run_id, path, folder)).read_bytes()
 
 
 def _copy_file(source: Store, target: Store, run_id: str, path: str, ids: NewIds) -> None:

@@ -33,6 +33,8 @@ _FILTERABLE_NAME = re.compile(r"[\w .-]+")
 _CROWD = 1_000
 _SLOWER_THAN_NO_FILTER = 5_000  # The store works through all of the matches for each page.
 _RECENT = 100
+_INFO_FIELDS = [each.name for each in fields(TraceInfo)]
+_ALL_TRACES = ("trace infos", None)  # The cache's key for a read of them all.
 
 
 @dataclass
@@ -97,10 +99,9 @@ def with_expectations(store: Store) -> list[TraceInfo]:
 
 def so_far(store: Store) -> TraceIndex:
     """Return the index of every trace, but for a screen that asks while a large one is first being filled."""
-    if store.max_age:
-        index_refresh_of(store).look(store.max_age)
-    else:
-        _read(store, None)
+    if not store.max_age:
+        return _read(store, None)
+    index_refresh_of(store).look(store.max_age)
     return trace_index_of(store)
 
 
@@ -141,13 +142,12 @@ def records(
     if new and store.max_age:
         disk.keep_contents(store, [(t, new[t.trace_id]) for t in _whole_traces(traces) if t.trace_id in new])
     contents, nothing = _contents(store), Content(None, None)
-    names = [each.name for each in fields(TraceInfo)]
-    return [
-        TraceRecord(
-            **{name: getattr(t, name) for name in names}, content=contents.get(own) or read.get(own, nothing)
-        )
-        for t, own in ((t, trace_id_of(t.trace_id)) for t in traces)
-    ]
+    owners = ((trace, trace_id_of(trace.trace_id)) for trace in traces)
+    return [with_content(trace, contents.get(own) or read.get(own, nothing)) for trace, own in owners]
+
+
+def with_content(trace: TraceInfo, content: Content) -> TraceRecord:
+    return TraceRecord(**{name: getattr(trace, name) for name in _INFO_FIELDS}, content=content)
 
 
 def _contents(store: Store, wanted: Iterable[TraceInfo] = ()) -> Mapping[str, Content]:
@@ -197,41 +197,32 @@ def _from_database(
 
     Those that `choose` gave before are read too, since they may have lost their assessments.
     """
-    if store.max_age or not database.is_direct(store):
+    if store.max_age or not database.is_direct(store) or was_read(store, _ALL_TRACES):
         return None
-    index = trace_index_of(store)
 
-    def read() -> None:
-        began = time.monotonic()
+    def read() -> TraceIndex:
+        index, began = trace_index_of(store), time.monotonic()
         wanted = {*find(store, *name), *(trace.trace_id for trace in choose(index, *name))}
         for chunk in chunks(wanted, PAGE):
             index.take([trace_info_of(t.info) for t in search(store, id_filter(chunk), pairs=True)], began)
         index.drop_unread(began, among=wanted)
+        return index
 
-    cached(store, (find, name), read)
-    return index
+    return cached(store, (find, name), read)
 
 
-def _read(store: Store, name: str | None) -> None:
-    """Read every trace, or all with this feedback."""
-
-    def scan() -> None:
-        if name is None:
-            start = time.monotonic()
-            _take(store, None)
-            trace_index_of(store).drop_unread(start)
-        elif not _read_filtered(store, name, _SLOWER_THAN_NO_FILTER):
-            _read(store, None)
-
-    if not was_read(store, ("trace infos", None)):
-        cached(store, ("trace infos", name), scan)
+def _read(store: Store, name: str | None) -> TraceIndex:
+    """Read every trace, or all with this feedback. A store that is closed meanwhile has another index."""
+    if name is None or was_read(store, _ALL_TRACES):
+        return cached(store, _ALL_TRACES, partial(_take, store, None))
+    read = partial(_read_filtered, store, name, _SLOWER_THAN_NO_FILTER)
+    return cached(store, ("trace infos", name), read) or _read(store, None)
 
 
 def _with_feedback(store: Store, name: str) -> TraceIndex:
     """The index, with the traces that have feedback of this name."""
     if not store.max_age:
-        _read(store, name)
-        return trace_index_of(store)
+        return _read(store, name)
     index = so_far(store)
     waits = not index_refresh_of(store).is_large  # Even these searches take longer as the experiment grows.
     if not cached(store, ("labelled", name), partial(_read_filtered, store, name, _CROWD), waits=waits):
@@ -239,19 +230,24 @@ def _with_feedback(store: Store, name: str) -> TraceIndex:
     return index
 
 
-def _read_filtered(store: Store, name: str, crowd: int) -> bool:
-    """Whether it got all traces with this feedback. It gives up if a crowd of them has no answer."""
+def _read_filtered(store: Store, name: str, crowd: int) -> TraceIndex | None:
+    """The index with all traces that have this feedback. It gives up if a crowd of them has no answer."""
     index, start = trace_index_of(store), time.monotonic()
     if not _FILTERABLE_NAME.fullmatch(name) or index.count_unanswered(name) > crowd:
-        return False
+        return None
     for page, began in pages(store, f"feedback.`{name}` IS NOT NULL"):
         index.take(page, began)
         if index.count_unanswered(name) > crowd:
-            return False
+            return None
     index.drop_unread(start, name)
-    return True
+    return index
 
 
-def _take(store: Store, filter_string: str | None) -> None:
+def _take(store: Store, filter_string: str | None) -> TraceIndex:
+    """The index with the traces that match. Only a read of them all shows which were deleted."""
+    index, start = trace_index_of(store), time.monotonic()
     for page, began in pages(store, filter_string):
-        trace_index_of(store).take(page, began)
+        index.take(page, began)
+    if filter_string is None:
+        index.drop_unread(start)
+    return index

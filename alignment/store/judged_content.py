@@ -1,7 +1,7 @@
 """A verdict records the digests of what its trace held, so that counting verdicts takes no spans."""
 
 from collections.abc import Iterable
-from dataclasses import fields, replace
+from dataclasses import replace
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -32,22 +32,15 @@ def records_as_judged(store: Store, traces: Iterable[TraceInfo]) -> list[TraceRe
     """
     recorded = [(trace, _recorded(trace)) for trace in traces]
     read = iter(index.records(store, (trace for trace, content in recorded if content is None)))
-    names = [each.name for each in fields(TraceInfo)]
-    return [
-        TraceRecord(**{name: getattr(trace, name) for name in names}, content=content)
-        if content
-        else next(read)
-        for trace, content in recorded
-    ]
+    return [index.with_content(trace, content) if content else next(read) for trace, content in recorded]
 
 
 def _recorded(trace: TraceInfo) -> Content | None:
     seal = _seal(trace)
     texts = (str(assessment.metadata.get(JUDGED_CONTENT, "")) for assessment in reversed(trace.assessments))
+    text = next((text for text in texts if text.startswith(seal)), "")
     try:
-        return _CONTENT.validate_json(
-            next((text for text in texts if text.startswith(seal)), "")[len(seal) :]
-        )
+        return _CONTENT.validate_json(text.removeprefix(seal))
     except ValidationError:
         return None
 

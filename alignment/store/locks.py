@@ -29,9 +29,7 @@ TAG_PREFIX = "samepage.lock."
 _SHORT_WORK = {JUDGES: "changing a judge", ALERTS: "raising an alert"}
 _PATIENCE_SECONDS = 120  # With short work. Other work is waited for as long as its holder lives.
 
-
-class _Holders(dict[tuple[str, str], threading.Thread]):
-    """The thread of this process that holds each lock, by its kind and subject."""
+_holders: dict[Path, threading.Thread] = {}  # By the lock's file. A lock outlasts `Store.close`.
 
 
 @contextmanager
@@ -58,16 +56,15 @@ def work_lock(
             while_waiting()
             time.sleep(random.uniform(0.1, 0.5))
         cache.outdate(store)
-        holders = store.state.part(_Holders)
-        holders[kind, subject] = threading.current_thread()
-        held.callback(holders.pop, (kind, subject), None)
-        with runs.heartbeat(store, claim.renew):
+        _holders[path] = threading.current_thread()
+        held.callback(_holders.pop, path)
+        with runs.heartbeat(claim.renew):
             yield
 
 
 def is_held(store: Store, kind: str, subject: str = "") -> bool:
     """Tell whether this thread holds the lock."""
-    return store.state.part(_Holders).get((kind, subject)) is threading.current_thread()
+    return _holders.get(lock_path(store, kind, subject)) is threading.current_thread()
 
 
 def lock_path(store: Store, *work: str) -> Path:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -29,6 +29,7 @@ ALIVE = "alive"  # The tag that a running job renews with the time.
 SILENT_SECONDS = 15  # A job that has not renewed it for this long has lost its process, or its store.
 _BEAT_SECONDS = 3
 _PREFIX = "samepage."
+KIND_TAG = f"{_PREFIX}kind"
 _SAME_JOB = ("original", "optimizer", "traces")  # The tags that a run shares with one that it resumes.
 
 _running_here: set[str] = set()  # Run ids, which no two experiments share.
@@ -131,7 +132,7 @@ def running(
     _running_here.add(record.run_id)
     try:
         with (
-            heartbeat(store, lambda: _log(store, record, {ALIVE: str(now_ms()), **usage()})),
+            heartbeat(lambda: _log(store, record, {ALIVE: str(now_ms()), **usage()})),
             (meter or Meter()).running(),
         ):
             yield record
@@ -150,7 +151,7 @@ def running(
 
 
 @contextmanager
-def heartbeat(store: Store, beat: Callable[[], object]) -> Iterator[None]:
+def heartbeat(beat: Callable[[], object]) -> Iterator[None]:
     """Call `beat` every few seconds until the block ends, and never after that."""
     stop = threading.Event()
 
@@ -159,7 +160,9 @@ def heartbeat(store: Store, beat: Callable[[], object]) -> Iterator[None]:
             with suppress(MlflowException):  # The job itself finds out that the store is away.
                 beat()
 
-    thread = store.state.start_thread("heartbeat", repeat)
+    # It is the block's and not the experiment's, or `Store.close` would wait for the block to end.
+    thread = threading.Thread(target=repeat, name="samepage-heartbeat", daemon=True)
+    thread.start()
     try:
         yield
     finally:
@@ -182,8 +185,13 @@ def cap_of(record: Record) -> Cap:
 
 def find(store: Store, kind: str, subject: str | None = None) -> list[Record]:
     """Return the records of a kind, in any status, the newest first."""
-    found = cached(store, ("runs", kind), lambda: _search(store, kind))
-    return [record for record in found if subject in (None, record.subject)]
+
+    def load() -> list[Record]:
+        wanted = f"tags.`{KIND_TAG}` = '{kind}'"
+        found = every(lambda token: store.client.search_runs([store.experiment_id], wanted, page_token=token))
+        return list(map(record_of, found))
+
+    return [record for record in cached(store, ("runs", kind), load) if subject in (None, record.subject)]
 
 
 def write(store: Store, record: Record, path: str, value: object) -> None:
@@ -192,6 +200,7 @@ def write(store: Store, record: Record, path: str, value: object) -> None:
 
 
 def read(store: Store, record: Record, path: str, kind: type[T]) -> T:
+    """Return the value that `write` stored."""
     return cast(T, store.state.part(_Files, store).read(record.run_id, path, cast(type, kind)))
 
 
@@ -199,17 +208,18 @@ def paths(store: Store, record: Record, folder: str) -> list[str]:
     return sorted(artifact.path for artifact in store.client.list_artifacts(record.run_id, folder))
 
 
+def download(store: Store, run_id: str, path: str) -> bytes:
+    """Return the bytes of one of a run's artifacts."""
+    with tempfile.TemporaryDirectory() as folder:
+        return Path(store.client.download_artifacts(run_id, path, folder)).read_bytes()
+
+
 class _Files:
     """The files that were last read."""
 
     def __init__(self, store: Store) -> None:
-        self.read = lru_cache(maxsize=64)(partial(_download, store))
-
-
-def _download(store: Store, run_id: str, path: str, kind: type) -> Any:
-    with tempfile.TemporaryDirectory() as folder:
-        return _adapter(kind).validate_json(
-            Path(store.client.download_artifacts(run_id, path, folder)).read_bytes()
+        self.read = lru_cache(64)(
+            lambda run_id, path, kind: _adapter(kind).validate_json(download(store, run_id, path))
         )
 
 
@@ -220,12 +230,6 @@ def _json(value: object) -> str:
 @cache
 def _adapter(kind: type) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
-
-
-def _search(store: Store, kind: str) -> list[Record]:
-    wanted = f"tags.`{_PREFIX}kind` = '{kind}'"
-    found = every(lambda token: store.client.search_runs([store.experiment_id], wanted, page_token=token))
-    return list(map(record_of, found))
 
 
 def record_of(run: Run) -> Record:
