@@ -84,9 +84,8 @@ def _called(
     def call(record: Example) -> tuple[str, str]:
         with idle:
             # A copy, since an app may well append to the messages that it is given.
-            return record.key, call_app(
-                store, app, deepcopy(record.inputs), tags=_TAGS, run_id=run_id
-            ).trace_id
+            inputs = deepcopy(record.inputs)
+            return record.key, call_app(store, app, inputs, tags=_TAGS, run_id=run_id).trace_id
 
     trace_ids: dict[str, str] = {}
     try:
@@ -113,21 +112,16 @@ def _called(
 def _copied(store: Store, plan: EvaluationPlan, progress: Progress) -> list[str]:
     """A source trace stays as it is, since the dataset's expectations may differ from that one's."""
     trace_ids: dict[str, str] = {}
-    for chunk in chunks(
-        plan.stored_answers(), _BYTES_AT_ONCE, lambda each: size_of(each[2]) if each[2] else 0
-    ):
+
+    def report(stage: str, done: int, total: int) -> None:
+        progress(stage, len(trace_ids) - total + done, len(plan.dataset.records))
+
+    answers = plan.stored_answers()
+    for chunk in chunks(answers, _BYTES_AT_ONCE, lambda each: size_of(each[2]) if each[2] else 0):
         copies = []
         for record, case, source in chunk:
-            trace_id = trace_ids[record.key] = trace_id_for(
-                store, "stored answer", case.trace_id, record.content
-            )
-            spans = recorded_spans(source) if source else []
-            copies.append(
-                NewTrace(replace(case, trace_id=trace_id, expectations={}), tags=_TAGS, spans=spans)
-            )
-
-        def report(stage: str, done: int, total: int) -> None:
-            progress(stage, len(trace_ids) - total + done, len(plan.dataset.records))
-
+            trace_ids[record.key] = trace_id_for(store, "stored answer", case.trace_id, record.content)
+            copy = replace(case, trace_id=trace_ids[record.key], expectations={})
+            copies.append(NewTrace(copy, tags=_TAGS, spans=recorded_spans(source) if source else []))
         write_traces(store, copies, report)
     return [trace_ids[record.key] for record in plan.dataset.records]

@@ -101,20 +101,15 @@ class Judging:
     def _conversations(self) -> Units:
         """Each whole conversation once, under the earliest of its turns that the run has."""
         first: dict[str | None, str] = {}
-        for trace_id, turn in sorted(
-            self._turns.items(), key=lambda each: (each[1].time_ms, each[1].trace_id)
-        ):
+        in_order = sorted(self._turns.items(), key=lambda each: (each[1].time_ms, each[1].trace_id))
+        for trace_id, turn in in_order:
             first.setdefault(turn.conversation, trace_id)
-        wholes = dict(self._lone_chats)
-        for whole in judged_units(
-            self._store, [self._turns[each] for each in first.values()], {Part.CONVERSATION}
-        ):
+        wholes, openings = dict(self._lone_chats), [self._turns[each] for each in first.values()]
+        for whole in judged_units(self._store, openings, {Part.CONVERSATION}):
             trace_id = first[whole.conversation]
             if trace_id != self._turns[trace_id].trace_id:  # A dataset's record has expectations of its own.
-                expectations = tuple(
-                    each for each in self._singles[trace_id].assessments if each.is_expectation
-                )
-                whole = _with_feedback_of(whole, replace(whole, assessments=expectations))
+                own = tuple(each for each in self._singles[trace_id].assessments if each.is_expectation)
+                whole = _with_feedback_of(whole, replace(whole, assessments=own))
             wholes[trace_id] = whole
         return wholes
 
@@ -141,13 +136,9 @@ class Judging:
     def _load(self, judge: JudgeState, units: Sequence[TraceRecord]) -> Iterator[JudgeInput]:
         expectations = {unit.trace_id: unit.expectations for unit in units}
         for trace, as_stored in self._plan.traces.load_all(unit.trace_id for unit in units if not unit.turns):
-            case, shown = (
-                replace(as_stored, expectations=expectations[as_stored.trace_id]),
-                without_feedback(trace),
-            )
-            if (
-                Part.CONVERSATION in judge.reads
-            ):  # The record holds one, and is put as a session of one trace.
+            case = replace(as_stored, expectations=expectations[as_stored.trace_id])
+            shown = without_feedback(trace)
+            if Part.CONVERSATION in judge.reads:  # The record holds one, so it is a session of one trace.
                 shown.info.trace_metadata[SESSION_KEY] = case.trace_id
                 yield JudgeInput(case, shown, (shown,), (case,))
             else:

@@ -162,9 +162,7 @@ def _column(
         return Column(name, kind, identity, False), _on(Scale.number())
     if not values or any(_PASS_FAIL.read(value) for value in values):
         return Column(name, kind, identity, True), _on(_PASS_FAIL)
-    return Column(name, kind, identity, False), lambda assessment: Score(
-        str(assessment.value), rationale=assessment.rationale
-    )
+    return Column(name, kind, identity, False), lambda each: Score(str(each.value), rationale=each.rationale)
 
 
 def _registered(store: Store, name: str, assessment: Assessment) -> JudgeState | None:
@@ -183,10 +181,8 @@ def _on(scale: Scale) -> Reader:
 
 def _by_rule(assessment: Assessment, passes: Callable[[Any], bool]) -> Score:
     try:
-        return replace(
-            score_of(bool(passes(assessment.value)), _PASS_FAIL, assessment.rationale),
-            text=str(assessment.value),
-        )
+        score = score_of(bool(passes(assessment.value)), _PASS_FAIL, assessment.rationale)
+        return replace(score, text=str(assessment.value))
     except Exception as error:  # noqa: BLE001  It is the user's code, and may raise anything.
         return Score(error=f"pass_if raised {described(error)}")
 

@@ -91,11 +91,8 @@ def run_plan(
                 writer.finish(progress)
             if plan.scorers:
                 progress("Running your scorers", 0, 0)
-                working = {
-                    r.trace_id: e.expectations
-                    for r, e in zip(rows, dataset.records, strict=True)
-                    if not r.error
-                }
+                answered = zip(rows, dataset.records, strict=True)
+                working = {row.trace_id: each.expectations for row, each in answered if not row.error}
                 evaluations.run_scorers(store, record, dataset, working, plan.scorers)
             evaluations.link(store, record.run_id, trace_ids)
             run = Run(record.run_id, name, record.time_ms, dataset.name, dataset.version, app)

@@ -38,9 +38,7 @@ def save_thresholds(store: Store, dataset: str, data: bytes) -> Thresholds:
 def check_limits(store: Store, limits: Thresholds, columns: Iterable[Column]) -> None:
     """Refuse a limit outside its scorer's range, which every run would meet or every run would miss."""
     for column in columns:
-        for limit in (
-            bounds[column.name] for bounds in (limits.at_least, limits.at_most) if column.name in bounds
-        ):
+        for limit in [each[column.name] for each in (limits.at_least, limits.at_most) if column.name in each]:
             low, high = _range_of(store, column)
             if not low <= limit <= high:
                 what = "a pass rate" if column.is_pass_fail else "a mean"
@@ -55,11 +53,8 @@ def _range_of(store: Store, column: Column) -> tuple[float, float]:
     if column.is_pass_fail:
         return 0, 1
     with suppress(SamepageError):  # The judge was deleted since.
-        if (
-            column.version
-            and (judge := find_judge(store, column.name)).live
-            and judge_column(judge).digest == column.digest
-        ):
+        judge = find_judge(store, column.name) if column.version else None
+        if judge and judge.live and judge_column(judge).digest == column.digest:
             scale = judge.scale
             if scale.kind is Kind.GRADES and not scale.is_open:
                 numbers = [score_of(value, scale).number or 0 for value in scale.values]

@@ -51,9 +51,8 @@ def write_assessment(
 def log_assessment(store: Store, trace_id: str, assessment: Assessment, tries: int = 3) -> Assessment:
     """Send the assessment as it is, and again if the connection was closed, which MLflow does not do."""
     try:
-        return assessment_of(
-            store.tracing.log_assessment(trace_id, to_mlflow_assessment(assessment)), bool(assessment.span_id)
-        )
+        logged = store.tracing.log_assessment(trace_id, to_mlflow_assessment(assessment))
+        return assessment_of(logged, bool(assessment.span_id))
     except MlflowException as error:
         if stored := _find(load_trace_info(store, trace_id), assessment.id):
             return stored
@@ -82,6 +81,5 @@ def to_mlflow_assessment(ours: Assessment) -> MlflowAssessment:
 
 
 def _find(trace: TraceInfo, wanted_id: str) -> Assessment | None:
-    return next(
-        (each for each in (*trace.assessments, *trace.step_assessments) if each.id == wanted_id), None
-    )
+    stored = (*trace.assessments, *trace.step_assessments)
+    return next((each for each in stored if each.id == wanted_id), None)

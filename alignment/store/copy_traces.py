@@ -21,6 +21,7 @@ from alignment.store.cases import case_of
 from alignment.store.connection import Store
 from alignment.store.copy_ids import NewIds
 from alignment.store.new_traces import NewTrace, log_spans, trace_id_for, write_traces
+from alignment.store.spans import span_json
 from alignment.store.step_feedback import ROOT_KEY
 from alignment.store.trace_files import download_attachments, upload_attachments
 from alignment.store.traces import SESSION_KEY, id_filter, load_traces, trace_pages
@@ -157,15 +158,14 @@ def _moved_info(target: Store, info: MlflowTraceInfo, ids: NewIds) -> MlflowTrac
 
 def _moved_span(span: Span, trace_id: str) -> Span:
     """The store would take tags from a root span, which has them as they first were."""
-    stored = span.to_dict()
+    stored = span_json(span)
     attributes = {
         key: value
         for key, value in stored["attributes"].items()
         if not key.startswith(SpanAttributeKey.TRACE_TAG_PREFIX)
     }
     attributes[SpanAttributeKey.REQUEST_ID] = json.dumps(trace_id)
-    own_ids = {"trace_id": trace_id, "span_id": span.span_id, "parent_span_id": span.parent_id}
-    return Span.from_dict({**stored, **own_ids, "attributes": attributes})
+    return Span.from_dict({**stored, "trace_id": trace_id, "attributes": attributes})
 
 
 def _moved_assessment(assessment: MlflowAssessment, trace_id: str, ids: NewIds) -> MlflowAssessment:
@@ -179,10 +179,7 @@ def _moved_assessment(assessment: MlflowAssessment, trace_id: str, ids: NewIds) 
 
 def _as_new_trace(trace: Trace, attachments: dict[str, bytes]) -> NewTrace:
     info, case = trace.info, replace(case_of(trace), expectations={})
-    recorded = [
-        {**span.to_dict(), "span_id": span.span_id, "parent_span_id": span.parent_id}
-        for span in trace.data.spans
-    ]
+    recorded = list(map(span_json, trace.data.spans))
     conversation = info.trace_metadata.get(SESSION_KEY)
     return NewTrace(
         case, (), info.tags, conversation, info.request_time, recorded, attachments, info.trace_metadata

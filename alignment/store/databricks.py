@@ -1,6 +1,7 @@
 """Where a Databricks experiment keeps its traces, and what that asks of us."""
 
 import threading
+from functools import partial
 
 from mlflow.entities import MlflowExperimentLocation
 
@@ -80,11 +81,8 @@ def cap_warning(store: Store) -> str | None:
     """Return a warning if the experiment is near its cap. It lists every trace, which takes a while."""
     if not is_capped(store):
         return None
-    traces = every(
-        lambda token: store.tracing.search_traces(
-            locations=[store.experiment_id], max_results=_PAGE, page_token=token, include_spans=False
-        )
-    )
+    search = partial(store.tracing.search_traces, locations=[store.experiment_id], include_spans=False)
+    traces = every(lambda token: search(max_results=_PAGE, page_token=token))
     if (count := sum(1 for _ in traces)) < _NEAR_CAP * TRACE_CAP:
         return None
     return (

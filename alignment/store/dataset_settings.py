@@ -7,10 +7,13 @@ runs on a file or on traces have thresholds too.
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from alignment.domain.dataset import Dataset
 from alignment.store import runs
 from alignment.store.connection import Store
+
+T = TypeVar("T")
 
 DATASET_SETTINGS = "dataset"
 _THRESHOLDS, _SEEN = "thresholds", "seen"
@@ -24,12 +27,7 @@ class _Seen:
 
 def saved_thresholds(store: Store, name: str) -> str | None:
     """Return the TOML text, if any was saved. Runs on traces have the empty name."""
-    record = _record(store, name)
-    return (
-        runs.read(store, record, record.tags[_THRESHOLDS], str)
-        if record and _THRESHOLDS in record.tags
-        else None
-    )
+    return _read(store, name, _THRESHOLDS, str)
 
 
 def write_thresholds(store: Store, name: str, text: str) -> None:
@@ -38,17 +36,14 @@ def write_thresholds(store: Store, name: str, text: str) -> None:
 
 def seen_records(store: Store, dataset: Dataset) -> Mapping[str, int]:
     """Return, by a record's key, when it was taken from a trace or removed."""
-    if not (record := _record(store, dataset.name)) or _SEEN not in record.tags:
-        return {}
-    seen = runs.read(store, record, record.tags[_SEEN], _Seen)
-    return seen.times if seen.dataset_id == dataset.id else {}
+    seen = _read(store, dataset.name, _SEEN, _Seen)
+    return seen.times if seen and seen.dataset_id == dataset.id else {}
 
 
 def mark_seen(store: Store, dataset: Dataset, times: Mapping[str, int]) -> None:
     if times:
-        _write(
-            store, dataset.name, _SEEN, _Seen(dataset.id, {**seen_records(store.fresh(), dataset), **times})
-        )
+        earlier = seen_records(store.fresh(), dataset)
+        _write(store, dataset.name, _SEEN, _Seen(dataset.id, {**earlier, **times}))
 
 
 def delete_settings(store: Store, name: str) -> None:
@@ -64,6 +59,11 @@ def _record(store: Store, name: str) -> runs.Record | None:
     """The oldest, so that two processes that each started one end up with the same."""
     found = runs.find(store, DATASET_SETTINGS, _subject(name))
     return next((record for record in reversed(found) if record.is_finished), None)
+
+
+def _read(store: Store, name: str, part: str, kind: type[T]) -> T | None:
+    record = _record(store, name)
+    return runs.read(store, record, record.tags[part], kind) if record and part in record.tags else None
 
 
 def _write(store: Store, name: str, part: str, value: object) -> None:

@@ -3,12 +3,12 @@
 Commands and alignments never read it.
 """
 
-import json
 import logging
 import sqlite3
-from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -37,50 +37,40 @@ _FINDINGS, _CONTENT = TypeAdapter(Findings), TypeAdapter(Content)
 
 
 def recall_findings(store: Store) -> Findings:
-    found = Findings()
-    with _database(store) as database:
-        for (text,) in database.execute("SELECT findings FROM refresh") if database else ():
-            found = _FINDINGS.validate_json(text)
-    return found
+    found = _execute(store, "SELECT findings FROM refresh", [()], _FINDINGS.validate_json)
+    return next(iter(found), Findings())
 
 
 def keep_findings(store: Store, findings: Findings) -> None:
-    with _database(store) as database:
-        if database:
-            database.execute("INSERT OR REPLACE INTO refresh VALUES (1, ?)", [_FINDINGS.dump_json(findings)])
+    _execute(store, "INSERT OR REPLACE INTO refresh VALUES (1, ?)", [[_FINDINGS.dump_json(findings)]])
 
 
 def recall_contents(store: Store, traces: Collection[TraceInfo]) -> dict[str, Content]:
     """Return the contents that are on disk. A trace that was written again has another time, and none."""
-    times, found = {trace.trace_id: trace.time_ms for trace in traces}, {}
-    query = "SELECT * FROM contents WHERE trace_id IN (SELECT value FROM json_each(?))"
-    with _database(store) as database:
-        for trace_id, time_ms, text in database.execute(query, [json.dumps(list(times))]) if database else ():
-            if times[trace_id] == time_ms:
-                found[trace_id] = _CONTENT.validate_json(text)
-    return found
+    query = "SELECT trace_id, content FROM contents WHERE trace_id = ? AND time_ms = ?"
+    wanted = ((trace.trace_id, trace.time_ms) for trace in traces)
+    return dict(_execute(store, query, wanted, lambda own, text: (own, _CONTENT.validate_json(text))))
 
 
 def keep_contents(store: Store, contents: Collection[tuple[TraceInfo, Content]]) -> None:
     rows = ((trace.trace_id, trace.time_ms, _CONTENT.dump_json(content)) for trace, content in contents)
-    with _database(store) as database:
-        if database:
-            database.executemany("INSERT OR REPLACE INTO contents VALUES (?, ?, ?)", rows)
+    _execute(store, "INSERT OR REPLACE INTO contents VALUES (?, ?, ?)", rows)
 
 
-@contextmanager
-def _database(store: Store) -> Iterator[sqlite3.Connection | None]:
-    """Opened for each use, since the file may be deleted at any time. If it fails, screens go without."""
+def _execute(
+    store: Store, statement: str, values: Iterable[Sequence[object]], read: Callable[..., Any] = tuple
+) -> list[Any]:
+    """Run the statement with each of `values`, and `read` the rows it finds. If it fails, screens go without.
+
+    The file is opened each time, since it may be deleted at any time.
+    """
     folder = data_folder() / "cache"
     path = folder / f"{digest(_LAYOUT, shown_uri(store.uri), store.experiment_id)}.db"
-    is_open = False
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)  # It holds raters' names and rationales.
         with closing(sqlite3.connect(path)) as database, database:
-            database.executescript(f"PRAGMA synchronous=OFF; {_TABLES}")
-            is_open = True
-            yield database
+            database.executescript(f"PRAGMA synchronous=OFF; {_TABLES} BEGIN")
+            return [read(*row) for each in values for row in database.execute(statement, each)]
     except (OSError, sqlite3.Error, ValidationError) as error:
         _log.warning("The cache %s cannot be used, and can be deleted: %s", path, error)
-        if not is_open:
-            yield None
+        return []

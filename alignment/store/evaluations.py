@@ -80,10 +80,8 @@ def run_scorers(
 
     rows = []
     for trace in load_traces(store, list(expectations)):
-        case, info = (
-            case_of(trace),
-            replace(trace.info, assessments=[a for a in trace.info.assessments if a.expectation]),
-        )
+        case = case_of(trace)
+        info = replace(trace.info, assessments=[each for each in trace.info.assessments if each.expectation])
         row = {"request_id": case.trace_id, "trace": Trace(info, trace.data), "inputs": case.inputs}
         rows.append(row | {"outputs": case.outputs, "expectations": dict(expectations[case.trace_id])})
     if lost := evaluate_in_run(store.client.get_run(record.run_id), _mlflow_dataset(dataset), rows, scorers):
@@ -122,11 +120,8 @@ def usage_of(store: Store, run_id: str) -> Usage | None:
 def evaluated_dataset(store: Store, trace_id: str) -> str:
     """Return the name of the dataset whose evaluation made the trace, or an empty one."""
     run_id = store.tracing.get_trace_info(trace_id).trace_metadata.get(TraceMetadataKey.SOURCE_RUN)
-    return (
-        next((each.subject for each in runs.find(store, EVALUATION) if each.run_id == run_id), "")
-        if run_id
-        else ""
-    )
+    evaluations = runs.find(store, EVALUATION) if run_id else []
+    return next((each.subject for each in evaluations if each.run_id == run_id), "")
 
 
 def evaluation_runs(store: Store) -> list[Run]:
@@ -141,7 +136,7 @@ def evaluation_runs(store: Store) -> list[Run]:
 
 def run_of(run: MlflowRun) -> Run:
     tags, head = run.data.tags, (run.info.run_id, run.info.run_name or run.info.run_id, run.info.start_time)
-    if tags.get("samepage.kind") == EVALUATION:
+    if tags.get(runs.KIND_TAG) == EVALUATION:
         ours = runs.record_of(run)
         return Run(*head, ours.subject, ours.tags["version"], ours.tags.get("app", ""))
     dataset = next((each.dataset.name for each in run.inputs.dataset_inputs), "") if run.inputs else ""

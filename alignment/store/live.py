@@ -45,9 +45,9 @@ def stores_with_tag(store: Store, tag: str, value: str) -> list[Store]:
     """Return the store's experiments in which one of our records has this tag. A workspace has too many."""
     names = {} if store.is_databricks else {e.experiment_id: e.name for e in experiments(store.uri)}
     wanted = f"tags.`samepage.{tag}` = '{value}'"
-    found = (
-        every(lambda token: store.client.search_runs(list(names), wanted, page_token=token)) if names else ()
-    )
+    if not names:
+        return []
+    found = every(lambda token: store.client.search_runs(list(names), wanted, page_token=token))
     return [Store(store.uri, each, names[each]) for each in {run.info.experiment_id for run in found}]
 
 

@@ -86,9 +86,8 @@ def write_traces(store: Store, traces: Iterable[NewTrace], progress: Progress = 
 
 def stored_traces(store: Store, trace_ids: Sequence[str]) -> Iterator[Trace]:
     """Yield those of the traces that are in this experiment. One whose writing was cut short is not."""
-    for trace in load_traces(
-        store, [each for each in trace_ids if not databricks.is_in_other_tables(store, each)]
-    ):
+    wanted = [each for each in trace_ids if not databricks.is_in_other_tables(store, each)]
+    for trace in load_traces(store, wanted):
         if trace.data.spans and trace.info.experiment_id in (None, store.experiment_id):
             yield trace
 
@@ -159,10 +158,8 @@ def _make_on_databricks(store: Store, traces: list[NewTrace]) -> set[str]:
     tables = store.client.get_experiment(store.experiment_id).trace_location
 
     def make(new: NewTrace) -> None:
-        info, data = (
-            _info(store, new, []),
-            TraceData(spans_of(new.case, new.spans, {}, new.conversation, new.time_ms or 0)),
-        )
+        info = _info(store, new, [])
+        data = TraceData(spans_of(new.case, new.spans, {}, new.conversation, new.time_ms or 0))
         info.tags[TraceTagKey.TRACE_NAME] = data.spans[0].name
         info.trace_metadata.update({SESSION_KEY: new.conversation} if new.conversation else {})
         info = tracing.open_trace(info, data, tables)
@@ -215,15 +212,7 @@ def _timed(assessments: list[Assessment]) -> list[Assessment]:
     ]
 
 
-def _expectation_assessments(case: Case) -> list[Assessment]:
-    return [
-        Assessment(
-            assessment_id_for(case.trace_id, "expectation", name),
-            name,
-            value,
-            HUMAN,
-            "import",
-            is_expectation=True,
-        )
-        for name, value in case.expectations.items()
-    ]
+def _expectation_assessments(case: Case) -> Iterator[Assessment]:
+    for name, value in case.expectations.items():
+        own_id = assessment_id_for(case.trace_id, "expectation", name)
+        yield Assessment(own_id, name, value, HUMAN, "import", is_expectation=True)

@@ -20,6 +20,7 @@ from alignment.store.paging import every
 _KIND = "question"
 _HAD_JUDGE = "had_judge"
 _SCHEMA_INSTRUCTION_CHARS = 1000
+_SCHEMA_FIELDS = ("type", "input", "instruction", "enable_comment")
 _NOT_OFFERED = ("ENDPOINT_NOT_FOUND", "FEATURE_DISABLED", "NOT_FOUND", "PERMISSION_DENIED")
 
 
@@ -77,9 +78,7 @@ def copy_schemas(source: Store, target: Store) -> None:
         with _where_offered():
             if not (source.is_databricks or target.is_databricks):
                 schema = _schemas(source)[name]
-                asked = {
-                    key: getattr(schema, key) for key in ("type", "input", "instruction", "enable_comment")
-                }
+                asked = {key: getattr(schema, key) for key in _SCHEMA_FIELDS}
                 _api(target).create_label_schema(name, experiment_id=target.experiment_id, **asked)
             elif question := schema_question(source, name):
                 _mirror(target, question)

@@ -43,10 +43,13 @@ def recorded_spans(trace: Trace) -> list[dict[str, Any]]:
     roots = [span for span in trace.data.spans if span.parent_id is None]
     if not roots or (roots[0].name, roots[0].span_id) == (_ROOT_NAME, _ROOT_ID):
         return []
-    return [
-        {**s.to_dict(), "span_id": s.span_id, "parent_span_id": s.parent_id, "trace_id": s.trace_id}
-        for s in trace.data.spans
-    ]
+    return list(map(span_json, trace.data.spans))
+
+
+def span_json(span: Span) -> dict[str, Any]:
+    """Return the span in MLflow's JSON form, with its ids as they are written elsewhere, not in base64."""
+    ids = {"trace_id": span.trace_id, "span_id": span.span_id, "parent_span_id": span.parent_id}
+    return span.to_dict() | ids
 
 
 def _made_spans(case: Case, start_ns: int) -> list[dict[str, Any]]:

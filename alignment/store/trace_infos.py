@@ -32,12 +32,9 @@ def trace_info_of(info: MlflowTraceInfo, root: str | None = None) -> TraceInfo:
         assessments=tuple(assessment for assessment in assessments if not assessment.span_id),
         step_assessments=tuple(assessment for assessment in assessments if assessment.span_id),
     )
-    step = step_id(info.trace_id)
-    return (
-        step_trace_info(trace, step, is_only_passage=ONLY_PASSAGE_KEY in info.trace_metadata)
-        if step
-        else trace
-    )
+    if step := step_id(info.trace_id):
+        return step_trace_info(trace, step, is_only_passage=ONLY_PASSAGE_KEY in info.trace_metadata)
+    return trace
 
 
 def assessment_of(assessment: MlflowAssessment, on_step: bool = False) -> Assessment:

@@ -188,9 +188,8 @@ def load_trace_info(store: Store, trace_id: str) -> TraceInfo:
     """Return one trace or step, as it is now."""
     step, trace_id = step_id(trace_id), trace_id_of(trace_id)
     info = store.tracing.get_trace_info(trace_id)
-    if info.experiment_id not in (None, store.experiment_id) or databricks.is_in_other_tables(
-        store, trace_id
-    ):
+    is_elsewhere = info.experiment_id not in (None, store.experiment_id)
+    if is_elsewhere or databricks.is_in_other_tables(store, trace_id):
         raise SamepageError(f"Trace {trace_id} is not in the experiment '{store.experiment_name}'.")
     trace = Trace(info, TraceData([]))
     _add_root_ids(store, [trace])
