@@ -17,6 +17,7 @@ from alignment.errors import SamepageError
 from alignment.judges.convert import definition_of, to_judge
 from alignment.judges.definition import Definition
 from alignment.optimizers.interface import Lesson, TeachExample
+from alignment.store.assessments import assessment_id_for
 from alignment.store.connection import Store
 from alignment.store.traces import SESSION_KEY, judge_input_of, load_judge_inputs
 
@@ -34,6 +35,7 @@ def curated(trace: Trace, item: Labelled, judge: str) -> Trace:
         Feedback(judge, item.value, source=source, rationale=reasons or None, metadata=metadata),
         *(Expectation(name, value, source) for name, value in item.trace.expectations.items()),
     ]
+    assessments[0].assessment_id = assessment_id_for()  # By it, MemAlign tells whether a label has changed.
     return Trace(replace(trace.info, assessments=assessments), trace.data)
 
 
