@@ -29,6 +29,7 @@ from alignment.aligning.retired_labels import (
 from alignment.aligning.rows import Row, row_of
 from alignment.domain.digest import digest
 from alignment.domain.evidence import Evidence, Labelled
+from alignment.domain.nouns import unit_noun
 from alignment.domain.readiness import MIN_TEACH, teach_check
 from alignment.domain.sides import Side
 from alignment.domain.taught import Taught
@@ -42,8 +43,8 @@ from alignment.judges.usage import NO_CAP, Cap, Meter
 from alignment.judging.judges import JudgeOrName, JudgeState, check_runnable, evidence_for, find_judge
 from alignment.judging.lineage import ALIGNMENT, TAUGHT_FILE
 from alignment.judging.verdicts import stored_verdicts
-from alignment.optimizers.catalog import Settings, choose, on_model, teach_judge
-from alignment.optimizers.interface import Lesson
+from alignment.optimizers.catalog import Settings, choose, learn, on_model
+from alignment.optimizers.interface import AskModel, Lesson, TeachExample
 from alignment.optimizers.learned_text import with_sources
 from alignment.progress import Progress, silent
 from alignment.store import runs
@@ -62,14 +63,31 @@ class Learner:
         named = (None, self.settings.reflection_model, self.settings.embedding_model)
         return [on_model(self.start, model).model for model in named]
 
+    def teach(
+        self, store: Store, judge: JudgeState, teach: Sequence[Labelled], ask: AskModel, progress: Progress
+    ) -> Lesson:
+        """Learn from these labels. Every call to a remote model goes through `ask`."""
+        from alignment.optimizers.adapter import align_judge, curated_traces
+
+        def run_optimizer(original: Definition, examples: Sequence[TeachExample]) -> Lesson:
+            return learn(original, self.settings, judge.scale, examples, ask, progress)
+
+        return align_judge(self.start, curated_traces(store, teach, judge.name, judge.reads), run_optimizer)
+
 
 @dataclass(frozen=True)
-class AlignmentPlan:
+class CandidatePlan:
+    """The labels that may teach a candidate and measure it, and all that it then counts as `taught`."""
+
     judge: JudgeState
-    learner: Learner
     teach: list[Labelled]
     held_out: list[Labelled]
     taught: Taught
+
+
+@dataclass(frozen=True)
+class AlignmentPlan(CandidatePlan):
+    learner: Learner
 
     @property
     def starts_live(self) -> bool:
@@ -145,11 +163,11 @@ def plan_alignment(
     learner = Learner(start, choose(start, optimizer, reflection_model, embedding_model))
     evidence = evidence_for(store, judge)
     if len(evidence.teach) < MIN_TEACH:
-        check = teach_check(evidence)
+        check = teach_check(evidence, unit_noun(judge.reads))
         raise SamepageError(f"{check.finding} {check.advice}")
     taught = off_limits(store, live, [item.trace for item in evidence.labelled])
     taught = taught.adding(item.trace for item in evidence.teach)
-    return AlignmentPlan(judge, learner, evidence.teach, fair_held_out(judge, evidence, taught), taught)
+    return AlignmentPlan(judge, evidence.teach, fair_held_out(judge, evidence, taught), taught, learner)
 
 
 def moved_to(judge: JudgeState, definition: Definition, model: str | None) -> Definition:
@@ -218,20 +236,17 @@ def work_digest(learners: Sequence[Learner], teach: Sequence[Labelled], rest: ob
 def carry_out(
     store: Store, plan: AlignmentPlan, meter: Meter, progress: Progress, tags: Mapping[str, str] | None = None
 ) -> Alignment:
-    from alignment.optimizers.adapter import curated_traces
-
-    judge, start, settings = plan.judge, plan.learner.start, plan.learner.settings
-    tags = {"optimizer": settings.optimizer, "plan": plan.digest, **(tags or {})}
+    judge, start = plan.judge, plan.learner.start
+    tags = {"optimizer": plan.learner.settings.optimizer, "plan": plan.digest, **(tags or {})}
     with paid_run(store, ALIGNMENT, judge, tags, meter, progress) as run:
         before = score_original(run, plan.for_original)
-        copies = curated_traces(store, plan.teach, judge.name, judge.reads)
-        lesson = teach_judge(start, settings, judge.scale, copies, run.log.ask, progress)
+        lesson = plan.learner.teach(store, judge, plan.teach, run.log.ask, progress)
         if not plan.starts_live:
             is_moved = describe_model(start) != describe_model(judge.require_live().definition)
             afresh = "Taught afresh, without what the live version had learned."
             opening = f"Moved to {describe_model(start)}." if is_moved else afresh
             lesson = replace(lesson, summary=f"{opening} {lesson.summary}")
-        return measure_candidate(run, lesson, plan.teach, plan.held_out, plan.taught, before)
+        return measure_candidate(run, lesson, plan, before)
 
 
 def score_original(run: PaidRun, items: Sequence[Labelled]) -> dict[str, Answer]:
@@ -249,18 +264,13 @@ def _only_error(answers: Mapping[str, Answer]) -> str | None:
 
 
 def measure_candidate(
-    run: PaidRun,
-    lesson: Lesson,
-    teach: Sequence[Labelled],
-    held_out: Sequence[Labelled],
-    taught: Taught,
-    before: Mapping[str, Answer],
+    run: PaidRun, lesson: Lesson, plan: CandidatePlan, before: Mapping[str, Answer]
 ) -> Alignment:
     """Run the lesson's judge on the held-out traces, and store the alignment."""
     store, judge, record, live = run.store.fresh(), run.judge, run.record, run.judge.require_live()
     is_edit = record.tags["optimizer"] == EDITED
-    taught = with_retired(store, judge, lesson.definition, taught, is_edit=is_edit)
-    held_out = _fresh_else_retired(held_out, taught)
+    taught = with_retired(store, judge, lesson.definition, plan.taught, is_edit=is_edit)
+    teach, held_out = plan.teach, _fresh_else_retired(plan.held_out, taught)
     # An edit can quote any trace whose verdict people have read.
     quotable = taught.trace_ids | seen_trace_ids(store, judge.name) if is_edit else taught.trace_ids
     traces = [i.trace for i in held_out if i.trace_id in before and not before[i.trace_id].error]
@@ -298,10 +308,8 @@ def measure_candidate(
     )
     alignment = on_todays_labels(store.fresh(), alignment, taught, {})
     runs.write(store, record, TAUGHT_FILE, taught)
-    # The pools have runs of their own.
-    runs.write(
-        store, record, ALIGNMENT_FILE, replace(alignment, basis=Basis(is_retired=alignment.is_retired))
-    )
+    basis = Basis(is_retired=alignment.is_retired, noun=alignment.basis.noun)  # Pools have their own runs.
+    runs.write(store, record, ALIGNMENT_FILE, replace(alignment, basis=basis))
     outcome = {"candidate": alignment.candidate.digest, "finding": alignment.comparison.finding}
     runs.update(store, record, outcome, _metrics(alignment))
     return alignment

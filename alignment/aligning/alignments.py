@@ -106,8 +106,7 @@ class Alignment:
     def headline(self) -> str:
         if not self.changed:
             return f"The judge was left as it was. {self.summary}"
-        waiting, noun = len(self.waiting), unit_noun(self.original.reads)
-        return headline_of(self.question.scale, self.rows, self.basis, waiting=waiting, noun=noun)
+        return headline_of(self.question.scale, self.rows, self.basis, len(self.waiting))
 
     @property
     def errors(self) -> list[Row]:
@@ -155,8 +154,7 @@ def load_alignment(store: Store, run_id: str) -> Alignment:
     """Return the alignment, with its rows and finding on today's labels. No model is called."""
     store = store.for_reading()
     taught = runs.read(store, finished_record(store, run_id), TAUGHT_FILE, Taught)
-    stored = stored_alignment(store, run_id)
-    return on_todays_labels(store, stored, taught, later_rows(store, run_id))
+    return on_todays_labels(store, stored_alignment(store, run_id), taught, later_rows(store, run_id))
 
 
 def later_rows(store: Store, run_id: str) -> dict[str, Row]:
@@ -205,9 +203,8 @@ def on_todays_labels(
             row = replace(row, original=original, aligned=aligned, error=then.error)
         if row.original and row.aligned:
             return replace(row, error=None)
-        return replace(
-            row, error=item.trace.why_unreadable(judges[0].reads) or row.error or refused.get(item.trace_id)
-        )
+        error = item.trace.why_unreadable(judges[0].reads) or row.error or refused.get(item.trace_id)
+        return replace(row, error=error)
 
     retired = [item for item in held_out if is_retired(taught, item.trace)]
     digests = [each.digest for each in both]
@@ -220,7 +217,10 @@ def on_todays_labels(
         rows = tuple(filter(_was_asked, map(current, filter(sampling.counts, retired))))
     used_up = used_up_groups(store, alignment.candidate)
     noise, looks = measured_noise(store, alignment.judge, *digests), _looks_at(store, alignment, rows)
-    basis = Basis(noise, falls_back, sampling, looks, margin_of(store, alignment.judge))
+    margin, noun = margin_of(store, alignment.judge), unit_noun(alignment.original.reads)
+    basis = Basis(
+        noise=noise, is_retired=falls_back, sampling=sampling, looks=looks, margin=margin, noun=noun
+    )
     return replace(
         alignment,
         rows=rows,
@@ -307,6 +307,5 @@ def record_look(store: Store, record: Record, look: Look | None) -> None:
     taken: Sequence[Look] = looks_in(record)
     if look and not (taken and look.n <= taken[-1].n):
         looks = [*taken[:1], *taken[1:][2 - _MOST_LOOKS :], look]
-        runs.update(
-            store, record, {_LOOKS_TAG: json.dumps([(each.n, round(each.error, 6)) for each in looks])}
-        )
+        text = json.dumps([(each.n, round(each.error, 6)) for each in looks])
+        runs.update(store, record, {_LOOKS_TAG: text})

@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import cast
 
-from alignment.aligning.aligning import Learner
+from alignment.aligning.aligning import Learner, work_digest
 from alignment.aligning.paid_runs import PaidRun
 from alignment.aligning.prompts import untaught_versions
-from alignment.aligning.rows import has_model_labels
+from alignment.aligning.rows import has_model_labels, truth_of
 from alignment.domain.digest import digest
 from alignment.domain.evidence import Labelled
 from alignment.domain.readiness import MIN_TEACH
@@ -22,7 +21,6 @@ from alignment.judges.parameters import sampling_of, with_parameters
 from alignment.judges.rubric import rubric_gaps, with_rubric
 from alignment.judging.judges import JudgeState, evidence_for
 from alignment.judging.lineage import taught_to
-from alignment.optimizers.catalog import teach_judge
 from alignment.optimizers.interface import Asked
 from alignment.stats.agreement import Agreement, measure
 from alignment.stats.comparison import kappa_gain
@@ -39,10 +37,7 @@ Answers = Mapping[str, Answer]
 
 @dataclass(frozen=True)
 class Fold:
-    """One round's labels.
-
-    `taught` is in a fixed random order of groups, so any first part is a fair sample.
-    """
+    """One round's labels. `taught` has its groups in random order, so any first part is a fair sample."""
 
     taught: list[Labelled]
     checked: list[Labelled]
@@ -68,9 +63,8 @@ class Folds:
         for others, own in GroupKFold(FOLDS).split(items, groups=[item.group for item in items]):
             checked = [items[at] for at in own]
             asked = {item.trace.content.inputs for item in checked} - {None}
-            folds.append(
-                Fold([items[at] for at in others if items[at].trace.content.inputs not in asked], checked)
-            )
+            taught = [items[at] for at in others if items[at].trace.content.inputs not in asked]
+            folds.append(Fold(taught, checked))
         return folds
 
     @property
@@ -89,11 +83,28 @@ class Folds:
         ]
 
     def agreement(self, items: Sequence[Labelled], answers: Answers) -> Agreement:
-        return measure(self.judge.scale, _truth(items), _verdicts(items, answers), _groups(items))
+        return measure(self.judge.scale, truth_of(items), _verdicts(items, answers), _groups(items))
 
     def gain(self, items: Sequence[Labelled], before: Answers, after: Answers) -> Estimate | None:
         verdicts = _verdicts(items, before), _verdicts(items, after)
-        return kappa_gain(self.judge.scale, _truth(items), *verdicts, _groups(items))
+        return kappa_gain(self.judge.scale, truth_of(items), *verdicts, _groups(items))
+
+
+@dataclass(frozen=True)
+class StudyPlan:
+    """The `learners` to cross-validate, each on these `shares` of the labels that a fold teaches."""
+
+    assigned: Folds
+    learners: list[Learner]
+    shares: Sequence[float] = (1,)
+
+    @property
+    def starts(self) -> list[Definition]:
+        return list({learner.start.digest: learner.start for learner in self.learners}.values())
+
+    @property
+    def digest(self) -> str:
+        return work_digest(self.learners, self.assigned.items)
 
 
 def start_version(store: Store, version: Version) -> Version:
@@ -117,21 +128,17 @@ def assign_folds(store: Store, judge: JudgeState) -> Folds:
         start, taught = _like(ancestor.definition, live.definition), Taught()
         if not rubric_gaps(live.definition, judge.question):  # The ancestor may have an earlier rubric.
             start = with_rubric(start, judge.question)
-    assigned = Folds(
-        judge, start, [i for i in evidence_for(store, judge).teach if not taught.covers(i.trace)]
-    )
-    if (count := len(assigned.items)) < LEAST_LABELS:
+    items = [item for item in evidence_for(store, judge).teach if not taught.covers(item.trace)]
+    assigned = Folds(judge, start, items)
+    if (count := len(items)) < LEAST_LABELS:
         unlearned = " that the judge has not learned from" * (taught != Taught())
         raise SamepageError(
             f"This needs {LEAST_LABELS} teach labels{unlearned}, and has {count}. "
             f"Label about {2 * (LEAST_LABELS - count)} more traces."
         )
-    if len({item.value for item in assigned.items}) < 2:
+    if len({item.value for item in items}) < 2:
         raise SamepageError("Every teach label gives the same answer, so no two judges can be told apart.")
-    if (
-        len(set(_groups(assigned.items))) < FOLDS
-        or min(len(fold.taught) for fold in assigned.folds) < MIN_TEACH
-    ):
+    if len(set(_groups(items))) < FOLDS or min(len(fold.taught) for fold in assigned.folds) < MIN_TEACH:
         raise SamepageError("Too many teach traces share a group or a request. Label some unrelated ones.")
     return assigned
 
@@ -158,23 +165,17 @@ class CrossValidator:
 
     def timed(self, definition: Definition, count: int, title: str) -> Answers:
         """Ask about the first traces, even if they hold a verdict: that has neither its time nor tokens."""
-        run = self._run
-        judge_inputs = load_judge_inputs(
-            run.store, [i.trace for i in self._assigned.items[:count]], run.judge.reads
-        )
+        run, traces = self._run, [item.trace for item in self._assigned.items[:count]]
+        judge_inputs = load_judge_inputs(run.store, traces, run.judge.reads)
         answers = run.log.ask(definition, run.judge.scale, judge_inputs, title)
         return {each.case.trace_id: answer for each, answer in zip(judge_inputs, answers, strict=True)}
 
     def aligned(self, learner: Learner, title: str, share: float = 1) -> Answers:
-        from alignment.optimizers.adapter import curated_traces
-
-        run, judge = self._run, self._assigned.judge
-        answers: dict[str, Answer] = {}
+        run, answers = self._run, dict[str, Answer]()
         for number, fold in enumerate(self._assigned.folds, 1):
             stage = f"{title}, round {number} of {FOLDS}"
-            copies = curated_traces(run.store, fold.first(share), judge.name, judge.reads)
             ask = partial(self._ask, stage)
-            lesson = teach_judge(learner.start, learner.settings, judge.scale, copies, ask, run.progress)
+            lesson = learner.teach(run.store, run.judge, fold.first(share), ask, run.progress)
             answers |= self._answers(lesson.definition, fold.checked, f"{stage}: Checking the result")
         return _mostly_answered(answers)
 
@@ -193,10 +194,6 @@ def _mostly_answered(answers: Answers) -> Answers:
     if len(errors) > len(answers) / 5:
         raise SamepageError(f"It failed on {len(errors):,} of {len(answers):,} teach traces. {errors[0]}")
     return answers
-
-
-def _truth(items: Sequence[Labelled]) -> list[Value]:
-    return [cast(Value, item.value) for item in items]
 
 
 def _verdicts(items: Sequence[Labelled], answers: Answers) -> list[Value]:

@@ -5,7 +5,14 @@ from dataclasses import dataclass, field, replace
 
 from mlflow.exceptions import MlflowException
 
-from alignment.aligning.aligning import fair_held_out, measure_candidate, score_original, with_retired
+from alignment.aligning.aligning import (
+    CandidatePlan,
+    Learner,
+    fair_held_out,
+    measure_candidate,
+    score_original,
+    with_retired,
+)
 from alignment.aligning.alignments import (
     Alignment,
     finished_record,
@@ -16,10 +23,9 @@ from alignment.aligning.alignments import (
 )
 from alignment.aligning.finding import compare_rows
 from alignment.aligning.paid_runs import paid_run
-from alignment.aligning.prompts import Prompt, read_prompt, run_of_judge
+from alignment.aligning.prompts import Prompt, candidate_or_live, read_prompt
 from alignment.aligning.retired_labels import EDITED, off_limits, together
 from alignment.domain.evidence import Labelled
-from alignment.domain.taught import Taught
 from alignment.errors import SamepageError
 from alignment.judges.convert import to_judge
 from alignment.judges.definition import LEARNED_HEADING, VARIABLE, Definition
@@ -30,7 +36,7 @@ from alignment.judges.usage import NO_CAP, Cap, Meter
 from alignment.judging.drafts import DRAFT, ancestry, find_draft
 from alignment.judging.judges import JudgeOrName, JudgeState, check_runnable, evidence_for, find_judge
 from alignment.judging.lineage import ALIGNMENT
-from alignment.optimizers.catalog import choose, teach_judge
+from alignment.optimizers.catalog import choose
 from alignment.optimizers.interface import AskModel, Guideline, Lesson, Shown
 from alignment.optimizers.learned_text import examples_in, guidelines_in, with_learned
 from alignment.optimizers.score_cuts import cuts_of, with_cuts
@@ -79,12 +85,8 @@ class Edited:
 
 
 @dataclass(frozen=True)
-class EditPlan:
-    judge: JudgeState
+class EditPlan(CandidatePlan):
     edited: Edited
-    teach: list[Labelled]
-    held_out: list[Labelled]
-    taught: Taught
 
 
 def edit_prompt(
@@ -107,8 +109,8 @@ def edit_prompt(
     tags = {"optimizer": EDITED} | _parentage(store, plan, run_id)
     with paid_run(store, ALIGNMENT, plan.judge, tags, Meter(cap), progress) as run:
         before = score_original(run, plan.held_out)
-        lesson = with_head_refitted(store, plan.judge, plan.edited, plan.teach, run.log.ask, run.progress)
-        return measure_candidate(run, lesson, plan.teach, plan.held_out, plan.taught, before)
+        lesson = with_head_refitted(store, plan.judge, plan.edited, plan.teach, run.log.ask, progress)
+        return measure_candidate(run, lesson, plan, before)
 
 
 def _parentage(store: Store, plan: EditPlan, run_id: str | None) -> dict[str, str]:
@@ -151,19 +153,14 @@ def plan_edit(store: Store, name: JudgeOrName, edit: Edit, run_id: str | None = 
     inherited = together(*(off_limits(store, each, traces) for each in (result.origin, live.definition)))
     taught = inherited.adding(item.trace for item in evidence.teach)  # The owner may have read any of them.
     taught = with_retired(store, judge, definition, taught, is_edit=True)
-    return EditPlan(judge, result, evidence.teach, fair_held_out(judge, evidence, taught), taught)
+    return EditPlan(judge, evidence.teach, fair_held_out(judge, evidence, taught), taught, result)
 
 
 def apply_edit(store: Store, judge: JudgeState, edit: Edit, run_id: str | None) -> Edited:
     """Make the edit, calling no model. Where it changes nothing, the lesson's judge is the parent itself."""
     draft = find_draft(store, judge.name, run_id)
-    if draft:
-        parent, links = draft.definition, draft.guidelines
-    else:
-        parent = (
-            run_of_judge(store, judge.name, run_id).candidate if run_id else judge.require_live().definition
-        )
-        links = ()
+    parent = draft.definition if draft else candidate_or_live(store, judge.name, run_id)
+    links = draft.guidelines if draft else ()
     if problem := why_not_editable(parent, guidelines=edit.is_of_guidelines or bool(edit.cuts)):
         raise SamepageError(problem)
     definition, done = restated(parent), []
@@ -190,15 +187,12 @@ def apply_edit(store: Store, judge: JudgeState, edit: Edit, run_id: str | None) 
         parameters = {key: value for key, value in definition.inference_params.items() if key != HEAD}
         definition = replace(definition, inference_params=parameters)
     check_runnable(definition, judge.scale)
-    linked, shown = {each.text: each for each in links}, {each.text: each for each in examples}
-    lesson = Lesson(
-        definition,
-        " ".join(done),
-        links
-        if edit.is_of_guidelines and not edit.cuts
-        else tuple(linked.get(each.text, each) for each in guidelines_in(definition)),
-        tuple(shown.get(text, Shown(text, "")) for text in examples_in(definition)),
-    )
+    if edit.cuts or not edit.is_of_guidelines:
+        linked = {each.text: each for each in links}
+        links = tuple(linked.get(each.text, each) for each in guidelines_in(definition))
+    shown = {each.text: each for each in examples}
+    examples = tuple(shown.get(text, Shown(text, "")) for text in examples_in(definition))
+    lesson = Lesson(definition, " ".join(done), links, examples)
     return Edited(lesson, parent, draft.origin if draft else parent)
 
 
@@ -211,13 +205,10 @@ def with_head_refitted(
     progress: Progress,
 ) -> Lesson:
     """Return the edit's lesson. An embedded judge whose head the edit took away gets a new one."""
-    from alignment.optimizers.adapter import curated_traces
-
     lesson, start = result.lesson, result.lesson.definition
     if HEAD not in result.parent.inference_params or HEAD in start.inference_params:
         return lesson
-    copies = curated_traces(store, teach, judge.name, judge.reads)
-    fitted = teach_judge(start, choose(start, None, None, None), judge.scale, copies, ask, progress)
+    fitted = Learner(start, choose(start)).teach(store, judge, teach, ask, progress)
     return replace(lesson, definition=fitted.definition, summary=f"{lesson.summary} {fitted.summary}")
 
 
@@ -308,6 +299,7 @@ class AgainstParent:
 
     run_id: str
     comparison: Comparison
+    noun: str
 
     def __repr__(self) -> str:
         return f"<AgainstParent: {self.sentence}>"
@@ -317,7 +309,7 @@ class AgainstParent:
         found = self.comparison
         return (
             f"This edit {_FINDINGS[found.finding]} the candidate that it came from. It fixed {found.fixed:,} "
-            f"and broke {found.broken:,} of {counted(found.aligned.n, 'held-out trace')}; "
+            f"and broke {found.broken:,} of {counted(found.aligned.n, f'held-out {self.noun}')}; "
             f"kappa changed by {gain(found.kappa_gain)}."
         )
 
@@ -337,6 +329,6 @@ def against_parent(store: Store, alignment: Alignment) -> AgainstParent | None:
     theirs = {row.trace_id: row.aligned for row in parent.rows}
     rows = [replace(row, original=theirs.get(row.trace_id)) for row in alignment.rows]
     # The noise, the looks and the pool's verdicts belong to the other pair.
-    basis = replace(alignment.basis, noise=None, looks=None)
-    basis = replace(basis, sampling=replace(basis.sampling, is_own=False))
-    return AgainstParent(run_id, compare_rows(alignment.question.scale, rows, basis))
+    sampling = replace(alignment.basis.sampling, is_own=False)
+    basis = replace(alignment.basis, noise=None, looks=None, sampling=sampling)
+    return AgainstParent(run_id, compare_rows(alignment.question.scale, rows, basis), basis.noun)

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 from cachetools import LRUCache, cached
 
-from alignment.aligning.rows import Row, has_model_labels
+from alignment.aligning.rows import Row, given_values, has_model_labels, truth_of
 from alignment.aligning.sampling import Sampling
 from alignment.domain.scale import Scale, Value
 from alignment.domain.verdict import Verdict
 from alignment.judging.noise import floor_for
 from alignment.stats import wording
 from alignment.stats.alpha_spending import Looks
-from alignment.stats.comparison import DEFAULT_MARGIN, Comparison, Finding, compare, kappa_gain
+from alignment.stats.comparison import DEFAULT_MARGIN, Comparison, Finding, NoWorse, compare, kappa_gain
 from alignment.stats.estimate import Estimate
 from alignment.stats.false_passes import ToleranceStatus, false_passes_rose
 from alignment.stats.missing_verdicts import filled
@@ -27,7 +27,7 @@ RETIRED_LABELS = "its held-out labels were retired before it was made"
 _MOST_UNREACHED = 0.2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Basis:
     """What a finding rests on besides its rows. Only an alignment has `looks`; others allow for 25."""
 
@@ -36,6 +36,7 @@ class Basis:
     sampling: Sampling = Sampling()  # noqa: RUF009  It is frozen.
     looks: Looks | None = None
     margin: float = DEFAULT_MARGIN
+    noun: str = "trace"  # What the judges give one verdict on.
 
 
 def compare_rows(scale: Scale, rows: Sequence[Row], basis: Basis) -> Comparison:
@@ -45,26 +46,24 @@ def compare_rows(scale: Scale, rows: Sequence[Row], basis: Basis) -> Comparison:
     to the claim that the later judge is no worse.
     """
     found = _measured(scale, rows, basis)
-    if (no_worse := found.no_worse) and doubt(scale, rows, basis, -basis.margin):
-        found = replace(
-            found, no_worse=replace(no_worse, standing=ToleranceStatus.NOT_YET_KNOWN, more_labels=None)
-        )
+    if found.no_worse and doubt(scale, rows, basis, -basis.margin):
+        found = replace(found, no_worse=NoWorse(basis.margin, ToleranceStatus.NOT_YET_KNOWN, None))
     if doubt(scale, rows, basis):
         return replace(found, finding=Finding.INCONCLUSIVE, more_labels=None)
     return found
 
 
-def unreached_clause(sample: Groups) -> str | None:
+def unreached_clause(sample: Groups, noun: str) -> str | None:
     """Return a clause where the labels reach only a part of the pool, as after undoing an import."""
     if (strata := sample_of(sample).strata) and strata.unreached > _MOST_UNREACHED:
-        return f"no label stands for {strata.unreached:.0%} of the traces until settling draws some there"
+        return f"no label stands for {strata.unreached:.0%} of the {noun}s until settling draws some there"
     return None
 
 
 def gain_with_gaps(scale: Scale, rows: Sequence[Row], basis: Basis, *, against: bool) -> Estimate | None:
     """Return the gain with every missing verdict set `against` the later judge, or else for it."""
     labelled = [row for row in rows if row.value is not None]
-    truth = [row.value for row in labelled if row.value is not None]
+    truth = truth_of(labelled)
     before = filled(scale, truth, values_of(row.original for row in labelled), right=against)
     after = filled(scale, truth, values_of(row.aligned for row in labelled), right=not against)
     floor = floor_for(basis.noise, len(labelled))
@@ -84,13 +83,13 @@ def doubt(scale: Scale, rows: Sequence[Row], basis: Basis, bound: float = 0) -> 
         return 0 if gain is None else (gain.low > bound) - (gain.high < bound)
 
     found = _measured(scale, rows, basis)
-    if unreached := unreached_clause(paired(rows, basis.sampling)[3]):
+    if unreached := unreached_clause(paired(rows, basis.sampling)[3], basis.noun):
         return unreached
     if not (claimed := side(found.kappa_gain)):
         return None
-    has_gaps = found.aligned.n < sum(row.value is not None for row in rows)
+    has_gaps = found.aligned.n < len(truth_of(rows))
     if has_gaps and side(gain_with_gaps(scale, rows, basis, against=claimed > 0)) != claimed:
-        return gaps_clause(scale, rows, is_paired=True)
+        return gaps_clause(scale, rows, basis.noun, is_paired=True)
     changed = sum(row.before_opening is not None for row in rows)
     if changed and side(_measured(scale, before_unblinding(rows), basis).kappa_gain) != claimed:
         return f"the result rests on {counted(changed, 'label')} changed after the verdict was opened"
@@ -98,45 +97,30 @@ def doubt(scale: Scale, rows: Sequence[Row], basis: Basis, bound: float = 0) -> 
 
 
 def headline_of(
-    scale: Scale,
-    rows: Sequence[Row],
-    basis: Basis,
-    *,
-    names: tuple[str, str] | None = None,
-    waiting: int = 0,
-    noun: str = "trace",
+    scale: Scale, rows: Sequence[Row], basis: Basis, waiting: int, names: tuple[str, str] | None = None
 ) -> str:
     """Put the finding in words. Without `names`, the judges are an alignment's, and the rows are held out."""
     found = compare_rows(scale, rows, basis)
-    why, gaps = doubt(scale, rows, basis), gaps_clause(scale, rows, is_paired=True)
+    why, gaps = doubt(scale, rows, basis), gaps_clause(scale, rows, basis.noun, is_paired=True)
+    passes_more = found.finding is Finding.BETTER and false_passes_rose(scale, *paired(rows, basis.sampling))
     sentence = wording.finding_sentence(
-        found,
-        has_model_labels(rows),
-        names,
-        noun,
-        doubt=why,
-        passes_more=found.finding is Finding.BETTER
-        and false_passes_rose(scale, *paired(rows, basis.sampling)),
+        found, has_model_labels(rows), names, basis.noun, doubt=why, passes_more=passes_more
     )
     left_out = f" {gaps}." if gaps and gaps != why else ""
     if round(found.slack, 2):
-        left_out += f" Unlabelled traces without a verdict widen the interval by {found.slack:.2f} each way."
+        unscored = f"Unlabelled {basis.noun}s without a verdict"
+        left_out += f" {unscored} widen the interval by {found.slack:.2f} each way."
     return sentence + left_out + wording.waiting_sentence(waiting)
 
 
-def gaps_clause(scale: Scale, rows: Sequence[Row], *, is_paired: bool) -> str | None:
+def gaps_clause(scale: Scale, rows: Sequence[Row], noun: str, *, is_paired: bool) -> str | None:
     """Say how many traces with a consensus lack a verdict, and how many of those the raters failed."""
-    labels = [row.value for row in rows if row.value is not None]
-    lacking = [
-        r.value for r in rows if r.value is not None and not (r.aligned and (r.original or not is_paired))
-    ]
-    if not lacking:
+    if not (lacking := truth_of(r for r in rows if not (r.aligned and (r.original or not is_paired)))):
         return None
-    failures = f" (including {counted(sum(map(scale.is_negative, lacking)), 'failure')})" * bool(
-        scale.negatives
-    )
-    verb = "has" if len(lacking) == 1 else "have"
-    return f"{len(lacking):,} of {counted(len(labels), 'labelled trace')} {verb} no verdict{failures}"
+    labelled = counted(len(truth_of(rows)), f"labelled {noun}")
+    clause = f"{len(lacking):,} of {labelled} {'has' if len(lacking) == 1 else 'have'} no verdict"
+    failures = counted(sum(map(scale.is_negative, lacking)), "failure")
+    return f"{clause} (including {failures})" if scale.negatives else clause
 
 
 def before_unblinding(rows: Sequence[Row]) -> tuple[Row, ...]:
@@ -154,17 +138,13 @@ def values_of(verdicts: Iterable[Verdict | None]) -> list[Value | None]:
 def paired(rows: Sequence[Row], sampling: Sampling) -> Columns:
     """Return the labels, both judges' verdicts and the sample of the rows that have all three."""
     complete = [row for row in rows if row.value is not None and row.original and row.aligned]
-    return (
-        [row.value for row in complete if row.value is not None],
-        [row.original.value for row in complete if row.original],
-        [row.aligned.value for row in complete if row.aligned],
-        sampling.sample(complete),
-    )
+    before, after = given_values(r.original for r in complete), given_values(r.aligned for r in complete)
+    return truth_of(complete), before, after, sampling.sample(complete)
 
 
 def _comparison_key(scale: Scale, rows: Sequence[Row], basis: Basis) -> Hashable:
     answers = ((r.trace_id, r.group, r.value, *values_of((r.original, r.aligned))) for r in rows)
-    return scale, scale.is_open, basis, tuple(answers)
+    return scale, scale.is_open, basis.noise, basis.sampling, basis.looks, basis.margin, tuple(answers)
 
 
 @cached(LRUCache(64), _comparison_key, threading.Lock())  # A screen asks again at every redraw.

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import product
 from statistics import fmean
 
 from alignment.aligning.aligning import AlignmentPlan, Learner, plan_alignment
-from alignment.aligning.cross_validation import Folds
+from alignment.aligning.cross_validation import StudyPlan
 from alignment.aligning.editing import Edit, apply_edit, plan_edit
 from alignment.aligning.learning_curve import plan_curve
 from alignment.aligning.paid_runs import CONTEST, CURVE
 from alignment.aligning.trace_text_cache import cached_in_experiment
-from alignment.aligning.try_several import TIMED_VERDICTS, plan_contest
+from alignment.aligning.try_several import TIMED_VERDICTS, plan_contest, plan_final
 from alignment.aligning.workbench import teach_side
 from alignment.domain.case import Part
 from alignment.domain.evidence import Labelled
@@ -67,21 +68,19 @@ def forecast_edit(store: Store, name: JudgeOrName, edit: Edit, *, run_id: str | 
     """Forecast `edit_prompt` with this edit."""
     store = store.for_reading()
     plan = plan_edit(store, name, edit, run_id)
-    forecaster = _Forecaster(store, plan.judge, _traces(plan.held_out))
-    return forecaster.original(_traces(plan.held_out)) + forecaster.verdicts(
-        plan.edited.lesson.definition, len(plan.held_out)
-    )
+    traces = _traces(plan.held_out)
+    forecaster = _Forecaster(store, plan.judge, traces)
+    return forecaster.original(traces) + forecaster.verdicts(plan.edited.lesson.definition, len(traces))
 
 
 def forecast_try_edit(store: Store, name: JudgeOrName, edit: Edit, *, run_id: str | None = None) -> Usage:
     """Forecast `try_edit`: the teach-side verdicts that the edited judge and its parent lack."""
     store = store.for_reading()
     judge = find_judge(store, name)
-    edited, teach = apply_edit(store, judge, edit, run_id), teach_side(store, judge)
-    forecaster, usage = _Forecaster(store, judge, _traces(teach)), NOTHING
-    for each in {d.digest: d for d in (edited.parent, edited.lesson.definition)}.values():
-        usage += forecaster.missing(each, _traces(teach))
-    return usage
+    edited, traces = apply_edit(store, judge, edit, run_id), _traces(teach_side(store, judge))
+    forecaster = _Forecaster(store, judge, traces)
+    both = {each.digest: each for each in (edited.parent, edited.lesson.definition)}
+    return sum((forecaster.missing(each, traces) for each in both.values()), NOTHING)
 
 
 def forecast_several(
@@ -98,11 +97,11 @@ def forecast_several(
     plan = plan_contest(store, name, optimizers, models, reflection_model, embedding_model)
     assigned = plan.assigned
     forecaster = _Forecaster(store, assigned.judge, _traces(assigned.items))
-    stored, logged = forecaster.on_folds(assigned, plan.learners, [1])
+    stored, logged = forecaster.on_folds(plan)
     if stored is not None:
         logged += forecaster.verdicts(assigned.start, TIMED_VERDICTS)
     logged = forecaster.less_earlier(logged, CONTEST, plan.digest, plan.learners)
-    finals = [plan.final(store, learner) for learner in plan.learners]
+    finals = [plan_final(store, assigned.judge.name, learner) for learner in plan.learners]
     last = max(map(forecaster.candidate, finals), key=lambda usage: (usage.dollars or 0, usage.tokens))
     original = forecaster.original(_traces(finals[0].teach * (stored is not None) + finals[0].held_out))
     return original + logged + last
@@ -120,8 +119,8 @@ def forecast_curve(
     store = store.for_reading()
     plan = plan_curve(store, name, optimizer, reflection_model, embedding_model)
     forecaster = _Forecaster(store, plan.assigned.judge, _traces(plan.assigned.items))
-    stored, logged = forecaster.on_folds(plan.assigned, [plan.learner], plan.shares)
-    return (stored or NOTHING) + forecaster.less_earlier(logged, CURVE, plan.digest, [plan.learner])
+    stored, logged = forecaster.on_folds(plan)
+    return (stored or NOTHING) + forecaster.less_earlier(logged, CURVE, plan.digest, plan.learners)
 
 
 def forecast_verdicts(store: Store, judge: JudgeState, counts: Iterable[tuple[Definition, int]]) -> Usage:
@@ -161,9 +160,8 @@ class _Forecaster:
         """Forecast the verdicts that have not been paid for. Traces that read the same share one."""
         answers = AnswerLog(self._store).known(definition, self._judge.scale, traces)
         paid = {trace_id for trace_id, answer in answers.items() if not (answer.error and retry_errors)}
-        return self.verdicts(
-            definition, len({key_of(definition, t) for t in traces if t.trace_id not in paid})
-        )
+        keys = {key_of(definition, trace) for trace in traces if trace.trace_id not in paid}
+        return self.verdicts(definition, len(keys))
 
     def candidate(self, plan: AlignmentPlan) -> Usage:
         usage = self._learning(plan.learner, len(plan.teach), len(plan.held_out))
@@ -171,18 +169,14 @@ class _Forecaster:
             usage += self.verdicts(plan.learner.start, len(plan.teach))
         return self.less_earlier(usage, ALIGNMENT, plan.digest, [plan.learner])
 
-    def on_folds(
-        self, assigned: Folds, learners: Sequence[Learner], shares: Sequence[float]
-    ) -> tuple[Usage | None, Usage]:
+    def on_folds(self, plan: StudyPlan) -> tuple[Usage | None, Usage]:
         """The live version's verdicts, if it takes part, and all other calls."""
-        starts = {learner.start.digest: learner.start for learner in learners}
+        assigned, starts = plan.assigned, {start.digest: start for start in plan.starts}
         stored = self.original(_traces(assigned.items)) if starts.pop(self._live.digest, None) else None
         parts = [self.verdicts(start, len(assigned.items)) for start in starts.values()]
         parts += [
             self._learning(learner, len(fold.first(share)), len(fold.checked))
-            for learner in learners
-            for share in shares
-            for fold in assigned.folds
+            for learner, share, fold in product(plan.learners, plan.shares, assigned.folds)
         ]
         return stored, sum(parts, NOTHING)
 

@@ -81,7 +81,4 @@ def find_ignored_labels(
         for assessment, cause in causes:
             if cause and rater_key(assessment.source_id) not in counted:
                 found[cause, assessment.name].append((trace, assessment))
-    return [
-        IgnoredLabels(cause, name, assessments)
-        for (cause, name), assessments in sorted(found.items(), key=lambda pair: pair[0])
-    ]
+    return [IgnoredLabels(cause, name, found[cause, name]) for cause, name in sorted(found)]

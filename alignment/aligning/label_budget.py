@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from alignment.aligning.rows import truth_of
 from alignment.aligning.sampling import Sampling
 from alignment.domain.evidence import Evidence
 from alignment.domain.readiness import GOOD_HELD_OUT, GOOD_TEACH
@@ -37,13 +38,13 @@ class Budget:
 
     @property
     def steps(self) -> list[str]:
-        first = f"Label {counted(self.before_aligning, 'more trace')}, as the Label screen offers them."
+        first = f"Label {self.before_aligning:,} more, as the Label screen offers them."
         align = (
             "Align the judge." if self.before_aligning else "Align now. More random labels would add little."
         )
         settle = (
-            f"If it is not yet clear, press Settle it on Agreement: about {self.to_settle:,} labels, on "
-            "traces where the two judges differ. A larger gain takes fewer."
+            f"If it is not yet clear, press Settle it on Agreement: about {self.to_settle:,} labels, "
+            "where the two judges differ. A larger gain takes fewer."
         )
         return [*[first] * bool(self.before_aligning), align, *[settle] * bool(self.to_settle)]
 
@@ -53,8 +54,7 @@ def budget_for(evidence: Evidence, sampling: Sampling) -> Budget:
     held_out = [item for item in evidence.held_out if sampling.counts(item)]
     # The Label screen offers the two sides in turn.
     first = 2 * max(GOOD_TEACH - len(evidence.teach), GOOD_HELD_OUT - len(held_out), 0)
-    truth = [item.value for item in held_out if item.value is not None]
-    weights = list(sampling.weights(held_out).values())
+    truth, weights = truth_of(held_out), list(sampling.weights(held_out).values())
     settling = labels_to_settle(evidence.question.scale, truth, weights, len(held_out) + first // 2)
     seconds = pace(evidence.labelled)
     return Budget(first, settling, seconds and seconds * (first + settling) / 60)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from statistics import fmean
 
-from alignment.aligning.aligning import Learner, work_digest
-from alignment.aligning.cross_validation import CrossValidator, Folds, assign_folds
+from alignment.aligning.aligning import Learner
+from alignment.aligning.cross_validation import CrossValidator, StudyPlan, assign_folds
 from alignment.aligning.paid_runs import CURVE, paid_run
 from alignment.domain.readiness import MIN_TEACH
 from alignment.errors import SamepageError
@@ -63,17 +63,6 @@ class Curve:
         )
 
 
-@dataclass(frozen=True)
-class CurvePlan:
-    assigned: Folds
-    learner: Learner
-    shares: list[float]
-
-    @property
-    def digest(self) -> str:
-        return work_digest([self.learner], self.assigned.items)
-
-
 def learning_curve(
     store: Store,
     name: JudgeOrName,
@@ -88,7 +77,7 @@ def learning_curve(
     store = store.fresh()
     progress("Reading labels", 0, 0)
     plan = plan_curve(store, name, optimizer, reflection_model, embedding_model)
-    assigned, learner = plan.assigned, plan.learner
+    assigned, [learner] = plan.assigned, plan.learners
     cap.require_prices(learner.models)
     tags = {"optimizer": learner.settings.optimizer, "plan": plan.digest}
     with paid_run(store, CURVE, assigned.judge, tags, Meter(cap), progress) as run:
@@ -124,7 +113,7 @@ def plan_curve(
     optimizer: str | None = None,
     reflection_model: str | None = None,
     embedding_model: str | None = None,
-) -> CurvePlan:
+) -> StudyPlan:
     assigned = assign_folds(store, find_judge(store, name))
     shares = [
         share for share in _SHARES if all(len(fold.first(share)) >= MIN_TEACH for fold in assigned.folds)
@@ -132,4 +121,4 @@ def plan_curve(
     if len(shares) < 2:
         raise SamepageError("Too few teach traces are unrelated to each other to draw a curve. Label more.")
     settings = choose(assigned.start, optimizer, reflection_model, embedding_model)
-    return CurvePlan(assigned, Learner(assigned.start, settings), shares)
+    return StudyPlan(assigned, [Learner(assigned.start, settings)], shares)

@@ -13,20 +13,18 @@ from alignment.domain.evidence import Evidence, Labelled
 from alignment.domain.taught import Taught
 from alignment.judges.definition import LEARNED_HEADING, VARIABLE, Definition, as_plain_text
 from alignment.judges.restating import restated
+from alignment.judging.answer_log import stream_judge_inputs
 from alignment.judging.drafts import find_draft
 from alignment.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge, name_of
 from alignment.judging.lineage import taught_to
 from alignment.judging.verdicts import key_of
 from alignment.optimizers.case_text import parts_of
 from alignment.optimizers.interface import Guideline, Shown
-from alignment.optimizers.learned_text import examples_in, guidelines_in
+from alignment.optimizers.learned_text import as_stored, examples_in, guidelines_in
 from alignment.stats.wording import counted
 from alignment.store import registry
 from alignment.store.connection import Store
 from alignment.store.registry import Version
-from alignment.store.traces import load_judge_inputs
-
-_TRACES_IN_MEMORY = 200
 
 
 @dataclass(frozen=True)
@@ -65,17 +63,11 @@ class Prompt:
 def read_prompt(store: Store, name: JudgeOrName, run_id: str | None = None) -> Prompt:
     """Read what a candidate or draft, or else the live version, has learned. No model is called."""
     store, name = store.for_reading(), name_of(name)
-    if draft := find_draft(store, name, run_id):
-        definition = draft.definition
-    elif run_id:
-        definition = run_of_judge(store, name, run_id).candidate
-    else:
-        definition = find_judge(store, name).require_live().definition
+    draft = find_draft(store, name, run_id)
+    definition = draft.definition if draft else candidate_or_live(store, name, run_id)
     guidelines, examples = [each.text for each in guidelines_in(definition)], examples_in(definition)
     drafted = draft.guidelines if draft else ()
-    sources = {
-        as_plain_text(" ".join(each.text.split())): each.trace_ids for each in drafted if each.trace_ids
-    }
+    sources = {as_stored(each.text): each.trace_ids for each in drafted if each.trace_ids}
     rows: dict[str, Row] = {}
     quotes = None
     # A guideline may have been kept through several alignments, and only the first knows its labels.
@@ -89,10 +81,9 @@ def read_prompt(store: Store, name: JudgeOrName, run_id: str | None = None) -> P
         if quotes is not None and sources.keys() >= {*guidelines, *examples}:
             break
     if quotes is None:
-        read = (
-            {item.trace_id for item in evidence_for(store, find_judge(store, name)).teach} if draft else set()
-        )
-        quotes = quotes_in(store, definition, taught_to(store, definition).trace_ids | read)
+        teach = evidence_for(store, find_judge(store, name)).teach if draft else []
+        read = taught_to(store, definition).trace_ids | {item.trace_id for item in teach}
+        quotes = quotes_in(store, definition, read)
     return Prompt(
         definition,
         run_id,
@@ -103,24 +94,22 @@ def read_prompt(store: Store, name: JudgeOrName, run_id: str | None = None) -> P
     )
 
 
-def run_of_judge(store: Store, name: str, run_id: str) -> Alignment:
-    """Return the stored alignment, unless it is of another judge."""
+def candidate_or_live(store: Store, name: str, run_id: str | None) -> Definition:
+    """Return the candidate of this alignment, which must be of this judge, or else the live version."""
+    if not run_id:
+        return find_judge(store, name).require_live().definition
     alignment = stored_alignment(store, run_id)
     alignment.require_judge(name)
-    return alignment
+    return alignment.candidate
 
 
 @cached_in_experiment
 def _quotes(
     store: Store, passages: tuple[str, ...], reads: frozenset[Part], trace_ids: frozenset[str]
 ) -> tuple[Quote, ...]:
-    def texts() -> Iterator[tuple[str, str]]:
-        ids = sorted(trace_ids)
-        for start in range(0, len(ids), _TRACES_IN_MEMORY):
-            for each in load_judge_inputs(store, ids[start : start + _TRACES_IN_MEMORY], reads):
-                yield each.case.trace_id, "\n".join(parts_of(each, reads).values())
-
-    return find_quotes(passages, texts())
+    judge_inputs = stream_judge_inputs(store, sorted(trace_ids), reads)
+    texts = ((each.case.trace_id, "\n".join(parts_of(each, reads).values())) for each in judge_inputs)
+    return find_quotes(passages, texts)
 
 
 def quotes_in(store: Store, definition: Definition, trace_ids: frozenset[str]) -> tuple[Quote, ...]:

@@ -72,10 +72,8 @@ class Readiness:
             return f"Not ready to align. {self.problems[0].finding} {self.problems[0].advice}"
         teach, held_out = self.evidence.teach, self.evidence.held_out
         sides = f"{counted(len(teach), self.noun)} to teach from and {len(held_out):,} held out"
-        advice = (
-            f" {counted(len(self.problems), 'thing')} would make the result better." if self.problems else ""
-        )
-        return f"Ready to align, with {sides}.{advice}"
+        advice = f" {counted(len(self.problems), 'thing')} would make the result better."
+        return f"Ready to align, with {sides}.{advice if self.problems else ''}"
 
     @property
     def counts(self) -> dict[Value, int]:
@@ -105,9 +103,8 @@ class Readiness:
     def problems(self) -> list[ReadinessCheck]:
         """What is not met, with what blocks first."""
         unmet = [check for check in self.checks if check.status is not ReadinessStatus.MET]
-        return sorted(unmet, key=lambda check: check.status is not ReadinessStatus.BLOCKS) + list(
-            map(describe, self.ignored)
-        )
+        unmet.sort(key=lambda check: check.status is not ReadinessStatus.BLOCKS)
+        return [*unmet, *map(describe, self.ignored)]
 
 
 def readiness(store: Store, name: JudgeOrName) -> Readiness:
@@ -126,18 +123,19 @@ def checklist(
     judge: JudgeState, evidence: Evidence, sampling: Sampling | None = None
 ) -> list[ReadinessCheck]:
     verdicts = stored_verdicts(judge, (item.trace for item in evidence.teach))
+    noun = unit_noun(judge.reads)
     found = [
         _judge_check(judge),
-        checks.teach_check(evidence),
-        checks.balance_check(evidence),
-        checks.coverage_check(evidence, verdicts) if judge.live else None,
+        checks.teach_check(evidence, noun),
+        checks.balance_check(evidence, noun),
+        checks.coverage_check(evidence, verdicts, noun) if judge.live else None,
         checks.rationale_check(evidence),
-        checks.held_out_check(evidence),
+        checks.held_out_check(evidence, noun),
         checks.held_out_failures_check(evidence),
-        _raters_check(evidence, sampling or Sampling()),
-        checks.ties_check(evidence),
-        _unreadable_check(judge, evidence),
-        _download_check(evidence),
+        _raters_check(evidence, sampling or Sampling(), noun),
+        checks.ties_check(evidence, noun),
+        _unreadable_check(judge, evidence, noun),
+        _download_check(evidence, noun),
     ]
     return [check for check in found if check]
 
@@ -178,55 +176,48 @@ def describe(ignored: IgnoredLabels) -> ReadinessCheck:
     values = ", ".join(value for value, _ in commonest)
     title, finding, advice = _IGNORED[ignored.cause]
     finding = finding.format(name=ignored.name, values=values)
-    return ReadinessCheck(
-        ignored.cause, title, ReadinessStatus.ADVISED, f"{labels} {finding}, and so ignored.", advice
-    )
+    return checks.check(ignored.cause, title, False, f"{labels} {finding}, and so ignored.", advice)
 
 
 def _judge_check(judge: JudgeState) -> ReadinessCheck | None:
     if judge.why_skipped:
         finding, advice = f"Samepage cannot run “{judge.name}”.", judge.why_skipped
     elif judge.live is None:
-        finding, advice = (
-            f"No judge is registered as “{judge.name}”.",
-            "Create it on the Judges screen; its labels are kept.",
-        )
+        finding = f"No judge is registered as “{judge.name}”."
+        advice = "Create it on the Judges screen; its labels are kept."
     elif not judge.live.definition.model:
         finding, advice = "The judge names no model.", "Choose one on the Judges screen."
     elif not optimizers_for(judge.live.definition):
-        finding, advice = (
-            "No optimizer can align this kind of judge.",
-            "Create a judge from a question instead.",
-        )
+        finding = "No optimizer can align this kind of judge."
+        advice = "Create a judge from a question instead."
     else:
         return None
     return ReadinessCheck("judge", "A judge to align", ReadinessStatus.BLOCKS, finding, advice)
 
 
-def _raters_check(evidence: Evidence, sampling: Sampling) -> ReadinessCheck | None:
+def _raters_check(evidence: Evidence, sampling: Sampling, noun: str) -> ReadinessCheck | None:
     items = evidence.labelled
     ratings = [ratings_of(item.labels) for item in items]
     found = reliability(evidence.question.scale, ratings, sampling.sample(items))
     if found.alpha is None:
         return None
     advice = "No judge can match raters who differ this much. Make the guidance clearer first."
-    return checks.check("raters", "Agreement among raters", not found.too_low, raters_sentence(found), advice)
+    finding = raters_sentence(found, noun)
+    return checks.check("raters", "Agreement among raters", not found.too_low, finding, advice)
 
 
-def _download_check(evidence: Evidence) -> ReadinessCheck | None:
+def _download_check(evidence: Evidence, noun: str) -> ReadinessCheck | None:
     if not (count := sum(not item.trace.content.is_downloaded for item in evidence.unreadable)):
         return None
-    finding = f"{count} of the labelled traces could not be downloaded, and so are ignored."
-    return ReadinessCheck(
-        "not_downloaded", "Traces that do not load", ReadinessStatus.ADVISED, finding, NOT_DOWNLOADED
-    )
+    finding = f"{count} of the labelled {noun}s could not be downloaded, and so are ignored."
+    return checks.check("not_downloaded", "Traces that do not load", False, finding, NOT_DOWNLOADED)
 
 
-def _unreadable_check(judge: JudgeState, evidence: Evidence) -> ReadinessCheck | None:
+def _unreadable_check(judge: JudgeState, evidence: Evidence, noun: str) -> ReadinessCheck | None:
     traces = [item.trace for item in evidence.unreadable if item.trace.content.is_downloaded]
     if not traces:
         return None
     lacking = " or ".join(sorted({part for trace in traces for part in trace.lacks(judge.reads)}))
-    finding = f"{len(traces)} of the labelled traces have no {lacking}, and so are ignored."
+    finding = f"{len(traces)} of the labelled {noun}s have no {lacking}, and so are ignored."
     advice = f"Record the {lacking} on them, or use a judge that does not read that."
     return ReadinessCheck("unreadable", "What the judge reads", ReadinessStatus.ADVISED, finding, advice)

@@ -1,6 +1,5 @@
 """Alignments and scoring that another process began: still running there, or interrupted."""
 
-from collections.abc import Hashable
 from functools import partial
 
 from alignment.aligning import aligning
@@ -29,11 +28,8 @@ def left_running(store: Store) -> list[Record]:
 
 def stopped_cap(store: Store, name: str) -> Cap:
     """Return the cap of the judge's last job that did not finish, and has not been started again since."""
-    last = (
-        each
-        for kind in (ALIGNMENT, CONTEST, CURVE, SCORING, SETTLING)
-        for each in runs.find(store, kind, name)[:1]
-    )
+    kinds = ALIGNMENT, CONTEST, CURVE, SCORING, SETTLING
+    last = (each for kind in kinds for each in runs.find(store, kind, name)[:1])
     stopped = sorted((each for each in last if not each.is_finished), key=lambda each: -each.time_ms)
     caps = (aligning.request_of(r).cap if aligning.REQUEST in r.tags else runs.cap_of(r) for r in stopped)
     return next((cap for cap in caps if cap != NO_CAP), NO_CAP)
@@ -58,17 +54,13 @@ def resume(store: Store, record: Record) -> Job:
     """Start the same job with the same options. What it had paid for is reused."""
     dismiss(store, record)
     name = record.subject
-    key: Hashable
     if record.kind == SCORING:
         everything = record.tags["traces"] == "all"
-        key, work = (
-            ("score_all" if everything else "score", store, name),
-            partial(score, all_traces=everything, cap=runs.cap_of(record)),
-        )
-        return start_job(key, lambda progress: work(store, name, progress=progress))
-    options = vars(aligning.request_of(record))
-    key = aligning.job_key(store, name)
-    return start_job(key, lambda progress: aligning.align(store, name, **options, progress=progress))
+        work = partial(score, store, name, all_traces=everything, cap=runs.cap_of(record))
+        key = "score_all" if everything else "score", store, name
+        return start_job(key, lambda progress: work(progress=progress))
+    align = partial(aligning.align, store, name, **vars(aligning.request_of(record)))
+    return start_job(aligning.job_key(store, name), lambda progress: align(progress=progress))
 
 
 def dismiss(store: Store, record: Record) -> None:

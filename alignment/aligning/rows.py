@@ -67,5 +67,14 @@ def is_broken(row: Row) -> bool:
     return bool(row.original and row.aligned and row.original.value == row.value != row.aligned.value)
 
 
+def truth_of(rows: Iterable[Row | Labelled]) -> list[Value]:
+    """Return the consensus of each that has one."""
+    return [row.value for row in rows if row.value is not None]
+
+
+def given_values(verdicts: Iterable[Verdict | None]) -> list[Value]:
+    return [verdict.value for verdict in verdicts if verdict]
+
+
 def has_model_labels(rows: Iterable[Row | Labelled]) -> bool:
     return any(label.is_model_labelled for row in rows for label in row.labels)

@@ -3,13 +3,14 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from alignment.aligning.rows import Row
 from alignment.domain.digest import digest
+from alignment.domain.evidence import Labelled
 from alignment.domain.label import Label
 from alignment.domain.provenance import ORIGIN, PICKED_ORIGINS, Origin
 from alignment.domain.scale import Scale
@@ -33,13 +34,7 @@ _SELDOM = 0.02
 _PLACE_DIGITS = 13  # As many as a float holds exactly.
 
 
-class Grouped(Protocol):
-    @property
-    def trace_id(self) -> str: ...
-    @property
-    def group(self) -> str: ...
-    @property
-    def labels(self) -> tuple[Label, ...]: ...
+Grouped = Row | Labelled
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,9 +137,8 @@ class Sampling:
 
     def is_weighted(self, items: Sequence[Grouped]) -> bool:
         """Tell whether any of them was drawn from a pool, or lies in one that needs no labels."""
-        ids = [item.trace_id for item in items]
         whole = self.pools[-1].traces if self.is_own and self.pools[-1].needs_no_labels else {}
-        return any(each in self.drawn or each in whole for each in ids)
+        return any(item.trace_id in self.drawn or item.trace_id in whole for item in items)
 
     def sample(self, items: Sequence[Grouped]) -> Groups:
         """Return these traces' groups, with their weights if they have any."""
@@ -161,16 +155,11 @@ class Sampling:
     def weights(self, items: Sequence[Grouped]) -> dict[str, float]:
         """Return by trace id how many random labels each of these is worth. They add up to their number."""
         weights = sample_of(self.sample(items)).row_weights
-        return {
-            i.trace_id: float(w)
-            for i, w in zip(items, weights * len(items) / (weights.sum() or 1), strict=True)
-        }
+        worth = weights * len(items) / (weights.sum() or 1)
+        return {item.trace_id: float(each) for item, each in zip(items, worth, strict=True)}
 
     def place(self, trace_id: str) -> float:
-        """Return the trace's place in the random order.
-
-        A pool's record comes first, as copies get new ids.
-        """
+        """Return the trace's place in the random order: as a pool recorded it, since copies get new ids."""
         pooled = next((pool.traces[trace_id] for pool in self.pools if trace_id in pool.traces), None)
         return pooled.place if pooled else place_of(trace_id)
 
@@ -274,6 +263,5 @@ def label_sampling(
     if len(judges) == 1 and pools and judges[0] in pools[-1].judges:
         own = pools[-1:]
     others = [pool for pool in pools if pool not in own]
-    return Sampling(
-        (*others, *own), bool(own), frozenset(passed_over | retired if pools or passed_over else ())
-    )
+    left_out = passed_over | retired if pools or passed_over else ()
+    return Sampling((*others, *own), bool(own), frozenset(left_out))

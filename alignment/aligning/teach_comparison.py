@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from alignment.aligning.rows import Row, has_model_labels, is_broken, is_fixed, row_of
+from alignment.aligning.rows import Row, given_values, has_model_labels, is_broken, is_fixed, row_of, truth_of
 from alignment.domain.evidence import Labelled
 from alignment.domain.nouns import unit_noun
 from alignment.domain.scale import Scale
@@ -91,10 +91,8 @@ class TeachComparison:
 
     @property
     def sentence(self) -> str:
-        wrong, traces = (
-            len(self.still_wrong),
-            counted(len(self.paired), f"teach {unit_noun(self.definition.reads)}"),
-        )
+        wrong = len(self.still_wrong)
+        traces = counted(len(self.paired), f"teach {unit_noun(self.definition.reads)}")
         failed = f" {len(self.errors):,} more had an error, which is no fail." * bool(self.errors)
         if self.parent.digest == self.definition.digest:
             return f"Wrong on {wrong:,} of {traces}.{failed}"
@@ -110,9 +108,8 @@ class TeachComparison:
         return f"{text}; n = {self.after.n:,}."
 
     def _measured(self, verdicts: Sequence[Verdict | None]) -> Agreement:
-        truth = [row.value for row in self.paired if row.value is not None]
-        values = [verdict.value for verdict in verdicts if verdict]
-        return measure(self.scale, truth, values, [row.group for row in self.paired])
+        groups = [row.group for row in self.paired]
+        return measure(self.scale, truth_of(self.paired), given_values(verdicts), groups)
 
 
 def compare_prompts(
@@ -124,26 +121,21 @@ def compare_prompts(
 ) -> TeachComparison:
     """Compare any two versions, candidates or drafts, from stored verdicts on today's teach labels."""
     teach = evidence_for(store, judge).teach
-    before, after = (teach_verdicts(store, judge, each, teach) for each in (parent, definition))
-    return TeachComparison(judge.scale, definition, parent, paired_rows(teach, before, after, errors or {}))
+    return compare_known(AnswerLog(store), judge.scale, teach, (parent, definition), errors or {})
 
 
-def paired_rows(
+def compare_known(
+    log: AnswerLog,
+    scale: Scale,
     teach: Sequence[Labelled],
-    before: Mapping[str, Verdict],
-    after: Mapping[str, Verdict],
+    both: tuple[Definition, Definition],
     errors: Mapping[str, str],
-) -> tuple[Row, ...]:
+) -> TeachComparison:
+    """Compare a parent and its child on the verdicts that have been paid for. No model is called."""
+    answers = [log.known(each, scale, (item.trace for item in teach)) for each in both]
+
     def row(item: Labelled) -> Row:
-        both = before.get(item.trace_id), after.get(item.trace_id)
-        return row_of(item, *both, None if all(both) else errors.get(item.trace_id))
+        before, after = (each[item.trace_id].verdict if item.trace_id in each else None for each in answers)
+        return row_of(item, before, after, None if before and after else errors.get(item.trace_id))
 
-    return tuple(map(row, teach))
-
-
-def teach_verdicts(
-    store: Store, judge: JudgeState, definition: Definition, teach: Sequence[Labelled]
-) -> dict[str, Verdict]:
-    """Return by trace id the verdicts that this judge has been paid for. No model is called."""
-    answers = AnswerLog(store).known(definition, judge.scale, (item.trace for item in teach))
-    return {trace_id: verdict for trace_id, answer in answers.items() if (verdict := answer.verdict)}
+    return TeachComparison(scale, both[1], both[0], tuple(map(row, teach)))

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean, median
 
-from alignment.aligning.aligning import (
-    AlignmentPlan,
-    Learner,
-    carry_out,
-    moved_to,
-    plan_alignment,
-    work_digest,
+from alignment.aligning.aligning import AlignmentPlan, Learner, carry_out, moved_to, plan_alignment
+from alignment.aligning.cross_validation import (
+    Answers,
+    CrossValidator,
+    Folds,
+    StudyPlan,
+    assign_folds,
+    start_version,
 )
-from alignment.aligning.cross_validation import Answers, CrossValidator, Folds, assign_folds, start_version
 from alignment.aligning.paid_runs import CONTEST, paid_run
 from alignment.domain.taught import Taught
 from alignment.errors import Cancelled, SamepageError
@@ -98,27 +98,6 @@ class Contest:
         return f"Every contender started from version {version}, not the live one." if version else ""
 
 
-@dataclass(frozen=True)
-class ContestPlan:
-    assigned: Folds
-    learners: list[Learner]
-
-    @property
-    def starts(self) -> list[Definition]:
-        return list({learner.start.digest: learner.start for learner in self.learners}.values())
-
-    @property
-    def digest(self) -> str:
-        return work_digest(self.learners, self.assigned.items)
-
-    def final(self, store: Store, learner: Learner) -> AlignmentPlan:
-        """Plan the alignment that follows if this learner wins. It starts where the contender did."""
-        plan = plan_alignment(
-            store, self.assigned.judge.name, model=learner.start.model, **vars(learner.settings)
-        )
-        return replace(plan, learner=learner)
-
-
 def try_several(
     store: Store,
     name: JudgeOrName,
@@ -142,26 +121,18 @@ def try_several(
             contenders.enter(start, [each for each in plan.learners if each.start is start])
         entries = contenders.entries()
         winner = _winner(entries, contenders.gain)
-        sentence, record = _sentence(entries, contenders.gain), run.record
+        sentence, record, usage = _sentence(entries, contenders.gain), run.record, run.meter.usage
         contest = Contest(
-            record.run_id,
-            record.time_ms,
-            entries,
-            winner,
-            sentence,
-            run.meter.usage,
-            assigned.is_model_labelled,
+            record.run_id, record.time_ms, entries, winner, sentence, usage, assigned.is_model_labelled
         )
         runs.write(store, record, _FILE, contest)
-    won = next(
-        each
-        for each in plan.learners
-        if (each.start.model, each.settings.optimizer) == (winner.model, winner.optimizer)
-    )
+    learners = {(each.start.model, each.settings.optimizer): each for each in plan.learners}
+    won = learners[winner.model, winner.optimizer or ""]
     store = store.fresh()
     contest = _beside_live(store, record, contest)
     tags = {UNTAUGHT_START: won.start.digest} if taught_to(store, won.start) == Taught() else {}
-    alignment = carry_out(store, plan.final(store, won), Meter(cap, run.meter.spent), progress, tags)
+    final = plan_final(store, assigned.judge.name, won)
+    alignment = carry_out(store, final, Meter(cap, run.meter.spent), progress, tags)
     runs.update(store, record, {"alignment": alignment.run_id})
     return replace(contest, alignment=alignment.run_id)
 
@@ -177,20 +148,14 @@ def last_contest(store: Store, name: str) -> Contest | None:
 def _beside_live(store: Store, record: runs.Record, contest: Contest) -> Contest:
     """Name the version that the contenders started from, where another is live now."""
     versions = registry.versions(store, record.subject)
-    then = next(
-        (each for each in reversed(versions) if each.definition.digest == record.tags["original"]), None
-    )
+    then = {each.definition.digest: each for each in versions}.get(record.tags["original"])
     if then is None or (start := start_version(store, then)) == versions[-1]:
         return contest
-    entries, sentence = (
-        tuple(replace(each, version=start.number) for each in contest.entries),
-        contest.sentence,
-    )
+    winner, *entries = (replace(each, version=start.number) for each in (contest.winner, *contest.entries))
+    sentence = contest.sentence
     for stored, named in zip(contest.entries, entries, strict=True):
         sentence = sentence.replace(stored.title, named.title)
-    return replace(
-        contest, entries=entries, winner=replace(contest.winner, version=start.number), sentence=sentence
-    )
+    return replace(contest, entries=tuple(entries), winner=winner, sentence=sentence)
 
 
 def plan_contest(
@@ -200,7 +165,7 @@ def plan_contest(
     models: Sequence[str] = (),
     reflection_model: str | None = None,
     embedding_model: str | None = None,
-) -> ContestPlan:
+) -> StudyPlan:
     """Pair each model with the `optimizers` that suit it, or else with its default one."""
     if isinstance(models, str) or len(models) > MAX_MODELS:
         raise SamepageError(f"Name a list of at most {MAX_MODELS} models.")
@@ -220,7 +185,13 @@ def plan_contest(
         )
     if len(learners) < 2:
         raise SamepageError("Name a further model or a second optimizer to compare.")
-    return ContestPlan(assigned, learners)
+    return StudyPlan(assigned, learners)
+
+
+def plan_final(store: Store, name: JudgeOrName, learner: Learner) -> AlignmentPlan:
+    """Plan the alignment that follows if this learner wins. It starts where the contender did."""
+    plan = plan_alignment(store, name, model=learner.start.model, **vars(learner.settings))
+    return replace(plan, learner=learner)
 
 
 class _Contenders:
@@ -238,10 +209,8 @@ class _Contenders:
 
         def as_it_is() -> Answers:
             timed.update(validator.timed(start, TIMED_VERDICTS, f"Timing {title}"))
-            return validator.as_it_is(
-                start,
-                f"Running {title} as it is" if self._assigned.starts_live else f"Running {title} untaught",
-            )
+            how = "as it is" if self._assigned.starts_live else "untaught"
+            return validator.as_it_is(start, f"Running {title} {how}")
 
         if self._attempt(ContestEntry(start.model, None), as_it_is, timed):
             for learner in learners:
@@ -339,9 +308,8 @@ def _best(entries: Sequence[ContestEntry]) -> ContestEntry:
 
 def _best_of_each(entries: Sequence[ContestEntry]) -> list[ContestEntry]:
     """One for each model."""
-    return [
-        _best([e for e in entries if e.model == model]) for model in dict.fromkeys(e.model for e in entries)
-    ]
+    models = dict.fromkeys(entry.model for entry in entries)
+    return [_best([entry for entry in entries if entry.model == model]) for model in models]
 
 
 def _matches(gap: Estimate | None) -> bool:

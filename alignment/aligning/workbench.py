@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from alignment.aligning.editing import Edit, Edited, apply_edit, with_head_refitted
-from alignment.aligning.teach_comparison import TeachComparison, paired_rows
+from alignment.aligning.rows import Row
+from alignment.aligning.teach_comparison import TeachComparison, compare_known
 from alignment.aligning.trace_text_cache import cached_in_experiment
 from alignment.domain.case import Case
 from alignment.domain.evidence import Labelled
 from alignment.domain.provenance import Origin
 from alignment.domain.reader import preview, reply_text
-from alignment.domain.verdict import Verdict
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
 from alignment.judges.usage import NO_CAP, Cap, Meter
@@ -30,6 +31,8 @@ _FIRST_BATCH = 12  # Few, so that loading them does not hold up the first rows.
 _MOST_IN_A_BATCH = 200
 _REPLY_CHARS = 280
 _STAGE = "Running it on the teach side"
+
+_Both = tuple[Definition, Definition]  # The parent, and the edited judge.
 
 
 @dataclass(frozen=True)
@@ -108,7 +111,12 @@ class TeachRun:
             log = AnswerLog(store, record, progress)
             lesson = with_head_refitted(store, judge, edited, teach, log.ask, progress)
             edited = replace(edited, lesson=lesson)
-            found = self._ask(store, judge, edited, teach, log, progress)
+            both = parent, lesson.definition
+            self.so_far = so_far = partial(compare_known, log, judge.scale, teach, both, self._errors)
+            for batch in _batches(_mistakes_first(teach, so_far().rows)):
+                self._ask(store, judge, both, batch, log)
+            progress(_STAGE, len(teach), len(teach))
+            found = so_far()
             if found.errors and not found.paired:
                 raise SamepageError(f"The judge failed on every teach trace. {found.errors[0].error}")
             runs.write(store, record, DRAFT_FILE, self._draft(record.run_id, edited, teach, found))
@@ -119,40 +127,17 @@ class TeachRun:
         return replace(found, run_id=record.run_id)
 
     def _ask(
-        self,
-        store: Store,
-        judge: JudgeState,
-        edited: Edited,
-        teach: Sequence[Labelled],
-        log: AnswerLog,
-        progress: Progress,
-    ) -> TeachComparison:
-        both = edited.parent, edited.lesson.definition
-        traces = [item.trace for item in teach]
-
-        def verdicts(definition: Definition) -> dict[str, Verdict]:
-            answers = log.known(definition, judge.scale, traces)
-            return {trace_id: verdict for trace_id, answer in answers.items() if (verdict := answer.verdict)}
-
-        def so_far() -> TeachComparison:
-            rows = paired_rows(teach, verdicts(both[0]), verdicts(both[1]), self._errors)
-            return TeachComparison(judge.scale, both[1], both[0], rows)
-
-        self.so_far = so_far
-        answered = {row.trace_id for row in so_far().paired}
-        waiting = _mistakes_first([i for i in teach if i.trace_id not in answered], verdicts(both[0]))
-        for batch in _batches(waiting):
-            places = {item.trace_id: place for place, item in enumerate(batch)}
-            judge_inputs = load_judge_inputs(store, [item.trace for item in batch], judge.reads)
-            judge_inputs.sort(key=lambda each: places[each.case.trace_id])
-            self.excerpts |= {each.case.trace_id: _excerpt(each.case) for each in judge_inputs}
-            self._errors |= dict.fromkeys(places.keys() - self.excerpts.keys(), "The trace was deleted.")
-            for definition in {each.digest: each for each in both}.values():
-                answers = log.ask(definition, judge.scale, judge_inputs, _STAGE)
-                pairs = zip(judge_inputs, answers, strict=True)
-                self._errors |= {each.case.trace_id: a.error for each, a in pairs if a.error}
-        progress(_STAGE, len(teach), len(teach))
-        return so_far()
+        self, store: Store, judge: JudgeState, both: _Both, batch: list[Labelled], log: AnswerLog
+    ) -> None:
+        places = {item.trace_id: place for place, item in enumerate(batch)}
+        judge_inputs = load_judge_inputs(store, [item.trace for item in batch], judge.reads)
+        judge_inputs.sort(key=lambda each: places[each.case.trace_id])
+        self.excerpts |= {each.case.trace_id: _excerpt(each.case) for each in judge_inputs}
+        self._errors |= dict.fromkeys(places.keys() - self.excerpts.keys(), "The trace was deleted.")
+        for definition in {each.digest: each for each in both}.values():
+            answers = log.ask(definition, judge.scale, judge_inputs, _STAGE)
+            pairs = zip(judge_inputs, answers, strict=True)
+            self._errors |= {each.case.trace_id: a.error for each, a in pairs if a.error}
 
     def _draft(
         self, run_id: str, edited: Edited, teach: Sequence[Labelled], found: TeachComparison
@@ -183,17 +168,14 @@ def teach_side(store: Store, judge: JudgeState) -> list[Labelled]:
     return teach
 
 
-def _mistakes_first(items: Sequence[Labelled], before: dict[str, Verdict]) -> list[Labelled]:
-    """Then the traces that it has not seen, and last those that it got right."""
-
-    def place(item: Labelled) -> int:
-        verdict = before.get(item.trace_id)
-        return 1 if verdict is None else 2 * (verdict.value == item.value)
-
-    return sorted(items, key=place)
+def _mistakes_first(teach: Sequence[Labelled], rows: Sequence[Row]) -> list[Labelled]:
+    """Those that lack a verdict: the parent's mistakes, then what it has not seen, then what it got right."""
+    lacking = (row for row in rows if not (row.original and row.aligned))
+    places = {row.trace_id: 2 * (row.original.value == row.value) if row.original else 1 for row in lacking}
+    return sorted((item for item in teach if item.trace_id in places), key=lambda item: places[item.trace_id])
 
 
-def _batches(items: Sequence[Labelled]) -> Iterator[Sequence[Labelled]]:
+def _batches(items: list[Labelled]) -> Iterator[list[Labelled]]:
     start, size = 0, _FIRST_BATCH
     while batch := items[start : start + size]:
         yield batch

@@ -42,13 +42,9 @@ class ReadinessCheck:
 
 
 def check(key: str, title: str, is_met: bool, finding: str, advice: str) -> ReadinessCheck:
-    return ReadinessCheck(
-        key,
-        title,
-        ReadinessStatus.MET if is_met else ReadinessStatus.ADVISED,
-        finding,
-        "" if is_met else advice,
-    )
+    if is_met:
+        return ReadinessCheck(key, title, ReadinessStatus.MET, finding)
+    return ReadinessCheck(key, title, ReadinessStatus.ADVISED, finding, advice)
 
 
 def count_values(items: Sequence[Labelled], scale: Scale) -> dict[Value, int]:
@@ -57,47 +53,36 @@ def count_values(items: Sequence[Labelled], scale: Scale) -> dict[Value, int]:
     return {value: counts[value] for value in scale.values or sorted(counts)}
 
 
-def teach_check(evidence: Evidence) -> ReadinessCheck:
-    count = len(evidence.teach)
+def teach_check(evidence: Evidence, noun: str) -> ReadinessCheck:
+    count, title = len(evidence.teach), "Labels to teach from"
     goal = MIN_TEACH if count < MIN_TEACH else GOOD_TEACH
-    finding = f"{count} labelled {_traces(count)} can teach the judge."
+    finding = f"{count} labelled {_plural(noun, count)} can teach the judge."
     # Half of all traces are held out, so each teach label takes about two.
-    advice = f"Label about {2 * (goal - count)} more traces."
+    advice = f"Label about {2 * (goal - count)} more {noun}s."
     if count < MIN_TEACH:
-        return ReadinessCheck(
-            "teach",
-            "Labels to teach from",
-            ReadinessStatus.BLOCKS,
-            finding,
-            f"Aligning needs {MIN_TEACH}. {advice}",
-        )
-    return check(
-        "teach",
-        "Labels to teach from",
-        count >= GOOD_TEACH,
-        finding,
-        f"{GOOD_TEACH} to 100 work better. {advice}",
-    )
+        advice = f"Aligning needs {MIN_TEACH}. {advice}"
+        return ReadinessCheck("teach", title, ReadinessStatus.BLOCKS, finding, advice)
+    return check("teach", title, count >= GOOD_TEACH, finding, f"{GOOD_TEACH} to 100 work better. {advice}")
 
 
-def balance_check(evidence: Evidence) -> ReadinessCheck | None:
+def balance_check(evidence: Evidence, noun: str) -> ReadinessCheck | None:
     scale, total = evidence.question.scale, len(evidence.teach)
     if not total or not scale.values:
         return None
     if not scale.negatives:
         value, count = min(count_values(evidence.teach, scale).items(), key=lambda pair: pair[1])
         finding = f"The rarest answer, “{scale.caption(value)}”, has {count} of {total} teach labels."
-        advice = "Label more such traces. If some answers mean failure, mark them on the Judges screen."
+        advice = f"Label more such {noun}s. If some answers mean failure, mark them on the Judges screen."
         return check("balance", "Balance", count >= LEAST_OF_EACH_VERDICT, finding, advice)
     negative = _failures(evidence.teach, scale)
     minority, kind = min((negative, "fail"), (total - negative, "pass"))
     wanted = math.ceil((NEGATIVE_SHARE * total - minority) / (1 - NEGATIVE_SHARE))
-    advice = f"The judge learns best when at least 30% {kind}. Label about {wanted} more traces that {kind}."
+    advice = f"The judge learns best when at least 30% {kind}. Label about {wanted} more {noun}s that {kind}."
     finding = f"{negative} of {total} teach labels are negative."
     return check("balance", "Balance", minority >= LEAST_MINORITY_SHARE * total, finding, advice)
 
 
-def coverage_check(evidence: Evidence, verdicts: Mapping[str, Verdict]) -> ReadinessCheck | None:
+def coverage_check(evidence: Evidence, verdicts: Mapping[str, Verdict], noun: str) -> ReadinessCheck | None:
     scale, title = evidence.question.scale, "The judge's passes and fails"
     if not evidence.teach or not scale.negatives:
         return None
@@ -105,9 +90,9 @@ def coverage_check(evidence: Evidence, verdicts: Mapping[str, Verdict]) -> Readi
     fails = sum(map(scale.is_negative, values))
     is_met = min(fails, len(values) - fails) >= LEAST_OF_EACH_VERDICT
     if not is_met and len(values) < len(evidence.teach):
-        finding = f"The judge has scored {len(values)} of the {len(evidence.teach)} teach traces."
-        return check("unscored", title, False, finding, "Run the judge on the labelled traces to find out.")
-    finding = f"Of the teach traces, the judge passes {len(values) - fails} and fails {fails}."
+        finding = f"The judge has scored {len(values)} of the {len(evidence.teach)} teach {noun}s."
+        return check("unscored", title, False, finding, f"Run the judge on the labelled {noun}s to find out.")
+    finding = f"Of the teach {noun}s, the judge passes {len(values) - fails} and fails {fails}."
     scarce = "fails" if 2 * fails < len(values) else "passes"
     advice = f"Score all traces, then label more: the queue will offer those that it {scarce}."
     return check("coverage", title, is_met, finding, advice)
@@ -129,13 +114,12 @@ def rationale_check(evidence: Evidence) -> ReadinessCheck | None:
     return check("rationales", "Reasons", 2 * real >= len(wanted), finding, advice)
 
 
-def held_out_check(evidence: Evidence) -> ReadinessCheck:
+def held_out_check(evidence: Evidence, noun: str) -> ReadinessCheck:
     count = len(evidence.held_out)
-    finding = (
-        f"{count} labelled {_traces(count)} {'is' if count == 1 else 'are'} held out to measure the result."
-    )
+    verb = "is" if count == 1 else "are"
+    finding = f"{count} labelled {_plural(noun, count)} {verb} held out to measure the result."
     wanted = 2 * (GOOD_HELD_OUT - count)
-    advice = f"With under {GOOD_HELD_OUT}, only a very large gain shows. Label about {wanted} more traces."
+    advice = f"With under {GOOD_HELD_OUT}, only a very large gain shows. Label about {wanted} more {noun}s."
     return check("held_out", "Labels to measure with", count >= GOOD_HELD_OUT, finding, advice)
 
 
@@ -151,14 +135,13 @@ def held_out_failures_check(evidence: Evidence) -> ReadinessCheck | None:
     )
 
 
-def ties_check(evidence: Evidence) -> ReadinessCheck | None:
+def ties_check(evidence: Evidence, noun: str) -> ReadinessCheck | None:
     if not any(len(item.labels) > 1 for item in evidence.labelled):
         return None
     count = len(evidence.unresolved)
-    finding = (
-        f"Raters are tied on {count} {_traces(count)}." if count else "Every labelled trace has a consensus."
-    )
-    advice = "Tied traces are left out. Ask a further rater, or settle them on the Team screen."
+    tied = f"Raters are tied on {count} {_plural(noun, count)}."
+    finding = tied if count else f"Every labelled {noun} has a consensus."
+    advice = f"Tied {noun}s are left out. Ask a further rater, or settle them on the Team screen."
     return check("ties", "Ties", not count, finding, advice)
 
 
@@ -173,5 +156,5 @@ def _is_real(rationale: str) -> bool:
     )
 
 
-def _traces(count: int) -> str:
-    return "trace" if count == 1 else "traces"
+def _plural(noun: str, count: int) -> str:
+    return noun if count == 1 else f"{noun}s"

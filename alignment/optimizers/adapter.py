@@ -1,7 +1,7 @@
 """Our optimizers in the form that `judge.align()` takes, and the traces that it is given."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import replace
 from typing import cast
 
@@ -23,6 +23,19 @@ from alignment.store.traces import SESSION_KEY, judge_input_of, load_judge_input
 
 _GROUP = "samepage.group"
 
+Learn = Callable[[Definition, Sequence[TeachExample]], Lesson]
+
+
+def align_judge(definition: Definition, traces: list[Trace], learn: Learn) -> Lesson:
+    """Call `judge.align()` on `curated_traces`, with `learn` as its optimizer."""
+    optimizer = LessonOptimizer(learn)
+    if Part.CONVERSATION in definition.reads:
+        # `judge.align()` refuses such a judge. Past that refusal, this call is all that it does.
+        optimizer.align(to_judge(definition), traces)
+    else:
+        to_judge(definition).align(traces, optimizer=optimizer)
+    return optimizer.lesson
+
 
 def curated(trace: Trace, item: Labelled, judge: str) -> Trace:
     """Return a copy of the trace with one label, the consensus, and the expectations.
@@ -39,13 +52,10 @@ def curated(trace: Trace, item: Labelled, judge: str) -> Trace:
     return Trace(replace(trace.info, assessments=assessments), trace.data)
 
 
-def curated_traces(
-    store: Store, teach: Sequence[Labelled], judge: str, reads: Collection[Part]
-) -> list[Trace]:
+def curated_traces(store: Store, teach: Sequence[Labelled], judge: str, reads: Set[Part]) -> list[Trace]:
     """Return the curated traces in order. A conversation's first turn is followed by the others."""
-    judge_inputs = {
-        r.case.trace_id: r for r in load_judge_inputs(store, [item.trace for item in teach], reads)
-    }
+    loaded = load_judge_inputs(store, [item.trace for item in teach], reads)
+    judge_inputs = {each.case.trace_id: each for each in loaded}
     return [
         trace
         for item in teach
@@ -59,7 +69,7 @@ class LessonOptimizer(AlignmentOptimizer):
 
     lesson: Lesson
 
-    def __init__(self, learn: Callable[[Definition, Sequence[TeachExample]], Lesson]) -> None:
+    def __init__(self, learn: Learn) -> None:
         self._learn = learn
 
     def align(self, judge: Judge, traces: list[Trace]) -> Judge:

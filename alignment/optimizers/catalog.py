@@ -1,15 +1,12 @@
-"""The optimizers on offer: choosing one, what it will use, and running it through `judge.align()`."""
+"""The optimizers on offer: choosing one that suits a judge, and running it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import PackageNotFoundError, version
-from typing import TYPE_CHECKING
 
-from alignment.domain.case import Part
 from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
 from alignment.judges.answer import Answer
-from alignment.judges.convert import to_judge
 from alignment.judges.definition import Definition
 from alignment.judges.model_requests import EMBEDDING_PROVIDERS, takes_requests
 from alignment.judges.models import OWN_ADDRESS, address_of, require_key, with_model
@@ -17,9 +14,6 @@ from alignment.judges.restating import restated
 from alignment.optimizers.interface import Asked, AskModel, Lesson, TeachExample
 from alignment.optimizers.learned_text import without_memory
 from alignment.progress import Progress
-
-if TYPE_CHECKING:
-    from mlflow.entities import Trace
 
 OPTIMIZERS = {
     "guidelines": "Learns where the experts draw the line, and adds guidelines from their reasons.",
@@ -128,28 +122,6 @@ def on_model(definition: Definition, model: str | None) -> Definition:
         return definition
     is_beside = ":/" not in model or model.startswith(f"{OWN_ADDRESS}:/")
     return with_model(replace(definition, native=None), model, address_of(definition) if is_beside else None)
-
-
-def teach_judge(
-    definition: Definition,
-    settings: Settings,
-    scale: Scale,
-    traces: Sequence["Trace"],
-    ask: AskModel,
-    progress: Progress,
-) -> Lesson:
-    """Call `judge.align()` on `adapter.curated` traces. Every call to a remote model goes through `ask`."""
-    from alignment.optimizers.adapter import LessonOptimizer
-
-    optimizer = LessonOptimizer(
-        lambda judge, examples: learn(judge, settings, scale, examples, ask, progress)
-    )
-    if Part.CONVERSATION in definition.reads:
-        # `judge.align()` refuses such a judge. Past that refusal, this call is all that it does.
-        optimizer.align(to_judge(definition), list(traces))
-    else:
-        to_judge(definition).align(list(traces), optimizer=optimizer)
-    return optimizer.lesson
 
 
 def learn(

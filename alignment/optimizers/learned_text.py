@@ -42,16 +42,16 @@ def with_sources(guidelines: Sequence[Guideline], earlier: Iterable[Guideline]) 
     """Return the guidelines, also linked to the labels of the `earlier` ones that they keep or replace."""
     sources: dict[str, list[str]] = defaultdict(list)
     for guideline in earlier:
-        sources[_as_stored(guideline.text)] += guideline.trace_ids
+        sources[as_stored(guideline.text)] += guideline.trace_ids
 
     def linked(guideline: Guideline) -> Guideline:
-        inherited = (sources[_as_stored(text)] for text in (guideline.text, *guideline.replaces))
+        inherited = (sources[as_stored(text)] for text in (guideline.text, *guideline.replaces))
         return replace(guideline, trace_ids=tuple(dict.fromkeys(chain(guideline.trace_ids, *inherited))))
 
     return tuple(map(linked, guidelines))
 
 
-def _as_stored(text: str) -> str:
+def as_stored(text: str) -> str:
     return as_plain_text(" ".join(text.split()))
 
 

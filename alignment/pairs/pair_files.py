@@ -178,13 +178,11 @@ def pair_rows(store: Store, name: str) -> list[dict[str, Any]]:
         row |= zip(("name_a", "name_b"), comparison.sides, strict=True)
         row |= zip(("reply_a", "reply_b"), replies_of(case, pair), strict=True)
         preferences = {_VERDICT + judge: found.get(pair.trace_id) for judge, found in judged.items()}
-        own: list[tuple[str | None, ...]] = [
-            (v.rater, v.preference, v.rationale or None) for v in votes.get(pair.trace_id, ())
-        ]
-        for vote in own or [(None, None, None)]:
-            rows.append(
-                {**row, **dict(zip(("rater", "vote", "rationale"), vote, strict=True)), **preferences}
-            )
+        for vote in votes.get(pair.trace_id, ()):
+            own = {"rater": vote.rater, "vote": vote.preference, "rationale": vote.rationale or None}
+            rows.append({**row, **own, **preferences})
+        if pair.trace_id not in votes:
+            rows.append({**row, "rater": None, "vote": None, "rationale": None, **preferences})
     return rows
 
 

@@ -1,6 +1,6 @@
 """What the votes on a comparison say, and how often each judge sided with the experts."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import fmean
@@ -88,11 +88,10 @@ def win_rate(store: Store, name: str) -> WinRate:
     are_votes_coming = is_open(record) and len(voted) < len(comparison.pairs)
     finding = finding_of(mean_change(leans, groups, z=Z_UNCOUNTED) if are_votes_coming else lead)
     preferred = list(map(preference_for, leans))
-    wins, losses, ties = (
-        Counter(preferred)[p] for p in (Preference.SECOND, Preference.FIRST, Preference.NEITHER)
-    )
+    wins, losses, ties = map(preferred.count, (Preference.SECOND, Preference.FIRST, Preference.NEITHER))
     decided = [(pair, choice) for pair, choice in zip(voted, preferred, strict=True) if choice.lean]
     judged = judges_preferences(store, comparison) if decided else {}
+    sidings = (_siding(judge, preferences, decided) for judge, preferences in judged.items())
     counts = f"Of {counted(len(comparison.pairs), 'pair')}, {len(voted):,} voted on"
     counts += f": {wins:,} won, {losses:,} lost and {ties:,} tied. A tie is half a win." if voted else "."
     left_out = (f"Left out: {counted(n, 'request')} where {why}." for why, n in comparison.left_out.items())
@@ -108,9 +107,7 @@ def win_rate(store: Store, name: str) -> WinRate:
         ties,
         share,
         finding,
-        tuple(
-            found for judge, preferences in judged.items() if (found := _siding(judge, preferences, decided))
-        ),
+        tuple(filter(None, sidings)),
         comparison.left_out,
         _headline(comparison, share, finding, votes),
         " ".join([counts, *left_out]),

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from pydantic import TypeAdapter
-
 from alignment.aligning.alignments import (
     Alignment,
     finished_record,
@@ -21,7 +19,7 @@ from alignment.judges.definition import Definition
 from alignment.judging.judges import JudgeState
 from alignment.judging.verdicts import stored_verdicts, write_verdict
 from alignment.monitoring.settings import follow_version
-from alignment.review.minutes import Act, Minute, draft_minute, minutes_of, store_minute
+from alignment.review.minutes import MINUTE_JSON, Act, Minute, draft_minute, minutes_of, store_minute
 from alignment.review.settling_lists import stop_settling
 from alignment.stats.comparison import Finding, finding_of
 from alignment.store import registry, runs
@@ -35,7 +33,6 @@ from alignment.store.traces import load_traces, trace_info_of
 
 # The tag that holds a decision's minute from before its version is registered until the minute is stored.
 _PENDING = "pending_minute"
-_MINUTE = TypeAdapter(Minute)
 
 
 def adopt(store: Store, run_id: str, *, by: str | None = None, why: str = "") -> int:
@@ -45,7 +42,7 @@ def adopt(store: Store, run_id: str, *, by: str | None = None, why: str = "") ->
     with work_lock(store):
         record = finished_record(store, run_id)
         live, number = registry.live_versions(store).get(alignment.judge), adopted_as(store, record)
-        if number and live and not is_between(alignment, live) and _holds(store, number, alignment.candidate):
+        if number and live and not is_between(alignment, live) and _holds(store, record, number):
             return number
         if problem := why_not_adoptable(alignment, live):
             raise SamepageError(problem)
@@ -127,7 +124,7 @@ def _going_live(store: Store, record: Record, minute: Minute, definition: Defini
         if live.definition.digest != definition.digest:
             record = _with_pending_minute(store, record.run_id)
             pending = replace(minute, about=str(live.number + 1))
-            runs.update(store, record, {_PENDING: _MINUTE.dump_json(pending).decode()})
+            runs.update(store, record, {_PENDING: MINUTE_JSON.dump_json(pending).decode()})
             live = registry.register(store, definition)
         yield live
         store_minute(store, record, replace(minute, about=str(live.number)))
@@ -140,14 +137,10 @@ def _pending_minute(store: Store, record: Record) -> Minute | None:
     """Return the minute of a decision that was cut off after its version was registered."""
     if _PENDING not in record.tags:
         return None
-    pending = _MINUTE.validate_json(record.tags[_PENDING])
-    wanted = pending.about, record.tags["candidate" if pending.act is Act.ADOPT else "original"]
-    versions = (
-        (str(each.number), each.definition.digest) for each in registry.versions(store, record.subject)
-    )
-    return (
-        pending if all(each.id < pending.id for each in minutes_of(record)) and wanted in versions else None
-    )
+    pending = MINUTE_JSON.validate_json(record.tags[_PENDING])
+    side = "candidate" if pending.act is Act.ADOPT else "original"
+    is_last = all(each.id < pending.id for each in minutes_of(record))
+    return pending if is_last and _holds(store, record, int(pending.about), side) else None
 
 
 def _with_pending_minute(store: Store, run_id: str) -> Record:
@@ -158,10 +151,10 @@ def _with_pending_minute(store: Store, run_id: str) -> Record:
     return record
 
 
-def _holds(store: Store, number: int, definition: Definition) -> bool:
-    """A deleted judge's version numbers are used again."""
-    versions = registry.versions(store, definition.name)
-    return any((each.number, each.definition.digest) == (number, definition.digest) for each in versions)
+def _holds(store: Store, record: Record, number: int, side: str = "candidate") -> bool:
+    """Tell whether this version is that judge of the alignment. A deleted judge's numbers are used again."""
+    versions = registry.versions(store, record.subject)
+    return any((each.number, each.definition.digest) == (number, record.tags[side]) for each in versions)
 
 
 def last_decision(record: Record) -> Minute | None:

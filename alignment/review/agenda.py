@@ -46,12 +46,11 @@ def draw_up_agenda(store: Store, judge: JudgeState, review: Review) -> Agenda:
     flag_counts = Counter(flag.trace_id for flag in flags)
     flagged = (row for row in rows if row.trace_id in flag_counts)
     mistakes = most_telling(filter(is_mistake, rows), judge.scale)
+    disputed = sorted(filter(is_disputed, rows), key=lambda row: (row.value is not None, _support(row)))
     return Agenda(
         flags=tuple(flags),
         flagged=tuple(sorted(flagged, key=lambda row: -flag_counts[row.trace_id])),
-        disputed=tuple(
-            sorted(filter(is_disputed, rows), key=lambda row: (row.value is not None, _support(row)))
-        ),
+        disputed=tuple(disputed),
         teach_mistakes=tuple(row for row in mistakes if not is_held_out(row)),
         held_out_mistakes=tuple(filter(is_held_out, mistakes)),
     )

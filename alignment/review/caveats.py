@@ -8,6 +8,7 @@ from alignment.review.figures import Figures
 from alignment.review.pass_rate import AppPassRate, was_drawn
 from alignment.stats import wording
 from alignment.stats.alt_test import AltTest
+from alignment.stats.comparison import finding_of
 from alignment.stats.false_passes import ToleranceStatus, limit_interval, standing
 from alignment.stats.raters import TENTATIVE_ALPHA
 from alignment.stats.wording import counted, number, percent, share
@@ -50,13 +51,10 @@ def caveats(figures: Figures) -> list[str]:
         why = "Taught to the judge"
         why += ", or chosen to teach it" * any(map(was_chosen_to_teach, review.uncounted))
         found.append(f"{why}, so not counted: {counted(len(review.uncounted), noun)}.")
-    if undrawn := sum(
-        not (was_drawn(r.labels) or r.trace_id in review.sampling.drawn) for r in figures.counted
-    ):
+    drawn = sum(was_drawn(row.labels) or row.trace_id in review.sampling.drawn for row in figures.counted)
+    if undrawn := len(figures.counted) - drawn:
         total = f"of the {counted(len(figures.counted), f'counted {noun}')}"
-        origin = (
-            f"None {total} came" if undrawn == len(figures.counted) else f"{undrawn:,} {total} did not come"
-        )
+        origin = f"{undrawn:,} {total} did not come" if drawn else f"None {total} came"
         found.append(
             f"{origin} from the random order. The figures describe your traffic only if those are a fair "
             "sample of it."
@@ -76,7 +74,7 @@ def caveats(figures: Figures) -> list[str]:
         found.append(f"Candidates tried on this held-out set: {review.candidates}.{paid}")
     if review.names:
         unknown = "The judge's noise has not been measured."
-        found.append(wording.noise_sentence(review.noise) if review.noise else unknown)
+        found.append(wording.noise_sentence(review.noise, noun) if review.noise else unknown)
     if review.other_sources:
         found.append(f"Other verdicts under this name, not used here: {', '.join(review.other_sources)}.")
     return found
@@ -114,7 +112,8 @@ def tolerance_sentence(figures: Figures) -> str:
     if standing(false_pass, tolerable) is ToleranceStatus.NOT_YET_KNOWN:
         shown, wider = false_pass.estimate, limit_interval(false_pass)
         if shown and wider and not shown.low <= tolerable < shown.high:
-            passed += f" Allowing for repeated looks, it could be {wider.low:.0%} to {wider.high:.0%}."
+            ends = f"{wider.low:.0%} to {wider.high:.0%}"
+            passed += f" A limit is judged on the 99% interval, {ends}, to allow for repeated looks."
         passed += " Label more to find out."
     return f"Whether the judge meets the limit of {limit} is not yet known. {passed}"
 
@@ -161,11 +160,8 @@ def pass_rate_sentence(found: AppPassRate) -> str:
 
 
 def _revised_sentence(changed: int, blind: Figures) -> str:
-    gain = (
-        f", a gain of {wording.gain(blind.comparison.kappa_gain, blind.comparison.confidence)}"
-        if blind.comparison
-        else ""
-    )
+    both = blind.comparison
+    gain = f", a gain of {wording.gain(both.kappa_gain, both.confidence)}" if both else ""
     kappa = number(blind.judges[-1].kappa if blind.judges else None)
     return (
         f"{counted(changed, 'label')} changed after the verdict was opened, which tends to flatter a judge. "
@@ -175,9 +171,9 @@ def _revised_sentence(changed: int, blind: Figures) -> str:
 
 def _ties_sentence(figures: Figures) -> str:
     left_out = f"Left out because the raters are tied: {counted(len(figures.tied), figures.review.noun)}."
-    if not (ties := figures.ties):
+    if not figures.ties:
         return left_out
-    return (
-        f"{left_out} However they fell, the gain would lie between {number(ties.worst, '+')}, "
-        f"{ties.worst_finding}, and {number(ties.best, '+')}, {ties.best_finding}."
+    worst, best = (
+        f"{wording.gain(e.kappa_gain, e.confidence)}, {finding_of(e.kappa_gain)}" for e in figures.ties
     )
+    return f"{left_out} However they fell, the gain would lie between {worst}, and {best}."

@@ -1,7 +1,7 @@
 """A review's figures, each worked out when it is first asked for."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -15,10 +15,9 @@ from alignment.aligning.finding import (
     unreached_clause,
     values_of,
 )
-from alignment.aligning.rows import Row, has_model_labels
+from alignment.aligning.rows import Row, given_values, has_model_labels, truth_of
 from alignment.domain.consensus import consensus_options
 from alignment.domain.scale import Value
-from alignment.domain.verdict import Verdict
 from alignment.judges.usage import NO_CAP, Cap
 from alignment.judging.judges import JudgeOrName, find_judge
 from alignment.judging.noise import floor_for
@@ -28,12 +27,12 @@ from alignment.review.slices import SliceFigures, Slicing, slicings
 from alignment.stats import wording
 from alignment.stats.agreement import Agreement, measure
 from alignment.stats.alt_test import EXPERT_EPSILON, AltTest, alt_test, beats_baseline
-from alignment.stats.comparison import Comparison
+from alignment.stats.comparison import Comparison, Gain
 from alignment.stats.missing_verdicts import filled
 from alignment.stats.raters import RaterPair, Ratings, Reliability, rater_pairs, ratings_of, reliability
 from alignment.stats.sample import Groups
 from alignment.stats.slices import LengthBias, length_bias, measure_slices
-from alignment.stats.ties import Tie, TieRange, tie_range
+from alignment.stats.ties import Tie, tie_range
 from alignment.store.connection import Store
 
 
@@ -57,16 +56,10 @@ class Figures:
     def headline(self) -> str:
         review = self.review
         if review.is_paired:
-            return headline_of(
-                self.scale,
-                review.rows,
-                review.basis,
-                names=None if review.run_id else (review.names[0], review.names[1]),
-                waiting=len(review.newer),
-                noun=review.noun,
-            )
+            names = None if review.run_id else (review.names[0], review.names[1])
+            return headline_of(self.scale, review.rows, review, len(review.newer), names)
         if self.counted:
-            gaps = gaps_clause(self.scale, review.rows, is_paired=False)
+            gaps = gaps_clause(self.scale, review.rows, review.noun, is_paired=False)
             sentence = wording.agreement_sentence(
                 review.names[0], self.judges[0], self.is_model_labelled, self.doubt, review.noun
             )
@@ -75,23 +68,19 @@ class Figures:
         if not review.rows:
             return "No labels can measure this judge yet."
         if self.tied:
-            return "Every trace with a verdict is tied, so nothing measures the judge yet."
-        return f"No verdicts are stored for these labels yet. {wording.raters_sentence(self.raters)}"
+            return f"Every {review.noun} with a verdict is tied, so nothing measures the judge yet."
+        raters = wording.raters_sentence(self.raters, review.noun)
+        return f"No verdicts are stored for these labels yet. {raters}"
 
     @cached_property
     def comparison(self) -> Comparison | None:
-        review = self.review
-        if not review.is_paired:
-            return None
-        return compare_rows(self.scale, review.rows, review.basis)
+        return compare_rows(self.scale, self.review.rows, self.review) if self.review.is_paired else None
 
     @cached_property
     def doubt(self) -> str | None:
         """The reason that the headline claims nothing, as a clause."""
         review = self.review
-        if review.is_paired:
-            return doubt(self.scale, review.rows, review.basis)
-        return self.figure_doubt
+        return doubt(self.scale, review.rows, review) if review.is_paired else self.figure_doubt
 
     @cached_property
     def figure_doubt(self) -> str | None:
@@ -100,7 +89,8 @@ class Figures:
         Missing verdicts are such a reason where, were they all wrong or all right, its agreement or its kappa
         would leave its interval.
         """
-        if self.review.is_retired:
+        review = self.review
+        if review.is_retired:
             return RETIRED_LABELS
         if self.unreached:
             return self.unreached
@@ -108,13 +98,13 @@ class Figures:
             shown = self.judges[-1]
             for then, now in ((bound.accuracy, shown.accuracy), (bound.kappa, shown.kappa)):
                 if then and not (now and now.low <= then.value <= now.high):
-                    return gaps_clause(self.scale, self.review.rows, is_paired=self.review.is_paired)
+                    return gaps_clause(self.scale, review.rows, review.noun, is_paired=review.is_paired)
         return None
 
     @cached_property
     def unreached(self) -> str | None:
         """A clause, if the labels stand for only a part of the traffic."""
-        return unreached_clause(self._columns[2])
+        return unreached_clause(self._columns[2], self.review.noun)
 
     @cached_property
     def bounds(self) -> tuple[Agreement, ...]:
@@ -122,7 +112,7 @@ class Figures:
         rows = [row for row in self.review.rows if row.value is not None]
         if len(self.counted) in (0, len(rows)):
             return ()
-        truth, groups = [row.value for row in rows if row.value is not None], self._sample(rows)
+        truth, groups = truth_of(rows), self._sample(rows)
         verdicts = values_of(row.aligned for row in rows)
         return tuple(
             measure(self.scale, truth, filled(self.scale, truth, verdicts, right=right), groups)
@@ -147,7 +137,7 @@ class Figures:
     def alt_test(self, epsilon: float = EXPERT_EPSILON) -> AltTest | None:
         """Run the alt-test. It is passed only by a judge whose figures stand, and beat the baseline."""
         rows = self._answered
-        verdicts = _values(row.aligned for row in rows)
+        verdicts = given_values(row.aligned for row in rows)
         test = alt_test(self.scale, _ratings(rows), verdicts, self._sample(rows), epsilon)
         if not (test and test.passed):
             return test
@@ -161,17 +151,18 @@ class Figures:
         return length_bias(self.scale, *self._columns, [row.reply_chars for row in self.counted])
 
     @cached_property
-    def ties(self) -> TieRange | None:
+    def ties(self) -> tuple[Gain, ...]:
+        """The gain with every tie settled against the later judge, and then for it. Empty with none."""
         ties = [
             (row, Tie(tuple(options), row.original.value, row.aligned.value))
             for row in self.tied
             if row.original and row.aligned and (options := consensus_options(row.labels, self.scale))
         ]
-        if not ties:
-            return None
-        sample = self._sample([*self.counted, *(row for row, _ in ties)])
-        tied = [tie for _, tie in ties]
-        return tie_range(self.scale, *self._paired_columns[:3], sample, tied, self._floor, self.review.looks)
+        truth, aligned, _ = self._columns
+        sample, tied = self._sample([*self.counted, *(row for row, _ in ties)]), [tie for _, tie in ties]
+        return tie_range(
+            self.scale, truth, self._original, aligned, sample, tied, self._floor, self.review.looks
+        )
 
     @cached_property
     def weights(self) -> dict[str, float]:
@@ -209,13 +200,11 @@ class Figures:
     @cached_property
     def _columns(self) -> tuple[list[Value], list[Value], Groups]:
         rows = self.counted
-        truth = [row.value for row in rows if row.value is not None]
-        return truth, _values(row.aligned for row in rows), self._sample(rows)
+        return truth_of(rows), given_values(row.aligned for row in rows), self._sample(rows)
 
     @property
-    def _paired_columns(self) -> tuple[list[Value], list[Value], list[Value], Groups]:
-        truth, aligned, groups = self._columns
-        return truth, _values(row.original for row in self.counted), aligned, groups
+    def _original(self) -> list[Value]:
+        return given_values(row.original for row in self.counted)
 
     def _sample(self, rows: Sequence[Row]) -> Groups:
         return self.review.sampling.sample(rows)
@@ -225,8 +214,8 @@ class Figures:
         return floor_for(self.review.noise, len(self.counted))
 
     def _parts(self, cut: Slicing) -> list[SliceFigures]:
-        truth, original, aligned, groups = self._paired_columns
-        judges = [original, aligned] if self.review.is_paired else [aligned]
+        truth, aligned, groups = self._columns
+        judges = [self._original, aligned] if self.review.is_paired else [aligned]
         parts = [
             SliceFigures(
                 "(the rest)" if each.key is None else each.key,
@@ -273,7 +262,3 @@ def figures_of(review: Review) -> Figures:
 
 def _ratings(rows: Sequence[Row]) -> list[Ratings]:
     return [ratings_of(row.labels) for row in rows]
-
-
-def _values(verdicts: Iterable[Verdict | None]) -> list[Value]:
-    return [verdict.value for verdict in verdicts if verdict]

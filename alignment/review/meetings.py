@@ -11,7 +11,7 @@ from alignment.review.agenda import Agenda, draw_up_agenda
 from alignment.review.current_alignment import waiting_candidates
 from alignment.review.figures import figures_of
 from alignment.review.minutes import CAPTIONS, Act, Minute, draft_minute, minutes_of, store_minute
-from alignment.review.pass_rate import AppPassRate, app_pass_rate
+from alignment.review.pass_rate import AppPassRate, app_pass_rate, list_ahead
 from alignment.review.review import Review, review_alignment, review_verdicts
 from alignment.review.version_history import Measured, history
 from alignment.stats.wording import counted, moment, number
@@ -79,6 +79,7 @@ def brief(store: Store, judge: JudgeState, review: Review) -> Briefing:
 def start_meeting(store: Store, name: str) -> Meeting:
     store = store.fresh()
     judge = find_judge(store, name)
+    list_ahead(store, judge)
     briefing = brief(store, judge, review_due(store, judge))
     return Meeting(runs.save(store, MEETING, name, f"Meeting on {name}", briefing), briefing)
 

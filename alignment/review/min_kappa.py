@@ -24,10 +24,9 @@ def check_kappa(figures: Figures, least: float) -> KappaCheck:
     review = figures.review
     held_out = Figures(replace(review, rows=tuple(filter(is_held_out, review.rows))))
     n = len(held_out.counted)
+    measured = counted(n, f"held-out {review.noun}")
     if not (kappa := held_out.judges[-1].kappa if n else None):
-        return KappaCheck(
-            least, None, n, False, f"Failed: kappa is undefined on {counted(n, 'held-out trace')}."
-        )
+        return KappaCheck(least, None, n, False, f"Failed: kappa is undefined on {measured}.")
     blind = held_out.before_unblinding
     if held_out.unreached:
         why = f"but {held_out.unreached}"
@@ -41,7 +40,7 @@ def check_kappa(figures: Figures, least: float) -> KappaCheck:
         why = f"but below {least:g} on the labels as they stood before its verdicts were opened"
     else:
         why = ""
-    figure = f"kappa is {number(kappa)} on {counted(n, 'held-out trace')}"
+    figure = f"kappa is {number(kappa)} on {measured}"
     sentence = f"Failed: {figure}, {why}." if why else f"Passed: {figure}, at least {least:g}."
     return KappaCheck(least, kappa, n, not why, sentence)
 

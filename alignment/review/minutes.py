@@ -60,7 +60,7 @@ class Minute:
     preview: str = ""
 
 
-_MINUTE = TypeAdapter(Minute)
+MINUTE_JSON = TypeAdapter(Minute)
 
 
 def default_author() -> str:
@@ -78,12 +78,11 @@ def draft_minute(act: Act, by: str | None, text: str = "", about: str = "") -> M
 
 
 def store_minute(store: Store, record: Record, minute: Minute) -> Minute:
-    runs.update(store, record, {_PREFIX + minute.id: _MINUTE.dump_json(minute).decode()})
+    runs.update(store, record, {_PREFIX + minute.id: MINUTE_JSON.dump_json(minute).decode()})
     return minute
 
 
 def minutes_of(record: Record) -> list[Minute]:
     """Return the run's minutes, the oldest first."""
-    return [
-        _MINUTE.validate_json(text) for key, text in sorted(record.tags.items()) if key.startswith(_PREFIX)
-    ]
+    texts = (text for key, text in sorted(record.tags.items()) if key.startswith(_PREFIX))
+    return [MINUTE_JSON.validate_json(text) for text in texts]

@@ -69,12 +69,11 @@ def app_pass_rate(store: Store, judge: JudgeState, source_name: str | None = Non
     if not until_ms:
         return own
 
+    judged = None
     if is_quick(store):
         judged = _judged(store, judge, source_name)
     elif reading_verdicts(store, judge, source_name):
         judged = read_verdicts(store, judge, source_name).result
-    else:
-        judged = None
     title, rows = judged or (None, [])
     if not (rows := [row for row in rows if row[0] in fair or row[3] <= until_ms]):
         return own
@@ -106,6 +105,12 @@ def _from_pools(store: Store, judge: JudgeState, held_out: Sequence[Labelled]) -
     return AppPassRate(labelled.estimate, labelled, len(held_out) - len(drawn), until_ms=_last_drawn_ms(fair))
 
 
+def list_ahead(store: Store, judge: JudgeState) -> None:
+    """List all traces first, if the judge was run on them all. Its labels and pass rate share that list."""
+    if any(record.tags.get("traces") == "all" for record in runs.find(store, SCORING, judge.name)):
+        index.whole(store)
+
+
 def reading_verdicts(store: Store, judge: JudgeState, source_name: str | None = None) -> Job | None:
     """Return the job that reads a large experiment's verdicts. Until it ends, only labels are used."""
     return None if is_quick(store) else find_job(_job_key(store, judge, source_name))
@@ -127,11 +132,8 @@ def read_verdicts(store: Store, judge: JudgeState, source_name: str | None = Non
         return _judged(store, judge, source_name)
 
     scorings = sum(record.status != "RUNNING" for record in runs.find(store, SCORING, judge.name))
-    return start_job(
-        _job_key(store, judge, source_name),
-        work,
-        unless_done_for=(judge.live, index_refresh_of(store).passes, scorings),
-    )
+    state = judge.live, index_refresh_of(store).passes, scorings
+    return start_job(_job_key(store, judge, source_name), work, unless_done_for=state)
 
 
 def _judged(store: Store, judge: JudgeState, source_name: str | None) -> _Judged | None:

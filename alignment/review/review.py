@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from alignment.aligning.alignments import candidates_on, later_rows, load_alignment, looks_paid_for
 from alignment.aligning.finding import Basis
 from alignment.aligning.rows import Row, row_of
-from alignment.aligning.sampling import Sampling, label_sampling, was_chosen_to_teach
+from alignment.aligning.sampling import label_sampling, was_chosen_to_teach
 from alignment.aligning.tolerances import margin_of, tolerable_rate
 from alignment.domain.evidence import Evidence, Labelled
 from alignment.domain.nouns import unit_noun
@@ -18,10 +18,7 @@ from alignment.judging.scoring import score_traces
 from alignment.judging.verdicts import stored_errors
 from alignment.labeling.pace import pace
 from alignment.progress import Progress
-from alignment.review.verdict_sources import Source, default_source, find_sources, named_source
-from alignment.stats.alpha_spending import Looks
-from alignment.stats.comparison import DEFAULT_MARGIN
-from alignment.stats.noise import Noise
+from alignment.review.verdict_sources import Source, default_source, find_sources, named_source, unfair_to_any
 from alignment.stats.wording import retired_sentence
 from alignment.store.connection import Store
 
@@ -29,7 +26,7 @@ ORIGINAL, ALIGNED = "Original", "Aligned"
 
 
 @dataclass(frozen=True)
-class Review:
+class Review(Basis):
     """Labels beside the verdicts of no judge, one, or two. A lone judge's verdict is `Row.aligned`.
 
     `rows` count in the figures, on today's labels; `uncounted` were taught or chosen to teach. With
@@ -42,7 +39,6 @@ class Review:
     names: tuple[str, ...]
     rows: tuple[Row, ...]
     uncounted: tuple[Row, ...] = ()
-    noise: Noise | None = None
     tolerable: float | None = None
     seconds_a_trace: float | None = None
     source: str | None = None
@@ -51,16 +47,7 @@ class Review:
     newer: tuple[Row, ...] = ()
     candidates: int = 0
     remarks: tuple[str, ...] = ()
-    is_retired: bool = False
-    sampling: Sampling = Sampling()  # noqa: RUF009  It is frozen.
-    looks: Looks | None = None
-    margin: float = DEFAULT_MARGIN
     picked: int = 0  # Labels that do not count, since a verdict or a person chose their traces.
-    noun: str = "trace"  # What the judge gives one verdict on.
-
-    @property
-    def basis(self) -> Basis:
-        return Basis(self.noise, self.is_retired, self.sampling, self.looks, self.margin)
 
     @property
     def is_paired(self) -> bool:
@@ -101,7 +88,7 @@ def review_alignment(store: Store, judge: JudgeState, run_id: str) -> Review:
         )
         names, remarks = (f"Version {alignment.original_version}",), (alignment.headline, *review.remarks)
         review = replace(review, names=names, rows=rows, uncounted=uncounted, remarks=remarks)
-    return _completed(store, judge, review, evidence)
+    return _completed(store, review, evidence)
 
 
 def review_verdicts(
@@ -118,19 +105,17 @@ def review_verdicts(
     if earlier and earlier is chosen:
         raise SamepageError(f"'{against}' would be compared with itself. Name two different sources.")
     judges = [each for each in (earlier, chosen) if each]
-    unfair = frozenset[str]().union(*(each.unfair for each in judges))
+    unfair, retired = unfair_to_any(judges)
     refused = stored_errors(judge, (item.trace for item in evidence.labelled))
 
     def row(item: Labelled) -> Row:
         before, after = (each.verdicts.get(item.trace_id) if each else None for each in (earlier, chosen))
-        is_unanswered = chosen and chosen.is_live and not after
-        error = (
-            item.trace.why_unreadable(judge.reads) or refused.get(item.trace_id) if is_unanswered else None
-        )
+        error = None
+        if chosen and chosen.is_live and not after:
+            error = item.trace.why_unreadable(judge.reads) or refused.get(item.trace_id)
         return row_of(item, before, after, error, judge.question)
 
     every = [row(item) for item in evidence.labelled]
-    retired = unfair.difference(*(each.unfair - each.retired for each in judges))
     taught, digests = unfair - retired, [each.digest for each in judges]
     sampling = label_sampling(store, judge.name, retired, digests)
     rows = tuple(each for each in every if each.trace_id not in unfair and sampling.counts(each))
@@ -138,10 +123,8 @@ def review_verdicts(
     is_retired = bool(retired) and not any(each.aligned and each.value is not None for each in rows)
     if is_retired:
         sampling = label_sampling(store, judge.name)
-        rows, newer = (
-            tuple(each for each in every if each.trace_id in retired and sampling.counts(each)),
-            rows,
-        )
+        newer = rows
+        rows = tuple(each for each in every if each.trace_id in retired and sampling.counts(each))
     remarks = [retired_sentence(len(retired), are_shown=is_retired)] if retired else []
     if judge.live and chosen and not (source or chosen.is_live):
         remarks.append(
@@ -157,12 +140,13 @@ def review_verdicts(
         sampling=sampling,
         looks=looks_paid_for(store, judge.name, digests, rows),
         margin=margin_of(store, judge.name),
+        noun=unit_noun(judge.reads),
         noise=measured_noise(store, judge.name, *(each.digest for each in judges if each.digest)),
         source=chosen.name if chosen else None,
         other_sources=tuple(each.name for each in sources if each.verdicts and each not in judges),
         remarks=tuple(remarks),
     )
-    return _completed(store, judge, review, evidence)
+    return _completed(store, review, evidence)
 
 
 def with_gaps_scored(
@@ -197,14 +181,8 @@ def labelled_sources(store: Store, judge: JudgeState, evidence: Evidence) -> lis
     return find_sources(store, judge, [item.trace for item in evidence.labelled])
 
 
-def _completed(store: Store, judge: JudgeState, review: Review, evidence: Evidence) -> Review:
+def _completed(store: Store, review: Review, evidence: Evidence) -> Review:
     tolerable = tolerable_rate(store, review.question.judge)
     every = label_sampling(store, review.question.judge)
     picked = sum(not (every.counts(item) or was_chosen_to_teach(item)) for item in evidence.labelled)
-    return replace(
-        review,
-        tolerable=tolerable,
-        seconds_a_trace=pace(evidence.labelled),
-        picked=picked,
-        noun=unit_noun(judge.reads),
-    )
+    return replace(review, tolerable=tolerable, seconds_a_trace=pace(evidence.labelled), picked=picked)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from alignment.aligning.rows import Row
 from alignment.domain.flags import FLAG_NAME, FlagKind
+from alignment.domain.nouns import unit_noun
 from alignment.domain.reader import preview
 from alignment.domain.records import HUMAN, Assessment
 from alignment.errors import SamepageError
@@ -60,7 +61,8 @@ def guidance_is_unclear(
         raise SamepageError("Edit the guidance first, so that raters can answer differently.")
     question = edit_question(store, judge, replace(judge.question, guidance=guidance.strip()))
     requeue(store, judge, affected)
-    text = f"Guidance version {question.version}; {counted(len(affected), 'trace')} queued again."
+    noun = unit_noun(judge.reads)
+    text = f"Guidance version {question.version}; {counted(len(affected), noun)} queued again."
     return store_minute(store, meeting.record, replace(minute, text=text))
 
 

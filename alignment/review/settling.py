@@ -11,7 +11,6 @@ from alignment.aligning.alignments import Alignment, finished_record, load_align
 from alignment.aligning.finding import gain_with_gaps, paired
 from alignment.aligning.sampling import SETTLING, ScoredPool, save_pool
 from alignment.aligning.tolerances import tolerable_rate
-from alignment.domain.nouns import unit_noun
 from alignment.domain.provenance import Origin
 from alignment.errors import SamepageError
 from alignment.judges.refusals import is_too_long
@@ -137,10 +136,8 @@ def ended(alignment: Alignment, figures: Figures, goal: Goal) -> Settlement | No
     comparison, pool = alignment.comparison, own_pool(alignment)
     found = Settlement(alignment, goal, SettlingOutcome.SETTLED, "", pooled=len(pool.traces))
     if goal is Goal.GOOD_ENOUGH:
-        is_decided = (
-            limit_standing(figures, figures.review.tolerable or 0) is not ToleranceStatus.NOT_YET_KNOWN
-        )
-        return replace(found, sentence=tolerance_sentence(figures)) if is_decided else None
+        is_open = limit_standing(figures, figures.review.tolerable or 0) is ToleranceStatus.NOT_YET_KNOWN
+        return None if is_open else replace(found, sentence=tolerance_sentence(figures))
     if not alignment.changed:
         return replace(found, outcome=SettlingOutcome.NO_DIFFERENCE, sentence="The judge was left as it was.")
     if alignment.is_retired:
@@ -172,9 +169,8 @@ def allocation_for(alignment: Alignment, goal: Goal, pool: ScoredPool) -> Alloca
     if not (labelled.size or scored.size):
         return None
     cuts = pool.cuts if scored.size else Cuts.of(scale, *labelled[1:])
-    return Allocation.of(
-        scale, goal, cuts, labelled, sample_of(groups).weights, scored if scored.size else None
-    )
+    weights = sample_of(groups).weights
+    return Allocation.of(scale, goal, cuts, labelled, weights, scored if scored.size else None)
 
 
 def pool_size(alignment: Alignment, goal: Goal, pool: ScoredPool) -> int:
@@ -190,11 +186,8 @@ def more_labels(alignment: Alignment, figures: Figures, goal: Goal) -> int | Non
     if goal is Goal.NO_WORSE:
         return comparison.no_worse.more_labels if comparison.no_worse else None
     allocation, tolerable = allocation_for(alignment, goal, own_pool(alignment)), figures.review.tolerable
-    return (
-        allocation.labels_for_limit(comparison.aligned.false_pass, tolerable)
-        if allocation and tolerable
-        else None
-    )
+    false_pass = comparison.aligned.false_pass
+    return allocation.labels_for_limit(false_pass, tolerable) if allocation and tolerable else None
 
 
 def _draw(
@@ -220,9 +213,8 @@ def _draw(
     allocation, more = allocation_for(alignment, goal, pool), more_labels(alignment, figures, goal)
     drawn = tuple(pool.ids[row] for row in allocation.draw(pool.arrays, is_open, more)) if allocation else ()
     if pool.traces:
-        save_pool(
-            store, record, replace(pool, drawn=pool.drawn.union(drawn), listed=drawn, skips=dict(skips))
-        )
+        after_draw = replace(pool, drawn=pool.drawn.union(drawn), listed=drawn, skips=dict(skips))
+        save_pool(store, record, after_draw)
         # The pool sets the weights, so its growth can move the figures, and even decide.
         alignment = load_alignment(store, alignment.run_id)
         figures = review_figures(store, judge, alignment.run_id)
@@ -251,7 +243,7 @@ def _draw(
 
 
 def _no_difference(found: Settlement) -> Settlement:
-    scored = counted(found.pooled, f"held-out {unit_noun(found.alignment.original.reads)}")
+    scored = counted(found.pooled, f"held-out {found.alignment.basis.noun}")
     why = f"Labels cannot tell the two apart: they give the same verdict on all {scored}."
     return replace(found, outcome=SettlingOutcome.NO_DIFFERENCE, sentence=why)
 
@@ -263,11 +255,9 @@ def _held_up_by_errors(alignment: Alignment, goal: Goal) -> Settlement | None:
     """
     gain, slack = alignment.comparison.kappa_gain, alignment.comparison.slack
     bound = -alignment.basis.margin if goal is Goal.NO_WORSE else 0
-    if (
-        goal is Goal.GOOD_ENOUGH
-        or not gain
-        or max(abs(gain.value - bound), (gain.high - gain.low) / 4) >= slack
-    ):
+    if goal is Goal.GOOD_ENOUGH or not gain:
+        return None
+    if max(abs(gain.value - bound), (gain.high - gain.low) / 4) >= slack:
         return None
     pooled = len(own_pool(alignment).traces)
     return Settlement(alignment, goal, SettlingOutcome.MISSING_VERDICTS, _FIX_ERRORS, pooled=pooled)

@@ -52,10 +52,7 @@ class PoolBuilder:
         self._is_whole = False
 
     def grown(self, pool: ScoredPool, size: int) -> ScoredPool:
-        """Return the pool with the first `size` held-out traces in it.
-
-        Those with an error are tried again.
-        """
+        """Return the pool with the first `size` held-out traces in it. Errors are tried again."""
         while len(self._passed) < size and not self._is_whole:
             if trace := next(self._walk, None):
                 self._passed[trace.trace_id] = trace
@@ -75,9 +72,8 @@ class PoolBuilder:
             raise SamepageError(f"The judges failed on every held-out trace. {errors[0]}")
         verdicts |= {key: (before.verdict, after.verdict) for key, (before, after) in asked.items()}
         for key, both in verdicts.items():
-            traces[key] = Pooled(
-                self._sampling.place(key), group_number(group_of(new[key])), pool.ranks_of(*both)
-            )
+            group = group_number(group_of(new[key]))
+            traces[key] = Pooled(self._sampling.place(key), group, pool.ranks_of(*both))
         cuts, ranked = pool.cuts, np.array([each.ranks for each in traces.values() if each.ranks])
         if len(ranked) and not pool.drawn:
             cuts = Cuts.of(pool.scale, *ranked.T)

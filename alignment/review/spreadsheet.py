@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+from alignment.aligning.finding import values_of
 from alignment.aligning.retired_labels import retire_draw
 from alignment.aligning.rows import Row, has_model_labels
 from alignment.domain.label import own_answers
@@ -10,6 +11,7 @@ from alignment.judging.judges import JudgeState
 from alignment.review.agenda import is_held_out
 from alignment.review.figures import figures_of
 from alignment.review.review import Review
+from alignment.stats.raters import Ratings
 from alignment.store.connection import Store
 
 
@@ -23,14 +25,11 @@ def rows_sheet(store: Store, judge: JudgeState, review: Review, extension: str) 
     ratings = [own_answers(row.labels) for row in review.rows]
     raters = sorted({rater for trace in ratings for rater in trace})
     header = ["trace_id", "group", "side", "time", "counted", "model_labelled", "consensus", "before_opening"]
-    header += [
-        *(f"verdict: {name}" for name in review.names),
-        *(f"label: {rater}" for rater in raters),
-        "weight",
-    ]
+    header += [f"verdict: {name}" for name in review.names]
+    header += [*(f"label: {rater}" for rater in raters), "weight"]
     groups = {group: place for place, group in enumerate(sorted({row.group for row in review.rows}), 1)}
 
-    def cells(row: Row) -> list[object]:
+    def cells(row: Row, answers: Ratings) -> list[object]:
         verdicts = (row.original, row.aligned)[2 - len(review.names) :]
         return [
             row.trace_id,
@@ -41,11 +40,9 @@ def rows_sheet(store: Store, judge: JudgeState, review: Review, extension: str) 
             has_model_labels([row]),
             row.value,
             row.before_opening,
-            *(verdict.value if verdict else None for verdict in verdicts),
+            *values_of(verdicts),
+            *map(answers.get, raters),
+            counted.get(row.trace_id),
         ]
 
-    lines = (
-        [*cells(row), *map(given.get, raters), counted.get(row.trace_id)]
-        for row, given in zip(review.rows, ratings, strict=True)
-    )
-    return spreadsheet(extension, header, lines)
+    return spreadsheet(extension, header, map(cells, review.rows, ratings))

@@ -1,7 +1,7 @@
 """Whose verdicts are stored under a judge's name. Several judges can share one name, and are never mixed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from alignment.aligning.retired_labels import is_retired, off_limits, together
@@ -60,23 +60,21 @@ def find_sources(store: Store, judge: JudgeState, traces: Sequence[TraceRecord])
             version = registered.get(identity := _identity(assessment))
             # A version's verdict lapses when what it read changes, such as an expectation.
             if version:
-                holds = assessment in verdict_assessments(
-                    trace, judge.name, key_of(version.definition, trace)
-                )
+                current = verdict_assessments(trace, judge.name, key_of(version.definition, trace))
+                holds = assessment in current
             else:
                 holds = identity not in copied or trace.trace_id not in copied[identity].lapsed
             if holds:
                 found[identity].setdefault(trace.trace_id, assessment)
-    sources = []
+    sources = {}
     for identity, assessments in found.items():
-        verdicts = {
-            each: v for each, assessment in assessments.items() if (v := verdict_of(assessment, judge.scale))
-        }
+        verdicts = {key: v for key, each in assessments.items() if (v := verdict_of(each, judge.scale))}
         numbered = registered.get(identity) or copied.get(identity)
-        source = _named(identity, assessments, numbered.number if numbered else None, verdicts)
-        unfair, retired = _unfair(store, judge.name, versions, identity, assessments, traces)
-        is_live = judge.live is not None and source.digest == judge.live.definition.digest
-        sources.append((identity, replace(source, unfair=unfair, retired=retired, is_live=is_live)))
+        name, number = _named(identity, assessments.values(), numbered.number if numbered else None)
+        unfair, retired = _unfair(store, judge.name, identity, assessments, traces)
+        digest = identity[0] if len(identity) == 1 else None
+        is_live = judge.live is not None and digest == judge.live.definition.digest
+        sources[identity] = Source(name, verdicts, unfair, number, digest, is_live, retired)
     return _told_apart(sources)
 
 
@@ -97,6 +95,12 @@ def named_source(sources: Sequence[Source], name: str) -> Source:
     raise SamepageError(f"No verdicts come from '{name}'. {hint}")
 
 
+def unfair_to_any(sources: Sequence[Source]) -> tuple[frozenset[str], frozenset[str]]:
+    """Return the ids of the traces that may not test one of these, and of those that none was taught."""
+    unfair = frozenset[str]().union(*(each.unfair for each in sources))
+    return unfair, unfair.difference(*(each.unfair - each.retired for each in sources))
+
+
 def _identity(assessment: Assessment) -> Identity:
     if ours := assessment.metadata.get(JUDGE_DIGEST):
         return (ours,)
@@ -107,21 +111,13 @@ def _identity(assessment: Assessment) -> Identity:
     )
 
 
-def _named(
-    identity: Identity,
-    assessments: Mapping[str, Assessment],
-    number: int | None,
-    verdicts: Mapping[str, Verdict],
-) -> Source:
+def _named(identity: Identity, verdicts: Iterable[Assessment], number: int | None) -> tuple[str, int | None]:
+    """A source's name and version. `number` is what the registry, or a copy of it, says."""
     if len(identity) == 1:
-        numbers = [
-            _number(assessment.metadata.get(JUDGE_VERSION, "")) or 0 for assessment in assessments.values()
-        ]
-        number = number or max(numbers)
-        return Source(f"v{number}", verdicts, frozenset(), number, identity[0])
-    signed, recorded_version, _ = identity
-    name = (signed or "recorded") + (f" v{recorded_version}" if recorded_version else "")
-    return Source(name, verdicts, frozenset(), _number(recorded_version))
+        number = number or max(_number(each.metadata.get(JUDGE_VERSION, "")) or 0 for each in verdicts)
+        return f"v{number}", number
+    signed, version, _ = identity
+    return (signed or "recorded") + (f" v{version}" if version else ""), _number(version)
 
 
 def _number(text: str) -> int | None:
@@ -131,9 +127,8 @@ def _number(text: str) -> int | None:
 def _unfair(
     store: Store,
     name: str,
-    versions: Sequence[Version],
     identity: Identity,
-    assessments: Mapping[str, Assessment],
+    verdicts: Mapping[str, Assessment],
     traces: Sequence[TraceRecord],
 ) -> tuple[frozenset[str], frozenset[str]]:
     """The ids of the traces that may not test this source, and of those among them that are only retired."""
@@ -144,34 +139,28 @@ def _unfair(
             return identity[0] == digest
         return identity[1] == str(number) if identity[1] else identity[0] == model
 
+    versions = registry.versions(store, name)
     own = [v for v in versions if could_be(v.definition.digest, v.number, v.definition.model)]
     copied = [c.taught for c in imports.copied_versions(store, name) if could_be(c.digest, c.number, c.model)]
     taught = together(*(off_limits(store, version.definition, traces) for version in own), *copied)
 
     def is_unfair(trace: TraceRecord) -> bool:
         marked = (a for a in trace.assessments if TAUGHT in a.metadata and a.name == name)
-        return (
-            (trace.trace_id in assessments and TAUGHT in assessments[trace.trace_id].metadata)
-            or any(
-                could_be(n.metadata.get(JUDGE_DIGEST), n.metadata.get(JUDGE_VERSION), n.source_id)
-                for n in marked
-            )
-            or taught.covers(trace)
-        )
+        authors = ((a.metadata.get(JUDGE_DIGEST), a.metadata.get(JUDGE_VERSION), a.source_id) for a in marked)
+        is_marked = trace.trace_id in verdicts and TAUGHT in verdicts[trace.trace_id].metadata
+        return is_marked or any(could_be(*author) for author in authors) or taught.covers(trace)
 
-    unfair = [trace for trace in traces if is_unfair(trace)]
-    return frozenset(t.trace_id for t in unfair), frozenset(
-        t.trace_id for t in unfair if is_retired(taught, t)
-    )
+    unfair = {trace.trace_id: trace for trace in traces if is_unfair(trace)}
+    return frozenset(unfair), frozenset(key for key, trace in unfair.items() if is_retired(taught, trace))
 
 
-def _told_apart(sources: Sequence[tuple[Identity, Source]]) -> list[Source]:
+def _told_apart(sources: Mapping[Identity, Source]) -> list[Source]:
     """Version numbers get reused, and one model can run several prompts, so a name may need more."""
-    uses = Counter(source.name for _, source in sources)
+    uses = Counter(source.name for source in sources.values())
     named = [
         replace(source, name=f"{source.name} {identity[-1][-6:]}".strip())
         if uses[source.name] > 1
         else source
-        for identity, source in sources
+        for identity, source in sources.items()
     ]
     return sorted(named, key=lambda source: (source.digest is not None, source.version or 0, source.name))

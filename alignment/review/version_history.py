@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from alignment.aligning.rows import truth_of
 from alignment.aligning.sampling import label_sampling
 from alignment.judging.judges import JudgeState, evidence_for
 from alignment.review.review import labelled_sources
+from alignment.review.verdict_sources import Source, unfair_to_any
 from alignment.stats.agreement import measure
 from alignment.stats.estimate import Estimate
 from alignment.store.connection import Store
@@ -24,25 +26,16 @@ def history(store: Store, judge: JudgeState) -> tuple[Measured, ...]:
     """Measure each version, from the first. A trace that any of them was taught measures none of them."""
     evidence = evidence_for(store, judge)
     sources = labelled_sources(store, judge, evidence)
-    unfair = frozenset[str]().union(*(source.unfair for source in sources))
-    retired = unfair.difference(*(source.unfair - source.retired for source in sources))
+    unfair, retired = unfair_to_any(sources)
     sampling = label_sampling(store, judge.name, retired)
-    fair = [
-        (item, value)
-        for item in evidence.labelled
-        if item.trace_id not in unfair and sampling.counts(item) and (value := item.value) is not None
-    ]
-    found = []
-    for source in sources:
-        rows = [(item, value) for item, value in fair if item.trace_id in source.verdicts]
-        verdicts = [source.verdicts[item.trace_id].value for item, _ in rows]
-        figures = measure(
-            judge.scale, [value for _, value in rows], verdicts, sampling.sample([item for item, _ in rows])
-        )
-        title = source.title + " (live)" * source.is_live
-        found.append(
-            Measured(
-                title, bool(source.digest), figures.n, figures.accuracy, figures.kappa, len(fair) - len(rows)
-            )
-        )
-    return tuple(found)
+    labelled = (item for item in evidence.labelled if item.value is not None)
+    fair = [item for item in labelled if item.trace_id not in unfair and sampling.counts(item)]
+
+    def measured(source: Source) -> Measured:
+        items = [item for item in fair if item.trace_id in source.verdicts]
+        verdicts = [source.verdicts[item.trace_id].value for item in items]
+        found = measure(judge.scale, truth_of(items), verdicts, sampling.sample(items))
+        title, missing = source.title + " (live)" * source.is_live, len(fair) - len(items)
+        return Measured(title, bool(source.digest), found.n, found.accuracy, found.kappa, missing)
+
+    return tuple(map(measured, sources))

@@ -75,19 +75,17 @@ class Variances:
         """Return the further labels that divide the variance by `shrink`, with `pool` traces pooled."""
         more, pools, labels = self._growth()
         then = self._at(labels, np.maximum(pool, pools))
-        return int(
-            more[min(int(np.count_nonzero(then * shrink > self._at(self.labels, pool))), len(more) - 1)]
-        )
+        too_few = then * shrink > self._at(self.labels, pool)
+        return int(more.take(too_few.sum(), mode="clip"))
 
     def pool_for(self, count: int) -> int:
         """Return the size of pool from which `count` further labels are best drawn."""
         more, pools, _ = self._growth()
-        return int(pools[min(int(np.count_nonzero(more < count)), len(more) - 1)])
+        return int(pools.take((more < count).sum(), mode="clip"))
 
     def _at(self, labels: Floats | Codes, pool: Floats | float) -> Floats:
-        return np.asarray(
-            (self.shares**2 * self.within / np.maximum(labels, 1)).sum(-1) + self.between / pool
-        )
+        of_labels = (self.shares**2 * self.within / np.maximum(labels, 1)).sum(-1)
+        return np.asarray(of_labels + self.between / pool)
 
     def _growth(self) -> tuple[Floats, Floats, Floats]:
         """Ever larger allocations: the labels that each adds, the pool it needs, and its strata's labels."""
@@ -139,9 +137,5 @@ def variances(
     first, second = (by_stratum(of_pairs, shares, chances @ moves**power) for power in (1, 2))
     sizes, centres = np.bincount(of_pairs, shares, STRATA), by_stratum(strata, weights, influence(seen))
     between = float(sizes @ (centres - sizes @ centres) ** 2)
-    return Variances(
-        sizes.astype(float),
-        np.bincount(strata, minlength=STRATA),
-        (second - first**2).round(9).clip(0),
-        between,
-    )
+    within = (second - first**2).round(9).clip(0)
+    return Variances(sizes.astype(float), np.bincount(strata, minlength=STRATA), within, between)

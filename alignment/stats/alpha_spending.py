@@ -41,10 +41,7 @@ class Looks:
     candidate: int = 1
 
     def z(self, now: Look) -> float:
-        """Return how many standard errors the interval reaches each way.
-
-        The same labels again cost nothing.
-        """
+        """Return how many standard errors the interval reaches each way. A repeated look costs nothing."""
         share = FALSE_WINS_BY_CANDIDATE[min(self.candidate, len(FALSE_WINS_BY_CANDIDATE)) - 1]
         return _boundaries((*_growing(self.taken, now.n), now), share).z
 

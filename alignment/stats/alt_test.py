@@ -26,10 +26,7 @@ FALSE_DISCOVERY_RATE = 0.05
 
 @dataclass(frozen=True)
 class RaterContest:
-    """The judge against one rater.
-
-    `advantage` is how often it did as well or better; `won` respects groups.
-    """
+    """The judge against one rater. `advantage` is how often it did at least as well; `won` heeds groups."""
 
     rater: str
     advantage: Rate

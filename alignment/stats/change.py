@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from alignment.stats.estimate import Z95, Estimate, Floats, Rate, bounded
-from alignment.stats.jackknife import Spread, ratio
+from alignment.stats.estimate import Z95, Estimate, Rate, bounded
+from alignment.stats.jackknife import Spread, mean_terms, ratio
 from alignment.stats.rows import sorted_sample
-from alignment.stats.sample import sample_of
 
 
 def mean(values: Sequence[float], groups: Sequence[str]) -> Estimate | None:
@@ -50,9 +49,5 @@ def p95(values: Sequence[float]) -> float:
 
 
 def _spread(values: Sequence[float], groups: Sequence[str], imagined: tuple[float, float]) -> Spread:
-    sample, (ordered,) = sorted_sample(sample_of(groups), np.array(values, dtype=float))
-    return sample.spread(ratio, _terms(ordered), _terms(np.array(imagined)))
-
-
-def _terms(values: Floats) -> Floats:
-    return np.column_stack((np.ones(len(values)), values))
+    sample, (ordered,) = sorted_sample(groups, np.array(values, dtype=float))
+    return sample.spread(ratio, mean_terms(ordered), mean_terms(np.array(imagined)))

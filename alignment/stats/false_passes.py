@@ -30,10 +30,8 @@ def false_passes_rose(
     if added.sum() <= 0:
         return False
     moved = added != 0
-    each = (
-        np.bincount(sample.groups, abs(changes) * weights)[moved]
-        / np.bincount(sample.groups, abs(changes))[moved]
-    )
+    sizes = np.bincount(sample.groups, abs(changes))[moved]
+    each = np.bincount(sample.groups, abs(changes) * weights)[moved] / sizes
     each *= each.sum() / (each**2).sum()
     up, down = each[added[moved] > 0].sum(), each[added[moved] < 0].sum()
     return bool(up > down and betainc(up, down + 1, 0.5) <= _LEVEL)

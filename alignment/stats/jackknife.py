@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alignment.stats.estimate import Z95, Codes, Estimate, Floats, bounded, effective_groups
+from alignment.stats.estimate import Z95, Codes, Estimate, Floats, bounded
 
 # From sums of terms, along the last axis, to the figure.
 Figure = Callable[[Floats], Floats]
@@ -34,10 +34,7 @@ class Spread:
     slack: float = 0
 
     def reach(self, z: float = Z95) -> float:
-        """Return `z` standard errors, widened as Student's t with `freedom` degrees.
-
-        Infinite for one group.
-        """
+        """Return `z` standard errors, widened as Student's t. It is infinite for one group."""
         from scipy.special import ndtr, stdtrit
 
         if self.freedom <= 0:
@@ -48,22 +45,6 @@ class Spread:
         reach = self.reach(z)
         low, high = sorted((self.value, self.centre))
         return bounded(self.value, low - reach, high + reach, limits)
-
-
-def jackknife(figure: Figure, terms: Floats, groups: Codes, imagined: Floats) -> Spread:
-    """Return a figure's spread. `terms` has a row a trace, and `imagined` one a kind that may yet turn up.
-
-    Rows must be sorted by group, with equal rows next to each other, and the figure must be defined on them.
-    """
-    counts = np.full(len(imagined), IMAGINED_TRACES / len(imagined))
-    return spread_of(
-        figure,
-        terms.sum(axis=0),
-        np.add.reduceat(terms, np.flatnonzero(np.diff(groups, prepend=-1))),
-        imagined * copies(terms, groups),
-        counts,
-        effective_groups(np.bincount(groups)) - 1,
-    )
 
 
 def spread_of(
@@ -89,6 +70,11 @@ def spread_of(
 def ratio(sums: Floats) -> Floats:
     """Return the second sum over the first: the `Figure` of a mean or a share."""
     return sums[..., 1] / sums[..., 0]
+
+
+def mean_terms(values: Floats) -> Floats:
+    """Return the terms whose `ratio` is the mean of these values."""
+    return np.column_stack((np.ones(len(values)), values))
 
 
 def copies(terms: Floats, groups: Codes) -> float:

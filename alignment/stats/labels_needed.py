@@ -28,13 +28,10 @@ def labels_to_settle(scale: Scale, truth: Sequence[Value], weights: Sequence[flo
     It tries out two seeded judges on traces with the mix of answers in `truth`. Traces count as independent.
     """
     # One trace of each answer on the scale stands in for labels that have not come yet.
-    answers = np.concatenate(
-        (ranks(scale, truth), np.arange(max(len(scale.values), 2 * (len(set(truth)) < 2))))
-    )
-    chances, order = (
-        np.concatenate((weights, np.ones(len(answers) - len(truth)))),
-        answers.argsort(kind="stable"),
-    )
+    unseen = np.arange(max(len(scale.values), 2 * (len(set(truth)) < 2)))
+    answers = np.concatenate((ranks(scale, truth), unseen))
+    chances = np.concatenate((weights, np.ones(len(unseen))))
+    order = answers.argsort(kind="stable")
     random = np.random.default_rng(0)
     experts, guesses = random.choice(answers[order], (2, _TRACES), p=chances[order] / chances.sum())
     luck = random.random(_TRACES)

@@ -8,7 +8,7 @@ import numpy as np
 
 from alignment.domain.scale import Scale, Value
 from alignment.errors import SamepageError
-from alignment.stats.estimate import Z95, Rate, coded_rate
+from alignment.stats.estimate import Z95, Rate
 from alignment.stats.kappa import Kappa, has_kappa
 from alignment.stats.rows import sorted_rows
 
@@ -32,15 +32,14 @@ def noise(
     if len(runs) < 2:
         raise SamepageError("The noise floor needs at least two runs of the judge.")
     sample, columns = sorted_rows(scale, groups, truth, *runs)
-    codes = sample.groups
     experts, verdicts = columns[0], columns[1:]
-    flips = coded_rate(np.ptp(verdicts, axis=0) > 0, codes)
+    flips = sample.rate(np.ptp(verdicts, axis=0) > 0)
     if not has_kappa(experts, *verdicts):
         return Noise(len(runs), flips, None)
     if not flips.count:
         return Noise(len(runs), flips, 0.0)
     kappa = Kappa.over(scale, *columns)
-    starts = np.flatnonzero(np.diff(codes, prepend=-1))
+    starts = np.flatnonzero(np.diff(sample.groups, prepend=-1))
     sums = np.array([np.add.reduceat(kappa.terms(experts, run), starts) for run in verdicts])
     usual = sums.mean(axis=0)
     # A few runs' kappas can match by luck, so add up what each group's flips do to kappa. That misses a

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from alignment.stats.estimate import Estimate, Floats, bounded
-from alignment.stats.jackknife import every_pair, ratio, typical
+from alignment.stats.jackknife import every_pair, mean_terms, ratio, typical
 from alignment.stats.rows import mid_ranks
 from alignment.stats.sample import Sample
 
@@ -15,7 +15,8 @@ def mean_error(truth: Floats, verdicts: Floats, sample: Sample, most: float) -> 
     if not len(truth):
         return None
     levels = typical(np.concatenate((truth, verdicts)))
-    spread = sample.spread(ratio, _errors(truth, verdicts), _errors(*every_pair(levels)))
+    imagined = mean_terms(abs(np.subtract(*every_pair(levels))))
+    spread = sample.spread(ratio, mean_terms(abs(truth - verdicts)), imagined)
     # With one group, or one answer throughout, nothing shows how far off the judge might be.
     if len(levels) < 2 or math.isinf(spread.reach()):
         return None
@@ -34,10 +35,6 @@ def correlation(x: Floats, y: Floats, sample: Sample) -> Estimate | None:
         return None
     imagined = _moments(*every_pair(typical(x), typical(y)))
     return sample.spread(_pearson, _moments(x, y), imagined).estimate((-1, 1))
-
-
-def _errors(truth: Floats, verdicts: Floats) -> Floats:
-    return np.column_stack((np.ones(len(truth)), abs(truth - verdicts)))
 
 
 def _moments(x: Floats, y: Floats) -> Floats:

@@ -8,16 +8,8 @@ from itertools import product
 import numpy as np
 
 from alignment.domain.scale import Scale, Value
-from alignment.stats.estimate import (
-    Z95,
-    Estimate,
-    Floats,
-    Rate,
-    effective_groups,
-    share_estimate,
-)
+from alignment.stats.estimate import Z95, Estimate, Floats, Rate, effective_groups, share_estimate
 from alignment.stats.rows import are_negative, ranks, sorted_sample
-from alignment.stats.sample import sample_of
 
 
 @dataclass(frozen=True)
@@ -40,7 +32,7 @@ def pass_rate(
     if not scale.negatives:
         return None
     sample, (has_label, passed, judged) = sorted_sample(
-        sample_of(groups),
+        groups,
         np.array([label is not None for label in truth], dtype=float),
         np.array([label is not None and not scale.is_negative(label) for label in truth], dtype=float),
         (~are_negative(scale, ranks(scale, verdicts))).astype(float),

@@ -35,10 +35,7 @@ class Cuts:
         return cls(float(np.median((before + after) / 2)), float(far or max(1, len(scale.values) // 4)))
 
     def strata(self, scale: Scale, before: Floats, after: Floats) -> Codes:
-        """Sort pairs of verdicts into a few kinds, so that each gets labels.
-
-        Pass/fail keeps its four pairs.
-        """
+        """Sort pairs of verdicts into a few kinds, so that each gets labels. Pass/fail keeps its four."""
         if is_ordered(scale):
             gap = abs(after - before)
             near = self.far / 2 if scale.kind is Kind.NUMBER else 0

@@ -4,12 +4,11 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from alignment.domain.scale import Kind, Scale, Value
 from alignment.errors import SamepageError
 from alignment.stats.estimate import Floats
-from alignment.stats.sample import Groups, Sample, sample_of
+from alignment.stats.sample import Groups, Mask, Sample, sample_of
 
 
 def is_ordered(scale: Scale) -> bool:
@@ -30,17 +29,18 @@ def ranks(scale: Scale, values: Sequence[Value]) -> Floats:
 
 def sorted_rows(scale: Scale, groups: Groups, *columns: Sequence[Value]) -> tuple[Sample, Floats]:
     """Return the sample and each column's ranks, sorted by group and then by value."""
-    return sorted_sample(sample_of(groups), *(ranks(scale, column) for column in columns))
+    return sorted_sample(groups, *(ranks(scale, column) for column in columns))
 
 
-def sorted_sample(sample: Sample, *columns: Floats) -> tuple[Sample, Floats]:
+def sorted_sample(groups: Groups, *columns: Floats) -> tuple[Sample, Floats]:
+    sample = sample_of(groups)
     if any(len(column) != len(sample.groups) for column in columns):
         raise SamepageError("Labels, verdicts and groups must have one entry for each trace.")
     order = np.lexsort((*columns, sample.groups))
     return sample.reordered(order), np.array(columns, dtype=float)[:, order]
 
 
-def are_negative(scale: Scale, places: Floats) -> NDArray[np.bool_]:
+def are_negative(scale: Scale, places: Floats) -> Mask:
     return np.isin(places, [place for place in np.unique(places) if scale.is_negative_at(place)])
 
 

@@ -20,7 +20,7 @@ from alignment.stats.estimate import (
     group_codes,
     share_estimate,
 )
-from alignment.stats.jackknife import IMAGINED_TRACES, Figure, Spread, copies, jackknife, ratio, spread_of
+from alignment.stats.jackknife import IMAGINED_TRACES, Figure, Spread, copies, ratio, spread_of
 
 Mask = NDArray[np.bool_]
 
@@ -102,12 +102,13 @@ class Sample:
     ) -> Spread:
         """Jackknife a figure of the sums of `terms`. Rows are sorted as `sorted_rows` leaves them.
 
+        `terms` has a row a trace, and the figure must be defined on them. `imagined` has one for each kind
+        of trace that may yet turn up.
         `otherwise` gives the terms again for each answer that the experts might have given. Where strata
         fix the verdicts, only those traces can yet turn up, so they replace `imagined`. With
         `is_pool_unsure`, those may also turn up in the pool, where each stands for itself alone.
         """
-        if (weights := self.weights) is None:
-            return jackknife(figure, terms, self.groups, imagined)
+        weights = self.row_weights
         parts, groups = terms * weights[:, None], self.groups
         sums, slack = parts.sum(axis=0), 0.0
         each = np.full(len(imagined), 1 / len(imagined))
@@ -149,12 +150,9 @@ class Sample:
         worth = effective_groups(np.bincount(self.groups[among]))
         if spread.error > 0 and 0 < spread.centre < 1:
             # A share's interval allows for few hits, but not for rare ones that weigh more than the rest.
-            could_hit = (
-                np.any(others, axis=0)[:, 1] if others and self.strata and self.strata.by_verdicts else among
-            )
-            is_uneven = (
-                0 < spread.value < 1 and np.ptp(self.weights[could_hit]) > self.weights[could_hit].min()
-            )
+            are_verdicts_fixed = others and self.strata and self.strata.by_verdicts
+            could_hit = self.weights[np.any(others, axis=0)[:, 1] if are_verdicts_fixed else among]
+            is_uneven = 0 < spread.value < 1 and np.ptp(could_hit) > could_hit.min()
             freedom = max(spread.freedom, _LEAST_FREEDOM) if is_uneven else math.inf
             reach = replace(spread, freedom=freedom).reach()
             worth = max(1, spread.centre * (1 - spread.centre) * (Z95 / reach) ** 2)

@@ -51,26 +51,18 @@ def measure_slices(
     slices, sample = [], sample_of(groups)
     for key, rows in _rows_by_key(keys).items():
         labels, *verdicts = ([column[row] for row in rows] for column in (truth, *judges))
-        part, lost = sample.subset(rows), False
-        if len(verdicts) == 2:
-            columns = labels, verdicts[0], verdicts[1], part
-            gain = kappa_gain(scale, *columns, noise_floor)
-            lost = finding_of(gain) is Finding.WORSE or _lost_on_one_answer(scale, *columns)
+        part = sample.subset(rows)
+        lost = len(verdicts) == 2 and _is_lost(scale, labels, verdicts, part, noise_floor)
         slices.append(Slice(key, rows, tuple(measure(scale, labels, each, part) for each in verdicts), lost))
     return slices
 
 
 def length_bias(
-    scale: Scale,
-    truth: Sequence[Value],
-    verdicts: Sequence[Value],
-    groups: Groups,
-    lengths: Sequence[int],
+    scale: Scale, truth: Sequence[Value], verdicts: Sequence[Value], groups: Groups, lengths: Sequence[int]
 ) -> LengthBias:
     """Return a partial rank correlation. Undefined where no answer beats another, or the judge never errs."""
-    sample, (experts, judge, length) = sorted_sample(
-        sample_of(groups), ranks(scale, truth), ranks(scale, verdicts), np.array(lengths, dtype=float)
-    )
+    columns = ranks(scale, truth), ranks(scale, verdicts), np.array(lengths, dtype=float)
+    sample, (experts, judge, length) = sorted_sample(groups, *columns)
     if not len(experts):
         return LengthBias(0, None, rewards_length=False)
     if is_ordered(scale):
@@ -101,17 +93,15 @@ def _rows_by_key(keys: Sequence[str | None]) -> dict[str | None, list[int]]:
     return slices | {None: rest} if rest else slices
 
 
-def _lost_on_one_answer(
-    scale: Scale,
-    truth: Sequence[Value],
-    original: Sequence[Value],
-    aligned: Sequence[Value],
-    groups: Groups,
+def _is_lost(
+    scale: Scale, truth: list[Value], judges: Sequence[list[Value]], groups: Groups, noise_floor: float
 ) -> bool:
-    """Kappa is blind where the experts gave one answer throughout, so there broken traces face fixed ones."""
+    if finding_of(kappa_gain(scale, truth, judges[0], judges[1], groups, noise_floor)) is Finding.WORSE:
+        return True
     if len(set(truth)) > 1:
         return False
-    sample, (experts, before, after) = sorted_rows(scale, groups, truth, original, aligned)
+    # Kappa is blind where the experts gave one answer throughout, so there broken traces face fixed ones.
+    sample, (experts, before, after) = sorted_rows(scale, groups, truth, *judges)
     changed = (before == experts) != (after == experts)
     broken = sample.rate(before == experts, changed).estimate
     return broken is not None and broken.low > 0.5

@@ -7,10 +7,10 @@ import numpy as np
 
 from alignment.domain.scale import Scale, Value
 from alignment.stats.alpha_spending import Looks
-from alignment.stats.comparison import Finding, finding_of, kappa_gain
-from alignment.stats.estimate import Codes, Estimate, Floats
+from alignment.stats.comparison import Gain, gain_of
+from alignment.stats.estimate import Codes, Floats
 from alignment.stats.kappa import Kappa
-from alignment.stats.rows import ranks
+from alignment.stats.rows import ranks, sorted_rows
 from alignment.stats.sample import Groups, sample_of
 
 
@@ -23,17 +23,6 @@ class Tie:
     aligned: Value
 
 
-@dataclass(frozen=True)
-class TieRange:
-    """The gain and the finding with all `ties` settled against the aligned judge, and for it."""
-
-    ties: int
-    worst: Estimate
-    best: Estimate
-    worst_finding: Finding
-    best_finding: Finding
-
-
 def tie_range(
     scale: Scale,
     truth: Sequence[Value],
@@ -43,13 +32,13 @@ def tie_range(
     ties: Sequence[Tie],
     noise_floor: float = 0.0,
     looks: Looks | None = None,
-) -> TieRange | None:
-    """Settle the ties against the aligned judge and for it. None without ties, or without a gain.
+) -> tuple[Gain, ...]:
+    """Return the gain with the ties settled against the aligned judge, and then for it. Or else nothing.
 
     The other arguments are those of `compare`, but `groups` go on with those of the ties.
     """
     if not ties:
-        return None
+        return ()
     sample, count = sample_of(groups), len(truth)
     keys = [(scale.rank(tie.original), scale.rank(tie.aligned), sorted(tie.options)) for tie in ties]
     order = sorted(range(len(ties)), key=lambda place: (sample.groups[count + place], keys[place]))
@@ -67,27 +56,17 @@ def tie_range(
     )
     kappa = Kappa.over(scale, *settled, *tied)
     if len(kappa.levels) < 2:
-        return None
+        return ()
     sums = weights[:count] @ kappa.paired_terms(*settled)
     terms = kappa.paired_terms(*tied).reshape(len(ties), width, -1) * weights[count:, None, None]
-    worst, best = (
-        kappa_gain(
-            scale,
-            [
-                *truth,
-                *(row[choice] for row, choice in zip(options, _push(kappa, sums, terms, way), strict=True)),
-            ],
-            [*original, *before],
-            [*aligned, *after],
-            sample,
-            noise_floor,
-            looks,
-        )
-        for way in (-1, 1)
-    )
-    if worst is None or best is None:
-        return None
-    return TieRange(len(ties), worst, best, finding_of(worst), finding_of(best))
+
+    def furthest(way: int) -> Gain:
+        chosen = (row[choice] for row, choice in zip(options, _push(kappa, sums, terms, way), strict=True))
+        rows = sorted_rows(scale, sample, [*truth, *chosen], [*original, *before], [*aligned, *after])
+        return gain_of(scale, *rows, noise_floor, looks)
+
+    worst, best = furthest(-1), furthest(1)
+    return (worst, best) if worst.kappa_gain and best.kappa_gain else ()
 
 
 def _push(kappa: Kappa, settled: Floats, terms: Floats, way: int) -> Codes:

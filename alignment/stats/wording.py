@@ -37,9 +37,9 @@ def gain(estimate: Estimate | None, confidence: float = 0.99) -> str:
 def share(rate: Rate, noun: str = "trace") -> str:
     if rate.weighted:
         return f"{percent(rate.estimate)}, weighted, on {counted(rate.n, noun)}"
-    return (
-        f"{rate.count:,} of {rate.n:,}, {percent(rate.estimate)}" if rate.n else f"{UNDEFINED} (no {noun}s)"
-    )
+    if not rate.n:
+        return f"{UNDEFINED} (no {noun}s)"
+    return f"{rate.count:,} of {rate.n:,}, {percent(rate.estimate)}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -64,10 +64,10 @@ def finding_sentence(
     `doubt` says why none is claimed, and `passes_more` that false passes rose.
     """
     n, who, (old, new) = comparison.aligned.n, labellers(is_model_labelled), names or _ALIGNED_NAMES
-    noun = noun if names else f"held-out {noun}"
+    unit = noun if names else f"held-out {noun}"
     if not n:
-        return f"No {noun}s have a label and both judges' verdicts, so {new} could not be measured."
-    evidence = f"kappa gain {gain(comparison.kappa_gain, comparison.confidence)} on {counted(n, noun)}"
+        return f"No {unit}s have a label and both judges' verdicts, so {new} could not be measured."
+    evidence = f"kappa gain {gain(comparison.kappa_gain, comparison.confidence)} on {counted(n, unit)}"
     if doubt:
         return f"It is not known whether {new} is better than {old}, because {doubt}: {evidence}."
     if comparison.finding is not Finding.INCONCLUSIVE:
@@ -75,12 +75,12 @@ def finding_sentence(
         before, after = comparison.original.false_pass, comparison.aligned.false_pass
         if passes_more and before.estimate and after.estimate:
             rise = f"{after.estimate.value:.0%}, up from {before.estimate.value:.0%}"
-            rates = f"False passes went from {share(before)} to {share(after)}."
+            rates = f"False passes went from {share(before, noun)} to {share(after, noun)}."
             return f"{answer}, but it passes more of the failures ({rise}): {evidence}. {rates}"
         return f"{answer}: {evidence}."
     unclear = f"It is not yet clear whether {new} is better than {old}: {evidence}."
     if comparison.kappa_gain is None:
-        return f"{unclear} The labels and one judge give the same answer on every trace."
+        return f"{unclear} The labels and one judge give the same answer on every {noun}."
     if not (more := comparison.more_labels):
         return f"{unclear} The two gave the same verdict on every one."
     if is_too_small(comparison.kappa_gain):
@@ -125,21 +125,16 @@ def agreement_sentence(
     name: str, agreement: Agreement, is_model_labelled: bool, doubt: str | None = None, noun: str = "trace"
 ) -> str:
     """Put one judge's figures in words. With a `doubt`, it leads with that and claims nothing."""
+    who, measured = labellers(is_model_labelled), counted(agreement.n, noun)
+    kappa = number(agreement.kappa)
     if doubt:
         exact = f" and agreement {percent(agreement.accuracy)}" * bool(agreement.confusion)
-        return (
-            f"It is not known how well {name} agrees with {labellers(is_model_labelled)}, because {doubt}: "
-            f"kappa {number(agreement.kappa)}{exact} on just the {counted(agreement.n, noun)} measured."
-        )
+        unknown = f"It is not known how well {name} agrees with {who}, because {doubt}"
+        return f"{unknown}: kappa {kappa}{exact} on just the {measured} measured."
     if not agreement.confusion:  # Numbers seldom match exactly.
-        return (
-            f"Against {labellers(is_model_labelled)}, {name} is off by {number(agreement.mean_error)} "
-            f"on average over {counted(agreement.n, noun)}: kappa {number(agreement.kappa)}."
-        )
-    return (
-        f"{name} agrees with {labellers(is_model_labelled)} on {percent(agreement.accuracy)} "
-        f"of {counted(agreement.n, noun)}: kappa {number(agreement.kappa)}."
-    )
+        off = number(agreement.mean_error)
+        return f"Against {who}, {name} is off by {off} on average over {measured}: kappa {kappa}."
+    return f"{name} agrees with {who} on {percent(agreement.accuracy)} of {measured}: kappa {kappa}."
 
 
 def answer_and_evidence(headline: str) -> tuple[str, str]:
@@ -148,18 +143,18 @@ def answer_and_evidence(headline: str) -> tuple[str, str]:
     return (f"{answer}.", f"Kappa {evidence}") if cut else (headline, "")
 
 
-def raters_sentence(reliability: Reliability) -> str:
+def raters_sentence(reliability: Reliability, noun: str = "trace") -> str:
     if not reliability.n:
-        return "No trace has two raters, so their agreement with each other is not known."
-    shared = counted(reliability.n, "shared trace")
+        return f"No {noun} has two raters, so their agreement with each other is not known."
+    shared = counted(reliability.n, f"shared {noun}")
     return f"The raters agree with each other at alpha {number(reliability.alpha)} on {shared}."
 
 
-def noise_sentence(noise: Noise) -> str:
+def noise_sentence(noise: Noise, noun: str = "trace") -> str:
     floor = UNDEFINED if noise.floor is None else f"{noise.floor:.2f}"
     return (
-        f"Over {noise.runs} runs the verdict flipped on {share(noise.flips)}. "
-        f"On that many traces, the smallest kappa gain worth claiming is {floor}."
+        f"Over {noise.runs} runs the verdict flipped on {share(noise.flips, noun)}. "
+        f"On that many {noun}s, the smallest kappa gain worth claiming is {floor}."
     )
 
 

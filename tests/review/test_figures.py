@@ -66,7 +66,9 @@ def test_an_open_result_says_what_ties_could_do_and_how_long_settling_it_takes()
         Review(Question("j", "Good?", YES_NO), ("Old", "New"), rows, seconds_a_trace=180, run_id="r")
     )
 
-    assert figures.ties.worst.value < 0 < figures.comparison.kappa_gain.value < figures.ties.best.value
+    worst, best = (end.kappa_gain.value for end in figures.ties)
+    assert worst < 0 < figures.comparison.kappa_gain.value < best
+    assert " ".join(caveats.caveats(figures)).count("(99% interval") == 2
     assert "tied: 20 traces. However they fell" in " ".join(caveats.caveats(figures))
     # Each held-out label takes two labels of three minutes.
     assert f"{figures.comparison.more_labels / 20:.1f} hours" in caveats.effort_sentence(figures)
@@ -146,3 +148,16 @@ def test_tie_breaks_decide_the_consensus_and_do_not_raise_the_raters_agreement()
     broken = Figures(replace(tied.review, rows=rows))
     assert (broken.raters, broken.rater_pairs) == (tied.raters, tied.rater_pairs)
     assert len(broken.counted) == 100
+
+
+def test_missing_verdicts_are_counted_in_what_the_judge_reads():
+    for names in (("Old", "New"), ("V1",)):
+        figures = figures_for(*CLEAR_GAIN, (24, ["no"], None, None), names=names, noun="tool call")
+        assert "24 of 109 labelled tool calls have no verdict" in figures.headline
+        assert "trace" not in figures.headline
+
+
+def test_a_limit_that_only_the_95_percent_interval_meets_names_the_interval_that_decides():
+    figures = figures_for((40, ["no"], None, "no"), (40, ["yes"], None, "yes"), names=("V1",), tolerable=0.1)
+    sentence = caveats.tolerance_sentence(figures)
+    assert "not yet known" in sentence and "(0% to 9%)" in sentence and "99% interval, 0% to 14%" in sentence

@@ -82,8 +82,8 @@ def test_ties_can_undo_a_win():
     found = tie_range(
         SCALE, *rows[:3], [*rows[3], *(f"tie-{n}" for n in range(15))], [Tie((0, 1), 0, 1)] * 15
     )
-    assert (found.ties, found.worst_finding, found.best_finding) == (15, Finding.INCONCLUSIVE, Finding.BETTER)
-    assert tie_range(SCALE, *rows, []) is None
+    assert [finding_of(end.kappa_gain) for end in found] == [Finding.INCONCLUSIVE, Finding.BETTER]
+    assert tie_range(SCALE, *rows, []) == ()
 
 
 @pytest.mark.parametrize(

@@ -147,4 +147,4 @@ def test_ties_reach_the_extremes_of_trying_every_way(sample):
     if not any(None in pair for pair in kappas):
         gains = [after - before for before, after in kappas]
         found = tie_range(scale, truth[5:], original[5:], aligned[5:], [*groups[5:], *groups[:5]], ties)
-        assert (found.worst.value, found.best.value) == approx((min(gains), max(gains)), abs=0.005)
+        assert [end.kappa_gain.value for end in found] == approx([min(gains), max(gains)], abs=0.005)

@@ -54,7 +54,9 @@ def test_a_label_is_feedback_on_the_span_and_labels_from_mlflow_count(store, sam
 
     assert alignment.news(store).labels == {"right": 2, "whole": 1}
 
-    ignored = alignment.readiness(store, "right").ignored
+    ready = alignment.readiness(store, "right")
+    assert "more tool calls" in ready.headline and "trace" not in ready.headline
+    ignored = ready.ignored
     assert [(each.cause, len(each.found), each.can_be_copied) for each in ignored] == [
         ("whole_trace", 1, False)
     ]

@@ -16,7 +16,7 @@ from alignment.judges.models import is_chat_model
 from alignment.optimizers.case_text import chars_read, is_shown
 from alignment.optimizers.guidelines.bias_rule import OPENING, bias_rule
 from alignment.optimizers.guidelines.checking import CheckFailed, DraftCheck, DraftOutcome
-from alignment.optimizers.guidelines.drafts import Draft, Judged, Rule
+from alignment.optimizers.guidelines.drafts import Draft, Judged
 from alignment.optimizers.guidelines.examples import with_helpful_examples
 from alignment.optimizers.guidelines.pruning import check_rules
 from alignment.optimizers.guidelines.writing import WritingFailed, write_rules
@@ -53,7 +53,13 @@ def learn_guidelines(
     check = DraftCheck(scale, judged, ask)
     bare = _without_cuts_or_examples(original, judged)
     scored = check.scored(bare) if is_chat_model(original) else None
-    rules, failure = _new_rules(bare, scale, judged, writer, ask, has_scores=bool(scored))
+    failure: SamepageError | None = None
+    try:
+        rules = write_rules(bare, scale, judged, writer, ask)
+    except WritingFailed as error:  # A model too weak to write may still follow cuts, or the counted rule.
+        rules, failure = [], error
+    if not scored and not any(each.text.startswith(OPENING) for each in bare.guidelines):
+        rules += filter(None, [bias_rule(judged, scale)])
     best = scored if scored and check.confidence(scored) >= _FOR_CUTS else None
     rejected: list[Rejected] = []
     try:
@@ -76,10 +82,10 @@ def learn_guidelines(
         return replace(lesson, summary=summary, rejected=tuple(rejected))
     if failure:
         raise failure
-    summary = f"The judge is unchanged. It made {studied}, and the model wrote no new guideline."
+    why = "the model wrote no new guideline"
     if rules:
-        tried = counted(len(rules), "guideline")
-        summary = f"The judge is unchanged. It made {studied}, and adding {tried} did not help."
+        why = f"adding {counted(len(rules), 'guideline')} did not help"
+    summary = f"The judge is unchanged. It made {studied}, and {why}."
     if scored:
         summary += " Having it score each case from 0 to 100 did no better."
     summary += " Next, read its mistakes and edit the prompt on Align, or try a stronger model."
@@ -99,9 +105,8 @@ def _judge(
     judged = []
     for definition, shown in ((original, False), (without_examples, True)):
         if some := [example for example in examples if is_shown(example.judge_input, original) is shown]:
-            answers = ask(
-                definition, scale, [e.judge_input for e in some], "Running the judge on the teach side"
-            )
+            judge_inputs = [example.judge_input for example in some]
+            answers = ask(definition, scale, judge_inputs, "Running the judge on the teach side")
             judged += [Judged(*pair) for pair in zip(some, answers, strict=True)]
     if all(case.answer.error for case in judged):
         cause = judged[0].answer.error if judged else "There is none."
@@ -114,27 +119,6 @@ def _without_cuts_or_examples(original: Definition, judged: Sequence[Judged]) ->
     earlier = [guideline for guideline in guidelines_in(original) if not is_score_guideline(guideline)]
     room = room_for_learning(fmean(chars_read(case.example.judge_input, original.reads) for case in judged))
     return Draft(with_learned(original, earlier, ()), max(room, sum(len(each.text) for each in earlier)))
-
-
-def _new_rules(
-    bare: Draft,
-    scale: Scale,
-    judged: Sequence[Judged],
-    writer: Definition,
-    ask: AskModel,
-    *,
-    has_scores: bool,
-) -> tuple[list[Rule], SamepageError | None]:
-    """Return the rules to try, and why the model wrote none, if it failed."""
-    rules: list[Rule] = []
-    failure = None
-    try:
-        rules = write_rules(bare, scale, judged, writer, ask)
-    except WritingFailed as error:  # A model too weak to write may still follow cuts, or the counted rule.
-        failure = error
-    if not has_scores and not any(each.text.startswith(OPENING) for each in bare.guidelines):
-        rules += filter(None, [bias_rule(judged, scale)])
-    return rules, failure
 
 
 def _beats(guided: DraftOutcome, cuts_alone: DraftOutcome | None, check: DraftCheck) -> bool:

@@ -44,9 +44,8 @@ def cases_to_read(
             break
         chosen.append((case, parts))
     chosen.sort(key=lambda each: scale.rank(each[0].example.value))
-    sizes = fair_shares(
-        [sum(map(len, parts.values())) for _, parts in chosen], chars - _FRAME_CHARS * len(chosen)
-    )
+    whole = [sum(map(len, parts.values())) for _, parts in chosen]
+    sizes = fair_shares(whole, chars - _FRAME_CHARS * len(chosen))
     return [(case, _text(case, parts, size)) for (case, parts), size in zip(chosen, sizes, strict=True)]
 
 
@@ -63,10 +62,10 @@ def bearing_on(evidence: str, reply: str, chars: int) -> str:
     )
     vectors = TfidfTransformer().fit_transform(words.transform(sentences + claims))
     likeness = (vectors[: len(sentences)] @ vectors[len(sentences) :].T).max(axis=1).toarray().ravel()
-    chosen, left = [], chars - len(_GAP)
+    chosen, left = set[int](), chars - len(_GAP)
     for place in np.argsort(-likeness, kind="stable"):
         if (size := len(sentences[place]) + len(_GAP)) <= left:
-            chosen.append(place)
+            chosen.add(int(place))
             left -= size
         elif not chosen:
             return cut(sentences[place], chars)
@@ -92,11 +91,10 @@ def _parts(case: Judged, reads: frozenset[Part]) -> dict[str, str]:
 
 def _text(case: Judged, parts: dict[str, str], chars: int) -> str:
     reply = parts.get("Reply") or parts.get("Conversation") or parts.get("Request", "")
+    sizes = fair_shares([*map(len, parts.values())], chars)
     fitted = {
         title: bearing_on(text, reply, size) if title in _EVIDENCE else cut(text, size)
-        for (title, text), size in zip(
-            parts.items(), fair_shares([*map(len, parts.values())], chars), strict=True
-        )
+        for (title, text), size in zip(parts.items(), sizes, strict=True)
     }
     thought, reasons = fitted.pop("thought"), fitted.pop("reasons")
     lines = [f"{title}: {text}" for title, text in fitted.items()]

@@ -111,18 +111,17 @@ class DraftCheck:
 
         cuts = {fold: fitted(fold) for fold in set(fold_of.values())}
         for trace_id, fold in fold_of.items():
-            value = verdict_at(
-                self.scale, cuts[fold], scores[trace_id], raw_answers[trace_id].value, *commonest
-            )
-            answers[trace_id] = replace(raw_answers[trace_id], value=value)
+            raw = raw_answers[trace_id]
+            value = verdict_at(self.scale, cuts[fold], scores[trace_id], raw.value, *commonest)
+            answers[trace_id] = replace(raw, value=value)
         return DraftOutcome(draft, answers, raw_answers, fitted(None) if scores else ())
 
     def gains(self, before: Answers, after: Answers) -> dict[str, float]:
         """Return how much nearer to its label each verdict came, where that changed."""
-        shared = (case for trace_id, case in self.cases.items() if trace_id in before and trace_id in after)
         gains = {
-            c.trace_id: replace(c, answer=before[c.trace_id]).gain(self.scale, after[c.trace_id])
-            for c in shared
+            key: case.miss(self.scale, before[key].value) - case.miss(self.scale, after[key].value)
+            for key, case in self.cases.items()
+            if key in before and key in after
         }
         return {trace_id: gain for trace_id, gain in gains.items() if gain}
 

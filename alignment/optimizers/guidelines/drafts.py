@@ -33,9 +33,6 @@ class Judged:
         steps = abs(scale.rank(value) - scale.rank(self.example.value))
         return steps if is_ordered(scale) else min(steps, 1)
 
-    def gain(self, scale: Scale, new: Answer) -> float:
-        return self.miss(scale, self.answer.value) - self.miss(scale, new.value)
-
 
 def in_turn(kinds: Iterable[Sequence[Item]]) -> list[Item]:
     """Return the first of each kind, then the second of each, and so on."""

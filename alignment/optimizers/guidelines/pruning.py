@@ -46,39 +46,30 @@ def check_rules(
     )
 
     def outcome(draft: Draft, raw_answers: Answers) -> DraftOutcome:
-        return (
-            check.with_fitted_cuts(draft, raw_answers)
-            if is_cut
-            else DraftOutcome(draft, raw_answers, raw_answers if scored else {})
-        )
+        if is_cut:
+            return check.with_fitted_cuts(draft, raw_answers)
+        return DraftOutcome(draft, raw_answers, raw_answers if scored else {})
 
     without = scored.raw_answers if scored else check.before
     before = outcome(draft, without).answers
     gains = check.gains(before, outcome(draft, raw_answers).answers)
-    cited = [
-        {key for key, each in raw_answers.items() if _mark_in(each) == n}
-        for n, _ in enumerate(draft.rules, 1)
-    ]
+    marks = {key: _mark_in(answer) for key, answer in raw_answers.items()}
+    cited = [{key for key in marks if marks[key] == n} for n, _ in enumerate(draft.rules, 1)]
     decided, unexplained = cited, 0.0
     if len(draft.rules) == 1:
         decided = [set(gains)]
     elif not any(gains.keys() & ids for ids in cited):
-        probes = in_turn([key for key in gains if (gains[key] > 0) is good] for good in (True, False))[
-            :_PROBES
-        ]
-        decided = []
+        probes, decided = in_turn(_fixed_and_broken(gains))[:_PROBES], []
         for rule in draft.rules:
             alone = check.run(prompt(replace(draft, rules=[rule]).definition), probes)
-            decided.append(
-                alone.keys() & check.gains(before, outcome(draft, {**raw_answers, **alone}).answers)
-            )
+            changed = check.gains(before, outcome(draft, raw_answers | alone).answers)
+            decided.append(alone.keys() & changed)
         unexplained = sum(gains[key] for key in set(probes).difference(*decided))
 
     helpful, records, undone = [], [], set()
     for rule, ids in zip(draft.rules, decided, strict=True):
         own = {trace_id: gain for trace_id, gain in gains.items() if trace_id in ids}
-        fixed, broken = (tuple(key for key in own if (own[key] > 0) is good) for good in (True, False))
-        records.append(Rejected(rule.text, rule.trace_ids, fixed, broken))
+        records.append(Rejected(rule.text, rule.trace_ids, *_fixed_and_broken(own)))
         # A harmless rule stays where it shaped the scores, or where a gain takes several rules together.
         is_needed = unexplained > 0 or (is_cut and bool(ids))
         if (worth := sum(own.values())) > 0 or (worth == 0 and is_needed):
@@ -96,6 +87,10 @@ def check_rules(
     if not is_trusted and sum(check.gains(whole.answers, best.answers).values()) < 0:
         best = whole  # A rule that was dropped did its part after all.
     return replace(best, left_out=_singled_out(best.draft.rules, draft.original, check)), records
+
+
+def _fixed_and_broken(gains: dict[str, float]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    return tuple(key for key in gains if gains[key] > 0), tuple(key for key in gains if gains[key] < 0)
 
 
 def _marked(draft: Draft) -> Definition:

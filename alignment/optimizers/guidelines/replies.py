@@ -29,9 +29,9 @@ def reply_format(scale: Scale, may_replace: bool) -> dict[str, Any]:
     """Return a schema that makes the model pick a verdict. Left free, a small one advises the app."""
     text, numbers = {"type": "string"}, _list_of({"type": "integer"})
     verdict = text if scale.kind is Kind.NUMBER else text | {"enum": [str(value) for value in scale.values]}
-    fields = {"verdict": verdict, "when": text, "cases": numbers} | (
-        {"replaces": numbers} if may_replace else {}
-    )
+    fields = {"verdict": verdict, "when": text, "cases": numbers}
+    if may_replace:
+        fields["replaces"] = numbers
     schema = _object_of({"rationale": text, "result": _list_of(_object_of(fields))})
     return {"type": "json_schema", "json_schema": {"name": "guidelines", "schema": schema, "strict": True}}
 
