@@ -92,9 +92,12 @@ def labels_with_origins(trace: TraceInfo, question: Question) -> list[Label]:
     labels = current_labels(trace, question.judge, question.scale)
     if not (labels and current_flags(trace, question.judge, FlagKind.PICKED)):
         return labels
+    # A later tie-break stays one, or it would count towards the raters' agreement.
+    first = min(labels, key=lambda label: label.began_ms or label.time_ms)
     return [
         replace(label, metadata={**label.metadata, ORIGIN: Origin.PICKED.value})
-        if label.metadata.get(ORIGIN) in (None, Origin.SECOND_OPINION, Origin.TIE_BREAK)
+        if (origin := label.metadata.get(ORIGIN)) in (None, Origin.SECOND_OPINION)
+        or (origin == Origin.TIE_BREAK and label is first)
         else label
         for label in labels
     ]
@@ -115,8 +118,8 @@ def _with_withdrawn(trace: TraceRecord, judge: str) -> TraceRecord:
         if is_flag(each, judge, FlagKind.WITHDRAWN, FlagKind.CANT_TELL) and each.time_ms > opened_ms:
             # A label that was changed since, and then withdrawn, goes back to what it was.
             label_id = each.overrides
-            while label_id in by_id and by_id[label_id].time_ms > opened_ms:
-                label_id = by_id[label_id].overrides
+            while (label := by_id.get(label_id or "")) and (label.created_ms or label.time_ms) > opened_ms:
+                label_id = label.overrides
             restored.add(label_id)
     valid = (replace(a, valid=True) if a.id in restored and a.name == judge else a for a in trace.assessments)
     return replace(trace, assessments=tuple(valid))

@@ -77,9 +77,10 @@ def current_labels(trace: TraceInfo, judge: str, scale: Scale) -> list[Label]:
 
 
 def _began(trace: TraceInfo, label: Assessment) -> int | None:
-    if not label.overrides:
-        return None
-    earlier = {each.id: each for each in trace.assessments if each.source_type == HUMAN}
-    while label.overrides in earlier:
-        label = earlier.pop(label.overrides)
-    return label.time_ms
+    first = label
+    if label.overrides:
+        earlier = {each.id: each for each in trace.assessments if each.source_type == HUMAN}
+        while first.overrides in earlier:
+            first = earlier.pop(first.overrides)
+    began_ms = first.created_ms or first.time_ms  # They differ after an edit in place in MLflow.
+    return began_ms if began_ms < label.time_ms else None

@@ -3,8 +3,10 @@
 import json
 import uuid
 
+import mlflow
 import pytest
 from click.testing import CliRunner
+from mlflow.entities import Feedback
 
 import alignment
 from alignment.cli import main
@@ -202,6 +204,14 @@ def test_the_pass_rate_rests_on_labels_drawn_by_chance_and_on_verdicts_for_all_t
     assert app_pass_rate(store, judge) == corrected
     assert "of its traces up to" in caveats.pass_rate_sentence(corrected)
 
+    # Nor does one that is edited in place in MLflow after that release.
+    [label] = fair[0].labels
+    store.activate()
+    mlflow.update_assessment(
+        label.trace_id, label.id, Feedback(JUDGE, label.value, rationale="On reflection.")
+    )
+    assert app_pass_rate(store, judge) == corrected
+
 
 def test_the_tolerable_rate_is_met_missed_or_not_yet_known(store, samepage):
     ids = add_traces(store, scenario.rows(20))
@@ -212,7 +222,7 @@ def test_the_tolerable_rate_is_met_missed_or_not_yet_known(store, samepage):
             alignment.agreement(store, JUDGE)
         )
     alignment.set_tolerable_rate(store, find_judge(store, JUDGE), 0.8)  # Above the 95% interval alone.
-    assert "it could be" in caveats.tolerance_sentence(alignment.agreement(store, JUDGE))
+    assert "99% interval, 15% to 85%" in caveats.tolerance_sentence(alignment.agreement(store, JUDGE))
     assert "between 0 and 1" in samepage("tolerate", JUDGE, 10, status=1)
 
 

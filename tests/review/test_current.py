@@ -8,8 +8,10 @@ from streamlit.testing.v1 import AppTest
 import alignment
 from alignment.aligning.rows import is_fixed
 from alignment.judging.judges import find_judge
+from alignment.labeling.saving import withdraw_label
 from alignment.overview.standing import standing
 from alignment.review import caveats
+from alignment.review.agenda import is_held_out
 from alignment.review.current_alignment import review_chosen
 from alignment.review.figures import Figures
 from alignment.review.scoring_new_labels import score_later
@@ -105,17 +107,20 @@ def test_opened_traces_count_with_todays_labels(store):
 
 
 def test_a_label_that_is_edited_in_place_in_mlflow_after_opening_counts_as_changed(store):
-    ids, judge = add_traces(store, scenario.rows(4)), find_judge(store, JUDGE)
+    ids, judge = add_traces(store, scenario.rows(30)), find_judge(store, JUDGE)
     record_verdicts(store, dict.fromkeys(ids, "yes"), "lenient")
-    wrong = alignment.agreement(store, JUDGE).where(lambda row: row.value == "no")[0]
+    wrong = alignment.agreement(store, JUDGE).where(lambda row: row.value == "no" and is_held_out(row))[0]
     open_trace(store, judge, wrong, with_verdicts=True)
+
+    def right_now_and_before():
+        figures = alignment.agreement(store, JUDGE)
+        return [30 * each.judges[0].accuracy.value for each in (figures, figures.before_unblinding)]
+
     store.activate()
     mlflow.update_assessment(wrong.trace_id, wrong.labels[0].id, Feedback(name=JUDGE, value="yes"))
-    figures = alignment.agreement(store, JUDGE)
-    assert (figures.judges[0].accuracy.value, figures.before_unblinding.judges[0].accuracy.value) == (
-        0.75,
-        0.5,
-    )
+    assert right_now_and_before() == pytest.approx([13, 12])
+    withdraw_label(store, judge, wrong.trace_id, wrong.labels[0].rater)
+    assert right_now_and_before() == pytest.approx([13, 12])
 
 
 def test_mistakes_opened_under_an_import_that_was_undone_leave_nothing_behind(store, tmp_path):

@@ -2,21 +2,27 @@
 
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 from hypothesis import given, settings
 from hypothesis import strategies as some
 
 from alignment.aligning.rows import Row
+from alignment.aligning.sampling import picked_by
 from alignment.domain.consensus import consensus
+from alignment.domain.evidence import labels_with_origins
+from alignment.domain.flags import FLAG_NAME, FLAGGED_JUDGE
 from alignment.domain.label import Label
 from alignment.domain.provenance import ORIGIN, Origin
 from alignment.domain.question import Question
+from alignment.domain.records import HUMAN, Assessment
 from alignment.domain.scale import Scale
 from alignment.domain.verdict import Verdict
 from alignment.review import caveats
 from alignment.review.agenda import most_telling
 from alignment.review.figures import Figures
 from alignment.review.review import Review
+from alignment.stats.raters import ratings_of
 from alignment.stats.wording import answer_and_evidence
 from alignment.ui.review import sections
 
@@ -161,3 +167,19 @@ def test_a_limit_that_only_the_95_percent_interval_meets_names_the_interval_that
     figures = figures_for((40, ["no"], None, "no"), (40, ["yes"], None, "yes"), names=("V1",), tolerable=0.1)
     sentence = caveats.tolerance_sentence(figures)
     assert "not yet known" in sentence and "(0% to 9%)" in sentence and "99% interval, 0% to 14%" in sentence
+    [chart] = sections.good_enough(figures, None).charts
+    assert "99% intervals" in chart.caption and "0% to 14%" in chart.figure.to_json()
+
+
+def test_a_tie_break_on_a_picked_trace_stays_out_of_the_raters_agreement():
+    def answer(rater, value, time_ms, **metadata):
+        return Assessment(rater, "j", value, HUMAN, rater, time_ms=time_ms, metadata=metadata)
+
+    def labels(*answers):
+        picked = Assessment("f", FLAG_NAME, "picked", HUMAN, "owner", metadata={FLAGGED_JUDGE: "j"})
+        trace = SimpleNamespace(trace_id="t", assessments=(picked, *answers))
+        return labels_with_origins(trace, Question("j", "Good?", YES_NO))
+
+    third = answer("c", "no", 3, **{ORIGIN: Origin.TIE_BREAK})
+    assert ratings_of(labels(answer("a", "yes", 1), answer("b", "no", 2), third)) == {"a": "yes", "b": "no"}
+    assert picked_by(labels(third)) == "picked"

@@ -16,6 +16,7 @@ from alignment.review.version_history import Measured
 from alignment.stats import wording
 from alignment.stats.agreement import Agreement
 from alignment.stats.alt_test import MIN_TRACES
+from alignment.stats.false_passes import limit_interval
 from alignment.stats.raters import TENTATIVE_ALPHA
 from alignment.stats.rows import is_ordered
 from alignment.stats.wording import counted, number, percent, share
@@ -120,18 +121,22 @@ def good_enough(figures: Figures, pass_rate: AppPassRate | None) -> Section:
     charts = []
     # Without a limit to draw, this would only repeat the overview.
     if figures.scale.negatives and (limit := figures.review.tolerable):
-        marks = [Mark(n, j.false_pass.estimate, j.false_pass.n, colour) for n, j, colour in _judges(figures)]
+        marks = [
+            Mark(name, limit_interval(judge.false_pass), judge.false_pass.n, colour)
+            for name, judge, colour in _judges(figures)
+        ]
         figure = bar_chart(marks, as_percent=True, height=90 + 55 * len(marks))
         figure.update_layout(margin_t=28)  # Room for the line's name.
         figure.add_vline(limit, line={"color": palette.NEGATIVE, "dash": "dash"})
         figure.add_annotation(x=limit, y=1, yref="paper", yanchor="bottom", text="Limit", showarrow=False)
-        charts.append(Chart("False passes: failures that the judge lets through", figure))
+        caption = "Whiskers are the 99% intervals on which the limit is judged."
+        charts.append(Chart("False passes: failures that the judge lets through", figure, caption))
     return Section(caveats.tolerance_sentence(figures), charts, detail)
 
 
 @lru_cache(_CACHED)
 def raters(figures: Figures) -> Section:
-    lead = wording.raters_sentence(figures.raters)
+    lead = wording.raters_sentence(figures.raters, figures.review.noun)
     if not figures.raters.n:
         return Section(lead, detail=paragraph("To find out, ask a second rater to label some of the same."))
     pairs = sorted(figures.rater_pairs, key=lambda pair: -pair.matches.n)
