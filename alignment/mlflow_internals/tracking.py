@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mlflow.entities import Trace, TraceInfo
+from mlflow.entities import RunStatus, Trace, TraceInfo
 from requests import Response
 
 from alignment.mlflow_internals.versions import relied_on
@@ -33,6 +33,12 @@ def request(tracing: TracingClient, method: str, path: str, **options: Any) -> R
     """Send a request to the tracking server, signed as MLflow signs its own."""
     reply: Response = http_request(tracing.store.get_host_creds(), path, method, **options)
     return reply
+
+
+def end_run(tracing: TracingClient, run_id: str, status: str, time_ms: int) -> None:
+    """End the run as `MlflowClient.set_terminated` does, which would also fetch it and print its link."""
+    tracing.store.shut_down_async_logging()
+    tracing.store.update_run_info(run_id, RunStatus.from_string(status), time_ms, None)
 
 
 def context_tags() -> dict[str, str]:

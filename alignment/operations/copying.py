@@ -140,7 +140,7 @@ def _copy(source: Store, target: Store, progress: Progress) -> Copied:
     if unread := counts["unread"]:
         refused.append(f"The spans or files of {counted(unread, 'trace')} could not be read from the source.")
     added = {key: counts[key] for key in ("traces", "assessments", "versions", "runs", "records")}
-    notes = (*refused, *_notes(source, target, renamed))
+    notes = (*refused, *_notes(source, target, renamed, counts["retagged"]))
     return Copied(target, **added, notes=notes, is_whole=not refused)
 
 
@@ -203,7 +203,7 @@ def _copy_versions(source: Store, target: Store, due: dict[str, list[Version]], 
     return count
 
 
-def _notes(source: Store, target: Store, renamed: int) -> list[str]:
+def _notes(source: Store, target: Store, renamed: int, retagged: int) -> list[str]:
     def watched(store: Store) -> set[str]:
         own = {name for name, monitor in monitors(store).items() if monitor.sample_rate}
         return own | {name for name, rate in live.scheduled_rates(store).items() if rate}
@@ -224,5 +224,10 @@ def _notes(source: Store, target: Store, renamed: int) -> list[str]:
         notes.append(
             f"{counted(renamed, 'trace')} could not keep their ids in the target. They keep their sides, but "
             "unlabelled ones are offered in another random order."
+        )
+    if retagged:
+        notes.append(
+            f"On {counted(retagged, 'trace')} a tag has another value in the target, which was kept. To take "
+            "the source's, delete the tag in the target and copy again."
         )
     return notes

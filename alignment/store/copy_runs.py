@@ -10,7 +10,9 @@ from pathlib import Path, PurePosixPath
 
 from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag, ViewType
 
+from alignment.clock import now_ms
 from alignment.domain.digest import digest
+from alignment.mlflow_internals.tracking import end_run
 from alignment.store import evaluations
 from alignment.store.connection import Store
 from alignment.store.copy_ids import NewIds
@@ -74,7 +76,7 @@ def fill_run(
         )
     }
     if status := due.pop(_STATUS, None):
-        client.set_terminated(run_id, status, run.info.end_time)
+        end_run(target.tracing, run_id, status, run.info.end_time or now_ms())
     kind = due.pop(KIND_TAG, None)  # It makes the run a record, so it waits for the other tags.
     client.log_batch(run_id, tags=[RunTag(key, value) for key, value in due.items()])
     tags = {key: digest(value) for key, value in wanted.items()}

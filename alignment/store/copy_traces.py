@@ -64,7 +64,11 @@ def choose_ids(target: Store, infos: Sequence[MlflowTraceInfo], ids: NewIds) -> 
 
 
 def copy_traces(source: Store, target: Store, infos: Sequence[MlflowTraceInfo], ids: NewIds) -> Counter[str]:
-    """Store what the target lacks. Count new `traces` and `assessments`, and `unread` spans and files."""
+    """Store what the target lacks. Count new `traces` and `assessments`, and `unread` spans and files.
+
+    `retagged` counts the traces with a tag that has another value in the target. Tags have no times, so
+    nothing tells on which side it was changed, and the target's stays.
+    """
     counts: Counter[str] = Counter()
     there = _stored(target, [ids.of(info.trace_id) for info in infos])
     due = [info.trace_id for info in infos if not _is_whole(there.get(ids.of(info.trace_id)), info)]
@@ -86,15 +90,18 @@ def copy_traces(source: Store, target: Store, infos: Sequence[MlflowTraceInfo], 
             copies.append((Trace(info, TraceData(spans)), attachments))
         _write(target, copies)
 
-    def update(info: MlflowTraceInfo) -> int:
+    def update(info: MlflowTraceInfo) -> Counter[str]:
+        is_retagged = False
         if found := there.get(trace_id := ids.of(info.trace_id)):
-            tags = _moved_info(target, info, ids).tags
-            for key in tags.keys() - found.info.tags.keys():
-                target.tracing.set_trace_tag(trace_id, key, tags[key])
-        return _add_assessments(target, info, held[trace_id], ids) if trace_id in held else 0
+            for key, value in _moved_info(target, info, ids).tags.items():
+                if key not in found.info.tags:
+                    target.tracing.set_trace_tag(trace_id, key, value)
+                elif not key.startswith(("mlflow.", "samepage.")):
+                    is_retagged |= found.info.tags[key] != value
+        added = _add_assessments(target, info, held[trace_id], ids) if trace_id in held else 0
+        return Counter(assessments=added, retagged=is_retagged)
 
-    counts["assessments"] += sum(write_each(target, update, infos))
-    return counts
+    return sum(write_each(target, update, infos), counts)
 
 
 def _write(target: Store, copies: list[tuple[Trace, dict[str, bytes]]]) -> None:

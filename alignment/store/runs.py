@@ -18,6 +18,7 @@ from pydantic import TypeAdapter
 from alignment.clock import now_ms
 from alignment.errors import Cancelled, SamepageError, explain
 from alignment.judges.usage import NO_CAP, NOTHING, Cap, CapReached, Meter, Usage
+from alignment.mlflow_internals.tracking import end_run
 from alignment.store.cache import cached, forget
 from alignment.store.connection import Store
 from alignment.store.paging import every
@@ -75,7 +76,7 @@ def update(
     if tags or metrics:
         _log(store, record, tags, metrics)
     if status:
-        store.client.set_terminated(record.run_id, status)
+        end_run(store.tracing, record.run_id, status, now_ms())
     forget(store, ("runs", record.kind))
 
 

@@ -17,7 +17,9 @@ def own_trace_destination():
     mlflow.tracing.reset()
 
 
-def test_stored_and_live_answers_are_evaluated_where_the_experiment_keeps_its_traces(workspace, either):
+def test_stored_and_live_answers_are_evaluated_where_the_experiment_keeps_its_traces(
+    workspace, either, capsys
+):
     _, (trace_id,) = set_up(workspace, either, 1)
     name = f"main.support.cases_{either.experiment_id}"
     alignment.add_to_dataset(either, name, trace_id)
@@ -28,3 +30,4 @@ def test_stored_and_live_answers_are_evaluated_where_the_experiment_keeps_its_tr
         rows = alignment.evaluate(either, name, judges=[JUDGE], **how).rows
         assert [row.scores[JUDGE].text for row in rows] == ["Yes", "Yes"]
         assert {row.trace_id.startswith("trace:/") for row in rows} == {bool(trace_tables(either))}
+    assert not capsys.readouterr().out  # MLflow would print a link to each run that ends.
