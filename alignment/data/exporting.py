@@ -74,7 +74,11 @@ class ExportedTraces:
                 count = counted(len(ids), "trace")
                 sentences.append(f"The {what} of {count} could not be downloaded, such as {ids[0]}.")
         if names := ", ".join(self.sealed):
-            sentences.append(f"The held-out verdicts of {names} are sealed: only an import reads them.")
+            sentences.append(
+                f"The held-out verdicts of {names} are sealed, so that only an import reads them. To read "
+                "them yourself, export their judge with --held-out (held_out=True); later edits of it then "
+                "need fresh labels."
+            )
         if names := ", ".join(self.retired):
             sentences.append(f"It shows held-out verdicts of {names}, so later edits need fresh labels.")
         return " ".join(sentences)
@@ -94,7 +98,7 @@ def export(
     """Write a .csv, .xlsx or .jsonl file: every trace, or only those with answers under `judge`.
 
     A spreadsheet shows held-out verdicts, and so retires their draw. JSON Lines seals them and retires
-    nothing, unless `held_out` asks for them in plain text.
+    nothing, unless `held_out` asks for them in plain text: those of `judge` alone, if one is named.
     """
     path = Path(path)
     if path.suffix.lower().removeprefix(".") not in FORMATS:
@@ -133,10 +137,7 @@ class _Export:
         progress("Reading labels", 0, 0)
         self.store, self.progress, self.extension = store, progress, path.suffix.lower().removeprefix(".")
         self.traces, self.names = _chosen(store, judge, only, is_whole=self.extension == "jsonl")
-        self.judges: dict[str, JudgeState] = {}
-        for name in self.names:
-            with suppress(SamepageError):  # Free-text answers have no scale, and so no consensus.
-                self.judges[name] = find_judge(store, name)
+        self.judges = {name: judge for name in self.names if (judge := _with_scale(store, name))}
         self.questions = {name: each.question for name, each in self.judges.items()}
         self.versions = tuple(version for each in self.judges.values() for version in _versions(store, each))
         self.weights = {
@@ -146,28 +147,29 @@ class _Export:
         self.result = ExportedTraces(path, len(self.traces))
 
     def write(self, file: IO[bytes], held_out: bool) -> None:
-        at_stake = {name: found for name, each in self.judges.items() if (found := self._at_stake(each))}
-        if held_out or self.extension != "jsonl":
-            for name, groups in at_stake.items():
-                retire_draw(self.store, self.judges[name], set(groups.values()))
-                self.result.retired.append(name)
-            at_stake = {}
-        self.result.sealed.extend(at_stake)
-        if self.extension == "jsonl":
+        is_lines = self.extension == "jsonl"
+        # A line holds every judge's verdicts on its trace, and not only those of the judges asked for.
+        names = (name for name in registry.live_versions(self.store) if is_lines or name in self.judges)
+        at_stake = {name: found for name in names if (found := self._at_stake(name))}
+        for name in sorted(at_stake.keys() & self.judges.keys()) if held_out or not is_lines else ():
+            retire_draw(self.store, self.judges[name], set(at_stake.pop(name).values()))
+            self.result.retired.append(name)
+        self.result.sealed.extend(sorted(at_stake))
+        if is_lines:
             self._write_lines(file, at_stake)
         else:
             self._write_rows(file)
 
-    def _at_stake(self, judge: JudgeState) -> dict[str, str]:
+    def _at_stake(self, name: str) -> dict[str, str]:
         """Return the group of each exported trace whose verdict could not be read without retiring a draw."""
-        if not judge.live:
-            return {}
-        groups = groups_at_stake(self.store, judge)
         judged = {
             trace_id_of(trace.trace_id)
             for trace in self.traces
-            if any(jsonl_export.is_verdict(each, {judge.name}) for each in all_assessments(trace))
+            if any(jsonl_export.is_verdict(each, {name}) for each in all_assessments(trace))
         }
+        if not (judged and (judge := _with_scale(self.store, name))):
+            return {}
+        groups = groups_at_stake(self.store, judge)
         return {
             trace_id: item.group
             for item in evidence_for(self.store, judge).labelled
@@ -242,6 +244,13 @@ class _Export:
                 else:  # Its spans are gone or yet to come, but its labels still count.
                     self.result.without_spans.append(trace.trace_id)
                     yield trace, Case(trace.trace_id), None
+
+
+def _with_scale(store: Store, name: str) -> JudgeState | None:
+    """Return the judge, unless its answers are free text. Those have no consensus and measure nothing."""
+    with suppress(SamepageError):
+        return find_judge(store, name)
+    return None
 
 
 def _chosen(

@@ -179,7 +179,7 @@ def call_app(
             span.record_exception(raised)
         seconds = time.perf_counter() - start
         if isinstance(app_trace := span.get_attribute(APP_TRACE), str):
-            tag_on_arrival(store, app_trace, called_ms)
+            tag_on_arrival(store, app_trace, inputs, called_ms)
         if conversation:  # The app may have named its own, which would put the trace on either side.
             mlflow.update_current_trace(session_id=conversation)
     if on_text and not streamed and not error:

@@ -2,21 +2,28 @@
 
 import atexit
 import logging
+import math
 import secrets
 import threading
 import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
 from mlflow.exceptions import MlflowException
 
 from alignment.clock import now_ms
+from alignment.domain.case import Case
+from alignment.domain.reader import plain_text, preview
 from alignment.domain.records import EVALUATION_TAG
+from alignment.store.cases import case_of
 from alignment.store.connection import Store
 
 WAIT_SECONDS = 15  # MLflow writes an app's traces in batches, by default every 5 s.
 
 _POLL_SECONDS = 1
-_CLOCK_SKEW_MS = 60_000
-_NOT_THERE = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND")
+_CLOCK_SKEW_MS = 5_000
+_NOT_THERE = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND", "BAD_REQUEST")  # The last: its spans are yet to come.
 
 _log = logging.getLogger(__name__)
 
@@ -33,10 +40,25 @@ def tracing_headers() -> dict[str, str]:
     }
 
 
-def tag_on_arrival(store: Store, trace_id: str, called_ms: int) -> None:
-    """Tag the app's own trace of a call as no traffic, once it is in the store, in whichever experiment."""
+def tag_on_arrival(store: Store, trace_id: str, inputs: Mapping[str, Any], called_ms: int) -> None:
+    """Tag the app's own trace of a call as no traffic, once it is in the store, in whichever experiment.
+
+    The id is only the app's word, and a cached reply may name a real user's trace. The tag would hide that
+    from monitoring, so the trace must have begun during the call, and hold its request.
+    """
     if trace_id.startswith(("tr-", "trace:/")):  # Else it is another tool's, or no trace was recorded.
-        store.state.part(_AwaitedTraces, store).add(trace_id, called_ms)
+        request = preview(Case("", dict(inputs))).removesuffix("…")
+        store.state.part(_AwaitedTraces, store).add(_Call(trace_id, request, called_ms, now_ms()))
+
+
+@dataclass(frozen=True)
+class _Call:
+    """One call of the app, with the trace that its reply named and the start of its request."""
+
+    trace_id: str
+    request: str
+    began_ms: int
+    ended_ms: int
 
 
 class _AwaitedTraces:
@@ -45,40 +67,45 @@ class _AwaitedTraces:
     def __init__(self, store: Store) -> None:
         self._store, self._state = store, store.state
         self._lock = threading.Lock()
-        self._awaited: dict[str, tuple[int, int]] = {}  # When the app was called, and when to give up.
+        self._awaited: set[_Call] = set()
 
-    def add(self, trace_id: str, called_ms: int) -> None:
+    def add(self, call: _Call) -> None:
         with self._lock:
             if not self._awaited:
                 # A command must not end before the app's last traces have arrived.
                 atexit.register(self._state.start_thread("app-traces", self._tag_all).join)
-            self._awaited[trace_id] = called_ms, now_ms() + WAIT_SECONDS * 1000
+            self._awaited.add(call)
 
     def _tag_all(self) -> None:
         while True:
             with self._lock:
-                awaited = list(self._awaited.items())
-            is_last_look = self._state.is_closed
-            done = [
-                trace_id
-                for trace_id, (called_ms, until_ms) in awaited
-                if self._tag(trace_id, called_ms) or is_last_look or now_ms() > until_ms
-            ]
+                awaited = list(self._awaited)
+            late_ms = math.inf if self._state.is_closed else now_ms() - WAIT_SECONDS * 1000
+            done = {call for call in awaited if self._tag(call) or call.ended_ms < late_ms}
             with self._lock:
-                for trace_id in done:
-                    del self._awaited[trace_id]
+                self._awaited -= done
                 if not self._awaited:
                     return
             time.sleep(_POLL_SECONDS)
 
-    def _tag(self, trace_id: str, called_ms: int) -> bool:
+    def _tag(self, call: _Call) -> bool:
         """Tag the trace, and return whether that is settled. It is not while the trace is yet to arrive."""
         try:
-            # An app that caches its replies may name the trace of a real user's earlier request.
-            if self._store.tracing.get_trace_info(trace_id).request_time > called_ms - _CLOCK_SKEW_MS:
-                self._store.tracing.set_trace_tag(trace_id, EVALUATION_TAG, "true")
+            if self._is_trace_of(call):
+                self._store.tracing.set_trace_tag(call.trace_id, EVALUATION_TAG, "true")
+            else:
+                _log.warning("The app's trace %s has another time or request, so stays live.", call.trace_id)
         except Exception as error:  # noqa: BLE001  The other traces must still be tagged.
             if isinstance(error, MlflowException) and error.error_code in _NOT_THERE:
                 return False
-            _log.warning("The app's own trace %s could not be tagged as a test: %s", trace_id, error)
+            _log.warning("The app's own trace %s could not be tagged as a test: %s", call.trace_id, error)
         return True
+
+    def _is_trace_of(self, call: _Call) -> bool:
+        began_ms = self._store.tracing.get_trace_info(call.trace_id).request_time
+        if not call.began_ms - _CLOCK_SKEW_MS <= began_ms <= call.ended_ms + _CLOCK_SKEW_MS:
+            return False
+        # Not `load_cases`, whose pool of threads takes no work once the command is ending.
+        case = case_of(self._store.tracing.get_trace(call.trace_id))
+        texts = (preview(case), *(plain_text(step.inputs) for step in case.steps))
+        return any(call.request in " ".join(text.split()) for text in texts)

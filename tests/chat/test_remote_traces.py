@@ -15,7 +15,7 @@ from alignment.clock import now_ms
 from alignment.domain.case import Case
 from alignment.domain.records import EVALUATION_TAG
 from alignment.store.live import traffic
-from alignment.store.new_traces import NewTrace, write_traces
+from alignment.store.new_traces import NewTrace, trace_id_for, write_traces
 from alignment.user_app import remote_traces
 from alignment.user_app.apps import call_app, flush_traces, open_app
 from alignment.user_app.chat import Chat
@@ -74,12 +74,19 @@ def test_an_app_that_continues_its_callers_trace_logs_none(store, model):
     assert turn.reply == "Hi" and [trace.info.trace_id for trace in stored(store)] == [turn.trace_id]
 
 
-def test_a_late_trace_is_tagged_and_a_users_earlier_one_is_not(store, model):
-    late, old = (f"tr-{store.experiment_id:0>31}{n}" for n in (1, 2))
+def test_only_the_trace_of_this_very_call_is_tagged_however_late_it_comes(store, model):
     chat = Chat(store, open_app(f"small@{model.address}"), "rater_1")
-    write_traces(store, [NewTrace(Case(old, "Hello?", "Hi"), time_ms=now_ms() - 600_000)])
-    for trace_id in (old, late):
-        model.answer = lambda request, named=trace_id: Raw(200, {"answer": "Hi", "trace_id": named})
+    named = {
+        "this call": ("Hello?", 0),
+        "a cached reply": ("Hello?", -20_000),
+        "a later request": ("Hello?", 20_000),
+        "another user": ("Where is my parcel?", 0),
+    }
+    ids = {name: trace_id_for(store, name) for name in named}
+    for name, (asked, after_ms) in named.items():
+        model.answer = lambda request, name=name: Raw(200, {"answer": "Hi", "trace_id": ids[name]})
+        called_ms = now_ms()
         chat.say("Hello?")
-    write_traces(store, [NewTrace(Case(late, "Hello?", "Hi"), time_ms=now_ms())])
-    assert len(stored(store)) == 4 and [each.trace.trace_id for each in traffic(store, 0)] == [old]
+        write_traces(store, [NewTrace(Case(ids[name], asked, "Hi"), time_ms=called_ms + after_ms)])
+    assert len(stored(store)) == 8
+    assert {each.trace.trace_id for each in traffic(store, 0)} == {*ids.values()} - {ids["this call"]}

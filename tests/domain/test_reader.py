@@ -309,6 +309,28 @@ def test_a_flat_list_of_passages_or_options_is_no_history():
     assert not lists_history(turns)
 
 
+@pytest.mark.parametrize(
+    "turns",
+    [
+        [({"q": "How?", "docs": ["By post."]}, "By post."), ({"q": "Sure?", "docs": ["By post."]}, "Yes.")],
+        [({"q": "How?"}, "By post."), ({"q": "Which is quicker?", "among": ["By post."]}, "That.")],
+        [({"q": "aspirin"}, "Fine."), ({"q": "ibuprofen", "taken_with": ["aspirin"]}, "Risky.")],
+        [({"q": text, "options": ["Yes", "No"]}, f"Step {n}.") for n, text in enumerate(["Yes", "No", "Eh"])],
+        [({"texts": ["Again?"]}, "Once."), ({"texts": ["Again?"]}, "Twice.")],
+        [({"texts": ["Again?"]}, "Once."), ({"texts": ["Once.", "Again?"]}, "Twice.")],
+    ],
+)
+def test_a_list_that_only_shares_texts_with_earlier_turns_stays_whole(turns):
+    assert not lists_history([Case(str(n), *turn) for n, turn in enumerate(turns)])
+
+
+def test_a_question_asked_again_and_an_apps_own_texts_outlast_the_listed_history():
+    turns = [Case("1", {"texts": ["Hi.", "More?"]}, "One.")]
+    turns.append(Case("2", {"texts": ["Hi.", "More?", "One.", "More?"]}, "Two."))
+    _, later = unrepeated([exchange_of(turn) for turn in turns])
+    assert [field.value for field in later.asked] == [["Hi.", "More?"]]
+
+
 def test_history_is_cut_at_a_long_reply_among_other_fields_and_passages_are_not():
     reply, passages = "Two ways:\n- post\n- shop", [{"title": "Returns", "text": "Two ways:\n- post\n- shop"}]
     first = Case("1", {"q": "How?", "docs": passages}, {"answer": reply, "sources": ["a.md"]})

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from operator import ne
 from typing import Any
 
@@ -154,43 +155,78 @@ def _latest(asked: Sequence[Turn | Field]) -> int:
 
 
 def _without_listed_history(conversation: Sequence[Exchange]) -> Iterator[Exchange]:
-    """Yield each exchange without the earlier questions and replies that it lists, under whatever name."""
-    earlier: set[str] = set()
-    for exchange in conversation:
+    """Yield each exchange without the earlier turns that it lists as texts, under whatever name.
+
+    Passages and options may repeat an earlier text too, so a question counts only beside its own reply, or
+    in a field that collects every question.
+    """
+    questions = [_questions(exchange.asked) for exchange in conversation]
+    collecting = _collecting_questions(conversation, questions)
+    earlier: set[tuple[str, str]] = set()
+    for exchange, own in zip(conversation, questions, strict=True):
         asked: list[Turn | Field] = []
         for item in exchange.asked:
             if isinstance(item, Turn) or _is_history(item):
                 asked.append(item)
                 continue
-            rest = _unlisted(value := parsed(item.value), earlier)
+            value = parsed(item.value)
+            rest = [] if earlier and item.name in collecting else _unlisted(value, earlier, own)
             if rest == value:
                 asked.append(item)
             elif rest:
                 asked.append(replace(item, value=rest))
         yield replace(exchange, asked=asked)
-        earlier.update(filter(None, _questions(asked)), _reply_texts(exchange))
+        earlier.update(product(own, _reply_texts(exchange)))
 
 
-def _unlisted(value: Any, earlier: set[str], depth: int = 0) -> Any:
-    """Drop the `earlier` texts from a list that has little else. Passages that hold one reply all stay."""
-    if isinstance(value, dict) and depth < _DEEPEST_HISTORY:
-        return {name: _unlisted(each, earlier, depth + 1) for name, each in value.items()}
-    if not (isinstance(value, list) and all(isinstance(each, str) for each in value)):
-        return value
-    new = [
-        text
-        for text in value
-        if earlier.isdisjoint((text.strip(), _SPEAKER_IN_TEXT.sub("", text, count=1).strip()))
+def _collecting_questions(conversation: Sequence[Exchange], questions: Sequence[set[str]]) -> set[str]:
+    """Return the fields that list just the questions so far, in every later turn. One turn shows too few."""
+    names = [
+        {
+            item.name
+            for item in exchange.asked
+            if isinstance(item, Field) and _is_texts(texts := parsed(item.value)) and len(texts) == count
+            if all(_forms(text) & asked for text, asked in zip(texts, questions, strict=False))
+        }
+        for count, exchange in enumerate(conversation[1:], 1)
     ]
-    return new if 2 * len(new) < len(value) else value
+    return set.intersection(*names) if len(names) > 1 else set()
 
 
-def _questions(asked: Sequence[Turn | Field]) -> list[str]:
+def _unlisted(value: Any, earlier: set[tuple[str, str]], questions: set[str], depth: int = 0) -> Any:
+    """Drop from a list of texts each `earlier` question that stands beside its reply."""
+    if isinstance(value, dict) and depth < _DEEPEST_HISTORY:
+        return {name: _unlisted(each, earlier, questions, depth + 1) for name, each in value.items()}
+    if not _is_texts(value):
+        return value
+    kept: list[str] = []
+    for text in value:
+        before, forms = _forms(kept[-1]) if kept else set(), _forms(text)
+        # A list may have the newest first, but this turn's own question is never history.
+        if earlier.isdisjoint([*product(before, forms), *product(forms - questions, before)]):
+            kept.append(text)
+        else:
+            kept.pop()
+    return kept
+
+
+def _is_texts(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(each, str) for each in value)
+
+
+def _forms(text: str) -> set[str]:
+    """Return a listed text as it stands, and without the name of its speaker."""
+    return {text.strip(), _SPEAKER_IN_TEXT.sub("", text, count=1).strip()}
+
+
+def _questions(asked: Sequence[Turn | Field]) -> set[str]:
     """Return the texts of a request that may be what its user wrote."""
     fields = [item for item in asked if isinstance(item, Field)]
     values = [each.value for each in fields if each.name in _ASKING_KEYS] or [each.value for each in fields]
     last = (value[-1] if isinstance(value, list) and value else value for value in values)
-    return [*_texts(asked[_latest(asked) :]), *(text.strip() for text in last if isinstance(text, str))]
+    return {*_texts(asked[_latest(asked) :]), *(text.strip() for text in last if isinstance(text, str))} - {
+        ""
+    }
 
 
 def _is_history(item: Turn | Field) -> bool:
@@ -221,7 +257,7 @@ def _is_earlier_turn(value: Any) -> bool:
             ROLES.get(each.lower()) == ASSISTANT for each in value.values() if isinstance(each, str)
         )
         return is_reply or not (_ASKING_KEYS.isdisjoint(value) or _ANSWERING_KEYS.isdisjoint(value))
-    return isinstance(value, list) and len(value) == 2 and all(isinstance(each, str) for each in value)
+    return _is_texts(value) and len(value) == 2
 
 
 def _reply_texts(exchange: Exchange) -> list[str]:
