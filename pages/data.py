@@ -127,12 +127,15 @@ def show_export() -> None:
     titles = {"": "All traces", **{name: f"Those with answers for {name}" for name in names}}
     judge = url_select("Which traces", "export", titles, width=420) or None
     spreadsheets = "One row for each trace, with every rater’s label and the verdicts side by side."
+    backup = "**For a backup.** It keeps everything, with attachments, and can be imported again."
+    if any(map(has_hidden_verdicts, names)):
+        backup += " Held-out verdicts are sealed in it, so that only an import reads them."
     if any(map(has_hidden_verdicts, [judge] if judge else names)):
         spreadsheets += (
             " **They show the held-out verdicts,** so a later edit of the judge needs fresh held-out labels."
         )
     for extensions, text in (
-        (["jsonl"], "**For a backup.** It keeps everything, with attachments, and can be imported again."),
+        (["jsonl"], backup),
         (["xlsx", "csv"], f"**For reading.** {spreadsheets}"),
     ):
         with st.container(border=True, horizontal=True, vertical_alignment="center"):

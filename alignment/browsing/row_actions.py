@@ -76,15 +76,10 @@ def withdraw_labels(store: Store, judge: JudgeState, rows: Sequence[TraceRow], r
     for trace in _as_stored(store, rows):
         labels = current_labels(trace, judge.name, judge.scale)
         unsure = current_flags(trace, judge.name, FlagKind.CANT_TELL)
-        answers = [
-            *(
-                (each.rater, withdraw_adjudication if each.is_adjudication else withdraw_label)
-                for each in labels
-            ),
-            *((each.rater, withdraw_label) for each in unsure),
-        ]
-        for author, withdraw in answers:
+        answers = [(each.rater, each.is_adjudication) for each in labels]
+        for author, is_adjudication in answers + [(each.rater, False) for each in unsure]:
             if rater_key(rater) in ("", rater_key(author)):
+                withdraw = withdraw_adjudication if is_adjudication else withdraw_label
                 with suppress(SamepageError):  # The trace was deleted meanwhile.
                     withdraw(store, judge, trace.trace_id, author)
                     count += 1

@@ -1,13 +1,12 @@
 """Aligning, and the owner's controls over it: the prompt, trying several, and the learning curve."""
 
 import shlex
-from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TextIO, cast
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from alignment.cli.common import Output, cap_options, with_store
+from alignment.cli.common import Output, cap_options, fields_of, main, together, with_store
 from alignment.errors import SamepageError
 from alignment.progress import Progress
 
@@ -23,32 +22,28 @@ _run = click.option(
     metavar="RUN_ID",
     help="This alignment's candidate, or this draft. Default: the live one.",
 )
-_optimizer = click.option(
-    "--optimizer",
-    metavar="NAME",
-    help="guidelines (default), memalign, gepa or simba; head for the embedded model.",
-)
-_reflection_model = click.option(
-    "--reflection-model", metavar="URI", help="Writes the guidelines. Default: the model that judges."
-)
-_embedding_model = click.option(
-    "--embedding-model", metavar="URI", help="Finds similar traces, for memalign."
+_OPTIMIZERS = "guidelines (default), memalign, gepa or simba; head for the embedded model."
+_optimizer = click.option("--optimizer", metavar="NAME", help=_OPTIMIZERS)
+_helper_models = together(
+    click.option(
+        "--reflection-model", metavar="URI", help="Writes the guidelines. Default: the model that judges."
+    ),
+    click.option("--embedding-model", metavar="URI", help="Finds similar traces, for memalign."),
 )
 _LABEL_FIELDS = ("value", "rater", "rationale")
 
+# For the body of a command that calls models. It gets `cap` and `dry_run`.
+paid = together(
+    click.option("--dry-run", is_flag=True, help="Forecast the calls, tokens and cost, and call no model."),
+    with_store(),
+    cap_options,
+)
 
-def paid(function: Callable[..., Output]) -> Callable[..., None]:
-    """Make the body of a command that calls models. It gets `cap` and `dry_run`."""
 
-    help_text = "Forecast the calls, tokens and cost, and call no model."
-    return click.option("--dry-run", is_flag=True, help=help_text)(with_store()(cap_options(function)))
-
-
-@click.command()
+@main.command()
 @click.argument("judge")
 @_optimizer
-@_reflection_model
-@_embedding_model
+@_helper_models
 @click.option("--model", metavar="URI", help="Put the candidate on this model. Default: the judge's own.")
 @paid
 def align(store: "Store", progress: Progress, judge: str, cap: "Cap", dry_run: bool, **chosen: Any) -> Output:
@@ -61,7 +56,7 @@ def align(store: "Store", progress: Progress, judge: str, cap: "Cap", dry_run: b
     return _alignment_output(aligning.align(store, judge, **chosen, cap=cap, progress=progress))
 
 
-@click.command()
+@main.command()
 @click.argument("judge")
 @_run
 @with_store()
@@ -74,9 +69,7 @@ def prompt(store: "Store", progress: Progress, judge: str, run_id: str | None) -
     guidelines = []
     for number, guideline in enumerate(found.guidelines, 1):
         labels = [(row.trace_id, label) for row in found.rows_behind(guideline) for label in row.labels]
-        reasons = [
-            {"trace_id": each, **{k: getattr(label, k) for k in _LABEL_FIELDS}} for each, label in labels
-        ]
+        reasons = [{"trace_id": each, **fields_of(label, *_LABEL_FIELDS)} for each, label in labels]
         guidelines.append({"text": guideline.text, "labels": reasons})
         lines.append(f"Guideline {number}: {guideline.text}")
         lines += ["  {trace_id}: {value}, by {rater}. {rationale}".format(**each) for each in reasons]
@@ -95,7 +88,7 @@ def prompt(store: "Store", progress: Progress, judge: str, run_id: str | None) -
     return Output({**data, "contradictions": answers, "instructions": found.definition.instructions}, text)
 
 
-@click.command()
+@main.command()
 @click.argument("judge")
 @_run
 @click.option(
@@ -138,10 +131,10 @@ def edit(
         return _draft_output(try_edit(store, judge, wanted, run_id=run_id, cap=cap, progress=progress))
     found = edit_prompt(store, judge, wanted, run_id=run_id, cap=cap, progress=progress)
     output, parent = _alignment_output(found), against_parent(store, found)
-    data = cast("dict[str, Any]", output.data)
+    data = _alignment_data(found)
     if not parent:
         return Output({**data, "parent": None}, output.text)
-    compared = {key: getattr(parent.comparison, key) for key in ("finding", "kappa_gain", "fixed", "broken")}
+    compared = fields_of(parent.comparison, "finding", "kappa_gain", "fixed", "broken")
     text = f"{parent.sentence}\n\nAgainst version {found.original_version}: {output.text}"
     return Output({**data, "parent": {"run_id": parent.run_id, **compared}}, text)
 
@@ -151,14 +144,9 @@ def _draft_output(found: "TeachComparison") -> Output:
 
     kinds = ("fixed", "broken", "still_wrong", "disputed")
     ids = {kind: [row.trace_id for row in getattr(found, kind)] for kind in kinds}
-    data = {
-        "run_id": found.run_id,
-        **ids,
-        "errors": len(found.errors),
-        "before": found.before,
-        "after": found.after,
-        "note": FLATTERS,
-    }
+    data = (
+        fields_of(found, "run_id", "before", "after") | ids | {"errors": len(found.errors), "note": FLATTERS}
+    )
     lines = [found.sentence, found.figures_sentence]
     lines += [f"  {kind.replace('_', ' '):11} {each}" for kind in kinds[:3] for each in ids[kind]]
     lines += [f"The first error: {row.error}" for row in found.errors[:1]]
@@ -166,14 +154,13 @@ def _draft_output(found: "TeachComparison") -> Output:
     return Output(data, "\n".join([*lines, FLATTERS, f"To measure this draft there: {again}"]))
 
 
-@click.command("try-several")
+@main.command("try-several")
 @click.argument("judge")
 @click.option("--optimizer", "optimizers", multiple=True, metavar="NAME", help="Repeat it for each.")
 @click.option(
     "--model", "models", multiple=True, metavar="URI", help="A model to try beside the judge's own."
 )
-@_reflection_model
-@_embedding_model
+@_helper_models
 @paid
 def try_several(
     store: "Store", progress: Progress, judge: str, cap: "Cap", dry_run: bool, **chosen: Any
@@ -198,11 +185,10 @@ def try_several(
     return Output({**vars(found), "alignment": final.data}, "\n".join(lines))
 
 
-@click.command()
+@main.command()
 @click.argument("judge")
 @_optimizer
-@_reflection_model
-@_embedding_model
+@_helper_models
 @paid
 def curve(store: "Store", progress: Progress, judge: str, cap: "Cap", dry_run: bool, **chosen: Any) -> Output:
     """Find out, from the teach labels alone, whether more labels are still helping JUDGE."""
@@ -218,7 +204,7 @@ def curve(store: "Store", progress: Progress, judge: str, cap: "Cap", dry_run: b
     return Output({**vars(found), "sentence": found.sentence}, text)
 
 
-@click.command()
+@main.command()
 @click.argument("run_id")
 @click.option(
     "--until",
@@ -252,16 +238,8 @@ def settle(
         set_margin(store, finished_record(store, run_id).subject, margin)
     found = settling.settle(store, run_id, until=until, cap=cap, progress=progress)
     alignment = replace(found.alignment, usage=found.usage)
-    data = {
-        key: getattr(found, key)
-        for key in ("traces", "until", "outcome", "sentence", "more_labels", "pooled")
-    }
-    lines = [
-        _alignment_output(alignment).text,
-        "",
-        found.sentence,
-        *(f"  {trace_id}" for trace_id in found.traces),
-    ]
+    data = fields_of(found, "traces", "until", "outcome", "sentence", "more_labels", "pooled")
+    lines = [_alignment_output(alignment).text, "", found.sentence, *(f"  {each}" for each in found.traces)]
     lines += ["Run this again when they are labelled."] * bool(found.traces)
     return Output({**_alignment_data(alignment), **data}, "\n".join(lines))
 
@@ -273,23 +251,14 @@ def forecast_output(usage: "Usage", cap: "Cap") -> Output:
 
 
 def _alignment_data(found: "Alignment") -> dict[str, Any]:
-    comparison = found.comparison
+    compared = ("original", "aligned", "kappa_gain", "finding", "more_labels", "confidence", "no_worse")
     return {
-        "run_id": found.run_id,
-        "optimizer": found.optimizer,
-        "changed": found.changed,
-        "summary": found.summary,
+        **fields_of(found, "run_id", "optimizer", "changed", "summary"),
         "guidelines": [guideline.text for guideline in found.guidelines],
         "taught": [row.trace_id for row in found.teach_rows],
         "held_out": [row.trace_id for row in found.rows if row.value is not None],
         "errors": len(found.errors),
-        "original": comparison.original,
-        "aligned": comparison.aligned,
-        "kappa_gain": comparison.kappa_gain,
-        "finding": comparison.finding,
-        "more_labels": comparison.more_labels,
-        "confidence": comparison.confidence,
-        "no_worse": comparison.no_worse,
+        **fields_of(found.comparison, *compared),
         "usage": found.usage,
         "seen": found.seen,
         "examples": len(found.examples),
@@ -320,6 +289,3 @@ def _alignment_output(found: "Alignment") -> Output:
         if comparison.more_labels or found.is_retired:
             lines.append(f"To settle it on few labels: samepage settle {found.run_id}")
     return Output(data, "\n".join(lines))
-
-
-COMMANDS = (align, settle, prompt, edit, try_several, curve)

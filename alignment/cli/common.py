@@ -1,11 +1,14 @@
-"""What all commands share: the store's flags, `--json`, progress, and failing with one plain message."""
+"""What all commands share: their group, the store's flags, `--json`, progress, and plain error messages."""
 
 import functools
+import gc
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,6 +17,26 @@ from alignment.errors import explain
 
 if TYPE_CHECKING:
     from tqdm import tqdm
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+DAY = click.DateTime(["%Y-%m-%d"])
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="samepage")
+def main() -> None:
+    """Label traces, align MLflow judges with your experts, and measure how well they agree."""
+    # Loading MLflow makes a million objects that live to the end. At Python's defaults, searching them for
+    # garbage again and again takes a third of a short command's time.
+    gc.set_threshold(100_000)
+    # MLflow's own default keeps trying a dead server for four minutes.
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+    # Through a server, MLflow prints a link to each run on stdout, where it would spoil `--json`.
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 
 
 @dataclass(frozen=True)
@@ -47,22 +70,22 @@ class ProgressBars:
             self._bar.close()
 
 
+def together(*decorators: Decorator) -> Decorator:
+    """Return one decorator for several options, which `--help` lists in this order."""
+    return lambda function: functools.reduce(lambda inner, each: each(inner), reversed(decorators), function)
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+store_options = together(
+    click.option(
+        "--tracking-uri", "uri", metavar="URI", help="Default: MLFLOW_TRACKING_URI, else the embedded store."
+    ),
+    click.option("--experiment", metavar="NAME", help="Default: MLFLOW_EXPERIMENT_NAME."),
+    click.option("--experiment-id", metavar="ID", help="Default: MLFLOW_EXPERIMENT_ID."),
+)
 
 
-def store_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    for option in (
-        click.option("--experiment-id", metavar="ID", help="Default: MLFLOW_EXPERIMENT_ID."),
-        click.option("--experiment", metavar="NAME", help="Default: MLFLOW_EXPERIMENT_NAME."),
-        click.option(
-            "--tracking-uri", metavar="URI", help="Default: MLFLOW_TRACKING_URI, else the embedded store."
-        ),
-    ):
-        function = option(function)
-    return function
-
-
-def with_store(*, create: bool = False) -> Callable[[Callable[..., Output]], Callable[..., None]]:
+def with_store(*, create: bool = False) -> Decorator:
     """Turn `function(store, progress, **options) -> Output` into a command's body.
 
     `create` makes the experiment if it is missing, and keeps it unless the command is refused.
@@ -72,22 +95,16 @@ def with_store(*, create: bool = False) -> Callable[[Callable[..., Output]], Cal
         @store_options
         @json_option
         @functools.wraps(function)
-        def run(
-            tracking_uri: str | None,
-            experiment: str | None,
-            experiment_id: str | None,
-            as_json: bool,
-            **options: Any,
-        ) -> None:
+        def run(as_json: bool, **options: Any) -> None:
+            where = [options.pop(name) for name in ("uri", "experiment", "experiment_id")]
             if click.get_current_context().invoked_subcommand:  # A group runs only when it is called alone.
-                if tracking_uri or experiment or experiment_id or as_json:
+                if any(where) or as_json:
                     raise click.UsageError("Put the options after the subcommand.")
                 return
 
             from alignment.store.connection import connect
             from alignment.store.provisional import found_or_made
 
-            where = tracking_uri, experiment, experiment_id
             with (
                 plain_errors(),
                 closing(ProgressBars()) as progress,
@@ -115,6 +132,11 @@ def cap_options(function: Callable[..., Output]) -> Callable[..., Output]:
         return function(*given, cap=cap, **options)
 
     return run
+
+
+def fields_of(result: object, *names: str) -> dict[str, Any]:
+    """Return these attributes of a result by name, for its `Output`."""
+    return {name: getattr(result, name) for name in names}
 
 
 def show(output: Output, as_json: bool) -> None:

@@ -1,12 +1,11 @@
 """Commands that bring data in and take it out."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from alignment.cli.common import Output, with_store
+from alignment.cli.common import FILE, Decorator, Output, main, together, with_store
 from alignment.files.roles import Role, Use
 from alignment.files.table import listed
 from alignment.progress import Progress
@@ -14,7 +13,6 @@ from alignment.progress import Progress
 if TYPE_CHECKING:
     from alignment.store.connection import Store
 
-Body = Callable[..., None]
 Pairs = list[tuple[str, str]]
 
 _PLAIN_ROLES = {
@@ -35,19 +33,19 @@ def _pairs(_: click.Context, option: click.Option, texts: tuple[str, ...]) -> Pa
     return [(name.strip(), value) for name, _, value in (text.partition("=") for text in texts)]
 
 
-def _pair_option(name: str, metavar: str, help_text: str) -> Callable[[Body], Body]:
+def _pair_option(name: str, metavar: str, help_text: str) -> Decorator:
     return click.option(f"--{name}", multiple=True, metavar=metavar, callback=_pairs, help=help_text)
 
 
-def _role_options(function: Body) -> Body:
-    for flag, (role, help_text) in reversed(_PLAIN_ROLES.items()):
-        function = click.option(f"--{flag}", f"{role}_columns", multiple=True, metavar="COL", help=help_text)(
-            function
-        )
-    return function
+_role_options = together(
+    *(
+        click.option(f"--{flag}", f"{role}_columns", multiple=True, metavar="COL", help=help_text)
+        for flag, (role, help_text) in _PLAIN_ROLES.items()
+    )
+)
 
 
-@click.command("import")
+@main.command("import")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--input", "inputs", multiple=True, metavar="COL", help="The request. Repeat it for several.")
 @click.option("--output", metavar="COL", help="The reply.")
@@ -87,12 +85,9 @@ def import_command(
     uses = [
         *(Use(column, role, judge) for role, pairs in answers.items() for judge, column in pairs),
         *(Use(column, Role.RATIONALE, of) for of, _, column in (text.rpartition("=") for text in rationale)),
-        *(
-            Use(column, role)
-            for role, _ in _PLAIN_ROLES.values()
-            for column in options.pop(f"{role}_columns")
-        ),
     ]
+    for role, _ in _PLAIN_ROLES.values():
+        uses += [Use(column, role) for column in options.pop(f"{role}_columns")]
     done = import_file(store, file, uses=uses, values=dict(value), progress=progress, **options)
     lines = []
     if done.other_sheets:
@@ -105,7 +100,7 @@ def import_command(
     return Output(done, "\n".join(lines))
 
 
-@click.command("undo-import")
+@main.command("undo-import")
 @click.argument("run_id", required=False)
 @with_store()
 def undo_command(store: "Store", progress: Progress, run_id: str | None) -> Output:
@@ -116,8 +111,8 @@ def undo_command(store: "Store", progress: Progress, run_id: str | None) -> Outp
     return Output(undone, undone.summary)
 
 
-@click.command("export")
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@main.command("export")
+@click.argument("file", type=FILE)
 @click.option("--judge", metavar="NAME", help="Only the traces with labels or verdicts for this judge.")
 @click.option(
     "--held-out",
@@ -135,6 +130,3 @@ def export_command(store: "Store", progress: Progress, file: Path, **options: An
 
     done = export(store, file, progress=progress, **options)
     return Output(done, done.summary)
-
-
-COMMANDS = [import_command, undo_command, export_command]

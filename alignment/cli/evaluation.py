@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from alignment.cli.common import Output, cap_options, with_store
+from alignment.cli.common import FILE, Output, cap_options, fields_of, main, with_store
 from alignment.domain.dataset import Dataset, Merge, RecordKind, differences
 from alignment.errors import SamepageError
 from alignment.progress import Progress
@@ -15,22 +15,19 @@ from alignment.progress import Progress
 if TYPE_CHECKING:
     from alignment.store.connection import Store
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
 _SHOWN = 10
 _preview_option = click.option("--preview", is_flag=True, help="Show what would change, and change nothing.")
 
 
-@click.group(invoke_without_command=True)
+@main.group(invoke_without_command=True)
 @with_store()
 def dataset(store: "Store", progress: Progress) -> Output:
     """List the datasets; or fill one, or write it to a file."""
     from alignment.evaluation.datasets import dataset_names, load_dataset
 
     found = [_described(load_dataset(store, name)) for name in dataset_names(store)]
-    text = (
-        "\n".join(each.text for each in found) or "No dataset yet. `samepage dataset --help` lists the ways."
-    )
-    return Output({"datasets": [each.data for each in found]}, text)
+    lines = [each.text for each in found] or ["No dataset yet. `samepage dataset --help` lists the ways."]
+    return Output({"datasets": [each.data for each in found]}, "\n".join(lines))
 
 
 @dataset.command()
@@ -39,13 +36,11 @@ def dataset(store: "Store", progress: Progress) -> Output:
 @click.option("--overwrite", is_flag=True, help="Also undo later corrections and removals.")
 @_preview_option
 @with_store()
-def sync(
-    store: "Store", progress: Progress, name: str, session: str | None, overwrite: bool, preview: bool
-) -> Output:
+def sync(store: "Store", progress: Progress, name: str, preview: bool, **options: Any) -> Output:
     """Merge the expectations that experts wrote into the dataset NAME."""
     from alignment.evaluation.datasets import sync_dataset
 
-    return _merged(sync_dataset(store, name, session=session, overwrite=overwrite, preview=preview), preview)
+    return _merged(sync_dataset(store, name, preview=preview, **options), preview)
 
 
 @dataset.command()
@@ -65,7 +60,7 @@ def add(store: "Store", progress: Progress, name: str, trace_id: str, kind: str 
 
 
 @dataset.command("import")
-@click.argument("file", type=_FILE)
+@click.argument("file", type=FILE)
 @click.option("--name", help="Default: the file's name.")
 @_preview_option
 @with_store(create=True)
@@ -78,7 +73,7 @@ def import_(store: "Store", progress: Progress, file: Path, name: str | None, pr
 
 @dataset.command()
 @click.argument("name")
-@click.argument("file", type=_FILE)
+@click.argument("file", type=FILE)
 @with_store()
 def export(store: "Store", progress: Progress, name: str, file: Path) -> Output:
     """Write the dataset NAME to a .jsonl FILE, for your repository."""
@@ -100,7 +95,7 @@ def delete(store: "Store", progress: Progress, name: str) -> Output:
 
 @dataset.command()
 @click.argument("name")
-@click.argument("file", type=_FILE, required=False)
+@click.argument("file", type=FILE, required=False)
 @with_store()
 def thresholds(store: "Store", progress: Progress, name: str, file: Path | None) -> Output:
     """Print the gate's thresholds for the dataset NAME, or first store those of a TOML FILE."""
@@ -113,9 +108,9 @@ def thresholds(store: "Store", progress: Progress, name: str, file: Path | None)
     return Output({"thresholds": text}, text.rstrip())
 
 
-@click.command()
+@main.command()
 @click.argument("dataset_name", metavar="[DATASET]", required=False)
-@click.option("--file", type=_FILE, help="Take the records from a dataset's file.")
+@click.option("--file", type=FILE, help="Take the records from a dataset's file.")
 @click.option("--traces", type=int, metavar="N", help="Take the newest N traces.")
 @click.option("--filter", "narrow", default="", help="An MLflow filter on those traces.")
 @click.option(
@@ -173,8 +168,8 @@ def evaluate(
     lines = [summary.headline(found)]
     for figure in summary.figures(found):
         column, standing = figure.column, summary.validation(store, figure.column)
-        counts = {"n": figure.n, "errors": figure.errors, "not_counted": figure.not_counted}
-        scores[column.name] = {"estimate": figure.estimate, **counts, "validation": standing or None}
+        shown = fields_of(figure, "estimate", "n", "errors", "not_counted")
+        scores[column.name] = {**shown, "validation": standing or None}
         asides = [f"{figure.errors:,} errors" * bool(figure.errors), standing]
         lines.append(f"  {column.name}: {'; '.join(filter(None, [figure.text, *asides]))}")
     errors = [error for row in found.rows for error in (row.error, *(s.error for s in row.scores.values()))]
@@ -196,7 +191,7 @@ def evaluate(
     )
 
 
-@click.command()
+@main.command()
 @with_store()
 def runs(store: "Store", progress: Progress) -> Output:
     """List the evaluations, the newest first."""
@@ -208,7 +203,7 @@ def runs(store: "Store", progress: Progress) -> Output:
     return Output({"runs": found}, "\n".join(lines) or "No evaluation yet. `samepage evaluate` makes one.")
 
 
-@click.command()
+@main.command()
 @click.argument("run_a")
 @click.argument("run_b")
 @click.option(
@@ -232,13 +227,11 @@ def compare(
         scorers[name] = {
             "improved": len(change.improved),
             "regressed": len(change.regressed),
-            "finding": change.finding,
+            **fields_of(change, "finding", "difference", "why_not_ranked"),
             "n": change.after.n,
             "before": change.before.estimate,
             "after": change.after.estimate,
-            "difference": change.difference,
             "noise_floor": change.floor,
-            "why_not_ranked": change.why_not_ranked,
             "validation": standing or None,
             "regressions": [
                 {"trace_id": row.trace_id, "request": row.request, "diagnosis": stages[row.trace_id]}
@@ -260,10 +253,10 @@ def compare(
     return Output({**data, "why_not_ranked": found.why_not_ranked}, "\n".join(lines))
 
 
-@click.command()
+@main.command()
 @click.argument("candidates", metavar="[THRESHOLDS] RUN...", nargs=-1, required=True)
 @click.option("--baseline", metavar="RUN", help="The run that max_regressed counts from.")
-@click.option("--summary", type=_FILE, help="Also add the Markdown to the end of this file.")
+@click.option("--summary", type=FILE, help="Also add the Markdown to the end of this file.")
 @with_store()
 def gate(
     store: "Store",
@@ -289,10 +282,8 @@ def gate(
         with summary.open("a", encoding="utf-8") as file:
             file.write(markdown)
     data = {
-        "passed": decision.passed,
+        **fields_of(decision, "passed", "headline", "unchecked_judges"),
         "winner": decision.winner and decision.winner.evaluation.run.run_id,
-        "headline": decision.headline,
-        "unchecked_judges": decision.unchecked_judges,
         "candidates": [
             {
                 "run_id": each.evaluation.run.run_id,
@@ -328,13 +319,5 @@ def _merged(merge: Merge, preview: bool) -> Output:
         lines.append(
             f"Left alone, as corrected or removed since: {merge.held_back:,}. --overwrite takes them too."
         )
-    counts = {
-        "added": len(merge.added),
-        "changed": len(merge.changed),
-        "untouched": merge.untouched,
-        "held_back": merge.held_back,
-    }
-    return Output(counts, "\n".join(lines))
-
-
-COMMANDS = (dataset, evaluate, runs, compare, gate)
+    counts = {"added": len(merge.added), "changed": len(merge.changed)}
+    return Output(counts | fields_of(merge, "untouched", "held_back"), "\n".join(lines))

@@ -1,13 +1,22 @@
 """`samepage judges`: list, create, try, change, export, import and archive judges."""
 
 import shlex
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from alignment.cli.common import Output, json_option, plain_errors, show, with_store
+from alignment.cli.common import (
+    FILE,
+    Output,
+    fields_of,
+    json_option,
+    main,
+    plain_errors,
+    show,
+    together,
+    with_store,
+)
 from alignment.domain.case import EACH
 from alignment.judges.definition import EMBEDDED_MODEL
 from alignment.progress import Progress
@@ -18,9 +27,6 @@ if TYPE_CHECKING:
     from alignment.store.registry import Version
 
 _MODEL_HELP = "A model URI, or a name at --address."
-_address_option = click.option(
-    "--address", metavar="URL", help="An OpenAI-compatible server, such as http://localhost:8000/v1."
-)
 
 
 def _read_parameters(context: click.Context, option: click.Parameter, lines: tuple[str, ...]) -> object:
@@ -30,24 +36,24 @@ def _read_parameters(context: click.Context, option: click.Parameter, lines: tup
         return parse_parameters(lines) if lines else None
 
 
-_parameter_option = click.option(
-    "--parameter",
-    "parameters",
-    multiple=True,
-    metavar="NAME=VALUE",
-    callback=_read_parameters,
-    help="A sampling parameter, such as reasoning_effort=low; repeatable.",
+_model_options = together(
+    click.option(
+        "--address", metavar="URL", help="An OpenAI-compatible server, such as http://localhost:8000/v1."
+    ),
+    click.option(
+        "--parameter",
+        "parameters",
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=_read_parameters,
+        help="A sampling parameter, such as reasoning_effort=low; repeatable.",
+    ),
 )
-
-
-def _scale_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    for option in (
-        click.option("--negative", metavar="A,…", help="The answers that count as a failure."),
-        click.option("--grades", metavar="1,2,…", help="In place of yes and no; from lowest to highest."),
-        click.option("--categories", metavar="A,B,…", help="In place of yes (pass) and no (fail)."),
-    ):
-        function = option(function)
-    return function
+_scale_options = together(
+    click.option("--categories", metavar="A,B,…", help="In place of yes (pass) and no (fail)."),
+    click.option("--grades", metavar="1,2,…", help="In place of yes and no; from lowest to highest."),
+    click.option("--negative", metavar="A,…", help="The answers that count as a failure."),
+)
 
 
 def _scale(categories: str | None, grades: str | None, negative: str | None) -> "Scale":
@@ -81,7 +87,7 @@ def _registered(
     return Output(data, "\n".join([*lines, *(f"Warning: {each}" for each in warnings)]))
 
 
-@click.group(invoke_without_command=True)
+@main.group(invoke_without_command=True)
 @with_store()
 def judges(store: "Store", progress: Progress) -> Output:
     """List the judges, where each stands and its next step; or work on one."""
@@ -137,8 +143,7 @@ def versions_(store: "Store", progress: Progress, name: str) -> Output:
 @click.option("--each", type=click.Choice(list(EACH)), help="Ask it of each tool call or retrieved passage.")
 @_scale_options
 @click.option("--model", default=EMBEDDED_MODEL, show_default=True, help=_MODEL_HELP)
-@_address_option
-@_parameter_option
+@_model_options
 @click.option("--guidance", default="", help="For the experts and the judge, beside the question.")
 @with_store(create=True)
 def create(
@@ -180,8 +185,7 @@ def builtins(as_json: bool) -> None:
 @judges.command()
 @click.argument("builtin")
 @click.option("--model", required=True, help=_MODEL_HELP)
-@_address_option
-@_parameter_option
+@_model_options
 @click.option("--name", default="", help="Default: MLflow's name for it, such as relevance_to_query.")
 @click.option("--guideline", "guidelines", multiple=True, help="For those that take guidelines; repeatable.")
 @click.option("--each", type=click.Choice(["passage"]), help="For RetrievalRelevance: label each passage.")
@@ -197,8 +201,7 @@ def add(store: "Store", progress: Progress, builtin: str, model: str, **options:
 @judges.command("set-model")
 @click.argument("name")
 @click.argument("model")
-@_address_option
-@_parameter_option
+@_model_options
 @with_store()
 def set_model(store: "Store", progress: Progress, name: str, model: str, **options: Any) -> Output:
     """Put judge NAME on MODEL, as a new live version that needs a new baseline."""
@@ -238,7 +241,7 @@ def restore(store: "Store", progress: Progress, name: str, version: int) -> Outp
 
 @judges.command()
 @click.argument("name")
-@click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="Default: NAME.yaml.")
+@click.option("--output", type=FILE, help="Default: NAME.yaml.")
 @with_store()
 def export(store: "Store", progress: Progress, name: str, output: Path | None) -> Output:
     """Write the live version of judge NAME to a YAML file, and show how plain MLflow runs it."""
@@ -249,13 +252,9 @@ def export(store: "Store", progress: Progress, name: str, output: Path | None) -
     Path(exported.file_name).write_text(exported.text, encoding="utf-8")
     prompt = read_prompt(store, name)
     held = f"{prompt.trace_text_sentence} `samepage prompt` shows it.\n" * prompt.holds_trace_text
+    data = {"file": exported.file_name, "trace_text": prompt.holds_trace_text}
     return Output(
-        {
-            "file": exported.file_name,
-            "snippet": exported.snippet,
-            "trace_text": prompt.holds_trace_text,
-            "only_samepage": exported.only_samepage,
-        },
+        data | fields_of(exported, "snippet", "only_samepage"),
         f"{held}Wrote {exported.file_name}. In plain MLflow:\n\n{exported.snippet}",
     )
 
@@ -264,8 +263,7 @@ def export(store: "Store", progress: Progress, name: str, output: Path | None) -
 @click.argument("file", type=click.File("rb"))
 @click.option("--name", help="Default: the name in the file.")
 @click.option("--model", help=f"In place of the file's. {_MODEL_HELP}")
-@_address_option
-@_parameter_option
+@_model_options
 @click.option(
     "--new-version",
     "as_new_version",
@@ -314,6 +312,3 @@ def archive(store: "Store", progress: Progress, name: str | None, undo: bool) ->
     archived, deleted = archive.archived_names(store), archive.deleted_names(store)
     lines = [f"Archived: {each}" for each in archived] + [f"Deleted in MLflow: {each}" for each in deleted]
     return Output({"archived": archived, "deleted": deleted}, "\n".join(lines) or "No judge is archived.")
-
-
-COMMANDS = (judges,)

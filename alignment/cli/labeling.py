@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from alignment.access import SignIn
-from alignment.cli.common import Output, with_store
+from alignment.cli.common import DAY, Output, main, with_store
 from alignment.labeling.session_plan import LabelingSession, SessionPlan, TraceChoice
 from alignment.progress import Progress
 
 if TYPE_CHECKING:
     from alignment.store.connection import Store
 
-_DAY = click.DateTime(["%Y-%m-%d"])
 _app_option = click.option(
     "--app",
     envvar="SAMEPAGE_URL",
@@ -25,7 +24,7 @@ _app_option = click.option(
 )
 
 
-@click.command()
+@main.command()
 @click.argument("judge")
 @click.argument("trace_id")
 @click.argument("value")
@@ -37,21 +36,13 @@ _app_option = click.option(
 @click.option("--adjudicate", is_flag=True, help="Settle the trace's answer. The raters' own labels stay.")
 @with_store()
 def label(
-    store: "Store",
-    progress: Progress,
-    judge: str,
-    trace_id: str,
-    value: str,
-    rater: str,
-    rationale: str,
-    step: str | None,
-    adjudicate: bool,
+    store: "Store", progress: Progress, judge: str, trace_id: str, rater: str, adjudicate: bool, **answer: Any
 ) -> Output:
     """Save VALUE as a rater's answer to JUDGE's question about one trace, or one of its steps."""
     from alignment.labeling import saving
 
     save = saving.adjudicate if adjudicate else saving.save_label
-    assessment = save(store, judge, trace_id, rater, value, rationale, step=step)
+    assessment = save(store, judge, trace_id, rater, **answer)
     return Output(
         {"label_id": assessment.id, "value": assessment.value, "replaces": assessment.overrides},
         f"Saved {assessment.value!r} from {assessment.source_id}"
@@ -59,7 +50,7 @@ def label(
     )
 
 
-@click.group(invoke_without_command=True)
+@main.group(invoke_without_command=True)
 @_app_option
 @with_store()
 def session(store: "Store", progress: Progress, app: str) -> Output:
@@ -81,8 +72,8 @@ def session(store: "Store", progress: Progress, app: str) -> Output:
 @click.option("--target", default=SessionPlan.target, show_default=True, help="Traces for each rater.")
 @click.option("--overlap", default=SessionPlan.overlap, show_default=True, help="The share labelled twice.")
 @click.option("--weekly", is_flag=True, help="Start each rater's count again every seven days.")
-@click.option("--since", type=_DAY, metavar="YYYY-MM-DD", help="Only traces from this day on.")
-@click.option("--until", type=_DAY, metavar="YYYY-MM-DD", help="Only traces up to and including this day.")
+@click.option("--since", type=DAY, metavar="YYYY-MM-DD", help="Only traces from this day on.")
+@click.option("--until", type=DAY, metavar="YYYY-MM-DD", help="Only traces up to and including this day.")
 @click.option("--last-days", type=int, metavar="N", help="Only traces of the last N days, as time goes on.")
 @click.option("--tag", "tags", metavar="NAME=VALUE", multiple=True, help="Only traces with this tag.")
 @click.option("--text", default="", help="Only traces with these words in the request or the reply.")
@@ -156,6 +147,3 @@ def _described(store: "Store", found: LabelingSession, app: str, *, is_new: bool
         {"id": found.id, "plan": plan, "raters": raters, "overlap": overlap},
         "\n".join([f"{plan.name}: {plan.summary} {overlap.summary}", *lines]),
     )
-
-
-COMMANDS = (label, session)

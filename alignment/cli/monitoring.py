@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from alignment.cli.common import Output, cap_options, with_store
+from alignment.cli.common import Output, cap_options, main, with_store
 from alignment.cli.serve import setting
 from alignment.errors import SamepageError, explain
 from alignment.progress import Progress, silent
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 ALERT_STATUS = 3  # A failure is 1, and a wrong flag 2.
 
 
-@click.command()
+@main.command()
 @click.argument("judge")
 @click.option("--sample-rate", type=float, metavar="R", help="The share of traces to score. Default: as set.")
 @click.option("--once", is_flag=True, help="Make one pass and end.")
@@ -128,6 +128,3 @@ def _output(checked: "Checked", text: str = "") -> Output:
     lines = [text, *(f"Alert: {each.text} {each.incident.detail}".strip() for each in checked.alerts)]
     data = {**counts, "alerts": [alert.summary for alert in checked.alerts]}
     return Output(data, "\n".join(lines), ALERT_STATUS if checked.alerts else 0)
-
-
-COMMANDS = (monitor,)

@@ -1,17 +1,26 @@
 """`samepage copy`, `samepage note` and `samepage doctor`."""
 
-from typing import TYPE_CHECKING
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from alignment.cli.common import Output, ProgressBars, json_option, show, store_options, with_store
+from alignment.cli.common import (
+    Output,
+    ProgressBars,
+    json_option,
+    main,
+    show,
+    store_options,
+    with_store,
+)
 from alignment.progress import Progress
 
 if TYPE_CHECKING:
     from alignment.store.connection import Store
 
 
-@click.command()
+@main.command()
 @click.option("--to", required=True, metavar="URI", help="The tracking URI of the store to copy to.")
 @click.option("--to-experiment", metavar="NAME", help="Its name there. Default: the same.")
 @with_store()
@@ -25,7 +34,7 @@ def copy(store: "Store", progress: Progress, to: str, to_experiment: str | None)
     return Output({**place, **data}, copied.summary, status=0 if copied.is_whole else 1)
 
 
-@click.command()
+@main.command()
 @click.option("--send", is_flag=True, help="Post it to SAMEPAGE_WEBHOOK now.")
 @click.option(
     "--weekly/--no-weekly", default=None, help="Have a running app post it every week, or stop that."
@@ -47,28 +56,16 @@ def note(store: "Store", progress: Progress, send: bool, weekly: bool | None) ->
     return Output(data, f"{written.text}\n\n{state}".strip())
 
 
-@click.command()
+@main.command()
 @click.option("--call-models", is_flag=True, help="Have each judge answer on one trace. This may cost money.")
 @store_options
 @json_option
-def doctor(
-    call_models: bool,
-    tracking_uri: str | None,
-    experiment: str | None,
-    experiment_id: str | None,
-    as_json: bool,
-) -> None:
+def doctor(as_json: bool, **options: Any) -> None:
     """Check the store, permissions, models and versions, and say how to mend what is broken."""
     from alignment.operations import doctor
 
-    progress = ProgressBars()
-    checks = doctor.doctor(
-        tracking_uri, experiment, experiment_id, call_models=call_models, progress=progress
-    )
-    progress.close()
+    with closing(ProgressBars()) as progress:
+        checks = doctor.doctor(**options, progress=progress)
     is_broken = any(check.status is doctor.DoctorStatus.BROKEN for check in checks)
     lines = [f"{check.status:8} {check.name}: {check.found} {check.mend}".rstrip() for check in checks]
     show(Output({"ok": not is_broken, "checks": checks}, "\n".join(lines), int(is_broken)), as_json)
-
-
-COMMANDS = (copy, note, doctor)

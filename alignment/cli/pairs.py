@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from alignment.cli.common import Output, with_store
+from alignment.cli.common import FILE, Output, main, with_store
 from alignment.progress import Progress
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def _text(found: "WinRate") -> str:
     return "\n".join([f"{found.name}: {found.headline}", f"  {found.detail}{state}", *judges])
 
 
-@click.group(invoke_without_command=True)
+@main.group(invoke_without_command=True)
 @with_store()
 def pairs(store: "Store", progress: Progress) -> Output:
     """List the comparisons of two replies, each with its win rate; or work on one."""
@@ -85,7 +85,7 @@ def show(store: "Store", progress: Progress, name: str) -> Output:
 
 @pairs.command()
 @click.argument("name")
-@click.argument("path", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("path", type=FILE)
 @with_store()
 def export(store: "Store", progress: Progress, name: str, path: Path) -> Output:
     """Write the pairs and votes of NAME to a .csv, .xlsx or .jsonl file, which `start --file` reads."""
@@ -105,6 +105,3 @@ def close(store: "Store", progress: Progress, name: str) -> Output:
 
     close_pairs(store, name)
     return Output({"closed": name}, f"Closed '{name}'.")
-
-
-COMMANDS = (pairs,)

@@ -1,12 +1,11 @@
 """The commands that review a judge and decide on a candidate."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from alignment.cli.common import Output, cap_options, with_store
+from alignment.cli.common import FILE, Output, cap_options, fields_of, main, together, with_store
 from alignment.errors import SamepageError
 from alignment.progress import Progress
 
@@ -18,16 +17,15 @@ _source = click.option(
     "--source", metavar="NAME", help="Whose verdicts: a version, as v2, or a recorded judge."
 )
 _against = click.option("--against", metavar="NAME", help="An earlier source to compare with.")
-_file = click.Path(dir_okay=False, path_type=Path)
+_decision = together(
+    click.argument("run_id"),
+    click.option("--by", metavar="NAME", help="Who decided. Default: your account's name."),
+    click.option("--why", default="", metavar="TEXT", help="The reason."),
+    with_store(),
+)
 
 
-def _decision(function: Callable[..., Any]) -> Callable[..., Any]:
-    by = click.option("--by", metavar="NAME", help="Who decided. Default: your account's name.")
-    why = click.option("--why", default="", metavar="TEXT", help="The reason.")
-    return click.argument("run_id")(by(why(with_store()(function))))
-
-
-@click.command()
+@main.command()
 @click.argument("judge")
 @click.option("--epsilon", type=float, default=0.2, show_default=True, help="The alt-test's head start.")
 @_source
@@ -41,13 +39,10 @@ def _decision(function: Callable[..., Any]) -> Callable[..., Any]:
 def agreement(
     store: "Store",
     progress: Progress,
-    judge: str,
     epsilon: float,
-    source: str | None,
-    against: str | None,
     no_score: bool,
     min_kappa: float | None,
-    cap: "Cap",
+    **options: Any,
 ) -> Output:
     """Measure JUDGE on all labelled traces that it was not taught."""
     from alignment.review import caveats
@@ -59,9 +54,7 @@ def agreement(
         raise SamepageError(f"Epsilon must be between 0 and 1, not {epsilon}.")
     if min_kappa is not None and not -1 <= min_kappa <= 1:
         raise SamepageError(f"The least kappa must be between -1 and 1, not {min_kappa}.")
-    figures = measured(
-        store, judge, source=source, against=against, score=not no_score, cap=cap, progress=progress
-    )
+    figures = measured(store, judge, **options, score=not no_score, progress=progress)
     review = figures.review
     test, found = figures.alt_test(epsilon), figures.comparison
     notes = [*review.remarks, *caveats.alerts(figures), *caveats.caveats(figures)]
@@ -69,25 +62,16 @@ def agreement(
         **(vars(figures.judges[-1]) if figures.judges else {"n": 0, "accuracy": None, "kappa": None}),
         "alpha": figures.raters.alpha,
         "shared": figures.raters.n,
-        "rater_pairs": figures.rater_pairs,
+        **fields_of(figures, "rater_pairs", "missing", "doubt", "headline"),
         "alt_test": test,
-        "source": review.source,
-        "other_sources": review.other_sources,
-        "missing": figures.missing,
+        **fields_of(review, "source", "other_sources"),
         "unresolved": len(figures.tied),
         "taught": len(review.uncounted),
         "model_labelled": figures.is_model_labelled,
-        "doubt": figures.doubt,
-        "headline": figures.headline,
         "notes": notes,
     }
     if found:
-        data |= {
-            "against": found.original,
-            "kappa_gain": found.kappa_gain,
-            "finding": found.finding,
-            "no_worse": found.no_worse,
-        }
+        data |= {"against": found.original, **fields_of(found, "kappa_gain", "finding", "no_worse")}
     lines = []
     if figures.counted:
         lines += [caveats.baseline_sentence(figures), wording.raters_sentence(figures.raters)]
@@ -100,12 +84,12 @@ def agreement(
     return Output({**data, "min_kappa": check}, f"{text}\n{check.sentence}", status=int(not check.passed))
 
 
-@click.command()
+@main.command()
 @click.argument("judge")
-@click.option("--output", "-o", type=_file, help="The HTML file. Default: JUDGE-report.html.")
+@click.option("--output", "-o", type=FILE, help="The HTML file. Default: JUDGE-report.html.")
 @click.option(
     "--rows",
-    type=_file,
+    type=FILE,
     help="Also write the rows behind it, as .csv or .xlsx. Later edits then need fresh labels.",
 )
 @click.option("--figures-only", is_flag=True, help="Leave out all trace text.")
@@ -114,38 +98,17 @@ def agreement(
 @_source
 @_against
 @with_store()
-def report(
-    store: "Store",
-    progress: Progress,
-    judge: str,
-    output: Path | None,
-    rows: Path | None,
-    figures_only: bool,
-    run_id: str | None,
-    meeting_id: str | None,
-    source: str | None,
-    against: str | None,
-) -> Output:
+def report(store: "Store", progress: Progress, judge: str, output: Path | None, **options: Any) -> Output:
     """Write one HTML file on JUDGE, from stored verdicts. By default on what Agreement opens on."""
     from alignment.ui.review import report_file
 
     progress("Reading labels", 0, 0)
-    done = report_file.report(
-        store,
-        judge,
-        output,
-        rows=rows,
-        figures_only=figures_only,
-        run_id=run_id,
-        meeting_id=meeting_id,
-        source=source,
-        against=against,
-    )
+    done = report_file.report(store, judge, output, **options)
     written = " and ".join(str(path) for path in (done.path, done.rows) if path)
     return Output(done, f"{done.headline}\nWrote {written}.")
 
 
-@click.command()
+@main.command()
 @click.argument("judge")
 @click.option("--runs", "repeats", type=int, default=3, show_default=True, help="How often to ask.")
 @with_store()
@@ -161,7 +124,7 @@ def noise(store: "Store", progress: Progress, judge: str, repeats: int, cap: "Ca
     return Output(data, noise_sentence(found.noise) + errors)
 
 
-@click.command()
+@main.command()
 @click.argument("judge")
 @click.argument("rate", type=float)
 @with_store()
@@ -174,7 +137,7 @@ def tolerate(store: "Store", progress: Progress, judge: str, rate: float) -> Out
     return Output({"tolerable": rate}, f"'{judge}' may pass up to {100 * rate:g}% of failures.")
 
 
-@click.command()
+@main.command()
 @_decision
 def adopt(store: "Store", progress: Progress, run_id: str, by: str | None, why: str) -> Output:
     """Register the candidate of alignment RUN_ID as the judge's live version."""
@@ -184,22 +147,20 @@ def adopt(store: "Store", progress: Progress, run_id: str, by: str | None, why: 
     return Output({"version": version}, f"Adopted as version {version}.")
 
 
-@click.command()
+@main.command()
 @click.option("--label-more", is_flag=True, help="Put the decision off until there are more labels.")
 @_decision
-def reject(
-    store: "Store", progress: Progress, run_id: str, by: str | None, why: str, label_more: bool
-) -> Output:
+def reject(store: "Store", progress: Progress, run_id: str, label_more: bool, **decided: Any) -> Output:
     """Record that the candidate of alignment RUN_ID is not adopted."""
     from alignment.review.adopting import decline
     from alignment.review.minutes import CAPTIONS, Act
 
-    minute = decline(store, run_id, Act.LABEL_MORE if label_more else Act.REJECT, by=by, why=why)
+    minute = decline(store, run_id, Act.LABEL_MORE if label_more else Act.REJECT, **decided)
     hint = f" To hand the experts the traces that tell most: samepage settle {run_id}" * label_more
     return Output({"decision": minute.act, "by": minute.by}, f"{CAPTIONS[minute.act]}.{hint}")
 
 
-@click.command("roll-back")
+@main.command("roll-back")
 @_decision
 def roll_back(store: "Store", progress: Progress, run_id: str, by: str | None, why: str) -> Output:
     """Undo the adoption of alignment RUN_ID, by registering the earlier judge again."""
@@ -207,6 +168,3 @@ def roll_back(store: "Store", progress: Progress, run_id: str, by: str | None, w
 
     version = adopting.roll_back(store, run_id, by=by, why=why)
     return Output({"version": version}, f"The earlier judge is live again, as version {version}.")
-
-
-COMMANDS = (agreement, report, noise, tolerate, adopt, reject, roll_back)

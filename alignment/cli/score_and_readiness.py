@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from alignment.cli.aligning import forecast_output, paid
-from alignment.cli.common import Output, with_store
+from alignment.cli.common import Output, fields_of, main, with_store
 from alignment.progress import Progress
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from alignment.store.connection import Store
 
 
-@click.command()
+@main.command()
 @click.argument("judge")
 @click.option("--all", "all_traces", is_flag=True, help="Score every trace, not only the labelled ones.")
 @click.option("--retry-errors", is_flag=True, help="Also send traces that were too long for the model.")
@@ -40,7 +40,7 @@ def score(store: "Store", progress: Progress, judge: str, cap: "Cap", dry_run: b
     return Output({**counts, "causes": causes, "usage": result.usage}, "\n".join(lines))
 
 
-@click.command()
+@main.command()
 @click.argument("judge")
 @click.option("--copy-from", metavar="NAME", help="First copy the ignored labels under NAME to the judge.")
 @with_store()
@@ -51,13 +51,10 @@ def readiness(store: "Store", progress: Progress, judge: str, copy_from: str | N
     copied = workflow.copy_labels(store, judge, copy_from) if copy_from else 0
     found = workflow.readiness(store, judge)
     data = {
-        "ready": found.ready,
-        "counts": found.counts,
-        "unresolved": found.unresolved,
+        **fields_of(found, "ready", "counts", "unresolved", "checks"),
         "problems": [f"{problem.finding} {problem.advice}" for problem in found.problems],
         "teach": len(found.evidence.teach),
         "held_out": len(found.evidence.held_out),
-        "checks": found.checks,
         "model_labelled": found.evidence.is_model_labelled,
         "copied": copied,
         "budget": {**vars(found.budget), "labels": found.budget.labels},
@@ -68,6 +65,3 @@ def readiness(store: "Store", progress: Progress, judge: str, copy_from: str | N
     lines += [f"  {problem.status}: {problem.finding} {problem.advice}" for problem in found.problems]
     lines += [found.budget.sentence, *(f"  {n}. {step}" for n, step in enumerate(found.budget.steps, 1))]
     return Output(data, "\n".join(lines))
-
-
-COMMANDS = (score, readiness)

@@ -1,7 +1,6 @@
 """`samepage serve`, `samepage demo` and `samepage invite`."""
 
 import os
-from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,15 @@ from urllib.parse import urlsplit
 import click
 
 from alignment.access import SignIn, current_access, is_loopback
-from alignment.cli.common import Output, plain_errors, store_options, with_store
+from alignment.cli.common import (
+    Decorator,
+    Output,
+    main,
+    plain_errors,
+    store_options,
+    together,
+    with_store,
+)
 from alignment.errors import SamepageError
 from alignment.progress import Progress
 
@@ -19,19 +26,17 @@ if TYPE_CHECKING:
 
 _PACKAGE = Path(__file__).parents[1]
 
-port_option = click.option(
-    "--port", type=click.IntRange(1, 65535), help="Default: 8501, or the next free one."
+_launch_options = together(
+    click.option("--port", type=click.IntRange(1, 65535), help="Default: 8501, or the next free one."),
+    click.option("--rater", metavar="NAME", help="Who is labeling, so that the app need not ask."),
+    click.option("--no-browser", is_flag=True, help="Do not open a browser."),
 )
-rater_option = click.option("--rater", metavar="NAME", help="Who is labeling, so that the app need not ask.")
-browser_option = click.option("--no-browser", is_flag=True, help="Do not open a browser.")
 
 
-def setting(flag: str, variable: str, **option: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def setting(flag: str, variable: str, **option: Any) -> Decorator:
     """Make a flag that reaches the app through its environment variable, which may also be set directly."""
 
-    def store(
-        context: click.Context, parameter: click.Parameter, value: str | tuple[str, ...] | None
-    ) -> None:
+    def store(context: click.Context, _: click.Parameter, value: str | tuple[str, ...] | None) -> None:
         if value:
             os.environ[variable] = value if isinstance(value, str) else ",".join(value)
 
@@ -40,10 +45,8 @@ def setting(flag: str, variable: str, **option: Any) -> Callable[[Callable[..., 
     )
 
 
-@click.command()
-@port_option
-@rater_option
-@browser_option
+@main.command()
+@_launch_options
 @store_options
 @click.option("--host", metavar="ADDRESS", help="Listen here. Any but loopback needs --sign-in and --url.")
 @setting("--url", "SAMEPAGE_URL", metavar="URL", help="The address that people open.")
@@ -79,13 +82,7 @@ def setting(flag: str, variable: str, **option: Any) -> Callable[[Callable[..., 
 @setting("--app", "SAMEPAGE_APP", multiple=True, metavar="APP", help="Your app, as for `samepage evaluate`.")
 @setting("--scorers", "SAMEPAGE_SCORERS", metavar="MODULE", help="A module or .py file of your own scorers.")
 def serve(
-    port: int | None,
-    rater: str | None,
-    no_browser: bool,
-    tracking_uri: str | None,
-    experiment: str | None,
-    experiment_id: str | None,
-    host: str | None,
+    uri: str | None, experiment: str | None, experiment_id: str | None, host: str | None, **launch: Any
 ) -> None:
     """Open the app. With no store named, it uses the embedded one, which holds the demo."""
     with plain_errors():
@@ -94,8 +91,8 @@ def serve(
         from alignment.demo.seed import offer_demo
         from alignment.store import connection
 
-        is_named = bool(tracking_uri or os.environ.get("MLFLOW_TRACKING_URI"))
-        uri = connection.tracking_uri(tracking_uri)
+        is_named = bool(uri or os.environ.get("MLFLOW_TRACKING_URI"))
+        uri = connection.tracking_uri(uri)
         if experiment or experiment_id or connection.experiment_is_named():
             _open_first(connection.connect(uri, experiment, experiment_id, create=True).experiment_id)
         elif current_access().sign_in is not SignIn.NONE:
@@ -104,7 +101,7 @@ def serve(
             connection.experiments(uri)  # So that a store that is down is reported here.
         else:
             offer_demo()
-    _launch(uri, port, rater, no_browser, *flags)
+    _launch(uri, *flags, **launch)
 
 
 def _databricks_app_flags() -> list[str]:
@@ -142,18 +139,16 @@ def _listening_flags(host: str | None) -> list[str]:
     ]
 
 
-@click.command()
-@port_option
-@rater_option
-@browser_option
-def demo(port: int | None, rater: str | None, no_browser: bool) -> None:
+@main.command()
+@_launch_options
+def demo(**launch: Any) -> None:
     """Open the app on the demo, in the embedded store, whatever MLflow's variables say."""
     from alignment.demo.seed import open_demo
 
     with plain_errors():
         store = open_demo()
     _open_first(store.experiment_id)
-    _launch(store.uri, port, rater, no_browser)
+    _launch(store.uri, **launch)
 
 
 def _open_first(experiment_id: str) -> None:
@@ -161,7 +156,7 @@ def _open_first(experiment_id: str) -> None:
     os.environ["MLFLOW_EXPERIMENT_ID"] = experiment_id
 
 
-def _launch(uri: str, port: int | None, rater: str | None, no_browser: bool, *listening: str) -> None:
+def _launch(uri: str, *listening: str, port: int | None, rater: str | None, no_browser: bool) -> None:
     from streamlit.web.cli import main as streamlit
 
     os.environ["MLFLOW_TRACKING_URI"] = uri
@@ -175,7 +170,7 @@ def _launch(uri: str, port: int | None, rater: str | None, no_browser: bool, *li
     streamlit(["run", str(site / "app.py"), *flags, *listening])
 
 
-@click.command()
+@main.command()
 @click.argument("name", required=False)
 @click.option(
     "--url",
@@ -202,6 +197,3 @@ def invite(
     found = invites.invites(store)
     lines = [f"{each.name}, until {datetime.fromtimestamp(each.expires_at):%d %b %Y}" for each in found]
     return Output({"invites": found}, "\n".join(lines) or "No invite is open.")
-
-
-COMMANDS = (serve, demo, invite)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from alignment.cli.common import Output, with_store
+from alignment.cli.common import DAY, Output, fields_of, main, with_store
 from alignment.errors import SamepageError
 from alignment.progress import Progress
 
@@ -14,11 +14,10 @@ if TYPE_CHECKING:
     from alignment.browsing.rows import TraceAnswers, TraceRow
     from alignment.store.connection import Store
 
-_DAY = click.DateTime(["%Y-%m-%d"])
 _LIMIT = 1_000
 
 
-@click.command()
+@main.command()
 @click.option("--judge", metavar="NAME", help="Whose labels and verdicts. Default: every judge's.")
 @click.option("--label", default="", metavar="VALUE", help="The consensus, or with --rater their answer.")
 @click.option("--verdict", default="", metavar="VALUE", help="The judge's stored answer.")
@@ -31,8 +30,8 @@ _LIMIT = 1_000
 @click.option("--text", default="", help="Words in the request or the reply.")
 @click.option("--tag", "tags", multiple=True, metavar="NAME=VALUE", help="Can be repeated.")
 @click.option("--app-version", default="", metavar="VERSION")
-@click.option("--since", type=_DAY, metavar="YYYY-MM-DD", help="The first day.")
-@click.option("--until", type=_DAY, metavar="YYYY-MM-DD", help="The last day.")
+@click.option("--since", type=DAY, metavar="YYYY-MM-DD", help="The first day.")
+@click.option("--until", type=DAY, metavar="YYYY-MM-DD", help="The last day.")
 @click.option("--limit", type=click.IntRange(0), default=_LIMIT, show_default=True, help="0 for all.")
 @click.option(
     "--held-out",
@@ -83,13 +82,8 @@ def traces(
 
 def _fields(row: "TraceRow") -> dict[str, Any]:
     return {
-        "trace_id": row.trace_id,
-        "time_ms": row.trace.time_ms,
-        "side": row.side,
-        "request": row.request,
-        "reply": row.reply,
-        "tags": row.tags,
-        "app_version": row.trace.app_version,
+        **fields_of(row, "trace_id", "side", "request", "reply", "tags"),
+        **fields_of(row.trace, "time_ms", "app_version"),
         "hidden": row.is_hidden,
         "judges": {name: _answer_fields(answers) for name, answers in row.answers.items()},
     }
@@ -97,12 +91,7 @@ def _fields(row: "TraceRow") -> dict[str, Any]:
 
 def _answer_fields(answers: "TraceAnswers") -> dict[str, Any]:
     labels = [
-        {
-            "rater": each.rater,
-            "value": each.value,
-            "rationale": each.rationale,
-            "adjudication": each.is_adjudication,
-        }
+        {**fields_of(each, "rater", "value", "rationale"), "adjudication": each.is_adjudication}
         for each in answers.labels
     ]
     verdict = answers.verdicts[-1] if answers.verdicts else None
@@ -120,6 +109,3 @@ def _line(row: "TraceRow") -> str:
     return "  ".join(
         [row.trace_id, f"{row.side.replace('_', ' '):8}", request, *(f"[{each}]" for each in answers)]
     )
-
-
-COMMANDS = [traces]

@@ -124,8 +124,7 @@ def import_table(store: Store, table: Table, choices: Choices, progress: Progres
     store = store.fresh()
     before = _imports_so_far(store)
     plan = _sound_plan(store, table, choices, progress)
-    progress("Waiting for other imports", 0, 0)
-    with locks.work_lock(store, locks.IMPORTS):
+    with locks.work_lock(store, locks.IMPORTS, waiting=lambda: progress("Waiting for other imports", 0, 0)):
         if _imports_so_far(store) != before:
             plan = _sound_plan(store, table, choices, progress)
         return _carry_out(store, plan, progress)

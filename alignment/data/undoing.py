@@ -49,7 +49,7 @@ def undo_import(store: Store, run_id: str | None = None, progress: Progress = si
 
     A trace stays if it has others' labels or a judge's verdicts, or if an alignment or a meeting shows it.
     """
-    with locks.work_lock(store, locks.IMPORTS):
+    with locks.work_lock(store, locks.IMPORTS, waiting=lambda: progress("Waiting for other imports", 0, 0)):
         try:
             return _undo(store.fresh(), run_id, progress)
         finally:

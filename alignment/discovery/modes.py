@@ -2,9 +2,9 @@
 
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import reduce
 
 from alignment.discovery.notes import OpenAnswers, note_key
 from alignment.domain.label import Label, rater_key
@@ -91,66 +91,63 @@ def curve_sentence(answers: OpenAnswers, modes: Sequence[FailureMode]) -> str:
 
 def group_notes(store: Store, name: str, keys: Collection[str]) -> None:
     """Add the notes to the mode of this name, which is made if there is none. A note can be in several."""
-    _change(store, lambda modes: _joined(modes, new_mode(name, keys)))
+    group_imported(store, {name: keys})
 
 
 def group_imported(store: Store, keys_by_mode: Mapping[str, Collection[str]]) -> None:
     """Do `group_notes` for each mode of an imported file, in one change."""
-    new = [new_mode(name, keys) for name, keys in keys_by_mode.items()]
-    _change(store, lambda modes: reduce(_joined, new, modes))
+    with _editing(store) as modes:
+        for name, keys in keys_by_mode.items():
+            _join(modes, new_mode(name, keys))
 
 
 def forget_notes(store: Store, keys: Collection[str]) -> None:
     """Take notes that no longer exist out of the modes. A mode that had no others goes with them."""
-
-    def change(modes: list[FailureMode]) -> list[FailureMode]:
-        left = [replace(mode, notes=tuple(key for key in mode.notes if key not in keys)) for mode in modes]
-        return [new for new, old in zip(left, modes, strict=True) if new.notes or new.judge or new == old]
-
     if any(key in keys for mode in failure_modes(store) for key in mode.notes):
-        _change(store, change)
+        with _editing(store) as modes:
+            for mode in list(modes.values()):
+                modes[mode.id] = left = _without(mode, keys)
+                if mode.notes and not (left.notes or left.judge):
+                    del modes[mode.id]
 
 
 def remove_note(store: Store, mode_id: str, key: str) -> None:
-    _edit(store, mode_id, lambda mode: replace(mode, notes=tuple(each for each in mode.notes if each != key)))
+    with _editing(store) as modes:
+        modes[mode_id] = _without(modes[mode_id], {key})
 
 
 def rename_mode(store: Store, mode_id: str, name: str) -> None:
     """Rename the mode and accept it. Given the name of another mode, the two become one."""
-
-    def change(modes: list[FailureMode]) -> list[FailureMode]:
-        mode = _find(modes, mode_id)
-        modes.remove(mode)
-        return _joined(modes, replace(mode, name=checked_mode_name(name), proposed_by="", extends=""))
-
-    _change(store, change)
+    with _editing(store) as modes:
+        mode = replace(modes[mode_id], name=checked_mode_name(name), proposed_by="", extends="")
+        del modes[mode_id]
+        _join(modes, mode)
 
 
 def accept_mode(store: Store, mode_id: str) -> None:
-    modes = failure_modes(store.fresh())
-    mode = _find(modes, mode_id)
-    rename_mode(store, mode_id, next((each.name for each in modes if each.id == mode.extends), mode.name))
+    modes = _ModesById({mode.id: mode for mode in failure_modes(store.fresh())})
+    rename_mode(store, mode_id, modes.get(modes[mode_id].extends, modes[mode_id]).name)
 
 
 def delete_mode(store: Store, mode_id: str) -> None:
     """Delete the mode or proposal. Its notes stay, and so does a judge made from it."""
-    _change(store, lambda modes: [mode for mode in modes if mode.id != mode_id])
+    with _editing(store) as modes:
+        modes.pop(mode_id, None)
 
 
 def link_judge(store: Store, mode_id: str, judge: str) -> None:
-    _edit(store, mode_id, lambda mode: replace(mode, judge=judge))
+    with _editing(store) as modes:
+        modes[mode_id] = replace(modes[mode_id], judge=judge)
 
 
 def set_proposals(store: Store, proposals: Sequence[FailureMode]) -> None:
     """Replace the proposals that nobody has accepted."""
-
-    def change(modes: list[FailureMode]) -> list[FailureMode]:
-        accepted = [mode for mode in modes if not mode.proposed_by]
-        ids = {mode.name.casefold(): mode.id for mode in accepted}
-        offered = [replace(each, extends=ids.get(each.name.casefold(), "")) for each in proposals]
-        return [*accepted, *offered][:MAX_MODES]
-
-    _change(store, change)
+    with _editing(store) as modes:
+        for proposal in [mode for mode in modes.values() if mode.proposed_by]:
+            del modes[proposal.id]
+        ids = {mode.name.casefold(): mode.id for mode in modes.values()}
+        for each in proposals[: MAX_MODES - len(modes)]:
+            modes[each.id] = replace(each, extends=ids.get(each.name.casefold(), ""))
 
 
 def new_mode(name: str, keys: Iterable[str], proposed_by: str = "") -> FailureMode:
@@ -165,38 +162,35 @@ def checked_mode_name(name: str) -> str:
     return name
 
 
-def _joined(modes: list[FailureMode], new: FailureMode) -> list[FailureMode]:
-    for place, mode in enumerate(modes):
+def _without(mode: FailureMode, keys: Collection[str]) -> FailureMode:
+    return replace(mode, notes=tuple(key for key in mode.notes if key not in keys))
+
+
+def _join(modes: dict[str, FailureMode], new: FailureMode) -> None:
+    for mode in modes.values():
         if not mode.proposed_by and mode.name.casefold() == new.name.casefold():
             notes = tuple(dict.fromkeys((*mode.notes, *new.notes)))
-            modes[place] = replace(mode, notes=notes, judge=mode.judge or new.judge)
-            return modes
+            modes[mode.id] = replace(mode, notes=notes, judge=mode.judge or new.judge)
+            return
     if len(modes) >= MAX_MODES:
         raise SamepageError(f"An experiment has at most {MAX_MODES} failure modes. Merge or delete some.")
-    return [*modes, new]
+    modes[new.id] = new
 
 
-def _find(modes: Iterable[FailureMode], mode_id: str) -> FailureMode:
-    if found := next((mode for mode in modes if mode.id == mode_id), None):
-        return found
-    raise SamepageError("This failure mode was merged or deleted meanwhile.")
+class _ModesById(dict[str, FailureMode]):
+    def __missing__(self, mode_id: str) -> FailureMode:
+        raise SamepageError("This failure mode was merged or deleted meanwhile.")
 
 
-def _edit(store: Store, mode_id: str, edit: Callable[[FailureMode], FailureMode]) -> None:
-    def change(modes: list[FailureMode]) -> list[FailureMode]:
-        found = _find(modes, mode_id)
-        return [edit(mode) if mode is found else mode for mode in modes]
-
-    _change(store, change)
-
-
-def _change(store: Store, change: Callable[[list[FailureMode]], list[FailureMode]]) -> None:
-    """Change what is stored now, so that two owners cannot undo each other's work."""
+@contextmanager
+def _editing(store: Store) -> Iterator[_ModesById]:
+    """Yield the modes as stored now, and store them again, so that no owner undoes another's work."""
     store = store.fresh()
     with work_lock(store, _KIND):
-        changed = _StoredModes(tuple(change(failure_modes(store))))
+        yield (modes := _ModesById({mode.id: mode for mode in failure_modes(store)}))
         record = _record(store) or runs.start(store, _KIND, "", "Failure modes")
-        runs.write(store, record, path := f"modes/{uuid.uuid4().hex}.json", changed)
+        path = f"modes/{uuid.uuid4().hex}.json"
+        runs.write(store, record, path, _StoredModes(tuple(modes.values())))
         runs.update(store, record, {_NEWEST: path}, status="FINISHED")
 
 

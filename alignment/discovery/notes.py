@@ -15,6 +15,7 @@ from alignment.labeling.answer_status import awaits_answer
 from alignment.labeling.lists import close_list, open_lists, send_list, unanswered_ids
 from alignment.labeling.teach_order import text_of
 from alignment.store import index
+from alignment.store.batches import chunks
 from alignment.store.connection import Store
 from alignment.store.traces import load_cases
 
@@ -96,6 +97,6 @@ def _pool(store: Store) -> list[str]:
 
 
 def _teach_side(store: Store, traces: Sequence[TraceInfo]) -> Iterator[TraceRecord]:
-    for start in range(0, len(traces), _CHUNK):
-        records = index.records(store, traces[start : start + _CHUNK])
+    for chunk in chunks(traces, _CHUNK):
+        records = index.records(store, chunk)
         yield from (t for t in records if side_of(t) is Side.TEACH and not t.lacks(NO_JUDGE.reads))

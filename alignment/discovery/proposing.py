@@ -105,12 +105,8 @@ def _by_model(
         "existing_modes": names,
         "notes": {n: note.rationale[:_NOTE_CHARS] for n, note in numbered.items()},
     }
-    request = ChatRequest(
-        [
-            {"role": "system", "content": _TASK},
-            {"role": "user", "content": json.dumps(given, ensure_ascii=False)},
-        ]
-    )
+    content = json.dumps(given, ensure_ascii=False)
+    request = ChatRequest([{"role": "system", "content": _TASK}, {"role": "user", "content": content}])
     [(_, answer)] = run_judge(model, None, [request], progress, lambda: progress("Grouping the notes", 0, 0))
     if answer.error:
         raise SamepageError(f"{describe_model(model)} gave no proposal. {answer.error}")

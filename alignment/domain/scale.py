@@ -136,10 +136,8 @@ class Scale:
         """
         if (value := self.read(answer)) is not None or not (self.is_open and isinstance(answer, Value)):
             return value
-        if (
-            isinstance(answer, str)
-            and (value := self.read(answer.strip().strip("*\"'").rstrip(".!"))) is not None
-        ):
+        bare = answer.strip().strip("*\"'").rstrip(".!") if isinstance(answer, str) else answer
+        if (value := self.read(bare)) is not None:
             return value
         if self.kind in (Kind.PASS_FAIL, Kind.CATEGORIES):
             return answer if spelling(answer) and not self.negatives else None

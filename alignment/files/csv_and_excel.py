@@ -156,12 +156,8 @@ def _likeliest(sheets: dict[str, Any], expected: Collection[str]) -> str:
         keys = {name_key(cell) for cells in head for cell in cells if len(cell) < _NAME_CHARS}
         named = len(keys & set(map(name_key, expected)))
         known = min(2, max((_count_known_names(cells, expected) for cells in head), default=0))
-        return (
-            sheets[title].sheet_state == "visible",
-            named,
-            known,
-            0 if known > 1 else sum(map(_count_filled, head)),
-        )
+        filled = 0 if known > 1 else sum(map(_count_filled, head))
+        return sheets[title].sheet_state == "visible", named, known, filled
 
     return max(sheets, key=promise)
 

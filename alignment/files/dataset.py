@@ -42,13 +42,8 @@ def _record(row: FileRow) -> Example:
     kind = _KINDS.get(spelling(str(stated))) if stated else None
     if stated and not kind:
         raise SamepageError(f"{row.place} is of kind {stated!r:.80}. Use: {', '.join(RecordKind)}.")
-    return Example(
-        named_inputs(fields["inputs"]),
-        _named(row, "expectations"),
-        fields.get("outputs"),
-        kind,
-        own_tags(tags),
-    )
+    inputs, expectations = named_inputs(fields["inputs"]), _named(row, "expectations")
+    return Example(inputs, expectations, fields.get("outputs"), kind, own_tags(tags))
 
 
 def _named(row: FileRow, part: str) -> dict[str, Any]:

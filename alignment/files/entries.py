@@ -169,11 +169,8 @@ class _RowReader:
         given = [each for use in self.answers for each in self._answers(row, use)]
         answers = [*self._expectations(row), *(each for each in given if each.valid)]
         tags, conversation = self._tags(row), self._text(row, Role.CONVERSATION)
-        for name in (
-            conversation,
-            *tags,
-            *(part for each in answers for part in (each.name, each.source_id)),
-        ):
+        signed = (part for each in answers for part in (each.name, each.source_id))
+        for name in (conversation, *tags, *signed):
             if len(name) > MAX_NAME_CHARS:
                 raise SamepageError(
                     f"{row.place} has a name or id of more than {MAX_NAME_CHARS} characters: {name[:60]!r}…"

@@ -41,7 +41,7 @@ _CRITERIA = word_set(
     "success appropriate error legal grammar spelling professional detail detailed adherence"
 )
 _CRITERION_ENDING = re.compile(r".{3,}(ful|ness|ity|ble|tion|less|ous|ive|ized|ised|ated)")
-_ROW_NUMBERS = re.compile(r"column 1|index|Unnamed: 0")  # As pandas writes them.
+_ROW_NUMBERS = ("column 1", "index", "Unnamed: 0")  # As pandas writes them.
 _MEASURES = word_set(
     "id n num count tokens length words chars turns seconds ms year month day agreement agree"
 )
@@ -109,9 +109,7 @@ def _could_be_answers(table: Table, column: str) -> bool:
     parent = column.removesuffix(leaf(column))
     if not (parent in ENVELOPES or has_word(parent, ANSWER_WORDS)) or has_word(column, _MEASURES):
         return False
-    if _ROW_NUMBERS.fullmatch(column) and _is_counting(table, column):
-        return False
-    if _is_ragas_metric(table, column):
+    if _is_row_number(table, column) or _is_ragas_metric(table, column):
         return False
     if has_word(column, RATIONALE_WORDS) and not has_word(column, ANSWER_WORDS):
         return _is_yes_or_no(table, column)
@@ -119,8 +117,8 @@ def _could_be_answers(table: Table, column: str) -> bool:
     return bool(answers) and all(isinstance(a, dict | list) or len(str(a)) <= _ANSWER_CHARS for a in answers)
 
 
-def _is_counting(table: Table, column: str) -> bool:
-    return [str(cell) for cell in table.examples(column, 2)] in (["0"], ["0", "1"])
+def _is_row_number(table: Table, column: str) -> bool:
+    return column in _ROW_NUMBERS and list(map(str, table.examples(column, 2))) in (["0"], ["0", "1"])
 
 
 def _is_ragas_metric(table: Table, column: str) -> bool:

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from alignment.errors import SamepageError
-from alignment.files.limits import MAX_COLUMNS, check_value, check_width
+from alignment.files.limits import check_value, check_width
 from alignment.files.literals import python_literal
 from alignment.files.roles import RECORDED, ROLE_BY_NAME, Role, Use, name_key
 
@@ -66,20 +67,14 @@ class Table:
         found: dict[str, None] = {}
         for row in self.rows:
             found.update(dict.fromkeys(_paths(row.fields)))
-            if len(found) > MAX_COLUMNS:
-                check_width(len(found))
+            check_width(len(found))
         parents = {path.rpartition(".")[0] for path in found}
         return [path for path in found if path not in parents or self.examples(path, 1, records=False)]
 
     def examples(self, column: str, count: int, *, records: bool = True) -> list[Any]:
         """Return the first values that are not blank."""
-        values: list[Any] = []
-        for row in self.rows:
-            if not is_blank(value := row.get(column)) and (records or not isinstance(value, dict)):
-                values.append(value)
-                if len(values) == count:
-                    break
-        return values
+        values = (value for row in self.rows if not is_blank(value := row.get(column)))
+        return list(islice((value for value in values if records or not isinstance(value, dict)), count))
 
     def find(self, name: str) -> str:
         """Return the column or path that a user means by `name`."""
@@ -103,6 +98,7 @@ def leaf(path: str) -> str:
 
 
 def listed(columns: Sequence[str]) -> str:
+    """Return the names for a message, in quotation marks and cut short where they are many."""
     more = len(columns) - _COLUMNS_IN_MESSAGE
     names = ", ".join(f"'{column[:60]}'" for column in columns[:_COLUMNS_IN_MESSAGE])
     return f"{names} and {more} more" if more > 0 else names

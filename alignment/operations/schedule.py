@@ -45,8 +45,8 @@ def start_pass(store: Store, name: str, *, by_hand: bool = False) -> Job:
     _stores.add(store)
     passes = store.state.part(_Passes)
     passes.started_ms[name] = now_ms()
-    if (monitor := monitors(store).get(name)) and monitor.record.tags.get(_APP_TAG) != _this_app():
-        runs.update(store, monitor.record, {_APP_TAG: _this_app()})
+    if monitor := monitors(store).get(name):
+        _claim(store, monitor.record)
     tries = None if by_hand else passes.tries[name]
     return start_job(
         job_key(store, name),
@@ -92,16 +92,16 @@ def _repeat(stop: threading.Event) -> None:
             with _logged():
                 start_due_passes(store)
             with _logged():
-                _keep_weekly_note(store)
+                if webhook() and (record := note_record(store.fresh())):
+                    _claim(store, record)
+                    send_due_note(store)
         stop.wait(_LOOK_SECONDS)
 
 
-def _keep_weekly_note(store: Store) -> None:
-    """The tag has this app find the experiment again after a restart."""
-    if webhook() and (record := note_record(store.fresh())):
-        if record.tags.get(_APP_TAG) != _this_app():
-            runs.update(store, record, {_APP_TAG: _this_app()})
-        send_due_note(store)
+def _claim(store: Store, record: runs.Record) -> None:
+    """Tag the record, so that this app finds the experiment again after a restart."""
+    if record.tags.get(_APP_TAG) != _this_app():
+        runs.update(store, record, {_APP_TAG: _this_app()})
 
 
 def _own_stores() -> list[Store]:

@@ -3,6 +3,7 @@
 import inspect
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -138,8 +139,6 @@ def chat_judges(store: Store) -> list[JudgeState]:
     """Return the judges whose question has answers to choose from, and is not asked of single steps."""
     found = []
     for name in active_names(store):
-        try:
+        with suppress(FreeText):
             found.append(find_judge(store, name))
-        except FreeText:
-            continue
     return [judge for judge in found if not step_part(judge.reads)]

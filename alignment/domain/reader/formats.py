@@ -160,13 +160,9 @@ def _llama_index(record: Record) -> Record:
         is_model = record.keys() >= {"raw", "additional_kwargs"} or "current_agent_name" in record
         if key in record and (is_model or "source_nodes" in record):
             reply = record[key]
-            is_message = isinstance(reply, dict) and "role" in reply
-            return _envelope(
-                record,
-                [reply if is_message else _message(ASSISTANT, reply)],
-                key,
-                shown=("structured_response",),
-            )
+            if not (isinstance(reply, dict) and "role" in reply):
+                reply = _message(ASSISTANT, reply)
+            return _envelope(record, [reply], key, shown=("structured_response",))
     for key in _LLAMA_INDEX_REQUESTS:
         if not is_empty(asked := record.get(key)):
             text = asked.get("query_str", asked) if isinstance(asked, dict) else asked
@@ -193,11 +189,8 @@ def _langchain(record: Record) -> Record:
     """Convert a message as LangChain serialises it, which is how OpenInference records it."""
     if "lc" in record and isinstance(record.get("kwargs"), dict) and "content" in record["kwargs"]:
         return cast(Record, record["kwargs"])
-    if (
-        record.keys() == {"type", "data"}
-        and word(record, "type") in ROLES
-        and isinstance(record["data"], dict)
-    ):
+    is_wrapped = record.keys() == {"type", "data"} and isinstance(record["data"], dict)
+    if is_wrapped and word(record, "type") in ROLES:
         return {**record["data"], "type": record["type"]}
     return record
 

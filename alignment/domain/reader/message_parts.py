@@ -28,8 +28,7 @@ def folding(record: Record, keys: frozenset[str] | set[str]) -> Record:
     folded = {key: record[key] for key in record if key in keys and not is_empty(record[key])}
     if not folded:
         return record
-    rest = {key: item for key, item in record.items() if key not in folded}
-    return rest | {FOLDED: {**record.get(FOLDED, {}), **folded}}
+    return _without(record, *folded) | {FOLDED: {**record.get(FOLDED, {}), **folded}}
 
 
 def message(record: Record) -> Record:
@@ -41,9 +40,7 @@ def message(record: Record) -> Record:
         return item(record)
     parts_key = next((key for key in ("parts", "blocks") if isinstance(record.get(key), list)), None)
     if parts_key and is_empty(record.get("content")):
-        record = {key: value for key, value in record.items() if key != parts_key} | {
-            "content": record[parts_key]
-        }
+        record = _without(record, parts_key) | {"content": record[parts_key]}
         record = {**record, "role": ASSISTANT} if role == "model" else record
     elif "content" not in record and "tool_calls" not in record:
         return record

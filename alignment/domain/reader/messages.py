@@ -216,16 +216,12 @@ def _read_content(content: Any, turn: Turn, into: ParsedContent) -> None:
         start = len(into.items)
         if found := attachment_of(part):
             into.items.append(replace(turn, content=found))
-        elif _is_typed(part):
+        elif isinstance(part, dict) and word(part, "type"):
             _read_part(part, turn, into)
         else:
             into.items.append(replace(turn, content=part))
         if any(isinstance(item, Turn) and item.role == turn.role for item in into.items[start:]):
             turn = replace(turn, continued=True)
-
-
-def _is_typed(part: Any) -> bool:
-    return isinstance(part, dict) and bool(word(part, "type"))
 
 
 def _read_part(part: Mapping[Any, Any], turn: Turn, into: ParsedContent) -> None:

@@ -54,11 +54,5 @@ def _text_of(chunk: Any) -> str | None:
         texts = [
             item.content for item in read(chunk).items if isinstance(item, Turn) and not is_working(item)
         ]
-        return (
-            "".join(texts)
-            if texts and all(isinstance(each, str) for each in texts)
-            else None
-            if texts
-            else ""
-        )
+        return "".join(texts) if all(isinstance(each, str) for each in texts) else None
     return None

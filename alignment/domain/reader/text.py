@@ -1,6 +1,6 @@
 """A request, a reply or any other value as plain text. A file in it becomes a short mark."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from alignment.domain.reader.attachments import attachment_of, marked
@@ -57,17 +57,14 @@ def _scalar_text(value: Any) -> str:
 
 def _flat_text(value: Any) -> str:
     """Return every key and value in order, without recursion, so that no nesting is too deep."""
-
-    def words() -> Iterator[str]:
-        waiting = [value]
-        while waiting:
-            item = waiting.pop()
-            if isinstance(item, dict):
-                for key, inner in reversed(list(item.items())):
-                    waiting += [inner, f"{key}:"]
-            elif isinstance(item, list | tuple):
-                waiting += reversed(item)
-            else:
-                yield _scalar_text(attachment_of(item) or item)
-
-    return " ".join(words())
+    words, waiting = [], [value]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, dict):
+            for key, inner in reversed(item.items()):
+                waiting += [inner, f"{key}:"]
+        elif isinstance(item, list | tuple):
+            waiting += reversed(item)
+        else:
+            words.append(_scalar_text(attachment_of(item) or item))
+    return " ".join(words)

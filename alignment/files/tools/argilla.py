@@ -79,10 +79,8 @@ def _is_nested(record: dict[str, Any]) -> bool:
 
 def _nested(record: dict[str, Any]) -> tuple[Answers, Answers]:
     record["fields"] = unpacked(record["fields"])
-    given, suggested = (
-        unpacked(record.pop("responses")) or {},
-        unpacked(record.pop("suggestions", None)) or {},
-    )
+    given = unpacked(record.pop("responses")) or {}
+    suggested = unpacked(record.pop("suggestions", None)) or {}
     responses: Answers = defaultdict(list)
     if isinstance(given, list):
         for response in given:
