@@ -42,8 +42,8 @@ from alignment.evaluation.results import load_evaluation
 from alignment.evaluation.running import evaluate
 from alignment.files.roles import Role, Use
 from alignment.judge_management.archive import archive_judge, unarchive_judge
-from alignment.judge_management.changing import change_model, give_scale, restore_version
-from alignment.judge_management.moving import ExportedJudge, export_judge, import_judge
+from alignment.judge_management.export_and_import import ExportedJudge, export_judge, import_judge
+from alignment.judge_management.new_versions import change_model, give_scale, restore_version
 from alignment.judges.usage import Cap, CapReached, Usage
 from alignment.judging.judges import JudgeState, create_judge, draft_builtin, draft_judge, find_judge
 from alignment.judging.noise import Repeats, measure_noise

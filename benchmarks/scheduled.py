@@ -10,7 +10,7 @@ from pathlib import Path
 
 import alignment
 from alignment.domain.sides import Side
-from alignment.judge_management.changing import change_model
+from alignment.judge_management.new_versions import change_model
 from alignment.monitoring.settings import monitors
 from alignment.monitoring.trend import trend
 from tests.support.gateway import add_endpoint

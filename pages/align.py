@@ -14,7 +14,7 @@ from alignment.domain.nouns import unit_noun
 from alignment.domain.readiness import ReadinessStatus
 from alignment.errors import SamepageError
 from alignment.jobs import find_job
-from alignment.judge_management.changing import model_cautions
+from alignment.judge_management.new_versions import model_cautions
 from alignment.judges.models import describe_model
 from alignment.judges.usage import Cap
 from alignment.judging.judges import evidence_for

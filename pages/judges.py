@@ -6,7 +6,7 @@ from dataclasses import replace
 import streamlit as st
 
 from alignment.errors import SamepageError
-from alignment.judge_management.changing import is_same_version, model_cautions, takes_a_scale
+from alignment.judge_management.new_versions import is_same_version, model_cautions, takes_a_scale
 from alignment.judges.builtins import BUILTINS
 from alignment.judges.parameters import model_text
 from alignment.judges.usage import NO_CAP

@@ -7,7 +7,7 @@ import click
 
 from alignment.cli.common import FILE, Decorator, Output, main, together, with_store
 from alignment.files.roles import Role, Use
-from alignment.files.table import listed
+from alignment.files.table import quoted_names
 from alignment.progress import Progress
 
 if TYPE_CHECKING:
@@ -91,10 +91,12 @@ def import_command(
     done = import_file(store, file, uses=uses, values=dict(value), progress=progress, **options)
     lines = []
     if done.other_sheets:
-        lines.append(f"Read the sheet '{done.sheet}'. --sheet reads another: {listed(done.other_sheets)}.")
+        lines.append(
+            f"Read the sheet '{done.sheet}'. --sheet reads another: {quoted_names(done.other_sheets)}."
+        )
     lines += [done.summary, *(f"'{name}' takes {answers}." for name, answers in done.judges.items())]
     if done.unused_columns:
-        lines.append(f"Columns left out: {listed(done.unused_columns)}.")
+        lines.append(f"Columns left out: {quoted_names(done.unused_columns)}.")
         if not (done.judges or done.labels):
             lines.append("To bring in labels, run it again with --label JUDGE=COL.")
     return Output(done, "\n".join(lines))

@@ -70,7 +70,7 @@ def _registered(
     store: "Store", version: "Version", done: str, before: "Version | None" = None, *, is_new: bool = True
 ) -> Output:
     """Describe a version that was registered in the place of `before`."""
-    from alignment.judge_management.changing import model_cautions
+    from alignment.judge_management.new_versions import model_cautions
     from alignment.judges.models import describe_model
     from alignment.judges.parameters import model_text, sampling_of
 
@@ -108,7 +108,7 @@ def judges(store: "Store", progress: Progress) -> Output:
 @with_store()
 def versions_(store: "Store", progress: Progress, name: str) -> Output:
     """Show every version of judge NAME."""
-    from alignment.judge_management.changing import model_cautions
+    from alignment.judge_management.new_versions import model_cautions
     from alignment.judges.models import describe_model
     from alignment.judges.parameters import model_text, sampling_of
     from alignment.judging.judges import live_version
@@ -205,7 +205,7 @@ def add(store: "Store", progress: Progress, builtin: str, model: str, **options:
 @with_store()
 def set_model(store: "Store", progress: Progress, name: str, model: str, **options: Any) -> Output:
     """Put judge NAME on MODEL, as a new live version that needs a new baseline."""
-    from alignment.judge_management.changing import change_model
+    from alignment.judge_management.new_versions import change_model
     from alignment.judging.judges import live_version
 
     before = live_version(store, name)
@@ -219,7 +219,7 @@ def set_model(store: "Store", progress: Progress, name: str, model: str, **optio
 @with_store()
 def set_scale(store: "Store", progress: Progress, name: str, question: str, **scale: str | None) -> Output:
     """Hold a judge that answers with text or any number to a scale (default: yes or no), as a new version."""
-    from alignment.judge_management.changing import give_scale
+    from alignment.judge_management.new_versions import give_scale
     from alignment.judging.judges import live_version
 
     before = live_version(store, name)
@@ -232,7 +232,7 @@ def set_scale(store: "Store", progress: Progress, name: str, question: str, **sc
 @with_store()
 def restore(store: "Store", progress: Progress, name: str, version: int) -> Output:
     """Make an earlier VERSION of judge NAME live again, as its next version."""
-    from alignment.judge_management.changing import restore_version
+    from alignment.judge_management.new_versions import restore_version
     from alignment.judging.judges import live_version
 
     before, done = live_version(store, name), f"Restored version {version} of"
@@ -246,7 +246,7 @@ def restore(store: "Store", progress: Progress, name: str, version: int) -> Outp
 def export(store: "Store", progress: Progress, name: str, output: Path | None) -> Output:
     """Write the live version of judge NAME to a YAML file, and show how plain MLflow runs it."""
     from alignment.aligning.prompts import read_prompt
-    from alignment.judge_management.moving import export_judge
+    from alignment.judge_management.export_and_import import export_judge
 
     exported = export_judge(store, name, str(output) if output else None)
     Path(exported.file_name).write_text(exported.text, encoding="utf-8")
@@ -273,7 +273,7 @@ def export(store: "Store", progress: Progress, name: str, output: Path | None) -
 @with_store(create=True)
 def import_(store: "Store", progress: Progress, file: BinaryIO, **options: Any) -> Output:
     """Register the judge in FILE, which `samepage judges export` wrote."""
-    from alignment.judge_management.moving import import_judge
+    from alignment.judge_management.export_and_import import import_judge
     from alignment.judges.file import MAX_BYTES
     from alignment.store import registry
 

@@ -39,6 +39,7 @@ _decision = together(
 def agreement(
     store: "Store",
     progress: Progress,
+    judge: str,
     epsilon: float,
     no_score: bool,
     min_kappa: float | None,

@@ -137,7 +137,7 @@ class _Export:
         progress("Reading labels", 0, 0)
         self.store, self.progress, self.extension = store, progress, path.suffix.lower().removeprefix(".")
         self.traces, self.names = _chosen(store, judge, only, is_whole=self.extension == "jsonl")
-        self.judges = {name: judge for name in self.names if (judge := _with_scale(store, name))}
+        self.judges = {name: found for name in self.names if (found := _with_scale(store, name))}
         self.questions = {name: each.question for name, each in self.judges.items()}
         self.versions = tuple(version for each in self.judges.values() for version in _versions(store, each))
         self.weights = {

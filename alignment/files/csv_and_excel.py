@@ -17,7 +17,7 @@ from typing import Any
 from alignment.errors import SamepageError
 from alignment.files.limits import MAX_FIELD_CHARS, check_size, check_value, check_width, too_long
 from alignment.files.roles import ROLE_BY_NAME, name_key
-from alignment.files.table import FileRow, Table, listed
+from alignment.files.table import FileRow, Table, quoted_names
 
 Cells = list[str]
 
@@ -56,7 +56,7 @@ def read_workbook(name: str, data: bytes, sheet: str | None, expected: Collectio
         wanted = sheet or _likeliest(sheets, expected)
         alike = [wanted] if wanted in sheets else [t for t in sheets if name_key(t) == name_key(wanted)]
         if not alike:
-            raise SamepageError(f"The workbook has no sheet '{sheet}'. It has: {listed(list(sheets))}.")
+            raise SamepageError(f"The workbook has no sheet '{sheet}'. It has: {quoted_names(list(sheets))}.")
         return Table(name, _rows(_cells(sheets[alike[0]]), expected, is_text=False), alike[0], tuple(sheets))
 
 

@@ -29,7 +29,7 @@ from alignment.files.table import (
     WEIGHT_ENDING,
     Table,
     leaf,
-    listed,
+    quoted_names,
     unpacked,
 )
 
@@ -82,7 +82,7 @@ def check(table: Table, uses: Sequence[Use]) -> None:
     roles = Counter(use.role for use in uses)
     for role in SINGLE_ROLES:
         if roles[role] > 1:
-            columns = listed([use.column for use in uses if use.role is role])
+            columns = quoted_names([use.column for use in uses if use.role is role])
             raise SamepageError(f"Only one column can be the {role.replace('_', ' ')}: {columns}.")
     answers = {use.column for use in uses if use.role in ANSWER_ROLES}
     for use in uses:
@@ -93,7 +93,7 @@ def check(table: Table, uses: Sequence[Use]) -> None:
     if lacking := missing(table, uses):
         part = "reply" if lacking is Role.OUTPUT else "request"
         raise SamepageError(
-            f"Which column is the {part} (--{lacking})? The file has: {listed(table.columns)}."
+            f"Which column is the {part} (--{lacking})? The file has: {quoted_names(table.columns)}."
         )
 
 

@@ -88,8 +88,10 @@ class Table:
         if len(alike) == 1:
             return alike[0]
         if alike:
-            raise SamepageError(f"'{name}' could be any of these columns: {listed(alike)}. Name one in full.")
-        raise SamepageError(f"The file has no column '{name}'. It has: {listed(self.columns)}.")
+            raise SamepageError(
+                f"'{name}' could be any of these columns: {quoted_names(alike)}. Name one in full."
+            )
+        raise SamepageError(f"The file has no column '{name}'. It has: {quoted_names(self.columns)}.")
 
 
 def leaf(path: str) -> str:
@@ -97,7 +99,7 @@ def leaf(path: str) -> str:
     return re.split(r"\.(?=[^\W\d])", path)[-1]
 
 
-def listed(columns: Sequence[str]) -> str:
+def quoted_names(columns: Sequence[str]) -> str:
     """Return the names for a message, in quotation marks and cut short where they are many."""
     more = len(columns) - _COLUMNS_IN_MESSAGE
     names = ", ".join(f"'{column[:60]}'" for column in columns[:_COLUMNS_IN_MESSAGE])

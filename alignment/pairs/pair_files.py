@@ -13,7 +13,7 @@ from alignment.domain.reader import marked, plain_text, reply_text
 from alignment.errors import SamepageError
 from alignment.files.reading import read_file
 from alignment.files.spreadsheets import spreadsheet, unguarded
-from alignment.files.table import FileRow, Table, is_blank, listed, unpacked
+from alignment.files.table import FileRow, Table, is_blank, quoted_names, unpacked
 from alignment.labeling.saving import checked_rater
 from alignment.pairs.comparisons import PairComparison, PairSource, find_record, read_comparison
 from alignment.pairs.matching_replies import Replies, Vote, without_telltale_fields
@@ -114,7 +114,7 @@ def _columns(table: Table, file: PairFile) -> dict[str, str]:
     given |= zip(("first reply", "second reply"), file.replies, strict=False)
     for name in filter(None, (*given.values(), *file.verdicts)):
         if name not in table.columns and all(row.get(name) is None for row in table.rows):
-            raise SamepageError(f"The file has no column '{name}'. It has {listed(table.columns)}.")
+            raise SamepageError(f"The file has no column '{name}'. It has {quoted_names(table.columns)}.")
     spelled = {_spelled(name): name for row in table.rows for name in row.fields}
     columns = {
         role: found
@@ -124,7 +124,7 @@ def _columns(table: Table, file: PairFile) -> dict[str, str]:
     if missing := [role for role in ("request", "first reply", "second reply") if role not in columns]:
         raise SamepageError(
             f"Name the column of the {' and of the '.join(missing)}, with --request and --reply. "
-            f"The file has {listed(table.columns)}."
+            f"The file has {quoted_names(table.columns)}."
         )
     return columns
 

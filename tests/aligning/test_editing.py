@@ -10,7 +10,7 @@ from alignment.aligning.prompts import contradictions, read_prompt
 from alignment.aligning.quoted_trace_text import Quote
 from alignment.domain.taught import Taught
 from alignment.errors import SamepageError
-from alignment.judge_management.changing import register_with_past
+from alignment.judge_management.new_versions import register_with_past
 from alignment.judges.definition import LEARNED_HEADING
 from alignment.judging.judges import create_judge, draft_judge, evidence_for, find_judge
 from alignment.review.adopting import adopt

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from alignment.cli import main
-from alignment.judge_management.changing import change_model
+from alignment.judge_management.new_versions import change_model
 from alignment.operations import doctor
 from alignment.store import traces
 from tests.support import scenario

@@ -17,8 +17,8 @@ from alignment.cli import main
 from alignment.domain.case import Case, Step
 from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
-from alignment.judge_management.changing import change_model, give_scale
-from alignment.judge_management.moving import export_judge, import_judge
+from alignment.judge_management.export_and_import import export_judge, import_judge
+from alignment.judge_management.new_versions import change_model, give_scale
 from alignment.judges.builtins import BUILTINS
 from alignment.judges.cautions import cautions, is_alias, models_in
 from alignment.judges.definition import Definition

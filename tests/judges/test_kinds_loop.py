@@ -11,7 +11,7 @@ from mlflow.genai.scorers import get_scorer
 from alignment.aligning.aligning import align
 from alignment.domain.readiness import MIN_TEACH
 from alignment.domain.sides import Side, side_of_group
-from alignment.judge_management.moving import export_judge
+from alignment.judge_management.export_and_import import export_judge
 from alignment.judges.builtins import BUILTINS
 from alignment.judges.convert import definition_of, to_judge
 from alignment.judges.definition import LEARNED_HEADING

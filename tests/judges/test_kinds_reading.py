@@ -13,7 +13,7 @@ from alignment.domain.case import Case, Part, Passage, ToolCall
 from alignment.domain.records import HUMAN, Assessment
 from alignment.domain.sides import Side, side_of_group
 from alignment.errors import SamepageError
-from alignment.judge_management.changing import change_model
+from alignment.judge_management.new_versions import change_model
 from alignment.judges.builtins import BUILTINS
 from alignment.judges.convert import to_judge
 from alignment.judges.restating import restated

@@ -11,7 +11,7 @@ from alignment.aligning import resuming
 from alignment.aligning.alignments import finished_record
 from alignment.aligning.try_several import last_contest
 from alignment.errors import SamepageError
-from alignment.judge_management.changing import restore_version
+from alignment.judge_management.new_versions import restore_version
 from alignment.judges.definition import Definition
 from alignment.judges.parameters import parameter_lines, parse_parameters, with_parameters
 from alignment.judging.judges import checked_name, find_judge

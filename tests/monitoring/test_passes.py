@@ -14,7 +14,7 @@ from alignment.cli import main
 from alignment.domain.provenance import CHAT_TAG
 from alignment.domain.records import EVALUATION_TAG, IMPORT_KEY
 from alignment.domain.verdict import verdict_assessments
-from alignment.judge_management.changing import change_model
+from alignment.judge_management.new_versions import change_model
 from alignment.monitoring import alerts, passes, settings
 from alignment.monitoring.outlook import Outlook, Traffic, outlook
 from alignment.monitoring.sample import is_sampled

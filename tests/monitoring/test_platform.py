@@ -4,7 +4,7 @@ import pytest
 
 from alignment import check_monitor, open_alerts, start_monitor, stop_monitor
 from alignment.domain.records import LLM_JUDGE, Assessment
-from alignment.judge_management.changing import change_model
+from alignment.judge_management.new_versions import change_model
 from alignment.monitoring.settings import monitors
 from alignment.store import live
 from alignment.store.assessments import assessment_id_for, write_assessment

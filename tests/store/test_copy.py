@@ -18,7 +18,7 @@ from alignment.domain.records import FIRST_ID_TAG, Content, TraceRecord
 from alignment.domain.sides import group_of
 from alignment.errors import Cancelled, SamepageError
 from alignment.evaluation.datasets import merge_records
-from alignment.judge_management.changing import change_model
+from alignment.judge_management.new_versions import change_model
 from alignment.labeling import invites, saving
 from alignment.labeling.sessions import list_sessions, session_counts
 from alignment.monitoring.settings import monitors

@@ -9,7 +9,7 @@ from alignment.discovery.judge_from_mode import confirm_notes, draft_wording, ma
 from alignment.discovery.modes import FailureMode
 from alignment.domain.label import Label
 from alignment.domain.open_question import every_part
-from alignment.judge_management.changing import last_model
+from alignment.judge_management.new_versions import last_model
 from alignment.judging.judges import (
     DEFAULT_READS,
     MAX_GUIDANCE_CHARS,

@@ -6,7 +6,8 @@ from functools import partial
 import streamlit as st
 
 from alignment.errors import SamepageError
-from alignment.judge_management.changing import (
+from alignment.judge_management.export_and_import import NameTaken, export_judge, import_judge
+from alignment.judge_management.new_versions import (
     change_model,
     give_rubric,
     give_scale,
@@ -14,7 +15,6 @@ from alignment.judge_management.changing import (
     on_new_model,
     restore_version,
 )
-from alignment.judge_management.moving import NameTaken, export_judge, import_judge
 from alignment.judges.definition import Definition
 from alignment.judges.models import address_of
 from alignment.judges.parameters import model_text, parameter_lines

@@ -12,7 +12,7 @@ from alignment.domain.scale import Kind, Scale
 from alignment.domain.typed_scale import scale_from_text, with_negatives
 from alignment.errors import SamepageError
 from alignment.jobs import find_job, start_job
-from alignment.judge_management.changing import last_model
+from alignment.judge_management.new_versions import last_model
 from alignment.judges.builtins import BUILTINS, PASSAGE_RELEVANCE
 from alignment.judging.judges import (
     MAX_GUIDANCE_CHARS,

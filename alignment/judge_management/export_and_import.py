@@ -8,7 +8,7 @@ from typing import Any
 from alignment.domain.evidence import gather
 from alignment.domain.taught import Taught
 from alignment.errors import SamepageError
-from alignment.judge_management.changing import is_same_version, register_with_past
+from alignment.judge_management.new_versions import is_same_version, register_with_past
 from alignment.judges.definition import Definition
 from alignment.judges.file import JudgeFile, read_file, write_file
 from alignment.judges.models import with_model
