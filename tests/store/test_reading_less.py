@@ -19,7 +19,9 @@ from tests.support.scenario import JUDGE
 from tests.support.traces import add_traces
 
 
-def test_a_meeting_reads_only_the_labelled_spans_and_gets_the_same_pass_rate(store, model, monkeypatch):
+def test_a_meeting_reads_only_the_labelled_spans_and_gets_the_same_pass_rate(
+    store, model, monkeypatch, tmp_path
+):
     scenario.set_up(store, model, count=0)
     rows = list(scenario.rows(40, labelled=False))
     labelled = add_traces(store, rows)[:20]
@@ -37,6 +39,13 @@ def test_a_meeting_reads_only_the_labelled_spans_and_gets_the_same_pass_rate(sto
     store.close()
     found = start_meeting(store, JUDGE).briefing.pass_rate
     assert found.judged and loaded == set(labelled)
+
+    listed, pages = [], index.pages
+    monkeypatch.setattr(index, "pages", lambda store, wanted: listed.append(wanted) or pages(store, wanted))
+    monkeypatch.setattr(index.database, "is_direct", lambda store: False)
+    assert start_meeting(store, JUDGE).briefing.pass_rate == found and listed == [None]
+    alignment.report(store, JUDGE, tmp_path / "report.html")
+    assert listed == [None, None]
 
     rewritten = replace(load_trace_info(store, labelled[0]), time_ms=1)
     assert judged_content._recorded(rewritten) is None

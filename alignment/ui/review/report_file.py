@@ -10,6 +10,7 @@ from alignment.judging.judges import JudgeOrName, find_judge
 from alignment.review import meetings
 from alignment.review.current_alignment import review_chosen
 from alignment.review.figures import figures_of
+from alignment.review.pass_rate import list_ahead
 from alignment.review.spreadsheet import rows_sheet
 from alignment.store.connection import Store
 
@@ -49,6 +50,7 @@ def report(
     if meeting:
         briefing = meeting.briefing
     else:
+        list_ahead(store, judge)
         briefing = meetings.brief(store, judge, review_chosen(store, judge, run_id, source, against))
     written = Path(path or re.sub(r'[\x00-\x1f/\\:*?"<>|.]', "_", judge.name) + "-report.html")
     written.write_text(report_html(store, judge, briefing, meeting, figures_only=figures_only), "utf-8")
