@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from math import ceil
 
-from alignment.judges.definition import Definition
+from alignment.judges.definition import VARIABLE, Definition
 from alignment.judges.embedded.prompt import MAX_TOKENS
 from alignment.judges.usage import CHARS_A_TOKEN
 from alignment.optimizers.learned_text import room_for_learning
 
 _FRAME_CHARS = 1200  # What MLflow adds to each verdict's request, its schema included.
+_TOOLS_FRAME_CHARS = 9400  # The same for a judge of the whole trace, which is also sent MLflow's tools.
+_CALLS_WITH_TOOLS = 3  # To list the spans, to read some, and to answer. Each sends all that came before.
 _VERDICT_TOKENS = 90
 _REASON_CHARS = 200
 _REWRITE_CHARS = 2400  # Instructions as a strong model rewrites them for GEPA.
@@ -67,9 +69,12 @@ def foresee(optimizer: str, definition: Definition, labels: int, case_chars: int
 
 
 def foresee_verdicts(definition: Definition, count: int, case_chars: int) -> Calls:
+    chars = len(definition.instructions) + case_chars
     if definition.is_embedded:  # It has no frame and writes nothing, and its prompt is cut to fit.
-        return Calls(count, count * min(_tokens(len(definition.instructions) + case_chars), MAX_TOKENS))
-    return _calls(count, _FRAME_CHARS + len(definition.instructions) + case_chars, _VERDICT_TOKENS)
+        return Calls(count, count * min(_tokens(chars), MAX_TOKENS))
+    if not definition.builtin and "trace" in VARIABLE.findall(definition.instructions):
+        return _calls(count * _CALLS_WITH_TOOLS, _TOOLS_FRAME_CHARS + chars, _VERDICT_TOKENS)
+    return _calls(count, _FRAME_CHARS + chars, _VERDICT_TOKENS)
 
 
 def _calls(count: int, chars_each: int, output_tokens_each: int) -> Calls:
