@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 import streamlit as st
 
 from alignment.domain.case import Case, Part
-from alignment.domain.digest import digest
 from alignment.domain.scale import Value
 from alignment.jobs import Job, start_job
 from alignment.judging.judges import JudgeState
@@ -20,6 +19,7 @@ from alignment.ui.text import plain
 from alignment.ui.trace_view import TRACE_CSS
 from alignment.ui.trace_view.layout import evidence_html
 from alignment.ui.trace_view.text import text_html
+from alignment.ui.unsaved import forget, has_changes, kept
 from alignment.ui.url_widgets import url_select
 from alignment.ui.widgets import show_failure, showing_failure
 from alignment.user_app.apps import launch_apps, open_app, short_name
@@ -72,10 +72,16 @@ def ask(judge: JudgeState, key: str, given: Value | None) -> Value | None:
     question, guidance = plain(judge.question.text + whole), plain(judge.question.guidance) or None
     if not scale.values:
         low, high, number = (None if each is None else float(each) for each in (scale.low, scale.high, given))
-        return st.number_input(question, low, high, number, key=key, help=guidance)
-    place = scale.values.index(given) if given in scale.values else None
+        return st.number_input(question, low, high, None, help=guidance, **kept(key, number))
+    field = kept(key, given if given in scale.values else None)
     return st.radio(
-        question, scale.values, place, lambda v: plain(scale.caption(v)), key, guidance, horizontal=True
+        question,
+        scale.values,
+        None,
+        lambda v: plain(scale.caption(v)),
+        help=guidance,
+        horizontal=True,
+        **field,
     )
 
 
@@ -99,18 +105,17 @@ def show_evidence(turn: ChatTurn, judges: list[JudgeState]) -> list[JudgeState]:
     return [judge for judge in judges if Part.CONVERSATION in judge.reads or absent.isdisjoint(judge.reads)]
 
 
-def show_form(turn: ChatTurn, judges: list[JudgeState], shown: Rating) -> Rating:
-    """Ask for a rating. The widgets' keys follow what is stored, so they never hold an older one."""
-    key, answers, reasons = digest(turn.trace_id, repr(shown)), {}, {}
+def ask_rating(turn: ChatTurn, judges: list[JudgeState], shown: Rating, form: str) -> Rating:
+    answers, reasons = {}, {}
     for judge in show_evidence(turn, judges):
         name, (question, why) = judge.name, st.columns([3, 2], vertical_alignment="bottom")
         with question:
-            if (answer := ask(judge, f"answer_{key}_{name}", shown.answers.get(name))) is not None:
+            if (answer := ask(judge, f"{form}answer_{name}", shown.answers.get(name))) is not None:
                 answers[name] = answer
-        reasons[name] = why.text_input(
-            "Why?", shown.reasons.get(name, ""), MAX_TEXT_CHARS, f"why_{key}_{name}"
-        )
-    better = st.text_area("What should it have said?", shown.better, 68, MAX_TEXT_CHARS, f"better_{key}")
+        field = kept(f"{form}why_{name}", shown.reasons.get(name, ""))
+        reasons[name] = why.text_input("Why?", max_chars=MAX_TEXT_CHARS, **field)
+    field = kept(f"{form}better", shown.better)
+    better = st.text_area("What should it have said?", height=68, max_chars=MAX_TEXT_CHARS, **field)
     return Rating(answers, reasons, better)
 
 
@@ -120,6 +125,7 @@ def show_rating(turn: ChatTurn, judges: list[JudgeState]) -> None:
     key = f"rating_{turn.trace_id}"
     if state.pop(f"fold_{key}", False):
         state[key] = False
+    state.setdefault(key, has_changes(key))
     if turn.trace_id not in ratings:
         ratings[turn.trace_id] = chat.rating(turn, judges)
     shown = ratings[turn.trace_id]
@@ -127,15 +133,16 @@ def show_rating(turn: ChatTurn, judges: list[JudgeState]) -> None:
     def read_again() -> None:
         ratings.pop(turn.trace_id, None)
 
-    with st.expander("Rate this reply", key=key, on_change=read_again), st.form(f"form_{key}", border=False):
-        given = show_form(turn, judges, shown)
-        if st.form_submit_button("Save", type="primary"):
+    with st.expander("Rate this reply", key=key, on_change=read_again):
+        given = ask_rating(turn, judges, shown, f"{key}/")
+        if st.button("Save", f"save_{key}", type="primary"):
             with showing_failure():
                 chat.rate(turn, given, shown)
+                forget(key)
                 del ratings[turn.trace_id]
                 state[f"fold_{key}"] = True
                 st.rerun()
-    if shown != Rating():
+    if shown != Rating() and not has_changes(key):
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(":green[:material/check:] Your rating is saved.")
             if require_person().is_owner:

@@ -23,11 +23,13 @@ from alignment.store.imports import past_imports
 from alignment.store.registry import live_versions
 from alignment.store.traces import has_traces
 from alignment.ui import screens
-from alignment.ui.data.importing import forget_upload, review_upload
+from alignment.ui.data.importing import UPLOAD, forget_upload, review_upload
 from alignment.ui.experiments import offer_new_experiment
 from alignment.ui.jobs import show_job
+from alignment.ui.pager import pager
 from alignment.ui.session import current_store
 from alignment.ui.text import plain
+from alignment.ui.unsaved import forget, unsaved
 from alignment.ui.url_widgets import url_select, url_tabs
 
 IMPORTS_LISTED = 20
@@ -47,7 +49,8 @@ def start_import(table: Table, choices: Choices) -> None:
 
 
 def discard_upload() -> None:
-    st.session_state.update(upload=None, uploads=st.session_state.get("uploads", 0) + 1)
+    forget(UPLOAD)
+    st.session_state["uploads"] = st.session_state.get("uploads", 0) + 1  # A new key empties the box.
 
 
 def start_undo(run_id: str) -> None:
@@ -67,9 +70,10 @@ def show_next_step(done: Imported) -> None:
 
 
 def show_past_imports() -> None:
-    if imports := past_imports(store)[:IMPORTS_LISTED]:
+    if imports := past_imports(store):
         st.subheader("Earlier imports", anchor=False)
-    for past in imports:
+    for place in pager(len(imports), "imports", size=IMPORTS_LISTED):
+        past = imports[place]
         when = moment(past.record.time_ms)
         added = things(past.traces, past.labels, past.verdicts)
         state = added if past.record.is_finished else "Not finished: import the file again to finish it"
@@ -99,14 +103,19 @@ def show_import() -> None:
             st.info("This is the demo. Start a new experiment for your own traces.")
             offer_new_experiment(store)
     key = f"upload_{st.session_state.get('uploads', 0)}"
+
+    def change_file() -> None:
+        forget(UPLOAD)
+        st.session_state["data_job"], unsaved()[UPLOAD] = None, st.session_state[key]
+
     in_box = st.file_uploader(
         "A spreadsheet or export with requests and replies, and with labels if you have them",
         type=EXTENSIONS,
         key=key,
-        on_change=lambda: st.session_state.update(data_job=None, upload=st.session_state[key]),
+        on_change=change_file,
     )
-    if upload := st.session_state.get("upload"):
-        if not in_box:  # The box is empty after a visit to another screen.
+    if upload := in_box or unsaved().get(UPLOAD):
+        if not in_box:  # The box is empty after a reload, or a visit to another screen.
             st.button(f"Discard {plain(upload.name)}", icon=":material/close:", on_click=discard_upload)
         review_upload(store, upload, start_import)
     else:

@@ -19,10 +19,10 @@ from alignment.ui import screens
 from alignment.ui.evaluation.add_to_dataset import chosen_dataset
 from alignment.ui.evaluation.dataset_merging import records_table, show_import, show_sync
 from alignment.ui.evaluation.record_editor import show_editor
-from alignment.ui.outcomes import attempt, show_outcome
 from alignment.ui.session import choice, choose, current_store
 from alignment.ui.text import plain
 from alignment.ui.url_widgets import url_select, url_tabs
+from alignment.ui.widgets import attempt, show_outcome
 
 MEANINGS = {
     RecordKind.REPRESENTATIVE: "what people usually ask",

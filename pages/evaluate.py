@@ -12,13 +12,14 @@ from alignment.store.traces import has_traces
 from alignment.ui import screens
 from alignment.ui.evaluation.comparison import can_rank_newest, show_comparison
 from alignment.ui.evaluation.gate import show_gate
-from alignment.ui.evaluation.new_run import change_form, show_form
+from alignment.ui.evaluation.new_run import NAME_FIELD, RECORDS_FIELD, show_form
 from alignment.ui.evaluation.preferences import names_without_runs, show_preferences
 from alignment.ui.evaluation.results import show_results
 from alignment.ui.jobs import show_job
 from alignment.ui.session import choice, choose, current_store
 from alignment.ui.text import plain
-from alignment.ui.url_widgets import url_tabs
+from alignment.ui.unsaved import forget
+from alignment.ui.url_widgets import open_tab
 from alignment.user_app.apps import launch_apps
 
 NEW = "New run"
@@ -28,7 +29,7 @@ st.title("Evaluate", anchor=False)
 
 if st.query_params.pop("tab", None) == "new":
     choose("evaluate_tab", NEW)
-    change_form(data=choice("dataset") or "")
+    forget(RECORDS_FIELD)  # It starts from the dataset in the link.
 
 job = find_job(job_key(store))
 is_running = show_job(job)
@@ -40,7 +41,7 @@ if is_running and (choice("evaluate_tab") == NEW or not runs or "evaluation_plan
 if st.session_state.pop("evaluation_plan", None) is not None and job and not (job.error or job.was_cancelled):
     for name in ("run", "before", "others", "evaluate_tab"):
         choose(name, None)
-    change_form(name="")
+    forget(NAME_FIELD)
 
 if is_demo and not (runs or voted_on) and not choice("evaluate_tab"):
     st.subheader("The assistant has a second version. Should it ship?", anchor=False)
@@ -62,8 +63,7 @@ if not (runs or voted_on):
 names = ["Results"] * bool(runs) + ["Compare"] * (len(runs) > 1 or bool(voted_on)) + ["Gate"] * bool(runs)
 if choice("evaluate_tab") not in (*names, NEW):
     choose("evaluate_tab", "Compare" if can_rank_newest(store, runs) else names[0])
-name, tab = next((name, tab) for name, tab in url_tabs("evaluate_tab", [*names, NEW]).items() if tab.open)
-with tab:
+with open_tab("evaluate_tab", [*names, NEW]) as name:
     if name == "Results":
         show_results(store, runs)
     elif name == "Compare":

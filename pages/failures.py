@@ -11,18 +11,18 @@ from alignment.judging.judges import find_judge, judge_names
 from alignment.stats.wording import counted
 from alignment.store.traces import has_traces
 from alignment.ui import screens
+from alignment.ui.charts.studies import modes_chart
 from alignment.ui.charts.style import show
 from alignment.ui.discovery import grouping
-from alignment.ui.discovery.curve_chart import curve_chart
 from alignment.ui.discovery.judge_form import show_made, show_making
 from alignment.ui.session import choice, choose, current_store
 from alignment.ui.text import plain
+from alignment.ui.widgets import change
 
 store = current_store()
 st.title("Failure modes", anchor=False)
 if not has_traces(store):
-    st.info("This experiment has no traces. Trace your app with MLflow, or bring a spreadsheet.")
-    screens.link("data", "Import a file")
+    screens.show_no_traces()
     st.stop()
 
 progress, every_mode = answers_so_far(store), failure_modes(store)
@@ -52,14 +52,14 @@ def offer_reading() -> None:
             )
             if st.button(title, type="secondary" if notes else "primary"):
                 with st.spinner("Picking traces that differ from each other…"):
-                    grouping.change(ask_experts, store)
+                    change(ask_experts, store)
             return
         screens.link("label", "Read them now", primary=not notes, notes="1")
         st.markdown(
             f"{counted(progress.waiting, 'trace')} waiting on everyone’s Label screen.", width="content"
         )
         if st.button("Stop asking", type="tertiary"):
-            grouping.change(stop_asking, store)
+            change(stop_asking, store)
         if current_access().sign_in is SignIn.INVITE:
             screens.link("team", "Invite experts", primary=False, tab="Invites")
         else:
@@ -118,10 +118,11 @@ for mode in proposals:
 if loose:
     grouping.show_grouping(store, loose, modes, "loose")
 if len(loose) < len(notes) and st.toggle("Put a note in a second failure mode"):
-    grouping.show_grouping(store, [note for note in notes if note not in loose], modes, "again")
+    loose_ids = {note.id for note in loose}
+    grouping.show_grouping(store, [note for note in notes if note.id not in loose_ids], modes, "again")
 if modes and notes:
     st.subheader("Would more reading find more?", anchor=False)
     st.markdown(curve_sentence(progress, modes))
-    show(curve_chart(modes_found(progress, modes)), "Failure modes found, note by note", "mode_curve")
+    show(modes_chart(modes_found(progress, modes)), "Failure modes found, note by note", "mode_curve")
 if modes and not progress.waiting:
     offer_reading()

@@ -85,6 +85,5 @@ elif traces.has_traces(store):
         screens.link("traces", "Browse the traces", primary=False)
         screens.link("judges", "Create a judge", primary=False)
 else:
-    st.info("This experiment has no traces. Trace your app with MLflow, or bring a spreadsheet.")
-    screens.link("data", "Import a file")
+    screens.show_no_traces()
 show_archive(store)

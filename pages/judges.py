@@ -31,9 +31,16 @@ from alignment.ui.judges.changes import (
     show_model_change,
     show_scale_offer,
 )
-from alignment.ui.judges.form import negatives_input, show_builtin_form, show_new_judge_form, show_trial
+from alignment.ui.judges.form import (
+    NEW_JUDGE,
+    negatives_input,
+    show_builtin_form,
+    show_new_judge_form,
+    show_trial,
+)
 from alignment.ui.session import choice, current_store, judge_header
 from alignment.ui.text import plain
+from alignment.ui.unsaved import forget, kept, offer_undo
 from alignment.ui.widgets import showing_failure
 
 store = current_store()
@@ -42,20 +49,19 @@ store = current_store()
 def show_question(judge: JudgeState) -> None:
     st.subheader("What experts are asked", anchor=False)
     question = judge.question
-    key = f"{store.experiment_id}_{judge.name}_{question.version}"
-    text, guidance = (
-        st.text_area(label, saved, max_chars=most, key=f"{label}_{key}", persist_state="session")
-        for label, saved, most in (
-            ("Question", question.text, MAX_QUESTION_CHARS),
-            ("Guidance", question.guidance, MAX_GUIDANCE_CHARS),
-        )
+    form = f"question_{judge.name}_{question.version}/"
+    text = st.text_area("Question", max_chars=MAX_QUESTION_CHARS, **kept(f"{form}text", question.text))
+    guidance = st.text_area(
+        "Guidance", max_chars=MAX_GUIDANCE_CHARS, **kept(f"{form}guidance", question.guidance)
     )
     with showing_failure():
-        scale = negatives_input(judge.scale, f"fails_{key}")
+        scale = negatives_input(judge.scale, f"{form}fails")
         if st.button("Save", help="Experts read it at once. You can then give it to the judge too."):
             edit_question(store, judge, replace(question, text=text, guidance=guidance, scale=scale))
+            forget(form)
             st.toast("Saved.")
             st.rerun()
+    offer_undo(form)
 
 
 def show_versions(name: str) -> None:
@@ -106,7 +112,7 @@ def show_judge(judge: JudgeState) -> None:
 
 def show_new(waiting: JudgeState | None) -> None:
     starts = ["A question", "A built-in", "A file"]
-    start = st.segmented_control("Start from", starts, default=starts[0], required=True)
+    start = st.segmented_control("Start from", starts, required=True, **kept(f"{NEW_JUDGE}start", starts[0]))
     if start == starts[1]:
         show_builtin_form(store)
     elif start == starts[2]:

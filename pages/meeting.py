@@ -13,7 +13,7 @@ from alignment.ui.review.downloads import offer_report
 from alignment.ui.review.drawing import add_styles, show_html, show_subject
 from alignment.ui.review.meeting_steps import show_meeting, show_opening
 from alignment.ui.session import current_store, judge_header
-from alignment.ui.widgets import select
+from alignment.ui.widgets import change, select
 
 store, judge = current_store(), judge_header("Meeting")
 add_styles()
@@ -62,8 +62,7 @@ def offer_sharing(meeting: meetings.Meeting) -> None:
         help="They can read its held-out mistakes too, so later edits need fresh labels.",
     ):
         with st.spinner("Sharing"):
-            sharing.share_meeting(store, judge.name, meeting.id)
-        st.rerun()
+            change(sharing.share_meeting, store, judge.name, meeting.id)
 
 
 meeting_id = st.query_params.get("meeting")

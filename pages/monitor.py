@@ -1,5 +1,7 @@
 """How a judge does on live traffic, and what changed if something did."""
 
+from functools import partial
+
 import streamlit as st
 
 from alignment.domain.nouns import unit_noun
@@ -19,7 +21,8 @@ from alignment.ui.charts.trend import errors_chart, has_useful_correction, rate_
 from alignment.ui.jobs import show_job
 from alignment.ui.session import choice, choose, current_store, judge_header
 from alignment.ui.text import plain
-from alignment.ui.widgets import showing_failure
+from alignment.ui.unsaved import forget, kept
+from alignment.ui.widgets import bound, showing_failure
 
 PERIODS = {"2 days": 2, "30 days": 30, "90 days": 90}
 
@@ -76,9 +79,8 @@ def show_trend(found: Trend) -> None:
             f"{counted(errors, unit_noun(judge.reads))} could not be scored. An error never counts as a fail."
         )
     if any(rate.count for rate in found.app_errors.values()):
-        show(
-            errors_chart(found), "The share of requests that ended in an error, with 95% intervals", "errors"
-        )
+        alt = "The share of requests that ended in an error, with 95% intervals"
+        show(errors_chart(found), alt, "errors")
 
 
 def show_check(question: str, cause: AlertCause, evidence: str, otherwise: str) -> None:
@@ -117,9 +119,10 @@ def show_settings() -> None:
         running.sample_rate if running else outside or (monitor and monitor.last_rate) or suggested
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        label, key = "Traffic to score (%)", f"typed_rate_{store.experiment_id}_{judge.name}_{now}"
+        field = kept(f"typed_rate_{judge.name}_{now}", now)
         rate = (
-            st.number_input(label, 0.0, 100.0, now, 5.0, "%g", key, width=200, persist_state="session") / 100
+            st.number_input("Traffic to score (%)", 0.0, 100.0, step=5.0, format="%g", width=200, **field)
+            / 100
         )
         action, kind = ("Change", "secondary") if running else ("Start monitoring", "primary")
         is_pressed = st.button(action, type=kind, disabled=bool(problem))  # type: ignore[arg-type]
@@ -130,6 +133,7 @@ def show_settings() -> None:
     elif is_pressed:
         with showing_failure():
             settings.start_monitor(store, judge.name, rate, here=bool(monitor and monitor.insists_on_here))
+            forget(f"typed_rate_{judge.name}_")
             check_now()
             st.rerun()
     if rate and not problem:
@@ -153,15 +157,8 @@ if not running:
         show_settings()
 if monitor:
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.session_state["period_shown"] = f"{days} days"
-        st.segmented_control(
-            "Period",
-            PERIODS,
-            required=True,
-            key="period_shown",
-            label_visibility="collapsed",
-            on_change=lambda: choose("period", st.session_state["period_shown"]),
-        )
+        field = bound("period_shown", f"{days} days", partial(choose, "period"))
+        st.segmented_control("Period", PERIODS, required=True, label_visibility="collapsed", **field)
         if running:
             st.button("Check now", on_click=check_now, icon=":material/refresh:")
         if checked_ms := state_of(monitor).checked_ms:

@@ -38,16 +38,8 @@ def offer_scoring() -> None:
         cap = cap_input(store, judge.name)
     with button:
         if not show_job(find_job(scoring_key)):
-            offer_run(
-                store,
-                judge,
-                cap,
-                "Run the judge",
-                forecast_score,
-                score,
-                {"name": judge.name},
-                key=scoring_key,
-            )
+            chosen = {"name": judge.name}
+            offer_run(store, judge, cap, "Run the judge", forecast_score, score, chosen, key=scoring_key)
 
 
 def start_copying(ignored: IgnoredLabels) -> None:

@@ -10,11 +10,12 @@ from alignment.labeling.sessions import list_sessions
 from alignment.labeling.team import Disagreement, RaterTally, disagreements, tallies
 from alignment.stats.wording import counted
 from alignment.ui import screens
-from alignment.ui.session import current_store, judge_header
+from alignment.ui.session import choice, choose, current_store, judge_header
 from alignment.ui.team.disagreements import show_disagreements
 from alignment.ui.team.invites import show_invites
 from alignment.ui.team.raters import show_raters
 from alignment.ui.team.sessions import show_sessions
+from alignment.ui.url_widgets import open_tab
 
 
 def headline(raters: list[RaterTally], differences: list[Disagreement], has_session: bool) -> str:
@@ -45,30 +46,21 @@ raters, differences = tallies(traces, judge.question), disagreements(traces, jud
 has_session = any(each.is_open and judge.name in each.plan.judges for each in list_sessions(store))
 st.subheader(headline(raters, differences, has_session), anchor=False)
 
-tabs = ["Raters", "Disagreements", "Sessions and links"]
-tabs += ["Invites"] * has_invites
-# Settled once: tabs with another default would be new ones, and drop what is being typed in them.
-linked = st.query_params.get("tab")
-if "team_tab" not in st.session_state:
-    st.session_state["team_tab"] = linked if linked in tabs else "Raters" if raters else "Sessions and links"
-st.query_params["tab"] = st.session_state["team_tab"]
-counts, disputes, sessions, *invites = st.tabs(tabs, key="team_tab", on_change="rerun")
-if counts.open:
-    with counts:
-        if raters:
-            show_raters(raters, judge.scale, evidence_for(store, judge).labelled)
-            if flagged := sum(bool(current_flags(t, judge.name, FlagKind.DISCUSS)) for t in traces):
-                title = f"To discuss: {counted(flagged, 'trace')}"
-                screens.link("traces", title, primary=False, judge=judge.name, disagreement="discuss")
-        else:
-            st.info("Start a session to give each expert a link, or label some traces yourself.")
-            screens.link("label", "Label traces")
-if disputes.open:
-    with disputes:
+tabs = ["Raters", "Disagreements", "Sessions and links"] + ["Invites"] * has_invites
+# Chosen once, so that a first label does not take away the tab in which someone is typing.
+choose("tab", choice("tab") or ("Raters" if raters else "Sessions and links"))
+with open_tab("tab", tabs) as title:
+    if title == "Disagreements":
         show_disagreements(store, judge, differences)
-if sessions.open:
-    with sessions:
+    elif title == "Sessions and links":
         show_sessions(store, judge)
-if invites and invites[0].open:
-    with invites[0]:
+    elif title == "Invites":
         show_invites()
+    elif raters:
+        show_raters(raters, judge.scale, evidence_for(store, judge).labelled)
+        if flagged := sum(bool(current_flags(t, judge.name, FlagKind.DISCUSS)) for t in traces):
+            label = f"To discuss: {counted(flagged, 'trace')}"
+            screens.link("traces", label, primary=False, judge=judge.name, disagreement="discuss")
+    else:
+        st.info("Start a session to give each expert a link, or label some traces yourself.")
+        screens.link("label", "Label traces")

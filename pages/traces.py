@@ -13,12 +13,11 @@ from alignment.judging.judges import NO_JUDGE, JudgeState, find_judge, judge_nam
 from alignment.stats.wording import counted
 from alignment.store.traces import has_traces
 from alignment.ui import screens
-from alignment.ui.outcomes import show_outcome
 from alignment.ui.session import choice, choose, current_store
 from alignment.ui.traces import linked
 from alignment.ui.traces.filters import filter_in_url, restore_filters, show_active_filters, show_filters
 from alignment.ui.traces.table import show_table
-from alignment.ui.widgets import select, showing_failure
+from alignment.ui.widgets import select, show_outcome, showing_failure
 
 MAX_ROWS = 1_000
 MOST_READ = 5_000
@@ -83,8 +82,7 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     st.title("Traces", anchor=False)
     judge = chosen_judge()
 if not has_traces(store):
-    st.info("This experiment has no traces. Trace your app with MLflow, or bring a spreadsheet.")
-    screens.link("data", "Import a file")
+    screens.show_no_traces()
     st.stop()
 
 restore_filters(store, judge)

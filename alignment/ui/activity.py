@@ -12,6 +12,7 @@ from alignment.store.index_refresh import index_refresh_of
 from alignment.store.runs import Record
 from alignment.ui.jobs import follow, show_ending
 from alignment.ui.text import plain
+from alignment.ui.widgets import change
 
 
 def show_activity(store: Store) -> None:
@@ -72,8 +73,7 @@ def _show_left(store: Store, record: Record) -> None:
             st.session_state["resumed"] = resuming.resume(store, record)
             st.rerun()
         if st.button("Dismiss", key=f"dismiss_{record.run_id}"):
-            resuming.dismiss(store, record)
-            st.rerun()
+            change(resuming.dismiss, store, record)
 
 
 @st.fragment(run_every=3)

@@ -13,6 +13,7 @@ from alignment.stats.wording import counted, moment
 from alignment.store.connection import Store
 from alignment.ui import screens
 from alignment.ui.text import plain
+from alignment.ui.widgets import change
 
 _BELL = ":material/notifications_active:"
 _ADVICE = {
@@ -59,8 +60,7 @@ def show_alert(store: Store, judge: JudgeState, alert: Alert) -> None:
         if alert.cause is not AlertCause.STALLED and st.button(
             "Accept as the new normal", key=f"accept_{key}"
         ):
-            accept(store, judge.name, alert.cause)
-            st.rerun()
+            change(accept, store, judge.name, alert.cause)
     if (sent := st.session_state.get(f"sent_{key}")) is not None:
         rest = " The others are held out, and wait their random turn." * (sent < len(ids))
         with st.container(horizontal=True, vertical_alignment="center"):

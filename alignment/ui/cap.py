@@ -1,4 +1,4 @@
-"""The cap on what a job may use. It is kept in the URL, and starts from that of a job that was stopped."""
+"""The cap on what a job may use. It starts from that of a job that was stopped."""
 
 import math
 
@@ -8,7 +8,7 @@ from alignment.aligning.resuming import stopped_cap
 from alignment.errors import SamepageError
 from alignment.judges.usage import NO_CAP, Cap
 from alignment.store.connection import Store
-from alignment.ui.session import kept_in_url
+from alignment.ui.unsaved import kept
 
 _LABELS = {"calls": "Cap on calls", "tokens": "Cap on tokens", "dollars": "Cap in dollars"}
 
@@ -17,27 +17,23 @@ def cap_input(store: Store, judge: str | None = None) -> Cap | SamepageError:
     """Ask for a cap. One that cannot be used comes back as an error, so that no job starts without it."""
     stopped = stopped_cap(store, judge) if judge else NO_CAP
     with st.container(horizontal=True):
-        calls, tokens, dollars = (_limit_input(unit, getattr(stopped, unit)) for unit in _LABELS)
+        # It has no least value, since the browser would hold a smaller one back and the job would have none.
+        calls, tokens, dollars = (
+            st.number_input(
+                label,
+                value=None,
+                step=0.01 if unit == "dollars" else 1.0,
+                format="%.15g",
+                placeholder="None",
+                **kept(f"cap_{unit}", getattr(stopped, unit)),
+            )
+            for unit, label in _LABELS.items()
+        )
     st.caption("Each job that you start stops at a cap, and can be resumed.")
     try:
         return Cap(_whole(calls), _whole(tokens), dollars)
     except SamepageError as error:
         return error
-
-
-def _limit_input(unit: str, default: float | None) -> float | None:
-    def read(text: str) -> float | None:
-        try:
-            number = float(text)
-        except ValueError:
-            return default if text else None
-        # A link may say "inf", which the field cannot show. Zero is refused with a message.
-        return number if abs(number) < 1e15 else 0.0
-
-    # It has no least value, since the browser would then hold a smaller one back and the job would have none.
-    step = 0.01 if unit == "dollars" else 1.0
-    in_url = kept_in_url(f"max_{unit}", read, str(default or ""))
-    return st.number_input(_LABELS[unit], value=None, step=step, format="%.15g", placeholder="None", **in_url)
 
 
 def _whole(number: float | None) -> int | None:

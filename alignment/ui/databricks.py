@@ -12,6 +12,7 @@ from alignment.store.cache import cached
 from alignment.store.connection import Store
 from alignment.ui.session import choose, current_store
 from alignment.ui.text import plain
+from alignment.ui.unsaved import kept
 from alignment.ui.widgets import show_failure
 from alignment.workspace import chat_endpoints
 
@@ -50,10 +51,10 @@ def endpoint_input(key: str, start: str = "") -> str:
     chosen: str | None = st.selectbox(
         "Serving endpoint",
         list(dict.fromkeys([start, *names])) if start else names,
-        index=0 if start else None,
+        index=None,
         accept_new_options=True,
         placeholder="Choose or type" if names else "Type its name",
         help=problem or "The chat endpoints that are ready, and that Samepage may use.",
-        key=key,
+        **kept(key, start or None),
     )
     return chosen or ""

@@ -9,7 +9,7 @@ from alignment.stats.wording import moment
 from alignment.store.connection import Store
 from alignment.ui import screens
 from alignment.ui.text import plain
-from alignment.ui.widgets import showing_failure
+from alignment.ui.widgets import change
 from alignment.webhook import WEBHOOK_VARIABLE, webhook
 
 _ACTIONS_SHOWN = 3
@@ -37,12 +37,10 @@ def show_news(store: Store) -> None:
 def _show_note_setting(store: Store) -> None:
     st.markdown("Posts what is waiting for each expert to your team's chat. It holds no sign-in link.")
     due_ms = next_note_ms(store)
-    with showing_failure():
-        if due_ms is None and not webhook():
-            st.markdown(f"First set `{WEBHOOK_VARIABLE}` to a Slack or Teams webhook, and restart the app.")
-        elif st.button("Send it now and every week" if due_ms is None else "Stop sending it"):
-            set_weekly_note(store, due_ms is None)
-            st.rerun()
+    if due_ms is None and not webhook():
+        st.markdown(f"First set `{WEBHOOK_VARIABLE}` to a Slack or Teams webhook, and restart the app.")
+    elif st.button("Send it now and every week" if due_ms is None else "Stop sending it"):
+        change(set_weekly_note, store, due_ms is None)
     if due_ms is not None:
         st.caption(f"The next one is due on {moment(due_ms)}, while the app runs.")
 
@@ -54,13 +52,12 @@ def show_archive(store: Store) -> None:
         return
     count = len(archived) + len(deleted)
     title = f"Archive ({count})" if count else "Archive"
-    with st.popover(title, type="tertiary", key="archive"), showing_failure():
+    with st.popover(title, type="tertiary", key="archive"):
         for name in archived:
             with st.container(horizontal=True, vertical_alignment="center"):
                 st.markdown(f"**{plain(name)}**")
                 if st.button("Bring back", key=f"unarchive_{name}"):
-                    archive.unarchive_judge(store, name)
-                    st.rerun()
+                    change(archive.unarchive_judge, store, name)
         for name in deleted:
             st.markdown(f"**{plain(name)}** was deleted in MLflow. Its labels are kept.")
             screens.link("judges", "Create it again", primary=False, key=f"again_{name}", judge=name)
@@ -68,5 +65,4 @@ def show_archive(store: Store) -> None:
             chosen = st.selectbox("Judge to archive", active)
             st.caption("It leaves Home and the lists, and its monitor stops. Nothing is deleted.")
             if st.button("Archive it"):
-                archive.archive_judge(store, chosen)
-                st.rerun()
+                change(archive.archive_judge, store, chosen)

@@ -1,10 +1,16 @@
-"""Asking who is at the keyboard, on the screens that save a person's answers."""
+"""Asking who is at the keyboard and for the right answer, on the screens that save what a person says."""
+
+from collections.abc import Callable
+from typing import Any
 
 import streamlit as st
 
+from alignment.domain.scale import Scale, Value
 from alignment.errors import SamepageError
 from alignment.labeling.saving import MAX_RATER_CHARS, checked_rater
 from alignment.ui.session import choose, current_rater
+from alignment.ui.text import plain
+from alignment.ui.widgets import showing_failure
 
 
 def require_rater(title: str, doing: str) -> str:
@@ -27,3 +33,25 @@ def _ask_for_name(title: str, doing: str) -> None:
                 st.error("Type your name first.")
             else:
                 st.rerun()
+
+
+def ask_author(**options: Any) -> str:
+    """Return who acts. Where nobody is known, ask in the form that is being drawn."""
+    return current_rater() or st.text_input("Your name", max_chars=MAX_RATER_CHARS, **options)
+
+
+def signed_change(by: str, action: Callable[[], object]) -> None:
+    """Make a change, remember its author and redraw the page, or say here why it was refused."""
+    with showing_failure():
+        action()
+        if by and not current_rater():
+            choose("rater", by)
+        st.rerun()
+
+
+def ask_right_answer(scale: Scale, key: str | None = None) -> Value | None:
+    if not scale.values:
+        return st.number_input("The right answer", value=None, key=key)
+    return st.radio(
+        "The right answer", scale.values, index=None, format_func=lambda v: plain(scale.caption(v)), key=key
+    )

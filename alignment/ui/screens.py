@@ -116,3 +116,8 @@ def link(name: str, label: str, *, primary: bool = True, key: str | None = None,
     icon = f":material/{SCREENS[name].icon}:"
     if st.button(label, icon=icon, type="primary" if primary else "secondary", key=key):
         st.switch_page(script(name), query_params=query)
+
+
+def show_no_traces() -> None:
+    st.info("This experiment has no traces. Trace your app with MLflow, or bring a spreadsheet.")
+    link("data", "Import a file")

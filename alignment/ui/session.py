@@ -6,11 +6,10 @@ A link with `rater=` names whoever opens it on Label alone, and that name signs 
 """
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 from urllib.parse import quote, unquote
+from uuid import uuid4
 
 import streamlit as st
 
@@ -28,12 +27,14 @@ from alignment.ui.widgets import select
 
 SCREEN_MAX_AGE_SECONDS = 2.0
 
-_CLEARED = "none"  # In the URL, for a field that was emptied and must not go back to its starting value.
+_BROWSER = "samepage_browser"
 _RATER_KEY = "me"
 _LINKED = "link-"  # Starts the key of a name that came in a link.
 _COOKIE = "samepage_rater_"
 _COOKIE_SECONDS = 365 * 86_400
 _UNSEEN = '<span id="unseen"></span><style>.stElementContainer:has(#unseen) { display: none; }</style>'
+# A field sends its text when it loses the focus, which a reload does not take from it.
+_SEND_ON_LEAVING = "window.onbeforeunload = () => document.activeElement?.blur();"
 
 
 def choice(name: str) -> str | None:
@@ -53,23 +54,11 @@ def choose(name: str, value: str | None) -> None:
         st.query_params[name] = value
 
 
-def kept_in_url(name: str, read: Callable[[str], object], start: str = "") -> dict[str, Any]:
-    """Return the arguments of a widget whose value survives a reload and a visit to another screen.
-
-    `read` turns the URL's text, or else `start`, into the widget's value.
-    """
-    choose(name, chosen := choice(name))
-    st.session_state[name] = read("" if chosen == _CLEARED else chosen or start)
-
-    def keep() -> None:
-        match value := st.session_state[name]:
-            case list():
-                value = ",".join(value)
-            case float():
-                value = f"{value:.15g}"
-        choose(name, value or _CLEARED)
-
-    return {"key": name, "on_change": keep}
+def browser_id() -> str:
+    """Return a random id of this browser, which a cookie holds until the browser is closed."""
+    cookie = st.context.cookies.get(_BROWSER)
+    is_ours = isinstance(cookie, str) and cookie.isalnum()
+    return str(st.session_state.setdefault(_BROWSER, cookie if is_ours else uuid4().hex))
 
 
 def open_experiment(person: Person) -> None:
@@ -99,15 +88,20 @@ def show_rater(person: Person, screen: str) -> None:
     """Say under whose name things are saved where there is no sign-in, and have the browser keep it."""
     if (linked := st.query_params.pop("rater", None)) and screen == "label" and not person.name:
         _keep_rater(linked, is_linked=True)
-    (name, is_linked), script = _kept_rater(), ""
+    name, is_linked = _kept_rater()
+    cookies = [f"{_BROWSER}={browser_id()}"]
     if not person.name and (rater := current_rater(for_labels=True)):
         st.sidebar.caption(f"{'Labeling' if is_linked else 'Working'} as **{plain(rater)}**")
     if name and not person.name:
-        st.sidebar.button("Not you?", type="tertiary", on_click=_keep_rater, args=(None,))
-        cookie = f"{_COOKIE}{choice(_RATER_KEY)}={quote(name, safe='')}; path=/; max-age={_COOKIE_SECONDS}"
-        script = f'<script>document.cookie = "{cookie}; samesite=lax"</script>'
-    # Always drawn, so that it does not move what the screen draws after it.
-    st.html(_UNSEEN + script, unsafe_allow_javascript=True)
+        st.sidebar.button("Not you?", type="tertiary", on_click=_forget_person)
+        cookies.append(f"{_COOKIE}{choice(_RATER_KEY)}={quote(name, safe='')}; max-age={_COOKIE_SECONDS}")
+    script = "".join(f'document.cookie = "{cookie}; path=/; samesite=lax";' for cookie in cookies)
+    st.html(f"{_UNSEEN}<script>{script}{_SEND_ON_LEAVING}</script>", unsafe_allow_javascript=True)
+
+
+def _forget_person() -> None:
+    _keep_rater(None)
+    st.session_state[_BROWSER] = uuid4().hex  # The next person must not find this one's unsaved text.
 
 
 def _kept_rater() -> tuple[str | None, bool]:

@@ -1,6 +1,10 @@
-"""Users' text on Streamlit's Markdown surfaces: labels, captions, alerts and help."""
+"""Users' text on Streamlit's Markdown surfaces, and the words for a rater and a flag."""
 
 import re
+
+from alignment.domain.flags import Flag, FlagKind
+from alignment.domain.label import MODEL_RATER, Label
+from alignment.labeling.team import RaterTally
 
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 # A word holds no bracket or backtick, which could end its code span or a colour around it.
@@ -17,3 +21,12 @@ def plain(text: object) -> str:
 def _shown(piece: str) -> str:
     code = piece.rstrip(".:?") if _LIVE.search(piece) else ""
     return (code and f"`{code}`") + _PUNCTUATION.sub(r"\\\g<0>", piece.removeprefix(code))
+
+
+def shown_name(author: RaterTally | Label) -> str:
+    """Return the rater's name, marked if a model gave their labels."""
+    return author.rater + " (model-labelled)" * (author.is_model_labelled and author.rater != MODEL_RATER)
+
+
+def flag_title(flag: Flag) -> str:
+    return "Can’t tell" if flag.kind is FlagKind.CANT_TELL else "Wants to discuss"

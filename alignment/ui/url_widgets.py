@@ -1,17 +1,16 @@
 """Widgets whose choice is kept in the URL, so that it outlasts a reload and a visit to another screen."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 from urllib.parse import quote, unquote
 
 import streamlit as st
+from streamlit.elements.lib.mutable_tab_container import TabContainer
 
 from alignment.ui.session import choice, choose
-from alignment.ui.widgets import select
-
-if TYPE_CHECKING:
-    from streamlit.elements.lib.mutable_tab_container import TabContainer
+from alignment.ui.widgets import bound, select
 
 
 def url_select(
@@ -37,22 +36,23 @@ def url_multiselect(label: str, param: str, titles: Mapping[str, str]) -> list[s
         return []
     chosen = [each for each in map(unquote, (choice(param) or "").split(",")) if each in titles]
     choose(param, choice(param))
-    st.session_state[param] = chosen
-    st.multiselect(
-        label,
-        titles,
-        format_func=titles.__getitem__,
-        key=param,
-        placeholder="None",
-        on_change=lambda: choose(param, ",".join(map(quote, st.session_state[param])) or None),
-    )
+    field = bound(param, chosen, lambda keys: choose(param, ",".join(map(quote, keys)) or None))
+    st.multiselect(label, titles, format_func=titles.__getitem__, placeholder="None", **field)
     return chosen
 
 
-def url_tabs(param: str, names: Sequence[str], default: str | None = None) -> dict[str, "TabContainer"]:
+def url_tabs(param: str, names: Sequence[str], default: str | None = None) -> dict[str, TabContainer]:
     """Draw tabs, and return them by name. Only the chosen one is `open`."""
     if (chosen := choice(param)) in names:
         choose(param, chosen)
-    st.session_state[key := f"{param}s"] = chosen if chosen in names else default or names[0]
-    tabs = st.tabs(names, key=key, on_change=lambda: choose(param, st.session_state[key]))
+    shown = chosen if chosen in names else default or names[0]
+    tabs = st.tabs(names, **bound(f"{param}s", shown, partial(choose, param)))
     return dict(zip(names, tabs, strict=True))
+
+
+@contextmanager
+def open_tab(param: str, names: Sequence[str], default: str | None = None) -> Iterator[str]:
+    """Draw `url_tabs`, enter the one that is open, and yield its name."""
+    name, tab = next(each for each in url_tabs(param, names, default).items() if each[1].open)
+    with tab:
+        yield name

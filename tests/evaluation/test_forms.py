@@ -15,7 +15,7 @@ from tests.support.manual import ROOT
 
 def opened(store, page, **query):
     screen = AppTest.from_file(str(ROOT / "pages" / f"{page}.py"), default_timeout=120)
-    screen.session_state["store"] = store
+    screen.session_state["store"], screen.session_state["samepage_browser"] = store, "own"
     screen.query_params.update(query)
     assert not screen.run().exception
     return screen

@@ -10,20 +10,20 @@ def form(store):
 
 
 def test_the_text_of_a_new_judge_survives_a_reload(store, model):
-    def opened(query):
+    def opened():
         screen = AppTest.from_function(form, args=(store,), default_timeout=60)
-        screen.query_params.update(query)
+        screen.session_state["store"], screen.session_state["samepage_browser"] = store, "own"
         return screen.run()
 
     def texts(screen):
         return screen.text_input[0].value, screen.text_area[0].value
 
-    first = opened({})
+    first = opened()
     first.text_input[0].set_value("polite")
     first.text_area[0].set_value("Is it polite?").run()
-    again = opened(first.query_params)
+    again = opened()
     assert (texts(again), again.warning.len) == (("polite", "Is it polite?"), 0)
     again.text_input[1].set_value("scripted")
     again.button(key="create_new").click().run()
     assert not again.error, again.error[0].value
-    assert texts(again) == ("", "") and "draft" not in again.query_params
+    assert texts(again) == texts(opened()) == ("", "")

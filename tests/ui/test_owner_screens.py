@@ -25,19 +25,22 @@ def workbench(store, name):
 def test_unsaved_text_outlasts_a_reload_and_shows_for_its_author_alone(store, model, monkeypatch):
     scenario.set_up(store, model, 10)
 
-    def opened(name, link=()):
+    def opened(name, browser, link=()):
         monkeypatch.setattr(sign_in, "current_person", partial(Person, name, is_owner=True))
         screen = AppTest.from_function(workbench, args=(store, scenario.JUDGE), default_timeout=60)
+        screen.session_state["store"], screen.session_state["samepage_browser"] = store, browser
         screen.query_params.update(link)
         return screen.run()
 
-    for author, other in (("ann", "bob"), (None, None)):  # With sign-in, and without.
-        first = opened(author)
+    for author in ("ann", None):  # With sign-in, and without.
+        first = opened(author, "own")
         stored = first.text_area[0].value
         first.text_area[0].set_value(f"{stored} Mine.").run()
-        assert opened(author, first.query_params).text_area[0].value == f"{stored} Mine."
-        assert opened(other).text_area[0].value == stored
-        assert opened("bob", first.query_params).text_area[0].value == stored
+        assert opened(author, "own").text_area[0].value == f"{stored} Mine."
+        assert opened(author, "other", first.query_params).text_area[0].value == stored
+        assert opened("bob", "own", first.query_params).text_area[0].value == stored
+        next(each for each in first.button if each.label == "Undo my changes").click().run()
+        assert first.text_area[0].value == opened(author, "own").text_area[0].value == stored
 
 
 @pytest.mark.parametrize(

@@ -45,10 +45,8 @@ def show_changed_guidance(
             job = find_job(job_key(store, judge.name))
             if shows_any_job and expander_showing(job) != _PLACE and show_job(job):
                 return
-            title, arguments = (
-                f"Measure it with the new {what}",
-                {"name": judge.name, "edit": Edit(rubric=True)},
-            )
+            title = f"Measure it with the new {what}"
+            arguments = {"name": judge.name, "edit": Edit(rubric=True)}
             offer_run(store, judge, cap, title, forecast_edit, edit_prompt, arguments, expander=_PLACE)
         else:
             offer_guidance_unmeasured(store, judge, what)

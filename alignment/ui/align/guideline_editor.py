@@ -21,6 +21,7 @@ from alignment.ui.align.quoted_traces import show_verbatim
 from alignment.ui.align.teach_results import PAGE_SIZE, show_labelled
 from alignment.ui.pager import pager
 from alignment.ui.text import plain
+from alignment.ui.unsaved import kept, unsaved
 
 EDITOR_EXPANDER = "expander_editor"
 
@@ -31,10 +32,9 @@ def show_editor(store: Store, judge: JudgeState, cap: Cap | SamepageError) -> No
     if problem := why_not_editable(prompt.definition):
         st.markdown(plain(problem))
         return
-    key = prompt.definition.digest
     reword, drop = _guidelines_input(store, judge, prompt)
     added = st.text_area(
-        "New guidelines, one to a line", height=68, key=f"add_{key}", persist_state="session"
+        "New guidelines, one to a line", height=68, **kept(f"add_{prompt.definition.digest}")
     )
     drop_examples, remove_all = _trace_text_input(prompt)
     edit = Edit(
@@ -62,10 +62,9 @@ def _chosen_run(store: Store, judge: JudgeState) -> str | None:
     titles = start_titles(store, judge)
     key = f"edit_{judge.name}_{next(iter(titles))}"  # A new candidate becomes the choice.
     if linked := st.query_params.pop("edit", None):
-        st.session_state[key] = linked if linked in titles else LIVE
-    chosen = st.selectbox(
-        "Start from", titles, format_func=titles.__getitem__, key=key, width=460, persist_state="session"
-    )
+        unsaved()[key] = linked if linked in titles else LIVE
+    field = kept(key, next(iter(titles)))
+    chosen = st.selectbox("Start from", titles, format_func=titles.__getitem__, width=460, **field)
     return None if chosen == LIVE else chosen
 
 
@@ -76,16 +75,13 @@ def _guidelines_input(store: Store, judge: JudgeState, prompt: Prompt) -> tuple[
     for number, guideline in enumerate(prompt.guidelines, 1):
         key, rows = f"{prompt.definition.digest}_{number}", prompt.rows_behind(guideline)
         with st.container(horizontal=True, vertical_alignment="bottom"):
-            text = st.text_area(
-                f"Guideline {number}",
-                guideline.text,
-                height="content",
-                max_chars=max(MAX_GUIDELINE_CHARS, len(guideline.text)),
-                key=f"guideline_{key}",
-                persist_state="session",
+            most, field = (
+                max(MAX_GUIDELINE_CHARS, len(guideline.text)),
+                kept(f"guideline_{key}", guideline.text),
             )
+            text = st.text_area(f"Guideline {number}", height="content", max_chars=most, **field)
             is_traced = rows and st.toggle(f"Show its {counted(len(rows), 'label')}", key=f"from_{key}")
-            if st.checkbox("Drop", key=f"drop_{key}", persist_state="session"):
+            if st.checkbox("Drop", **kept(f"drop_{key}", False)):
                 drop.append(number)
             elif " ".join(text.split()) != guideline.text:
                 reword[number] = text
@@ -103,8 +99,8 @@ def _trace_text_input(prompt: Prompt) -> tuple[list[int], bool]:
     for number, example in enumerate(prompt.examples, 1):
         with st.container(horizontal=True, vertical_alignment="center"):
             show_verbatim(example.text)
-            if st.checkbox(f"Drop example {number}", key=f"example_{key}_{number}", persist_state="session"):
+            if st.checkbox(f"Drop example {number}", **kept(f"example_{key}_{number}", False)):
                 drop.append(number)
     for quote in prompt.quotes:
         st.markdown(f"Quoted from {counted(len(quote.trace_ids), 'trace')}: “{plain(quote.text)}”")
-    return drop, st.checkbox("Remove all trace text", key=f"remove_{key}", persist_state="session")
+    return drop, st.checkbox("Remove all trace text", **kept(f"remove_{key}", False))

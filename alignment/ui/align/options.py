@@ -16,8 +16,8 @@ from alignment.judging.judges import JudgeState
 from alignment.optimizers.catalog import OPTIMIZERS, optimizers_for
 from alignment.store.connection import Store
 from alignment.ui.jobs import show_job
-from alignment.ui.session import kept_in_url
 from alignment.ui.text import plain
+from alignment.ui.unsaved import kept
 from alignment.ui.widgets import show_failure
 
 EMBEDDER = "Such as openai:/text-embedding-3-small"
@@ -41,11 +41,9 @@ def options_input(store: Store, judge: JudgeState) -> Options:
     left, right = st.columns(2, gap="large")
     with left:
         captions = [OPTIMIZERS[name] for name in usable]
-        name = option_name(judge.name, "optimizer")
-        in_url = kept_in_url(
-            name, lambda text: text if text in usable else usable[0], stopped.optimizer or ""
-        )
-        optimizer = st.radio("Optimizer", usable, captions=captions, **in_url)
+        start = stopped.optimizer if stopped.optimizer in usable else usable[0]
+        field = kept(option_name(judge.name, "optimizer"), start)
+        optimizer = st.radio("Optimizer", usable, captions=captions, **field)
     if definition.is_embedded:
         return Options(optimizer)
     with right:
@@ -62,21 +60,20 @@ def options_input(store: Store, judge: JudgeState) -> Options:
 def optimizers_input(judge: JudgeState) -> list[str]:
     usable = optimizers_for(judge.require_live().definition)
     offered = list(dict.fromkeys([*usable, *(each for each in OPTIMIZERS if each != "head")]))
-    name = option_name(judge.name, "optimizers")
-    in_url = kept_in_url(name, lambda text: [each for each in offered if each in text.split(",")], usable[0])
-    return st.pills("Optimizers", offered, selection_mode="multi", **in_url)
+    field = kept(option_name(judge.name, "optimizers"), [usable[0]])
+    return st.pills("Optimizers", offered, selection_mode="multi", **field)
 
 
 def model_name_input(
     judge: JudgeState, option: str, label: str, hint: str, start: str | None = None
 ) -> str | None:
-    in_url = kept_in_url(option_name(judge.name, option), str, start or "")
-    typed: str = st.text_input(label, placeholder=hint, help=_MODEL_HELP, **in_url)
+    field = kept(option_name(judge.name, option), start or "")
+    typed: str = st.text_input(label, placeholder=hint, help=_MODEL_HELP, **field)
     return typed.strip() or None
 
 
 def option_name(judge: str, option: str) -> str:
-    """Return an option's name in the URL. Each judge has its own, so no model carries over to another."""
+    """Return an option's key. Each judge has its own, so no model carries over to another."""
     return f"{judge}.{option}"
 
 

@@ -16,6 +16,7 @@ from alignment.ui.align.teach_results import show_labelled
 from alignment.ui.charts.cuts import cut_chart
 from alignment.ui.charts.style import show
 from alignment.ui.text import plain
+from alignment.ui.unsaved import kept, unsaved
 
 Run = Callable[[Edit], None]
 
@@ -52,18 +53,15 @@ def show_cut(judge: JudgeState, start: Start, found: TeachComparison, run: Run) 
         st.markdown("The chart needs this prompt's scores on passes and failures. Run it on the teach side.")
         return
     key, now, allowed = f"cut_{start.definition.digest}", cuts[errors.place], errors.allowed
-    st.session_state.setdefault(key, now)
     left, right = st.columns([3, 2], gap="large")
     with right:
         cut = now
         if len(allowed) > 1:
-            cut = st.slider("Cut", allowed[0], allowed[-1], key=key, persist_state="session")
+            cut = st.slider("Cut", allowed[0], allowed[-1], **kept(key, now))
         passes, fails = errors.rates(cut)
         st.markdown(f"False passes: **{share(passes)}**  \nFalse fails: **{share(fails)}**")
         st.caption("From teach-side scores, which flatter. A moved cut is a new prompt, and is scored again.")
         st.button("Try this cut", on_click=run, args=(Edit(cuts=errors.moved(cut)),), disabled=cut == now)
     with left:
         alt = "False passes against false fails, for each cut"
-        show(
-            cut_chart(errors, cut), alt, f"chart_{key}", lambda picked: st.session_state.update({key: picked})
-        )
+        show(cut_chart(errors, cut), alt, f"chart_{key}", lambda picked: unsaved().update({key: picked}))

@@ -1,6 +1,6 @@
 """The teach traces that a prompt fixed, broke or still gets wrong, each with the reasons of both sides."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import streamlit as st
@@ -10,8 +10,7 @@ from alignment.aligning.teach_comparison import FLATTERS, TeachComparison
 from alignment.aligning.workbench import Excerpt, asked_again, excerpts_of, send_back
 from alignment.domain.label import Label
 from alignment.domain.nouns import unit_noun
-from alignment.domain.scale import Scale
-from alignment.errors import SamepageError
+from alignment.domain.scale import Scale, Value
 from alignment.judging.judges import JudgeState
 from alignment.review.unblinding import open_trace
 from alignment.stats.wording import counted
@@ -19,7 +18,7 @@ from alignment.store.connection import Store
 from alignment.ui.pager import pager
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
-from alignment.ui.widgets import show_failure
+from alignment.ui.widgets import attempt, show_outcome, showing_failure
 
 PAGE_SIZE = 12
 _HEIGHT = 430
@@ -63,17 +62,16 @@ def show_comparison(store: Store, judge: JudgeState, found: TeachComparison) -> 
                     if row.trace_id in waiting:
                         st.markdown(":blue-badge[With the experts again]")
                     elif kind not in ("Fixed", "Error"):
-                        again, button = partial(_send_back, store, judge, [row]), f"again_{row.trace_id}"
+                        again, button = _sending_back(store, judge, [row]), f"again_{row.trace_id}"
                         st.button("Ask the experts again", button, on_click=again, type="tertiary")
     if disputed := [row for row in found.disputed if row.trace_id not in waiting]:
         st.button(
             f"Send {counted(len(disputed), 'disputed label')} back to the experts",
             icon=":material/forward_to_inbox:",
             help="The judge is sure of another answer. The experts see the trace again, and not its verdict.",
-            on_click=partial(_send_back, store, judge, disputed),
+            on_click=_sending_back(store, judge, disputed),
         )
-    if news := st.session_state.pop("sent_back", None):
-        (st.error if isinstance(news, SamepageError) else st.success)(plain(news))
+    show_outcome("sent_back")
 
 
 def show_labelled(store: Store, judge: JudgeState, rows: Sequence[Row], key: str, badge: str = "") -> None:
@@ -86,8 +84,11 @@ def show_labelled(store: Store, judge: JudgeState, rows: Sequence[Row], key: str
 
 
 def _label_line(scale: Scale, label: Label) -> str:
-    reason = plain(_short(label.rationale)) or "no reason given."
-    return f"**{plain(scale.caption(label.value))}**, by {plain(label.rater)}: {reason}"
+    return _answer_line(scale, label.value, label.rater, _short(label.rationale))
+
+
+def _answer_line(scale: Scale, value: Value, who: str, reason: str) -> str:
+    return f"**{plain(scale.caption(value))}**, by {plain(who)}: {plain(reason) or 'no reason given.'}"
 
 
 def _offer_trace(store: Store, judge: JudgeState, row: Row, key: str) -> None:
@@ -99,25 +100,21 @@ def _offer_trace(store: Store, judge: JudgeState, row: Row, key: str) -> None:
 
 @st.dialog("A teach trace", width="large")
 def _read(store: Store, judge: JudgeState, row: Row) -> None:
-    try:
+    with showing_failure():
         *earlier, case = open_trace(store, judge, row, with_verdicts=False)
-    except SamepageError as error:
-        show_failure(error)
-        return
-    answers = [(label.rater, label) for label in row.labels] + (
-        [("the judge", row.aligned)] if row.aligned else []
-    )
-    for who, each in answers:
-        st.markdown(f"**{plain(judge.scale.caption(each.value))}**, by {plain(who)}. {plain(each.rationale)}")
-    show_trace(case, judge.reads, key="taught_trace", earlier=earlier)
+        for label in row.labels:
+            st.markdown(_answer_line(judge.scale, label.value, label.rater, label.rationale))
+        if verdict := row.aligned:
+            st.markdown(_answer_line(judge.scale, verdict.value, "the judge", verdict.rationale))
+        show_trace(case, judge.reads, key="taught_trace", earlier=earlier)
 
 
-def _send_back(store: Store, judge: JudgeState, rows: Sequence[Row]) -> None:
-    try:
+def _sending_back(store: Store, judge: JudgeState, rows: Sequence[Row]) -> Callable[[], None]:
+    def send() -> str:
         sent = counted(send_back(store, judge, [row.trace_id for row in rows]), unit_noun(judge.reads))
-        st.session_state["sent_back"] = f"Sent {sent} to the front of the Label screen."
-    except SamepageError as error:
-        st.session_state["sent_back"] = error
+        return f"Sent {sent} to the front of the Label screen."
+
+    return partial(attempt, "sent_back", send)
 
 
 def _by_kind(found: TeachComparison) -> dict[str, list[Row]]:
@@ -137,9 +134,7 @@ def _describe(scale: Scale, kind: str, row: Row, excerpt: Excerpt | None) -> str
     if row.error:
         lines.append(plain(row.error))
     elif verdict := row.aligned:
-        lines.append(
-            f"**{plain(scale.caption(verdict.value))}**, by the judge: {plain(_short(verdict.rationale))}"
-        )
+        lines.append(_answer_line(scale, verdict.value, "the judge", _short(verdict.rationale)))
     return "  \n".join(lines)
 
 

@@ -25,11 +25,12 @@ from alignment.ui.align.teach_results import show_arriving, show_comparison
 from alignment.ui.jobs import show_job
 from alignment.ui.session import choice, choose
 from alignment.ui.text import plain
-from alignment.ui.unsaved_text import forget_texts, kept_text, unsaved_texts
+from alignment.ui.unsaved import forget, kept, offer_undo, unsaved
 from alignment.ui.widgets import select
 
 WORKBENCH_EXPANDER = "expander_workbench"
 _PARENT = "parent"
+_PROMPT = "prompt_"
 
 
 class _TeachRuns(dict[str, TeachRun]):
@@ -52,7 +53,7 @@ def show_workbench(store: Store, judge: JudgeState, cap: Cap | SamepageError) ->
         st.session_state["awaited_draft"] = running
     elif st.session_state.pop("awaited_draft", None) is job and job and job.result:
         choose(name, job.result.run_id)
-        _forget_what_was_run(store, job.result.definition)
+        _forget_what_was_run(job.result.definition)
     titles = start_titles(store, judge)
     chosen = wanted if (wanted := choice(name)) in titles and wanted else next(iter(titles))
     choose(name, chosen)
@@ -98,11 +99,12 @@ def show_workbench(store: Store, judge: JudgeState, cap: Cap | SamepageError) ->
 def _prompt_input(
     store: Store, judge: JudgeState, start: Start, cap: Cap | SamepageError, run: Run, *, is_running: bool
 ) -> Edit:
-    key, stored = f"prompt_{start.run_id or start.definition.digest}", restated(start.definition).instructions
-    typed = kept_text(store, key, key)
-    st.session_state.setdefault(key, stored)
-    about = "Each {{ … }} stands for a part of the trace."
-    text: str = st.text_area("Prompt", height=320, help=about, disabled=is_running, **typed)
+    key = f"{_PROMPT}{start.run_id or start.definition.digest}"
+    about, field = (
+        "Each {{ … }} stands for a part of the trace.",
+        kept(key, restated(start.definition).instructions),
+    )
+    text: str = st.text_area("Prompt", height=320, help=about, disabled=is_running, **field)
     edit = Edit(instructions=text)
     with st.container(horizontal=True, vertical_alignment="center"):
         st.button(
@@ -112,8 +114,8 @@ def _prompt_input(
             on_click=lambda: run(Edit(instructions=st.session_state[key])),
             disabled=is_running,
         )
-        if text != stored and not is_running:
-            st.button("Undo my changes", type="tertiary", on_click=_undo, args=(store, key, stored))
+        if not is_running:
+            offer_undo(key)
     if not is_running:
         forecast, can_start = forecast_text(
             partial(forecast_try_edit, store, judge, edit, run_id=start.run_id), cap
@@ -122,17 +124,11 @@ def _prompt_input(
     return edit
 
 
-def _forget_what_was_run(store: Store, definition: Definition) -> None:
+def _forget_what_was_run(definition: Definition) -> None:
     """Forget typed text that is a draft of its own now, so that the prompt it came from shows its own."""
-    keys = [key for key, text in unsaved_texts(store).items() if text == definition.instructions]
-    forget_texts(store, keys)
-    for key in keys:
-        st.session_state.pop(key, None)
-
-
-def _undo(store: Store, key: str, stored: str) -> None:
-    forget_texts(store, [key])
-    st.session_state[key] = stored
+    for key, text in list(unsaved().items()):
+        if key.startswith(_PROMPT) and text == definition.instructions:
+            forget(key)
 
 
 @st.fragment(run_every=0.2)

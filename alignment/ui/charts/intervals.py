@@ -10,7 +10,6 @@ from alignment.stats.wording import UNDEFINED, number, percent
 from alignment.ui import palette
 from alignment.ui.charts.style import GRID, escaped
 
-_WHISKER = {"type": "data", "thickness": 2, "width": 5}
 _VALUE_PIXELS, _LETTER_PIXELS = 56, 7
 
 
@@ -43,14 +42,14 @@ def bar_chart(marks: Sequence[Mark], *, as_percent: bool, height: int) -> go.Fig
                 orientation="h",
                 name=escaped(name),
                 marker={"color": [mark.colour for mark in own], "cornerradius": 4},
-                error_x=whiskers(own),
+                error_x=whiskers([mark.estimate for mark in own]),
                 customdata=[rows.index(mark.row) for mark in own],
                 hovertext=[_in_full(mark, as_percent) for mark in own],
                 hoverinfo="text",
             )
         )
         texts += [_end_text(mark, y, as_percent) for mark, y in zip(own, heights, strict=True)]
-    lowest = _lowest(marks)
+    lowest = _lowest([mark.estimate for mark in marks])
     ticks = [tick / 2 for tick in range(-2, 3) if tick / 2 >= lowest]
     return go.Figure(
         bars,
@@ -86,8 +85,8 @@ def bar_chart(marks: Sequence[Mark], *, as_percent: bool, height: int) -> go.Fig
 
 def line_chart(marks: Sequence[Mark], joined: Sequence[bool]) -> go.Figure:
     """Return a chart of kappa from left to right, with a line through the marks that are `joined`."""
-    places = list(range(len(marks)))
-    values = [mark.estimate and mark.estimate.value for mark in marks]
+    places, estimates = list(range(len(marks))), [mark.estimate for mark in marks]
+    values = [each and each.value for each in estimates]
     line = go.Scatter(
         x=places,
         y=[value if is_joined else None for value, is_joined in zip(values, joined, strict=True)],
@@ -101,31 +100,29 @@ def line_chart(marks: Sequence[Mark], joined: Sequence[bool]) -> go.Figure:
         y=values,
         mode="markers",
         marker={"size": 18, "color": [mark.colour for mark in marks]},
-        error_y=whiskers(marks),
+        error_y=whiskers(estimates),
         hovertext=[_in_full(mark, as_percent=False) for mark in marks],
         hoverinfo="text",
     )
     names = [f"{escaped(mark.row, 20)}<br>n = {mark.n:,}" for mark in marks]
     xaxis = {"tickvals": places, "ticktext": names, "range": [-0.5, len(marks) - 0.5], "zeroline": False}
-    return go.Figure([line, points], kappa_layout(marks, xaxis))
+    return go.Figure([line, points], kappa_layout(estimates, xaxis))
 
 
-def kappa_layout(marks: Sequence[Mark], xaxis: Mapping[str, object]) -> dict[str, object]:
+def kappa_layout(kappas: Sequence[Estimate | None], xaxis: Mapping[str, object]) -> dict[str, object]:
     """Return the layout of a chart with kappa up the side, and room for every interval."""
-    yaxis = {"title": "Kappa", "range": [_lowest(marks) - 0.03, 1.08], "zerolinecolor": GRID}
+    yaxis = {"title": "Kappa", "range": [_lowest(kappas) - 0.03, 1.08], "zerolinecolor": GRID}
     return {"height": 340, "showlegend": False, "xaxis": xaxis, "yaxis": yaxis}
 
 
-def _lowest(marks: Sequence[Mark]) -> float:
-    return min([0, *(mark.estimate.low for mark in marks if mark.estimate)])
+def _lowest(estimates: Sequence[Estimate | None]) -> float:
+    return min([0, *(each.low for each in estimates if each)])
 
 
-def whiskers(marks: Sequence[Mark]) -> dict[str, object]:
-    return {
-        **_WHISKER,
-        "array": [mark.estimate and mark.estimate.high - mark.estimate.value for mark in marks],
-        "arrayminus": [mark.estimate and mark.estimate.value - mark.estimate.low for mark in marks],
-    }
+def whiskers(estimates: Sequence[Estimate | None]) -> dict[str, object]:
+    above = [each and each.high - each.value for each in estimates]
+    below = [each and each.value - each.low for each in estimates]
+    return {"type": "data", "thickness": 2, "width": 5, "array": above, "arrayminus": below}
 
 
 def _in_full(mark: Mark, as_percent: bool) -> str:

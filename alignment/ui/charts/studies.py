@@ -1,4 +1,4 @@
-"""Agreement against what it costs: in money, in time and in labels."""
+"""What more effort brings: agreement against money, time and labels, and failure modes against notes."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,7 +8,7 @@ from alignment.aligning.learning_curve import CurvePoint
 from alignment.aligning.try_several import ContestEntry
 from alignment.stats.wording import number
 from alignment.ui import palette
-from alignment.ui.charts.intervals import Mark, kappa_layout, whiskers
+from alignment.ui.charts.intervals import kappa_layout, whiskers
 from alignment.ui.charts.style import GRID, escaped
 
 _SHAPES = ("circle", "square", "diamond", "triangle-up", "x", "star", "triangle-down", "cross", "pentagon")
@@ -31,7 +31,7 @@ def contest_chart(
                 "symbol": _SHAPES[models.index(entry.model)],
                 "color": palette.ALIGNED if entry.optimizer else palette.ORIGINAL,
             },
-            error_y=whiskers([Mark("", entry.kappa, entry.n, "")]),
+            error_y=whiskers([entry.kappa]),
             hovertext=f"{escaped(entry.title, 60)}: {number(entry.kappa)}, n = {entry.n:,}",
             hoverinfo="text",
             cliponaxis=False,
@@ -40,21 +40,32 @@ def contest_chart(
         if entry.kappa and x_of(entry) is not None
     ]
     xaxis = {"title": x_title, "rangemode": "tozero", "zerolinecolor": GRID}
-    return go.Figure(marks, kappa_layout([Mark("", each.kappa, each.n, "") for each in entries], xaxis))
+    return go.Figure(marks, kappa_layout([each.kappa for each in entries], xaxis))
 
 
 def curve_chart(points: Sequence[CurvePoint]) -> go.Figure:
-    sizes, marks = [point.labels for point in points], [Mark("", p.kappa, p.n, "") for p in points]
+    sizes, kappas = [point.labels for point in points], [point.kappa for point in points]
     line = go.Scatter(
         x=sizes,
         y=[point.kappa and point.kappa.value for point in points],
         mode="lines+markers",
         line={"color": palette.ALIGNED, "width": 3},
         marker={"size": 16, "color": [palette.ALIGNED if p.labels else palette.ORIGINAL for p in points]},
-        error_y=whiskers(marks),
+        error_y=whiskers(kappas),
         hovertext=[f"{number(point.kappa)}, n = {point.n:,}" for point in points],
         hoverinfo="text",
     )
     ends = [-0.04 * max(sizes), 1.04 * max(sizes)]
     xaxis = {"title": "Labels taught", "tickvals": sizes, "range": ends, "zerolinecolor": GRID}
-    return go.Figure(line, kappa_layout(marks, xaxis))
+    return go.Figure(line, kappa_layout(kappas, xaxis))
+
+
+def modes_chart(found: Sequence[int]) -> go.Figure:
+    """Return the curve of failure modes found, note by note."""
+    line = go.Scatter(y=[0, *found], mode="lines", line={"shape": "hv", "color": palette.EXPERTS, "width": 3})
+    return go.Figure(line).update_layout(
+        height=200,
+        margin={"t": 8},
+        xaxis={"title": "Notes, in the order written", "dtick": max(len(found) // 5, 1)},
+        yaxis={"title": "Failure modes", "rangemode": "tozero", "dtick": max(max(found) // 5, 1)},
+    )

@@ -7,10 +7,11 @@ from statistics import median
 
 import plotly.graph_objects as go
 
-from alignment.monitoring.trend import Trend, TrendPoint
+from alignment.monitoring.trend import Trend
 from alignment.stats.estimate import Estimate, Rate
 from alignment.stats.wording import percent
 from alignment.ui import palette
+from alignment.ui.charts.intervals import whiskers
 
 _SERIES = (("As the judge says", palette.ALIGNED), ("Corrected for its errors", palette.EXPERTS))
 _FEWEST_FOR_A_BAND = 3
@@ -26,7 +27,8 @@ def has_useful_correction(trend: Trend) -> bool:
 def rate_chart(trend: Trend) -> go.Figure:
     """Chart the raw and corrected pass rate. No line joins two versions, whose raw rates differ."""
     figure, lows, shows_correction = go.Figure(), [], has_useful_correction(trend)
-    for place, (version, own) in enumerate(groupby(_by_version(trend.points), key=lambda p: p.version)):
+    in_order = sorted(trend.points, key=lambda point: (point.version, point.time))
+    for place, (version, own) in enumerate(groupby(in_order, key=lambda p: p.version)):
         points = list(own)
         if place:
             start = points[0].time
@@ -55,10 +57,6 @@ def errors_chart(trend: Trend) -> go.Figure:
     _add_line(figure, figures, "Ended in an error", palette.NEUTRAL)
     yaxis = {"title": "The app’s errors", "tickformat": ".0%", "rangemode": "tozero", "zeroline": False}
     return figure.update_layout(height=200, yaxis=yaxis, xaxis=_time_axis(trend), showlegend=False)
-
-
-def _by_version(points: Sequence[TrendPoint]) -> list[TrendPoint]:
-    return sorted(points, key=lambda point: (point.version, point.time))
 
 
 def _time_axis(trend: Trend) -> dict[str, object]:
@@ -95,11 +93,7 @@ def _add_line(
         showlegend=is_first,
         line={"color": colour, "width": width},
         marker={"size": 2 * width + 2},
-        error_y={
-            "visible": not has_band,
-            "array": [each.high - each.value for each in estimates],
-            "arrayminus": [each.value - each.low for each in estimates],
-        },
+        error_y=whiskers(estimates) | {"visible": not has_band},
         hovertext=[f"{percent(e)}, n = {rate.n:,}" for _, rate, e in figures],
         hoverinfo="text+x",
     )

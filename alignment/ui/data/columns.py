@@ -12,6 +12,8 @@ from alignment.files.proposal import raters_or_questions, usual_judge
 from alignment.files.roles import ANSWER_ROLES, Role, Use, tidy_name
 from alignment.files.table import Table
 from alignment.ui.text import plain
+from alignment.ui.unsaved import kept, unsaved
+from alignment.ui.widgets import bound
 
 CAPTIONS = {
     None: "Leave out",
@@ -49,11 +51,7 @@ def choose_uses(table: Table, proposed: Sequence[Use], judges: Sequence[str], ke
     if len(columns) > _COLUMNS_SHOWN:
         others = [column for column in columns if column not in first]
         added = st.multiselect(
-            "More columns of this file",
-            others,
-            key=f"{key}/more",
-            persist_state="session",
-            placeholder="Add a column",
+            "More columns of this file", others, placeholder="Add a column", **kept(f"{key}/more", [])
         )
         columns = [*(column for column in columns if column in first), *added]
     if not table.declared and (unclear := raters_or_questions(proposed)):
@@ -64,10 +62,9 @@ def choose_uses(table: Table, proposed: Sequence[Use], judges: Sequence[str], ke
         named = st.selectbox(
             "Which judge are the labels for? Choose one, or type a new name.",
             list(dict.fromkeys([*names, *judges])),
-            key=f"{key}/judge/{names[0]}",
-            persist_state="session",
             accept_new_options=True,
             width=460,
+            **kept(f"{key}/judge/{names[0]}", names[0]),
         )
         names = [(named or names[0]).strip()]
     offered = list(dict.fromkeys([*names, *judges])) or ["quality"]
@@ -78,24 +75,20 @@ def choose_uses(table: Table, proposed: Sequence[Use], judges: Sequence[str], ke
         cut = example[:_EXAMPLE_CHARS] + "…" * (len(example) > _EXAMPLE_CHARS)
         about.markdown(f"**{plain(column)}**  \n:small[{plain(cut) or '(empty)'}]")
         guess = first.get(column)
+        field = kept(f"{key}/role/{column}", CAPTIONS[guess.role if guess else None])
         caption = what.selectbox(
-            f"What {plain(column)} is",
-            list(_ROLE_NAMED),
-            list(CAPTIONS).index(guess.role if guess else None),
-            key=f"{key}/role/{column}",
-            persist_state="session",
-            label_visibility="collapsed",
+            f"What {plain(column)} is", _ROLE_NAMED, label_visibility="collapsed", **field
         )
         if (role := _ROLE_NAMED[caption]) in ANSWER_ROLES:
             judge = whose.selectbox(
                 f"Judge for {plain(column)}",
                 offered,
-                offered.index(guess.of) if guess and guess.of in names else 0,
                 format_func="For {}".format,
-                key=f"{key}/judge/{names}/{column}",
-                persist_state="session",
                 accept_new_options=True,
                 label_visibility="collapsed",
+                **kept(
+                    f"{key}/judge/{names}/{column}", guess.of if guess and guess.of in names else offered[0]
+                ),
             )
             uses.append(Use(column, role, (judge or "").strip()))
         elif role is Role.RATIONALE:
@@ -107,11 +100,11 @@ def choose_uses(table: Table, proposed: Sequence[Use], judges: Sequence[str], ke
         explained = cell.selectbox(
             f"The column that {plain(use.column)} explains",
             answers,
-            answers.index(use.of) if use.of in answers else 0,
             format_func="Explains {}".format,
-            key=f"{key}/explains/{use.column}",
-            persist_state="session",
             label_visibility="collapsed",
+            **kept(
+                f"{key}/explains/{use.column}", use.of if use.of in answers else next(iter(answers), None)
+            ),
         )
         uses.append(replace(use, of=explained or ""))
     return tuple(uses)
@@ -124,13 +117,9 @@ def _ask_raters_or_questions(
     are_raters = len({use.of for use in unclear}) == 1
     named = ", ".join(f"**{plain(use.column[:30])}**" for use in unclear[:_COLUMNS_NAMED])
     options = ("People who answered the same question", "Different questions")
+    label = f"The columns {named}{'…' * (len(unclear) > _COLUMNS_NAMED)} are"
     chosen = st.radio(
-        f"The columns {named}{'…' * (len(unclear) > _COLUMNS_NAMED)} are",
-        options,
-        0 if are_raters else 1,
-        key=f"{key}/raters",
-        persist_state="session",
-        horizontal=True,
+        label, options, horizontal=True, **kept(f"{key}/raters", options[0 if are_raters else 1])
     )
     if (chosen == options[0]) == are_raters:
         return list(proposed)
@@ -142,7 +131,7 @@ def _ask_raters_or_questions(
 
 
 def respellings(key: str) -> Respellings:
-    chosen: dict[tuple[str | None, str], Value] = st.session_state.setdefault(f"{key}/respellings", {})
+    chosen: dict[tuple[str | None, str], Value] = unsaved().get(f"{key}/respellings", {})
     return dict(chosen)
 
 
@@ -165,24 +154,18 @@ def choose_values(answers: ImportedAnswers, key: str) -> None:
 
 
 def _choose_value(judge: str, spelling: Spelling, options: dict[str, Value], key: str) -> None:
-    widget = f"{key}/value/{judge}/{spelling.written}"
     current = _LEAVE_OUT if spelling.value is None else str(spelling.value)
-    st.session_state[widget] = None if spelling.problem else current
 
-    def keep() -> None:
-        picked = st.session_state[widget] or spelling.written
+    def keep(picked: str | None) -> None:
+        picked = picked or spelling.written
         value = "" if picked == _LEAVE_OUT else options.get(picked, picked)
-        st.session_state[f"{key}/respellings"][judge, spelling.written] = value
+        unsaved().setdefault(f"{key}/respellings", {})[judge, spelling.written] = value
 
+    offered = [*options, current, current if spelling.problem else spelling.written, _LEAVE_OUT]
     st.selectbox(
         f"“{plain(spelling.written[:60])}” ({spelling.count:,}×) becomes",
-        list(
-            dict.fromkeys(
-                [*options, current, spelling.written if not spelling.problem else current, _LEAVE_OUT]
-            )
-        ),
-        key=widget,
-        on_change=keep,
+        list(dict.fromkeys(offered)),
         placeholder="Choose what it means",
         accept_new_options=True,
+        **bound(f"{key}/value/{judge}/{spelling.written}", None if spelling.problem else current, keep),
     )

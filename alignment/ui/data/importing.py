@@ -28,9 +28,11 @@ from alignment.ui.data.columns import CAPTIONS, choose_uses, choose_values, resp
 from alignment.ui.pager import pager
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
+from alignment.ui.unsaved import kept, unsaved
 
 T = TypeVar("T")
 
+UPLOAD = "upload"  # The key of the unsaved file, and the start of those of the choices about it.
 _RESULTS = "import_results"
 _COLUMNS_NAMED = 4
 
@@ -45,8 +47,8 @@ def review_upload(store: Store, upload: UploadedFile, start: Callable[[Table, Ch
         if not holds_whole_traces(table):
             choices = replace(
                 _choose(store, table, key),
-                rater=st.session_state.get(f"{key}/rater", "").strip() or None,
-                correction=st.session_state.get(f"{key}/correction", False),
+                rater=unsaved().get(f"{key}/rater", "").strip() or None,
+                correction=unsaved().get(f"{key}/correction", False),
             )
             if lacking := mapping.missing(table, choices.uses):
                 headline.info(f"Below, mark the column that holds the **{CAPTIONS[lacking]}**.")
@@ -57,7 +59,7 @@ def review_upload(store: Store, upload: UploadedFile, start: Callable[[Table, Ch
         headline.error(plain(error), icon=":material/error:")
         return
     finally:
-        if key:  # Drawn in every case, or Streamlit would forget what was typed.
+        if key:  # Drawn in every case, since what was typed there may be the cause of an error.
             with who:
                 _ask_who(table, choices, plan, key)
     if plan.answers:
@@ -88,6 +90,7 @@ def review_upload(store: Store, upload: UploadedFile, start: Callable[[Table, Ch
 
 
 def forget_upload() -> None:
+    """Free the memory that reading the file took."""
     st.session_state.pop(_RESULTS, None)
 
 
@@ -113,15 +116,8 @@ def _open(upload: UploadedFile) -> tuple[Table, str]:
     if upload.name.lower().endswith(WORKBOOK):
         best, sheets = _memoized("sheets", upload.file_id, lambda: sheet_names(upload.getvalue()))
         if len(sheets) > 1:
-            sheet = st.selectbox(
-                "Sheet",
-                sheets,
-                sheets.index(best),
-                key=f"{upload.file_id}/sheet",
-                width=320,
-                persist_state="session",
-            )
-    key = f"{upload.file_id}/{sheet}"
+            sheet = st.selectbox("Sheet", sheets, width=320, **kept(f"{UPLOAD}/{upload.file_id}/sheet", best))
+    key = f"{UPLOAD}/{upload.file_id}/{sheet}"
     with st.spinner("Reading the file…"):
         return _memoized("table", key, lambda: read_table(upload.name, upload.getvalue(), sheet)), key
 
@@ -137,9 +133,8 @@ def _choose(store: Store, table: Table, key: str) -> Choices:
         st.caption("Several columns of labels for one judge count as several raters.")
     existing = has_traces(store) and st.checkbox(
         "These traces are already in the experiment: only add the labels",
-        key=f"{key}/existing",
-        persist_state="session",
         help="Each row is matched to the trace with the same request and reply.",
+        **kept(f"{key}/existing", False),
     )
     return Choices(uses, None, respellings(key), existing)
 
@@ -149,15 +144,9 @@ def _ask_who(table: Table, choices: Choices, plan: ImportPlan | None, key: str) 
     is_asked = bool(plan and plan.rater_problem) or choices.correction
     if is_asked or choices.rater or _lacks_rater(table, choices.uses):
         hint = "A name" if is_asked else "A name. If blank, the column's name is used."
-        st.text_input(
-            "Who gave these labels?", key=f"{key}/rater", persist_state="session", placeholder=hint, width=420
-        )
+        st.text_input("Who gave these labels?", placeholder=hint, width=420, **kept(f"{key}/rater"))
     if is_asked:
-        st.checkbox(
-            "The same person: this file corrects the earlier one",
-            key=f"{key}/correction",
-            persist_state="session",
-        )
+        st.checkbox("The same person: this file corrects the earlier one", **kept(f"{key}/correction", False))
 
 
 def _lacks_rater(table: Table, uses: tuple[Use, ...]) -> bool:

@@ -1,1 +1,1 @@
-"""The Failure modes screen: its curve, its lists of notes, and the form that makes a judge."""
+"""The Failure modes screen: its lists of notes, and the form that makes a judge."""

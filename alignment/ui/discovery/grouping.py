@@ -1,8 +1,7 @@
 """Grouping notes into failure modes: by hand, or by accepting proposals."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import ParamSpec
 
 import streamlit as st
 
@@ -31,26 +30,17 @@ from alignment.store.connection import Store
 from alignment.ui.jobs import show_job
 from alignment.ui.judges.model import model_input
 from alignment.ui.pager import pager
-from alignment.ui.text import plain
+from alignment.ui.text import plain, shown_name
 from alignment.ui.trace_view.component import show_trace
-from alignment.ui.widgets import showing_failure
-
-P = ParamSpec("P")
+from alignment.ui.unsaved import forget, kept, unsaved
+from alignment.ui.widgets import change, showing_failure
 
 _PAGE = 30
 
 
-def change(action: Callable[P, object], *args: P.args, **kwargs: P.kwargs) -> None:
-    """Make a change and redraw the page, or say here why it was refused."""
-    with showing_failure():
-        action(*args, **kwargs)
-        st.rerun()
-
-
 def note_text(note: Label) -> str:
     """Return Markdown for the note and its author."""
-    is_marked = note.is_model_labelled and note.rater != "model-labelled"
-    return f"{plain(note.rationale)} :gray[({plain(note.rater + ', model-labelled' * is_marked)})]"
+    return f"{plain(note.rationale)} :gray[· {plain(shown_name(note))}]"
 
 
 def note_lines(store: Store, notes: Sequence[Label], key: str) -> Iterator[Label]:
@@ -68,9 +58,8 @@ def ticked_notes(store: Store, notes: Sequence[Label], key: str) -> list[str]:
     """Show the notes with a box each, and return the keys of those that are ticked, on any page."""
     with st.container(gap="xsmall"):
         for note in note_lines(store, notes, key):
-            box = f"{key}_{note_key(note)}"
-            st.checkbox(note_text(note), key=box, width="stretch", wrap=True, persist_state="session")
-    return [note_key(note) for note in notes if st.session_state.get(f"{key}_{note_key(note)}")]
+            st.checkbox(note_text(note), width="stretch", wrap=True, **kept(f"{key}_{note_key(note)}", False))
+    return [note_key(note) for note in notes if unsaved().get(f"{key}_{note_key(note)}")]
 
 
 @st.dialog("The noted trace", width="large")
@@ -93,11 +82,14 @@ def show_grouping(store: Store, notes: Sequence[Label], modes: Sequence[FailureM
             index=None,
             accept_new_options=True,
             placeholder="Type a new name, or choose one",
-            key=f"{key}_name",
             width=400,
+            **kept(f"{key}_name", None),
         )
         if st.button(f"Group {counted(len(keys), 'ticked note')}", key=f"{key}_group", disabled=not keys):
-            change(group_notes, store, name or "", keys)
+            with showing_failure():
+                group_notes(store, name or "", keys)
+                forget(f"{key}_")
+                st.rerun()
 
 
 def offer_proposing(store: Store) -> None:

@@ -1,7 +1,6 @@
 """The form that makes a judge of a failure mode, and confirms its notes as labels."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import streamlit as st
 
@@ -18,47 +17,33 @@ from alignment.judging.judges import (
     draft_judge,
 )
 from alignment.labeling.case_cache import recent_cases
-from alignment.labeling.saving import MAX_RATER_CHARS
 from alignment.stats.wording import counted
 from alignment.store.connection import Store
 from alignment.ui import screens
-from alignment.ui.discovery.grouping import change, ticked_notes
-from alignment.ui.judges.form import PARTS
+from alignment.ui.discovery.grouping import ticked_notes
+from alignment.ui.judges.form import PARTS, parts_input
 from alignment.ui.judges.model import model_input
-from alignment.ui.session import choose, current_rater
+from alignment.ui.rater import ask_author
+from alignment.ui.session import choose
 from alignment.ui.text import plain
+from alignment.ui.unsaved import kept
+from alignment.ui.widgets import change
 
 _SAMPLED = 10
 
 
 def show_making(store: Store, mode: FailureMode, notes: Sequence[Label]) -> None:
-    def remembered(name: str) -> dict[str, Any]:
-        return {"key": f"making_{mode.id}_{name}", "persist_state": "session"}
-
-    wording = draft_wording(mode, notes)
+    wording, form = draft_wording(mode, notes), f"making_{mode.id}_"
     cases = recent_cases(store, [note.trace_id for note in notes[:_SAMPLED]]).values()
     shared = frozenset.intersection(*map(every_part, cases)) if cases else DEFAULT_READS
     left, right = st.columns(2, gap="large")
     with left:
-        name = st.text_input("Name", wording.name, **remembered("name"))
-        question = st.text_area(
-            "Question, where Yes is a pass",
-            wording.question,
-            max_chars=MAX_QUESTION_CHARS,
-            **remembered("question"),
-        )
-        guidance = st.text_area(
-            "Guidance", wording.guidance, "content", max_chars=MAX_GUIDANCE_CHARS, **remembered("guidance")
-        )
-        reads = st.pills(
-            "It reads",
-            PARTS,
-            selection_mode="multi",
-            default=[part for part in PARTS if part in shared],
-            format_func=PARTS.__getitem__,
-            wrap=True,
-            **remembered("reads"),
-        )
+        name = st.text_input("Name", **kept(f"{form}name", wording.name))
+        field = kept(f"{form}question", wording.question)
+        question = st.text_area("Question, where Yes is a pass", max_chars=MAX_QUESTION_CHARS, **field)
+        field = kept(f"{form}guidance", wording.guidance)
+        guidance = st.text_area("Guidance", height="content", max_chars=MAX_GUIDANCE_CHARS, **field)
+        reads = parts_input(f"{form}reads", [part for part in PARTS if part in shared])
     with right:
         keys, by = _ask_to_confirm(store, mode, notes)
         model = model_input(store, "making", last_model(store))
@@ -95,4 +80,4 @@ def _ask_to_confirm(store: Store, mode: FailureMode, notes: Sequence[Label]) -> 
         "their note as the reason."
     )
     keys = ticked_notes(store, notes, f"confirmed_{mode.id}")
-    return keys, current_rater() or st.text_input("Your name", max_chars=MAX_RATER_CHARS, key=f"by_{mode.id}")
+    return keys, ask_author(key=f"by_{mode.id}")

@@ -23,26 +23,22 @@ def chosen_dataset(store: Store) -> str:
 def add_button(store: Store, trace_id: str, *, key: str, dataset: str | None = None) -> None:
     """Offer to add a trace to a dataset as a known failure. `key` tells this button from others."""
     name = dataset or chosen_dataset(store)
-    if st.button(
-        "Add to a dataset",
-        icon=":material/playlist_add:",
-        key=f"add_{key}_{trace_id}",
-        help=None
+    about = (
+        None
         if dataset
-        else plain(f"It becomes a test case in “{name}”. Choose another on the Datasets screen."),
-    ):
+        else plain(f"It becomes a test case in “{name}”. Choose another on the Datasets screen.")
+    )
+    if st.button("Add to a dataset", f"add_{key}_{trace_id}", about, icon=":material/playlist_add:"):
         # Not in a callback: inside a fragment, its toast would take the place of the page's styles.
         try:
             merge = add_to_dataset(store, name, trace_id)
         except SamepageError as error:
             st.toast(plain(error), icon=":material/error:")
         else:
-            if merge.added:
-                outcome = f"Added to “{name}” as a known failure."
-            else:
-                outcome = (
-                    f"Already in “{name}”.{' It gained this trace’s expectations.' * bool(merge.changed)}"
-                )
+            gained = " It gained this trace’s expectations." * bool(merge.changed)
+            outcome = (
+                f"Added to “{name}” as a known failure." if merge.added else f"Already in “{name}”.{gained}"
+            )
             st.toast(plain(outcome), icon=":material/check:")
 
 

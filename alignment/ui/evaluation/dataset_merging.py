@@ -1,6 +1,7 @@
 """Merging experts' expectations or a file into a dataset, each with a preview."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -15,9 +16,8 @@ from alignment.evaluation.datasets import merge_records, sync_dataset, write_pre
 from alignment.files.dataset import EXTENSIONS, read_dataset
 from alignment.labeling.sessions import list_sessions
 from alignment.store.connection import Store
-from alignment.ui.outcomes import attempt
 from alignment.ui.session import choose
-from alignment.ui.text import plain
+from alignment.ui.widgets import attempt, show_failure
 
 _CELL_CHARS = 500
 _TAKE = "Merge"
@@ -60,13 +60,8 @@ def show_import(store: Store, name: str) -> None:
     )
     name = st.text_input("Into the dataset", name, width=420).strip()
     if file:
-        _preview(
-            store,
-            name,
-            lambda: merge_records(
-                store, name, read_dataset(file.name, file.getvalue()).records, preview=True
-            ),
-        )
+        read = partial(read_dataset, file.name, file.getvalue())
+        _preview(store, name, lambda: merge_records(store, name, read().records, preview=True))
 
 
 def changes_table(merge: Merge) -> pd.DataFrame:
@@ -93,7 +88,7 @@ def _preview(store: Store, name: str, plan: Callable[[], Merge]) -> Merge | None
     try:
         merge = plan()
     except SamepageError as refusal:
-        st.error(plain(refusal), icon=":material/error:")
+        show_failure(refusal)
         return None
     if not (writes := merge.writes):
         st.info(

@@ -16,7 +16,7 @@ from alignment.ui.charts import style
 from alignment.ui.charts.intervals import Mark, bar_chart
 from alignment.ui.evaluation import run_views
 from alignment.ui.text import plain
-from alignment.ui.widgets import showing_failure
+from alignment.ui.widgets import change
 
 
 def show_preference(store: Store, before: Run, after: Run) -> None:
@@ -39,9 +39,8 @@ def show_preference(store: Store, before: Run, after: Run) -> None:
         if is_asked:
             is_taken = f"{before.name} vs {after.name}" in records
             own = f"{before.run_id[:6]} vs {after.run_id[:6]}" if is_taken else None
-            with showing_failure(), st.spinner("Pairing the replies"):
-                start_pairs(store, own, runs=(before.run_id, after.run_id))
-                st.rerun()
+            with st.spinner("Pairing the replies"):
+                change(start_pairs, store, own, runs=(before.run_id, after.run_id))
 
 
 def names_without_runs(store: Store) -> list[str]:

@@ -16,9 +16,10 @@ from alignment.evaluation.facts import listed
 from alignment.store.connection import Store, shown_uri
 from alignment.store.traces import load_cases
 from alignment.ui.evaluation import run_views
-from alignment.ui.outcomes import attempt, show_outcome
 from alignment.ui.session import choose
 from alignment.ui.text import plain
+from alignment.ui.unsaved import forget, kept, offer_undo
+from alignment.ui.widgets import attempt, show_outcome
 
 _REPLY = "expected_response"
 _LISTS = {"expected_facts": "Expected facts, one a line", "guidelines": "Guidelines, one a line"}
@@ -28,38 +29,37 @@ _OTHERS = "Other expectations, as JSON"
 def show_editor(store: Store, dataset: Dataset, record: Example | None) -> None:
     """Draw a record's form. With no `record`, it makes a new one, with the inputs that the others have."""
     start = record or Example(_blank_inputs(dataset), kind=RecordKind.REPRESENTATIVE)
-    form = f"record_{digest(dataset.name, start.content, None if record else len(dataset.records))}"
+    form = f"record_{digest(dataset.name, record.key) if record else 'new'}/"
     shown: dict[tuple[str, str], str] = {}
 
     def ask(part: str, name: str, label: str, text: str) -> None:
         shown[part, name] = text
-        st.text_area(label, text, height="content", key=f"{form}_{part}_{name}")
+        st.text_area(label, height="content", **kept(f"{form}{part}_{name}", text))
 
     def save() -> str:
-        typed = {field: st.session_state[f"{form}_{field[0]}_{field[1]}"] for field in shown}
+        typed = {field: st.session_state[f"{form}{field[0]}_{field[1]}"] for field in shown}
         new = _changed(start, {field: text for field, text in typed.items() if text != shown[field]})
-        saved = save_record(store, dataset.name, record, replace(new, kind=st.session_state[f"{form}_kind"]))
+        saved = save_record(store, dataset.name, record, replace(new, kind=st.session_state[f"{form}kind"]))
+        forget(form)
         choose("dataset", dataset.name)
         choose("record", saved.key)
         return "Saved."
 
-    with st.form(form, border=False):
-        for name, value in start.inputs.items():
-            label = "Request" if len(start.inputs) == 1 else f"Input: {plain(name)}"
-            ask("input", name, label + ", as JSON" * (not isinstance(value, str)), _as_text(value))
-        reply = _as_text(start.expectations.get(_REPLY, ""))
-        ask("expected", _REPLY, "Expected answer (the ideal reply)", reply)
-        for name, label in _LISTS.items():
-            ask("expected", name, label, "\n".join(listed(start.expectations, name)))
-        others = {k: value for k, value in start.expectations.items() if k not in (_REPLY, *_LISTS)}
-        with st.expander("More", expanded=bool(others)):
-            ask("others", "", _OTHERS, _as_text(others or ""))
-        kinds = list(RecordKind)
-        with st.container(horizontal=True, vertical_alignment="bottom"):
-            st.selectbox(
-                "Kind", kinds, kinds.index(start.kind_or_default), lambda kind: kind.caption, f"{form}_kind"
-            )
-            st.form_submit_button("Save the record", type="primary", on_click=attempt, args=("record", save))
+    for name, value in start.inputs.items():
+        label = "Request" if len(start.inputs) == 1 else f"Input: {plain(name)}"
+        ask("input", name, label + ", as JSON" * (not isinstance(value, str)), _as_text(value))
+    reply = _as_text(start.expectations.get(_REPLY, ""))
+    ask("expected", _REPLY, "Expected answer (the ideal reply)", reply)
+    for name, label in _LISTS.items():
+        ask("expected", name, label, "\n".join(listed(start.expectations, name)))
+    others = {k: value for k, value in start.expectations.items() if k not in (_REPLY, *_LISTS)}
+    with st.expander("More", expanded=bool(others)):
+        ask("others", "", _OTHERS, _as_text(others or ""))
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        field = kept(f"{form}kind", start.kind_or_default)
+        st.selectbox("Kind", RecordKind, format_func=lambda kind: kind.caption, **field)
+        st.button("Save the record", type="primary", on_click=attempt, args=("record", save))
+    offer_undo(form)
     show_outcome("record")
     if start.outputs is not None:
         with st.expander("Stored answer"):

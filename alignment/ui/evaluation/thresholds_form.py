@@ -14,8 +14,9 @@ from alignment.evaluation.thresholds import save_thresholds
 from alignment.files.thresholds import Thresholds, as_toml, read_thresholds
 from alignment.store.connection import Store
 from alignment.store.dataset_settings import saved_thresholds
-from alignment.ui.outcomes import attempt, show_outcome
 from alignment.ui.text import plain
+from alignment.ui.unsaved import forget, has_changes, kept, offer_undo, unsaved
+from alignment.ui.widgets import attempt, show_outcome
 
 _MAX_DIGITS = 40
 _CEILINGS = {
@@ -31,7 +32,10 @@ def show_thresholds(
     store: Store, dataset: str, saved: str | None, limits: Thresholds, columns: Sequence[Column]
 ) -> None:
     """Draw the form. It starts from `limits`, which are those in `saved` or else a suggestion."""
-    form = f"thresholds_{digest(store.experiment_id, dataset, saved, limits.model_dump())}"
+    form = f"thresholds_{digest(dataset)}/"
+    if not has_changes(form):  # What the person saw before typing, so that a later change is not overwritten.
+        unsaved()[f"seen_{form}"] = saved
+    seen, file_key = unsaved().get(f"seen_{form}"), f"{form}file_{digest(saved)}"
     labels: dict[tuple[str, ...], str] = {}
 
     def ask(label: str, value: float | None, *field: str) -> None:
@@ -39,7 +43,7 @@ def show_thresholds(
         labels[field] = label
         blank = str(Thresholds().max_errors) if field == ("max_errors",) else "No limit"
         shown = "" if value is None else repr(value).removesuffix(".0")
-        st.text_input(plain(label), shown, key=f"{form}_{field}", placeholder=blank, width=280)
+        st.text_input(plain(label), placeholder=blank, width=280, **kept(f"{form}_{field}", shown))
 
     def typed() -> bytes:
         values: dict[str, Any] = {**limits.model_dump(exclude_unset=True), "at_least": {}, "at_most": {}}
@@ -53,47 +57,45 @@ def show_thresholds(
 
     def save(read: Callable[[], bytes], offers_file: bool = False) -> None:
         def write() -> str:
-            if saved_thresholds(store.fresh(), dataset) != saved:
+            if saved_thresholds(store.fresh(), dataset) != seen:
+                forget(form)
                 raise SamepageError(
                     "Someone else has changed the thresholds, as shown now. Make your change again."
                 )
             save_thresholds(store, dataset, read())
+            forget(form)
             st.session_state["offers_gate_file"] = offers_file
             return "Saved in MLflow."
 
         attempt("thresholds", write)
 
     def load() -> None:
-        if file := st.session_state[f"{form}_file"]:
+        if file := st.session_state[file_key]:
             save(file.getvalue)
 
-    with st.form(form, border=False):
-        st.markdown(f"**Thresholds for {plain(dataset or 'runs on traces')}**")
-        rates = {column.name for column in columns if column.is_pass_fail}
-        with st.container(horizontal=True, vertical_alignment="bottom"):
-            for name in dict.fromkeys([*(each.name for each in columns), *limits.at_least, *limits.at_most]):
-                what = f"{name}: {'pass rate (0 to 1)' if name in rates else 'mean'}"
-                ask(f"{what}, at least", limits.at_least.get(name), "at_least", name)
-                if name not in rates or name in limits.at_most:
-                    ask(f"{what}, at most", limits.at_most.get(name), "at_most", name)
-            for name, label in _CEILINGS.items():
-                ask(label, getattr(limits, name), name)
-            names = list(dict.fromkeys(["", *(c.name for c in columns), *OBJECTIVES, limits.objective or ""]))
-            st.selectbox(
-                "Among several that pass, choose by",
-                names,
-                names.index(limits.objective or ""),
-                lambda name: name or "Nothing",
-                f"{form}_objective",
-                width=280,
-            )
-        with st.container(horizontal=True):
-            st.form_submit_button("Save", type="primary", on_click=save, args=(typed,))
-            st.form_submit_button(
-                "Save as gate.toml", icon=":material/download:", on_click=save, args=(typed, True)
-            )
-        show_outcome("thresholds")
-    st.file_uploader("Or load a gate.toml", "toml", key=f"{form}_file", on_change=load, max_upload_size=1)
+    st.markdown(f"**Thresholds for {plain(dataset or 'runs on traces')}**")
+    rates = {column.name for column in columns if column.is_pass_fail}
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        for name in dict.fromkeys([*(each.name for each in columns), *limits.at_least, *limits.at_most]):
+            what = f"{name}: {'pass rate (0 to 1)' if name in rates else 'mean'}"
+            ask(f"{what}, at least", limits.at_least.get(name), "at_least", name)
+            if name not in rates or name in limits.at_most:
+                ask(f"{what}, at most", limits.at_most.get(name), "at_most", name)
+        for name, label in _CEILINGS.items():
+            ask(label, getattr(limits, name), name)
+        st.selectbox(
+            "Among several that pass, choose by",
+            list(dict.fromkeys(["", *(c.name for c in columns), *OBJECTIVES, limits.objective or ""])),
+            format_func=lambda name: name or "Nothing",
+            width=280,
+            **kept(f"{form}_objective", limits.objective or ""),
+        )
+    with st.container(horizontal=True):
+        st.button("Save", type="primary", on_click=save, args=(typed,))
+        st.button("Save as gate.toml", icon=":material/download:", on_click=save, args=(typed, True))
+        offer_undo(form)
+    show_outcome("thresholds")
+    st.file_uploader("Or load a gate.toml", "toml", key=file_key, on_change=load, max_upload_size=1)
     if st.session_state.pop("offers_gate_file", False) and saved:
         _offer_file(saved, limits)
 

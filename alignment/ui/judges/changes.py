@@ -24,9 +24,10 @@ from alignment.store.registry import Version
 from alignment.ui import screens
 from alignment.ui.align.options import option_name
 from alignment.ui.align.quoted_traces import show_quoted_traces
-from alignment.ui.judges.form import announce, scale_input
+from alignment.ui.judges.form import NEW_JUDGE, announce, scale_input
 from alignment.ui.judges.model import model_input
 from alignment.ui.text import plain
+from alignment.ui.unsaved import forget, kept, unsaved
 from alignment.ui.widgets import show_failure, showing_failure
 
 _UNMEASURED = "It has not been measured."
@@ -51,8 +52,8 @@ def _ask_first(
     with st.container(horizontal=True):
         is_agreed = st.button("Make it live", type="primary")
         if or_align_on and st.button("Measure it first"):
-            chosen = {"judge": name, option_name(name, "model"): or_align_on}
-            st.switch_page(screens.script("align"), query_params=chosen)
+            unsaved()[option_name(name, "model")] = or_align_on
+            st.switch_page(screens.script("align"), query_params={"judge": name})
         if st.button("Cancel"):
             st.rerun()
     if is_agreed:
@@ -88,9 +89,8 @@ def show_scale_offer(store: Store, name: str) -> None:
     st.caption(
         "A scale makes a new live version that can give only its answers. Labels that fit it are kept."
     )
-    question = st.text_input(
-        "Question for your experts (optional)", max_chars=MAX_QUESTION_CHARS, key=f"scale_question_{name}"
-    )
+    label = "Question for your experts (optional)"
+    question = st.text_input(label, max_chars=MAX_QUESTION_CHARS, **kept(f"scale_question_{name}"))
     scale = scale_input(f"give_{name}")
     if st.button("Give it this scale", type="primary"):
         if isinstance(scale, SamepageError):
@@ -132,7 +132,9 @@ def show_export(store: Store, judge: JudgeState) -> None:
 
 def show_import(store: Store) -> None:
     file = st.file_uploader("A file from Samepage's export", type=["yaml", "yml"])
-    name = st.text_input("Name (optional)", placeholder="The name in the file", key="import_name")
+    name = st.text_input(
+        "Name (optional)", placeholder="The name in the file", **kept(f"{NEW_JUDGE}imported_name")
+    )
     if st.button("Import the judge", type="primary", disabled=file is None) and file:
         load = partial(import_judge, store, file.getvalue(), name=name.strip())
         try:
@@ -143,4 +145,5 @@ def show_import(store: Store) -> None:
         except SamepageError as error:
             show_failure(error)
         else:
+            forget(NEW_JUDGE)
             announce(judge.name, f"Imported **{plain(judge.name)}**. Check its model before you run it.")

@@ -2,8 +2,8 @@
 
 import random
 from collections.abc import Callable
+from functools import partial
 from itertools import islice
-from typing import Any
 
 import streamlit as st
 
@@ -33,7 +33,7 @@ from alignment.ui.judges.model import model_input
 from alignment.ui.session import choose
 from alignment.ui.text import plain
 from alignment.ui.trace_view.component import show_trace
-from alignment.ui.unsaved_text import forget_texts, kept_text, unsaved_texts
+from alignment.ui.unsaved import forget, kept
 from alignment.ui.widgets import showing_failure
 
 PARTS = {
@@ -51,7 +51,7 @@ _ANSWER_FIELDS = {  # The field's label, first text and hint.
     Kind.CATEGORIES: ("Categories, between commas", "", "answered, partly answered, refused"),
     Kind.GRADES: ("Grades from lowest to highest, between commas", "1, 2, 3, 4, 5", ""),
 }
-_FIELD = "new_judge_"
+NEW_JUDGE = "new_judge_"
 
 
 def show_new_judge_form(store: Store, waiting: JudgeState | None) -> None:
@@ -62,52 +62,32 @@ def show_new_judge_form(store: Store, waiting: JudgeState | None) -> None:
     suggested_name = waiting.name if waiting else ""
     left, right = st.columns(2, gap="large")
     with left:
-        about = "Labels are saved under it."
-        name = st.text_input(
-            "Name",
-            suggested_name,
-            placeholder="helpful",
-            help=about,
-            **_typed(store, f"name_{suggested_name}"),
-        )
+        field = kept(f"{NEW_JUDGE}name_{suggested_name}", suggested_name)
+        name = st.text_input("Name", placeholder="helpful", help="Labels are saved under it.", **field)
         question = st.text_area(
             "Question",
             placeholder="Does the reply answer what the customer asked?",
             height=68,
             max_chars=MAX_QUESTION_CHARS,
             help="The judge and your experts are asked the same thing.",
-            **_typed(store, "question"),
+            **kept(f"{NEW_JUDGE}question"),
         )
         guidance = st.text_area(
             "Guidance (optional)",
             max_chars=MAX_GUIDANCE_CHARS,
             help="Your experts and the judge both get it. The embedded model reads its first 90 words or so.",
-            **_typed(store, "guidance"),
+            **kept(f"{NEW_JUDGE}guidance"),
         )
     with right:
+        field = kept(f"{NEW_JUDGE}each")
         each = st.radio(
-            "It is asked of",
-            ASKED_OF,
-            format_func=ASKED_OF.__getitem__,
-            horizontal=True,
-            **_persisted("each"),
+            "It is asked of", ASKED_OF, format_func=ASKED_OF.__getitem__, horizontal=True, **field
         )
-        reads = st.pills(
-            "It reads",
-            PARTS,
-            selection_mode="multi",
-            default=list(PARTS)[: 1 if each else 2],
-            format_func=PARTS.__getitem__,
-            wrap=True,
-            **_persisted("step_reads" if each else "reads"),
-        )
-        if (
-            not each
-            and {Part.PASSAGES, Part.TRACE, Part.CONVERSATION}.isdisjoint(reads)
-            and _has_passages(store)
-        ):
+        reads = parts_input(f"{NEW_JUDGE}reads_{bool(each)}", list(PARTS)[: 1 if each else 2])
+        skips_passages = not each and {Part.PASSAGES, Part.TRACE, Part.CONVERSATION}.isdisjoint(reads)
+        if skips_passages and _has_passages(store):
             st.markdown("Your traces hold **retrieved passages**. Choose them if the question is about them.")
-        scale = scale_input(_persisted("scale")["key"], waiting.scale if waiting else None)
+        scale = scale_input(f"{NEW_JUDGE}scale", waiting.scale if waiting else None)
     with left:
         model = model_input(store, "new", last_model(store))
 
@@ -126,15 +106,11 @@ def show_new_judge_form(store: Store, waiting: JudgeState | None) -> None:
     _offer_creation(store, "new", draft)
 
 
-def _persisted(field: str) -> dict[str, Any]:
-    """Return the arguments of a field that survives a visit to another screen, until a judge is created."""
-    return {"key": f"new_{field}_{st.session_state.get('judges_created', 0)}", "persist_state": "session"}
-
-
-def _typed(store: Store, field: str) -> dict[str, Any]:
-    """Return the same for a text that also survives a reload."""
-    arguments = _persisted(field)
-    return arguments | kept_text(store, _FIELD + field, arguments["key"])
+def parts_input(key: str, start: list[Part]) -> list[Part]:
+    field = kept(key, start)
+    return st.pills(
+        "It reads", PARTS, selection_mode="multi", format_func=PARTS.__getitem__, wrap=True, **field
+    )
 
 
 def _has_passages(store: Store) -> bool:
@@ -152,18 +128,17 @@ def show_builtin_form(store: Store) -> None:
             BUILTINS,
             captions=[plain(f"{each.question} Needs {each.needs}.") for each in BUILTINS.values()],
             label_visibility="collapsed",
+            **kept(f"{NEW_JUDGE}builtin", next(iter(BUILTINS))),
         )
     with right:
         each = "passage" if chosen == "RetrievalRelevance" and st.toggle("Ask about each passage") else None
         builtin = PASSAGE_RELEVANCE if each else BUILTINS[chosen]
         answers = " · ".join(map(builtin.scale.caption, builtin.scale.values))
         st.markdown(f"Your experts will be asked: **{plain(builtin.question)}** ({plain(answers)})")
-        name = st.text_input("Name", builtin.name, help="Labels are saved under it.", key=f"name_{chosen}")
-        guidelines = (
-            st.text_area("Guidelines, one to a line", **_typed(store, "guidelines"))
-            if builtin.takes_guidelines
-            else ""
-        )
+        field, guidelines = kept(f"{NEW_JUDGE}name_of_{chosen}", builtin.name), ""
+        name = st.text_input("Name", help="Labels are saved under it.", **field)
+        if builtin.takes_guidelines:
+            guidelines = st.text_area("Guidelines, one to a line", **kept(f"{NEW_JUDGE}guidelines"))
         model = model_input(store, "builtin", last_model(store), embedded=False)
     _offer_creation(
         store,
@@ -181,8 +156,7 @@ def _offer_creation(store: Store, key: str, draft: Callable[[], JudgeState]) -> 
     with showing_failure():
         if create:
             name = create_judge(store, draft()).name
-            st.session_state["judges_created"] = st.session_state.get("judges_created", 0) + 1
-            forget_texts(store, (field for field in unsaved_texts(store) if field.startswith(_FIELD)))
+            forget(NEW_JUDGE)
             announce(name, f"Created **{plain(name)}**.")
         show_trial(store, key, draft() if trying else None)
 
@@ -200,10 +174,12 @@ def negatives_input(scale: Scale, key: str) -> Scale:
         return scale
     label = "Counts as a failure"
     if scale.kind is Kind.PASS_FAIL:
-        failed = st.selectbox(label, scale.values[::-1], format_func=scale.caption, key=key)
+        failed = st.selectbox(
+            label, scale.values[::-1], format_func=scale.caption, **kept(key, scale.values[-1])
+        )
         return with_negatives(scale, [failed])
-    empty = "None chosen, so there is no pass rate"
-    chosen = st.multiselect(label, scale.values, scale.negatives, scale.caption, key, placeholder=empty)
+    empty, field = "None chosen, so there is no pass rate", kept(key, list(scale.negatives))
+    chosen = st.multiselect(label, scale.values, format_func=scale.caption, placeholder=empty, **field)
     return with_negatives(scale, chosen)
 
 
@@ -211,7 +187,7 @@ def show_trial(store: Store, key: str, judge: JudgeState | None) -> None:
     """Start a trial of `judge` if one is given, and show the last trial."""
     job_key = ("try", store, key, st.session_state.setdefault("trial_owner", random.random()))
     if judge:
-        start_job(job_key, _trial(store, judge)).wait(1)
+        start_job(job_key, partial(_try_on_any_trace, store, judge)).wait(1)
     job = find_job(job_key)
     if not show_job(job) and job and job.result:
         trial: Trial = job.result
@@ -221,12 +197,9 @@ def show_trial(store: Store, key: str, judge: JudgeState | None) -> None:
         show_trace(last, trial.judge.reads, key=f"trial_{key}", earlier=earlier)
 
 
-def _trial(store: Store, judge: JudgeState) -> Callable[[Progress], Trial]:
-    def work(progress: Progress) -> Trial:
-        offered = traces_to_try(store, judge)
-        return try_judge(store, judge, random.choice(offered).trace_id if offered else None, progress)
-
-    return work
+def _try_on_any_trace(store: Store, judge: JudgeState, progress: Progress) -> Trial:
+    offered = traces_to_try(store, judge)
+    return try_judge(store, judge, random.choice(offered).trace_id if offered else None, progress)
 
 
 def scale_input(key: str, start: Scale | None = None) -> Scale | SamepageError:
@@ -235,24 +208,18 @@ def scale_input(key: str, start: Scale | None = None) -> Scale | SamepageError:
         start = Scale.pass_fail()
     given = {start.kind: ", ".join(map(str, start.values))}
     key = f"{key}_{given}"
-    kind = st.segmented_control(
-        "Its scale",
-        KINDS,
-        default=start.kind,
-        required=True,
-        format_func=KINDS.__getitem__,
-        key=f"kind_{key}",
-        persist_state="session",
+    field = kept(f"{key}_kind", start.kind)
+    kind = (
+        st.segmented_control("Its scale", KINDS, required=True, format_func=KINDS.__getitem__, **field)
+        or start.kind
     )
     answers = ""
     if kind in _ANSWER_FIELDS:
         label, start_text, hint = _ANSWER_FIELDS[kind]
-        answers = st.text_input(
-            label, given.get(kind, start_text), placeholder=hint, key=f"{kind}_{key}", persist_state="session"
-        )
+        answers = st.text_input(label, placeholder=hint, **kept(f"{key}_{kind}", given.get(kind, start_text)))
     try:
         # An answer may itself hold a comma, so a list that was left alone is not read again.
         scale = start if answers == given.get(kind) else scale_from_text(kind, answers)
-        return negatives_input(scale, f"negatives_{key}_{kind}_{answers}")
+        return negatives_input(scale, f"{key}_negatives_{kind}_{answers}")
     except SamepageError as error:
         return error

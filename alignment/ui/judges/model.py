@@ -12,9 +12,9 @@ from alignment.judges.models import OWN_ADDRESS, OWN_ADDRESS_KEY, PROVIDERS, Pro
 from alignment.judges.parameters import SAMPLING, parameter_lines, parse_parameters
 from alignment.store.connection import Store
 from alignment.ui.databricks import endpoint_input
+from alignment.ui.unsaved import kept
 
 _EMBEDDED = "local"
-_PERSISTS: dict[str, Any] = {"persist_state": "session"}
 
 
 @dataclass(frozen=True)
@@ -49,22 +49,24 @@ def model_input(
         offered = {"databricks": PROVIDERS["databricks"]}
     set_up = [name for name, each in offered.items() if each.is_set_up]
     first = next(each for each in (last, *set_up, *offered) if each in offered)
-    key = f"{store.experiment_id}_{key}_{start.model if start else ''}"
+    key = f"{key}_{start.model if start else ''}"
     with st.container(horizontal=True):
-        start_at, field = list(offered).index(first), f"provider_{key}"
-        chosen = st.selectbox("Model", offered, start_at, lambda n: offered[n].title, field, **_PERSISTS)
+        chosen = st.selectbox(
+            "Model", offered, format_func=lambda n: offered[n].title, **kept(f"provider_{key}", first)
+        )
         example, field = offered[chosen].example, f"model_{key}_{chosen}"
         preset = last_name if chosen == last else example if chosen == _EMBEDDED else ""
         if chosen == "databricks":
             name = endpoint_input(field, preset)
         else:
             hint = example if " " in example else f"Such as {example}"
-            name = st.text_input("Model name", preset, placeholder=hint, key=field, **_PERSISTS)
+            name = st.text_input("Model name", placeholder=hint, **kept(field, preset))
     name, address, parameters = name.strip().removeprefix(f"{chosen}:/"), None, ""
     if chosen == OWN_ADDRESS:
         preset = (start and address_of(start)) or ""
-        hint = "http://localhost:8000/v1"
-        address = st.text_input("Address", preset, placeholder=hint, key=f"at_{key}", **_PERSISTS)
+        address = st.text_input(
+            "Address", placeholder="http://localhost:8000/v1", **kept(f"at_{key}", preset)
+        )
         st.caption(f"If it needs a key, set `{OWN_ADDRESS_KEY}` and start Samepage with `--allow-address`.")
     elif missing := offered[chosen].missing:
         st.caption(f"It needs {_in_code(missing)}, which {'is' if len(missing) == 1 else 'are'} **not set**.")
@@ -74,14 +76,13 @@ def model_input(
         )
         st.caption(f"{source} from {_in_code(variables)}. No key is stored.")
     if chosen != _EMBEDDED:
+        preset = "\n".join(parameter_lines(start)) if start and own and chosen == last else ""
         parameters = st.text_area(
             "Parameters (optional), one to a line",
-            "\n".join(parameter_lines(start)) if start and own and chosen == last else "",
             height="content",
             placeholder="reasoning_effort=low",
             help=f"Any of {_in_code(SAMPLING)}.",
-            key=f"parameters_{key}_{chosen}",
-            **_PERSISTS,
+            **kept(f"parameters_{key}_{chosen}", preset),
         )
     return TypedModel(chosen, name, address, parameters)
 

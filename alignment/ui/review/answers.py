@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from html import escape
 
 from alignment.aligning.rows import Row
-from alignment.domain.flags import Flag, FlagKind
+from alignment.domain.flags import Flag
 from alignment.review.minutes import CAPTIONS, Act, Minute
 from alignment.review.review import Review
 from alignment.stats.wording import moment
 from alignment.ui import palette
 from alignment.ui.review.blocks import paragraph
 from alignment.ui.review.sections import colours
+from alignment.ui.text import flag_title
 
 _RULINGS = (Act.JUDGE_WRONG, Act.LABEL_WRONG, Act.GUIDANCE_UNCLEAR)
 
@@ -27,10 +28,7 @@ def answers_html(review: Review, row: Row, flags: Sequence[Flag], *, with_verdic
         )
         for label in row.labels
     ]
-    for flag in flags:
-        if flag.trace_id == row.trace_id:
-            kind = "Can’t tell" if flag.kind is FlagKind.CANT_TELL else "Wants to discuss"
-            by_rater.append((flag.rater, f"{kind}. {flag.rationale}"))
+    by_rater += [(f.rater, f"{flag_title(f)}. {f.rationale}") for f in flags if f.trace_id == row.trace_id]
     reasons = "".join(f'<p class="r-text"><b>{escape(who)}:</b> {escape(text)}</p>' for who, text in by_rater)
     title = "Model-labelled" if any(label.is_model_labelled for label in row.labels) else "Experts"
     answer = ("Tied" if row.labels else "No label") if row.value is None else scale.caption(row.value)

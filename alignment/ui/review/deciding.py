@@ -7,33 +7,15 @@ import streamlit as st
 
 from alignment.aligning.alignments import Alignment, finished_record, load_alignment
 from alignment.judging.judges import JudgeState
-from alignment.labeling.saving import MAX_RATER_CHARS
 from alignment.review import adopting
 from alignment.review.minutes import MAX_MINUTE_CHARS, Act, default_author, minutes_of
 from alignment.stats.comparison import Finding
 from alignment.store.connection import Store
 from alignment.ui import screens
 from alignment.ui.align.quoted_traces import show_quoted_traces
+from alignment.ui.rater import ask_author, signed_change
 from alignment.ui.review.answers import minute_line
-from alignment.ui.session import choose, current_rater
 from alignment.ui.text import plain
-from alignment.ui.widgets import showing_failure
-
-
-def ask_author() -> str:
-    """Return who acts. Where nobody is known, ask in the form that is being drawn."""
-    return current_rater() or st.text_input(
-        "Your name", placeholder=default_author(), max_chars=MAX_RATER_CHARS, width=200
-    )
-
-
-def attempt(act: Callable[[], object], by: str | None = None) -> None:
-    """Do it and redraw the whole page, or say why it cannot be done."""
-    with showing_failure():
-        act()
-        if by and not current_rater():
-            choose("rater", by)
-        st.rerun()
 
 
 def show_decision(
@@ -100,7 +82,7 @@ def _ask(
         st.container(horizontal=True, vertical_alignment="bottom"),
     ):
         why = st.text_input(label, placeholder=hint, max_chars=MAX_MINUTE_CHARS)
-        by = ask_author()
+        by = ask_author(placeholder=default_author(), width=200)
         pressed = [
             act
             for title, act in acts.items()
@@ -109,4 +91,4 @@ def _ask(
     if pressed:
         if on_decided:
             on_decided()
-        attempt(lambda: pressed[0](store, run_id, by=by, why=why), by)
+        signed_change(by, lambda: pressed[0](store, run_id, by=by, why=why))

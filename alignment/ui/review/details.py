@@ -21,11 +21,11 @@ from alignment.store.connection import Store
 from alignment.ui.jobs import follow, offer_job, show_job
 from alignment.ui.review import sections
 from alignment.ui.review.blocks import TraceGroup
-from alignment.ui.review.deciding import attempt
 from alignment.ui.review.drawing import Opener, show_section
 from alignment.ui.review.learned import learned
 from alignment.ui.text import plain
 from alignment.ui.traces.linked import open_pick
+from alignment.ui.widgets import change
 
 
 def show_details(store: Store, judge: JudgeState, figures: Figures) -> None:
@@ -36,9 +36,8 @@ def show_details(store: Store, judge: JudgeState, figures: Figures) -> None:
         open_pick(review, pick)
 
     def good_enough() -> None:
-        show_section(
-            sections.good_enough(figures, found := app_pass_rate(store, judge, review.source)), "good_enough"
-        )
+        found = app_pass_rate(store, judge, review.source)
+        show_section(sections.good_enough(figures, found), "good_enough")
         if judge.scale.negatives:
             _ask_tolerance(store, judge, review.tolerable)
         if figures.comparison and (no_worse := figures.comparison.no_worse):
@@ -51,8 +50,7 @@ def show_details(store: Store, judge: JudgeState, figures: Figures) -> None:
             show_job(job)
         elif found and found.labelled.n and not job and not is_quick(store):
             if st.button("Count the verdicts on all traces"):
-                read_verdicts(store, judge, review.source)
-                st.rerun()
+                change(read_verdicts, store, judge, review.source)
         elif found and found.labelled.n and not found.judged and judge.live:
             work = partial(_score_all, store, judge.name)
             offer_job("Score all traces", ("score_all", store, judge.name), work)
@@ -109,7 +107,7 @@ def _ask_tolerance(store: Store, judge: JudgeState, tolerable: float | None) -> 
     now = 100 * tolerable if tolerable else None
     given = _number_form("Limit on false passes, in %", now, 1.0, "Set the limit", judge.name)
     if given is not None and 0 < given < 100:
-        attempt(lambda: set_tolerable_rate(store, judge.name, given / 100))
+        change(set_tolerable_rate, store, judge.name, given / 100)
     elif given is not None:
         st.error("Give a percentage above 0 and below 100.")
 
@@ -117,7 +115,7 @@ def _ask_tolerance(store: Store, judge: JudgeState, tolerable: float | None) -> 
 def _ask_margin(store: Store, judge: JudgeState, margin: float) -> None:
     given = _number_form("Kappa that it may lose", margin, 0.01, "Set the margin", judge.name)
     if given is not None:
-        attempt(lambda: set_margin(store, judge, given))
+        change(set_margin, store, judge, given)
 
 
 def _number_form(label: str, value: float | None, step: float, button: str, key: str) -> float | None:

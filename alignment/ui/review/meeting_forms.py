@@ -9,11 +9,19 @@ from alignment.judging.judges import MAX_GUIDANCE_CHARS, JudgeState
 from alignment.review import rulings
 from alignment.review.agenda import is_held_out, is_mistake
 from alignment.review.meetings import Meeting, add_action, close_action
-from alignment.review.minutes import CAPTIONS, MAX_MINUTE_CHARS, Act, Minute, draft_minute, store_minute
+from alignment.review.minutes import (
+    CAPTIONS,
+    MAX_MINUTE_CHARS,
+    Act,
+    Minute,
+    default_author,
+    draft_minute,
+    store_minute,
+)
 from alignment.store.connection import Store
-from alignment.ui.answer_input import ask_right_answer
-from alignment.ui.review.deciding import ask_author, attempt
+from alignment.ui.rater import ask_author, ask_right_answer, signed_change
 from alignment.ui.session import current_rater
+from alignment.ui.widgets import change
 
 
 def offer_rulings(
@@ -49,16 +57,16 @@ def _ruling_form(
             note = st.text_area("Why", max_chars=MAX_MINUTE_CHARS)
             if act is Act.JUDGE_WRONG:
                 st.caption(_use_of_note(judge, row))
-        by = ask_author()
+        by = ask_author(placeholder=default_author(), width=200)
         if not st.form_submit_button("Record", type="primary"):
             return
         if act is Act.JUDGE_WRONG:
-            attempt(lambda: rulings.judge_is_wrong(store, judge, meeting, row, note, by), by)
+            signed_change(by, lambda: rulings.judge_is_wrong(store, judge, meeting, row, note, by))
         elif act is Act.LABEL_WRONG:
-            attempt(lambda: rulings.label_is_wrong(store, judge, meeting, row, value, note, by), by)
+            signed_change(by, lambda: rulings.label_is_wrong(store, judge, meeting, row, value, note, by))
         else:
-            attempt(
-                lambda: rulings.guidance_is_unclear(store, judge, meeting, row, guidance, affected, by), by
+            signed_change(
+                by, lambda: rulings.guidance_is_unclear(store, judge, meeting, row, guidance, affected, by)
             )
 
 
@@ -78,12 +86,12 @@ def action_form(store: Store, meeting: Meeting) -> None:
         text = st.text_input("New action", placeholder="What, and who does it", max_chars=MAX_MINUTE_CHARS)
         is_added = st.form_submit_button("Add")
     if is_added:
-        attempt(lambda: add_action(store, meeting, text, current_rater()))
+        change(add_action, store, meeting, text, current_rater())
 
 
 def done_button(store: Store, meeting: Meeting, action: Minute, key: str) -> None:
     if st.button("Done", icon=":material/check:", key=f"{key}_done_{action.id}"):
-        attempt(lambda: close_action(store, meeting, action, current_rater()))
+        change(close_action, store, meeting, action, current_rater())
 
 
 def label_more_form(store: Store, meeting: Meeting) -> None:
@@ -93,10 +101,10 @@ def label_more_form(store: Store, meeting: Meeting) -> None:
         st.container(horizontal=True, vertical_alignment="bottom"),
     ):
         why = st.text_input("No candidate is waiting. Reason to label more", max_chars=MAX_MINUTE_CHARS)
-        by = ask_author()
+        by = ask_author(placeholder=default_author(), width=200)
         is_decided = st.form_submit_button("Label more")
     if is_decided:
-        attempt(lambda: store_minute(store, meeting.record, draft_minute(Act.LABEL_MORE, by, why)), by)
+        signed_change(by, lambda: store_minute(store, meeting.record, draft_minute(Act.LABEL_MORE, by, why)))
 
 
 def _ask_affected(meeting: Meeting, row: Row, rows: Sequence[Row]) -> set[str]:

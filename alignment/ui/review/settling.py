@@ -29,6 +29,7 @@ from alignment.ui.cap import cap_input
 from alignment.ui.jobs import show_job
 from alignment.ui.session import choice, choose
 from alignment.ui.text import plain
+from alignment.ui.widgets import bound, change
 
 _QUESTIONS = {
     Goal.BETTER: "Is it better?",
@@ -108,14 +109,9 @@ def _offer(
         ):
             st.markdown(_HOW)
             if len(goals) > 1:
-                st.session_state["until"] = goal
+                field = bound("until", goal, lambda other: choose("until", other.value))
                 st.radio(
-                    "Question to settle",
-                    goals,
-                    format_func=_QUESTIONS.__getitem__,
-                    horizontal=True,
-                    key="until",
-                    on_change=lambda: choose("until", st.session_state["until"].value),
+                    "Question to settle", goals, format_func=_QUESTIONS.__getitem__, horizontal=True, **field
                 )
             cap = cap_input(store, judge.name)
         with button:
@@ -166,7 +162,6 @@ def _count_down(
             if cap and sent.left < sent.size and st.button("Update the figures now"):
                 look(cap)
             if st.button("Stop settling", type="tertiary"):
-                stop_settling(store, judge.name, sent.run_id)
-                st.rerun()
+                change(stop_settling, store, judge.name, sent.run_id)
         if not sent.left and (not cap or "error" in last.tags):
             st.caption("To go on with another cap, stop settling and start it again. No label is lost.")

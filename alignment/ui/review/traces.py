@@ -3,12 +3,11 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from alignment.aligning.alignments import later_rows
 from alignment.aligning.retired_labels import groups_at_stake, retire_draw
 from alignment.aligning.rows import Row
 from alignment.domain.flags import Flag
@@ -17,16 +16,15 @@ from alignment.judging.judges import JudgeState
 from alignment.labeling.saving import opened
 from alignment.review.agenda import is_held_out, most_telling
 from alignment.review.review import Review
-from alignment.review.scoring_new_labels import score_later
 from alignment.review.unblinding import flag_unblinding, open_trace
 from alignment.store.connection import Store
 from alignment.ui.evaluation.add_to_dataset import add_button
-from alignment.ui.jobs import offer_job
 from alignment.ui.pager import button_key, pager
 from alignment.ui.review import READER_JS, REVIEW_CSS
 from alignment.ui.review.answers import answers_html
 from alignment.ui.review.blocks import TraceGroup, paragraph
 from alignment.ui.trace_view import TRACE_CSS, TRACE_JS, trace_html
+from alignment.ui.traces.linked import offer_aligned_verdicts, with_later_verdicts
 
 PLACE_PARAM = "place"
 _COST = (
@@ -106,8 +104,9 @@ class TraceReader:
         if self.can_act:
             with st.container(horizontal=True, vertical_alignment="center"):
                 add_button(self.store, row.trace_id, key=key)
-                if is_open:
-                    self._offer_scoring(row, rows, key)
+                if is_open and row.labels and not row.aligned:
+                    lacking = {each.trace_id for each in rows if not each.aligned}
+                    offer_aligned_verdicts(self.store, self.review, lacking, key)
 
     def _offer_opening(self, row: Row, key: str) -> None:
         st.info(f"This trace is held out to test the judge. {_COST}", icon=":material/lock:")
@@ -137,22 +136,7 @@ class TraceReader:
             recorded.add(row.trace_id)
 
     def _with_later_verdicts(self, row: Row) -> Row:
-        if not (self.review.run_id and self.review.is_paired):
-            return row
-        later = later_rows(self.store, self.review.run_id).get(row.trace_id, row)
-        return replace(row, original=row.original or later.original, aligned=row.aligned or later.aligned)
-
-    def _offer_scoring(self, row: Row, rows: Sequence[Row], key: str) -> None:
-        """Offer to run the candidate on rows that it was taught, which aligning does not do."""
-        store, run_id = self.store, self.review.run_id
-        if not (run_id and self.review.is_paired and row.labels) or row.aligned:
-            return
-        lacking = {each.trace_id for each in rows if not each.aligned}
-        offer_job(
-            f"Run the aligned judge on these {len(lacking):,}",
-            ("later", store, run_id, key),
-            lambda progress: score_later(store, run_id, lacking, progress),
-        )
+        return next(with_later_verdicts(self.store, self.review, [row]))
 
 
 def _show_pages(html: str, behind_buttons: Mapping[str, str | None], key: str) -> None:

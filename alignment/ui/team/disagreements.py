@@ -4,36 +4,31 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from alignment.domain.flags import FlagKind
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState
 from alignment.labeling.calibration import can_pin, is_pinned, set_pinned
 from alignment.labeling.outbox import trouble_with
-from alignment.labeling.saving import MAX_RATER_CHARS, MAX_TEXT_CHARS, adjudicate
+from alignment.labeling.saving import MAX_TEXT_CHARS, adjudicate
 from alignment.labeling.tasks import cases_shown
 from alignment.labeling.team import Disagreement
 from alignment.store.connection import Store
 from alignment.ui import screens
-from alignment.ui.answer_input import ask_right_answer
 from alignment.ui.pager import pager
+from alignment.ui.rater import ask_author, ask_right_answer
 from alignment.ui.session import choose, current_rater
-from alignment.ui.team.raters import shown_name
-from alignment.ui.text import plain
+from alignment.ui.text import flag_title, plain, shown_name
 from alignment.ui.trace_view.component import show_trace
-from alignment.ui.widgets import showing_failure
+from alignment.ui.widgets import show_outcome, showing_failure
 
 _SIDE_BY_SIDE = 3
 _SHOWN = "disagreement"  # The URL names the trace, since its place in the list can shift at any time.
-_OUTCOME = "settle_outcome"
-_FLAGS = {FlagKind.CANT_TELL: "Can’t tell", FlagKind.DISCUSS: "Wants to discuss"}
+_OUTCOME = "settle_outcome"  # As `show_outcome` finds it.
 _PINNED = "Raters now find it under the guidance, as an example."
 
 
 def show_disagreements(store: Store, judge: JudgeState, found: Sequence[Disagreement]) -> None:
     """Draw one disagreement at a time, with the form that settles it."""
-    if outcome := st.session_state.pop(_OUTCOME, None):
-        is_saved, text = outcome
-        (st.success if is_saved else st.error)(plain(text))
+    show_outcome("settle")
     if not found:
         st.info("No two raters have given different answers to the same trace.")
         return
@@ -66,7 +61,7 @@ def show_disagreements(store: Store, judge: JudgeState, found: Sequence[Disagree
 
 def _show_answers(judge: JudgeState, chosen: Disagreement) -> None:
     answers = [(judge.scale.caption(e.value), shown_name(e), e.rationale) for e in chosen.labels]
-    answers += [(_FLAGS[flag.kind], flag.rater, flag.rationale) for flag in chosen.flags]
+    answers += [(flag_title(flag), flag.rater, flag.rationale) for flag in chosen.flags]
     for start in range(0, len(answers), _SIDE_BY_SIDE):
         row = answers[start : start + _SIDE_BY_SIDE]
         for column, (answer, rater, rationale) in zip(st.columns(len(row), border=True), row, strict=True):
@@ -91,8 +86,7 @@ def _show_form(store: Store, judge: JudgeState, chosen: Disagreement, then: str 
         st.text_area("Why", height=68, max_chars=MAX_TEXT_CHARS, key=f"{key}_why")
         if not settled and can_pin(store, judge, trace_id):
             st.checkbox("Pin it as an example for all raters", key=f"{key}_pin")
-        if not current_rater():
-            st.text_input("Your name", max_chars=MAX_RATER_CHARS, key=f"{key}_by")
+        ask_author(key=f"{key}_by")
         # A callback runs even if this trace has left the list by then.
         st.form_submit_button(
             "Settle", type="primary", on_click=_settle, args=(store, judge, trace_id, key, then)

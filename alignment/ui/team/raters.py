@@ -8,24 +8,21 @@ import streamlit as st
 from plotly.colors import qualitative, sample_colorscale
 
 from alignment.domain.evidence import Labelled
-from alignment.domain.label import MODEL_RATER, Label, rater_key
+from alignment.domain.label import rater_key
 from alignment.domain.scale import Kind, Scale
 from alignment.labeling.team import RaterTally
 from alignment.stats.raters import rater_pairs, ratings_of, reliability
 from alignment.stats.wording import number, raters_sentence, share
+from alignment.ui.charts.style import show
 from alignment.ui.palette import EXPERTS, NEGATIVE, NEUTRAL
-from alignment.ui.text import plain
+from alignment.ui.text import plain, shown_name
 
 
 def show_raters(tallies: Sequence[RaterTally], scale: Scale, labelled: Sequence[Labelled]) -> None:
     """Draw how far the raters agree with each other, then each one's answers, then the tables."""
     ratings, groups = [ratings_of(item.labels) for item in labelled], [item.group for item in labelled]
     st.markdown(plain(raters_sentence(reliability(scale, ratings, groups))))
-    st.plotly_chart(
-        _mix_chart(tallies, scale),
-        config={"displayModeBar": False},
-        alt="Each rater's answers. The table below has the same figures.",
-    )
+    show(_mix_chart(tallies, scale), "Each rater's answers. The table below has the same figures.", "raters")
     tables = st.expander("Each rater’s figures, and how well each two agree")
     rows = [
         {
@@ -52,11 +49,6 @@ def show_raters(tallies: Sequence[RaterTally], scale: Scale, labelled: Sequence[
         tables.dataframe(pairs, hide_index=True, alt="How well each two raters agree")
 
 
-def shown_name(author: RaterTally | Label) -> str:
-    """Return the rater's name, marked if a model gave their labels."""
-    return author.rater + " (model-labelled)" * (author.is_model_labelled and author.rater != MODEL_RATER)
-
-
 def _mix_chart(tallies: Sequence[RaterTally], scale: Scale) -> go.Figure:
     parts = [
         (scale.caption(value), [tally.mix[value] for tally in tallies], colour)
@@ -65,30 +57,17 @@ def _mix_chart(tallies: Sequence[RaterTally], scale: Scale) -> go.Figure:
     if any(tally.cant_tell for tally in tallies):
         parts.append(("Can’t tell", [tally.cant_tell for tally in tallies], NEUTRAL))
     names = [escape(shown_name(tally), quote=False) for tally in tallies]
-    figure = go.Figure(
-        [
-            go.Bar(
-                name=escape(caption, quote=False),
-                y=names,
-                x=counts,
-                orientation="h",
-                marker_color=colour,
-                text=[count or "" for count in counts],
-                textposition="inside",
-                textangle=0,
-            )
-            for caption, counts, colour in parts
-        ]
-    )
-    return figure.update_layout(
+    figure = go.Figure()
+    for caption, counts, colour in parts:
+        text = [count or "" for count in counts]
+        figure.add_bar(name=escape(caption, quote=False), y=names, x=counts, marker_color=colour, text=text)
+    return figure.update_traces(orientation="h", textposition="inside", textangle=0).update_layout(
         barmode="stack",
         height=70 + 44 * len(tallies),
-        margin={"t": 30, "b": 0},
-        font_size=15,
         showlegend=True,
-        legend={"orientation": "h", "y": 1, "yanchor": "bottom", "traceorder": "normal", "font_size": 15},
+        legend_traceorder="normal",
         xaxis_visible=False,
-        yaxis={"autorange": "reversed", "type": "category", "tickfont_size": 15},
+        yaxis={"autorange": "reversed", "type": "category"},
     )
 
 

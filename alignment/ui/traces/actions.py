@@ -18,7 +18,7 @@ from alignment.labeling.team import tallies
 from alignment.stats.wording import counted
 from alignment.store.connection import Store
 from alignment.ui.evaluation.add_to_dataset import chosen_dataset
-from alignment.ui.outcomes import attempt
+from alignment.ui.widgets import attempt
 
 _DONE = "traces_actions_done"
 
@@ -74,14 +74,9 @@ def _show_adding(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> N
 
 def _show_withdrawing(store: Store, judge: JudgeState, rows: Sequence[TraceRow]) -> None:
     raters = [each.rater for each in tallies(answered_traces(store, judge.name), judge.question)]
-    offered = ["", *raters]
-    filtered = st.query_params.get("by", "")
-    rater = st.selectbox(
-        "Whose",
-        offered,
-        offered.index(filtered) if filtered in offered else 0,
-        lambda each: each or "Everyone’s",
-    )
+    offered, filtered = ["", *raters], st.query_params.get("by", "")
+    start = offered.index(filtered) if filtered in offered else 0
+    rater = st.selectbox("Whose", offered, start, lambda each: each or "Everyone’s")
     st.caption(
         "They stay in each trace’s history. A held-out label that was opened keeps its place in the figures."
     )

@@ -18,6 +18,7 @@ from alignment.labeling.team import tallies
 from alignment.store.cache import cached
 from alignment.store.connection import Store
 from alignment.ui.text import plain
+from alignment.ui.widgets import bound
 
 _OF_A_JUDGE = ("by", "label", "verdict", "disagreement", "codes", "title", "run", "source", "against")
 _NAMES = ("text", "since", "until", "tag", "version", "ids", *_OF_A_JUDGE)
@@ -141,8 +142,7 @@ def _caption(name: str, judge: JudgeState, value: str) -> str:
 
 def _bound(name: str, value: object) -> dict[str, Any]:
     """Return the arguments that tie a widget to one parameter of the URL."""
-    st.session_state[key := f"filter_{name}"] = value
-    return {"key": key, "on_change": lambda: _change({name: st.session_state[key]})}
+    return bound(f"filter_{name}", value, lambda chosen: _change({name: chosen}))
 
 
 def _day(name: str) -> date | None:

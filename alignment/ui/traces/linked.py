@@ -1,8 +1,12 @@
 """Traces that Agreement links to. They keep the verdicts that its figures were made from."""
 
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+
 import streamlit as st
 
 from alignment.aligning.alignments import later_rows
+from alignment.aligning.rows import Row
 from alignment.browsing.rows import SignedVerdict, TraceRow, short_code
 from alignment.browsing.search import Verdicts
 from alignment.judging.judges import JudgeState
@@ -36,11 +40,9 @@ def linked_review(store: Store, judge: JudgeState) -> Review | None:
 
 
 def verdicts_of(store: Store, review: Review) -> Verdicts:
-    later = later_rows(store, review.run_id) if review.run_id and review.is_paired else {}
     verdicts = {}
-    for row in (*review.rows, *review.uncounted, *review.newer):
-        other = later.get(row.trace_id, row)
-        both = (row.original or other.original, row.aligned or other.aligned)
+    for row in with_later_verdicts(store, review, (*review.rows, *review.uncounted, *review.newer)):
+        both = (row.original, row.aligned)
         named = zip(review.names, both[2 - len(review.names) :], strict=True)
         verdicts[row.trace_id] = [
             SignedVerdict(name, each.value, each.rationale) for name, each in named if each
@@ -49,12 +51,24 @@ def verdicts_of(store: Store, review: Review) -> Verdicts:
 
 
 def offer_scoring(store: Store, review: Review, rows: list[TraceRow]) -> None:
-    """Offer to run the candidate on the rows that it was taught, which aligning does not score."""
     answered = {row.trace_id: answers for row in rows if (answers := row.answers.get(review.question.judge))}
     lacking = {key for key, answers in answered.items() if answers.labels and len(answers.verdicts) < 2}
-    if lacking and review.is_paired and (run_id := review.run_id):
+    offer_aligned_verdicts(store, review, lacking, "traces")
+
+
+def offer_aligned_verdicts(store: Store, review: Review, trace_ids: Collection[str], key: str) -> None:
+    """Offer to run the candidate on traces that it was taught, which aligning does not score."""
+    if trace_ids and review.is_paired and (run_id := review.run_id):
         offer_job(
-            f"Run the aligned judge on these {len(lacking):,}",
-            ("later", store, run_id, "traces"),
-            lambda progress: score_later(store, run_id, lacking, progress),
+            f"Run the aligned judge on these {len(trace_ids):,}",
+            ("later", store, run_id, key),
+            lambda progress: score_later(store, run_id, trace_ids, progress),
         )
+
+
+def with_later_verdicts(store: Store, review: Review, rows: Iterable[Row]) -> Iterator[Row]:
+    """Yield each row with the verdicts that were asked for after its alignment finished."""
+    later = later_rows(store, review.run_id) if review.run_id and review.is_paired else {}
+    for row in rows:
+        other = later.get(row.trace_id, row)
+        yield replace(row, original=row.original or other.original, aligned=row.aligned or other.aligned)

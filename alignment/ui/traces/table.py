@@ -7,7 +7,6 @@ from typing import Any
 import streamlit as st
 
 from alignment.browsing.rows import TraceAnswers, TraceRow
-from alignment.domain.flags import FlagKind
 from alignment.domain.label import Label
 from alignment.domain.open_question import every_part
 from alignment.domain.scale import Scale, Value
@@ -18,7 +17,7 @@ from alignment.labeling.tasks import cases_shown
 from alignment.review.unblinding import flag_unblinding
 from alignment.stats.wording import moment
 from alignment.store.connection import Store
-from alignment.ui.text import plain
+from alignment.ui.text import flag_title, plain, shown_name
 from alignment.ui.trace_view.component import show_trace
 from alignment.ui.traces.actions import show_actions
 from alignment.ui.widgets import showing_failure
@@ -40,7 +39,8 @@ def show_table(store: Store, judge: JudgeState, rows: Sequence[TraceRow], more: 
     current = next(by_id[each] for each in wanted if each in by_id)
     if chosen.get("opened") in by_id and st.query_params.get(_OPENED) != current.trace_id:
         st.query_params[_OPENED] = current.trace_id
-    picked = [row for row in rows if row.trace_id in set(chosen.get("picked", ()))]
+    ticked = set(chosen.get("picked", ()))
+    picked = [row for row in rows if row.trace_id in ticked]
     show_actions(store, judge, picked)
     has_verdicts = any(answers.verdicts for row in rows for answers in row.answers.values())
     columns = ["Note"] if judge == NO_JUDGE else ["Label", "Verdict"] if has_verdicts else ["Label"]
@@ -107,14 +107,7 @@ def _show_row(store: Store, judge: JudgeState, row: TraceRow) -> None:
     caption = judge.scale.caption
     statements = [
         *((_author(each), caption(each.value), each.rationale) for each in answers.labels),
-        *(
-            (
-                each.rater,
-                "Wants to discuss" if each.kind is FlagKind.DISCUSS else "Can’t tell",
-                each.rationale,
-            )
-            for each in answers.flags
-        ),
+        *((each.rater, flag_title(each), each.rationale) for each in answers.flags),
         *((f"The judge ({each.by})", caption(each.value), each.rationale) for each in answers.verdicts),
     ]
     if statements:
@@ -128,5 +121,4 @@ def _show_row(store: Store, judge: JudgeState, row: TraceRow) -> None:
 
 
 def _author(label: Label) -> str:
-    is_marked = label.is_model_labelled and label.rater != "model-labelled"
-    return "Settled by " * label.is_adjudication + label.rater + " (model-labelled)" * is_marked
+    return "Settled by " * label.is_adjudication + shown_name(label)
