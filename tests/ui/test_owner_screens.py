@@ -36,9 +36,9 @@ def test_unsaved_text_outlasts_a_reload_and_shows_for_its_author_alone(store, mo
         first = opened(author, "own")
         stored = first.text_area[0].value
         first.text_area[0].set_value(f"{stored} Mine.").run()
-        assert opened(author, "own").text_area[0].value == f"{stored} Mine."
         assert opened(author, "other", first.query_params).text_area[0].value == stored
         assert opened("bob", "own", first.query_params).text_area[0].value == stored
+        assert opened(author, "own").text_area[0].value == f"{stored} Mine."
         next(each for each in first.button if each.label == "Undo my changes").click().run()
         assert first.text_area[0].value == opened(author, "own").text_area[0].value == stored
 

@@ -57,7 +57,7 @@ def show_editor(store: Store, dataset: Dataset, record: Example | None) -> None:
         ask("others", "", _OTHERS, _as_text(others or ""))
     with st.container(horizontal=True, vertical_alignment="bottom"):
         field = kept(f"{form}kind", start.kind_or_default)
-        st.selectbox("Kind", RecordKind, format_func=lambda kind: kind.caption, **field)
+        st.selectbox("Kind", list(RecordKind), format_func=lambda kind: kind.caption, **field)
         st.button("Save the record", type="primary", on_click=attempt, args=("record", save))
     offer_undo(form)
     show_outcome("record")
