@@ -21,7 +21,7 @@ from alignment.ui.evaluation.dataset_merging import records_table, show_import, 
 from alignment.ui.evaluation.record_editor import show_editor
 from alignment.ui.session import choice, choose, current_store
 from alignment.ui.text import plain
-from alignment.ui.url_widgets import url_select, url_tabs
+from alignment.ui.url_widgets import open_tab, url_select
 from alignment.ui.widgets import attempt, show_outcome
 
 MEANINGS = {
@@ -93,6 +93,7 @@ def show_records(dataset: Dataset) -> None:
             alt="The dataset's records",
         )
         if (chosen := choice("record")) in (NEW_RECORD, *dataset.by_key):
+            choose("record", chosen)  # One from a link also outlasts a visit to another screen.
             with st.container(border=True, width=420):
                 show_editor(store, dataset, dataset.by_key.get(chosen or ""))
                 st.button("Close", type="tertiary", on_click=choose, args=("record", None))
@@ -128,13 +129,12 @@ dataset = load_dataset(store, name) if names else None
 show_outcome("dataset")
 if dataset:
     show_summary(dataset)
-    tabs = url_tabs("dataset_tab", [RECORDS, LABELING, FILE])
+    titles, first = [RECORDS, LABELING, FILE], RECORDS
 else:
     st.subheader("A dataset holds the requests that each version of your app is tested on.", anchor=False)
     st.markdown("Start one here, or tick traces on the Traces screen and add them.")
-    tabs = url_tabs("dataset_tab", [TYPING, LABELING, FILE], LABELING if with_expectations(store) else TYPING)
-title = next(title for title, tab in tabs.items() if tab.open)
-with tabs[title]:
+    titles, first = [TYPING, LABELING, FILE], LABELING if with_expectations(store) else TYPING
+with open_tab("dataset_tab", titles, first) as title:
     if title == LABELING:
         show_sync(store, name)
     elif title == FILE:
