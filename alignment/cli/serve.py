@@ -82,7 +82,13 @@ def setting(flag: str, variable: str, **option: Any) -> Decorator:
 @setting("--app", "SAMEPAGE_APP", multiple=True, metavar="APP", help="Your app, as for `samepage evaluate`.")
 @setting("--scorers", "SAMEPAGE_SCORERS", metavar="MODULE", help="A module or .py file of your own scorers.")
 def serve(
-    uri: str | None, experiment: str | None, experiment_id: str | None, host: str | None, **launch: Any
+    port: int | None,
+    rater: str | None,
+    no_browser: bool,
+    uri: str | None,
+    experiment: str | None,
+    experiment_id: str | None,
+    host: str | None,
 ) -> None:
     """Open the app. With no store named, it uses the embedded one, which holds the demo."""
     with plain_errors():
@@ -101,7 +107,7 @@ def serve(
             connection.experiments(uri)  # So that a store that is down is reported here.
         else:
             offer_demo()
-    _launch(uri, *flags, **launch)
+    _launch(uri, port, rater, no_browser, *flags)
 
 
 def _databricks_app_flags() -> list[str]:
@@ -141,14 +147,14 @@ def _listening_flags(host: str | None) -> list[str]:
 
 @main.command()
 @_launch_options
-def demo(**launch: Any) -> None:
+def demo(port: int | None, rater: str | None, no_browser: bool) -> None:
     """Open the app on the demo, in the embedded store, whatever MLflow's variables say."""
     from alignment.demo.seed import open_demo
 
     with plain_errors():
         store = open_demo()
     _open_first(store.experiment_id)
-    _launch(store.uri, **launch)
+    _launch(store.uri, port, rater, no_browser)
 
 
 def _open_first(experiment_id: str) -> None:
@@ -156,7 +162,7 @@ def _open_first(experiment_id: str) -> None:
     os.environ["MLFLOW_EXPERIMENT_ID"] = experiment_id
 
 
-def _launch(uri: str, *listening: str, port: int | None, rater: str | None, no_browser: bool) -> None:
+def _launch(uri: str, port: int | None, rater: str | None, no_browser: bool, *listening: str) -> None:
     from streamlit.web.cli import main as streamlit
 
     os.environ["MLFLOW_TRACKING_URI"] = uri

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from alignment.data.counting import count_by_kind, things
 from alignment.discovery.modes import forget_notes
-from alignment.discovery.notes import note_key
+from alignment.discovery.notes import key_of_note
 from alignment.domain.flags import FLAG_NAME
-from alignment.domain.open_question import open_answers
+from alignment.domain.open_question import OPEN_QUESTION
 from alignment.domain.reader.values import walk
 from alignment.domain.records import HUMAN, IMPORT_KEY, Assessment, TraceInfo
 from alignment.domain.steps import all_assessments
@@ -87,14 +87,19 @@ def _undo(store: Store, run_id: str | None, progress: Progress) -> Undone:
     for done, (trace_id, assessment) in enumerate(assessments, 1):
         progress("Removing labels", done, len(assessments))
         store.tracing.delete_assessment(trace_id, assessment.id)
-    notes = (note for trace in touched for note in open_answers(trace))
-    forget_notes(store, {note_key(note) for note in notes if note.metadata.get(IMPORT_KEY) in gone})
+    # A note that an undone one had replaced stands again, and keeps its failure modes.
+    notes = {key for trace in touched for key in _note_keys(trace, all_assessments(trace))}
+    forget_notes(store, notes.difference(*(_note_keys(trace, _others(trace, gone)) for trace in touched)))
     imports.mark_undone(store, undone, {each.name for trace in traces for each in _others(trace, gone)})
     own_traces = (trace.trace_id for trace in touched if trace.tags.get(IMPORT_KEY) == undone.key)
     reasons = Counter(kept[trace_id] for trace_id in own_traces if trace_id in kept)
     return Undone(
         undone.file, len(deleted), counts["labels"], reasons.total(), counts["verdicts"], dict(reasons)
     )
+
+
+def _note_keys(trace: TraceInfo, assessments: Sequence[Assessment]) -> set[str]:
+    return {key_of_note(trace.trace_id, a.source_id) for a in assessments if a.name == OPEN_QUESTION.judge}
 
 
 def _is_from(trace: TraceInfo, key: str) -> bool:

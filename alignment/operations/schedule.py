@@ -92,10 +92,14 @@ def _repeat(stop: threading.Event) -> None:
             with _logged():
                 start_due_passes(store)
             with _logged():
-                if webhook() and (record := note_record(store.fresh())):
-                    _claim(store, record)
-                    send_due_note(store)
+                _keep_weekly_note(store)
         stop.wait(_LOOK_SECONDS)
+
+
+def _keep_weekly_note(store: Store) -> None:
+    if webhook() and (record := note_record(store.fresh())):
+        _claim(store, record)
+        send_due_note(store)
 
 
 def _claim(store: Store, record: runs.Record) -> None:

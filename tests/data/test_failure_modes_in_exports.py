@@ -5,6 +5,7 @@ from alignment.discovery import modes
 from alignment.discovery.notes import key_of_note
 from alignment.domain.open_question import OPEN_QUESTION, WRONG, open_answers
 from alignment.files.reading import read_file
+from alignment.judging.judges import NO_JUDGE
 from alignment.store import index
 from tests.data.test_exporting import empty
 from tests.support.traces import add_traces
@@ -34,3 +35,15 @@ def test_modes_come_along_are_not_brought_back_and_go_with_an_undo(store, tmp_pa
     assert grouped(copy).keys() == {"Impolite", "Short"}
     alignment.undo_import(copy)
     assert grouped(copy) == {}
+
+
+def test_undoing_a_reworded_note_leaves_the_earlier_one_in_its_mode(store, tmp_path):
+    labels = [(OPEN_QUESTION.judge, "Rater 1", WRONG, "Curt.")]
+    [trace_id] = add_traces(store, [{"inputs": "q", "outputs": "a", "labels": labels}])
+    modes.group_notes(store, "Tone", [key_of_note(trace_id, "Rater 1")])
+    alignment.import_file(copy := empty(store.uri), alignment.export(store, tmp_path / "a.jsonl").path)
+    alignment.save_label(store, NO_JUDGE, trace_id, "Rater 1", WRONG, "Rude.")
+    alignment.import_file(copy, alignment.export(store, tmp_path / "b.jsonl").path)
+    assert grouped(copy) == {"Tone": ["Rude."]}
+    alignment.undo_import(copy)
+    assert grouped(copy) == {"Tone": ["Curt."]}
