@@ -7,7 +7,7 @@ import numpy as np
 
 from alignment.aligning.sampling import label_sampling
 from alignment.domain.case import Part, step_part
-from alignment.domain.conversation import as_labelled
+from alignment.domain.conversation import as_labelled, first_turns
 from alignment.domain.evidence import Labelled
 from alignment.domain.label import Label
 from alignment.domain.provenance import ORIGIN, Origin
@@ -20,10 +20,11 @@ from alignment.progress import Progress
 from alignment.review.traffic import list_units
 from alignment.review.verdict_sources import default_source, find_sources
 from alignment.stats.estimate import Estimate, Rate, rate
-from alignment.stats.pass_rate import pass_rate
+from alignment.stats.pass_rate import evenly_labelled_until, pass_rate
 from alignment.stats.rows import sorted_sample
 from alignment.stats.sample import sample_of
 from alignment.store import index, runs
+from alignment.store.cache import cached
 from alignment.store.connection import Store
 from alignment.store.index_refresh import index_refresh_of
 from alignment.store.judged_content import records_as_judged
@@ -38,7 +39,7 @@ _Judged = tuple[str, list[tuple[str, Value, str, int]]]
 
 @dataclass(frozen=True)
 class AppPassRate:
-    """The app's pass rate up to `until_ms`, when the last label was drawn. No label stands for later traces.
+    """The app's pass rate up to `until_ms`, after which too few traces are labelled to stand for the rest.
 
     Until `source` has scored the experiment, `judged` is None and `estimate` is the labels' own.
     `undrawn` held-out labels are left out, since they did not come from Samepage's random order.
@@ -61,10 +62,10 @@ def app_pass_rate(store: Store, judge: JudgeState, source_name: str | None = Non
     if weighted := _from_pools(store, judge, items):
         return weighted
     undrawn = sum(not was_drawn(item.labels) for item in items)
-    fair = {item.trace_id: item.value for item in items if was_drawn(item.labels) and item.value is not None}
-    items = [item for item in items if item.trace_id in fair]
+    items = [item for item in items if was_drawn(item.labels) and item.value is not None]
+    items, until_ms = _evenly_labelled(store, judge, items)
+    fair = {item.trace_id: item.value for item in items if item.value is not None}
     labelled = rate([not scale.is_negative(fair[i.trace_id]) for i in items], [i.group for i in items])
-    until_ms = _last_drawn_ms(items)
     own = AppPassRate(labelled.estimate, labelled, undrawn, until_ms=until_ms)
     if not until_ms:
         return own
@@ -75,7 +76,7 @@ def app_pass_rate(store: Store, judge: JudgeState, source_name: str | None = Non
     elif reading_verdicts(store, judge, source_name):
         judged = read_verdicts(store, judge, source_name).result
     title, rows = judged or (None, [])
-    if not (rows := [row for row in rows if row[0] in fair or row[3] <= until_ms]):
+    if not (rows := [row for row in rows if row[3] <= until_ms]):
         return own
     trace_ids, verdicts, groups, _ = zip(*rows, strict=True)
     found = pass_rate(scale, [fair.get(each) for each in trace_ids], verdicts, groups)
@@ -84,9 +85,26 @@ def app_pass_rate(store: Store, judge: JudgeState, source_name: str | None = Non
     )
 
 
-def _last_drawn_ms(items: Sequence[Labelled]) -> int | None:
-    firsts = (min(label.began_ms or label.time_ms for label in item.labels) for item in items)
-    return max(firsts, default=None)
+def _evenly_labelled(
+    store: Store, judge: JudgeState, items: Sequence[Labelled]
+) -> tuple[list[Labelled], int | None]:
+    """The labels that are a fair sample of the traces up to some time, and that time."""
+    if not items:
+        return [], None
+    labelled = [item.trace.time_ms for item in items]
+    # An edit does not draw a trace again. The app's clock may run ahead of the rater's.
+    drawn = [max(i.trace.time_ms, min(each.began_ms or each.time_ms for each in i.labels)) for i in items]
+
+    def arrivals() -> list[int]:
+        traces = index.trace_infos(store)
+        units = first_turns(traces).values() if Part.CONVERSATION in judge.reads else traces
+        return [each.time_ms for each in units]
+
+    until_ms = min(drawn)
+    if max(labelled) > until_ms and index.is_whole(store):
+        arrived = cached(store, ("arrivals", judge.reads), arrivals, waits=False)
+        until_ms = evenly_labelled_until(arrived, labelled, drawn)
+    return [item for item in items if item.trace.time_ms <= until_ms], until_ms
 
 
 def _from_pools(store: Store, judge: JudgeState, held_out: Sequence[Labelled]) -> AppPassRate | None:
@@ -99,10 +117,13 @@ def _from_pools(store: Store, judge: JudgeState, held_out: Sequence[Labelled]) -
         (1 - SCORED_SHARE) * len(strata.of_unlabelled)
     ):
         return None
+    even, until_ms = _evenly_labelled(store, judge, fair)
+    if len(even) < len(fair):
+        return None
     passed = np.array([item.value is not None and not judge.scale.is_negative(item.value) for item in fair])
     sample, (hits,) = sorted_sample(sample, passed.astype(float))
     labelled = sample.rate(hits > 0)
-    return AppPassRate(labelled.estimate, labelled, len(held_out) - len(drawn), until_ms=_last_drawn_ms(fair))
+    return AppPassRate(labelled.estimate, labelled, len(held_out) - len(drawn), until_ms=until_ms)
 
 
 def list_ahead(store: Store, judge: JudgeState) -> None:

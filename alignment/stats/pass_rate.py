@@ -52,6 +52,23 @@ def pass_rate(
     return PassRate(by_judge, by_experts, share_estimate(min(max(spread.value, 0), 1), worth))
 
 
+def evenly_labelled_until(arrived: Sequence[int], labelled: Sequence[int], drawn: Sequence[int]) -> int:
+    """Return the latest time of a draw up to which old and new traces are labelled alike.
+
+    These are the times at which all traces `arrived`, the `labelled` ones did, and their labels were `drawn`.
+    Traces older than the first draw had the same chance at every draw. Newer ones missed some, so they count
+    only if a one-sided Kolmogorov-Smirnov test at 5% finds no lack of labels on them. No answer is read.
+    """
+    traces, labels = np.sort(arrived), np.sort(labelled)
+    arrived_before = np.searchsorted(traces, labels, "right")
+    for until in sorted(set(drawn), reverse=True):
+        n, total = np.searchsorted(labels, until, "right"), np.searchsorted(traces, until, "right")
+        lead = np.arange(1, n + 1) / n - arrived_before[:n] / max(total, 1)
+        if lead.max() <= math.sqrt(-math.log(0.05) / (2 * n)):
+            return until
+    return min(drawn)
+
+
 def _terms(has_label: Floats, passed: Floats, judged: Floats) -> Floats:
     return np.column_stack(
         (np.ones(len(has_label)), judged, has_label, passed, has_label * judged, passed * judged)

@@ -13,11 +13,15 @@ from alignment.cli import main
 from alignment.domain.case import Case
 from alignment.domain.provenance import ORIGIN, Origin
 from alignment.domain.readiness import ReadinessStatus
+from alignment.domain.records import HUMAN, Assessment
+from alignment.domain.sides import Side, side_of
 from alignment.errors import SamepageError
 from alignment.judging.judges import evidence_for, find_judge
 from alignment.review import caveats
 from alignment.review.pass_rate import app_pass_rate
 from alignment.review.version_history import history
+from alignment.store import index
+from alignment.store.assessments import assessment_id_for, write_assessment
 from alignment.store.connection import connect
 from alignment.store.new_traces import NewTrace, trace_id_for, write_traces
 from tests.support import scenario
@@ -211,6 +215,19 @@ def test_the_pass_rate_rests_on_labels_drawn_by_chance_and_on_verdicts_for_all_t
         label.trace_id, label.id, Feedback(JUDGE, label.value, rationale="On reflection.")
     )
     assert app_pass_rate(store, judge) == corrected
+
+    # Nor does one label among the 200 traces of a later release.
+    later = [
+        NewTrace(Case(trace_id_for(store, n), f"Later {n}", "Go away."), time_ms=corrected.until_ms + 2)
+        for n in range(20, 200)
+    ]
+    write_traces(store, later)
+    newest = index.records(store, index.trace_infos(store)[:20])
+    held_out = next(trace for trace in newest if side_of(trace) is Side.HELD_OUT)
+    drawn = Assessment(assessment_id_for(), JUDGE, "no", HUMAN, "rater_1", metadata={ORIGIN: Origin.RANDOM})
+    write_assessment(store, held_out, drawn)
+    found = app_pass_rate(store, judge)
+    assert found.labelled == corrected.labelled and found.until_ms < held_out.time_ms
 
 
 def test_the_tolerable_rate_is_met_missed_or_not_yet_known(store, samepage):

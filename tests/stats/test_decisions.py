@@ -13,7 +13,7 @@ from alignment.stats.comparison import Finding, compare, finding_of, kappa_gain
 from alignment.stats.estimate import rate
 from alignment.stats.false_passes import ToleranceStatus, standing
 from alignment.stats.noise import noise
-from alignment.stats.pass_rate import pass_rate
+from alignment.stats.pass_rate import evenly_labelled_until, pass_rate
 from alignment.stats.raters import reliability
 from alignment.stats.slices import MAX_SLICES, length_bias, measure_slices
 from alignment.stats.ties import Tie, tie_range
@@ -202,3 +202,20 @@ def test_the_alt_test_is_not_passed_on_copies_of_a_few_traces():
 def test_bad_input_is_named(call, cause):
     with pytest.raises(SamepageError, match=cause):
         call()
+
+
+@pytest.mark.parametrize(("newer", "share_covered"), [(1, (0, 0)), (50, (0, 0)), (200, (0.9, 1))])
+def test_newer_traces_count_once_they_are_labelled_like_the_old(newer, share_covered):
+    """1,000 traces get 100 labels at time 1,000. Then 2,000 more come, and get theirs at time 4,000."""
+    rng = np.random.default_rng(0)
+    old, new = np.arange(1000), np.arange(2000, 4000)
+    covered = [
+        evenly_labelled_until(
+            [*old, *new],
+            [*rng.choice(old, 100, replace=False), *rng.choice(new, newer, replace=False)],
+            [1000] * 100 + [4000] * newer,
+        )
+        for _ in range(50)
+    ]
+    assert set(covered) <= {1000, 4000}
+    assert share_covered[0] <= covered.count(4000) / 50 <= share_covered[1]
