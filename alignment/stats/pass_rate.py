@@ -63,7 +63,7 @@ def evenly_labelled_until(arrived: Sequence[int], labelled: Sequence[int], drawn
     arrived_before = np.searchsorted(traces, labels, "right")
     for until in sorted(set(drawn), reverse=True):
         n, total = np.searchsorted(labels, until, "right"), np.searchsorted(traces, until, "right")
-        lead = np.arange(1, n + 1) / n - arrived_before[:n] / max(total, 1)
+        lead = np.arange(1, n + 1) / n - arrived_before[:n] / max(int(total), 1)
         if lead.max() <= math.sqrt(-math.log(0.05) / (2 * n)):
             return until
     return min(drawn)
