@@ -57,7 +57,10 @@ def review_chosen(
     made_it = (r for r in records if judge.live and r.tags["original"] != judge.live.definition.digest)
     aligned = review_alignment(store, judge, next(made_it, records[0]).run_id)
     measured = {row.trace_id for row in (*aligned.rows, *aligned.uncounted)}
-    has_more = aligned.newer or any(row.aligned and row.trace_id not in measured for row in verdicts.rows)
+    others = (row for row in verdicts.rows if row.trace_id not in measured)
+    has_more = aligned.newer or any(
+        row.aligned or (row.value is not None and not row.error) for row in others
+    )
     return verdicts if has_more else aligned
 
 

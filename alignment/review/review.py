@@ -154,6 +154,8 @@ def with_gaps_scored(
 ) -> Review:
     """Run the live version, if it is under review, where it has no verdict. Stored ones outlast a failure."""
     live = f"v{judge.live.number}" if judge.live else None
+    if against:
+        against = named_source(labelled_sources(store, judge, evidence_for(store, judge)), against).name
     lacking = {
         row.trace_id
         for row in (*review.rows, *review.newer)

@@ -31,7 +31,8 @@ class Source:
     """One judge's verdicts, by trace id. `name` is "v2" for a version, else who signed the verdicts.
 
     `unfair` are the traces that may not test it. The `retired` among them were not taught to it, so they can
-    give it a figure. `digest` is set for a judge that Samepage ran.
+    give it a figure. `digest` is set for a judge that Samepage ran. `numbers` are all the versions that it
+    has been, since a roll-back or a restore registers it again.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Source:
     digest: str | None = None
     is_live: bool = False
     retired: frozenset[str] = frozenset()
+    numbers: tuple[int, ...] = ()
 
     @property
     def title(self) -> str:
@@ -74,7 +76,8 @@ def find_sources(store: Store, judge: JudgeState, traces: Sequence[TraceRecord])
         unfair, retired = _unfair(store, judge.name, identity, assessments, traces)
         digest = identity[0] if len(identity) == 1 else None
         is_live = judge.live is not None and digest == judge.live.definition.digest
-        sources[identity] = Source(name, verdicts, unfair, number, digest, is_live, retired)
+        numbers = tuple(each.number for each in versions if each.definition.digest == digest)
+        sources[identity] = Source(name, verdicts, unfair, number, digest, is_live, retired, numbers)
     return _told_apart(sources)
 
 
@@ -89,8 +92,10 @@ def default_source(sources: Sequence[Source]) -> Source | None:
 
 
 def named_source(sources: Sequence[Source], name: str) -> Source:
-    if source := next((source for source in sources if source.name == name), None):
-        return source
+    """Return the source of this name, else the judge that once had this version's number."""
+    named = [source for source in sources if source.name == name]
+    if found := named or [source for source in sources if name in (f"v{n}" for n in source.numbers)]:
+        return found[0]
     hint = f"Choose: {', '.join(source.name for source in sources)}." if sources else "There are none yet."
     raise SamepageError(f"No verdicts come from '{name}'. {hint}")
 

@@ -7,6 +7,7 @@ from streamlit.testing.v1 import AppTest
 
 import alignment
 from alignment.aligning.rows import is_fixed
+from alignment.domain.sides import Side, side_of
 from alignment.judging.judges import find_judge
 from alignment.labeling.saving import withdraw_label
 from alignment.overview.standing import standing
@@ -16,6 +17,7 @@ from alignment.review.current_alignment import review_chosen
 from alignment.review.figures import Figures
 from alignment.review.scoring_new_labels import score_later
 from alignment.review.unblinding import open_trace
+from alignment.store import index
 from tests.support import scenario
 from tests.support.model_server import refusal
 from tests.support.reviews import aligned, record_verdicts
@@ -169,3 +171,22 @@ def test_traces_that_get_no_verdict_keep_every_headline_from_claiming(store, mod
         and "have no verdict" in said["doubt"]
     )
     assert "Not known yet" in home(store, request)
+
+
+def test_unscored_teach_labels_are_missing_everywhere_once_the_candidate_is_live(store, model, samepage):
+    found = aligned(store, model, 40)
+    later = add_traces(store, scenario.rows(20, start=40, labelled=False))
+    for trace in index.records(store, index.trace_infos(store)):
+        if trace.trace_id in later and side_of(trace) is Side.TEACH:
+            alignment.save_label(store, JUDGE, trace.trace_id, "rater_1", "no")
+    alignment.adopt(store, found.run_id)
+
+    command = samepage("agreement", JUDGE, "--no-score")
+    assert opened_on(store).missing == command["missing"] == standing(store, JUDGE).missing > 0
+    assert opened_on(store).headline == command["headline"]
+
+    # A version that was brought back is found by its first number too, and its gaps are scored.
+    alignment.roll_back(store, found.run_id)
+    by_first = alignment.agreement(store, JUDGE, source="v2", against="v1")
+    assert all(row.original for row in by_first.review.rows)
+    assert by_first.headline == alignment.agreement(store, JUDGE, source="v2", against="v3").headline
