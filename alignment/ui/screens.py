@@ -52,8 +52,8 @@ _MEETING_SCREENS = ("meeting", "shared")
 
 
 # Streamlit's own margins would take a quarter of a projector's 1280 by 720. To save a line more, a choice
-# beside a screen's title has its label on the left.
-_MARGINS = """<style>
+# beside a screen's title has its label on the left. The dark theme's blue is too dim for text.
+_STYLE = """<style>
 [data-testid="stMainBlockContainer"] { padding-top: 3.75rem; }
 @media (min-width: 48rem) {
   [data-testid="stMainBlockContainer"] { padding: 3.75rem 2.5rem 4rem; }
@@ -64,13 +64,17 @@ _MARGINS = """<style>
 .stHorizontalBlock > :has(h1) ~ * .stSelectbox { display: flex; gap: 0.6rem; align-items: center; }
 .stHorizontalBlock > :has(h1) ~ * .stSelectbox > label { flex: none; gap: 0.3rem; margin: 0; }
 .stHorizontalBlock > :has(h1) ~ * .stSelectbox > div { flex: 1; min-width: 0; }
+[role="tab"][aria-selected="true"] p, button[data-variant][data-selected] p,
+.stSlider [data-testid$="Value"] {
+  color: light-dark(#0B62AD, #7DB9F2);
+}
 </style>"""
 
 
 def set_up_page() -> None:
     # A Material icon would be fetched from the web.
     st.set_page_config(page_icon="⚖️", layout="wide", initial_sidebar_state=230)
-    st.html(_MARGINS)
+    st.html(_STYLE)
 
 
 def navigation(person: Person) -> dict[str, list[st.Page]]:

@@ -33,7 +33,7 @@ _LINKED = "link-"  # Starts the key of a name that came in a link.
 _COOKIE = "samepage_rater_"
 _COOKIE_SECONDS = 365 * 86_400
 _UNSEEN = '<span id="unseen"></span><style>.stElementContainer:has(#unseen) { display: none; }</style>'
-# A field sends its text when it loses the focus, which a reload does not take from it.
+# A field sends its text when it loses the focus, which a reload does not take. This may come too late.
 _SEND_ON_LEAVING = "window.onbeforeunload = () => document.activeElement?.blur();"
 
 

@@ -103,6 +103,11 @@ def test_an_expert_talks_rates_and_keeps_a_message_that_failed(page, store, tmp_
         page.get_by_text("Yes", exact=True).last.click()
         expect(page.get_by_text("Is it in the passages?")).to_have_count(0)
         page.get_by_label("What should it have said?").fill("Good morning.")
+        page.keyboard.press("Tab")
+        page.get_by_role("link", name="Home").click()  # The rating is not saved yet.
+        expect(box).to_have_count(0)
+        page.get_by_role("link", name="Chat").click()
+        expect(page.get_by_label("What should it have said?")).to_have_value("Good morning.")
         page.get_by_role("button", name="Save").click()
         expect(page.get_by_text("Your rating is saved.")).to_be_in_viewport()
         expect(page.get_by_role("button", name="Save")).to_be_hidden()

@@ -104,7 +104,9 @@ def test_the_gate_judges_the_run_in_view_and_overwrites_nobodys_thresholds(store
     assert [each.split()[0] for each in baseline.options] == ["new", "old"] and baseline.index == 1
 
     save_thresholds(store, "d", theirs := b"[at_least]\nfacts = 1")
-    named(screen.text_input, "facts").set_value("0.1")
+    named(screen.text_input, "facts").set_value("0.1").run()
+    screen = opened(store, "evaluate", **screen.query_params)  # A reload.
+    assert named(screen.text_input, "facts").value == "0.1" and screen.session_state["gate_settings"]
     named(screen.button, "Save").click().run()
     assert "Someone else" in screen.error[0].value and load_thresholds(store, "d") == theirs.decode()
 

@@ -12,8 +12,9 @@ def test_a_record_that_is_being_typed_is_kept_for_its_author(page, app, store):
     merge_records(store, "d", [record := Example({"q": "Fee?"}, {"expected_response": "Stored."})])
     page.goto(app.url(store, "datasets", record=record.key))
     answer = page.get_by_label("Expected answer")
-    answer.fill("Typed.")  # The field still has the focus.
-    wait_until_drawn(page)
+    answer.fill("Typed.")
+    answer.blur()
+    expect(page.get_by_role("button", name="Undo my changes")).to_be_visible()
     page.reload()
     expect(answer).to_have_value("Typed.")
 

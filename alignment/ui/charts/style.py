@@ -9,8 +9,11 @@ FONT_SIZE = 16
 GRID = "rgba(138, 150, 163, 0.25)"
 CLEAR = "rgba(0, 0, 0, 0)"
 CONFIG = {"displayModeBar": False}
-# Plotly has no colour that follows the theme, and its own dark grey vanishes on a dark page.
-_WHISKERS = "<style>.js-plotly-plot .errorbar path { stroke: currentColor !important; }</style>"
+# Plotly has no colour that follows the theme. Its greys vanish on a dark page, and in a matrix's cells.
+_THEME_COLOURS = """<style>
+.js-plotly-plot .errorbar path { stroke: currentColor !important; }
+.js-plotly-plot .textpoint text { fill: currentColor !important; fill-opacity: 1 !important; }
+</style>"""
 
 
 def escaped(text: object, width: int = 40) -> str:
@@ -56,7 +59,7 @@ def show(figure: go.Figure, alt: str, key: str, on_pick: Callable[[int], None] |
         if on_pick and (points := st.session_state[key].selection.points):
             on_pick(points[-1]["customdata"])
 
-    st.html(_WHISKERS)
+    st.html(_THEME_COLOURS)
     st.plotly_chart(
         styled(figure),
         alt=alt,

@@ -11,9 +11,10 @@ from alignment.files.thresholds import as_toml, read_thresholds
 from alignment.store.connection import Store
 from alignment.store.dataset_settings import saved_thresholds
 from alignment.ui.evaluation import run_views
-from alignment.ui.evaluation.thresholds_form import show_thresholds
+from alignment.ui.evaluation.thresholds_form import THRESHOLDS_FORM, show_thresholds
 from alignment.ui.session import choose
 from alignment.ui.text import plain
+from alignment.ui.unsaved import has_changes
 from alignment.ui.url_widgets import url_multiselect
 from alignment.ui.widgets import showing_failure
 
@@ -24,6 +25,8 @@ def show_gate(store: Store, runs: Sequence[Run]) -> None:
         run = run_views.pick_run("Run", "run", runs, runs[0])
     rivals = [each for each in possible_baselines(runs, [run]) if each.dataset == run.dataset]
     saved = saved_thresholds(store.fresh(), run.dataset)
+    if has_changes(THRESHOLDS_FORM):
+        st.session_state.setdefault("gate_settings", True)
     settings = st.expander(
         "Thresholds and other candidates", not saved, key="gate_settings", on_change="rerun"
     )

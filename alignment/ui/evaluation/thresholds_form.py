@@ -18,6 +18,7 @@ from alignment.ui.text import plain
 from alignment.ui.unsaved import forget, has_changes, kept, offer_undo, unsaved
 from alignment.ui.widgets import attempt, show_outcome
 
+THRESHOLDS_FORM = "thresholds_"
 _MAX_DIGITS = 40
 _CEILINGS = {
     "max_regressed": "Records that regressed, at most",
@@ -32,7 +33,7 @@ def show_thresholds(
     store: Store, dataset: str, saved: str | None, limits: Thresholds, columns: Sequence[Column]
 ) -> None:
     """Draw the form. It starts from `limits`, which are those in `saved` or else a suggestion."""
-    form = f"thresholds_{digest(dataset)}/"
+    form = f"{THRESHOLDS_FORM}{digest(dataset)}/"
     if not has_changes(form):  # What the person saw before typing, so that a later change is not overwritten.
         unsaved()[f"seen_{form}"] = saved
     seen, file_key = unsaved().get(f"seen_{form}"), f"{form}file_{digest(saved)}"
