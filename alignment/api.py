@@ -55,7 +55,7 @@ from alignment.labeling.saving import adjudicate, save_label
 from alignment.labeling.session_plan import LabelingSession, SessionPlan, TraceChoice
 from alignment.labeling.sessions import close_session, start_session
 from alignment.monitoring.alerts import Alert, open_alerts
-from alignment.monitoring.passes import Checked, check_monitor
+from alignment.monitoring.monitor_pass import Checked, check_monitor
 from alignment.monitoring.settings import Monitor, start_monitor, stop_monitor
 from alignment.operations.copying import Copied, copy_experiment
 from alignment.operations.doctor import DoctorCheck, doctor

@@ -15,8 +15,16 @@ from scipy.sparse.linalg import spsolve
 from scipy.stats import binom
 
 from alignment.monitoring.causes import LABELS_COMPARED, SPOT_CHECKS_A_DAY
-from alignment.stats.alarm import BLOCK, DROP, ERRORS_MARGIN, WITHIN, Alarm, errors_alarm, verdicts_to_catch
-from alignment.stats.drift import AFTER_A_FALL, CLEARED, ROUTINE_LOOK, chance_of_rise
+from alignment.stats.judge_drift import AFTER_A_FALL, CLEARED, ROUTINE_LOOK, chance_of_rise
+from alignment.stats.pass_rate_alarm import (
+    BLOCK,
+    DROP,
+    ERRORS_MARGIN,
+    WITHIN,
+    Alarm,
+    errors_alarm,
+    verdicts_to_catch,
+)
 
 FALSE_ALARM_DAYS = 90
 RATES = (0.95, 0.9, 0.85, 0.8, 0.7, 0.5)

@@ -12,8 +12,8 @@ from scipy import stats
 from alignment.judges.answer import JudgeInput
 from alignment.judges.definition import EMBEDDED_MODEL, Definition, instructions_for
 from alignment.judges.embedded import answer_cases
-from alignment.optimizers.head import learn_head
 from alignment.optimizers.interface import TeachExample
+from alignment.optimizers.linear_head import learn_head
 from alignment.progress import silent
 from alignment.stats.agreement import kappa_of
 from benchmarks.tasks import Row, Task, add_tasks_option, load_task

@@ -8,7 +8,7 @@ import time
 
 from alignment.judges.embedded import answer_cases
 from alignment.labeling.teach_order import BATCH, POOL, LabelledText, TeachCandidate, next_to_teach, text_of
-from alignment.optimizers.head import refitted_probabilities
+from alignment.optimizers.linear_head import refitted_probabilities
 from alignment.progress import silent
 from benchmarks.embedded_alignment import (
     aligned_on,

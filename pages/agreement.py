@@ -6,7 +6,7 @@ import streamlit as st
 
 from alignment.aligning.alignments import alignment_records
 from alignment.aligning.resuming import stopped_cap
-from alignment.judges.refusals import is_too_long
+from alignment.judges.provider_errors import is_too_long
 from alignment.judging.judges import evidence_for
 from alignment.judging.scoring import score
 from alignment.review.current_alignment import review_chosen

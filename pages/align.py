@@ -10,8 +10,8 @@ from alignment.aligning.alignments import alignment_records
 from alignment.aligning.forecasting import forecast_alignment
 from alignment.aligning.prompts import contradictions_in, contradictions_sentence
 from alignment.aligning.readiness import checklist
-from alignment.domain.nouns import unit_noun
 from alignment.domain.readiness import ReadinessStatus
+from alignment.domain.unit_nouns import unit_noun
 from alignment.errors import SamepageError
 from alignment.jobs import find_job
 from alignment.judge_management.new_versions import model_cautions
@@ -27,9 +27,9 @@ from alignment.ui.align.history import show_alignment, show_earlier
 from alignment.ui.align.options import Options, expander_showing, offer_run, options_input
 from alignment.ui.align.studies import CONTEST_EXPANDER, CURVE_EXPANDER, show_contest, show_curve
 from alignment.ui.align.workbench import WORKBENCH_EXPANDER, follow_address, show_workbench
-from alignment.ui.cap import cap_input
 from alignment.ui.jobs import has_news, show_job
 from alignment.ui.session import current_store, judge_header
+from alignment.ui.spending_cap import cap_input
 from alignment.ui.text import plain
 
 store, judge = current_store(), judge_header("Align")

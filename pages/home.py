@@ -3,7 +3,7 @@
 import streamlit as st
 
 from alignment.demo import EXPERIMENT as DEMO
-from alignment.domain.nouns import unit_noun
+from alignment.domain.unit_nouns import unit_noun
 from alignment.overview.standing import Standing, standings
 from alignment.stats.wording import counted, labellers, number, percent
 from alignment.store import traces

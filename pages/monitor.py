@@ -4,16 +4,16 @@ from functools import partial
 
 import streamlit as st
 
-from alignment.domain.nouns import unit_noun
+from alignment.domain.unit_nouns import unit_noun
 from alignment.jobs import find_job
 from alignment.monitoring import settings
 from alignment.monitoring.alerts import TITLES, AlertCause, closed_alerts, open_alerts
-from alignment.monitoring.outlook import outlook
+from alignment.monitoring.cost_and_delay import outlook
 from alignment.monitoring.state import state_of
 from alignment.monitoring.trend import Trend, trend
 from alignment.operations import schedule
 from alignment.stats.wording import counted, moment, percent
-from alignment.store.live import scheduled_rates
+from alignment.store.live_traffic import scheduled_rates
 from alignment.ui import screens
 from alignment.ui.alerts import show_alert
 from alignment.ui.charts.style import show

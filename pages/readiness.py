@@ -7,19 +7,19 @@ import streamlit as st
 from alignment.aligning.forecasting import forecast_score
 from alignment.aligning.ignored_labels import IgnoredLabels
 from alignment.aligning.readiness import copy_labels, describe, readiness
-from alignment.domain.nouns import unit_noun
 from alignment.domain.readiness import ReadinessCheck, ReadinessStatus
+from alignment.domain.unit_nouns import unit_noun
 from alignment.jobs import find_job, start_job
 from alignment.judging.scoring import score
 from alignment.review.current_alignment import waiting_candidates
 from alignment.stats.wording import counted
 from alignment.ui import screens
 from alignment.ui.align.options import offer_run
-from alignment.ui.cap import cap_input
 from alignment.ui.charts.readiness import balance_chart, counts_chart
 from alignment.ui.charts.style import show
 from alignment.ui.jobs import show_job
 from alignment.ui.session import current_store, judge_header
+from alignment.ui.spending_cap import cap_input
 from alignment.ui.text import plain
 
 ICONS = {

@@ -8,7 +8,7 @@ from alignment.aligning.retired_labels import groups_at_stake
 from alignment.browsing.row_actions import open_held_out
 from alignment.browsing.rows import TraceFilter
 from alignment.browsing.search import ROWS, Found, find_traces
-from alignment.domain.nouns import unit_noun
+from alignment.domain.unit_nouns import unit_noun
 from alignment.judging.judges import NO_JUDGE, JudgeState, find_judge, judge_names
 from alignment.stats.wording import counted
 from alignment.store.traces import has_traces

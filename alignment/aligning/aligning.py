@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from pydantic import TypeAdapter
 
+from alignment.aligning.alignment_runs import PaidRun, paid_run
 from alignment.aligning.alignments import (
     ALIGNMENT_FILE,
     Alignment,
@@ -15,7 +16,6 @@ from alignment.aligning.alignments import (
     used_up_groups,
 )
 from alignment.aligning.finding import Basis, compare_rows
-from alignment.aligning.paid_runs import PaidRun, paid_run
 from alignment.aligning.prompts import quotes_in
 from alignment.aligning.retired_labels import (
     EDITED,
@@ -27,13 +27,13 @@ from alignment.aligning.retired_labels import (
     together,
 )
 from alignment.aligning.rows import Row, row_of
+from alignment.domain.after_unblinding import room_notes
 from alignment.domain.digest import digest
 from alignment.domain.evidence import Evidence, Labelled
-from alignment.domain.nouns import unit_noun
 from alignment.domain.readiness import MIN_TEACH, teach_check
 from alignment.domain.sides import Side
-from alignment.domain.taught import Taught
-from alignment.domain.unblinding import room_notes
+from alignment.domain.taught_traces import Taught
+from alignment.domain.unit_nouns import unit_noun
 from alignment.errors import SamepageError
 from alignment.judges.answer import Answer
 from alignment.judges.definition import Definition

@@ -14,11 +14,11 @@ from alignment.aligning.sampling import Sampling, label_sampling
 from alignment.aligning.tolerances import margin_of
 from alignment.domain.case import Part
 from alignment.domain.evidence import Labelled
-from alignment.domain.nouns import unit_noun
 from alignment.domain.question import Question
 from alignment.domain.records import TraceRecord
 from alignment.domain.sides import Side, side_of_group
-from alignment.domain.taught import Taught
+from alignment.domain.taught_traces import Taught
+from alignment.domain.unit_nouns import unit_noun
 from alignment.errors import SamepageError
 from alignment.judges.convert import StoredDefinition
 from alignment.judges.definition import Definition

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from alignment.aligning.aligning import Learner, work_digest
-from alignment.aligning.paid_runs import PaidRun
+from alignment.aligning.alignment_runs import PaidRun
 from alignment.aligning.prompts import untaught_versions
 from alignment.aligning.rows import has_model_labels, truth_of
 from alignment.domain.digest import digest
 from alignment.domain.evidence import Labelled
 from alignment.domain.readiness import MIN_TEACH
 from alignment.domain.scale import Scale, Value
-from alignment.domain.taught import Taught
+from alignment.domain.taught_traces import Taught
 from alignment.errors import SamepageError
 from alignment.judges.answer import Answer
 from alignment.judges.definition import Definition

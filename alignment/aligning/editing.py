@@ -13,6 +13,7 @@ from alignment.aligning.aligning import (
     score_original,
     with_retired,
 )
+from alignment.aligning.alignment_runs import paid_run
 from alignment.aligning.alignments import (
     Alignment,
     finished_record,
@@ -22,15 +23,14 @@ from alignment.aligning.alignments import (
     stored_alignment,
 )
 from alignment.aligning.finding import compare_rows
-from alignment.aligning.paid_runs import paid_run
 from alignment.aligning.prompts import Prompt, candidate_or_live, read_prompt
 from alignment.aligning.retired_labels import EDITED, off_limits, together
 from alignment.domain.evidence import Labelled
 from alignment.errors import SamepageError
+from alignment.judges.builtin_as_prompt import restated
 from alignment.judges.convert import to_judge
 from alignment.judges.definition import LEARNED_HEADING, VARIABLE, Definition
 from alignment.judges.embedded.head import KEY as HEAD
-from alignment.judges.restating import restated
 from alignment.judges.rubric import with_rubric
 from alignment.judges.usage import NO_CAP, Cap, Meter
 from alignment.judging.drafts import DRAFT, ancestry, find_draft

@@ -6,22 +6,22 @@ from itertools import product
 from statistics import fmean
 
 from alignment.aligning.aligning import AlignmentPlan, Learner, plan_alignment
+from alignment.aligning.alignment_runs import CONTEST, CURVE
 from alignment.aligning.cross_validation import StudyPlan
 from alignment.aligning.editing import Edit, apply_edit, plan_edit
 from alignment.aligning.learning_curve import plan_curve
-from alignment.aligning.paid_runs import CONTEST, CURVE
 from alignment.aligning.trace_text_cache import cached_in_experiment
 from alignment.aligning.try_several import TIMED_VERDICTS, plan_contest, plan_final
 from alignment.aligning.workbench import teach_side
 from alignment.domain.case import Part
 from alignment.domain.evidence import Labelled
 from alignment.domain.records import TraceRecord
+from alignment.judges.builtin_as_prompt import restated
 from alignment.judges.definition import Definition
-from alignment.judges.restating import restated
 from alignment.judges.usage import CHARS_A_TOKEN, NOTHING, Cap, Usage
-from alignment.judging.answer_log import AnswerLog
 from alignment.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge
 from alignment.judging.lineage import ALIGNMENT
+from alignment.judging.paying_once import AnswerLog
 from alignment.judging.verdicts import key_of
 from alignment.optimizers.case_text import chars_read
 from alignment.optimizers.forecast import Calls, foresee, foresee_verdicts

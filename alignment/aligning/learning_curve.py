@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from alignment.aligning.aligning import Learner
+from alignment.aligning.alignment_runs import CURVE, paid_run
 from alignment.aligning.cross_validation import CrossValidator, StudyPlan, assign_folds
-from alignment.aligning.paid_runs import CURVE, paid_run
 from alignment.domain.readiness import MIN_TEACH
 from alignment.errors import SamepageError
 from alignment.judges.usage import NO_CAP, Cap, Meter, Usage

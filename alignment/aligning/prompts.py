@@ -10,13 +10,13 @@ from alignment.aligning.rows import Row
 from alignment.aligning.trace_text_cache import cached_in_experiment
 from alignment.domain.case import Part
 from alignment.domain.evidence import Evidence, Labelled
-from alignment.domain.taught import Taught
+from alignment.domain.taught_traces import Taught
+from alignment.judges.builtin_as_prompt import restated
 from alignment.judges.definition import LEARNED_HEADING, VARIABLE, Definition, as_plain_text
-from alignment.judges.restating import restated
-from alignment.judging.answer_log import stream_judge_inputs
 from alignment.judging.drafts import find_draft
 from alignment.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge, name_of
 from alignment.judging.lineage import taught_to
+from alignment.judging.paying_once import stream_judge_inputs
 from alignment.judging.verdicts import key_of
 from alignment.optimizers.case_text import parts_of
 from alignment.optimizers.interface import Guideline, Shown

@@ -10,10 +10,10 @@ from alignment.aligning.sampling import Sampling, label_sampling
 from alignment.domain import readiness as checks
 from alignment.domain.case import step_part
 from alignment.domain.evidence import Evidence
-from alignment.domain.nouns import unit_noun
 from alignment.domain.readiness import ReadinessCheck, ReadinessStatus, count_values
 from alignment.domain.records import HUMAN, NOT_DOWNLOADED
 from alignment.domain.scale import Value
+from alignment.domain.unit_nouns import unit_noun
 from alignment.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge
 from alignment.judging.verdicts import stored_verdicts
 from alignment.optimizers.catalog import optimizers_for

@@ -3,7 +3,7 @@
 from functools import partial
 
 from alignment.aligning import aligning
-from alignment.aligning.paid_runs import CONTEST, CURVE
+from alignment.aligning.alignment_runs import CONTEST, CURVE
 from alignment.aligning.sampling import SETTLING
 from alignment.jobs import Job, start_job
 from alignment.judges.usage import NO_CAP, Cap

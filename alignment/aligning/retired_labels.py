@@ -10,11 +10,11 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from alignment.domain.after_unblinding import CONSENSUS, first_unblinding
 from alignment.domain.flags import FLAG_NAME
 from alignment.domain.records import HUMAN, TraceRecord
 from alignment.domain.sides import Side, group_of, side_of, side_of_group
-from alignment.domain.taught import Taught
-from alignment.domain.unblinding import CONSENSUS, first_unblinding
+from alignment.domain.taught_traces import Taught
 from alignment.domain.verdict import verdict_assessments
 from alignment.judges.definition import Definition
 from alignment.judging.judges import JudgeState, evidence_for

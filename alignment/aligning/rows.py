@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from alignment.domain.after_unblinding import blind_value
 from alignment.domain.digest import digest
 from alignment.domain.evidence import Labelled
 from alignment.domain.label import Label
 from alignment.domain.question import Question
 from alignment.domain.scale import Value
-from alignment.domain.unblinding import blind_value
 from alignment.domain.verdict import Verdict
 
 

@@ -6,12 +6,12 @@ from functools import cached_property
 
 from alignment.aligning.rows import Row, given_values, has_model_labels, is_broken, is_fixed, row_of, truth_of
 from alignment.domain.evidence import Labelled
-from alignment.domain.nouns import unit_noun
 from alignment.domain.scale import Scale
+from alignment.domain.unit_nouns import unit_noun
 from alignment.domain.verdict import Verdict
 from alignment.judges.definition import Definition
-from alignment.judging.answer_log import AnswerLog
 from alignment.judging.judges import JudgeState, evidence_for
+from alignment.judging.paying_once import AnswerLog
 from alignment.optimizers.score_cuts import cuts_of, probabilities_at
 from alignment.stats.agreement import Agreement, measure
 from alignment.stats.wording import counted, labellers, number, percent

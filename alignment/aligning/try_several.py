@@ -7,6 +7,7 @@ from functools import partial
 from statistics import fmean, median
 
 from alignment.aligning.aligning import AlignmentPlan, Learner, carry_out, moved_to, plan_alignment
+from alignment.aligning.alignment_runs import CONTEST, paid_run
 from alignment.aligning.cross_validation import (
     Answers,
     CrossValidator,
@@ -15,8 +16,7 @@ from alignment.aligning.cross_validation import (
     assign_folds,
     start_version,
 )
-from alignment.aligning.paid_runs import CONTEST, paid_run
-from alignment.domain.taught import Taught
+from alignment.domain.taught_traces import Taught
 from alignment.errors import Cancelled, SamepageError
 from alignment.judges.answer import Answer
 from alignment.judges.definition import Definition

@@ -15,9 +15,9 @@ from alignment.domain.reader import preview, reply_text
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
 from alignment.judges.usage import NO_CAP, Cap, Meter
-from alignment.judging.answer_log import AnswerLog
 from alignment.judging.drafts import DRAFT, DRAFT_FILE, PromptDraft
 from alignment.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge
+from alignment.judging.paying_once import AnswerLog
 from alignment.judging.verdicts import key_of
 from alignment.labeling.answer_status import awaits_answer
 from alignment.labeling.lists import add_to_list

@@ -103,7 +103,7 @@ def with_store(*, create: bool = False) -> Decorator:
                 return
 
             from alignment.store.connection import connect
-            from alignment.store.provisional import found_or_made
+            from alignment.store.provisional_experiment import found_or_made
 
             with (
                 plain_errors(),

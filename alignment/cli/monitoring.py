@@ -16,7 +16,7 @@ from alignment.progress import Progress, silent
 
 if TYPE_CHECKING:
     from alignment.judges.usage import Cap
-    from alignment.monitoring.passes import Checked
+    from alignment.monitoring.monitor_pass import Checked
     from alignment.store.connection import Store
 
 ALERT_STATUS = 3  # A failure is 1, and a wrong flag 2.
@@ -50,8 +50,8 @@ def monitor(
     """Score a sample of live traffic with JUDGE. The status is 3 while an alert is open."""
     from alignment.judges.usage import Meter
     from alignment.judging.judges import find_judge
-    from alignment.monitoring import alerts, passes, settings
-    from alignment.monitoring.outlook import outlook
+    from alignment.monitoring import alerts, monitor_pass, settings
+    from alignment.monitoring.cost_and_delay import outlook
     from alignment.webhook import webhook
 
     if stop or accept:
@@ -60,7 +60,7 @@ def monitor(
         if stop:
             settings.stop_monitor(store, judge)
         done = settings.STOPPED if stop else "The alert is closed. The present level is the new baseline."
-        return _output(passes.Checked(0, 0, 0, alerts.open_alerts(store, judge)), done)
+        return _output(monitor_pass.Checked(0, 0, 0, alerts.open_alerts(store, judge)), done)
     webhook()
     before = settings.monitors(store).get(judge)
     if sample_rate is None:
@@ -78,23 +78,23 @@ def monitor(
     )
     with Meter(cap).running():  # One cap is for all of the passes.
         if once:
-            return _output(passes.check_monitor(store, judge, progress=progress))
+            return _output(monitor_pass.check_monitor(store, judge, progress=progress))
         return _output(_keep_watching(store, judge, every, progress))
 
 
 def _keep_watching(store: "Store", judge: str, every: int, progress: Progress) -> "Checked":
     """Make passes until it is interrupted, stopped or at its cap. A store or model may be down meanwhile."""
     from alignment.judges.usage import CapReached
-    from alignment.monitoring import alerts, passes
+    from alignment.monitoring import alerts, monitor_pass
 
-    last, scored, tries = passes.Checked(0, 0, 0, []), 0, Counter[str]()
+    last, scored, tries = monitor_pass.Checked(0, 0, 0, []), 0, Counter[str]()
     has_bar = progress is not silent
     with suppress(KeyboardInterrupt):
         while True:
             try:
-                last = passes.check_monitor(store, judge, progress=progress, tries=tries)
+                last = monitor_pass.check_monitor(store, judge, progress=progress, tries=tries)
                 scored, news = scored + last.scored, _output(last).text
-            except passes.Stopped:
+            except monitor_pass.Stopped:
                 break
             except Exception as error:
                 if isinstance(error, CapReached) or (message := explain(error)) is None:

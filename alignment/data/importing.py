@@ -7,9 +7,9 @@ from os import PathLike
 from pathlib import Path
 
 from alignment.aligning.sampling import keep_pools
-from alignment.data.answers import Respellings
 from alignment.data.counting import things
 from alignment.data.plan import Choices, ImportPlan, plan_import
+from alignment.data.value_mapping import Respellings
 from alignment.data.whole_traces import holds_whole_traces
 from alignment.discovery.modes import group_imported
 from alignment.domain.case import Case

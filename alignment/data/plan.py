@@ -7,9 +7,9 @@ from itertools import chain
 
 from alignment.aligning.sampling import ScoredPool, load_pools
 from alignment.data import merging
-from alignment.data.answers import ImportedAnswers, Respellings, read_answers
 from alignment.data.counting import count_by_kind, kind_of
 from alignment.data.matches import match_by_id, match_by_text, namesakes
+from alignment.data.value_mapping import ImportedAnswers, Respellings, read_answers
 from alignment.data.whole_traces import WholeTraces, holds_whole_traces, read_whole_traces, set_apart
 from alignment.discovery.modes import checked_mode_name
 from alignment.discovery.notes import key_of_note

@@ -9,7 +9,7 @@ from typing import Any
 
 import mlflow
 
-from alignment.evaluation.facts import sentences, words_of
+from alignment.evaluation.fact_matching import sentences, words_of
 
 
 def version_1(request: str) -> str:

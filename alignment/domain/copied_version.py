@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from alignment.domain.step_ids import id_in_copy
-from alignment.domain.taught import Taught
+from alignment.domain.taught_traces import Taught
 
 
 @dataclass(frozen=True)

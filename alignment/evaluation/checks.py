@@ -13,7 +13,7 @@ from alignment.domain.reader import holds_messages, reply_text
 from alignment.domain.records import Assessment
 from alignment.domain.scale import as_number
 from alignment.errors import SamepageError
-from alignment.evaluation.facts import listed, states
+from alignment.evaluation.fact_matching import listed, states
 from alignment.evaluation.stages import Stage
 
 if TYPE_CHECKING:

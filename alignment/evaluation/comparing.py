@@ -11,9 +11,9 @@ from alignment.errors import SamepageError
 from alignment.evaluation.results import load_evaluation
 from alignment.evaluation.summary import Figure, figure_of
 from alignment.judging.noise import measured_noise
-from alignment.stats.change import flip_floor, mean_change
 from alignment.stats.comparison import Finding, finding_of
 from alignment.stats.estimate import Estimate
+from alignment.stats.mean_change import flip_floor, mean_change
 from alignment.stats.wording import counted, number
 from alignment.store.connection import Store
 

@@ -16,9 +16,9 @@ from alignment.errors import Cancelled
 from alignment.evaluation.plan import OF_THE_RECORD, EvaluationPlan, is_lone_chat
 from alignment.judges.answer import Answer, JudgeInput
 from alignment.judges.usage import CapReached, current_meter
-from alignment.judging.answer_log import AnswerLog
 from alignment.judging.judges import JudgeState
 from alignment.judging.lineage import taught_to
+from alignment.judging.paying_once import AnswerLog
 from alignment.judging.scorers import record_of
 from alignment.judging.verdicts import assessment_for
 from alignment.progress import Progress

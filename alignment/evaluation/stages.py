@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from alignment.domain.case import Case, Step
 from alignment.domain.reader import plain_text, reply_text
-from alignment.evaluation.facts import coverage, listed, sentences, states
+from alignment.evaluation.fact_matching import coverage, listed, sentences, states
 
 # A text with half of a fact's words may state it in other words.
 ABSENT_BELOW = 0.5

@@ -14,8 +14,8 @@ from alignment.judging.judges import evidence_for, find_judge
 from alignment.review.figures import Figures, figures_of
 from alignment.review.review import labelled_sources, review_verdicts
 from alignment.review.unblinding import record_unblinding
-from alignment.stats.change import mean, p95
 from alignment.stats.estimate import Estimate, rate
+from alignment.stats.mean_change import mean, p95
 from alignment.stats.wording import counted, labellers, number, percent
 from alignment.store import registry
 from alignment.store.cases import case_of

@@ -14,8 +14,8 @@ from alignment.domain.provenance import ORIGIN, PICKED_ORIGINS
 from alignment.domain.records import GROUP_TAG, HUMAN, LLM_JUDGE, RECORD_TAG, Assessment
 from alignment.domain.verdict import TAUGHT
 from alignment.errors import SamepageError
-from alignment.files.answers import answers_in, text_of
 from alignment.files.json_records import is_messages, split_chat
+from alignment.files.label_cells import answers_in, text_of
 from alignment.files.roles import ANSWER_ROLES, Role, Use, name_key, tidy_name
 from alignment.files.table import JSON, PICKED_ENDING, TAUGHT_ENDING, FileRow, Table, is_blank, leaf, unpacked
 

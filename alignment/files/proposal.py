@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from alignment.domain.scale import MAX_INFERRED_GRADES, Value, as_number, spelling
-from alignment.files.answers import is_pass_or_fail
+from alignment.files.label_cells import is_pass_or_fail
 from alignment.files.mapping import complete, has_word, unused
 from alignment.files.roles import (
     ANSWER_WORDS,

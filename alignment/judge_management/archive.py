@@ -4,7 +4,7 @@ from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeOrName, judge_names, name_of
 from alignment.labeling.sessions import list_sessions
 from alignment.monitoring.settings import monitors, stop_monitor
-from alignment.store import live, registry, runs
+from alignment.store import live_traffic, registry, runs
 from alignment.store.connection import Store
 from alignment.store.imports import imported_names
 from alignment.store.questions import had_judge
@@ -42,7 +42,7 @@ def archive_judge(store: Store, judge: JudgeOrName) -> None:
                 f"The labeling session '{session.plan.name}' still asks the question of '{name}'. "
                 "Close it first, on the Team screen."
             )
-    if name in monitors(store) or live.scheduled_rates(store).get(name):
+    if name in monitors(store) or live_traffic.scheduled_rates(store).get(name):
         stop_monitor(store, name)
     _mark(store, name, "true")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from alignment.domain.evidence import gather
-from alignment.domain.taught import Taught
+from alignment.domain.taught_traces import Taught
 from alignment.errors import SamepageError
 from alignment.judge_management.new_versions import is_same_version, register_with_past
 from alignment.judges.definition import Definition

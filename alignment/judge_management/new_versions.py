@@ -8,7 +8,7 @@ from typing import Any
 
 from alignment.domain.question import Question
 from alignment.domain.scale import Scale
-from alignment.domain.taught import Taught
+from alignment.domain.taught_traces import Taught
 from alignment.errors import SamepageError
 from alignment.judges.cautions import cautions, models_in
 from alignment.judges.convert import scale_of, value_type_of

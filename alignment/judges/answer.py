@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from alignment.domain.case import Case
 from alignment.domain.verdict import Verdict
-from alignment.judges.refusals import is_too_long
+from alignment.judges.provider_errors import is_too_long
 
 if TYPE_CHECKING:
     from mlflow.entities import Trace

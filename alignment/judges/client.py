@@ -12,10 +12,10 @@ from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
 from alignment.errors import SamepageError
-from alignment.judges.addresses import key_problem
+from alignment.judges.allowed_addresses import key_problem
 from alignment.judges.definition import Definition
 from alignment.judges.models import OWN_ADDRESS, address_of, describe_model, provider_of
-from alignment.judges.refusals import TOO_LONG, Refusal, RefusalCause, without_secrets
+from alignment.judges.provider_errors import TOO_LONG, Refusal, RefusalCause, without_secrets
 from alignment.judges.replies import Reply, read_reply
 from alignment.judges.throttle import Throttle
 from alignment.judges.transport import Dropped, HttpTransport, Response, TimedOut, Unreachable, transport_for

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from alignment.domain.question import Question
 from alignment.domain.scale import Scale, Value
-from alignment.domain.taught import Taught
+from alignment.domain.taught_traces import Taught
 from alignment.errors import SamepageError
 from alignment.judges.builtins import BUILTINS
 from alignment.judges.convert import arguments_of, builtin_definition, definition_of, own_aggregations

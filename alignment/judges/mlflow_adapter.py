@@ -14,7 +14,7 @@ from mlflow.types.llm import ChatMessage
 
 from alignment.errors import SamepageError
 from alignment.judges.client import ModelClient, Refused
-from alignment.judges.refusals import is_too_long
+from alignment.judges.provider_errors import is_too_long
 from alignment.judges.replies import is_misread_by_mlflow, json_in
 from alignment.judges.usage import CallTally
 from alignment.mlflow_internals.constants import MLFLOW_JUDGE_MAX_ITERATIONS

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from alignment.domain.question import Question
+from alignment.judges.builtin_as_prompt import restated
 from alignment.judges.builtins import BUILTINS, PASSAGE_RELEVANCE
 from alignment.judges.definition import (
     GUIDANCE,
@@ -13,7 +14,6 @@ from alignment.judges.definition import (
     as_plain_text,
     guidance_block,
 )
-from alignment.judges.restating import restated
 
 _BUILTIN_QUESTIONS = {each.question for each in (*BUILTINS.values(), PASSAGE_RELEVANCE)}
 # A built-in's guidelines, as `guidance_of` lists them and as MLflow's judge of conversations does.

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
 from alignment.judges import embedded
-from alignment.judges.addresses import require_allowed_address
+from alignment.judges.allowed_addresses import require_allowed_address
 from alignment.judges.answer import Answer, JudgeInput
 from alignment.judges.calls import prepare_call
 from alignment.judges.definition import Definition

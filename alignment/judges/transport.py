@@ -16,10 +16,10 @@ from requests.adapters import HTTPAdapter
 from urllib3.exceptions import MaxRetryError
 
 from alignment.errors import SamepageError
-from alignment.judges.addresses import own_headers
+from alignment.judges.allowed_addresses import own_headers
 from alignment.judges.definition import Definition
 from alignment.judges.models import address_of, chat_url, provider_of
-from alignment.judges.refusals import Refusal, without_secrets
+from alignment.judges.provider_errors import Refusal, without_secrets
 from alignment.mlflow_internals.providers import MlflowProvider, is_supported_provider, workspace_headers
 from alignment.workspace import workspace
 

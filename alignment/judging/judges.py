@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from alignment.domain.after_unblinding import first_unblinding
 from alignment.domain.case import EACH, Part
 from alignment.domain.evidence import Evidence, gather
 from alignment.domain.label import is_human_feedback
@@ -15,9 +16,9 @@ from alignment.domain.open_question import OPEN_QUESTION
 from alignment.domain.pairs import PAIR_QUESTION
 from alignment.domain.question import Question
 from alignment.domain.scale import MAX_INFERRED_GRADES, Kind, Scale
-from alignment.domain.unblinding import first_unblinding
 from alignment.domain.verdict import verdict_assessments
 from alignment.errors import SamepageError
+from alignment.judges.builtin_as_prompt import guidance_of
 from alignment.judges.builtins import BUILTINS, PASSAGE_RELEVANCE, builtin_of
 from alignment.judges.convert import builtin_definition, scale_of, value_type_of
 from alignment.judges.definition import (
@@ -31,7 +32,6 @@ from alignment.judges.definition import (
 from alignment.judges.models import choose_model, describe_model, require_model
 from alignment.judges.parameters import with_parameters
 from alignment.judges.parameters_sent import require_sendable
-from alignment.judges.restating import guidance_of
 from alignment.store import index, registry
 from alignment.store.connection import Store
 from alignment.store.imports import imported_names

@@ -1,6 +1,6 @@
 """Which alignment made a version, and so which labels it learned from."""
 
-from alignment.domain.taught import Taught
+from alignment.domain.taught_traces import Taught
 from alignment.judges.definition import Definition
 from alignment.store import index, runs
 from alignment.store.cache import cached

@@ -10,9 +10,9 @@ from alignment.errors import SamepageError
 from alignment.judges.answer import JudgeInput
 from alignment.judges.runner import run_judge
 from alignment.judges.usage import NO_CAP, Cap, Meter
-from alignment.judging.answer_log import stream_judge_inputs
 from alignment.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge
 from alignment.judging.lineage import taught_to
+from alignment.judging.paying_once import stream_judge_inputs
 from alignment.progress import Progress, silent
 from alignment.stats.noise import Noise, noise
 from alignment.stats.wording import noise_sentence

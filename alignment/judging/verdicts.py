@@ -29,7 +29,7 @@ from alignment.domain.verdict import (
 from alignment.judges.answer import Answer, JudgeInput
 from alignment.judges.definition import Definition
 from alignment.judges.model_requests import ModelRequest
-from alignment.judges.refusals import is_too_long
+from alignment.judges.provider_errors import is_too_long
 from alignment.judging.judges import JudgeState
 from alignment.store.assessments import assessment_id_for, write_assessment
 from alignment.store.batches import chunks

@@ -17,7 +17,7 @@ from alignment.judging.judges import STAND_INS, find_judge, judge_names
 from alignment.labeling import saving
 from alignment.labeling.assignment import Assignment
 from alignment.labeling.sessions import list_sessions
-from alignment.labeling.tickets import Ticket, read_keys, verify
+from alignment.labeling.signed_tickets import Ticket, read_keys, verify
 
 _log = logging.getLogger(__name__)
 _SAVED_AT_ONCE = 8

@@ -23,9 +23,9 @@ from alignment.labeling.outbox import Outbox, OutboxEntry, ticket_of, trouble_wi
 from alignment.labeling.saving import answered_traces
 from alignment.labeling.selection import Selection, select_traces
 from alignment.labeling.sessions import list_sessions
+from alignment.labeling.signed_tickets import signing_key
 from alignment.labeling.tasks import LabelTask, tasks_for
 from alignment.labeling.teach_order import BATCH
-from alignment.labeling.tickets import signing_key
 from alignment.store import index
 
 AHEAD = 120  # Prefetched traces, where the experiment has plenty.

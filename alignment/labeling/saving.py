@@ -28,7 +28,7 @@ from alignment.domain.step_ids import step_id, trace_id_of
 from alignment.domain.steps import steps_in
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeOrName, JudgeState, find_judge
-from alignment.labeling.tickets import Ticket
+from alignment.labeling.signed_tickets import Ticket
 from alignment.store import index
 from alignment.store.assessments import assessment_id_for, write_assessment
 from alignment.store.connection import Store

@@ -20,7 +20,12 @@ from alignment.labeling.answer_status import awaits_answer
 from alignment.labeling.assignment import Assignment
 from alignment.labeling.case_cache import each_recent_case, mentioning
 from alignment.labeling.lists import open_lists, unanswered_ids, waiting_traces
-from alignment.labeling.priorities import (
+from alignment.labeling.saving import answered_traces
+from alignment.labeling.sessions import chosen_among, store_filter
+from alignment.labeling.step_selection import Readable, by_trace, step_picks, with_steps
+from alignment.labeling.teach_candidates import teach_order
+from alignment.labeling.teach_order import POOL
+from alignment.labeling.trace_order import (
     Holders,
     Pick,
     Priorities,
@@ -28,11 +33,6 @@ from alignment.labeling.priorities import (
     shuffle_sides,
     with_second_opinions,
 )
-from alignment.labeling.saving import answered_traces
-from alignment.labeling.sessions import chosen_among, store_filter
-from alignment.labeling.step_selection import Readable, by_trace, step_picks, with_steps
-from alignment.labeling.teach_candidates import teach_order
-from alignment.labeling.teach_order import POOL
 from alignment.store import index
 from alignment.store.index_refresh import PAGE, index_refresh_of
 from alignment.store.judged_units import judged_units

@@ -20,7 +20,7 @@ from alignment.labeling.answer_status import counted_answers, is_finished
 from alignment.labeling.case_cache import mentions
 from alignment.labeling.saving import answered_traces, checked_rater
 from alignment.labeling.session_plan import LabelingSession, Overlap, SessionPlan, TraceChoice
-from alignment.store import database, runs
+from alignment.store import direct_sql, runs
 from alignment.store.cache import cached
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
@@ -151,7 +151,7 @@ def store_filter(store: Store, choice: TraceChoice) -> str | None:
     # MLflow's filters can escape neither quotes nor wildcards, so they get the text's longest plain words.
     words = sorted(dict.fromkeys(re.findall(r"[A-Za-z0-9]+", choice.text)), key=len, reverse=True)[:3]
     if words:
-        database.prepare_text_search(store)
+        direct_sql.prepare_text_search(store)
     parts = [
         choice.filter,
         # Databricks does not promise this filter. The text is looked for in the spans in any case.

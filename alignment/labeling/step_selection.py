@@ -8,7 +8,7 @@ from alignment.domain.case import Part
 from alignment.domain.records import TraceInfo, TraceRecord
 from alignment.domain.step_ids import trace_id_of
 from alignment.domain.steps import step_records, steps_in
-from alignment.labeling.priorities import Pick
+from alignment.labeling.trace_order import Pick
 from alignment.store.connection import Store
 from alignment.store.judged_units import judged_units
 from alignment.store.trace_index import is_answer

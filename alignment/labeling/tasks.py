@@ -11,9 +11,9 @@ from alignment.domain.step_ids import step_id
 from alignment.errors import SamepageError
 from alignment.labeling.assignment import Assignment
 from alignment.labeling.case_cache import recent_cases
-from alignment.labeling.priorities import Pick
 from alignment.labeling.saving import EXPECTATIONS, answered_traces
-from alignment.labeling.tickets import Ticket, sign
+from alignment.labeling.signed_tickets import Ticket, sign
+from alignment.labeling.trace_order import Pick
 from alignment.store.cases import case_of
 from alignment.store.connection import Store
 from alignment.store.traces import load_cases, load_conversation, load_trace_info

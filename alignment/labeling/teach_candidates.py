@@ -90,7 +90,7 @@ def _refitted(
     answered = {trace_id: value for trace_id, value in values.items() if value is not None}
 
     def work(progress: Progress) -> None:
-        from alignment.optimizers.head import refitted_probabilities
+        from alignment.optimizers.linear_head import refitted_probabilities
 
         cases = load_cases(store, [*pool, *answered])
         candidates = [cases[trace_id] for trace_id in pool if trace_id in cases]

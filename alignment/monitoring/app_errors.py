@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 
 from alignment.monitoring.alerts import AlertCause, Incident
 from alignment.monitoring.observations import Observation
-from alignment.stats.alarm import Alarm
-from alignment.stats.drift import Share
+from alignment.stats.judge_drift import Share
+from alignment.stats.pass_rate_alarm import Alarm
 from alignment.stats.wording import share
-from alignment.store.live import LiveTrace
+from alignment.store.live_traffic import LiveTrace
 from alignment.store.tallies import RequestTally, hour_of
 
 

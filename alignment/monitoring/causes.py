@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from alignment.aligning.sampling import label_sampling
+from alignment.domain.after_unblinding import blind_value
 from alignment.domain.evidence import gather
 from alignment.domain.flags import FlagKind, current_flags
 from alignment.domain.label import current_labels
@@ -11,7 +12,6 @@ from alignment.domain.provenance import Origin
 from alignment.domain.records import TraceInfo
 from alignment.domain.scale import Value
 from alignment.domain.sides import Side, place_in_order, side_of
-from alignment.domain.unblinding import blind_value
 from alignment.domain.verdict import verdict_of
 from alignment.judging.judges import JudgeState, evidence_for
 from alignment.judging.lineage import taught_to
@@ -22,9 +22,9 @@ from alignment.labeling.session_plan import DAY_MS
 from alignment.monitoring.alerts import AlertCause, Incident
 from alignment.monitoring.sample import verdict_assessment
 from alignment.progress import Progress
-from alignment.stats.drift import Errors, Share
+from alignment.stats.judge_drift import Errors, Share
 from alignment.stats.wording import labellers, share
-from alignment.store import live
+from alignment.store import live_traffic
 from alignment.store.connection import Store
 from alignment.store.judged_units import judged_units
 from alignment.store.traces import load_traces, trace_info_of
@@ -120,7 +120,7 @@ def rerun_judge(
 
 def spot_checks(store: Store, judge: JudgeState, now_ms: int) -> list[TraceInfo]:
     """Return the live traces that were sent to the experts, the newest first."""
-    drawn = live.drawn_since(store, now_ms - _SPOT_CHECK_MS)
+    drawn = live_traffic.drawn_since(store, now_ms - _SPOT_CHECK_MS)
     return [trace for trace in drawn if current_flags(trace, judge.name, FlagKind.SPOT_CHECK)]
 
 
@@ -148,7 +148,7 @@ def send_spot_checks(
         store, sorted(new, key=lambda t: place_in_order(t.trace_id))[: 10 * due], judge.reads
     )
     chosen = [trace.trace_id for trace in drawn if side_of(trace) is Side.HELD_OUT][:due]
-    live.mark_drawn(store, chosen)
+    live_traffic.mark_drawn(store, chosen)
     requeue(store, judge, chosen, FlagKind.SPOT_CHECK)
     if chosen:  # A list reaches the experts whose session has other judges or other traces, too.
         add_to_list(store, judge, chosen, Origin.SPOT_CHECK)

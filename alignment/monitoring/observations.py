@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from alignment.clock import now_ms
 from alignment.monitoring.causes import TRACES_AN_ALERT
-from alignment.stats.alarm import Alarm
+from alignment.stats.pass_rate_alarm import Alarm
 
 
 @dataclass(frozen=True)

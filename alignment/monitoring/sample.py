@@ -22,10 +22,10 @@ from alignment.judging.verdicts import stored_verdicts
 from alignment.mlflow_internals.constants import AssessmentMetadataKey
 from alignment.monitoring.settings import EarlierSetting, Monitor
 from alignment.progress import Progress
-from alignment.stats.drift import Share
+from alignment.stats.judge_drift import Share
 from alignment.store.connection import Store
 from alignment.store.judged_units import judged_units
-from alignment.store.live import LiveTrace
+from alignment.store.live_traffic import LiveTrace
 from alignment.store.tallies import HourTally, hour_of
 
 QUIET_MS = 5 * 60_000

@@ -14,7 +14,7 @@ from alignment.judges.parameters_sent import without_unsent
 from alignment.judges.plain_mlflow import why_only_samepage
 from alignment.judging.judges import JudgeOrName, JudgeState, check_runnable, find_judge, name_of
 from alignment.monitoring.alerts import AlertCause, Incident, close_alerts, is_open, raise_alert, send_alerts
-from alignment.store import index, live, registry, runs
+from alignment.store import index, live_traffic, registry, runs
 from alignment.store.connection import Store, shown_uri
 from alignment.store.runs import Record
 
@@ -101,7 +101,7 @@ def start_monitor(store: Store, name: JudgeOrName, sample_rate: float, *, here: 
             f"The sample rate is a share above 0 and up to 1, such as 0.1, not {sample_rate}."
         )
     store, name = store.fresh(), name_of(name)
-    scheduled = live.scheduled_rates(store)
+    scheduled = live_traffic.scheduled_rates(store)
     if name in scheduled and name not in registry.live_versions(store):
         raise SamepageError(
             f"'{name}' is a code scorer, and Samepage runs no code from the store. Databricks schedules one "
@@ -118,18 +118,18 @@ def start_monitor(store: Store, name: JudgeOrName, sample_rate: float, *, here: 
         raise SamepageError(f"An experiment can monitor {MAX_MONITORED} scorers at once. Stop one first.")
     platform = None if here else platform_for(store, definition)
     if platform or scheduled.get(name):
-        live.schedule(store, name, sample_rate if platform else 0)
+        live_traffic.schedule(store, name, sample_rate if platform else 0)
     return _save(store, name, sample_rate, platform, here)
 
 
 def stop_monitor(store: Store, name: JudgeOrName) -> None:
     """Stop monitoring the judge, and keep its history. A scorer that was started in MLflow is stopped too."""
     store, name = store.fresh(), name_of(name)
-    monitor, is_scheduled = monitors(store).get(name), live.scheduled_rates(store).get(name)
+    monitor, is_scheduled = monitors(store).get(name), live_traffic.scheduled_rates(store).get(name)
     if not monitor and not is_scheduled:
         raise SamepageError(f"'{name}' is not being monitored.")
     if is_scheduled:
-        live.schedule(store, name, 0)
+        live_traffic.schedule(store, name, 0)
     if monitor:
         runs.update(store, monitor.record, as_stopped(monitor.record))
     close_alerts(store, name, STOPPED, *AlertCause)
@@ -153,24 +153,25 @@ def follow_version(store: Store, name: str) -> None:
 
     The platform skips one that it cannot run, and says nothing.
     """
-    if not live.platform_of(store):
+    if not live_traffic.platform_of(store):
         return
-    monitor, scheduled = monitors(store).get(name), live.scheduled_rates(store).get(name, 0)
+    monitor, scheduled = monitors(store).get(name), live_traffic.scheduled_rates(store).get(name, 0)
     rate = scheduled or (monitor.sample_rate if monitor else 0)
     version = registry.live_versions(store).get(name)
     if not (rate and version) or (monitor and monitor.insists_on_here and not scheduled):
         return
     platform = platform_for(store, version.definition)
     if platform and monitor and not monitor.platform:
-        live.schedule(store, name, rate)
+        live_traffic.schedule(store, name, rate)
         _save(store, name, rate, platform, here=False)
     elif scheduled and not platform:
         # Where only the traces were the cause, it stays here: the next hundred may have no image.
         stays = _can_run(store, version.definition)
         command = _save(store, name, rate, None, here=stays).command(store)
-        live.schedule(store, name, 0)
+        live_traffic.schedule(store, name, 0)
         evidence = (
-            f"Version {version.number} cannot be run by {live.platform_of(store)} as it was measured. "
+            f"Version {version.number} cannot be run by {live_traffic.platform_of(store)} "
+            "as it was measured. "
             f"Samepage scores in its place while its app runs, or this command: {command}"
         )
         raise_alert(store, name, Incident(AlertCause.STALLED, evidence))
@@ -200,13 +201,13 @@ def platform_for(store: Store, definition: Definition) -> str | None:
     differs = why_only_samepage(
         definition, index.recent_contents(store), index.labelled(store, definition.name)
     )
-    return None if differs else live.platform_of(store)
+    return None if differs else live_traffic.platform_of(store)
 
 
 def _can_run(store: Store, definition: Definition) -> bool:
-    if not (platform := live.platform_of(store)) or why_only_samepage(definition):
+    if not (platform := live_traffic.platform_of(store)) or why_only_samepage(definition):
         return False
-    provider = "databricks" if platform == live.DATABRICKS else "gateway:/"
+    provider = "databricks" if platform == live_traffic.DATABRICKS else "gateway:/"
     is_refused = not definition.builtin and "expectations" in VARIABLE.findall(definition.instructions)
     # MLflow's threads begin before a MemAlign judge's memory has loaded, and score without it.
     return definition.model.startswith(provider) and not (is_refused or definition.memory)

@@ -8,8 +8,8 @@ from pydantic import TypeAdapter
 from alignment.monitoring.causes import Baseline
 from alignment.monitoring.observations import AlarmState
 from alignment.monitoring.settings import Monitor
-from alignment.stats.alarm import Alarm, errors_alarm
-from alignment.stats.drift import Errors
+from alignment.stats.judge_drift import Errors
+from alignment.stats.pass_rate_alarm import Alarm, errors_alarm
 from alignment.store import runs
 from alignment.store.connection import Store
 from alignment.store.tallies import HourTally, RequestTally

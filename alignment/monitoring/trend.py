@@ -10,8 +10,8 @@ from alignment.labeling.session_plan import DAY_MS
 from alignment.monitoring.causes import Baseline
 from alignment.monitoring.settings import Monitor, monitors
 from alignment.monitoring.state import baseline_of, state_of
-from alignment.stats.drift import corrected
 from alignment.stats.estimate import Estimate, Rate, share_estimate
+from alignment.stats.judge_drift import corrected
 from alignment.store.connection import Store
 from alignment.store.tallies import HOUR_MS, HourTally, RequestTally, T, load_tallies
 

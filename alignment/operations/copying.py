@@ -19,7 +19,7 @@ from alignment.store import (
     copy_runs,
     copy_traces,
     datasets,
-    live,
+    live_traffic,
     questions,
     registry,
     runs,
@@ -206,7 +206,7 @@ def _copy_versions(source: Store, target: Store, due: dict[str, list[Version]], 
 def _notes(source: Store, target: Store, renamed: int, retagged: int) -> list[str]:
     def watched(store: Store) -> set[str]:
         own = {name for name, monitor in monitors(store).items() if monitor.sample_rate}
-        return own | {name for name, rate in live.scheduled_rates(store).items() if rate}
+        return own | {name for name, rate in live_traffic.scheduled_rates(store).items() if rate}
 
     notes = []
     if invites(source) and not invites(target):

@@ -20,7 +20,7 @@ from packaging.version import Version
 from alignment.domain.flags import FLAG_NAME
 from alignment.domain.records import HUMAN, Assessment
 from alignment.errors import SamepageError, explain
-from alignment.judges.addresses import require_allowed_address
+from alignment.judges.allowed_addresses import require_allowed_address
 from alignment.judges.definition import Definition
 from alignment.judges.embedded.download import require_local_extra
 from alignment.judges.models import describe_model, require_key, require_model

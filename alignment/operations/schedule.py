@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 from alignment.clock import now_ms
 from alignment.domain.digest import digest
 from alignment.jobs import Job, start_job
-from alignment.monitoring.passes import check_monitor
+from alignment.monitoring.monitor_pass import check_monitor
 from alignment.monitoring.settings import monitors
 from alignment.monitoring.state import state_of
 from alignment.operations.experiments import open_store
 from alignment.overview.weekly_note import note_record, send_due_note
-from alignment.store import connection, live, runs
+from alignment.store import connection, live_traffic, runs
 from alignment.store.connection import Store
 from alignment.webhook import webhook
 
@@ -114,7 +114,7 @@ def _own_stores() -> list[Store]:
     if not connection.experiments(uri):
         return []
     first = open_store()
-    return [first, *live.stores_with_tag(first, _APP_TAG, _this_app())]
+    return [first, *live_traffic.stores_with_tag(first, _APP_TAG, _this_app())]
 
 
 def _this_app() -> str:

@@ -8,11 +8,11 @@ from typing import cast
 from mlflow.entities import Assessment, AssessmentSource, Expectation, Feedback, Trace
 from mlflow.genai.judges import AlignmentOptimizer, Judge
 
+from alignment.domain.after_unblinding import room_notes
 from alignment.domain.case import Part
 from alignment.domain.evidence import Labelled
 from alignment.domain.records import HUMAN
 from alignment.domain.scale import Value
-from alignment.domain.unblinding import room_notes
 from alignment.errors import SamepageError
 from alignment.judges.convert import definition_of, to_judge
 from alignment.judges.definition import Definition

@@ -7,10 +7,10 @@ from importlib.metadata import PackageNotFoundError, version
 from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
 from alignment.judges.answer import Answer
+from alignment.judges.builtin_as_prompt import restated
 from alignment.judges.definition import Definition
 from alignment.judges.model_requests import EMBEDDING_PROVIDERS, takes_requests
 from alignment.judges.models import OWN_ADDRESS, address_of, require_key, with_model
-from alignment.judges.restating import restated
 from alignment.optimizers.interface import Asked, AskModel, Lesson, TeachExample
 from alignment.optimizers.learned_text import without_memory
 from alignment.progress import Progress
@@ -146,7 +146,7 @@ def learn(
         lesson = learn(start, settings, scale, examples, ask_original, progress)
         return replace(lesson, definition=original) if lesson.definition == start else lesson
     if settings.optimizer == "head":
-        from alignment.optimizers.head import learn_head
+        from alignment.optimizers.linear_head import learn_head
 
         return learn_head(original, scale, examples, progress)
     writer = on_model(original, settings.reflection_model)

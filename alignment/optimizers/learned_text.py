@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 
+from alignment.judges.builtin_as_prompt import restated
 from alignment.judges.convert import definition_of
 from alignment.judges.definition import LEARNED_HEADING, Definition, as_plain_text
-from alignment.judges.restating import restated
 from alignment.optimizers.interface import Guideline, Shown
 
 REWRITTEN = "The instructions above were rewritten from labelled cases."  # All that GEPA leaves here.

@@ -23,9 +23,9 @@ from alignment.pairs.comparisons import (
 )
 from alignment.pairs.matching_replies import Vote
 from alignment.stats.alpha_spending import Z_UNCOUNTED
-from alignment.stats.change import mean_change
 from alignment.stats.comparison import Finding, finding_of
 from alignment.stats.estimate import Estimate, Rate, rate
+from alignment.stats.mean_change import mean_change
 from alignment.stats.wording import counted, labellers, percent
 from alignment.store import index, registry
 from alignment.store.connection import Store

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from alignment.aligning.alignments import finished_records
 from alignment.clock import now_ms
-from alignment.domain.nouns import unit_noun
+from alignment.domain.unit_nouns import unit_noun
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState, evidence_for, find_judge
 from alignment.review.agenda import Agenda, draw_up_agenda

@@ -8,8 +8,8 @@ from alignment.aligning.rows import Row, row_of
 from alignment.aligning.sampling import label_sampling, was_chosen_to_teach
 from alignment.aligning.tolerances import margin_of, tolerable_rate
 from alignment.domain.evidence import Evidence, Labelled
-from alignment.domain.nouns import unit_noun
 from alignment.domain.question import Question
+from alignment.domain.unit_nouns import unit_noun
 from alignment.errors import Cancelled, SamepageError
 from alignment.judges.usage import Cap, CapReached, Meter
 from alignment.judging.judges import JudgeState, evidence_for

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from alignment.aligning.rows import Row
 from alignment.domain.flags import FLAG_NAME, FlagKind
-from alignment.domain.nouns import unit_noun
 from alignment.domain.reader import preview
 from alignment.domain.records import HUMAN, Assessment
+from alignment.domain.unit_nouns import unit_noun
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState, edit_question
 from alignment.labeling.saving import adjudicate, opened, requeue

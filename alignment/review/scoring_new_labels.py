@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from alignment.aligning.alignment_runs import paid_from
 from alignment.aligning.alignments import (
     LATER,
     Alignment,
@@ -14,13 +15,12 @@ from alignment.aligning.alignments import (
     record_look,
     stored_alignment,
 )
-from alignment.aligning.paid_runs import paid_from
 from alignment.aligning.rows import row_of
 from alignment.domain.records import TraceRecord
 from alignment.judges.answer import Answer
 from alignment.judges.usage import NO_CAP, Cap, Meter
-from alignment.judging.answer_log import AnswerLog, scoring_lock
 from alignment.judging.judges import evidence_for, find_judge
+from alignment.judging.paying_once import AnswerLog, scoring_lock
 from alignment.progress import Progress, silent
 from alignment.store import runs
 from alignment.store.connection import Store

@@ -13,10 +13,10 @@ from alignment.aligning.sampling import SETTLING, ScoredPool, save_pool
 from alignment.aligning.tolerances import tolerable_rate
 from alignment.domain.provenance import Origin
 from alignment.errors import SamepageError
-from alignment.judges.refusals import is_too_long
+from alignment.judges.provider_errors import is_too_long
 from alignment.judges.usage import NO_CAP, NOTHING, Cap, Meter, Usage
-from alignment.judging.answer_log import scoring_lock
 from alignment.judging.judges import JudgeState, find_judge
+from alignment.judging.paying_once import scoring_lock
 from alignment.labeling.answer_status import awaits_answer
 from alignment.labeling.lists import send_list
 from alignment.labeling.saving import answered_traces

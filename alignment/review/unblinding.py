@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from alignment.aligning.retired_labels import retire_draw
 from alignment.aligning.rows import Row
+from alignment.domain.after_unblinding import CONSENSUS, first_unblinding
 from alignment.domain.case import Case
 from alignment.domain.consensus import consensus
 from alignment.domain.conversation import as_labelled
@@ -12,7 +13,6 @@ from alignment.domain.flags import FLAG_NAME, FLAGGED_JUDGE, FlagKind
 from alignment.domain.label import current_labels
 from alignment.domain.records import Assessment, TraceInfo
 from alignment.domain.sides import group_of
-from alignment.domain.unblinding import CONSENSUS, first_unblinding
 from alignment.judging.judges import JudgeState
 from alignment.labeling.saving import opened
 from alignment.labeling.tasks import cases_shown

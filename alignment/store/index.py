@@ -19,7 +19,7 @@ from alignment.domain.reader import converted_parts, passage_counts, rendered_pa
 from alignment.domain.records import ANSWERED_TAG, Content, TraceInfo, TraceRecord
 from alignment.domain.step_ids import trace_id_of
 from alignment.domain.steps import assessed_steps
-from alignment.store import database, disk, registry
+from alignment.store import direct_sql, disk_cache, registry
 from alignment.store.batches import chunks
 from alignment.store.cache import cached, was_read
 from alignment.store.cases import case_of
@@ -56,7 +56,9 @@ def trace_infos(store: Store, feedback_name: str | None = None) -> list[TraceInf
 
 def labelled(store: Store, name: str) -> list[TraceInfo]:
     """Return `trace_infos`, less the traces that have only verdicts under this name."""
-    index = _from_database(store, TraceIndex.labelled, database.assessed, name) or _with_feedback(store, name)
+    index = _from_database(store, TraceIndex.labelled, direct_sql.assessed, name) or _with_feedback(
+        store, name
+    )
     return _as_asked(store, name, index.labelled(name))
 
 
@@ -65,7 +67,7 @@ def answered(store: Store, or_assessed: str) -> list[TraceInfo]:
 
     If that is a judge of steps, their steps with feedback follow.
     """
-    index = _from_database(store, TraceIndex.answered, database.answered, or_assessed) or so_far(store)
+    index = _from_database(store, TraceIndex.answered, direct_sql.answered, or_assessed) or so_far(store)
     traces = index.answered(or_assessed)
     steps = [step for trace in traces for step in assessed_steps(trace)]
     return traces + steps if steps and _is_of_steps(store, or_assessed) else traces
@@ -93,7 +95,7 @@ def _is_of_steps(store: Store, name: str, *, unregistered: bool = False) -> bool
 
 def with_expectations(store: Store) -> list[TraceInfo]:
     """Return the traces that have an expectation."""
-    index = _from_database(store, TraceIndex.with_expectations, database.with_expectations) or so_far(store)
+    index = _from_database(store, TraceIndex.with_expectations, direct_sql.with_expectations) or so_far(store)
     return index.with_expectations()
 
 
@@ -140,7 +142,9 @@ def records(
     new = {trace_id: content for trace_id, content in read.items() if content.inputs or content.outputs}
     store.state.part(_Contents).loaded |= new
     if new and store.max_age:
-        disk.keep_contents(store, [(t, new[t.trace_id]) for t in _whole_traces(traces) if t.trace_id in new])
+        disk_cache.keep_contents(
+            store, [(t, new[t.trace_id]) for t in _whole_traces(traces) if t.trace_id in new]
+        )
     contents, nothing = _contents(store), Content(None, None)
     owners = ((trace, trace_id_of(trace.trace_id)) for trace in traces)
     return [with_content(trace, contents.get(own) or read.get(own, nothing)) for trace, own in owners]
@@ -157,7 +161,7 @@ def _contents(store: Store, wanted: Iterable[TraceInfo] = ()) -> Mapping[str, Co
         return contents.loaded
     both = ChainMap(contents.loaded, contents.recalled)
     if missing := [trace for trace in wanted if trace.trace_id not in both]:
-        contents.recalled |= disk.recall_contents(store, missing)
+        contents.recalled |= disk_cache.recall_contents(store, missing)
     return both
 
 
@@ -197,7 +201,7 @@ def _from_database(
 
     Those that `choose` gave before are read too, since they may have lost their assessments.
     """
-    if store.max_age or not database.is_direct(store) or was_read(store, _ALL_TRACES):
+    if store.max_age or not direct_sql.is_direct(store) or was_read(store, _ALL_TRACES):
         return None
 
     def read() -> TraceIndex:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice, takewhile
 
 from alignment.domain.records import TraceInfo
-from alignment.store import cache, disk
+from alignment.store import cache, disk_cache
 from alignment.store.connection import Store
 from alignment.store.trace_index import trace_index_of
 from alignment.store.traces import search, trace_info_of
@@ -108,7 +108,7 @@ class IndexRefresh:
         return self.is_large or not self._is_running
 
     def _recall(self) -> None:
-        findings = disk.recall_findings(self._store)
+        findings = disk_cache.recall_findings(self._store)
         self._size = findings.size
         trace_index_of(self._store).take(findings.traces, began=0)
 
@@ -145,7 +145,7 @@ class IndexRefresh:
             answered = index.answered()
             turns = index.turns({trace.conversation for trace in answered if trace.conversation})
             needed = {trace.trace_id: trace for trace in (*turns, *answered)}
-            disk.keep_findings(self._store, disk.Findings(index.size, tuple(needed.values())))
+            disk_cache.keep_findings(self._store, disk_cache.Findings(index.size, tuple(needed.values())))
         now = time.monotonic()
         self._due = now + (now - self._began) * (1 if self.is_large else cache.REST_FACTOR)
         with self._changed:

@@ -20,7 +20,7 @@ from alignment.errors import SamepageError
 from alignment.judges.answer import JudgeInput
 from alignment.mlflow_internals.constants import SpansLocation, TraceTagKey
 from alignment.mlflow_internals.tracking import trace_infos, traces_in_database
-from alignment.store import database, databricks
+from alignment.store import databricks, direct_sql
 from alignment.store.attachments import from_store
 from alignment.store.batches import chunks, in_batches
 from alignment.store.cases import as_step, case_of
@@ -151,7 +151,7 @@ def _info_of(store: Store, trace_id: str) -> MlflowTraceInfo | None:
 
 def _load_batch(store: Store, trace_ids: list[str]) -> list[Trace]:
     """MLflow's client asks where the spans are, in three queries a trace, then fetches them by tens."""
-    if database.is_direct(store):
+    if direct_sql.is_direct(store):
         with suppress(MlflowTracingException):  # Some are in artifacts, which only the client reads.
             return traces_in_database(store.tracing, trace_ids)
         # MLflow fails the whole batch for one trace whose artifacts only a server can reach.

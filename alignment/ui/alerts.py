@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from alignment.domain.nouns import unit_noun
+from alignment.domain.unit_nouns import unit_noun
 from alignment.judging.judges import JudgeState
 from alignment.monitoring.alerts import TITLES, Alert, AlertCause, open_alerts
 from alignment.monitoring.causes import send_to_experts

@@ -8,7 +8,7 @@ from alignment.aligning.editing import Edit, edit_prompt, edited
 from alignment.aligning.forecasting import forecast_edit
 from alignment.aligning.prompts import contradictions, read_prompt
 from alignment.aligning.quoted_trace_text import Quote
-from alignment.domain.taught import Taught
+from alignment.domain.taught_traces import Taught
 from alignment.errors import SamepageError
 from alignment.judge_management.new_versions import register_with_past
 from alignment.judges.definition import LEARNED_HEADING

@@ -10,9 +10,9 @@ from alignment.aligning.alignments import alignment_records
 from alignment.errors import Cancelled
 from alignment.judges import runner
 from alignment.judges.usage import Cap, CapReached
-from alignment.judging import answer_log
-from alignment.judging.answer_log import AnswerLog
+from alignment.judging import paying_once
 from alignment.judging.judges import find_judge
+from alignment.judging.paying_once import AnswerLog
 from alignment.judging.scoring import SCORING, score
 from alignment.judging.verdicts import stored_verdicts
 from alignment.review.adopting import adopt
@@ -37,9 +37,9 @@ def four_at_once(monkeypatch):
 
 def test_calls_wait_for_the_store_and_ctrl_c_keeps_all_that_was_paid_for(store, model, monkeypatch):
     scenario.set_up(store, model, 30)
-    released, write, beats = threading.Event(), answer_log.write_assessment, []
+    released, write, beats = threading.Event(), paying_once.write_assessment, []
     monkeypatch.setattr(
-        answer_log, "write_assessment", lambda *given, **more: released.wait() and write(*given, **more)
+        paying_once, "write_assessment", lambda *given, **more: released.wait() and write(*given, **more)
     )
 
     def interrupt_a_little_after_the_fourth_call(stage, done, total):

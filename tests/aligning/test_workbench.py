@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from alignment.aligning.alignments import alignment_records
-from alignment.aligning.cut_errors import cut_errors
 from alignment.aligning.editing import Edit, edit_prompt
+from alignment.aligning.errors_by_score_cut import cut_errors
 from alignment.aligning.workbench import send_back, try_edit
 from alignment.domain.provenance import Origin
 from alignment.errors import SamepageError

@@ -68,3 +68,14 @@ def test_every_call_is_listed_with_its_own_arguments():
         for name, parameter in written.items():
             assert parameter.kind == real[name].kind, cell
             assert parameter.default in (..., real[name].default), cell
+
+
+def test_the_architecture_names_only_files_that_exist():
+    named = re.findall(r"`([\w/]+\.(?:py|js)|[\w/]+/)`", (ROOT / "docs" / "architecture.md").read_text())
+    paths = [
+        f"/{each.relative_to(ROOT).as_posix()}{'/' * each.is_dir()}"
+        for folder in ("alignment", "pages", "tests")
+        for each in (ROOT / folder, *(ROOT / folder).rglob("*"))
+    ]
+    missing = {name for name in named if not any(path.endswith(f"/{name}") for path in paths)}
+    assert len(named) > 50 and not [name for name in missing if not (ROOT / name).exists()]

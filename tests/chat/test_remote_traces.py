@@ -14,7 +14,7 @@ from mlflow.tracing import set_tracing_context_from_http_request_headers
 from alignment.clock import now_ms
 from alignment.domain.case import Case
 from alignment.domain.records import EVALUATION_TAG
-from alignment.store.live import traffic
+from alignment.store.live_traffic import traffic
 from alignment.store.new_traces import NewTrace, trace_id_for, write_traces
 from alignment.user_app import remote_traces
 from alignment.user_app.apps import call_app, flush_traces, open_app

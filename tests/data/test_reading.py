@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 from alignment.domain.label import ADJUDICATION
 from alignment.errors import SamepageError
 from alignment.files import limits, mapping
-from alignment.files.answers import typed
 from alignment.files.entries import read_entries
+from alignment.files.label_cells import typed
 from alignment.files.reading import read_table
 from alignment.files.roles import Role, Use
 from alignment.files.spreadsheets import spreadsheet

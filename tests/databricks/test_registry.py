@@ -9,7 +9,7 @@ from mlflow.genai import make_judge, scorers
 
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
-from alignment.store import live, registry
+from alignment.store import live_traffic, registry
 
 POLITE = Definition("polite", "Is {{ outputs }} polite?", "databricks:/chat", bool)
 
@@ -58,7 +58,7 @@ def test_each_scorer_is_read_alone_and_none_is_run_or_replaced(where, request, t
 
     assert list(registry.live_versions(store)) == ["polite"]
     assert [version.number for version in registry.versions(store, "polite")] == [1, 3]
-    assert live.scheduled_rates(store) == dict.fromkeys(["polite", *stored], 0)
+    assert live_traffic.scheduled_rates(store) == dict.fromkeys(["polite", *stored], 0)
     skipped = registry.skipped(store)
     assert [name for name, each in skipped.items() if each.is_broken] == ["default"]
     for name, (_, why) in stored.items():
@@ -66,6 +66,6 @@ def test_each_scorer_is_read_alone_and_none_is_run_or_replaced(where, request, t
         with pytest.raises(SamepageError, match=why):
             registry.register(store, replace(POLITE, name=name))
     with pytest.raises(SamepageError, match="a code scorer"):
-        live.schedule(store, "code", 0)
+        live_traffic.schedule(store, "code", 0)
     assert registry.register(store, replace(POLITE, instructions="Is {{ outputs }} warm?")).number == 4
     assert registry.skipped(store) == skipped and not (tmp_path / "ran").exists()

@@ -14,14 +14,14 @@ from alignment.domain.results import ResultRow, Score
 from alignment.errors import SamepageError
 from alignment.evaluation.checks import read_check
 from alignment.evaluation.comparing import _why_no_steps
-from alignment.evaluation.facts import states
+from alignment.evaluation.fact_matching import states
 from alignment.evaluation.gate import Hurdle
 from alignment.evaluation.stages import diagnose
 from alignment.files.dataset import read_dataset
 from alignment.files.thresholds import read_thresholds
-from alignment.stats.change import flip_floor, mean_change, p95
 from alignment.stats.comparison import finding_of
 from alignment.stats.estimate import Rate
+from alignment.stats.mean_change import flip_floor, mean_change, p95
 
 texts = st.text(max_size=6)
 examples = st.builds(

@@ -13,7 +13,7 @@ from mlflow.genai.scorers import Safety, scorer
 import alignment
 from alignment.domain.dataset import Example
 from alignment.errors import Cancelled, SamepageError
-from alignment.evaluation import answers, trace_loader
+from alignment.evaluation import app_replies, trace_loader
 from alignment.evaluation.datasets import merge_records
 from alignment.evaluation.plan import plan_evaluation
 from alignment.judges.usage import CapReached
@@ -191,10 +191,10 @@ def test_a_remote_app_is_resumed_only_on_request(store, model):
 
 def test_a_quick_app_does_not_outrun_the_storing_of_its_traces(store, monkeypatch):
     add_questions(store, 5)
-    calls, flushed, flush = [], [], answers.flush_traces
-    monkeypatch.setattr(answers, "FIRST_RECORDS", 1)
-    monkeypatch.setattr(answers, "_RECORDS_A_FLUSH", 3)
-    monkeypatch.setattr(answers, "flush_traces", lambda: flushed.append(len(calls)) or flush())
+    calls, flushed, flush = [], [], app_replies.flush_traces
+    monkeypatch.setattr(app_replies, "FIRST_RECORDS", 1)
+    monkeypatch.setattr(app_replies, "_RECORDS_A_FLUSH", 3)
+    monkeypatch.setattr(app_replies, "flush_traces", lambda: flushed.append(len(calls)) or flush())
     found = alignment.evaluate(
         store, "d", app=lambda question: calls.append(question) or "A", checks=["facts"]
     )

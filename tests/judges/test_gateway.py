@@ -7,7 +7,7 @@ from requests.adapters import HTTPAdapter
 
 from alignment.aligning.aligning import align
 from alignment.errors import SamepageError
-from alignment.judges.refusals import is_too_long
+from alignment.judges.provider_errors import is_too_long
 from alignment.judging.judges import find_judge
 from alignment.judging.scoring import score
 from alignment.monitoring.settings import platform_for

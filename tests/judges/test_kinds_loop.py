@@ -12,10 +12,10 @@ from alignment.aligning.aligning import align
 from alignment.domain.readiness import MIN_TEACH
 from alignment.domain.sides import Side, side_of_group
 from alignment.judge_management.export_and_import import export_judge
+from alignment.judges.builtin_as_prompt import restated
 from alignment.judges.builtins import BUILTINS
 from alignment.judges.convert import definition_of, to_judge
 from alignment.judges.definition import LEARNED_HEADING
-from alignment.judges.restating import restated
 from alignment.judges.stored import load_judge
 from alignment.judging.judges import create_judge, draft_builtin, find_judge, suits
 from alignment.review.adopting import adopt

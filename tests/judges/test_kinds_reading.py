@@ -14,9 +14,9 @@ from alignment.domain.records import HUMAN, Assessment
 from alignment.domain.sides import Side, side_of_group
 from alignment.errors import SamepageError
 from alignment.judge_management.new_versions import change_model
+from alignment.judges.builtin_as_prompt import restated
 from alignment.judges.builtins import BUILTINS
 from alignment.judges.convert import to_judge
-from alignment.judges.restating import restated
 from alignment.judges.runner import run_judge
 from alignment.judging.judges import create_judge, draft_builtin, draft_judge, evidence_for, find_judge
 from alignment.judging.scoring import score

@@ -11,7 +11,7 @@ from alignment.judges.answer import JudgeInput
 from alignment.judges.convert import to_judge
 from alignment.judges.models import choose_model, require_vision
 from alignment.judges.parameters_sent import as_measured, require_sendable
-from alignment.judges.refusals import is_too_long
+from alignment.judges.provider_errors import is_too_long
 from alignment.judges.runner import run_judge
 from alignment.judges.usage import CallTally, Cap, CapReached, Meter, price_of
 from alignment.optimizers.catalog import choose

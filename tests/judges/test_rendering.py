@@ -14,7 +14,7 @@ from alignment.judges.plain_mlflow import why_only_samepage
 from alignment.judging.judges import create_judge, draft_builtin
 from alignment.judging.scoring import score
 from alignment.monitoring.settings import platform_for
-from alignment.store import index, live
+from alignment.store import index, live_traffic
 from alignment.store.traces import load_cases, search
 from alignment.ui.trace_view import trace_html
 from tests.domain.test_reader import ENCODED, PNG, as_messages
@@ -99,7 +99,7 @@ def test_spans_that_cannot_be_downloaded_are_named_as_that(store, model, tmp_pat
 
 
 def test_the_platform_schedules_only_what_it_would_send_alike(store, monkeypatch):
-    monkeypatch.setattr(live, "platform_of", lambda store: live.SERVER)
+    monkeypatch.setattr(live_traffic, "platform_of", lambda store: live_traffic.SERVER)
     plain, *others = (
         draft_builtin(name, "gateway:/judge").live.definition
         for name in ("RelevanceToQuery", "RetrievalGroundedness", "ToolCallEfficiency", "UserFrustration")

@@ -51,8 +51,8 @@ def test_adopting_and_rolling_back_keep_a_builtins_aggregations(store, model):
 
 
 def test_a_builtin_that_names_no_aggregations_keeps_its_mean_once_it_is_restated():
+    from alignment.judges.builtin_as_prompt import restated
     from alignment.judges.convert import definition_of, to_judge
-    from alignment.judges.restating import restated
 
     assert to_judge(restated(definition_of(scorers.Safety(model=MODEL)))).aggregations == ["mean"]
 

@@ -12,9 +12,9 @@ import pytest
 import alignment
 from alignment.domain.scale import Scale
 from alignment.judges.usage import Cap, CapReached, Meter
-from alignment.judging.answer_log import AnswerLog
 from alignment.judging.judges import create_judge, draft_judge
 from alignment.judging.lineage import ALIGNMENT
+from alignment.judging.paying_once import AnswerLog
 from alignment.judging.scoring import score_traces
 from alignment.store import index, runs
 from alignment.store.judged_units import judged_units

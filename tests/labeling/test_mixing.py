@@ -2,8 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from alignment.domain.records import TraceInfo
-from alignment.labeling.priorities import Pick, Priorities, shuffle_sides, with_second_opinions
 from alignment.labeling.session_plan import WEEK_MS, LabelingSession, SessionPlan
+from alignment.labeling.trace_order import Pick, Priorities, shuffle_sides, with_second_opinions
 
 
 def picks(prefix, count):

@@ -18,7 +18,7 @@ from alignment.domain.sides import Side, place_in_order, side_of
 from alignment.errors import SamepageError
 from alignment.judges.definition import Definition
 from alignment.judging.judges import create_judge, draft_judge, find_judge
-from alignment.labeling import case_cache, tickets
+from alignment.labeling import case_cache, signed_tickets
 from alignment.labeling.assignment import Assignment
 from alignment.labeling.review_queues import hand_over
 from alignment.labeling.saving import EXPECTATIONS, requeue, save_expectation, save_label
@@ -32,9 +32,9 @@ from alignment.labeling.sessions import (
     sessions_of,
     start_session,
 )
+from alignment.labeling.signed_tickets import Ticket, sign
 from alignment.labeling.tasks import own_answers
 from alignment.labeling.teach_order import BATCH, POOL
-from alignment.labeling.tickets import Ticket, sign
 from alignment.store import index, registry
 from alignment.store.connection import connect
 from alignment.store.traces import load_cases, load_trace_info
@@ -366,7 +366,7 @@ def test_only_a_queued_trace_takes_a_label_and_a_restart_loses_none(store):
     close_session(store, "Ward")
     # The next process made a key of its own, before it could see the first one's.
     store.close()
-    store.state.part(tickets._Keys).all = ["another key"]
+    store.state.part(signed_tickets._Keys).all = ["another key"]
     assert Rater(store, "rater_1", judge).send(waiting) == {waiting["id"]: None}
     [label] = stored_labels(store, judge)
     assert (label.trace_id, label.metadata[SESSION]) == (waiting["trace"], session.id)
@@ -398,7 +398,7 @@ def test_the_embedded_judge_is_refitted_behind_the_scenes_after_each_batch(store
         while next(p for p in selection(store, judge, count=2) if p.trace_id in teach).trace_id != trace_id:
             assert time.monotonic() < deadline
 
-    monkeypatch.setattr("alignment.optimizers.head.refitted_probabilities", scripted)
+    monkeypatch.setattr("alignment.optimizers.linear_head.refitted_probabilities", scripted)
     assert selection(store, judge) and not taught
     may_answer.set()
     wait_for_first_to_teach(teach[-1])

@@ -6,7 +6,7 @@ from alignment.domain.provenance import ORIGIN, SECONDS, SESSION, Origin
 from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
 from alignment.labeling import saving
-from alignment.labeling.tickets import Ticket
+from alignment.labeling.signed_tickets import Ticket
 from alignment.store.traces import load_trace_info
 from tests.support.labeling import add_judge, add_numbered, stored_labels
 

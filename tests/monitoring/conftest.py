@@ -3,7 +3,7 @@ import uuid
 import pytest
 
 from alignment.clock import now_ms
-from alignment.monitoring import alerts, observations, outlook, passes, sample, settings, trend
+from alignment.monitoring import alerts, cost_and_delay, monitor_pass, observations, sample, settings, trend
 from alignment.operations import schedule
 from alignment.store import locks
 from tests.support.model_server import ModelServer, Raw
@@ -23,7 +23,7 @@ class Clock:
 def clock(monkeypatch):
     """Monitoring's own time, which a test can move on."""
     clock = Clock()
-    for module in (alerts, observations, outlook, passes, sample, schedule, settings, trend):
+    for module in (alerts, observations, cost_and_delay, monitor_pass, sample, schedule, settings, trend):
         monkeypatch.setattr(module, "now_ms", clock)
     return clock
 

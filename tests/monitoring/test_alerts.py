@@ -13,7 +13,7 @@ from alignment.domain.case import Case
 from alignment.monitoring.settings import accept, monitors
 from alignment.monitoring.trend import trend
 from alignment.operations import schedule
-from alignment.stats.alarm import Alarm
+from alignment.stats.pass_rate_alarm import Alarm
 from alignment.store.new_traces import NewTrace, trace_id_for, write_traces
 from alignment.webhook import post, screen_link
 from benchmarks import alarms

@@ -15,12 +15,12 @@ from alignment.domain.provenance import CHAT_TAG
 from alignment.domain.records import EVALUATION_TAG, IMPORT_KEY
 from alignment.domain.verdict import verdict_assessments
 from alignment.judge_management.new_versions import change_model
-from alignment.monitoring import alerts, passes, settings
-from alignment.monitoring.outlook import Outlook, Traffic, outlook
+from alignment.monitoring import alerts, monitor_pass, settings
+from alignment.monitoring.cost_and_delay import Outlook, Traffic, outlook
 from alignment.monitoring.sample import is_sampled
 from alignment.monitoring.state import state_of
 from alignment.monitoring.trend import overdue, trend
-from alignment.store import live
+from alignment.store import live_traffic
 from alignment.store.traces import load_trace_info
 from tests.support.live import GOOD, JUDGE, RUDE, add_judge, failing, traffic
 from tests.support.model_server import refusal, verdict
@@ -106,7 +106,7 @@ def test_a_pass_over_conversations_reads_no_old_traces(store, model, monkeypatch
 
 
 def test_traffic_that_the_judge_cannot_read_is_an_alert_in_the_end(store, model, monkeypatch):
-    monkeypatch.setattr(passes, "_FEWEST_UNREADABLE", 8)
+    monkeypatch.setattr(monitor_pass, "_FEWEST_UNREADABLE", 8)
     add_judge(store, model)
     start_monitor(store, JUDGE, 1)
     traffic(store, [None] * 7)
@@ -240,4 +240,4 @@ def test_what_cannot_be_monitored_is_refused(store, model, samepage, monkeypatch
     short.register(experiment_id=store.experiment_id)
     with pytest.raises(SamepageError, match="code scorer"):
         start_monitor(store, "short", 0.1)
-    assert not any(live.scheduled_rates(store).values())
+    assert not any(live_traffic.scheduled_rates(store).values())

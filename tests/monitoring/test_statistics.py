@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from alignment.monitoring.sample import is_sampled
-from alignment.stats.alarm import Alarm, verdicts_to_catch
-from alignment.stats.drift import Errors, Share, chance_of_rise, corrected
 from alignment.stats.estimate import Rate
+from alignment.stats.judge_drift import Errors, Share, chance_of_rise, corrected
+from alignment.stats.pass_rate_alarm import Alarm, verdicts_to_catch
 from benchmarks import alarms
 
 

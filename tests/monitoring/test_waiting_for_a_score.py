@@ -11,8 +11,8 @@ from alignment.cli.monitoring import _keep_watching
 from alignment.clock import now_ms
 from alignment.errors import Cancelled
 from alignment.jobs import start_job
-from alignment.judging.answer_log import scoring_lock
 from alignment.judging.judges import create_judge, draft_judge
+from alignment.judging.paying_once import scoring_lock
 from alignment.operations import schedule
 from alignment.progress import silent
 from tests.monitoring.test_alerts import crashes

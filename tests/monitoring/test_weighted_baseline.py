@@ -8,7 +8,7 @@ from alignment.domain.provenance import ORIGIN, Origin
 from alignment.domain.sides import Side
 from alignment.monitoring.settings import monitors
 from alignment.monitoring.state import baseline_of
-from alignment.stats.drift import Share
+from alignment.stats.judge_drift import Share
 from alignment.stats.pool import Cuts
 from alignment.store import runs
 from tests.support.live import CURT, GOOD, JUDGE, RUDE, add_judge, failing, traffic

@@ -12,8 +12,8 @@ from alignment.errors import Cancelled
 from alignment.judges.answer import JudgeInput
 from alignment.judges.definition import Definition
 from alignment.judges.embedded import answer_cases
-from alignment.optimizers.head import _fit_and_check, learn_head, refitted_probabilities
 from alignment.optimizers.interface import TeachExample
+from alignment.optimizers.linear_head import _fit_and_check, learn_head, refitted_probabilities
 from alignment.progress import silent
 
 pytest.importorskip("transformers")

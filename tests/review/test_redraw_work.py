@@ -7,7 +7,7 @@ from alignment.domain.sides import Side, side_of
 from alignment.judging.judges import evidence_for, find_judge
 from alignment.review.settling_pool import own_pool
 from alignment.review.traffic import list_units
-from alignment.store import database, index
+from alignment.store import direct_sql, index
 from alignment.store.trace_index import TraceIndex
 from tests.support import scenario
 from tests.support.settling import open_finding
@@ -40,8 +40,8 @@ def test_settling_reads_the_labels_once_and_its_forecast_lists_no_traces_at_a_re
             and alignment.forecast_settle(replace(store, max_age=600), found.run_id) == forecast
         )
 
-    reads, assessed = [], database.assessed
-    monkeypatch.setattr(database, "assessed", lambda *given: reads.append(given) or assessed(*given))
+    reads, assessed = [], direct_sql.assessed
+    monkeypatch.setattr(direct_sql, "assessed", lambda *given: reads.append(given) or assessed(*given))
     alignment.set_margin(store, scenario.JUDGE, 0.9)
     for call in (
         lambda: alignment.standings(store),

@@ -8,10 +8,10 @@ from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
 from alignment.stats.agreement import kappa_of, measure
 from alignment.stats.alt_test import alt_test
-from alignment.stats.change import mean_change
 from alignment.stats.comparison import Finding, compare, finding_of, kappa_gain
 from alignment.stats.estimate import rate
 from alignment.stats.false_passes import ToleranceStatus, standing
+from alignment.stats.mean_change import mean_change
 from alignment.stats.noise import noise
 from alignment.stats.pass_rate import evenly_labelled_until, pass_rate
 from alignment.stats.raters import reliability

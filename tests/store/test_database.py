@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from alignment.domain.flags import FLAG_NAME
 from alignment.domain.records import EVALUATION_TAG, HUMAN, LLM_JUDGE, Assessment
-from alignment.store import connection, database, index, trace_index
+from alignment.store import connection, direct_sql, index, trace_index
 from alignment.store.assessments import assessment_id_for, to_mlflow_assessment
 from alignment.store.connection import connect
 from alignment.store.traces import load_cases
@@ -43,7 +43,7 @@ def test_the_answers_are_those_of_a_full_reading_also_after_deletions(store, mon
 
     def in_full():
         with monkeypatch.context() as patch:
-            patch.setattr(database, "is_direct", lambda store: False)
+            patch.setattr(direct_sql, "is_direct", lambda store: False)
             patch.setattr(connection, "_states", {})
             return answers(store)
 

@@ -8,7 +8,7 @@ from streamlit.testing.v1 import AppTest
 import alignment
 from alignment.access import Person
 from alignment.domain.case import Part
-from alignment.domain.nouns import unit_noun
+from alignment.domain.unit_nouns import unit_noun
 from alignment.ui import sign_in
 from tests.support import scenario
 from tests.support.steps import record_agent

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from alignment.files.answers import parallel
+from alignment.files.label_cells import parallel
 from alignment.files.roles import RATIONALE_WORDS, Role, Use, words_of
 from alignment.files.table import is_blank, unpacked
 from alignment.files.tools.table_builder import NOT_SUBMITTED, OF_A_PART, TableBuilder

@@ -8,7 +8,7 @@ from alignment.domain.scale import Scale
 from alignment.errors import SamepageError
 from alignment.judges.definition import LEARNED_HEADING, VARIABLE, Definition, as_plain_text
 from alignment.judges.model_requests import ChatRequest
-from alignment.judges.refusals import is_too_long
+from alignment.judges.provider_errors import is_too_long
 from alignment.optimizers.case_text import cut
 from alignment.optimizers.guidelines.case_selection import cases_to_read, chars_to_read
 from alignment.optimizers.guidelines.drafts import Draft, Judged, Rule

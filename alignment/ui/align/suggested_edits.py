@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import streamlit as st
 
-from alignment.aligning.cut_errors import cut_errors, even_cuts
 from alignment.aligning.editable_prompts import Start, rejected_for
 from alignment.aligning.editing import Edit
+from alignment.aligning.errors_by_score_cut import cut_errors, even_cuts
 from alignment.aligning.teach_comparison import TeachComparison
 from alignment.judging.judges import JudgeState
 from alignment.optimizers.score_cuts import cuts_of

@@ -9,8 +9,8 @@ from alignment.aligning.rows import Row
 from alignment.aligning.teach_comparison import FLATTERS, TeachComparison
 from alignment.aligning.workbench import Excerpt, asked_again, excerpts_of, send_back
 from alignment.domain.label import Label
-from alignment.domain.nouns import unit_noun
 from alignment.domain.scale import Scale, Value
+from alignment.domain.unit_nouns import unit_noun
 from alignment.judging.judges import JudgeState
 from alignment.review.unblinding import open_trace
 from alignment.stats.wording import counted

@@ -10,11 +10,11 @@ from alignment.aligning.editing import Edit, edit_prompt, why_not_editable
 from alignment.aligning.forecasting import forecast_edit, forecast_try_edit
 from alignment.aligning.teach_comparison import compare_prompts
 from alignment.aligning.workbench import TeachRun
-from alignment.domain.nouns import unit_noun
+from alignment.domain.unit_nouns import unit_noun
 from alignment.errors import SamepageError
 from alignment.jobs import Job, find_job, start_job
+from alignment.judges.builtin_as_prompt import restated
 from alignment.judges.definition import Definition
-from alignment.judges.restating import restated
 from alignment.judges.usage import Cap
 from alignment.judging.drafts import DRAFT
 from alignment.judging.judges import JudgeState

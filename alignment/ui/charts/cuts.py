@@ -2,7 +2,7 @@
 
 import plotly.graph_objects as go
 
-from alignment.aligning.cut_errors import CutErrors
+from alignment.aligning.errors_by_score_cut import CutErrors
 from alignment.ui import palette
 from alignment.ui.charts.style import GRID
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import streamlit as st
 
-from alignment.data.answers import ImportedAnswers, Respellings, Spelling
+from alignment.data.value_mapping import ImportedAnswers, Respellings, Spelling
 from alignment.domain.scale import MAX_VALUES, Value
-from alignment.files.answers import text_of
+from alignment.files.label_cells import text_of
 from alignment.files.proposal import raters_or_questions, usual_judge
 from alignment.files.roles import ANSWER_ROLES, Role, Use, tidy_name
 from alignment.files.table import Table

@@ -18,8 +18,8 @@ from alignment.stats.wording import moment
 from alignment.store import registry
 from alignment.store.connection import Store
 from alignment.ui import screens
-from alignment.ui.cap import cap_input
 from alignment.ui.evaluation.add_to_dataset import chosen_dataset
+from alignment.ui.spending_cap import cap_input
 from alignment.ui.text import plain
 from alignment.ui.unsaved import kept
 from alignment.ui.widgets import showing_failure

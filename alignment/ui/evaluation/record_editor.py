@@ -12,7 +12,7 @@ from alignment.domain.digest import digest
 from alignment.domain.reader import reply_text
 from alignment.errors import SamepageError
 from alignment.evaluation.datasets import save_record
-from alignment.evaluation.facts import listed
+from alignment.evaluation.fact_matching import listed
 from alignment.store.connection import Store, shown_uri
 from alignment.store.traces import load_cases
 from alignment.ui.evaluation import run_views

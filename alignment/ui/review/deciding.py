@@ -14,7 +14,7 @@ from alignment.store.connection import Store
 from alignment.ui import screens
 from alignment.ui.align.quoted_traces import show_quoted_traces
 from alignment.ui.rater import ask_author, signed_change
-from alignment.ui.review.answers import minute_line
+from alignment.ui.review.labels_and_verdicts import minute_line
 from alignment.ui.text import plain
 
 

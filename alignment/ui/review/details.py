@@ -7,7 +7,7 @@ import streamlit as st
 
 from alignment.aligning.resuming import stopped_cap
 from alignment.aligning.tolerances import set_margin, set_tolerable_rate
-from alignment.domain.nouns import unit_noun
+from alignment.domain.unit_nouns import unit_noun
 from alignment.judging.judges import JudgeState
 from alignment.judging.noise import MAX_TRACES, USUAL_RUNS, measure_noise
 from alignment.judging.scoring import score

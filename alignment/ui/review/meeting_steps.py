@@ -17,11 +17,11 @@ from alignment.review.minutes import Act, minutes_of
 from alignment.review.sharing import shared_meetings
 from alignment.store.connection import Store
 from alignment.ui.review import MEETING_KEYS_JS, meeting_forms, sections
-from alignment.ui.review.answers import minute_line
 from alignment.ui.review.blocks import bullets
 from alignment.ui.review.deciding import show_decision
 from alignment.ui.review.details import show_slices
 from alignment.ui.review.drawing import for_reader, show_finding, show_html, show_overview, show_section
+from alignment.ui.review.labels_and_verdicts import minute_line
 from alignment.ui.review.learned import learned
 from alignment.ui.review.settling import show_settling
 from alignment.ui.review.traces import PLACE_PARAM, TraceReader

@@ -21,8 +21,8 @@ from alignment.stats.wording import moment
 from alignment.store.connection import Store
 from alignment.ui.charts.style import CONFIG, styled
 from alignment.ui.review import REVIEW_CSS, sections
-from alignment.ui.review.answers import answers_html, minute_line
 from alignment.ui.review.blocks import Chart, Section, bullets, paragraph
+from alignment.ui.review.labels_and_verdicts import answers_html, minute_line
 from alignment.ui.review.learned import learned
 from alignment.ui.trace_view import TRACE_CSS, trace_html
 

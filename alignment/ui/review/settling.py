@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 
 from alignment.aligning.alignments import Alignment, finished_record, load_alignment
-from alignment.domain.nouns import unit_noun
+from alignment.domain.unit_nouns import unit_noun
 from alignment.jobs import find_job, start_job
 from alignment.judges.usage import Cap
 from alignment.judging.judges import JudgeState
@@ -25,9 +25,9 @@ from alignment.stats.wording import counted, no_worse_sentence
 from alignment.store.connection import Store
 from alignment.ui import screens
 from alignment.ui.align.options import offer_run
-from alignment.ui.cap import cap_input
 from alignment.ui.jobs import show_job
 from alignment.ui.session import choice, choose
+from alignment.ui.spending_cap import cap_input
 from alignment.ui.text import plain
 from alignment.ui.widgets import bound, change
 

@@ -21,8 +21,8 @@ from alignment.store.connection import Store
 from alignment.ui.evaluation.add_to_dataset import add_button
 from alignment.ui.pager import button_key, pager
 from alignment.ui.review import READER_JS, REVIEW_CSS
-from alignment.ui.review.answers import answers_html
 from alignment.ui.review.blocks import TraceGroup, paragraph
+from alignment.ui.review.labels_and_verdicts import answers_html
 from alignment.ui.trace_view import TRACE_CSS, TRACE_JS, trace_html
 from alignment.ui.traces.linked import offer_aligned_verdicts, with_later_verdicts
 

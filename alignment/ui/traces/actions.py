@@ -9,8 +9,8 @@ from alignment.browsing import row_actions
 from alignment.browsing.rows import TraceRow
 from alignment.data.exporting import FORMATS
 from alignment.domain.dataset import RecordKind
-from alignment.domain.nouns import unit_noun
 from alignment.domain.sides import Side
+from alignment.domain.unit_nouns import unit_noun
 from alignment.evaluation.datasets import dataset_names
 from alignment.judging.judges import JudgeState
 from alignment.labeling.saving import answered_traces

@@ -16,9 +16,9 @@ from alignment.monitoring.settings import monitors
 from alignment.monitoring.state import baseline_of, state_of
 from alignment.optimizers.case_text import chars_read
 from alignment.optimizers.forecast import foresee_verdicts
-from alignment.stats.alarm import DROP, WITHIN, verdicts_to_catch
+from alignment.stats.pass_rate_alarm import DROP, WITHIN, verdicts_to_catch
 from alignment.stats.wording import counted
-from alignment.store import live
+from alignment.store import live_traffic
 from alignment.store.cache import cached
 from alignment.store.connection import Store
 from alignment.store.traces import load_judge_inputs
@@ -128,7 +128,7 @@ def outlook(store: Store, judge: JudgeState) -> Outlook:
 def _traffic(store: Store, reads: frozenset[Part]) -> Traffic:
     """A busy day is reckoned from its newest traces."""
     now = now_ms()
-    newest = [each.trace for each in islice(live.traffic(store, now - DAY_MS), _TRACES_COUNTED)]
+    newest = [each.trace for each in islice(live_traffic.traffic(store, now - DAY_MS), _TRACES_COUNTED)]
     is_busy = len(newest) == _TRACES_COUNTED
     covered_ms = max(now - newest[-1].time_ms, _SHORTEST_COVERED_MS) if is_busy else DAY_MS
     if Part.CONVERSATION in reads:

@@ -9,8 +9,8 @@ from alignment.domain.records import HUMAN, Assessment
 from alignment.domain.scale import MAX_VALUES, Kind, Scale, Value, as_number, spelling
 from alignment.domain.verdict import verdict_assessments
 from alignment.errors import SamepageError
-from alignment.files.answers import is_pass_or_fail, typed
 from alignment.files.entries import FileEntry
+from alignment.files.label_cells import is_pass_or_fail, typed
 from alignment.judging.judges import settled_scale
 from alignment.store import index
 from alignment.store.connection import Store

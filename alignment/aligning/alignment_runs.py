@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from alignment.judges.usage import Meter
-from alignment.judging.answer_log import AnswerLog
 from alignment.judging.judges import JudgeState
 from alignment.judging.lineage import ALIGNMENT
+from alignment.judging.paying_once import AnswerLog
 from alignment.progress import Progress
 from alignment.store import runs
 from alignment.store.connection import Store

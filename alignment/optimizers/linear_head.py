@@ -22,9 +22,9 @@ from alignment.domain.case import Case
 from alignment.domain.digest import digest
 from alignment.domain.scale import Kind, Scale, Value
 from alignment.judges.definition import Definition
-from alignment.judges.embedded.answers import ModelOutput, probabilities_of, read_cases, verdict_of
 from alignment.judges.embedded.head import WEIGHT_TYPE, Head, as_probabilities, head_of, with_head
 from alignment.judges.embedded.model import Floats
+from alignment.judges.embedded.verdicts import ModelOutput, probabilities_of, read_cases, verdict_of
 from alignment.optimizers.interface import Lesson, TeachExample
 from alignment.progress import Progress
 from alignment.stats.agreement import kappa_of

@@ -11,8 +11,8 @@ from alignment.clock import now_ms
 from alignment.domain.digest import digest
 from alignment.errors import Cancelled, SamepageError
 from alignment.judges.usage import NO_CAP, Cap, CapReached, Meter
-from alignment.judging.answer_log import WAITING
 from alignment.judging.judges import JudgeOrName, JudgeState, find_judge, name_of
+from alignment.judging.paying_once import WAITING
 from alignment.labeling.session_plan import DAY_MS, WEEK_MS
 from alignment.monitoring import alerts, causes
 from alignment.monitoring.alerts import Alert, AlertCause, Incident
@@ -23,11 +23,11 @@ from alignment.monitoring.sample import SampledTrace, came_late, score_sample, t
 from alignment.monitoring.settings import STOPPED, Monitor, follow_version, monitors, why_not_monitorable
 from alignment.monitoring.state import SetupPeriod, VersionState, baseline_of, save_state, state_of
 from alignment.progress import Progress, silent
-from alignment.stats.alarm import ERRORS_MARGIN, Alarm
-from alignment.stats.drift import AFTER_A_FALL, CLEARED, ROUTINE_LOOK, Errors
 from alignment.stats.estimate import share_estimate
+from alignment.stats.judge_drift import AFTER_A_FALL, CLEARED, ROUTINE_LOOK, Errors
+from alignment.stats.pass_rate_alarm import ERRORS_MARGIN, Alarm
 from alignment.stats.wording import counted, percent
-from alignment.store import live, registry, runs
+from alignment.store import live_traffic, registry, runs
 from alignment.store.connection import Store
 from alignment.store.locks import file_lock, lock_path
 from alignment.store.tallies import HOUR_MS, HourTally, RequestTally, hour_of, load_tallies, save_tallies
@@ -137,7 +137,7 @@ class _Pass:
         self._follow_setup()
         self.progress("Reading traces", 0, 0)
         traffic = sorted(
-            live.traffic(store, self._start()), key=lambda e: (e.trace.time_ms, e.trace.trace_id)
+            live_traffic.traffic(store, self._start()), key=lambda e: (e.trace.time_ms, e.trace.trace_id)
         )
         self._check_errors([each for each in traffic if each.ended_ms is not None])
         self._follow_changes()
@@ -262,7 +262,7 @@ class _Pass:
         stretch.counted_ms = weight * stretch.counted_ms + settling_ms
         return a_day
 
-    def _check_errors(self, finished: Sequence[live.LiveTrace]) -> None:
+    def _check_errors(self, finished: Sequence[live_traffic.LiveTrace]) -> None:
         """It needs no model, and is saved at once: an outage often takes both the app and the judge."""
         store, state, record = self.store, self.state, self.monitor.record
         settled = [tally for tally in state.recent_requests if tally.time_ms + HOUR_MS <= self.since]
