@@ -10,6 +10,7 @@ from alignment.errors import SamepageError
 from alignment.labeling.saving import MAX_RATER_CHARS, checked_rater
 from alignment.ui.session import choose, current_rater
 from alignment.ui.text import plain
+from alignment.ui.unsaved import forget, kept
 from alignment.ui.widgets import showing_failure
 
 
@@ -40,18 +41,19 @@ def ask_author(**options: Any) -> str:
     return current_rater() or st.text_input("Your name", max_chars=MAX_RATER_CHARS, **options)
 
 
-def signed_change(by: str, action: Callable[[], object]) -> None:
-    """Make a change, remember its author and redraw the page, or say here why it was refused."""
+def signed_change(form: str, by: str, action: Callable[[], object]) -> None:
+    """Make a change, clear its form, remember its author and redraw, or say here why it was refused."""
     with showing_failure():
         action()
+        forget(form)
         if by and not current_rater():
             choose("rater", by)
         st.rerun()
 
 
-def ask_right_answer(scale: Scale, key: str | None = None) -> Value | None:
+def ask_right_answer(scale: Scale, key: str) -> Value | None:
+    label, field = "The right answer", kept(key, None)
     if not scale.values:
-        return st.number_input("The right answer", value=None, key=key)
-    return st.radio(
-        "The right answer", scale.values, index=None, format_func=lambda v: plain(scale.caption(v)), key=key
-    )
+        number: float | None = st.number_input(label, value=None, **field)
+        return number
+    return st.radio(label, scale.values, index=None, format_func=lambda v: plain(scale.caption(v)), **field)

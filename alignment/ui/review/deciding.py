@@ -16,6 +16,7 @@ from alignment.ui.align.quoted_traces import show_quoted_traces
 from alignment.ui.rater import ask_author, signed_change
 from alignment.ui.review.labels_and_verdicts import minute_line
 from alignment.ui.text import plain
+from alignment.ui.unsaved import kept
 
 
 def show_decision(
@@ -77,18 +78,16 @@ def _ask(
     hint: str,
     on_decided: Callable[[], None] | None,
 ) -> None:
-    with (
-        st.form(f"decide_{run_id}_{next(iter(acts))}", enter_to_submit=False, border=False),
-        st.container(horizontal=True, vertical_alignment="bottom"),
-    ):
-        why = st.text_input(label, placeholder=hint, max_chars=MAX_MINUTE_CHARS)
-        by = ask_author(placeholder=default_author(), width=200)
+    form = f"decide_{run_id}_{next(iter(acts))}_"
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        why = st.text_input(label, placeholder=hint, max_chars=MAX_MINUTE_CHARS, **kept(f"{form}why"))
+        by = ask_author(placeholder=default_author(), width=200, **kept(f"{form}by"))
         pressed = [
             act
             for title, act in acts.items()
-            if st.form_submit_button(title, type="primary" if title == leading else "secondary")
+            if st.button(title, form + title, type="primary" if title == leading else "secondary")
         ]
     if pressed:
         if on_decided:
             on_decided()
-        signed_change(by, lambda: pressed[0](store, run_id, by=by, why=why))
+        signed_change(form, by, lambda: pressed[0](store, run_id, by=by, why=why))

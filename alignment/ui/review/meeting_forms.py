@@ -21,6 +21,7 @@ from alignment.review.minutes import (
 from alignment.store.connection import Store
 from alignment.ui.rater import ask_author, ask_right_answer, signed_change
 from alignment.ui.session import current_rater
+from alignment.ui.unsaved import kept
 from alignment.ui.widgets import change
 
 
@@ -40,34 +41,32 @@ def offer_rulings(
         popover = st.popover(captions[act], key=f"{key}_{act}", on_change="rerun", disabled=is_off)
         if popover.open and not is_off:
             with popover:
-                _ruling_form(store, judge, meeting, row, rows, act, key)
+                _ruling_form(store, judge, meeting, row, rows, act)
 
 
 def _ruling_form(
-    store: Store, judge: JudgeState, meeting: Meeting, row: Row, rows: Sequence[Row], act: Act, key: str
+    store: Store, judge: JudgeState, meeting: Meeting, row: Row, rows: Sequence[Row], act: Act
 ) -> None:
-    with st.form(f"{key}_rule_{row.trace_id}_{act}", border=False, width=420):
+    form, about = f"rule_{meeting.id}_{row.trace_id}_{act}_", (store, judge, meeting, row)
+    with st.container(width=420):
         if act is Act.GUIDANCE_UNCLEAR:
-            guidance = st.text_area(
-                "Guidance for raters", judge.question.guidance, max_chars=MAX_GUIDANCE_CHARS
-            )
-            affected = _ask_affected(meeting, row, rows)
+            field = kept(f"{form}guidance", judge.question.guidance)
+            guidance = st.text_area("Guidance for raters", max_chars=MAX_GUIDANCE_CHARS, **field)
+            affected = _ask_affected(meeting, row, rows, f"{form}affected")
         else:
-            value = ask_right_answer(judge.scale) if act is Act.LABEL_WRONG else None
-            note = st.text_area("Why", max_chars=MAX_MINUTE_CHARS)
+            value = ask_right_answer(judge.scale, f"{form}value") if act is Act.LABEL_WRONG else None
+            note = st.text_area("Why", max_chars=MAX_MINUTE_CHARS, **kept(f"{form}why"))
             if act is Act.JUDGE_WRONG:
                 st.caption(_use_of_note(judge, row))
-        by = ask_author(placeholder=default_author(), width=200)
-        if not st.form_submit_button("Record", type="primary"):
+        by = ask_author(placeholder=default_author(), width=200, **kept(f"{form}by"))
+        if not st.button("Record", f"{form}record", type="primary"):
             return
         if act is Act.JUDGE_WRONG:
-            signed_change(by, lambda: rulings.judge_is_wrong(store, judge, meeting, row, note, by))
+            signed_change(form, by, lambda: rulings.judge_is_wrong(*about, note, by))
         elif act is Act.LABEL_WRONG:
-            signed_change(by, lambda: rulings.label_is_wrong(store, judge, meeting, row, value, note, by))
+            signed_change(form, by, lambda: rulings.label_is_wrong(*about, value, note, by))
         else:
-            signed_change(
-                by, lambda: rulings.guidance_is_unclear(store, judge, meeting, row, guidance, affected, by)
-            )
+            signed_change(form, by, lambda: rulings.guidance_is_unclear(*about, guidance, affected, by))
 
 
 def _use_of_note(judge: JudgeState, row: Row) -> str:
@@ -79,14 +78,12 @@ def _use_of_note(judge: JudgeState, row: Row) -> str:
 
 
 def action_form(store: Store, meeting: Meeting) -> None:
-    with (
-        st.form("action", clear_on_submit=True, border=False),
-        st.container(horizontal=True, vertical_alignment="bottom"),
-    ):
-        text = st.text_input("New action", placeholder="What, and who does it", max_chars=MAX_MINUTE_CHARS)
-        is_added = st.form_submit_button("Add")
+    form, hint = f"action_{meeting.id}", "What, and who does it"
+    with st.container(horizontal=True, vertical_alignment="bottom", key="enter_submits_action"):
+        text = st.text_input("New action", placeholder=hint, max_chars=MAX_MINUTE_CHARS, **kept(form))
+        is_added = st.button("Add")
     if is_added:
-        change(add_action, store, meeting, text, current_rater())
+        signed_change(form, "", lambda: add_action(store, meeting, text, current_rater()))
 
 
 def done_button(store: Store, meeting: Meeting, action: Minute, key: str) -> None:
@@ -96,22 +93,22 @@ def done_button(store: Store, meeting: Meeting, action: Minute, key: str) -> Non
 
 def label_more_form(store: Store, meeting: Meeting) -> None:
     """Offer the decision to label more, in a meeting that has no candidate before it."""
-    with (
-        st.form("label_more", clear_on_submit=True, border=False),
-        st.container(horizontal=True, vertical_alignment="bottom"),
-    ):
-        why = st.text_input("No candidate is waiting. Reason to label more", max_chars=MAX_MINUTE_CHARS)
-        by = ask_author(placeholder=default_author(), width=200)
-        is_decided = st.form_submit_button("Label more")
+    form, label = f"label_more_{meeting.id}_", "No candidate is waiting. Reason to label more"
+    with st.container(horizontal=True, vertical_alignment="bottom", key="enter_submits_label_more"):
+        why = st.text_input(label, max_chars=MAX_MINUTE_CHARS, **kept(f"{form}why"))
+        by = ask_author(placeholder=default_author(), width=200, **kept(f"{form}by"))
+        is_decided = st.button("Label more")
     if is_decided:
-        signed_change(by, lambda: store_minute(store, meeting.record, draft_minute(Act.LABEL_MORE, by, why)))
+        record = meeting.record
+        signed_change(form, by, lambda: store_minute(store, record, draft_minute(Act.LABEL_MORE, by, why)))
 
 
-def _ask_affected(meeting: Meeting, row: Row, rows: Sequence[Row]) -> set[str]:
+def _ask_affected(meeting: Meeting, row: Row, rows: Sequence[Row], key: str) -> set[str]:
     choices = {
         "This trace": [row],
         "This list": rows,
         "This trace and all where raters disagree": [row, *meeting.briefing.agenda.disputed],
     }
     ids = {title: {each.trace_id for each in chosen} for title, chosen in choices.items()}
-    return ids[st.radio("Label again", list(ids), format_func=lambda title: f"{title} ({len(ids[title]):,})")]
+    field = kept(key, "This trace")
+    return ids[st.radio("Label again", ids, format_func=lambda each: f"{each} ({len(ids[each]):,})", **field)]

@@ -1,6 +1,7 @@
 // Streamlit's own shortcuts wait for the server, and press buttons in hidden tabs too.
 const STEPS = '[class*="st-key-steps_"]';
 const SHOWN = "[role=tabpanel]:not([inert])";
+const ENTER_SUBMITS = '[class*="st-key-enter_submits_"]';
 const TYPING = "textarea, input:not([type=radio], [type=checkbox])";
 
 export default function () {
@@ -18,6 +19,8 @@ export default function () {
   }
 
   function press(event) {
+    const form = event.key === "Enter" && !event.isComposing && event.target.matches(TYPING) && event.target.closest(ENTER_SUBMITS);
+    if (form) setTimeout(() => form.querySelector(".stButton button").click()); // After the field has sent its text.
     const target = targets[event.key?.toLowerCase()];
     const isModified = event.ctrlKey || event.metaKey || event.altKey;
     if (!target || isModified || event.composedPath()[0].matches(TYPING)) return;

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import streamlit as st
 
+from alignment.domain.unit_nouns import unit_noun
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeState
 from alignment.labeling.calibration import can_pin, is_pinned, set_pinned
@@ -18,6 +19,7 @@ from alignment.ui.rater import ask_author, ask_right_answer
 from alignment.ui.session import choose, current_rater
 from alignment.ui.text import flag_title, plain, shown_name
 from alignment.ui.trace_view.component import show_trace
+from alignment.ui.unsaved import forget, kept
 from alignment.ui.widgets import show_outcome, showing_failure
 
 _SIDE_BY_SIDE = 3
@@ -30,7 +32,7 @@ def show_disagreements(store: Store, judge: JudgeState, found: Sequence[Disagree
     """Draw one disagreement at a time, with the form that settles it."""
     show_outcome("settle")
     if not found:
-        st.info("No two raters have given different answers to the same trace.")
+        st.info(f"No two raters have given different answers to the same {unit_noun(judge.reads)}.")
         return
     with st.container(horizontal=True, vertical_alignment="center"):
         position = st.container(horizontal=True, vertical_alignment="center")
@@ -70,8 +72,10 @@ def _show_answers(judge: JudgeState, chosen: Disagreement) -> None:
                 column.text(rationale)
 
 
+@st.fragment  # The form stays while it is filled in, even if this trace leaves the list.
 def _show_form(store: Store, judge: JudgeState, chosen: Disagreement, then: str | None) -> None:
     scale, trace_id = judge.scale, chosen.trace.trace_id
+    key = f"settle/{judge.name}/{trace_id}"
     if settled := chosen.adjudication:
         st.success(
             plain(f"Settled as {scale.caption(settled.value)} by {settled.rater}. {settled.rationale}")
@@ -81,16 +85,15 @@ def _show_form(store: Store, judge: JudgeState, chosen: Disagreement, then: str 
         st.caption("A tie. It is left out until you settle it or a further rater breaks it.")
     else:
         st.caption(f"It counts as **{plain(scale.caption(chosen.value))}** unless you settle it otherwise.")
-    with st.form(key := f"settle_{judge.name}_{trace_id}"):
+    with st.container(border=True):
         ask_right_answer(scale, f"{key}_value")
-        st.text_area("Why", height=68, max_chars=MAX_TEXT_CHARS, key=f"{key}_why")
+        st.text_area("Why", height=68, max_chars=MAX_TEXT_CHARS, **kept(f"{key}_why"))
         if not settled and can_pin(store, judge, trace_id):
-            st.checkbox("Pin it as an example for all raters", key=f"{key}_pin")
-        ask_author(key=f"{key}_by")
-        # A callback runs even if this trace has left the list by then.
-        st.form_submit_button(
-            "Settle", type="primary", on_click=_settle, args=(store, judge, trace_id, key, then)
-        )
+            st.checkbox("Pin it as an example for all raters", **kept(f"{key}_pin", False))
+        ask_author(**kept(f"{key}_by"))
+        if st.button("Settle", f"{key}_settle", type="primary"):
+            _settle(store, judge, trace_id, key, then)
+            st.rerun()
         st.caption("Each rater’s own label is kept.")
 
 
@@ -116,9 +119,10 @@ def _settle(store: Store, judge: JudgeState, trace_id: str, key: str, then: str 
         state[_OUTCOME] = False, f"Not saved{f' (“{why}”)' if why else ''}. {trouble_with(error)}"
     else:
         state[_OUTCOME] = True, f"Your answer, {judge.scale.caption(value)}, is saved."
+        forget(f"{key}_")
         choose("rater", assessment.source_id)
         st.query_params[_SHOWN] = then or ""
-        if state.get(f"{key}_pin"):
+        if state.pop(f"{key}_pin", False):
             try:
                 set_pinned(store, judge, trace_id, by, True)
                 state[_OUTCOME] = True, f"{state[_OUTCOME][1]} {_PINNED}"

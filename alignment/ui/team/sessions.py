@@ -17,6 +17,7 @@ from alignment.store.connection import Store
 from alignment.ui.auth_middleware import team_store
 from alignment.ui.team.invites import app_address
 from alignment.ui.text import plain
+from alignment.ui.unsaved import forget, has_changes, kept
 from alignment.ui.widgets import showing_failure
 
 _STARTED = "sessions_started"
@@ -29,11 +30,11 @@ def show_sessions(store: Store, judge: JudgeState) -> None:
     running = [each for each in found if each.is_open]
     for session in running:
         _show_session(store, judge, session)
-    # Counted for this visitor alone: a form whose key changed would drop what was typed into it.
-    started = st.session_state.get(_STARTED, 0)
-    is_open = st.session_state.setdefault(f"new_session_open_{judge.name}_{started}", not running)
+    # A session that this visitor starts closes the form, and one that another starts does not.
+    started, form = st.session_state.get(_STARTED, 0), f"session/{judge.name}/"
+    is_open = st.session_state.setdefault(f"{form}open_{started}", not running or has_changes(form))
     with st.expander("Start a labeling session", expanded=is_open, key=f"new_session_{started}"):
-        _start_session(store, judge, started)
+        _start_session(store, judge, form)
     if closed := [each.plan.name for each in found if not each.is_open]:
         st.caption(plain(f"Closed: {', '.join(closed)}"))
 
@@ -111,42 +112,45 @@ def _show_handed(store: Store) -> None:
             where.code(queue.link or queue.name, language=None, wrap_lines=True)
 
 
-def _start_session(store: Store, judge: JudgeState, started: int) -> None:
-    with st.form(f"session_{judge.name}_{started}", border=False, enter_to_submit=False):
-        who, how_many = st.columns(2, gap="large")
-        with who:
-            raters = st.text_area("Raters, one a line", placeholder="rater_1\nrater_2")
-            name = st.text_input(
-                "The session’s name", f"{judge.name}, {date.today()}", max_chars=sessions.MAX_NAME_CHARS
-            )
-        with how_many:
-            judges = st.multiselect(
-                "Judges whose questions are asked", sorted({*active_names(store), judge.name}), judge.name
-            )
-            target = st.number_input("Traces for each rater", 1, sessions.MAX_TARGET, SessionPlan.target, 10)
-            why = "These traces show how well the raters agree with each other."
-            usual = round(100 * SessionPlan.overlap)
-            overlap = st.slider("Share that two raters label", 0, 100, usual, 5, format="%d%%", help=why)
-            weekly = st.checkbox("Refill every week")
-        with st.expander("Only some of the traces"):
-            st.caption("Leave these blank for a fair sample, which alone can estimate the app’s pass rate.")
-            first, last, recent = st.columns(3)
-            days = first.date_input("Since", None), last.date_input("Until", None)
-            last_days = recent.number_input("Of the last … days", 1, value=None)
-            left, right = st.columns(2)
-            text = left.text_input("That mention")
-            tags = right.text_input("Tagged", placeholder="region=eu, plan=free")
-            run_id = left.text_input("Of this run id")
-            narrow = right.text_input("That match an MLflow filter", placeholder="trace.status = 'OK'")
-        if not st.form_submit_button("Start the session", type="primary"):
-            return
-        with showing_failure():
-            period, tagged = sessions.days_in_ms(*days), sessions.read_tags(tags.split(","))
-            traces = TraceChoice(*period, last_days, tagged, text, run_id, narrow)
-            people = tuple(raters.splitlines())
-            plan = SessionPlan(name, tuple(judges), people, target, overlap / 100, weekly, traces)
-            plan = sessions.start_session(store, plan).plan
-            if current_access().sign_in is SignIn.INVITE:
-                _new_links().update(invites.invite_newcomers(team_store(), plan.raters, app_address()))
-            st.session_state[_STARTED] = started + 1
-            st.rerun()
+def _start_session(store: Store, judge: JudgeState, form: str) -> None:
+    who, how_many = st.columns(2, gap="large")
+    with who:
+        raters = st.text_area("Raters, one a line", placeholder="rater_1\nrater_2", **kept(f"{form}raters"))
+        field = kept(f"{form}name", f"{judge.name}, {date.today()}")
+        name = st.text_input("The session’s name", max_chars=sessions.MAX_NAME_CHARS, **field)
+    with how_many:
+        names, field = sorted({*active_names(store), judge.name}), kept(f"{form}judges", [judge.name])
+        judges = st.multiselect("Judges whose questions are asked", names, **field)
+        field = kept(f"{form}target", SessionPlan.target)
+        target = st.number_input("Traces for each rater", 1, sessions.MAX_TARGET, step=10, **field)
+        why = "These traces show how well the raters agree with each other."
+        field = kept(f"{form}overlap", round(100 * SessionPlan.overlap))
+        overlap = st.slider("Share that two raters label", 0, 100, step=5, format="%d%%", help=why, **field)
+        weekly = st.checkbox("Refill every week", **kept(f"{form}weekly", False))
+    only = f"{form}only_"
+    # A choice that was kept must not narrow the session unseen.
+    with st.expander("Only some of the traces", st.session_state.setdefault(only, has_changes(only))):
+        st.caption("Leave these blank for a fair sample, which alone can estimate the app’s pass rate.")
+        first, last, recent = st.columns(3)
+        since = first.date_input("Since", None, **kept(f"{only}since", None))
+        until = last.date_input("Until", None, **kept(f"{only}until", None))
+        last_days = recent.number_input("Of the last … days", 1, value=None, **kept(f"{only}days", None))
+        left, right = st.columns(2)
+        text = left.text_input("That mention", **kept(f"{only}text"))
+        tags = right.text_input("Tagged", placeholder="region=eu, plan=free", **kept(f"{only}tags"))
+        run_id = left.text_input("Of this run id", **kept(f"{only}run"))
+        field = kept(f"{only}filter")
+        narrow = right.text_input("That match an MLflow filter", placeholder="trace.status = 'OK'", **field)
+    if not st.button("Start the session", type="primary"):
+        return
+    with showing_failure():
+        period, tagged = sessions.days_in_ms(since, until), sessions.read_tags(tags.split(","))
+        traces = TraceChoice(*period, last_days, tagged, text, run_id, narrow)
+        people = tuple(raters.splitlines())
+        plan = SessionPlan(name, tuple(judges), people, target, overlap / 100, weekly, traces)
+        plan = sessions.start_session(store, plan).plan
+        if current_access().sign_in is SignIn.INVITE:
+            _new_links().update(invites.invite_newcomers(team_store(), plan.raters, app_address()))
+        forget(form)
+        st.session_state[_STARTED] = st.session_state.get(_STARTED, 0) + 1
+        st.rerun()
