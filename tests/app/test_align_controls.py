@@ -30,6 +30,9 @@ def test_capping_resuming_and_editing_on_the_screen(page, app, store):
     main.get_by_role("button", name="See agreement").click()
 
     main.get_by_text(re.compile(r"The prompt holds trace text: \d examples")).click()
+    # Playwright would scroll inside the expander while it unfolds, and the button would slide from under it.
+    expander = main.locator("details", has_text="Remove it").element_handle()
+    page.wait_for_function("box => box.open && box.scrollHeight <= box.clientHeight", arg=expander)
     main.get_by_role("button", name="Remove it").click()
     expect(main.get_by_label("Guideline 1")).to_have_value(RULE)
     main.get_by_text("Show its 1 label").click()
