@@ -109,7 +109,7 @@ if review.run_id:
 show_finding(figures)
 if not (review.rows or review.uncounted or review.newer):
     with st.container(horizontal=True):
-        screens.link("label", "Label traces")
+        screens.link("label", f"Label {review.noun}s")
         screens.link("data", "Import labels", primary=False)
     st.stop()
 

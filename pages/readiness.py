@@ -77,7 +77,7 @@ else:
             screens.link("align", "Go to Align")
         elif not judge.live and not judge.why_skipped:
             screens.link("judges", "Create the judge")
-        screens.link("label", "Label traces", primary=bool(judge.live) and not found.ready)
+        screens.link("label", f"Label {noun}s", primary=bool(judge.live) and not found.ready)
 
 if evidence.teach or evidence.held_out:
     left, right = st.columns(2, gap="large")

@@ -4,6 +4,7 @@ import streamlit as st
 
 from alignment.access import SignIn, current_access
 from alignment.domain.flags import FlagKind, current_flags
+from alignment.domain.unit_nouns import unit_noun
 from alignment.judging.judges import evidence_for, judge_names
 from alignment.labeling.saving import answered_traces
 from alignment.labeling.sessions import list_sessions
@@ -41,7 +42,7 @@ if has_invites and not judge_names(store):  # Experts can note what is wrong bef
     show_invites()
     st.stop()
 judge = judge_header("Team")
-traces = answered_traces(store, judge.name)
+traces, noun = answered_traces(store, judge.name), unit_noun(judge.reads)
 raters, differences = tallies(traces, judge.question), disagreements(traces, judge.question)
 has_session = any(each.is_open and judge.name in each.plan.judges for each in list_sessions(store))
 st.subheader(headline(raters, differences, has_session), anchor=False)
@@ -57,10 +58,10 @@ with open_tab("tab", tabs) as title:
     elif title == "Invites":
         show_invites()
     elif raters:
-        show_raters(raters, judge.scale, evidence_for(store, judge).labelled)
+        show_raters(raters, judge.scale, evidence_for(store, judge).labelled, noun)
         if flagged := sum(bool(current_flags(t, judge.name, FlagKind.DISCUSS)) for t in traces):
-            label = f"To discuss: {counted(flagged, 'trace')}"
+            label = f"To discuss: {counted(flagged, noun)}"
             screens.link("traces", label, primary=False, judge=judge.name, disagreement="discuss")
     else:
-        st.info("Start a session to give each expert a link, or label some traces yourself.")
-        screens.link("label", "Label traces")
+        st.info(f"Start a session to give each expert a link, or label some {noun}s yourself.")
+        screens.link("label", f"Label {noun}s")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from alignment.cli.common import Output, cap_options, fields_of, main, together, with_store
+from alignment.cli.common import VERDICTS_KEPT, Output, cap_options, fields_of, main, together, with_store
 from alignment.errors import SamepageError
 from alignment.progress import Progress
 
@@ -35,7 +35,7 @@ _LABEL_FIELDS = ("value", "rater", "rationale")
 # For the body of a command that calls models. It gets `cap` and `dry_run`.
 paid = together(
     click.option("--dry-run", is_flag=True, help="Forecast the calls, tokens and cost, and call no model."),
-    with_store(),
+    with_store(resume=VERDICTS_KEPT),
     cap_options,
 )
 

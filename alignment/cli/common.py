@@ -22,6 +22,7 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 DAY = click.DateTime(["%Y-%m-%d"])
+VERDICTS_KEPT = "The verdicts paid for so far are kept. Run the same command again to go on."
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -85,10 +86,11 @@ store_options = together(
 )
 
 
-def with_store(*, create: bool = False) -> Decorator:
+def with_store(*, create: bool = False, resume: str = "") -> Decorator:
     """Turn `function(store, progress, **options) -> Output` into a command's body.
 
     `create` makes the experiment if it is missing, and keeps it unless the command is refused.
+    `resume` is said after Ctrl-C: what is kept, and how to go on.
     """
 
     def decorate(function: Callable[..., Output]) -> Callable[..., None]:
@@ -106,7 +108,7 @@ def with_store(*, create: bool = False) -> Decorator:
             from alignment.store.provisional_experiment import found_or_made
 
             with (
-                plain_errors(),
+                plain_errors(resume),
                 closing(ProgressBars()) as progress,
                 found_or_made(*where) if create else nullcontext(connect(*where)) as store,
             ):
@@ -148,9 +150,14 @@ def show(output: Output, as_json: bool) -> None:
 
 
 @contextmanager
-def plain_errors() -> Iterator[None]:
+def plain_errors(resume: str = "") -> Iterator[None]:
     try:
         yield
+    except KeyboardInterrupt:
+        if not resume:
+            raise
+        click.echo(f"\nStopped. {resume}", err=True)
+        sys.exit(1)
     except Exception as error:
         if (message := explain(error)) is None:
             raise

@@ -62,7 +62,7 @@ _role_options = together(
 @click.option("--sheet", metavar="NAME", help="The sheet of a workbook.")
 @click.option("--existing", is_flag=True, help="Make no traces: label those with the same request and reply.")
 @click.option("--correction", is_flag=True, help="Let labels with no named rater replace an earlier file's.")
-@with_store(create=True)
+@with_store(create=True, resume="What was imported so far is kept. Run the same command again to go on.")
 def import_command(
     store: "Store",
     progress: Progress,

@@ -129,7 +129,7 @@ def thresholds(store: "Store", progress: Progress, name: str, file: Path | None)
     help="Reuse the app's answers from its last run on this data, if that did not finish.",
 )
 @click.option("--dry-run", is_flag=True, help="Check everything, and call nothing.")
-@with_store(create=True)
+@with_store(create=True, resume="The answers paid for so far are kept. Run it again with --resume to go on.")
 @cap_options
 def evaluate(
     store: "Store",

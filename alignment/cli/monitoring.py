@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from alignment.cli.common import Output, cap_options, main, with_store
+from alignment.cli.common import VERDICTS_KEPT, Output, cap_options, main, with_store
 from alignment.cli.serve import setting
 from alignment.errors import SamepageError, explain
 from alignment.progress import Progress, silent
@@ -33,7 +33,7 @@ ALERT_STATUS = 3  # A failure is 1, and a wrong flag 2.
     "--accept", type=click.Choice(["app", "errors", "judge", "standard"]), help="Close that alert, and end."
 )
 @setting("--webhook", "SAMEPAGE_WEBHOOK", metavar="URL", help="Post each new alert here.")
-@with_store()
+@with_store(resume=VERDICTS_KEPT)
 @cap_options
 def monitor(
     store: "Store",

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @main.command()
 @click.option("--to", required=True, metavar="URI", help="The tracking URI of the store to copy to.")
 @click.option("--to-experiment", metavar="NAME", help="Its name there. Default: the same.")
-@with_store()
+@with_store(resume="What was copied so far is kept. Run the same command again to go on.")
 def copy(store: "Store", progress: Progress, to: str, to_experiment: str | None) -> Output:
     """Copy the experiment, whole, to another store. Run it again to resume, or to add what is new."""
     from alignment.operations.copying import copy_experiment

@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from alignment.cli.common import FILE, Output, cap_options, fields_of, main, together, with_store
+from alignment.cli.common import (
+    FILE,
+    VERDICTS_KEPT,
+    Output,
+    cap_options,
+    fields_of,
+    main,
+    together,
+    with_store,
+)
 from alignment.errors import SamepageError
 from alignment.progress import Progress
 
@@ -34,7 +43,7 @@ _decision = together(
 @click.option(
     "--min-kappa", type=float, metavar="K", help="Exit with 1 unless the held-out kappa is at least K."
 )
-@with_store()
+@with_store(resume=VERDICTS_KEPT)
 @cap_options
 def agreement(
     store: "Store",
@@ -75,7 +84,7 @@ def agreement(
         data |= {"against": found.original, **fields_of(found, "kappa_gain", "finding", "no_worse")}
     lines = []
     if figures.counted:
-        lines += [caveats.baseline_sentence(figures), wording.raters_sentence(figures.raters)]
+        lines += [caveats.baseline_sentence(figures), wording.raters_sentence(figures.raters, review.noun)]
         lines += [caveats.tolerance_sentence(figures)] if figures.scale.negatives else []
         lines += [caveats.stand_in_sentence(figures, test)] if test else []
     text = "\n  ".join([figures.headline, *lines, *notes])
@@ -122,7 +131,7 @@ def noise(store: "Store", progress: Progress, judge: str, repeats: int, cap: "Ca
     found = measure_noise(store, judge, repeats=repeats, cap=cap, progress=progress)
     errors = f" Left out for errors: {found.errors:,}." * bool(found.errors)
     data = {**vars(found.noise), "version": found.version, "errors": found.errors}
-    return Output(data, noise_sentence(found.noise) + errors)
+    return Output(data, noise_sentence(found.noise, found.noun) + errors)
 
 
 @main.command()

@@ -1,5 +1,7 @@
 """Judges that are out of use: archived here, or deleted in MLflow. All that was stored about them stays."""
 
+import shlex
+
 from alignment.errors import SamepageError
 from alignment.judging.judges import JudgeOrName, judge_names, name_of
 from alignment.labeling.sessions import list_sessions
@@ -29,6 +31,15 @@ def deleted_names(store: Store) -> list[str]:
     """Return the names whose judge was registered once, and is no longer."""
     present = {*registry.live_versions(store), *registry.skipped(store)}
     return [name for name in judge_names(store) if name not in present and _was_registered(store, name)]
+
+
+def refuse_archived(store: Store, name: str) -> None:
+    """Raise if the judge is archived, before work that needs the experts."""
+    if name in archived_names(store):
+        raise SamepageError(
+            f"'{name}' is archived, so experts cannot label for it. Bring it back under Archive on Home, "
+            f"or with `samepage judges archive {shlex.quote(name)} --undo`."
+        )
 
 
 def archive_judge(store: Store, judge: JudgeOrName) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from alignment.domain.records import TraceRecord
 from alignment.domain.scale import Value
+from alignment.domain.unit_nouns import unit_noun
 from alignment.errors import SamepageError
 from alignment.judges.answer import JudgeInput
 from alignment.judges.runner import run_judge
@@ -37,9 +38,10 @@ class Repeats:
     verdicts: dict[str, tuple[Value, ...]]
     errors: int
     noise: Noise
+    noun: str = "trace"
 
     def __repr__(self) -> str:
-        return f"<Noise of version {self.version}: {noise_sentence(self.noise)}>"
+        return f"<Noise of version {self.version}: {noise_sentence(self.noise, self.noun)}>"
 
 
 def measure_noise(
@@ -55,13 +57,13 @@ def measure_noise(
         raise SamepageError(f"The noise floor takes 2 to {MAX_RUNS} runs, not {repeats}.")
     store = store.fresh()
     judge = find_judge(store, name)
-    name, live = judge.name, judge.require_live()
+    name, live, noun = judge.name, judge.require_live(), unit_noun(judge.reads)
     cap.require_prices([live.definition.model])
     taught = taught_to(store, live.definition)
     held_out = [item for item in evidence_for(store, judge).held_out if not taught.covers(item.trace)]
     items = {item.trace_id: item for item in held_out[:MAX_TRACES]}
     if not items:
-        raise SamepageError(f"'{name}' has no held-out labels to measure its noise on. Label some traces.")
+        raise SamepageError(f"'{name}' has no held-out labels to measure its noise on. Label some {noun}s.")
     if cap.calls and cap.calls < (needed := repeats * len(items)):
         raise SamepageError(f"The noise floor takes {needed:,} calls, which the cap of {cap} does not allow.")
     title, tags = f"Noise of {name} v{live.number}", {"judge": live.definition.digest}
@@ -75,12 +77,12 @@ def measure_noise(
         }
         if not verdicts:
             raise SamepageError(
-                "The judge answered no trace in every run. `samepage score` shows its errors."
+                f"The judge answered no {noun} in every run. `samepage score` shows its errors."
             )
         truth = [value for each in verdicts if (value := items[each].value) is not None]
         columns = list(zip(*verdicts.values(), strict=True))
         figures = noise(judge.scale, truth, columns, [items[each].group for each in verdicts])
-        found = Repeats(live.number, verdicts, len(items) - len(verdicts), figures)
+        found = Repeats(live.number, verdicts, len(items) - len(verdicts), figures, noun)
         runs.write(store, record, f"{NOISE}.json", found)
     return found
 

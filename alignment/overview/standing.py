@@ -7,6 +7,7 @@ from alignment.aligning.aligning import job_key
 from alignment.aligning.alignments import Alignment, load_alignment, stored_alignment
 from alignment.domain.evidence import Evidence
 from alignment.domain.readiness import GOOD_TEACH, MIN_TEACH
+from alignment.domain.unit_nouns import unit_noun
 from alignment.errors import SamepageError
 from alignment.jobs import find_job
 from alignment.judge_management.archive import active_names
@@ -106,7 +107,8 @@ def _live_figures(store: Store, judge: JudgeState, evidence: Evidence) -> Figure
 def _next_step(
     store: Store, judge: JudgeState, evidence: Evidence, live: Figures | None
 ) -> tuple[str, NextStep]:
-    teach, label = len(evidence.teach), NextStep("label", "Label traces")
+    teach, nouns = len(evidence.teach), f"{unit_noun(judge.reads)}s"
+    label = NextStep("label", f"Label {nouns}")
     if judge.live is None:
         summary = "It has labels, but no judge of this name is registered."
         return summary, NextStep("judges", "Create the judge")
@@ -115,7 +117,7 @@ def _next_step(
     if sent := open_list(store, judge):
         query = {"run": sent.run_id}
         if sent.left:
-            return f"It is being settled: {sent.left:,} of {sent.size:,} traces are left to label.", label
+            return f"It is being settled: {sent.left:,} of {sent.size:,} {nouns} are left to label.", label
         summary = "The experts have labelled the list that should settle it."
         return summary, NextStep("agreement", "See the result", query)
     for waiting in waiting_candidates(store, judge):

@@ -13,6 +13,7 @@ from alignment.aligning.sampling import SETTLING, ScoredPool, save_pool
 from alignment.aligning.tolerances import tolerable_rate
 from alignment.domain.provenance import Origin
 from alignment.errors import SamepageError
+from alignment.judge_management.archive import refuse_archived
 from alignment.judges.provider_errors import is_too_long
 from alignment.judges.usage import NO_CAP, NOTHING, Cap, Meter, Usage
 from alignment.judging.judges import JudgeState, find_judge
@@ -89,6 +90,7 @@ def settle(
     with scoring_lock(store, finished_record(store, run_id).subject, progress):
         alignment = load_alignment(store, run_id)
         judge = replace(find_judge(store, alignment.judge), question=alignment.question)
+        refuse_archived(store, judge.name)
         _check_goal(store, judge, goal)
         cap.require_prices([alignment.original.model, alignment.candidate.model])
         tags = {"alignment": run_id, "until": goal.value, "original": alignment.original.digest}

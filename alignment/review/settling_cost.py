@@ -7,6 +7,7 @@ from alignment.aligning.alignments import load_alignment
 from alignment.aligning.forecasting import forecast_verdicts
 from alignment.domain.verdict import verdict_assessments
 from alignment.errors import SamepageError
+from alignment.judge_management.archive import refuse_archived
 from alignment.judges.usage import NOTHING, Cap, Usage
 from alignment.judging.judges import JudgeState, evidence_for, find_judge
 from alignment.review.settling import ended, pool_size, review_figures
@@ -37,6 +38,7 @@ def forecast_settle(store: Store, run_id: str, *, until: Goal | str = Goal.BETTE
     store = store.for_reading()
     alignment, goal = load_alignment(store, run_id), Goal(until)
     judge = replace(find_judge(store, alignment.judge), question=alignment.question)
+    refuse_archived(store, judge.name)
     pool, new, unscored = own_pool(alignment), 0, 1.0
     if not ended(alignment, review_figures(store, judge, run_id), goal):
         labelled = {item.trace_id for item in evidence_for(store, judge).labelled}

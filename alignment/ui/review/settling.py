@@ -9,6 +9,7 @@ import streamlit as st
 from alignment.aligning.alignments import Alignment, finished_record, load_alignment
 from alignment.domain.unit_nouns import unit_noun
 from alignment.jobs import find_job, start_job
+from alignment.judge_management.archive import archived_names
 from alignment.judges.usage import Cap
 from alignment.judging.judges import JudgeState
 from alignment.labeling.pace import duration
@@ -57,7 +58,11 @@ def show_settling(
         )
     if show_job(find_job(job_key(store, judge.name))):
         return True
-    if (sent := open_list(store, judge)) and sent.run_id == run_id:
+    if (
+        (sent := open_list(store, judge))
+        and sent.run_id == run_id
+        and judge.name not in archived_names(store)
+    ):
         _count_down(
             store, judge, sent, more_labels(alignment, figures, sent.until), figures.review.seconds_a_trace
         )

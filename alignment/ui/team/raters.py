@@ -18,10 +18,10 @@ from alignment.ui.palette import EXPERTS, NEGATIVE, NEUTRAL
 from alignment.ui.text import plain, shown_name
 
 
-def show_raters(tallies: Sequence[RaterTally], scale: Scale, labelled: Sequence[Labelled]) -> None:
+def show_raters(tallies: Sequence[RaterTally], scale: Scale, labelled: Sequence[Labelled], noun: str) -> None:
     """Draw how far the raters agree with each other, then each one's answers, then the tables."""
     ratings, groups = [ratings_of(item.labels) for item in labelled], [item.group for item in labelled]
-    st.markdown(plain(raters_sentence(reliability(scale, ratings, groups))))
+    st.markdown(plain(raters_sentence(reliability(scale, ratings, groups), noun)))
     show(_mix_chart(tallies, scale), "Each rater's answers. The table below has the same figures.", "raters")
     tables = st.expander("Each rater’s figures, and how well each two agree")
     rows = [
@@ -40,7 +40,7 @@ def show_raters(tallies: Sequence[RaterTally], scale: Scale, labelled: Sequence[
     pairs = [
         {
             "Raters": f"{names[pair.first]} and {names[pair.second]}",
-            "Same answer (95% interval)": share(pair.matches),
+            "Same answer (95% interval)": share(pair.matches, noun),
             "Kappa (95% interval)": number(pair.kappa),
         }
         for pair in sorted(rater_pairs(scale, ratings, groups), key=lambda pair: -pair.matches.n)
