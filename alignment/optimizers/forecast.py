@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from math import ceil
 
+from alignment.domain.case import Part
 from alignment.judges.definition import VARIABLE, Definition
 from alignment.judges.embedded.prompt import MAX_TOKENS
 from alignment.judges.usage import CHARS_A_TOKEN
@@ -72,7 +73,8 @@ def foresee_verdicts(definition: Definition, count: int, case_chars: int) -> Cal
     chars = len(definition.instructions) + case_chars
     if definition.is_embedded:  # It has no frame and writes nothing, and its prompt is cut to fit.
         return Calls(count, count * min(_tokens(chars), MAX_TOKENS))
-    if not definition.builtin and "trace" in VARIABLE.findall(definition.instructions):
+    # Passages and tool calls are stored as `{{ trace }}` too, but are sent in the request.
+    if Part.TRACE in definition.reads and "trace" in VARIABLE.findall(definition.instructions):
         return _calls(count * _CALLS_WITH_TOOLS, _TOOLS_FRAME_CHARS + chars, _VERDICT_TOKENS)
     return _calls(count, _FRAME_CHARS + chars, _VERDICT_TOKENS)
 

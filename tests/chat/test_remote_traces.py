@@ -29,6 +29,7 @@ ITEM = {"type": "message", "id": "1", "role": "assistant", "content": [{"type": 
 def app_logs_here(store, monkeypatch):
     store.activate()
     monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", store.experiment_id)
+    monkeypatch.setattr(mlflow.tracking.fluent, "_active_experiment_id", None)  # An earlier test may set one.
     monkeypatch.setattr(remote_traces, "_POLL_SECONDS", 0.02)
 
 

@@ -42,7 +42,7 @@ def test_a_meeting_reads_only_the_labelled_spans_and_gets_the_same_pass_rate(
 
     listed, pages = [], index.pages
     monkeypatch.setattr(index, "pages", lambda store, wanted: listed.append(wanted) or pages(store, wanted))
-    monkeypatch.setattr(index.database, "is_direct", lambda store: False)
+    monkeypatch.setattr(index.direct_sql, "is_direct", lambda store: False)
     assert start_meeting(store, JUDGE).briefing.pass_rate == found and listed == [None]
     alignment.report(store, JUDGE, tmp_path / "report.html")
     assert listed == [None, None]
@@ -70,7 +70,7 @@ def test_without_direct_sql_readiness_lists_the_traces_once(store, model, monkey
     scenario.set_up(store, model, count=5)
     listed, pages = [], index.pages
     monkeypatch.setattr(index, "pages", lambda store, wanted: listed.append(wanted) or pages(store, wanted))
-    monkeypatch.setattr(index.database, "is_direct", lambda store: False)
+    monkeypatch.setattr(index.direct_sql, "is_direct", lambda store: False)
     assert alignment.readiness(store, JUDGE).counts == {"yes": 2, "no": 3}
     add_traces(store, scenario.rows(1, start=5))
     assert alignment.readiness(store, JUDGE).counts == {"yes": 3, "no": 3}
