@@ -1,9 +1,9 @@
 """Samepage through `mlflow server` on PostgreSQL, 50 ms away: speed, requests, bytes and memory.
 
-python -m benchmarks.remote_scoring [--traces 1500] [--scored 300 3000] [--large 30 300] [--records 500]
+python -m benchmarks.remote_scoring [--traces 5000] [--scored 300 3000] [--large 30 300] [--records 500]
 
 0, or no number, skips a part. Only `--traces` and `--records` are timed, and need an idle machine.
-The speed of `score --all` alone takes about a minute: `--scored --large --records 0`.
+The speed of `score --all` alone takes about two minutes: `--scored --large --records 0`.
 """
 
 import argparse
@@ -191,7 +191,7 @@ def time_evaluation(relay, folder, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--traces", type=int, default=1500, help="For the speed of `score --all`.")
+    parser.add_argument("--traces", type=int, default=5000, help="For the speed of `score --all`.")
     parser.add_argument("--scored", type=int, nargs="*", default=[300, 3000], help="For requests and bytes.")
     parser.add_argument("--large", type=int, nargs="*", default=[30, 300], help="Numbers of 1 MB traces.")
     parser.add_argument("--records", type=int, default=500, help="For the speed of `evaluate`.")

@@ -1,5 +1,6 @@
 """Reading and writing many things: in batches that suit their size, and several writes at once."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -21,16 +22,21 @@ def in_batches(
     load: Callable[[Sequence[Key]], Sequence[Loaded]],
     traces_in: Callable[[Loaded], Iterable[Trace]],
 ) -> Iterator[Loaded]:
-    """Yield what `load` gives. Each batch is sized by the one before, and loaded when it is needed."""
-    start, count = 0, _FIRST
-    while start < len(wanted):
-        batch = list(load(wanted[start : start + count]))
-        start += count
-        size = sum(size_of(trace) for each in batch for trace in traces_in(each))
-        count = max(min(count * _BATCH_BYTES // max(size, 1), count * 8, _MOST), 4)
-        batch.reverse()
-        while batch:
-            yield batch.pop()
+    """Yield what `load` gives. Each batch is sized by the one before, and loads while that one is used."""
+    start, count, loader = 0, _FIRST, ThreadPoolExecutor(1)
+    batch = deque(load(wanted[:count]) if wanted else ())
+    try:
+        while start < len(wanted):
+            start += count
+            size = sum(size_of(trace) for each in batch for trace in traces_in(each))
+            count = max(min(count * _BATCH_BYTES // max(size, 1), count * 8, _MOST), 4)
+            loading = loader.submit(load, wanted[start : start + count]) if start < len(wanted) else None
+            while batch:
+                yield batch.popleft()
+            batch.extend(loading.result() if loading else ())
+            loading = None  # It would keep the whole batch in memory.
+    finally:
+        loader.shutdown(wait=False)
 
 
 def size_of(trace: Trace) -> int:

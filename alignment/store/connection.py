@@ -58,7 +58,7 @@ class Store:
     @property
     def writers(self) -> int:
         """How many writes to send at once. SQLite takes one; through a server, each is a round trip."""
-        return 1 if self.uri.startswith(_SQLITE) else 16 if self.uri.startswith("http") else 8
+        return 1 if self.uri.startswith(_SQLITE) else 32 if self.uri.startswith("http") else 8
 
     @property
     def state(self) -> ExperimentState:
