@@ -16,7 +16,7 @@ import tempfile
 import threading
 import time
 import uuid
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -184,8 +184,12 @@ def time_evaluation(relay, folder, count):
     port = free_port()
     multiprocessing.Process(target=evaluation.serve, args=(port, 0.2), daemon=True).start()
     os.environ.update(OPENAI_API_BASE=f"http://127.0.0.1:{port}/v1", OPENAI_API_KEY="scripted")
-    evaluation.measure(folder, 2, False, relay.address)  # Imports are not part of the comparison.
-    first, _, plain, _ = evaluation.measure(folder, count, False, relay.address)
+    # In a process of its own, where it does not take turns with the relay's threads.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as apart:
+        for records in (2, count):  # Imports are not part of the comparison.
+            first, _, plain, _ = apart.submit(
+                evaluation.measure, folder, records, False, relay.address
+            ).result()
     print(f"evaluate, {count} records: {first:.1f} s, and MLflow's {plain:.1f} s: {plain / first:.1f}x")
 
 
