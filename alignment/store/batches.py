@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 _BATCH_BYTES = 8_000_000
 _FIRST, _MOST = 16, 500
+# A server needs two of its 15 database connections at once to make a trace, so 15 such calls would deadlock.
+_MOST_WRITES = 8
 
 
 def in_batches(
@@ -60,8 +62,8 @@ def chunks(items: Iterable[T], most: int, size: Callable[[T], int] = lambda item
 
 
 def write_each(store: Store, write: Callable[[Key], T], items: Iterable[Key]) -> list[T]:
-    """Call `write` on each item, as many at once as the store takes, and return the results in order."""
+    """Call `write` on each item, several at once if the store allows, and return the results in order."""
     if store.writers == 1:
         return list(map(write, items))
-    with ThreadPoolExecutor(store.writers) as pool:
+    with ThreadPoolExecutor(min(store.writers, _MOST_WRITES)) as pool:
         return list(pool.map(write, items))

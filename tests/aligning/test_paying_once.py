@@ -167,5 +167,5 @@ def test_large_traces_are_loaded_a_few_at_a_time(store, monkeypatch):
         return list(load_traces(store, some))
 
     loaded = batches.in_batches(ids, load, lambda trace: [trace])
-    assert next(loaded) and sizes == [16]
+    assert next(loaded) and sizes in ([16], [16, 4])  # The next batch loads meanwhile, and no more.
     assert len(list(loaded)) == 29 and max(sizes[1:]) == 4
