@@ -25,18 +25,20 @@ def in_batches(
     traces_in: Callable[[Loaded], Iterable[Trace]],
 ) -> Iterator[Loaded]:
     """Yield what `load` gives. Each batch is sized by the one before, and loads while that one is used."""
-    start, count, loader = 0, _FIRST, ThreadPoolExecutor(1)
+    start, count, loader = _FIRST, _FIRST, ThreadPoolExecutor(1)
     batch = deque(load(wanted[:count]) if wanted else ())
     try:
         while start < len(wanted):
-            start += count
             size = sum(size_of(trace) for each in batch for trace in traces_in(each))
             count = max(min(count * _BATCH_BYTES // max(size, 1), count * 8, _MOST), 4)
-            loading = loader.submit(load, wanted[start : start + count]) if start < len(wanted) else None
+            loading = loader.submit(load, wanted[start : start + count])
+            start += count
             while batch:
                 yield batch.popleft()
-            batch.extend(loading.result() if loading else ())
-            loading = None  # It would keep the whole batch in memory.
+            batch.extend(loading.result())
+            del loading  # It would keep the whole batch in memory.
+        while batch:
+            yield batch.popleft()
     finally:
         loader.shutdown(wait=False)
 
