@@ -7,8 +7,9 @@ from alignment.aligning.alignment_runs import CONTEST, CURVE
 from alignment.aligning.sampling import SETTLING
 from alignment.jobs import Job, start_job
 from alignment.judges.usage import NO_CAP, Cap
+from alignment.judging.answers_in_runs import SCORING
 from alignment.judging.lineage import ALIGNMENT
-from alignment.judging.scoring import SCORING, score
+from alignment.judging.scoring import score
 from alignment.store import runs
 from alignment.store.connection import Store
 from alignment.store.runs import Record

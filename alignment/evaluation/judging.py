@@ -18,16 +18,15 @@ from alignment.judges.answer import Answer, JudgeInput
 from alignment.judges.usage import CapReached, current_meter
 from alignment.judging.judges import JudgeState
 from alignment.judging.lineage import taught_to
-from alignment.judging.paying_once import AnswerLog
+from alignment.judging.paying_once import AnswerLog, stream_judge_inputs
 from alignment.judging.scorers import record_of
 from alignment.judging.verdicts import assessment_for
 from alignment.progress import Progress
-from alignment.store.batches import in_batches
 from alignment.store.connection import Store
 from alignment.store.judged_units import judged_units
 from alignment.store.runs import Record
 from alignment.store.score_writer import ScoreWriter
-from alignment.store.traces import SESSION_KEY, load_judge_inputs, trace_info_of, without_feedback
+from alignment.store.traces import SESSION_KEY, trace_info_of, without_feedback
 
 JUDGES_AT_ONCE = 3
 
@@ -143,8 +142,7 @@ class Judging:
                 yield JudgeInput(case, shown, (shown,), (case,))
             else:
                 yield JudgeInput(case, shown)
-        load = partial(load_judge_inputs, self._store, reads=judge.reads)
-        for whole in in_batches([unit for unit in units if unit.turns], load, lambda each: each.session):
+        for whole in stream_judge_inputs(self._store, [unit for unit in units if unit.turns], judge.reads):
             yield replace(whole, case=replace(whole.case, expectations=expectations[whole.case.trace_id]))
 
 

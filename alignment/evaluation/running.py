@@ -13,8 +13,8 @@ from alignment.evaluation.judging import Judging
 from alignment.evaluation.plan import EvaluationPlan, Traces, plan_evaluation
 from alignment.evaluation.results import RESULTS_FILE, judge_column, row_of, tabulate
 from alignment.judges.usage import NO_CAP, Cap, Meter
+from alignment.judging.answers_in_runs import judge_tag
 from alignment.judging.judges import JudgeOrName
-from alignment.judging.paying_once import judge_tag
 from alignment.progress import Progress, silent
 from alignment.store import evaluations, runs
 from alignment.store.connection import Store

@@ -18,7 +18,6 @@ from alignment.judges.answer import Answer, JudgeInput
 from alignment.judges.definition import Definition
 from alignment.judges.runner import run_judge
 from alignment.judging.answers_in_runs import LoggedAnswers
-from alignment.judging.answers_in_runs import judge_tag as judge_tag
 from alignment.judging.judges import JudgeState
 from alignment.judging.lineage import taught_to
 from alignment.judging.verdicts import assessment_for, key_of, key_of_input, stored_answer, with_new_answers

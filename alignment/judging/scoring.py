@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from alignment.domain.records import TraceRecord
 from alignment.domain.verdict import Verdict
 from alignment.judges.usage import NO_CAP, NOTHING, Cap, Meter, Usage
-from alignment.judging.answers_in_runs import RETRIED
-from alignment.judging.answers_in_runs import SCORING as SCORING
+from alignment.judging.answers_in_runs import RETRIED, SCORING
 from alignment.judging.judges import JudgeOrName, JudgeState, evidence_for, find_judge
 from alignment.judging.paying_once import AnswerLog, scoring_lock
 from alignment.progress import Progress, silent

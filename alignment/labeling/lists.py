@@ -11,6 +11,7 @@ from alignment.judging.judges import JudgeState
 from alignment.labeling.answer_status import awaits_answer
 from alignment.labeling.saving import answered_traces
 from alignment.store import runs
+from alignment.store.batches import chunks
 from alignment.store.connection import Store
 from alignment.store.judged_units import judged_units
 from alignment.store.traces import load_traces, trace_info_of
@@ -30,7 +31,6 @@ class TraceList:
     judge: str
     origin: Origin
     trace_ids: tuple[str, ...]
-    sent_ms: int
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def send_list(store: Store, judge: JudgeState, trace_ids: Iterable[str], origin:
     title = f"Traces for the experts ({origin}): {judge.name}"
     record = runs.save(store, _KIND, judge.name, title, stored, {"origin": origin.value})
     _close(store, earlier)
-    return TraceList(record.run_id, judge.name, origin, stored.trace_ids, record.time_ms)
+    return TraceList(record.run_id, judge.name, origin, stored.trace_ids)
 
 
 def add_to_list(store: Store, judge: JudgeState, trace_ids: Iterable[str], origin: Origin) -> TraceList:
@@ -74,7 +74,7 @@ def open_lists(store: Store, judge: str | None = None, origin: Origin | None = N
     for record in _open_records(store, judge, origin):
         newest.setdefault((record.subject, Origin(record.tags["origin"])), record)
     return [
-        TraceList(r.run_id, *key, runs.read(store, r, f"{_KIND}.json", _StoredList).trace_ids, r.time_ms)
+        TraceList(r.run_id, *key, runs.read(store, r, f"{_KIND}.json", _StoredList).trace_ids)
         for key, r in newest.items()
     ]
 
@@ -94,8 +94,8 @@ def unanswered_ids(store: Store, judge: JudgeState, sent: TraceList) -> list[str
 
 def waiting_traces(store: Store, judge: JudgeState, trace_ids: Sequence[str]) -> Iterator[TraceRecord]:
     """Yield those that await an answer, read from the store a few at a time, as they are asked for."""
-    for start in range(0, len(trace_ids), _CHUNK):
-        found = _readable(store, judge, trace_ids[start : start + _CHUNK])
+    for chunk in chunks(trace_ids, _CHUNK):
+        found = _readable(store, judge, chunk)
         yield from (trace for trace in found if awaits_answer(trace, judge.question))
 
 

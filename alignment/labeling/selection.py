@@ -34,6 +34,7 @@ from alignment.labeling.trace_order import (
     with_second_opinions,
 )
 from alignment.store import index
+from alignment.store.batches import chunks
 from alignment.store.index_refresh import PAGE, index_refresh_of
 from alignment.store.judged_units import judged_units
 from alignment.store.trace_index import trace_index_of
@@ -236,8 +237,7 @@ class Selector:
         """Yield each pick with the questions whose judge can read the trace, if there are any."""
         assignment, store, reads = self.assignment, self.assignment.store, self.assignment.reads
         picks = [pick for pick in picks if pick.trace_id not in self.excluded]
-        for start in range(0, len(picks), _CHUNK):
-            chunk = self._with_phrase(picks[start : start + _CHUNK])
+        for chunk in map(self._with_phrase, chunks(picks, _CHUNK)):
             traces = [pick.trace for pick in chunk]
             records = index.records(store, traces, each_recent_case(store, index.unread(store, traces)))
             if Part.CONVERSATION in reads:  # What a judge needs, such as tools, may be in any turn.

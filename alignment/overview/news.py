@@ -97,7 +97,7 @@ def has_begun(store: Store) -> bool:
 
 def news(store: Store) -> News:
     """Return what is new since the last meeting on any judge."""
-    store = store if store.max_age else store.fresh()
+    store = store.for_reading()
     now, names = now_ms(), active_names(store)
     met_ms = next((record.time_ms for record in runs.find(store, MEETING) if record.is_finished), None)
     since_ms = met_ms or now - now % 3_600_000 - WEEK_MS  # By the hour, so that the count can be cached.

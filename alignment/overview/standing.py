@@ -69,7 +69,7 @@ class Standing:
 
 def standings(store: Store) -> list[Standing]:
     """Return where each judge stands, apart from those that are archived."""
-    store = store if store.max_age else store.fresh()
+    store = store.for_reading()
     return [standing(store, name) for name in active_names(store)]
 
 

@@ -7,15 +7,15 @@ import numpy as np
 
 from alignment.aligning.sampling import label_sampling
 from alignment.domain.case import Part, step_part
-from alignment.domain.conversation import as_labelled, first_turns
+from alignment.domain.conversation import as_labelled
 from alignment.domain.evidence import Labelled
 from alignment.domain.label import Label
 from alignment.domain.provenance import ORIGIN, Origin
 from alignment.domain.scale import Value
 from alignment.domain.sides import Side, group_of, side_of
 from alignment.jobs import Job, find_job, start_job
+from alignment.judging.answers_in_runs import SCORING
 from alignment.judging.judges import JudgeState, evidence_for
-from alignment.judging.scoring import SCORING
 from alignment.progress import Progress
 from alignment.review.traffic import list_units
 from alignment.review.verdict_sources import default_source, find_sources
@@ -96,8 +96,8 @@ def _evenly_labelled(
     drawn = [max(i.trace.time_ms, min(each.began_ms or each.time_ms for each in i.labels)) for i in items]
 
     def arrivals() -> list[int]:
-        traces = index.trace_infos(store)
-        units = first_turns(traces).values() if Part.CONVERSATION in judge.reads else traces
+        # Traces stand in for their steps, which would take spans to list.
+        units = list_units(store, index.trace_infos(store), judge.reads & {Part.CONVERSATION})
         return [each.time_ms for each in units]
 
     until_ms = min(drawn)

@@ -11,9 +11,10 @@ from alignment.errors import Cancelled
 from alignment.judges import runner
 from alignment.judges.usage import Cap, CapReached
 from alignment.judging import paying_once
+from alignment.judging.answers_in_runs import SCORING
 from alignment.judging.judges import find_judge
 from alignment.judging.paying_once import AnswerLog
-from alignment.judging.scoring import SCORING, score
+from alignment.judging.scoring import score
 from alignment.judging.verdicts import stored_verdicts
 from alignment.review.adopting import adopt
 from alignment.store import batches, index, runs
